@@ -1,0 +1,232 @@
+/* Direct, managed and pinned allocations, pointer queries, and copies. */
+#include <string.h>
+
+#include "driver.h"
+
+enum {
+    PITCH_ALIGNMENT = 512,
+    /* Enough for the shapes and counts that programs read back; more would cost host memory. */
+    LARGEST_REAL_COPY = 64 << 10,
+};
+
+/* Only direct memory counts against the capacity: managed memory can always be evicted. */
+static CUresult allocate(enum range_kind kind, CUdeviceptr *address, uint64_t bytes)
+{
+    if (!address || bytes == 0)
+        return CUDA_ERROR_INVALID_VALUE;
+    CUcontext context = context_current();
+    uint64_t charge = kind == RANGE_DIRECT ? bytes : 0;
+    if (!ledger_take(context->gpu, charge))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    struct range *range = range_allocate(kind, context, bytes);
+    if (!range) {
+        ledger_give_back(context->gpu, charge);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    context->totals.direct += charge;
+    range->written = kind != RANGE_DIRECT; /* the program writes those behind our back */
+    *address = range->address;
+    return CUDA_SUCCESS;
+}
+
+static void release(struct range *range)
+{
+    if (range->kind == RANGE_DIRECT) {
+        range->context->totals.direct -= range->bytes;
+        ledger_give_back(range->context->gpu, range->bytes);
+    }
+    range_remove(range);
+}
+
+static CUresult release_host(void *pointer, enum range_kind kind)
+{
+    struct range *range = range_starting_at((uintptr_t)pointer);
+    if (!range || range->kind != kind)
+        return CUDA_ERROR_INVALID_VALUE;
+    release(range);
+    return CUDA_SUCCESS;
+}
+
+CUresult memory_free(CUdeviceptr address)
+{
+    struct range *range = range_starting_at(address);
+    if (range && range->kind == RANGE_POOL)
+        pool_free(range);
+    else if (range && (range->kind == RANGE_DIRECT || range->kind == RANGE_MANAGED))
+        release(range);
+    else if (address)
+        return CUDA_ERROR_INVALID_VALUE;
+    return CUDA_SUCCESS;
+}
+
+/* Pool and virtual memory outlive the context. */
+void memory_drop_context(CUcontext context)
+{
+    for (struct range *range = range_first(), *next; range; range = next) {
+        next = range->next;
+        if (range->context == context && range->kind != RANGE_POOL && range->kind != RANGE_MAPPING)
+            release(range);
+    }
+}
+
+CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
+{
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT);
+    if (!status && free_bytes)
+        *free_bytes = ledger_free_bytes(context_current()->gpu);
+    if (!status && total_bytes)
+        *total_bytes = settings()->capacity;
+    return call_leave(status);
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
+{
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT | NEEDS_NO_CAPTURE);
+    return call_leave(status ? status : allocate(RANGE_DIRECT, address, bytes));
+}
+
+CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t rows,
+                            unsigned element_bytes)
+{
+    size_t padded = round_up(width, PITCH_ALIGNMENT), bytes;
+    if (!pitch || element_bytes == 0 || __builtin_mul_overflow(padded, rows, &bytes))
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT | NEEDS_NO_CAPTURE);
+    if (!status)
+        status = allocate(RANGE_DIRECT, address, bytes);
+    if (!status)
+        *pitch = padded;
+    return call_leave(status);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT | NEEDS_NO_CAPTURE);
+    return call_leave(status ? status : allocate(RANGE_MANAGED, address, bytes));
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address)
+{
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT | NEEDS_NO_CAPTURE);
+    return call_leave(status ? status : memory_free(address));
+}
+
+static CUresult allocate_pinned(const char *function, void **pointer, size_t bytes)
+{
+    CUdeviceptr address = 0;
+    CUresult status = call_enter(function, NEEDS_CONTEXT | NEEDS_NO_CAPTURE);
+    if (!status && bytes)
+        status = allocate(RANGE_PINNED, &address, bytes);
+    if (!status)
+        *pointer = (void *)address;
+    return call_leave(status);
+}
+
+CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    return allocate_pinned(__func__, pointer, bytes);
+}
+
+CUresult cuMemAllocHost_v2(void **pointer, size_t bytes)
+{
+    return allocate_pinned(__func__, pointer, bytes);
+}
+
+CUresult cuMemFreeHost(void *pointer)
+{
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT | NEEDS_NO_CAPTURE);
+    return call_leave(status || !pointer ? status : release_host(pointer, RANGE_PINNED));
+}
+
+CUresult cuMemHostRegister_v2(void *pointer, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT);
+    if (!status && (!pointer || bytes == 0 || range_overlapping((uintptr_t)pointer, bytes)))
+        status = CUDA_ERROR_INVALID_VALUE;
+    if (!status)
+        range_add(RANGE_REGISTERED, context_current(), (uintptr_t)pointer, bytes);
+    return call_leave(status);
+}
+
+CUresult cuMemHostUnregister(void *pointer)
+{
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT);
+    return call_leave(status ? status : release_host(pointer, RANGE_REGISTERED));
+}
+
+static bool is_on_device(const struct range *range)
+{
+    return range && range->kind != RANGE_PINNED && range->kind != RANGE_REGISTERED;
+}
+
+static CUresult describe_pointer(void *value, int attribute, CUdeviceptr address)
+{
+    const struct range *range = range_overlapping(address, 1);
+    if (!range || !value)
+        return CUDA_ERROR_INVALID_VALUE;
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        *(CUcontext *)value = range->kind == RANGE_POOL ? NULL : range->context;
+        break;
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        *(unsigned *)value = is_on_device(range) ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+        break;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        *(CUdeviceptr *)value = address;
+        break;
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *(unsigned *)value = range->kind == RANGE_MANAGED;
+        break;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        *(int *)value = range->context->ordinal;
+        break;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(CUdeviceptr *)value = range->address;
+        break;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *)value = range->bytes;
+        break;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+        *(CUmemoryPool *)value = range->pool;
+        break;
+    default:
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address)
+{
+    CUresult status = call_enter(__func__, NEEDS_INIT);
+    return call_leave(status ? status : describe_pointer(value, attribute, address));
+}
+
+/* Says whether a write is small enough to carry out, and if so notes it for the free. */
+static bool admit_write(CUdeviceptr to, size_t bytes)
+{
+    if (bytes == 0 || bytes > LARGEST_REAL_COPY)
+        return false;
+    struct range *range = range_overlapping(to, 1);
+    if (range)
+        range->written = true;
+    return true;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
+{
+    CUresult status = stream_enter(__func__, &stream);
+    if (!status && admit_write(to, bytes))
+        memmove((void *)to, (const void *)from, bytes);
+    return call_leave(status);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream)
+{
+    CUresult status = stream_enter(__func__, &stream);
+    if (!status && admit_write(to, bytes))
+        memset((void *)to, value, bytes);
+    return call_leave(status);
+}

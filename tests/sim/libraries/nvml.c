@@ -1,0 +1,232 @@
+/* NVML: the ledger as nvidia-smi would show it. Indices ignore CUDA_VISIBLE_DEVICES, and nothing
+ * here initializes CUDA. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "../entry_points.h"
+#include "../private.h"
+
+enum {
+    NVML_SUCCESS = 0,
+    NVML_ERROR_UNINITIALIZED = 1,
+    NVML_ERROR_INVALID_ARGUMENT = 2,
+    NVML_ERROR_NOT_SUPPORTED = 3,
+    NVML_ERROR_NOT_FOUND = 6,
+    NVML_ERROR_INSUFFICIENT_SIZE = 7,
+};
+
+enum { UUID_TEXT_BYTES = sizeof "GPU-01234567-0123-0123-0123-0123456789ab" };
+
+struct memory_info {
+    uint64_t total, free, used;
+};
+
+struct process_info_v1 {
+    unsigned pid;
+    uint64_t bytes;
+};
+
+struct process_info_v2 {
+    struct process_info_v1 base;
+    unsigned gpu_instance, compute_instance;
+};
+
+/* A device handle is the GPU's index plus one. */
+typedef uintptr_t nvml_device;
+
+static atomic_int users;
+
+static int gpu_of(nvml_device device)
+{
+    return (int)device - 1;
+}
+
+static int check(nvml_device device)
+{
+    if (users == 0)
+        return NVML_ERROR_UNINITIALIZED;
+    return device >= 1 && device <= (nvml_device)cusim_gpu_count() ? NVML_SUCCESS
+                                                                   : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+static struct cusim_gpu describe(nvml_device device)
+{
+    struct cusim_gpu gpu;
+    cusim_describe_gpu(gpu_of(device), &gpu);
+    return gpu;
+}
+
+static void format_uuid(nvml_device device, char text[UUID_TEXT_BYTES])
+{
+    CUuuid uuid = describe(device).uuid;
+    text += sprintf(text, "GPU");
+    for (int i = 0; i < (int)sizeof uuid.bytes; i++) {
+        int starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        text += sprintf(text, "%s%02x", starts_group ? "-" : "", (unsigned char)uuid.bytes[i]);
+    }
+}
+
+static int copy_text(char *out, unsigned length, const char *text)
+{
+    return (unsigned)snprintf(out, length, "%s", text) < length ? NVML_SUCCESS
+                                                                : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+int nvmlInit_v2(void)
+{
+    users++;
+    return NVML_SUCCESS;
+}
+
+int nvmlInit(void)
+{
+    return nvmlInit_v2();
+}
+
+int nvmlInitWithFlags(void)
+{
+    return nvmlInit_v2();
+}
+
+int nvmlShutdown(void)
+{
+    if (users == 0)
+        return NVML_ERROR_UNINITIALIZED;
+    users--;
+    return NVML_SUCCESS;
+}
+
+const char *nvmlErrorString(int error)
+{
+    return error == NVML_SUCCESS ? "no error" : "the simulated NVML refused the call";
+}
+
+int nvmlSystemGetCudaDriverVersion_v2(int *version)
+{
+    *version = CUSIM_CUDA_VERSION;
+    return NVML_SUCCESS;
+}
+
+int nvmlDeviceGetCount_v2(unsigned *count)
+{
+    *count = cusim_gpu_count();
+    return users ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml_device *device)
+{
+    *device = (nvml_device)index + 1;
+    return check(*device);
+}
+
+int nvmlDeviceGetHandleByUUID(const char *wanted, nvml_device *device)
+{
+    for (*device = 1; check(*device) == NVML_SUCCESS; ++*device) {
+        char uuid[UUID_TEXT_BYTES];
+        format_uuid(*device, uuid);
+        if (strcasecmp(uuid, wanted) == 0)
+            return NVML_SUCCESS;
+    }
+    return users ? NVML_ERROR_NOT_FOUND : NVML_ERROR_UNINITIALIZED;
+}
+
+/* Callers write the domain with four digits or with eight. */
+static const char *skip_domain(const char *pci_bus_id)
+{
+    return pci_bus_id + strspn(pci_bus_id, "0");
+}
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char *wanted, nvml_device *device)
+{
+    for (*device = 1; check(*device) == NVML_SUCCESS; ++*device) {
+        struct cusim_gpu gpu = describe(*device);
+        if (strcasecmp(skip_domain(gpu.pci_bus_id), skip_domain(wanted)) == 0)
+            return NVML_SUCCESS;
+    }
+    return users ? NVML_ERROR_NOT_FOUND : NVML_ERROR_UNINITIALIZED;
+}
+
+int nvmlDeviceGetName(nvml_device device, char *name, unsigned length)
+{
+    int status = check(device);
+    return status ? status : copy_text(name, length, CUSIM_GPU_NAME);
+}
+
+int nvmlDeviceGetUUID(nvml_device device, char *text, unsigned length)
+{
+    int status = check(device);
+    if (status)
+        return status;
+    char uuid[UUID_TEXT_BYTES];
+    format_uuid(device, uuid);
+    return copy_text(text, length, uuid);
+}
+
+int nvmlDeviceGetMemoryInfo(nvml_device device, struct memory_info *memory)
+{
+    int status = check(device);
+    if (status)
+        return status;
+    struct cusim_process processes[CUSIM_MAX_PROCESSES];
+    *memory = (struct memory_info){.total = describe(device).capacity};
+    for (int i = cusim_list_processes(gpu_of(device), processes); i-- > 0;)
+        memory->used += processes[i].bytes;
+    memory->free = memory->used < memory->total ? memory->total - memory->used : 0;
+    return NVML_SUCCESS;
+}
+
+/* `count` comes in as the room in `rows`, and goes out as the number of processes. */
+static int list_processes(nvml_device device, unsigned *count, void *rows, size_t row_bytes)
+{
+    int status = check(device);
+    if (status)
+        return status;
+    struct cusim_process processes[CUSIM_MAX_PROCESSES];
+    unsigned room = rows ? *count : 0;
+    *count = cusim_list_processes(gpu_of(device), processes);
+    if (*count > room)
+        return NVML_ERROR_INSUFFICIENT_SIZE;
+    for (unsigned i = 0; i < *count; i++) {
+        struct process_info_v2 row = {
+            {processes[i].pid, processes[i].bytes}, UINT32_MAX, UINT32_MAX};
+        memcpy((char *)rows + i * row_bytes, &row, row_bytes);
+    }
+    return NVML_SUCCESS;
+}
+
+int nvmlDeviceGetComputeRunningProcesses(nvml_device device, unsigned *count,
+                                         struct process_info_v1 *rows)
+{
+    return list_processes(device, count, rows, sizeof *rows);
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v2(nvml_device device, unsigned *count,
+                                            struct process_info_v2 *rows)
+{
+    return list_processes(device, count, rows, sizeof *rows);
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(nvml_device device, unsigned *count,
+                                            struct process_info_v2 *rows)
+{
+    return list_processes(device, count, rows, sizeof *rows);
+}
+
+/* PyTorch insists on finding these three. */
+
+int nvmlDeviceGetNvLinkRemoteDeviceType(void)
+{
+    return NVML_ERROR_NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(void)
+{
+    return NVML_ERROR_NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetGpuFabricInfoV(void)
+{
+    return NVML_ERROR_NOT_SUPPORTED;
+}

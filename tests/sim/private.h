@@ -1,0 +1,36 @@
+/* What the driver stand-in offers to the other stand-ins alone, as NVIDIA's driver does through
+ * its private tables. No tracer knows these names. */
+#ifndef CUSIM_PRIVATE_H
+#define CUSIM_PRIVATE_H
+
+#include "cuda_api.h"
+
+#define MIB (UINT64_C(1) << 20)
+#define CUSIM_GPU_NAME "Simulated GPU"
+
+enum { CUSIM_MAX_GPUS = 16, CUSIM_MAX_PROCESSES = 256 };
+enum { CUSIM_COMPUTE_MAJOR = 8, CUSIM_COMPUTE_MINOR = 0 };
+
+/* A physical GPU. Its index ignores CUDA_VISIBLE_DEVICES. */
+struct cusim_gpu {
+    CUuuid uuid;
+    char pci_bus_id[16];
+    uint64_t capacity;
+};
+
+struct cusim_process {
+    int pid;
+    uint64_t bytes;
+};
+
+int cusim_gpu_count(void);
+void cusim_describe_gpu(int gpu, struct cusim_gpu *out);
+
+/* Lists the live processes that hold memory on a GPU, and returns their number. */
+int cusim_list_processes(int gpu, struct cusim_process out[CUSIM_MAX_PROCESSES]);
+
+/* cuGetProcAddress_v2 by another name. */
+CUresult cusim_proc_address(const char *name, void **function, int version, uint64_t flags,
+                            int *outcome);
+
+#endif
