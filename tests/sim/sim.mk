@@ -14,7 +14,7 @@ SIM_RUNTIME := $(wildcard $(SIM_SRC)/runtime/*.c)
 SIM_CLIENT := $(SIM_SRC)/runtime/client.c
 
 SIM_LIBS := $(addprefix $(SIM_OUT)/,libcuda.so.1 libcudart.so.13 libnvidia-ml.so.1)
-SIM_TORCH_SONAMES := libcudart.so.13 libcublas.so.13 libcublasLt.so.13 libnccl.so.2
+SIM_TORCH_SONAMES := libcudart.so.13 libcublas.so.13 libcublasLt.so.13 libcudnn.so.9 libnccl.so.2
 SIM_TORCH_LIBS := $(addprefix $(SIM_OUT)/torch/,$(SIM_TORCH_SONAMES))
 
 .PHONY: sim sim-torch
@@ -27,6 +27,7 @@ $(SIM_OUT)/libnvidia-ml.so.1: $(SIM_SRC)/libraries/nvml.c $(SIM_OUT)/libcuda.so.
 $(SIM_OUT)/torch/libcudart.so.13: $(SIM_RUNTIME)
 $(SIM_OUT)/torch/libcublas.so.13: $(SIM_SRC)/libraries/cublas.c $(SIM_CLIENT)
 $(SIM_OUT)/torch/libcublasLt.so.13: $(SIM_SRC)/libraries/cublasLt.c
+$(SIM_OUT)/torch/libcudnn.so.9: $(SIM_SRC)/libraries/cudnn.c $(SIM_CLIENT)
 $(SIM_OUT)/torch/libnccl.so.2: $(SIM_SRC)/libraries/nccl.c $(SIM_CLIENT)
 $(SIM_TORCH_LIBS): $(SIM_OUT)/torch/%: $(SIM_GENERATED)/%.o
 

@@ -1,0 +1,180 @@
+/* cuDNN: enough of the graph interface for PyTorch to choose a convolution engine.
+ *
+ * Every operation has three engines, offered from the largest workspace to none. So when memory
+ * is short PyTorch catches its own out-of-memory error and tries the next, as it does on a GPU. */
+#include <stdlib.h>
+
+#include "../runtime/client.h"
+
+#define HANDLE_BYTES (4 * MIB)
+
+enum { CUDNN_SUCCESS = 0, CUDNN_ALLOCATION_FAILED = 4004 };
+enum { TYPE_DESCRIPTOR = 15, MAJOR = 9, MINOR = 19 };
+enum {
+    HEURISTIC_RESULTS = 202,
+    CONFIGURATION_ENGINE = 300,
+    CONFIGURATION_WORKSPACE = 303,
+    PLAN_WORKSPACE = 402,
+    GRAPH_ENGINE_COUNT = 802,
+    TENSOR_DIMENSIONS = 902,
+    ENGINE_GRAPH = 1300,
+    ENGINE_INDEX = 1301,
+};
+
+enum { ENGINE_COUNT = 3 };
+static const int64_t workspace_bytes_per_element[ENGINE_COUNT] = {16, 4, 0};
+
+/* One type serves for tensors, operations, graphs, engines and plans. Each inherits these two
+ * facts from the descriptors that it is built of. */
+struct descriptor {
+    int64_t elements; /* of the largest tensor */
+    int64_t engine;
+};
+
+size_t cudnnGetVersion(void)
+{
+    return MAJOR * 10000 + MINOR * 100;
+}
+
+size_t cudnnGetCudartVersion(void)
+{
+    return CUSIM_CUDA_VERSION;
+}
+
+int cudnnGetProperty(int property, int *value)
+{
+    *value = property == 0 ? MAJOR : property == 1 ? MINOR : 0;
+    return CUDNN_SUCCESS;
+}
+
+const char *cudnnGetErrorString(int error)
+{
+    return error ? "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED" : "CUDNN_STATUS_SUCCESS";
+}
+
+/* A handle is the address of its device memory. */
+int cudnnCreate(CUdeviceptr *handle)
+{
+    return client_allocate(handle, HANDLE_BYTES) ? CUDNN_ALLOCATION_FAILED : CUDNN_SUCCESS;
+}
+
+int cudnnDestroy(CUdeviceptr handle)
+{
+    driver.cuMemFree_v2(handle);
+    return CUDNN_SUCCESS;
+}
+
+int cudnnBackendCreateDescriptor(int kind, struct descriptor **descriptor)
+{
+    (void)kind;
+    *descriptor = calloc(1, sizeof **descriptor);
+    return *descriptor ? CUDNN_SUCCESS : CUDNN_ALLOCATION_FAILED;
+}
+
+int cudnnBackendDestroyDescriptor(struct descriptor *descriptor)
+{
+    free(descriptor);
+    return CUDNN_SUCCESS;
+}
+
+static void inherit(struct descriptor *whole, const struct descriptor *part)
+{
+    if (part && part->elements > whole->elements)
+        whole->elements = part->elements;
+    if (part && part->engine > whole->engine)
+        whole->engine = part->engine;
+}
+
+int cudnnBackendSetAttribute(struct descriptor *descriptor, int attribute, int type, int64_t count,
+                             const void *values)
+{
+    const int64_t *numbers = values;
+    if (type == TYPE_DESCRIPTOR) {
+        for (int64_t i = 0; i < count; i++)
+            inherit(descriptor, ((struct descriptor *const *)values)[i]);
+    } else if (attribute == TENSOR_DIMENSIONS) {
+        descriptor->elements = 1;
+        for (int64_t i = 0; i < count; i++)
+            descriptor->elements *= numbers[i];
+    } else if (attribute == ENGINE_INDEX) {
+        descriptor->engine = (int64_t)((uint64_t)numbers[0] % ENGINE_COUNT);
+    }
+    return CUDNN_SUCCESS;
+}
+
+/* The attributes not named here, such as notes and knobs, have no values. */
+static int64_t count_values(int attribute)
+{
+    switch (attribute) {
+    case HEURISTIC_RESULTS:
+        return ENGINE_COUNT;
+    case CONFIGURATION_ENGINE:
+    case CONFIGURATION_WORKSPACE:
+    case PLAN_WORKSPACE:
+    case GRAPH_ENGINE_COUNT:
+    case ENGINE_GRAPH:
+    case ENGINE_INDEX:
+        return 1;
+    default:
+        return 0;
+    }
+}
+
+static int64_t read_number(const struct descriptor *descriptor, int attribute)
+{
+    if (attribute == GRAPH_ENGINE_COUNT)
+        return ENGINE_COUNT;
+    if (attribute == ENGINE_INDEX)
+        return descriptor->engine;
+    return descriptor->elements * workspace_bytes_per_element[descriptor->engine];
+}
+
+int cudnnBackendGetAttribute(const struct descriptor *descriptor, int attribute, int type,
+                             int64_t room, int64_t *count, void *values)
+{
+    int64_t available = count_values(attribute);
+    if (count)
+        *count = values && room > 0 && room < available ? room : available;
+    for (int64_t i = 0; values && i < room && i < available; i++) {
+        if (type != TYPE_DESCRIPTOR) {
+            ((int64_t *)values)[i] = read_number(descriptor, attribute);
+            continue;
+        }
+        struct descriptor *result = ((struct descriptor **)values)[i];
+        *result = *descriptor;
+        if (attribute == HEURISTIC_RESULTS)
+            result->engine = i;
+    }
+    return CUDNN_SUCCESS;
+}
+
+/* Batch normalization needs no extra memory. */
+
+int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(void *handle, int mode, int operations,
+                                                         void *activation, void *x, size_t *bytes)
+{
+    (void)handle, (void)mode, (void)operations, (void)activation, (void)x;
+    *bytes = 0;
+    return CUDNN_SUCCESS;
+}
+
+int cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(void *handle, int mode, int operations,
+                                                             void *x, void *z, void *y, void *scale,
+                                                             void *activation, size_t *bytes)
+{
+    (void)handle, (void)mode, (void)operations, (void)x, (void)z, (void)y, (void)scale;
+    (void)activation;
+    *bytes = 0;
+    return CUDNN_SUCCESS;
+}
+
+int cudnnGetBatchNormalizationBackwardExWorkspaceSize(void *handle, int mode, int operations,
+                                                      void *x, void *y, void *dy, void *dz,
+                                                      void *dx, void *scale, void *activation,
+                                                      size_t *bytes)
+{
+    (void)handle, (void)mode, (void)operations, (void)x, (void)y, (void)dy, (void)dz, (void)dx;
+    (void)scale, (void)activation;
+    *bytes = 0;
+    return CUDNN_SUCCESS;
+}

@@ -1,0 +1,109 @@
+"""Real PyTorch runs on the simulated device, and its allocator agrees with the ledger."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+RUN = Path(__file__).resolve().parents[1] / "sim" / "run"
+
+PRELUDE = """
+import ctypes
+import torch
+
+MIB = 1 << 20
+CUBLAS_HANDLE = 8 * MIB
+
+def ledger():
+    totals = (ctypes.c_uint64 * 5)()
+    ctypes.CDLL("libcuda.so.1").cusim_ledger(0, totals)
+    return dict(zip(("context", "direct", "pool_used", "pool_reserved", "vmm"), totals))
+
+def take(mebibytes):
+    return torch.empty(mebibytes * MIB, dtype=torch.uint8, device="cuda")
+
+def fits(mebibytes):
+    try:
+        take(mebibytes)
+    except torch.OutOfMemoryError:
+        return False
+    return True
+"""
+
+
+def run_torch(program, **settings):
+    command = [RUN, "--torch", sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
+    defaults = {"CUSIM_CAPACITY": "1G", "CUSIM_CONTEXT": "100M"}
+    subprocess.run(command, env=os.environ | defaults | settings, check=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("allocator", "column"),
+    [
+        ("", "direct"),
+        ("expandable_segments:True", "vmm"),
+        ("backend:cudaMallocAsync", "pool_reserved"),
+    ],
+)
+def test_trains_and_runs_out_of_memory(allocator, column):
+    program = f"""
+        layer = torch.nn.TransformerEncoderLayer(256, 4, device="cuda", dtype=torch.bfloat16)
+        optimizer = torch.optim.AdamW(layer.parameters())
+        for _ in range(2):
+            layer(torch.randn(128, 8, 256, device="cuda", dtype=torch.bfloat16)).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        assert fits(512) and not fits(1024)
+
+        held = ledger()
+        held["direct"] -= 2 * CUBLAS_HANDLE  # this thread's and autograd's
+        assert held["{column}"] == torch.cuda.memory_reserved() > 0, held
+    """
+    run_torch(program, PYTORCH_CUDA_ALLOC_CONF=allocator)
+
+
+def test_memory_fraction_and_late_events():
+    program = """
+        torch.cuda.set_per_process_memory_fraction(0.5)
+        assert fits(512) and not fits(514)
+        torch.cuda.empty_cache()
+
+        block = take(20)
+        address = block.data_ptr()
+        block.record_stream(torch.cuda.Stream())
+        del block
+        during, after = take(20), take(20)
+        assert during.data_ptr() != address and after.data_ptr() == address
+    """
+    run_torch(program, CUSIM_EVENT_DELAY="1")
+
+
+def test_graphs_and_small_copies():
+    program = """
+        assert torch.tensor([1, 2, 3]).pin_memory().cuda().tolist() == [1, 2, 3]
+
+        matrix = torch.randn(512, 512, device="cuda")
+        matrix @ matrix
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            product = matrix @ matrix
+        graph.replay()
+        assert any(s["segment_pool_id"] != (0, 0) for s in torch.cuda.memory_snapshot())
+    """
+    run_torch(program)
+
+
+def test_a_convolution_falls_back_to_a_smaller_workspace():
+    program = """
+        model = torch.nn.Sequential(torch.nn.Conv2d(16, 16, 1), torch.nn.BatchNorm2d(16)).cuda()
+        model(torch.randn(2, 16, 32, 32, device="cuda")).sum().backward()
+        assert torch.cuda.memory_stats()["num_ooms"] == 0
+
+        # Input and output take 200 MiB each. The first engine asks for 800, the second for 200.
+        model[0](torch.randn(50, 16, 256, 256, device="cuda"))
+        assert torch.cuda.memory_stats()["num_ooms"] == 1
+    """
+    run_torch(program)
