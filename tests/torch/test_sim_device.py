@@ -36,7 +36,7 @@ def fits(mebibytes):
 
 def run_torch(program, **settings):
     command = [RUN, "--torch", sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
-    defaults = {"CUSIM_CAPACITY": "1G", "CUSIM_CONTEXT": "100M"}
+    defaults = {"CUSIM_CAPACITY": "1G", "CUSIM_CONTEXT": "100M", "USE_PYTORCH_KERNEL_CACHE": "0"}
     subprocess.run(command, env=os.environ | defaults | settings, check=True, timeout=120)
 
 
@@ -81,11 +81,12 @@ def test_memory_fraction_and_late_events():
     run_torch(program, CUSIM_EVENT_DELAY="1")
 
 
-def test_graphs_and_small_copies():
+def test_graphs_compiled_kernels_and_small_copies():
     program = """
         assert torch.tensor([1, 2, 3]).pin_memory().cuda().tolist() == [1, 2, 3]
 
         matrix = torch.randn(512, 512, device="cuda")
+        matrix.erfinv()  # compiled at run time, by NVRTC
         matrix @ matrix
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):

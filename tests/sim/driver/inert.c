@@ -1,5 +1,6 @@
 /* Calls that PyTorch must be able to find, though there is nothing for them to do: those that
- * load and launch kernels, and those that share memory between processes. */
+ * load and launch kernels, those that share memory between processes, and the way to the
+ * driver's private tables, which NVRTC calls without checking that it exists. */
 #include <string.h>
 
 #include "driver.h"
@@ -13,6 +14,7 @@
     CALL(cuModuleUnload, CUDA_SUCCESS)                           \
     CALL(cuMemsetD32Async, CUDA_SUCCESS)                         \
     CALL(cuStreamWriteValue32, CUDA_SUCCESS)                     \
+    CALL(cuGetExportTable, CUDA_ERROR_NOT_SUPPORTED)             \
     CALL(cuMemExportToShareableHandle, CUDA_ERROR_NOT_SUPPORTED) \
     CALL(cuMemImportFromShareableHandle, CUDA_ERROR_NOT_SUPPORTED)
 
