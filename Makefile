@@ -1,0 +1,47 @@
+# `make` builds build/libcutrace.so and build/cutrace. tests/tests.mk has the demos and tests.
+
+BUILD ?= build
+OPTIMIZE ?= -O2 -g
+override CFLAGS += -std=c11 -D_GNU_SOURCE $(OPTIMIZE) -Wall -Wextra $(WERROR)
+PRODUCT_FLAGS = $(CFLAGS) -Isrc -Iinclude -fPIC -fvisibility=hidden -ffunction-sections \
+	-fdata-sections -fasynchronous-unwind-tables -pthread
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(addprefix src/,$(1)))))
+COMMON_OBJECTS := $(call objects,base trace model analyze text)
+LIBRARY_OBJECTS := $(call objects,symbols capture record intercept) $(COMMON_OBJECTS)
+LOAD_OBJECTS := $(call objects,load) $(COMMON_OBJECTS)
+CLI_OBJECTS := $(call objects,formats cli) $(LOAD_OBJECTS)
+
+.DELETE_ON_ERROR:
+.PHONY: all clean
+all: $(BUILD)/libcutrace.so $(BUILD)/libunwind.so.8 $(BUILD)/cutrace
+
+$(BUILD)/packages-%.ok: scripts/install-packages
+	@scripts/install-packages $*
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/obj/%.o: %.c Makefile | $(BUILD)/packages-build.ok
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(PRODUCT_FLAGS) -MMD -MP -c -o $@ $<
+
+# Nothing but libc is linked dynamically: a preload's dependencies would be every program's.
+$(BUILD)/libcutrace.so: $(LIBRARY_OBJECTS)
+	@echo "LD $@"
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -shared -o $@ $^ -l:libzstd.a -l:libiberty.a -ldl \
+		-Wl,-soname,libcutrace.so,--exclude-libs,ALL,--gc-sections,-Bsymbolic \
+		-Wl,-z,nodelete,-z,now,-z,noexecstack
+
+# The recorder looks beside itself first, so a built tree needs no libunwind installed.
+$(BUILD)/libunwind.so.8: | $(BUILD)/packages-build.ok
+	@cp -L "$$($(CC) -print-file-name=libunwind.so.8)" $@
+
+$(BUILD)/cutrace: $(CLI_OBJECTS)
+	@echo "LD $@"
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a -Wl,--gc-sections
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+-include $(wildcard $(BUILD)/obj/*/*/*.d)

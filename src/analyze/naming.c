@@ -1,0 +1,166 @@
+#include "analyze/naming.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+/* Functions that only pass a call on, and so name nothing. */
+static const char *const wrappers[] = {
+    "_wrapped_call_impl",
+    "_call_impl",
+    "__call__",
+    "decorate_context",
+    "decorate_autocast",
+    "wrapper",
+    "wrapped",
+    "inner",
+    "_fn",
+    "fn",
+    "new_func",
+};
+
+/* Cuts at a character's start, so that the text stays valid UTF-8. */
+static void set_part(char part[NAME_PART], const char *text, size_t length)
+{
+    if (length >= NAME_PART)
+        for (length = NAME_PART - 1; length && (text[length] & 0xc0) == 0x80;)
+            length--;
+    memcpy(part, text, length);
+    part[length] = '\0';
+}
+
+static bool is_wrapper(const struct frame *frame)
+{
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+        if (strcmp(frame->function, wrappers[i]) == 0)
+            return true;
+    return false;
+}
+
+/* A method goes by its class, and a function by its module. */
+static void name_call(char call[NAME_PART], const struct frame *frame)
+{
+    struct buffer text = {0};
+    if (!frame->python) {
+        buffer_printf(&text, "%s", frame->function);
+    } else if (strchr(frame->qualified, '.') && !strstr(frame->qualified, "<locals>")) {
+        buffer_printf(&text, "%s", frame->qualified);
+    } else {
+        const char *file = frame_short_file(frame);
+        size_t suffix = ends_with(file, "/__init__.py") ? 12 : ends_with(file, ".py") ? 3 : 0;
+        buffer_printf(&text, "%.*s.%s", (int)(strlen(file) - suffix), file, frame->function);
+        vec_each (character, &text)
+            *character = *character == '/' ? '.' : *character;
+    }
+    set_part(call, buffer_string(&text), text.count);
+    vec_free(&text);
+}
+
+static void find_call(struct site_name *name, const frame_list *frames, size_t line)
+{
+    const struct frame *call = NULL;
+    for (size_t i = line; i-- > 0;) {
+        const struct frame *frame = frames->items[i];
+        if (frame->python != name->line->python || frame_is_cuda(frame))
+            continue;
+        if (!call || !is_wrapper(frame))
+            call = frame;
+        if (!is_wrapper(frame))
+            break;
+    }
+    if (call)
+        name_call(name->call, call);
+}
+
+static void match_operator(struct site_name *name, const char *function)
+{
+    static const char prefix[] = "at::_ops::";
+    if (starts_with(function, prefix) && ends_with(function, "::call")) {
+        const char *operation = function + sizeof prefix - 1;
+        snprintf(name->operation, NAME_PART, "aten::%.*s", (int)strspn(operation, IDENTIFIER),
+                 operation);
+    }
+}
+
+static void match_node(struct site_name *name, const char *function)
+{
+    static const char prefix[] = "torch::autograd::";
+    if (!starts_with(function, prefix) || !ends_with(function, "::apply"))
+        return;
+    const char *node = function + sizeof prefix - 1;
+    node += starts_with(node, "generated::") ? strlen("generated::") : 0;
+    set_part(name->node, node, strlen(node) - strlen("::apply"));
+}
+
+static void match_library(struct site_name *name, const frame_list *frames)
+{
+    size_t at = 0;
+    while (at < frames->count && frame_is_cuda(frames->items[at]))
+        at++;
+    const struct frame *frame = at < frames->count ? frames->items[at] : NULL;
+    const char *binary = frame ? path_leaf(frame->file) : "";
+    if (frame && !frame->python && frame != name->line && !starts_with(binary, "libc10"))
+        set_part(name->library, binary, strlen(binary));
+}
+
+struct site_name name_site(const struct catalog *catalog, uint32_t stack)
+{
+    struct site_name name = {0};
+    frame_list frames = {0};
+    size_t own = frames_merge(&frames, catalog, stack), line = 0;
+    bool under_python = false;
+    for (size_t i = 0; i < frames.count; i++) {
+        const struct frame *frame = frames.items[i];
+        if (!name.line || frame_origin(frame) > frame_origin(name.line)) {
+            name.line = frame;
+            line = i;
+        }
+        under_python |= frame->python;
+        if (!under_python && !*name.node)
+            match_operator(&name, frame->function);
+        if (!*name.node)
+            match_node(&name, frame->function);
+    }
+    if (name.line && !*name.node)
+        find_call(&name, &frames, line);
+    if (own < frames.count && !*name.node && line < own)
+        set_part(name.node, "backward", strlen("backward"));
+    match_library(&name, &frames);
+    vec_free(&frames);
+    return name;
+}
+
+void append_frame(struct buffer *out, const struct frame *frame)
+{
+    const char *file = frame_short_file(frame);
+    if (frame->python && frame->position)
+        buffer_printf(out, "%s:%" PRIu64 " %s", file, frame->position, frame->function);
+    else if (frame->python)
+        buffer_printf(out, "%s %s", file, frame->function);
+    else if (*frame->function)
+        buffer_printf(out, "%s (%s+0x%" PRIx64 ")", frame->function, file, frame->position);
+    else
+        buffer_printf(out, "%s+0x%" PRIx64, file, frame->position);
+}
+
+void append_site_detail(struct buffer *out, const struct site_name *name)
+{
+    const char *function = strrchr(name->call, '.');
+    bool repeats = function && *name->operation &&
+                   strcmp(function + 1, name->operation + strlen("aten::")) == 0;
+    const char *parts[] = {name->call, name->node, repeats ? "" : name->operation, name->library};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (*parts[i])
+            buffer_printf(out, " -> %s", parts[i]);
+}
+
+void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack)
+{
+    struct site_name name = name_site(catalog, stack);
+    if (name.line)
+        append_frame(out, name.line);
+    else
+        buffer_printf(out, "(unknown site)");
+    append_site_detail(out, &name);
+}

@@ -1,0 +1,24 @@
+/* A stack's short name: the user's own line, the library call on it, and the operator. */
+#pragma once
+
+#include "analyze/frames.h"
+
+enum { NAME_PART = 120 };
+
+struct site_name {
+    const struct frame *line; /* NULL if the stack is unknown */
+    /* Each is empty where it does not apply. */
+    char call[NAME_PART];
+    char node[NAME_PART];      /* in backward */
+    char operation[NAME_PART]; /* the outermost one under the innermost Python frame */
+    char library[NAME_PART];   /* the binary that called CUDA, unless that is PyTorch or `line` */
+};
+
+struct site_name name_site(const struct catalog *catalog, uint32_t stack);
+
+/* "train.py:12 step", or "main (demo+0x11a9)". */
+void append_frame(struct buffer *out, const struct frame *frame);
+/* " -> torch.nn.functional.kl_div", and so on inward. */
+void append_site_detail(struct buffer *out, const struct site_name *name);
+/* The line and the detail. */
+void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack);

@@ -1,0 +1,42 @@
+#include "analyze/summary.h"
+
+#include "analyze/naming.h"
+#include "model/snapshot.h"
+
+static uint64_t peak_of(const struct device *device)
+{
+    return device->marks[MARK_PEAK].totals.allocated;
+}
+
+const struct device *principal_device(const struct model *model)
+{
+    if (model->last_failure)
+        return model->devices[model->last_failure->snapshot.device];
+    const struct device *fullest = NULL;
+    devices_each (device, model)
+        if (!fullest || peak_of(device) > peak_of(fullest))
+            fullest = device;
+    return fullest;
+}
+
+struct summary summarize(const struct model *model)
+{
+    const struct device *device = principal_device(model);
+    const struct failure *failure = model->last_failure;
+    struct summary summary = {.time = model->time,
+                              .events = model->coverage.events,
+                              .exited = model->exited,
+                              .device = device ? device->index : UNKNOWN,
+                              .peak_allocated = device ? peak_of(device) : UNKNOWN,
+                              .peak_reserved = device ? device->peak_reserved : UNKNOWN,
+                              .failures = model->failure_count};
+    struct buffer site = {0};
+    if (failure) {
+        summary.failure_time = failure->snapshot.time;
+        summary.requested = failure->requested;
+        append_site_name(&site, model->catalog, failure->stack);
+        site.count = min_u64(site.count, NAME_LIMIT);
+    }
+    summary.failure_site = (char *)buffer_string(&site);
+    return summary;
+}

@@ -1,0 +1,67 @@
+#include "base/host.h"
+
+#include "base/hash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int transfer(int fd, uint8_t *bytes, size_t size, uint64_t offset, bool writing)
+{
+    for (size_t done = 0; done < size;) {
+        off_t at = (off_t)(offset + done);
+        ssize_t moved = writing ? pwrite(fd, bytes + done, size - done, at)
+                                : pread(fd, bytes + done, size - done, at);
+        if (moved == 0)
+            return -ENODATA;
+        if (moved < 0 && errno != EINTR)
+            return -errno;
+        done += moved > 0 ? (size_t)moved : 0;
+    }
+    return 0;
+}
+
+int file_read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+    return transfer(fd, bytes, size, offset, false);
+}
+
+int file_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+    return transfer(fd, (uint8_t *)bytes, size, offset, true);
+}
+
+void host_read_text(const char *path, char *text, size_t capacity)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : pread(fd, text, capacity - 1, 0);
+    text[size > 0 ? size : 0] = '\0';
+    if (fd >= 0)
+        close(fd);
+}
+
+uint64_t host_process_start(uint64_t pid)
+{
+    enum { STATE_FIELD = 3, START_FIELD = 22 }; /* see proc(5) */
+    char path[48], stat[640];
+    snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", pid);
+    host_read_text(path, stat, sizeof stat);
+    const char *at = strrchr(stat, ')');
+    if (!at || starts_with(at, ") Z"))
+        return 0;
+    for (int field = STATE_FIELD; at && field <= START_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+uint64_t host_pid_space(void)
+{
+    char boot[64];
+    struct stat space = {0};
+    host_read_text("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    stat("/proc/self/ns/pid", &space);
+    return hash_bytes(boot, strlen(boot), space.st_ino);
+}

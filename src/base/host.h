@@ -1,0 +1,17 @@
+/* What Linux says about this machine and its processes, and whole reads and writes. */
+#pragma once
+
+#include "base/memory.h"
+
+/* Both return 0 or -errno; a read that meets the end of the file gives -ENODATA. */
+int file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+int file_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
+
+/* Reads the start of a small file as a string, empty on failure. */
+void host_read_text(const char *path, char *text, size_t capacity);
+
+/* When process `pid` started, in clock ticks since boot; 0 if it is gone. */
+uint64_t host_process_start(uint64_t pid);
+
+/* Equal for two processes exactly when a pid means the same to both: one boot, one namespace. */
+uint64_t host_pid_space(void);

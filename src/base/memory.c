@@ -1,0 +1,25 @@
+#include "base/memory.h"
+
+void *memory_zeroed(size_t size)
+{
+    void *memory = calloc(1, size ? size : 1);
+    if (!memory)
+        memory_exhausted();
+    return memory;
+}
+
+char *memory_strdup(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    return memcpy(memory_zeroed(size), text, size);
+}
+
+void *memory_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
+{
+    size_t count = max_u64(max_u64(wanted, 8), *capacity + *capacity / 2);
+    void *grown = count <= SIZE_MAX / item_size ? realloc(items, count * item_size) : NULL;
+    if (!grown)
+        memory_exhausted();
+    *capacity = count;
+    return grown;
+}

@@ -1,0 +1,89 @@
+/* Heap memory and growable arrays. Allocation never returns NULL. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* A quantity that the trace cannot tell. */
+#define UNKNOWN UINT64_MAX
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define GIB ((uint64_t)1 << 30)
+
+/* Each binary defines this: the CLI exits, the recorder stops recording. */
+_Noreturn void memory_exhausted(void);
+
+void *memory_zeroed(size_t size);
+char *memory_strdup(const char *text);
+void *memory_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
+
+#define VEC(type)               \
+    struct {                    \
+        type *items; /*NOLINT*/ \
+        size_t count, capacity; \
+    }
+
+#define vec_reserve(vec, wanted)                                                                 \
+    ((wanted) > (vec)->capacity                                                                  \
+         ? (void)((vec)->items =                                                                 \
+                      memory_grow((vec)->items, &(vec)->capacity, wanted, sizeof *(vec)->items)) \
+         : (void)0)
+
+/* Appends an uninitialized item and returns its address. */
+#define vec_push(vec) (vec_reserve(vec, (vec)->count + 1), &(vec)->items[(vec)->count++])
+
+/* Returns the address of item `index`, growing the array with zeroed items to reach it. */
+#define vec_reach(vec, index)                                                    \
+    ((index) >= (vec)->count                                                     \
+         ? (vec_reserve(vec, (size_t)(index) + 1),                               \
+            memset((vec)->items + (vec)->count, 0,                               \
+                   ((size_t)(index) + 1 - (vec)->count) * sizeof *(vec)->items), \
+            (vec)->count = (size_t)(index) + 1, &(vec)->items[index])            \
+         : &(vec)->items[index])
+
+#define vec_each(item, vec)                                \
+    for (__typeof__ (&*(vec)->items)(item) = (vec)->items; \
+         (item) && (item) < (vec)->items + (vec)->count; (item)++)
+
+#define vec_sort(vec, compare) \
+    ((vec)->count > 1 ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)
+
+#define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int compare_u64(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && strcmp(text + length - tail, suffix) == 0;
+}
+
+static inline const char *path_leaf(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

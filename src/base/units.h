@@ -1,0 +1,30 @@
+/* Sizes and durations as people type and read them. Independent of the locale. */
+#pragma once
+
+#include "base/memory.h"
+
+struct short_text {
+    char text[32];
+};
+
+/* Accepts 64M, 64MiB, "64 mb", 0.5G and plain bytes. Every unit is a power of 1024. */
+bool parse_size(const char *text, uint64_t *bytes);
+/* Accepts seconds, such as 12, 0.25 or 90s, and the units us, ms, min and h. */
+bool parse_duration(const char *text, uint64_t *microseconds);
+
+/* "4.64 GiB", or "unknown". */
+struct short_text format_size(uint64_t bytes);
+struct short_text format_signed_size(int64_t bytes);
+/* "12 ms", "3.4 s", "5 min", "2.1 h". */
+struct short_text format_duration(uint64_t microseconds);
+/* "12.000345": every digit, as --at takes it. */
+struct short_text format_seconds(uint64_t microseconds);
+
+#define SIZE(bytes) (format_size(bytes).text)
+#define DURATION(microseconds) (format_duration(microseconds).text)
+#define SECONDS(microseconds) (format_seconds(microseconds).text)
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,121 @@
+#include "capture/driver.h"
+
+#include "capture/cuda_abi.h"
+#include "capture/loader.h"
+
+#include <stdio.h>
+
+enum query {
+    GET_VERSION,
+    GET_DEVICE,
+    GET_NAME,
+    GET_UUID,
+    GET_CAPACITY,
+    GET_MEMORY,
+    GET_POINTER_ATTRIBUTE,
+    GET_POOL_ATTRIBUTE,
+    GET_ENTRY_POINT,
+    IS_SIMULATED,
+    QUERIES,
+};
+
+static const char *const symbols[QUERIES] = {
+    [GET_VERSION] = "cuDriverGetVersion",
+    [GET_DEVICE] = "cuCtxGetDevice",
+    [GET_NAME] = "cuDeviceGetName",
+    [GET_UUID] = "cuDeviceGetUuid_v2",
+    [GET_CAPACITY] = "cuDeviceTotalMem_v2",
+    [GET_MEMORY] = "cuMemGetInfo_v2",
+    [GET_POINTER_ATTRIBUTE] = "cuPointerGetAttribute",
+    [GET_POOL_ATTRIBUTE] = "cuMemPoolGetAttribute",
+    [GET_ENTRY_POINT] = "cuGetProcAddress",
+    [IS_SIMULATED] = "cusim_simulated",
+};
+
+typedef int query_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+
+static query_function *find(enum query query)
+{
+    static query_function *_Atomic functions[QUERIES];
+    static _Atomic bool loaded;
+    if (!loaded) {
+        /* Never closed, so that the pointers stay good. */
+        void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+        for (size_t i = 0; driver && i < QUERIES; i++)
+            functions[i] = (query_function *)loader_symbol(driver, symbols[i]);
+        dlerror();
+        if (driver)
+            loaded = true;
+    }
+    return functions[query];
+}
+
+static bool ask_with(enum query query, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)
+{
+    query_function *function = find(query);
+    return function && function(a, b, c, d) == CUDA_OK;
+}
+
+#define ask(query, a, b, c) ask_with(query, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), 0)
+
+bool driver_is_simulated(void)
+{
+    return find(IS_SIMULATED);
+}
+
+int driver_version(void)
+{
+    int version = 0;
+    ask(GET_VERSION, &version, 0, 0);
+    return version;
+}
+
+bool driver_identify(int device, struct device_identity *identity)
+{
+    uint8_t uuid[16] = {0};
+    *identity = (struct device_identity){0};
+    if (ask(GET_UUID, uuid, device, 0)) {
+        char *at = stpcpy(identity->uuid, "GPU");
+        for (size_t i = 0; i < sizeof uuid; i++) {
+            bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+            at += snprintf(at, 4, "%s%02x", starts_group ? "-" : "", uuid[i]);
+        }
+    }
+    return ask(GET_NAME, identity->name, sizeof identity->name - 1, device) &&
+           ask(GET_CAPACITY, &identity->capacity, device, 0);
+}
+
+int driver_current_device(void)
+{
+    int device = -1;
+    return ask(GET_DEVICE, &device, 0, 0) ? device : -1;
+}
+
+void driver_memory(int device, uint64_t *free, uint64_t *capacity)
+{
+    if (driver_current_device() != device || !ask(GET_MEMORY, free, capacity, 0))
+        *free = *capacity = UNKNOWN;
+}
+
+void driver_locate(uint64_t address, int *device, uint64_t *pool)
+{
+    int found_device = 0;
+    uint64_t found_pool = 0;
+    if (ask(GET_POINTER_ATTRIBUTE, &found_device, CUDA_POINTER_DEVICE, address))
+        *device = found_device;
+    if (ask(GET_POINTER_ATTRIBUTE, &found_pool, CUDA_POINTER_POOL, address))
+        *pool = found_pool;
+}
+
+uint64_t driver_pool_reserved(uint64_t pool)
+{
+    uint64_t reserved = 0;
+    return ask(GET_POOL_ATTRIBUTE, pool, CUDA_POOL_RESERVED, &reserved) ? reserved : UNKNOWN;
+}
+
+void *driver_entry_point(const char *name, int version, uint64_t flags)
+{
+    void *function = NULL;
+    ask_with(GET_ENTRY_POINT, (uintptr_t)name, (uintptr_t)&function, (uintptr_t)version, flags);
+    return function;
+}

@@ -1,0 +1,28 @@
+/* Questions for the job's own CUDA driver. None of them creates a context, synchronizes or
+ * allocates, and none touches the runtime's last error. Not under a lock that a hook takes. */
+#pragma once
+
+#include "base/memory.h"
+
+struct device_identity {
+    char name[96];
+    char uuid[44]; /* as nvidia-smi spells it; empty if unknown */
+    uint64_t capacity;
+};
+
+bool driver_is_simulated(void);
+/* 13000 for CUDA 13.0, or 0. */
+int driver_version(void);
+bool driver_identify(int device, struct device_identity *identity);
+
+/* The device of the thread's context, or -1. */
+int driver_current_device(void);
+/* Both are UNKNOWN unless the thread's context is on `device`. */
+void driver_memory(int device, uint64_t *free, uint64_t *capacity);
+
+/* Leaves `device` and `pool` as they are where the driver has no answer. */
+void driver_locate(uint64_t address, int *device, uint64_t *pool);
+uint64_t driver_pool_reserved(uint64_t pool);
+
+/* What the driver gives for `name` at an ABI version, or NULL. */
+void *driver_entry_point(const char *name, int version, uint64_t flags);

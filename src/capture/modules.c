@@ -1,0 +1,80 @@
+#include "capture/modules.h"
+
+#include "base/hash.h"
+#include "capture/loader.h"
+
+#include <limits.h>
+#include <link.h>
+
+static VEC(struct module *) modules;
+static uint64_t unloads_seen;
+
+struct search {
+    uintptr_t address;
+    struct module module;
+    const char *name;
+};
+
+static void read_build_id(struct module *module, const ElfW(Phdr) * segment)
+{
+    const uint8_t *notes = (const uint8_t *)(module->bias + segment->p_vaddr);
+    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment->p_filesz;) {
+        ElfW(Nhdr) note;
+        memcpy(&note, notes + at, sizeof note);
+        size_t content = at + sizeof note + ((size_t)note.n_namesz + 3) / 4 * 4;
+        at = content + ((size_t)note.n_descsz + 3) / 4 * 4;
+        if (note.n_type == NT_GNU_BUILD_ID && note.n_descsz <= BUILD_ID_LIMIT &&
+            at <= segment->p_filesz) {
+            module->build_id = (struct build_id){segment->p_offset + content, note.n_descsz, {0}};
+            memcpy(module->build_id.bytes, notes + content, note.n_descsz);
+        }
+    }
+}
+
+static int examine(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct search *search = context;
+    struct module module = {.start = UINTPTR_MAX, .bias = info->dlpi_addr};
+    for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
+        if (at->p_type == PT_LOAD) {
+            module.start = min_u64(module.start, module.bias + at->p_vaddr);
+            module.end = max_u64(module.end, module.bias + at->p_vaddr + at->p_memsz);
+        }
+    }
+    if (search->address < module.start || search->address >= module.end)
+        return 0;
+    for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++)
+        if (at->p_type == PT_NOTE)
+            read_build_id(&module, at);
+    search->module = module;
+    search->name = info->dlpi_name;
+    return 1;
+}
+
+static char *absolute_path(const char *name)
+{
+    char *path = *name == '/' ? NULL : realpath(*name ? name : "/proc/self/exe", NULL);
+    return path ? path : memory_strdup(name);
+}
+
+struct module *module_at(uintptr_t address)
+{
+    if (unloads_seen != loader_unloads) {
+        unloads_seen = loader_unloads;
+        modules.count = 0;
+    }
+    vec_each (known, &modules)
+        if (address >= (*known)->start && address < (*known)->end)
+            return *known;
+    struct search search = {.address = address};
+    if (!dl_iterate_phdr(examine, &search))
+        return NULL;
+    struct module *module = memory_zeroed(sizeof *module);
+    *module = search.module;
+    module->path = absolute_path(search.name);
+    module->identity = hash_step(hash_bytes(module->path, strlen(module->path), 0),
+                                 hash_bytes(module->build_id.bytes, module->build_id.size, 0));
+    *vec_push(&modules) = module;
+    return module;
+}

@@ -1,0 +1,15 @@
+/* The binaries loaded in this process. Callers serialize; a module is never freed. */
+#pragma once
+
+#include "symbols/elf.h"
+
+struct module {
+    uintptr_t start, end, bias;
+    char *path;
+    struct build_id build_id;
+    uint64_t identity; /* equal for every load of one binary */
+    bool announced;    /* the recorder's own */
+};
+
+/* NULL for generated code. */
+struct module *module_at(uintptr_t address);

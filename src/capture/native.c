@@ -1,0 +1,158 @@
+#include "capture/native.h"
+
+#include "capture/kept_file.h"
+#include "capture/loader.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+
+#define UNWINDER "libunwind.so.8"
+#define TEXT_OF(name) #name
+#define EXPORTED_NAME(name) TEXT_OF(name)
+
+/* libunwind is never linked: its _Unwind_* would take over the job's C++ exceptions. */
+struct unwinder {
+    int (*get_context)(unw_context_t *);
+    __typeof__(unw_init_local) *init;
+    __typeof__(unw_step) *step;
+    __typeof__(unw_get_reg) *get_register;
+    __typeof__(unw_get_save_loc) *get_location;
+    __typeof__(unw_flush_cache) *flush;
+    unw_addr_space_t *address_space;
+};
+
+static struct unwinder *_Atomic unwinder;
+
+static void *open_unwinder(void)
+{
+    const char *self = loader_path_of((void *)native_load);
+    char *beside = NULL;
+    void *library = NULL;
+    if (asprintf(&beside, "%.*s" UNWINDER, (int)(path_leaf(self) - self), self) > 0) {
+        library = dlopen(beside, RTLD_NOW | RTLD_LOCAL);
+        free(beside);
+    }
+    return library ? library : dlopen(UNWINDER, RTLD_NOW | RTLD_LOCAL);
+}
+
+bool native_load(void)
+{
+    void *library = unwinder ? NULL : open_unwinder();
+    struct unwinder *loaded = library ? malloc(sizeof *loaded) : NULL;
+    if (!loaded) {
+        dlerror();
+        return unwinder;
+    }
+    *loaded = (struct unwinder){
+        loader_symbol(library, EXPORTED_NAME(unw_tdep_getcontext)),
+        loader_symbol(library, EXPORTED_NAME(unw_init_local)),
+        loader_symbol(library, EXPORTED_NAME(unw_step)),
+        loader_symbol(library, EXPORTED_NAME(unw_get_reg)),
+        loader_symbol(library, EXPORTED_NAME(unw_get_save_loc)),
+        loader_symbol(library, EXPORTED_NAME(unw_flush_cache)),
+        loader_symbol(library, EXPORTED_NAME(unw_local_addr_space)),
+    };
+    struct unwinder *none = NULL;
+    bool complete = loaded->get_context && loaded->init && loaded->step && loaded->get_register &&
+                    loaded->get_location && loaded->flush && loaded->address_space;
+    if (!complete || !atomic_compare_exchange_strong(&unwinder, &none, loaded))
+        free(loaded);
+    return unwinder;
+}
+
+/* libunwind probes addresses through a pipe that it opens at its first use. If the job closes
+ * those descriptors and reuses their numbers, the probe would read and write the job's files. */
+static struct kept_file probe_pipe[2];
+
+static bool start_cursor(unw_cursor_t *cursor, unw_context_t *context)
+{
+    static bool pipe_known;
+    int next_free[2] = {-1, -1};
+    if (!pipe_known && pipe2(next_free, O_CLOEXEC) == 0) {
+        close(next_free[0]);
+        close(next_free[1]);
+    }
+    for (size_t i = 0; pipe_known && i < 2; i++)
+        if (probe_pipe[i].fd >= 0 && !kept_file_is_intact(&probe_pipe[i]))
+            return false;
+    bool started = unwinder->init(cursor, context) == 0;
+    for (size_t i = 0; !pipe_known && i < 2; i++)
+        probe_pipe[i] = kept_file_watch(next_free[i]);
+    pipe_known = true;
+    return started;
+}
+
+__attribute__((no_sanitize("address", "thread"))) static bool
+prove(struct native_stack *stack, const void *anchor, uintptr_t address, uintptr_t value)
+{
+    if (address < (uintptr_t)anchor || address - (uintptr_t)anchor > GIB ||
+        stack->proof_count == COUNT_OF(stack->proof) || *(const uintptr_t *)address != value)
+        return false;
+    stack->proof[stack->proof_count++] = (struct stack_word){address - (uintptr_t)anchor, value};
+    return true;
+}
+
+struct frame_state {
+    unw_word_t address, stack_pointer, frame_pointer;
+    unw_save_loc_t frame_pointer_home;
+};
+
+static struct frame_state read_frame(unw_cursor_t *cursor)
+{
+    struct frame_state frame = {0};
+    unwinder->get_register(cursor, UNW_REG_IP, &frame.address);
+    unwinder->get_register(cursor, UNW_REG_SP, &frame.stack_pointer);
+    unwinder->get_register(cursor, UNW_X86_64_RBP, &frame.frame_pointer);
+    unwinder->get_location(cursor, UNW_X86_64_RBP, &frame.frame_pointer_home);
+    return frame;
+}
+
+/* Extends the proof from `inner` to the frame that called it. */
+static bool prove_call(struct native_stack *stack, const void *anchor,
+                       const struct frame_state *inner, const struct frame_state *outer)
+{
+    bool size_may_vary = inner->stack_pointer > (uintptr_t)anchor &&
+                         inner->frame_pointer >= inner->stack_pointer &&
+                         inner->frame_pointer < outer->stack_pointer;
+    if (size_may_vary &&
+        (inner->frame_pointer_home.type != UNW_SLT_MEMORY ||
+         !prove(stack, anchor, inner->frame_pointer_home.u.addr, inner->frame_pointer)))
+        return false;
+    return prove(stack, anchor, outer->stack_pointer - sizeof(uintptr_t), outer->address);
+}
+
+bool native_unwind(struct native_stack *stack, const void *anchor, size_t frame_limit)
+{
+    /* Static because threads may have small stacks. */
+    static unw_context_t context;
+    static unw_cursor_t cursor;
+    static uint64_t unloads_seen;
+    stack->count = stack->proof_count = 0;
+    stack->truncated = false;
+    if (!unwinder || unwinder->get_context(&context) < 0 || !start_cursor(&cursor, &context))
+        return false;
+    if (unloads_seen != loader_unloads) {
+        unloads_seen = loader_unloads;
+        unwinder->flush(*unwinder->address_space, 0, 0);
+    }
+    bool proven = true;
+    struct frame_state inner = read_frame(&cursor);
+    while (!stack->truncated && unwinder->step(&cursor) > 0) {
+        struct frame_state outer = read_frame(&cursor);
+        if (!outer.address)
+            break;
+        if (proven && outer.stack_pointer > (uintptr_t)anchor)
+            proven = prove_call(stack, anchor, &inner, &outer);
+        stack->truncated = stack->count == frame_limit;
+        if (!stack->truncated && !loader_is_ours((const void *)outer.address))
+            stack->addresses[stack->count++] = outer.address;
+        inner = outer;
+    }
+    if (!proven)
+        stack->proof_count = 0;
+    return true;
+}

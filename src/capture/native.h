@@ -1,0 +1,37 @@
+/* Native stacks, by libunwind. */
+#pragma once
+
+#include "base/memory.h"
+
+enum { NATIVE_FRAMES = 256 };
+
+/* A word of the thread's stack, at `offset` bytes above the anchor. */
+struct stack_word {
+    uintptr_t offset, value;
+};
+
+/* While every word of `proof` is as it was, the same anchor has the same stack: each return
+ * address fixes the size of its frame, and the frame pointer fixes it where that varies. */
+struct native_stack {
+    size_t count, proof_count; /* no proof: the stack cannot be recognized again */
+    bool truncated;
+    uintptr_t addresses[NATIVE_FRAMES]; /* return addresses, innermost first, without ours */
+    struct stack_word proof[2 * NATIVE_FRAMES];
+};
+
+/* Loads libunwind privately. Not under a lock of ours. */
+bool native_load(void);
+
+/* Unwinds the calling thread; the proof covers the frames above `anchor`, a frame address of the
+ * caller's. Callers serialize, and hold off fork. False if the unwinder cannot be used. */
+bool native_unwind(struct native_stack *stack, const void *anchor, size_t frame_limit);
+
+/* Innermost first, so that each word is read only once the frames below vouch for it. */
+__attribute__((no_sanitize("address", "thread"))) static inline bool
+native_proof_holds(const struct stack_word *proof, size_t count, const void *anchor)
+{
+    for (size_t i = 0; i < count; i++)
+        if (*(const uintptr_t *)((const char *)anchor + proof[i].offset) != proof[i].value)
+            return false;
+    return true;
+}

@@ -1,0 +1,33 @@
+/* The calling thread's Python stack, read without the GIL. Only its own thread changes a frame
+ * chain, and each frame keeps its code object alive, so nothing read here can move. */
+#pragma once
+
+#include "base/bytes.h"
+
+enum { PYTHON_FRAMES = 512 };
+
+struct python_frame {
+    const void *code;
+    uint32_t offset; /* of the instruction, in bytes */
+    bool entry;      /* native code called it */
+};
+
+struct python_stack {
+    size_t count;
+    bool truncated;
+    struct python_frame frames[PYTHON_FRAMES]; /* innermost first */
+};
+
+enum python_support { PYTHON_ABSENT, PYTHON_UNSUPPORTED, PYTHON_READY };
+
+/* Looks for an interpreter in the process, and gives its version. Not under a lock of ours. */
+enum python_support python_find(char *version, size_t capacity);
+
+/* Fills `stack`, and returns a hash that tells it from any other, reused addresses included. */
+uint64_t python_walk(struct python_stack *stack);
+
+/* Appends the frame's file, function and qualified name, as a frame event carries them, and
+ * returns its line. Only on the thread that walked, before it returns to Python. */
+uint32_t python_describe(const struct python_frame *frame, struct buffer *out);
+
+bool python_is_collecting(void);

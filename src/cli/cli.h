@@ -1,0 +1,47 @@
+/* What the commands share. A command is one file, and one row of the table in main.c. */
+#pragma once
+
+#include "load/job.h"
+#include "trace/settings.h"
+
+#include <getopt.h>
+
+enum { EXIT_DONE = 0, EXIT_BAD_INPUT = 2 };
+
+struct command {
+    const char *name, *purpose, *help;
+    int (*run)(int argc, char **argv);
+};
+
+extern const struct command run_command, report_command, timeline_command;
+
+/* Prints one printable line to stderr, and returns EXIT_BAD_INPUT. */
+__attribute__((format(printf, 1, 2))) int cli_error(const char *format, ...);
+/* Writes `text` to stdout, and empties it. */
+void cli_print(struct buffer *text);
+
+/* The next option, or -1. Deals with --help and with mistakes itself, by exiting. */
+int cli_next_option(const struct command *command, int argc, char **argv, const char *short_options,
+                    const struct option *options);
+
+/* The options and the PATH that choose traces. */
+enum { OPTION_RANK = 256, OPTION_JOB, OPTION_OWN };
+
+#define JOB_OPTIONS                                                                               \
+    {"rank", required_argument, NULL, OPTION_RANK}, {"job", required_argument, NULL, OPTION_JOB}, \
+    {                                                                                             \
+        "help", no_argument, NULL, 'h'                                                            \
+    }
+
+#define JOB_OPTIONS_HELP                                      \
+    "  --rank N     only this rank\n"                         \
+    "  --job NAME   this job in the folder, not the newest\n" \
+    "\n"                                                      \
+    "PATH is a trace or a folder; the default is $CUTRACE_DIR, or ./cutrace-out.\n"
+
+void cli_job_option(struct job_request *request, int option);
+/* Takes PATH from what is left of `argv`. Says what it cannot read; false if that is everything. */
+bool cli_find_job(struct job *job, struct job_request *request, int argc, char **argv);
+/* Loads a member's trace, and says so if it cannot. Close it either way. */
+bool cli_load(struct trace *trace, const struct member *member, struct history *history);
+void cli_warn_of_damage(const struct trace *trace, const struct member *member);

@@ -1,0 +1,124 @@
+#include "base/units.h"
+#include "cli/cli.h"
+#include "formats/csv.h"
+#include "formats/json.h"
+#include "text/chart.h"
+#include "text/coverage.h"
+#include "text/report.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum output { OUTPUT_CHART, OUTPUT_JSON = OPTION_OWN, OUTPUT_CSV };
+
+static size_t terminal_width(void)
+{
+    enum { DEFAULT_WIDTH = 80 };
+    struct winsize window;
+    const char *columns = getenv("COLUMNS");
+    if (columns && atoi(columns) > 0)
+        return (size_t)atoi(columns);
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col
+                                                                           : DEFAULT_WIDTH;
+}
+
+static void print_charts(const struct trace *trace, const struct history *history)
+{
+    struct buffer text = {0};
+    const struct history_row *rows = history->rows.items;
+    for (size_t first = 0, end = 0; first < history->rows.count; first = end) {
+        while (end < history->rows.count && rows[end].device == rows[first].device)
+            end++;
+        buffer_printf(&text, "%s", first ? "\n" : "");
+        append_process(&text, &trace->reader.identity);
+        buffer_printf(&text, ", ");
+        append_device(&text, &trace->catalog, rows[first].device);
+        buffer_printf(&text, "\n\n");
+        text_chart(&text, rows + first, end - first, terminal_width());
+    }
+    if (!history->rows.count)
+        buffer_printf(&text, "The trace shows no GPU memory.\n");
+    if (trace_earliest(trace))
+        buffer_printf(&text, "Note: The ring has wrapped; before %s the timeline is coarser.\n",
+                      DURATION(trace_earliest(trace)));
+    append_caveats(&text, &trace->model.coverage, "Note: ");
+    cli_print(&text);
+}
+
+static bool print_member(const struct member *member, enum output output, struct json_stream *json)
+{
+    struct trace trace;
+    struct history history = {0};
+    bool loaded = cli_load(&trace, member, &history);
+    cli_warn_of_damage(&trace, member);
+    if (loaded && output == OUTPUT_CHART)
+        print_charts(&trace, &history);
+    vec_each (row, &history.rows) {
+        if (output == OUTPUT_JSON)
+            json_stream_add(json, json_history_row(&member->identity, row));
+        else if (output == OUTPUT_CSV)
+            csv_history_row(stdout, &member->identity, row);
+    }
+    vec_free(&history.rows);
+    trace_close(&trace);
+    return loaded;
+}
+
+static bool print_job(struct job *job, enum output output)
+{
+    struct json_stream json = {stdout, "rows", 0};
+    bool complete = true;
+    if (output == OUTPUT_CHART && job->members.count > 1) {
+        job_refresh(job);
+        const struct member *principal = job_principal(job);
+        printf("Of %zu processes, this is %s. --rank N shows another.\n\n", job->members.count,
+               principal->summary.failures ? "the first to fail" : "the one with the highest peak");
+        return print_member(principal, output, &json);
+    }
+    if (output == OUTPUT_CSV)
+        csv_history_header(stdout);
+    vec_each (member, &job->members)
+        complete &= print_member(member, output, &json);
+    if (output == OUTPUT_JSON)
+        json_stream_end(&json);
+    return complete;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option table[] = {
+        {"json", no_argument, NULL, OUTPUT_JSON},
+        {"csv", no_argument, NULL, OUTPUT_CSV},
+        JOB_OPTIONS,
+        {0},
+    };
+    enum output output = OUTPUT_CHART;
+    struct job_request request = {.rank = UNKNOWN};
+    for (int option;
+         (option = cli_next_option(&timeline_command, argc, argv, ":h", table)) != -1;) {
+        if (option < OPTION_OWN)
+            cli_job_option(&request, option);
+        else if (output != OUTPUT_CHART && output != (enum output)option)
+            return cli_error("give --json or --csv, not both");
+        else
+            output = option;
+    }
+    struct job job;
+    bool done = cli_find_job(&job, &request, argc, argv) && print_job(&job, output);
+    job_free(&job);
+    return done ? EXIT_DONE : EXIT_BAD_INPUT;
+}
+
+const struct command timeline_command = {
+    "timeline",
+    "chart memory and fragmentation over the run",
+    "usage: cutrace timeline [PATH] [options]\n"
+    "\n"
+    "Charts allocated, reserved and stranded memory and the largest hole, with the peak\n"
+    "and the OOMs marked. For a job of several ranks it charts the first to fail.\n"
+    "\n"
+    "  --json       the rows of every rank, as JSON\n"
+    "  --csv        the same, as CSV\n" JOB_OPTIONS_HELP "\n"
+    "example: cutrace timeline --csv > memory.csv\n",
+    run,
+};

@@ -1,0 +1,23 @@
+/* What is known of each place that calls a hook, worked out at its first call. Lock-free. */
+#pragma once
+
+#include "base/memory.h"
+
+#include <stdatomic.h>
+
+enum verdict { VERDICT_OPEN, VERDICT_YES, VERDICT_NO };
+
+struct call_site {
+    _Atomic uint64_t key;
+    _Atomic uint64_t valid_for; /* one more than the loader's count of unloads */
+    const void *_Atomic caller;
+    void *_Atomic real; /* what the caller would have reached without us; NULL if nothing */
+    _Atomic bool in_torch;
+    _Atomic enum verdict in_allocator; /* left to the hooks that need it */
+};
+
+/* `name` is a string constant. `spare` is used when the table is full. */
+struct call_site *call_site_find(const char *name, const void *caller, bool needs_real,
+                                 struct call_site *spare);
+
+bool is_in_torch_library(const void *address);

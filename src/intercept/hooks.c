@@ -1,0 +1,120 @@
+#include "intercept/hooks.h"
+
+#include "capture/cuda_abi.h"
+#include "capture/loader.h"
+#include "intercept/call_sites.h"
+#include "record/recorder.h"
+
+#include <errno.h>
+
+_Thread_local struct nesting nesting;
+
+int call_real(struct call *call)
+{
+    const uintptr_t *in = call->arguments;
+    bool outer_from_torch = nesting.from_torch;
+    nesting.from_torch = call_is_from_torch(call);
+    this_thread.busy = false;
+    errno = call->job_errno;
+    int result = call->real(in[0], in[1], in[2], in[3], in[4], in[5]);
+    call->job_errno = errno;
+    this_thread.busy = true;
+    nesting.from_torch = outer_from_torch;
+    return result;
+}
+
+bool call_is_from_torch(const struct call *call)
+{
+    return nesting.from_torch || call->site->in_torch;
+}
+
+/* `real` is NULL for a call that came in by an exported name. */
+static int dispatch(struct hook *hook, hooked_function *real, const void *caller, struct call *call)
+{
+    const uintptr_t *in = call->arguments;
+    struct call_site spare;
+    bool reentered = this_thread.busy;
+    call->job_errno = errno;
+    this_thread.busy = true;
+    call->site = call_site_find(hook->name, caller, !real, &spare);
+    call->real = real ? real : (hooked_function *)call->site->real;
+    int result = CUDA_NOT_INITIALIZED; /* for a caller that found our export, and has no CUDA */
+    if (call->real && !reentered)
+        result = hook->handler(call);
+    this_thread.busy = reentered;
+    errno = call->job_errno;
+    if (call->real && reentered)
+        result = call->real(in[0], in[1], in[2], in[3], in[4], in[5]);
+    return result;
+}
+
+#define PARAMETERS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f
+#define ENTER(hook, real)                                \
+    dispatch(&(hook), real, __builtin_return_address(0), \
+             &(struct call){.arguments = {a, b, c, d, e, f}})
+
+#define DEFINE_EXPORT(symbol)              \
+    EXPORTED int symbol(PARAMETERS)        \
+    {                                      \
+        return ENTER(hook_##symbol, NULL); \
+    }
+
+#define DEFINE_WRAPPER(symbol, slot)                              \
+    static int wrapper##slot##_##symbol(PARAMETERS)               \
+    {                                                             \
+        return ENTER(hook_##symbol, hook_##symbol.wrapped[slot]); \
+    }
+
+/* clang-format off */
+#define DEFINE_CUDA_HOOK(symbol, lookup_name, version, handler)                                    \
+    static struct hook hook_##symbol;                                                              \
+    DEFINE_EXPORT(symbol)                                                                          \
+    DEFINE_WRAPPER(symbol, 0) DEFINE_WRAPPER(symbol, 1) DEFINE_WRAPPER(symbol, 2)                  \
+    DEFINE_WRAPPER(symbol, 3) DEFINE_WRAPPER(symbol, 4) DEFINE_WRAPPER(symbol, 5)                  \
+    static struct hook hook_##symbol = {                                                           \
+        #symbol, lookup_name, version, handler,                                                    \
+        {wrapper0_##symbol, wrapper1_##symbol, wrapper2_##symbol,                                  \
+         wrapper3_##symbol, wrapper4_##symbol, wrapper5_##symbol}, {0}};
+
+#define DEFINE_TORCH_HOOK(symbol, lookup_name, version, handler)                                   \
+    static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, {0}, {0}};         \
+    DEFINE_EXPORT(symbol)
+/* clang-format on */
+
+CUDA_HOOKS(DEFINE_CUDA_HOOK)
+TORCH_HOOKS(DEFINE_TORCH_HOOK)
+
+#define LIST_HOOK(symbol, lookup_name, version, handler) &hook_##symbol,
+static struct hook *const cuda_hooks[] = {CUDA_HOOKS(LIST_HOOK)};
+
+static struct hook *find_hook(const char *name, bool by_lookup_name)
+{
+    if (!name || name[0] != 'c' || name[1] != 'u')
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(cuda_hooks); i++) {
+        const char *known = by_lookup_name ? cuda_hooks[i]->lookup_name : cuda_hooks[i]->name;
+        if (known && strcmp(known, name) == 0)
+            return cuda_hooks[i];
+    }
+    return NULL;
+}
+
+struct hook *hook_by_name(const char *name)
+{
+    return find_hook(name, false);
+}
+
+struct hook *hook_by_lookup_name(const char *name)
+{
+    return find_hook(name, true);
+}
+
+void *hook_wrap(struct hook *hook, void *real)
+{
+    for (size_t slot = 0; real && !loader_is_ours(real) && slot < WRAPPERS; slot++) {
+        hooked_function *wrapped = NULL;
+        if (atomic_compare_exchange_strong(&hook->wrapped[slot], &wrapped, real) || wrapped == real)
+            return hook->wrappers[slot];
+    }
+    return real;
+}

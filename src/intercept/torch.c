@@ -1,0 +1,209 @@
+/* The tensor layer: PyTorch's reports of blocks and OOMs, the CUDA events that delay a free, and
+ * the call of backward(). The reports come under the allocator's lock, so they are in order. */
+#include "intercept/memory.h"
+
+#include "capture/cuda_abi.h"
+#include "capture/loader.h"
+#include "capture/python.h"
+#include "intercept/call_sites.h"
+#include "record/dump.h"
+#include "record/facts.h"
+#include "record/recorder.h"
+#include "record/stacks.h"
+
+#include <errno.h>
+
+#define OOM_REPORT "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+#define CURRENT_STREAM "_ZN3c104cuda20getCurrentCUDAStreamEa"
+#define RAW_STREAM "_ZNK3c104cuda10CUDAStream6streamEv"
+#define ENGINE_EXECUTE                                                                         \
+    "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_" \
+    "EEbbbS7_"
+
+enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 8 };
+
+static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
+    uint64_t events[MAX_WAITS]; /* that the allocator recorded since this thread's last report */
+    uint8_t event_count;
+    bool retrying;
+} allocator;
+
+static void *torch_function(const char *name, const void *caller)
+{
+    struct call_site spare;
+    return call_site_find(name, caller, true, &spare)->real;
+}
+
+bool torch_takes_failure(const struct call *call)
+{
+    /* Without its cache PyTorch neither retries nor reports. */
+    const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+    allocator.retrying = call_is_from_torch(call) && settings_allow(PART_TENSOR) &&
+                         (!uncached || strcmp(uncached, "0") == 0) &&
+                         torch_function(OOM_REPORT, call->site->caller);
+    return allocator.retrying;
+}
+
+uint64_t torch_current_stream(const struct call *call, int device)
+{
+    struct stream {
+        uint64_t device, id;
+    };
+    if (!call_is_from_torch(call))
+        return 0;
+    struct stream (*current)(int8_t) = torch_function(CURRENT_STREAM, call->site->caller);
+    uint64_t (*raw)(const struct stream *) = torch_function(RAW_STREAM, call->site->caller);
+    if (!current || !raw)
+        return 0;
+    struct stream stream = current((int8_t)device);
+    return raw(&stream);
+}
+
+/* c10::Device is a type and an index, a byte each. Returns the index, or -1 for what is not ours.
+ */
+static int recorded_device(uintptr_t device)
+{
+    int index = (int)(device >> 8 & 0xff);
+    if ((device & 0xff) != DEVICE_TYPE_CUDA || index >= MAX_DEVICES ||
+        !settings_allow(PART_TENSOR) || !recorder_start())
+        return -1;
+    facts_introduce(index);
+    return index;
+}
+
+static void record_tensor_free(struct event event)
+{
+    event.kind = EVENT_TENSOR_FREE;
+    event.size = -event.size;
+    event.flags =
+        (allocator.event_count ? FLAG_PENDING : 0) | (python_is_collecting() ? FLAG_COLLECTOR : 0);
+    record(event);
+    for (size_t i = 0; i < min_u64(allocator.event_count, MAX_WAITS); i++)
+        record((struct event){.kind = EVENT_WAIT,
+                              .device = event.device,
+                              .address = event.address,
+                              .a = allocator.events[i]});
+}
+
+/* (address, size or its negative, allocated, reserved, device) */
+int on_tensor_call(struct call *call)
+{
+    const uintptr_t *in = call->arguments;
+    int device = recorded_device(in[4]);
+    if (device >= 0) {
+        struct event event = {.address = in[0], .size = in[1], .a = in[2], .b = in[3]};
+        event.device = (uint16_t)device;
+        if ((int64_t)in[1] < 0) {
+            record_tensor_free(event);
+        } else {
+            event.kind = EVENT_TENSOR_ALLOC;
+            event.flags = allocator.retrying ? FLAG_RETRIED : 0;
+            event.stack = stacks_capture();
+            record(event);
+            allocator.retrying = false;
+        }
+        allocator.event_count = 0;
+    }
+    return call_real(call);
+}
+
+/* (size, allocated, reserved, device) */
+int on_tensor_failure_call(struct call *call)
+{
+    const uintptr_t *in = call->arguments;
+    int device = recorded_device(in[3]);
+    if (device >= 0) {
+        struct event event = {.kind = EVENT_FAILURE, .size = in[0], .a = in[1], .b = in[2]};
+        event.flags = FLAG_TENSOR | FLAG_TORCH;
+        event.device = (uint16_t)device;
+        event.stack = stacks_capture();
+        allocator.retrying = false;
+        allocator.event_count = 0;
+        pools_refresh();
+        dump_failure(event);
+    }
+    return call_real(call);
+}
+
+/* libc10_cuda also records and queries events for autograd and for torch.Event, but then on
+ * behalf of another library. */
+static bool is_allocator_call(struct call *call)
+{
+    struct call_site *site = call->site;
+    if (!site->in_torch || !recorder_is_active() || !settings_allow(PART_TENSOR))
+        return false;
+    if (site->in_allocator == VERDICT_OPEN) {
+        const void *caller = stacks_second_caller();
+        site->in_allocator = caller && is_in_torch_library(caller) ? VERDICT_YES : VERDICT_NO;
+    }
+    return site->in_allocator == VERDICT_YES;
+}
+
+/* (event, stream) */
+int on_event_record_call(struct call *call)
+{
+    int result = call_real(call);
+    if (result == CUDA_OK && is_allocator_call(call)) {
+        /* Past the limit, the block waits for the latest ones. */
+        allocator.events[allocator.event_count % MAX_WAITS] = call->arguments[0];
+        allocator.event_count += allocator.event_count + 1 < 2 * MAX_WAITS ? 1 : 1 - MAX_WAITS;
+    }
+    return result;
+}
+
+static int note_completion(struct call *call, int result)
+{
+    if (result == CUDA_OK && is_allocator_call(call)) {
+        record((struct event){.kind = EVENT_WAIT_DONE, .a = call->arguments[0]});
+        allocator.event_count = 0; /* events recorded after a capture belong to no coming free */
+    }
+    return result;
+}
+
+/* (event) */
+int on_event_query_call(struct call *call)
+{
+    return note_completion(call, call_real(call));
+}
+
+/* (event) */
+int on_event_synchronize_call(struct call *call)
+{
+    return note_completion(call, on_pool_shrink_call(call));
+}
+
+/* Engine::thread_init, in which an autograd thread spends its life. */
+int on_autograd_thread_call(struct call *call)
+{
+    this_thread.is_autograd = true;
+    return call_real(call);
+}
+
+/* Engine::execute returns a std::vector, and has too many arguments for the table of hooks. */
+struct tensor_list {
+    void *begin, *end, *capacity;
+};
+
+typedef struct tensor_list execute_function(void *engine, const void *roots, const void *inputs,
+                                            bool keep_graph, bool create_graph, bool accumulate,
+                                            const void *outputs);
+
+EXPORTED execute_function engine_execute __asm__(ENGINE_EXECUTE);
+
+struct tensor_list engine_execute(void *engine, const void *roots, const void *inputs,
+                                  bool keep_graph, bool create_graph, bool accumulate,
+                                  const void *outputs)
+{
+    int job_errno = errno;
+    execute_function *real = torch_function(ENGINE_EXECUTE, __builtin_return_address(0));
+    /* A checkpoint's inner backward runs on an autograd thread, still under the outer one. */
+    bool is_outermost = recorder_is_active() && !this_thread.is_autograd;
+    if (is_outermost)
+        stacks_enter_backward();
+    errno = job_errno;
+    struct tensor_list gradients =
+        real(engine, roots, inputs, keep_graph, create_graph, accumulate, outputs);
+    if (is_outermost)
+        stacks_leave_backward();
+    return gradients;
+}

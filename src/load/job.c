@@ -1,0 +1,188 @@
+#include "load/job.h"
+
+#include "analyze/summary.h"
+#include "base/hash.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+/* Past this many ranks, a killed rank's row is its own summary, which is up to a second old. */
+enum { MOST_REPLAYED = 32, JOBS_LISTED = 10 };
+
+static void complain(struct buffer *complaints, const char *path, const char *problem)
+{
+    buffer_printf(complaints, "cutrace: ");
+    buffer_printable(complaints, path, strlen(path));
+    buffer_printf(complaints, ": %s\n", problem);
+}
+
+static void add_file(struct job *job, const char *path, struct buffer *complaints)
+{
+    struct reader reader;
+    const char *problem = reader_open(&reader, path);
+    if (problem) {
+        complain(complaints, path, problem);
+    } else {
+        *vec_push(&job->members) =
+            (struct member){memory_strdup(path), reader.identity, reader.summary,
+                            reader.has_summary, ending_of(&reader.identity, reader.summary.exited)};
+        reader.identity = (struct identity){0};
+        reader.summary.failure_site = NULL;
+    }
+    reader_close(&reader);
+}
+
+static int is_trace_name(const struct dirent *entry)
+{
+    /* macOS puts "._NAME" beside each file that it copies to another filesystem. */
+    return ends_with(entry->d_name, TRACE_SUFFIX) && !starts_with(entry->d_name, "._");
+}
+
+static void add_folder(struct job *job, const char *folder, struct buffer *complaints)
+{
+    struct dirent **entries = NULL;
+    struct buffer path = {0};
+    int count = scandir(folder, &entries, is_trace_name, alphasort);
+    if (count <= 0)
+        complain(complaints, folder,
+                 count < 0 ? strerror(errno)
+                           : "no *" TRACE_SUFFIX " files here; a process leaves one only once it "
+                             "allocates GPU memory");
+    for (int i = 0; i < count; i++) {
+        path.count = 0;
+        buffer_printf(&path, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/",
+                      entries[i]->d_name);
+        add_file(job, buffer_string(&path), complaints);
+        free(entries[i]);
+    }
+    free(entries);
+    vec_free(&path);
+}
+
+static void member_free(struct member *member)
+{
+    free(member->path);
+    identity_free(&member->identity);
+    free(member->summary.failure_site);
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    return compare_u64(b->identity.start_unix_ns, a->identity.start_unix_ns);
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    int order = compare_u64(a->identity.rank, b->identity.rank);
+    return order ? order : newest_first(right, left);
+}
+
+/* Returns how many jobs there are, and lists the newest. */
+static size_t list_jobs(const struct job *job, struct buffer *names)
+{
+    struct hash_table seen = {0};
+    vec_each (member, &job->members) {
+        const char *name = member->identity.job;
+        uint64_t key = hash_bytes(name, strlen(name), 0);
+        if (!hash_get(&seen, key) && seen.count < JOBS_LISTED)
+            buffer_printf(names, "%s%s", seen.count ? ", " : "", name);
+        hash_put(&seen, key, 1);
+    }
+    size_t count = seen.count;
+    hash_clear(&seen);
+    return count;
+}
+
+static void keep_matching(struct job *job, const char *name, uint64_t rank)
+{
+    size_t kept = 0;
+    vec_each (member, &job->members) {
+        /* A process with no launcher is its own rank 0. */
+        uint64_t own = member->identity.rank == UNKNOWN ? 0 : member->identity.rank;
+        if (strcmp(member->identity.job, name) == 0 && (rank == UNKNOWN || own == rank))
+            job->members.items[kept++] = *member;
+        else
+            member_free(member);
+    }
+    job->members.count = kept;
+}
+
+static void choose_job(struct job *job, const struct job_request *request,
+                       struct buffer *complaints)
+{
+    struct buffer names = {0}, problem = {0};
+    vec_sort(&job->members, newest_first);
+    job->other_jobs = list_jobs(job, &names) - 1;
+    char *name = printable_copy(request->name ? request->name : job->members.items->identity.job);
+    keep_matching(job, name, UNKNOWN);
+    if (!job->members.count)
+        buffer_printf(&problem, "no job named %s; the newest are: %s", name, buffer_string(&names));
+    keep_matching(job, name, request->rank);
+    if (!job->members.count && !problem.count)
+        buffer_printf(&problem, "job %s has no trace of rank %" PRIu64, name, request->rank);
+    if (problem.count)
+        complain(complaints, request->path, buffer_string(&problem));
+    vec_sort(&job->members, by_rank);
+    vec_free(&names);
+    vec_free(&problem);
+    free(name);
+}
+
+bool job_find(struct job *job, const struct job_request *request, struct buffer *complaints)
+{
+    struct stat status;
+    *job = (struct job){0};
+    if (stat(request->path, &status) == 0 && S_ISDIR(status.st_mode))
+        add_folder(job, request->path, complaints);
+    else
+        add_file(job, request->path, complaints);
+    if (job->members.count)
+        choose_job(job, request, complaints);
+    return job->members.count;
+}
+
+void job_refresh(struct job *job)
+{
+    vec_each (member, &job->members) {
+        if (member->has_summary && (member->summary.exited || job->members.count > MOST_REPLAYED))
+            continue;
+        struct trace trace;
+        if (!trace_load(&trace, member->path, NULL)) {
+            free(member->summary.failure_site);
+            member->summary = summarize(&trace.model);
+            member->ending = trace.ending;
+        }
+        trace_close(&trace);
+    }
+}
+
+static uint64_t failure_instant(const struct member *member)
+{
+    return member->summary.failures
+               ? member->identity.start_unix_ns + member->summary.failure_time * 1000
+               : UINT64_MAX;
+}
+
+const struct member *job_principal(const struct job *job)
+{
+    const struct member *best = job->members.items;
+    vec_each (member, &job->members) {
+        int order = compare_u64(failure_instant(member), failure_instant(best));
+        /* Adding one puts UNKNOWN lowest. */
+        if (order < 0 ||
+            (!order && member->summary.peak_allocated + 1 > best->summary.peak_allocated + 1))
+            best = member;
+    }
+    return best;
+}
+
+void job_free(struct job *job)
+{
+    vec_each (member, &job->members)
+        member_free(member);
+    vec_free(&job->members);
+}

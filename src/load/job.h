@@ -1,0 +1,32 @@
+/* The processes of one job, from a trace or a folder of traces. */
+#pragma once
+
+#include "load/trace.h"
+
+struct member {
+    char *path;
+    struct identity identity;
+    struct summary summary;
+    bool has_summary;
+    enum ending ending;
+};
+
+struct job {
+    VEC(struct member) members; /* by rank, then by start */
+    size_t other_jobs;          /* in the same folder */
+};
+
+struct job_request {
+    const char *path;
+    const char *name; /* NULL for the newest job */
+    uint64_t rank;    /* UNKNOWN for all */
+};
+
+/* Reads headers only. Appends a line to `complaints` for each file that it cannot use, and
+ * returns false, with a line that says why, if nothing is left. */
+bool job_find(struct job *job, const struct job_request *request, struct buffer *complaints);
+/* Brings up to date the rows of processes that left no final summary. */
+void job_refresh(struct job *job);
+/* The first to fail, or else the one with the highest peak. */
+const struct member *job_principal(const struct job *job);
+void job_free(struct job *job);

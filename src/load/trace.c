@@ -1,0 +1,224 @@
+#include "load/trace.h"
+
+#include "base/host.h"
+#include "model/checkpoint.h"
+#include "model/fold.h"
+#include "model/snapshot.h"
+#include "trace/batch.h"
+
+enum { HISTORY_INTERVALS = 1000 };
+
+#define DAMAGED "part of the trace is damaged or missing; the rest is shown"
+#define CUT_SHORT "the trace is cut short; it is shown up to the cut"
+#define FOLDED_TAIL "the last moments cannot follow a folded checkpoint, and are left out"
+
+struct replay {
+    const struct reader *reader;
+    struct model *model;
+    struct history *history;
+    uint64_t until;
+    uint64_t next_sequence, queue_position;
+    bool stopped, needs_checkpoint;
+    const char *damage;
+    struct buffer raw;
+};
+
+static bool apply(void *context, const struct event *event, const uint8_t *payload)
+{
+    struct replay *replay = context;
+    replay->stopped = event->time > replay->until;
+    if (!replay->stopped)
+        model_apply(replay->model, event, payload);
+    return !replay->stopped;
+}
+
+/* What comes after a checkpoint is replayed in finer intervals than the checkpoint's own. */
+static void refine_history(struct replay *replay)
+{
+    const struct reader *reader = replay->reader;
+    struct model *model = replay->model;
+    uint64_t last =
+        reader->chunks.count ? reader->chunks.items[reader->chunks.count - 1].header.time : 0;
+    history_take(replay->history, model);
+    model->interval_limit = HISTORY_INTERVALS;
+    model->interval_end = 0;
+    model->interval_width = 1;
+    /* Narrower ones would only be merged again, unless the run is too short to fill them. */
+    while (reader->summary.events > HISTORY_INTERVALS && last > model->time &&
+           model->interval_width < (last - model->time) / HISTORY_INTERVALS / 2)
+        model->interval_width *= 2;
+}
+
+static bool restore(struct replay *replay, const struct chunk *chunk)
+{
+    struct model restored;
+    model_init(&restored, replay->model->catalog);
+    if (!reader_unpack(replay->reader, chunk, &replay->raw) ||
+        !checkpoint_read(&restored, cursor_over(replay->raw.items, replay->raw.count))) {
+        model_free(&restored);
+        return false;
+    }
+    if (replay->history)
+        history_take(replay->history, replay->model);
+    model_free(replay->model);
+    *replay->model = restored;
+    if (replay->history)
+        refine_history(replay);
+    replay->needs_checkpoint = false;
+    return true;
+}
+
+static void pass(struct replay *replay, const struct chunk *chunk)
+{
+    replay->next_sequence = chunk->header.sequence + 1;
+    replay->queue_position = chunk->header.queue_end;
+}
+
+/* A chunk that cannot be read is passed over, so that the next one finds a gap before it. */
+static void replay_chunk(struct replay *replay, const struct chunk *chunk)
+{
+    if (chunk->header.sequence != replay->next_sequence) {
+        replay->damage = DAMAGED;
+        replay->needs_checkpoint = true;
+    }
+    bool intact = true;
+    if (chunk->header.type == CHUNK_BATCH)
+        intact = reader_unpack(replay->reader, chunk, &replay->raw) &&
+                 batch_decode(cursor_over(replay->raw.items, replay->raw.count), apply, replay);
+    else if (chunk->header.type == CHUNK_CHECKPOINT &&
+             (replay->needs_checkpoint || model_is_folded(replay->model)))
+        restore(replay, chunk);
+    if (intact)
+        pass(replay, chunk);
+}
+
+static bool starts_epoch(const struct chunk *chunk, uint64_t until)
+{
+    return chunk->header.type == CHUNK_CHECKPOINT && chunk->header.time <= until;
+}
+
+/* Returns the index of the chunk to go on from. */
+static size_t start_latest(struct replay *replay)
+{
+    const struct chunk *chunks = replay->reader->chunks.items;
+    for (size_t i = replay->reader->chunks.count; i > 0; i--) {
+        if (starts_epoch(&chunks[i - 1], replay->until) && restore(replay, &chunks[i - 1])) {
+            pass(replay, &chunks[i - 1]);
+            return i;
+        }
+    }
+    return 0;
+}
+
+static size_t start_earliest(struct replay *replay)
+{
+    const struct reader *reader = replay->reader;
+    refine_history(replay);
+    for (size_t i = 0; i < reader->chunks.count && reader->chunks.items[0].header.sequence > 1;
+         i++) {
+        const struct chunk *chunk = &reader->chunks.items[i];
+        if (starts_epoch(chunk, END_OF_TRACE) && restore(replay, chunk)) {
+            pass(replay, chunk);
+            return i + 1;
+        }
+    }
+    return 0;
+}
+
+static void replay_queue(struct replay *replay)
+{
+    const struct journal_marks *marks = replay->reader->journal.marks;
+    /* Queued frees do not say whose they are, and a folded model cannot look that up. */
+    if (marks && marks->head > replay->queue_position && model_is_folded(replay->model)) {
+        replay->damage = FOLDED_TAIL;
+    } else if (!reader_replay_queue(replay->reader, replay->queue_position, apply, replay)) {
+        replay->damage = replay->damage ? replay->damage : CUT_SHORT;
+    } else if (marks && !replay->stopped) {
+        replay->model->coverage.lost += marks->lost;
+    }
+}
+
+static const char *replay_all(struct trace *trace, struct model *model, uint64_t until,
+                              struct history *history)
+{
+    const struct reader *reader = &trace->reader;
+    struct replay replay = {reader, model, history, until, .next_sequence = 1};
+    model_init(model, &trace->catalog);
+    size_t next = history ? start_earliest(&replay) : start_latest(&replay);
+    for (; next < reader->chunks.count && !replay.stopped; next++) {
+        replay.stopped = reader->chunks.items[next].header.time > until;
+        if (!replay.stopped)
+            replay_chunk(&replay, &reader->chunks.items[next]);
+    }
+    if (!replay.stopped && !model->exited)
+        replay_queue(&replay);
+    vec_free(&replay.raw);
+    return replay.damage;
+}
+
+enum ending ending_of(const struct identity *identity, bool exited)
+{
+    if (exited)
+        return ENDED_EXIT;
+    if (identity->pid_space != host_pid_space() || !identity->process_start)
+        return ENDED_UNKNOWN;
+    return host_process_start(identity->pid) == identity->process_start ? ENDED_RUNNING
+                                                                        : ENDED_KILLED;
+}
+
+const char *ending_name(enum ending ending)
+{
+    static const char *const names[] = {"unknown", "exit", "killed", "running"};
+    return names[ending];
+}
+
+const char *trace_load(struct trace *trace, const char *path, struct history *history)
+{
+    *trace = (struct trace){0};
+    struct reader *reader = &trace->reader;
+    const char *problem = reader_open(reader, path);
+    if (problem)
+        return problem;
+    reader_scan(reader);
+    trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history);
+    const struct journal_marks *marks = reader->journal.marks;
+    bool exited = trace->model.exited || reader->summary.exited || (marks && marks->exited);
+    trace->ending = ending_of(&reader->identity, exited);
+    if (trace->ending == ENDED_KILLED && !marks) /* an exit may be in the part that is gone */
+        trace->ending = ENDED_UNKNOWN;
+    if (trace->ending != ENDED_RUNNING)
+        failure_settle(&trace->model);
+    if (history)
+        history_finish(history, &trace->model);
+    return NULL;
+}
+
+uint64_t trace_earliest(const struct trace *trace)
+{
+    vec_each (chunk, &trace->reader.chunks) {
+        if (chunk->header.sequence == 1)
+            break;
+        if (starts_epoch(chunk, END_OF_TRACE))
+            return chunk->header.time;
+    }
+    return 0;
+}
+
+bool trace_rewind(struct trace *trace, struct model *model, uint64_t time)
+{
+    if (time < trace_earliest(trace)) {
+        model_init(model, &trace->catalog);
+        return false;
+    }
+    const char *damage = replay_all(trace, model, time, NULL);
+    trace->damage = trace->damage ? trace->damage : damage;
+    model->time = min_u64(time, trace->model.time);
+    return true;
+}
+
+void trace_close(struct trace *trace)
+{
+    model_free(&trace->model);
+    catalog_free(&trace->catalog);
+    reader_close(&trace->reader);
+}

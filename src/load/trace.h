@@ -1,0 +1,32 @@
+/* A trace file, replayed into a model. Whatever is intact is read, and the rest is named. */
+#pragma once
+
+#include "analyze/history.h"
+#include "trace/reader.h"
+
+#define END_OF_TRACE UINT64_MAX
+
+enum ending { ENDED_UNKNOWN, ENDED_EXIT, ENDED_KILLED, ENDED_RUNNING };
+
+struct trace {
+    struct reader reader;
+    struct catalog catalog;
+    struct model model; /* as the trace ends */
+    enum ending ending;
+    const char *damage; /* NULL, or what is missing */
+};
+
+/* Returns NULL, or why the file cannot be read. Close it either way. With `history`, replays all
+ * that the ring holds into it; otherwise starts at the last checkpoint. */
+const char *trace_load(struct trace *trace, const char *path, struct history *history);
+void trace_close(struct trace *trace);
+
+/* The earliest moment that can be rebuilt. */
+uint64_t trace_earliest(const struct trace *trace);
+/* Builds `model`, which shares the trace's catalog, as it was at `time`; false if that moment is
+ * no longer in the ring. Free the model either way. */
+bool trace_rewind(struct trace *trace, struct model *model, uint64_t time);
+
+/* How a process ended, as far as its header and this machine can tell. */
+enum ending ending_of(const struct identity *identity, bool exited);
+const char *ending_name(enum ending ending);

@@ -1,0 +1,96 @@
+#include "model/archive.h"
+
+#include "model/checkpoint.h"
+
+/* Room in a batch for one event with its stack, its caller's, and all of their frames. */
+enum { BATCH_RESERVE = 4 * MAX_STACK_FRAMES };
+
+/* A checkpoint takes the first of these that fits in half an epoch. */
+static const struct checkpoint_detail details[] = {
+    {false, ALL_STACKS}, {false, STACKS_IN_USE},
+    {true, ALL_STACKS},  {true, STACKS_IN_USE},
+    {true, 4096},        {true, 512},
+    {true, 64},          {true, 4},
+};
+
+void archive_init(struct archive *archive, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
+                  void *context)
+{
+    *archive = (struct archive){.ring = {.size = ring_size, .salt = salt}, .sink = sink};
+    archive->context = context;
+    model_init(&archive->model, &archive->catalog);
+}
+
+static bool define_again(void *context, const struct event *definition, const uint8_t *payload)
+{
+    struct archive *archive = context;
+    struct event event = *definition;
+    event.time = archive->model.time;
+    if (archive->batch.events + 1 < BATCH_EVENTS)
+        batch_add(&archive->batch, &event, payload);
+    return true;
+}
+
+void archive_add(struct archive *archive, struct event *event, const uint8_t *payload)
+{
+    if (archive->lacks_stacks && event->stack)
+        catalog_emit_stack(&archive->catalog, event->stack, &archive->defined, define_again,
+                           archive);
+    model_describe_free(&archive->model, event);
+    batch_add(&archive->batch, event, payload);
+    model_apply(&archive->model, event, payload);
+}
+
+bool archive_batch_is_full(const struct archive *archive)
+{
+    return archive->batch.events >= BATCH_EVENTS - BATCH_RESERVE ||
+           (archive->lacks_stacks && batch_size(&archive->batch) > archive->ring.size / 16);
+}
+
+static void emit(struct archive *archive, struct buffer *chunk, enum chunk_type type, uint64_t time,
+                 uint64_t queue_end)
+{
+    uint64_t offset = ring_place(&archive->ring, chunk, type, time, queue_end);
+    archive->sink(archive->context, chunk, offset, queue_end);
+}
+
+static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint64_t queue_end)
+{
+    struct buffer raw = {0};
+    uint64_t room = ring_epoch_size(&archive->ring) / 2;
+    for (size_t i = 0; i < COUNT_OF(details); i++) {
+        checkpoint_write(&raw, &archive->model, details[i], &archive->defined);
+        ring_compress(&archive->ring, chunk, &raw, 1);
+        archive->lacks_stacks = details[i].stacks != ALL_STACKS;
+        if (chunk->count <= room && raw.count <= CHUNK_MAX_RAW)
+            break;
+    }
+    /* Segments never fold, so the last try may still be large. Past this it would not leave the
+     * ring an epoch to follow it, and readers go without. */
+    if (chunk->count <= archive->ring.size / 3)
+        emit(archive, chunk, CHUNK_CHECKPOINT, archive->model.time, queue_end);
+    vec_free(&raw);
+}
+
+void archive_flush(struct archive *archive, uint64_t queue_end, bool checkpoint)
+{
+    struct buffer chunk = {0};
+    if (archive->batch.events) {
+        batch_finish(&archive->batch);
+        ring_compress(&archive->ring, &chunk, archive->batch.parts, COUNT_OF(archive->batch.parts));
+        emit(archive, &chunk, CHUNK_BATCH, archive->batch.first_time, queue_end);
+        batch_reset(&archive->batch);
+    }
+    if (checkpoint || ring_checkpoint_due(&archive->ring))
+        write_checkpoint(archive, &chunk, queue_end);
+    vec_free(&chunk);
+}
+
+void archive_free(struct archive *archive)
+{
+    model_free(&archive->model);
+    catalog_free(&archive->catalog);
+    batch_free(&archive->batch);
+    ring_free(&archive->ring);
+    catalog_progress_free(&archive->defined);
+}

@@ -1,0 +1,31 @@
+/* Events in, chunks out: a model, and the batches and checkpoints that a reader rebuilds it from.
+ */
+#pragma once
+
+#include "model/model.h"
+#include "trace/batch.h"
+#include "trace/ring.h"
+
+/* Receives a chunk for `offset` in the ring, and may take over its bytes. */
+typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset, uint64_t queue_end);
+
+struct archive {
+    struct catalog catalog;
+    struct model model;
+    struct batch_encoder batch;
+    struct ring ring;
+    struct catalog_progress defined; /* in this epoch */
+    bool lacks_stacks;               /* this epoch's checkpoint left some out */
+    chunk_sink *sink;
+    void *context;
+};
+
+void archive_init(struct archive *archive, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
+                  void *context);
+/* May add to a free event what the model knows of its block. */
+void archive_add(struct archive *archive, struct event *event, const uint8_t *payload);
+/* When this holds, flush before adding more. */
+bool archive_batch_is_full(const struct archive *archive);
+/* Ends the batch, and follows it with a checkpoint if one is due or asked for. */
+void archive_flush(struct archive *archive, uint64_t queue_end, bool checkpoint);
+void archive_free(struct archive *archive);

@@ -1,0 +1,63 @@
+/* What the ids in events stand for: frames and stacks, and facts about the process. */
+#pragma once
+
+#include "trace/event.h"
+
+struct frame {
+    char *file;        /* a source file, or a binary; NULL until the frame is defined */
+    char *function;    /* empty while a native frame has no name */
+    char *qualified;   /* Python's qualified name, or empty */
+    uint64_t position; /* a line, or an address in the binary as linked */
+    bool python;
+};
+
+/* Native frames, then Python frames, each innermost first. A link is a frame's id times two,
+ * plus one if it is a Python frame that native code called. */
+struct stack {
+    uint32_t *links; /* NULL until the stack is defined */
+    uint16_t native_count, count;
+    bool truncated;
+    uint32_t caller; /* on an autograd thread, the stack that called backward() */
+};
+
+struct note {
+    char *key, *value;
+};
+
+struct device_facts {
+    char *name, *uuid; /* NULL if unknown */
+    uint64_t capacity;
+};
+
+struct catalog {
+    VEC(struct frame) frames;
+    VEC(struct stack) stacks;
+    VEC(struct note) notes;
+    struct device_facts devices[MAX_DEVICES];
+};
+
+/* Which definitions a reader already has. */
+struct catalog_progress {
+    VEC(bool) frames, stacks;
+};
+
+/* Takes in a definition event; repeating one is harmless. */
+void catalog_apply(struct catalog *catalog, const struct event *event, const uint8_t *payload);
+void catalog_free(struct catalog *catalog);
+
+/* Each returns NULL for what is not defined. */
+const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
+const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id);
+const char *catalog_note(const struct catalog *catalog, const char *key);
+
+/* Whether a native frame of the stack has `text` in its name. */
+bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char *text);
+bool catalog_same_python(const struct catalog *catalog, uint32_t first, uint32_t second);
+
+/* These give `sink` the events that define things again, skipping what `progress` has seen. */
+void catalog_emit_facts(const struct catalog *catalog, event_sink *sink, void *context);
+void catalog_emit_frame(const struct catalog *catalog, uint32_t id,
+                        struct catalog_progress *progress, event_sink *sink, void *context);
+void catalog_emit_stack(const struct catalog *catalog, uint32_t id,
+                        struct catalog_progress *progress, event_sink *sink, void *context);
+void catalog_progress_free(struct catalog_progress *progress);

@@ -1,0 +1,21 @@
+/* A model's whole state as bytes, so that a reader can start there. */
+#pragma once
+
+#include "model/model.h"
+
+#define ALL_STACKS SIZE_MAX
+#define STACKS_IN_USE (SIZE_MAX - 1)
+
+/* What to give up for room. */
+struct checkpoint_detail {
+    bool fold;
+    size_t stacks; /* ALL_STACKS, STACKS_IN_USE, or how many of the largest to keep */
+};
+
+/* Replaces `out`, and `written` by the definitions that the checkpoint holds. The model changes
+ * only in that the timeline's open intervals close. */
+void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint_detail detail,
+                      struct catalog_progress *written);
+
+/* Loads into a model fresh from model_init, which must be freed if this returns false. */
+bool checkpoint_read(struct model *model, struct cursor in);

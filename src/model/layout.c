@@ -1,0 +1,102 @@
+#include "model/layout.h"
+
+static block_list *list_for(struct layout *layout, const struct block *block)
+{
+    if (block->role == ROLE_TENSOR || block->role == ROLE_PENDING)
+        return &layout->tensors;
+    return block->role == ROLE_SEGMENT ? &layout->segments : &layout->direct;
+}
+
+static int by_address(const void *left, const void *right)
+{
+    const struct block *a = left, *b = right;
+    return compare_u64(a->address, b->address);
+}
+
+/* Orders a list whose first `sorted` blocks are in order already. */
+static void merge_rest(block_list *list, size_t sorted)
+{
+    size_t rest = list->count - sorted;
+    if (!rest)
+        return;
+    struct block *late = memory_zeroed(rest * sizeof *late);
+    memcpy(late, list->items + sorted, rest * sizeof *late);
+    qsort(late, rest, sizeof *late, by_address);
+    for (size_t out = list->count; rest;) {
+        bool from_sorted = sorted && list->items[sorted - 1].address > late[rest - 1].address;
+        list->items[--out] = from_sorted ? list->items[--sorted] : late[--rest];
+    }
+    free(late);
+}
+
+static void collect(struct layout *layout, const struct ordmap *table, uint16_t device,
+                    uint64_t serial)
+{
+    const struct block *block;
+    map_each (block, table) {
+        if (block->device == device && block->serial <= serial && !(block->flags & BLOCK_ADOPTED)) {
+            block_list *list = list_for(layout, block);
+            *vec_push(list) = *block;
+        }
+    }
+}
+
+void layout_gather(struct layout *layout, const struct model *model, const struct device *device,
+                   const struct mark *mark)
+{
+    uint64_t serial = mark ? mark->serial : UINT64_MAX;
+    layout->tensors.count = layout->segments.count = layout->direct.count = 0;
+    collect(layout, &model->tables[TABLE_TENSORS], device->index, serial);
+    collect(layout, &model->tables[TABLE_SEGMENTS], device->index, serial);
+    collect(layout, &model->tables[TABLE_DIRECT], device->index, serial);
+    size_t tensors = layout->tensors.count, segments = layout->segments.count;
+    size_t direct = layout->direct.count;
+
+    collect(layout, &model->tables[TABLE_HANDLES], device->index, serial);
+    collect(layout, &model->tables[TABLE_FOLDS], device->index, serial);
+    for (size_t i = 0; mark && i < mark->graves.count; i++) {
+        block_list *list = list_for(layout, &mark->graves.items[i]);
+        *vec_push(list) = mark->graves.items[i];
+    }
+    merge_rest(&layout->tensors, tensors);
+    merge_rest(&layout->segments, segments);
+    merge_rest(&layout->direct, direct);
+}
+
+void layout_free(struct layout *layout)
+{
+    vec_free(&layout->tensors);
+    vec_free(&layout->segments);
+    vec_free(&layout->direct);
+}
+
+struct block layout_next_run(const struct layout *layout, size_t *index)
+{
+    struct block run = layout->segments.items[(*index)++];
+    for (; run.flags & BLOCK_PAGE && *index < layout->segments.count; ++*index) {
+        const struct block *next = &layout->segments.items[*index];
+        if (!(next->flags & BLOCK_PAGE) || next->address != run.address + run.size)
+            break;
+        run.size += next->size;
+    }
+    return run;
+}
+
+uint64_t layout_largest_hole(const struct layout *layout)
+{
+    uint64_t largest = 0;
+    for (size_t segment = 0, tensor = 0; segment < layout->segments.count;) {
+        struct block run = layout_next_run(layout, &segment);
+        uint64_t at = run.address, end = run.address + run.size;
+        tensor = layout_skip_to(layout, tensor, at);
+        for (; tensor < layout->tensors.count; tensor++) {
+            const struct block *block = &layout->tensors.items[tensor];
+            if (block->address >= end)
+                break;
+            largest = max_u64(largest, block->address > at ? block->address - at : 0);
+            at = block->address + block->size;
+        }
+        largest = max_u64(largest, end > at ? end - at : 0);
+    }
+    return largest;
+}

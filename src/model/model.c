@@ -1,0 +1,112 @@
+#include "model/rules.h"
+
+#include "model/timeline.h"
+
+enum { RECORDER_INTERVALS = 128 };
+
+void model_init(struct model *model, struct catalog *catalog)
+{
+    *model = (struct model){.catalog = catalog,
+                            .undos.item_size = sizeof(struct undo),
+                            .interval_width = 1,
+                            .interval_limit = RECORDER_INTERVALS};
+    for (size_t i = 0; i < TABLES; i++)
+        model->tables[i].item_size =
+            i == TABLE_TENSORS ? sizeof(struct block) : sizeof(struct region);
+}
+
+struct device *model_device(struct model *model, uint16_t index)
+{
+    if (!model->devices[index]) {
+        model->devices[index] = memory_zeroed(sizeof(struct device));
+        model->devices[index]->index = index;
+        model->device_limit = max_u64(model->device_limit, index + 1u);
+    }
+    return model->devices[index];
+}
+
+static void on_definition(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    catalog_apply(model->catalog, event, payload);
+    if (event->kind == EVENT_FRAME)
+        *(event->flags & FLAG_PYTHON ? &model->coverage.saw_python : &model->coverage.saw_native) =
+            true;
+}
+
+static void on_status(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    (void)payload;
+    if (event->kind == EVENT_LOST)
+        model->coverage.lost += event->size;
+    else if (event->kind == EVENT_TROUBLE)
+        model->coverage.troubles |= event->a;
+    else
+        model->exited = true;
+}
+
+static model_rule *const rules[EVENT_KINDS] = {
+    [EVENT_TENSOR_ALLOC] = on_tensor_alloc,
+    [EVENT_TENSOR_FREE] = on_tensor_free,
+    [EVENT_WAIT] = on_wait,
+    [EVENT_WAIT_DONE] = on_wait_done,
+    [EVENT_ALLOC] = on_alloc,
+    [EVENT_FREE] = on_free,
+    [EVENT_UNDO] = on_undo,
+    [EVENT_POOL] = on_pool,
+    [EVENT_POOL_DESTROY] = on_pool_destroy,
+    [EVENT_HANDLE_CREATE] = on_handle_create,
+    [EVENT_HANDLE_RETAIN] = on_handle_retain,
+    [EVENT_HANDLE_RELEASE] = on_handle_release,
+    [EVENT_MAP] = on_map,
+    [EVENT_UNMAP] = on_unmap,
+    [EVENT_FAILURE] = on_failure,
+    [EVENT_LOST] = on_status,
+    [EVENT_TROUBLE] = on_status,
+    [EVENT_EXIT] = on_status,
+    [EVENT_FRAME] = on_definition,
+    [EVENT_SYMBOL] = on_definition,
+    [EVENT_STACK] = on_definition,
+    [EVENT_NOTE] = on_definition,
+    [EVENT_DEVICE] = on_definition,
+};
+
+void model_apply(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    if (event->time >= model->interval_end)
+        timeline_advance(model, event->time);
+    if (model->open_failure)
+        failure_follow(model, event);
+    model->time = event->time;
+    model->serial++;
+    model->coverage.events += event_is_counted(event);
+    if (rules[event->kind])
+        rules[event->kind](model, event, payload);
+}
+
+void model_describe_free(const struct model *model, struct event *event)
+{
+    if (event->kind != EVENT_TENSOR_FREE && event->kind != EVENT_FREE)
+        return;
+    enum table table = event->kind == EVENT_FREE ? TABLE_DIRECT : TABLE_TENSORS;
+    const struct block *block = ordmap_find(&model->tables[table], event->address);
+    if (!block)
+        return;
+    event->stack = block->stack;
+    if (event->kind == EVENT_FREE) {
+        event->size = block->size;
+        event->device = block->device;
+        event->a = block->link;
+    }
+}
+
+void model_free(struct model *model)
+{
+    for (size_t i = 0; i < TABLES; i++)
+        ordmap_clear(&model->tables[i]);
+    ordmap_clear(&model->undos);
+    devices_each (device, model) {
+        marks_forget(device);
+        free(device);
+    }
+    failures_free(model);
+}

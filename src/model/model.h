@@ -1,0 +1,188 @@
+/* Events in, state out. The recorder and the CLI run this same code, so the report at an OOM and
+ * the one rebuilt from the trace agree. No I/O and no locks: one thread owns a model. */
+#pragma once
+
+#include "base/ordmap.h"
+#include "model/catalog.h"
+
+/* The numbers are stored in checkpoints. */
+enum role {
+    ROLE_TENSOR = 0,
+    ROLE_PENDING = 1, /* link: the events that it still waits for */
+    ROLE_DIRECT = 2,  /* link: its pool, or 0 */
+    ROLE_SEGMENT = 3,
+    ROLE_HANDLE = 4,  /* address: the handle; link: references and mappings that keep it */
+    ROLE_MAPPING = 5, /* link: its handle */
+    ROLE_POOL = 6,    /* address: the pool; size: what it has reserved */
+    ROLE_WAIT = 7,    /* address: a CUDA event; link: the pending block */
+};
+
+enum block_flag {
+    BLOCK_TORCH = 1,      /* PyTorch's allocator asked for it */
+    BLOCK_PAGE = 2,       /* a segment that is one page of an expandable segment */
+    BLOCK_FRESH = 4,      /* a segment that no tensor has used yet */
+    BLOCK_ADOPTED = 8,    /* a handle whose bytes count as a segment */
+    BLOCK_FOLDED = 16,    /* stands for `link` blocks of one site; the address is only a key */
+    BLOCK_DESTROYED = 32, /* a pool that lives until its last free */
+};
+
+struct block {
+    uint64_t address, size;
+    uint64_t serial; /* the model's, when the block took this role */
+    uint64_t born;
+    uint64_t link;
+    uint32_t stack;
+    uint16_t device;
+    uint8_t role, flags;
+};
+
+/* Anything but a tensor. */
+struct region {
+    struct block block;
+    uint64_t stream;
+    uint64_t live, pending; /* bytes of the blocks inside */
+};
+
+typedef VEC(struct block) block_list;
+
+struct totals {
+    uint64_t allocated, reserved;
+    uint64_t stranded; /* UNKNOWN unless the whole segment map is */
+    uint64_t pending;
+    uint64_t other, other_idle; /* beside tensors: direct allocations, and their pools' slack */
+};
+
+/* A past moment whose blocks can still be listed: those that are older than it and alive, and
+ * those in `graves`, which died since. */
+struct mark {
+    uint64_t serial, time;
+    struct totals totals;
+    block_list graves;
+};
+
+enum { MARK_HIGH, MARK_LOW, MARK_RESERVED, MARK_PEAK, MARKS };
+
+struct sample {
+    uint64_t time, allocated, reserved, stranded, largest_hole;
+};
+
+/* A stretch of the timeline: its extremes, indexed by their marks, and how it ended. */
+enum { SAMPLE_LAST = MARK_PEAK, SAMPLES };
+
+struct interval {
+    struct sample samples[SAMPLES];
+};
+
+struct device {
+    uint16_t index;
+    bool has_tensors;
+    bool interval_open;
+    uint64_t tensor_bytes, pending_bytes, folded_tensor_bytes;
+    uint64_t segment_bytes, fresh_bytes, stranded_bytes;
+    uint64_t direct_bytes, pool_idle_bytes;
+    uint64_t allocated_gap, reserved_gap; /* PyTorch's total less ours, modulo 2^64 */
+    uint64_t peak_reserved;
+    uint64_t changed; /* the time of its last event */
+    struct mark marks[MARKS];
+    VEC(struct interval) intervals;
+};
+
+/* How far a report can be trusted. */
+struct coverage {
+    uint64_t events, lost;
+    uint64_t mismatches; /* times that PyTorch's totals newly departed from ours */
+    uint64_t recovered;  /* failures that PyTorch got past */
+    uint64_t troubles;   /* a bit for each enum trouble */
+    bool saw_driver, saw_tensors, saw_native, saw_python;
+};
+
+struct failure;
+
+struct failure_point {
+    struct sample sample;
+    uint16_t device;
+};
+
+/* What a thread freed last, in case the driver refuses. */
+struct undo {
+    uint64_t thread;
+    struct region region;
+};
+
+enum table {
+    TABLE_TENSORS, /* of struct block, live and pending; the others hold struct region */
+    TABLE_SEGMENTS,
+    TABLE_DIRECT,
+    TABLE_HANDLES,
+    TABLE_MAPPINGS,
+    TABLE_POOLS,
+    TABLE_WAITS,
+    TABLE_FOLDS,
+    TABLES,
+};
+
+struct model {
+    struct catalog *catalog; /* not owned */
+    uint64_t serial, time;
+    struct coverage coverage;
+    bool exited;
+
+    /* Addresses are unique across a process's devices, and a free does not name its device. */
+    struct ordmap tables[TABLES];
+    struct ordmap undos;
+    struct device *devices[MAX_DEVICES];
+    size_t device_limit; /* one past the highest index in use */
+
+    uint64_t interval_width, interval_end;
+    size_t interval_limit;
+
+    uint64_t failure_count;
+    struct failure *first_failure, *last_failure; /* the same one, until there are two */
+    struct failure *open_failure;                 /* PyTorch may yet recover from it */
+    VEC(struct failure_point) failure_points;
+};
+
+#define devices_each(device, model)                                                           \
+    for (size_t device##_index = 0; device##_index < (model)->device_limit; device##_index++) \
+        for (struct device * (device) = (model)->devices[device##_index]; (device); (device) = NULL)
+
+void model_init(struct model *model, struct catalog *catalog);
+void model_apply(struct model *model, const struct event *event, const uint8_t *payload);
+/* Copies into a free event what the model knows of its block, for readers that start from a
+ * folded checkpoint. Call it before model_apply. */
+void model_describe_free(const struct model *model, struct event *event);
+void model_free(struct model *model);
+
+struct device *model_device(struct model *model, uint16_t index);
+
+static inline bool device_map_is_whole(const struct device *device)
+{
+    return device->has_tensors && !device->allocated_gap && !device->reserved_gap &&
+           !device->folded_tensor_bytes;
+}
+
+static inline struct totals device_totals(const struct device *device)
+{
+    if (!device->has_tensors)
+        return (struct totals){.allocated = device->direct_bytes,
+                               .reserved = device->direct_bytes + device->pool_idle_bytes,
+                               .stranded = UNKNOWN};
+    return (struct totals){
+        .allocated = device->tensor_bytes + device->allocated_gap,
+        .reserved = device->segment_bytes + device->reserved_gap,
+        .stranded = device_map_is_whole(device) ? device->stranded_bytes : UNKNOWN,
+        .pending = device->pending_bytes,
+        .other = device->direct_bytes,
+        .other_idle = device->pool_idle_bytes,
+    };
+}
+
+static inline bool coverage_has(const struct coverage *coverage, enum trouble trouble)
+{
+    return coverage->troubles >> trouble & 1;
+}
+
+static inline bool coverage_is_exact(const struct coverage *coverage)
+{
+    return !coverage->lost && !coverage->mismatches;
+}

@@ -1,0 +1,64 @@
+/* The model's parts, as they call each other. Not for use outside this folder. */
+#pragma once
+
+#include "model/model.h"
+
+/* One function for each kind of event. */
+typedef void model_rule(struct model *model, const struct event *event, const uint8_t *payload);
+
+model_rule on_tensor_alloc, on_tensor_free, on_wait, on_wait_done;
+model_rule on_alloc, on_free, on_undo, on_pool, on_pool_destroy;
+model_rule on_handle_create, on_handle_retain, on_handle_release, on_map, on_unmap;
+model_rule on_failure;
+
+static inline uint64_t block_end(const struct block *block)
+{
+    return block->address + block->size;
+}
+
+static inline struct block new_block(const struct model *model, const struct event *event,
+                                     enum role role)
+{
+    return (struct block){.address = event->address,
+                          .size = event->size,
+                          .serial = model->serial,
+                          .born = event->time,
+                          .stack = event->stack,
+                          .device = event->device,
+                          .role = role,
+                          .flags = event->flags & FLAG_TORCH ? BLOCK_TORCH : 0};
+}
+
+/* The gap before the first block of `table` that ends after `address`. */
+static inline struct place seek_overlap(const struct ordmap *table, uint64_t address)
+{
+    struct place place = ordmap_seek(table, address + 1), earlier = place;
+    const struct block *before = ordmap_previous(table, &earlier);
+    return before && block_end(before) > address ? earlier : place;
+}
+
+/* marks.c: call marks_bury as a block leaves its role, and marks_observe once an event has
+ * changed a device. */
+void marks_bury(struct device *device, const struct block *block);
+void marks_observe(struct model *model, struct device *device);
+void marks_forget(struct device *device);
+
+/* tensors.c */
+void tensors_reconcile(struct model *model, struct device *device, const struct event *event);
+void tensors_begin(struct model *model, struct device *device);
+void segment_add(struct model *model, struct region segment);
+void segment_remove(struct model *model, uint64_t address);
+void segments_recount(struct model *model);
+
+/* driver.c: turns direct allocations and mappings into PyTorch's segments. */
+void adopt_range(struct model *model, uint64_t address, uint64_t size);
+void adopt_requested(struct model *model, const struct device *device);
+void pool_change_use(struct model *model, uint64_t pool, uint64_t difference);
+
+/* fold.c */
+/* Takes a freed block out of its site's total; false if there is no such total. */
+bool fold_release(struct model *model, const struct event *event, enum role role);
+
+/* failures.c: sees every event while a failure is open. */
+void failure_follow(struct model *model, const struct event *event);
+void failures_free(struct model *model);

@@ -1,0 +1,60 @@
+/* One device at one moment, summed by site: what a report shows, and what is kept of an OOM. */
+#pragma once
+
+#include "model/layout.h"
+
+/* Stack 0 holds whatever has no known stack, including any difference from PyTorch's total.
+ * Only that site can be negative: after frees that were not seen. */
+struct site {
+    uint32_t stack;
+    int64_t bytes;
+    uint64_t blocks;
+    uint64_t smallest, largest; /* block sizes; 0 if unknown */
+    uint64_t oldest, newest;    /* birth times */
+};
+
+typedef VEC(struct site) site_list;
+
+/* A segment that holds stranded memory. */
+struct pinned_segment {
+    uint64_t address, size, stranded;
+    bool is_page;
+    site_list sites;
+};
+
+struct snapshot {
+    uint16_t device;
+    bool has_tensors;
+    uint64_t time;
+    struct totals totals;
+    uint64_t largest_hole;
+    site_list sites, other_sites;      /* largest first; they sum to allocated and to other */
+    VEC(struct pinned_segment) pinned; /* the worst few */
+    uint64_t pinned_count;
+    struct coverage coverage;
+};
+
+struct failure {
+    struct snapshot snapshot;
+    uint64_t ordinal; /* from 1 */
+    uint64_t requested;
+    uint32_t stack, thread;
+    uint8_t flags; /* the event's */
+    /* From the driver and NVML; each may be UNKNOWN. */
+    uint64_t capacity, free, this_process, other_processes;
+    /* While it is open. */
+    uint64_t deadline;
+    bool thread_freed;
+};
+
+/* `mark` is one of the device's marks, or NULL for now. */
+void snapshot_take(struct snapshot *snapshot, const struct model *model,
+                   const struct device *device, const struct mark *mark);
+void snapshot_free(struct snapshot *snapshot);
+
+void site_merge(struct site *into, const struct site *site);
+/* Merges the sites that share a stack, and puts the largest first. */
+void sites_normalize(site_list *sites);
+
+/* Takes an open failure as final, for a trace that ends before the answer. */
+void failure_settle(struct model *model);

@@ -1,0 +1,220 @@
+/* The tensor layer: PyTorch's blocks, and how they fill its segments. */
+#include "model/rules.h"
+
+#include "model/layout.h"
+
+static uint64_t overlap(const struct block *a, const struct block *b)
+{
+    uint64_t start = max_u64(a->address, b->address), end = min_u64(block_end(a), block_end(b));
+    return end > start ? end - start : 0;
+}
+
+static uint64_t *use_of(struct region *segment, const struct block *block)
+{
+    return block->role == ROLE_PENDING ? &segment->pending : &segment->live;
+}
+
+/* Adds a block to the segments under it, or with `sign` -1 takes it out. Returns the bytes of it
+ * that segments cover. */
+static uint64_t occupy(struct model *model, const struct block *block, uint64_t sign)
+{
+    const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
+    struct place place = seek_overlap(segments, block->address);
+    uint64_t covered = 0;
+    for (struct region *segment;
+         covered < block->size && (segment = ordmap_next(segments, &place));) {
+        uint64_t bytes = overlap(&segment->block, block);
+        if (!bytes)
+            break;
+        struct device *device = model->devices[segment->block.device];
+        device->stranded_bytes -= segment_stranded(segment);
+        *use_of(segment, block) += sign * bytes;
+        device->stranded_bytes += segment_stranded(segment);
+        if (segment->block.flags & BLOCK_FRESH) {
+            segment->block.flags &= ~BLOCK_FRESH;
+            device->fresh_bytes -= segment->block.size;
+        }
+        covered += bytes;
+    }
+    return covered;
+}
+
+static void count_use(const struct model *model, struct region *segment)
+{
+    const struct ordmap *tensors = &model->tables[TABLE_TENSORS];
+    struct place place = seek_overlap(tensors, segment->block.address);
+    segment->live = segment->pending = 0;
+    for (struct block *block;
+         (block = ordmap_next(tensors, &place)) && overlap(block, &segment->block);)
+        *use_of(segment, block) += overlap(block, &segment->block);
+}
+
+void segments_recount(struct model *model)
+{
+    struct region *segment;
+    map_each (segment, &model->tables[TABLE_SEGMENTS]) {
+        count_use(model, segment);
+        model->devices[segment->block.device]->stranded_bytes += segment_stranded(segment);
+    }
+}
+
+void segment_remove(struct model *model, uint64_t address)
+{
+    struct region *segment = ordmap_find(&model->tables[TABLE_SEGMENTS], address);
+    if (!segment)
+        return;
+    struct device *device = model->devices[segment->block.device];
+    device->segment_bytes -= segment->block.size;
+    device->stranded_bytes -= segment_stranded(segment);
+    device->fresh_bytes -= segment->block.flags & BLOCK_FRESH ? segment->block.size : 0;
+    marks_bury(device, &segment->block);
+    ordmap_erase(&model->tables[TABLE_SEGMENTS], address);
+}
+
+void segment_add(struct model *model, struct region segment)
+{
+    struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
+    /* Only a lost free leaves a segment in the way. */
+    for (struct block *old;
+         (old = ordmap_after(segments, seek_overlap(segments, segment.block.address))) &&
+         overlap(old, &segment.block);)
+        segment_remove(model, old->address);
+
+    count_use(model, &segment);
+    segment.block.role = ROLE_SEGMENT;
+    segment.block.serial = model->serial;
+    struct device *device = model_device(model, segment.block.device);
+    if (!segment.live && !segment.pending) {
+        segment.block.flags |= BLOCK_FRESH;
+        device->fresh_bytes += segment.block.size;
+    }
+    device->segment_bytes += segment.block.size;
+    device->stranded_bytes += segment_stranded(&segment);
+    *(struct region *)ordmap_obtain(segments, segment.block.address) = segment;
+}
+
+static uint64_t *total_of(struct device *device, const struct block *block)
+{
+    return block->role == ROLE_PENDING ? &device->pending_bytes : &device->tensor_bytes;
+}
+
+/* Removes the block after `place`. */
+static void drop(struct model *model, struct place place)
+{
+    struct block *block = ordmap_after(&model->tables[TABLE_TENSORS], place);
+    struct device *device = model->devices[block->device];
+    *total_of(device, block) -= block->size;
+    occupy(model, block, -1);
+    marks_bury(device, block);
+    ordmap_remove(&model->tables[TABLE_TENSORS], place);
+}
+
+static void place_block(struct model *model, struct device *device, const struct block *block)
+{
+    struct ordmap *tensors = &model->tables[TABLE_TENSORS];
+    struct place place;
+    /* Whatever is in the way was freed unseen. */
+    for (;;) {
+        place = ordmap_seek(tensors, block->address);
+        struct place earlier = place;
+        struct block *before = ordmap_previous(tensors, &earlier);
+        struct block *after = ordmap_after(tensors, place);
+        if (before && overlap(before, block))
+            drop(model, earlier);
+        else if (after && (overlap(after, block) || after->address == block->address))
+            drop(model, place);
+        else
+            break;
+    }
+    *(struct block *)ordmap_insert(tensors, place, block->address) = *block;
+    *total_of(device, block) += block->size;
+    if (occupy(model, block, 1) < block->size)
+        adopt_range(model, block->address, block->size);
+}
+
+void tensors_begin(struct model *model, struct device *device)
+{
+    if (device->has_tensors)
+        return;
+    /* Until now "allocated" meant direct allocations, which from here on are "other". */
+    device->has_tensors = model->coverage.saw_tensors = true;
+    marks_forget(device);
+    adopt_requested(model, device);
+}
+
+void tensors_reconcile(struct model *model, struct device *device, const struct event *event)
+{
+    uint64_t allocated_gap = event->a - device->tensor_bytes;
+    /* PyTorch may count a segment only after another thread's event: it can drop its lock for
+     * cudaMalloc. */
+    bool confirmed = device->segment_bytes - event->b <= device->fresh_bytes;
+    uint64_t reserved_gap = confirmed ? 0 : event->b - device->segment_bytes;
+    if (allocated_gap != device->allocated_gap ||
+        (reserved_gap && !device->reserved_gap && device->segment_bytes))
+        model->coverage.mismatches++;
+    device->allocated_gap = allocated_gap;
+    device->reserved_gap = reserved_gap;
+    marks_observe(model, device);
+}
+
+void on_tensor_alloc(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    (void)payload;
+    struct device *device = model_device(model, event->device);
+    struct block block = new_block(model, event, ROLE_TENSOR);
+    tensors_begin(model, device);
+    place_block(model, device, &block);
+    model->coverage.recovered += (event->flags & FLAG_RETRIED) != 0;
+    tensors_reconcile(model, device, event);
+}
+
+void on_tensor_free(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    (void)payload;
+    struct device *device = model_device(model, event->device);
+    tensors_begin(model, device);
+    struct block pending = new_block(model, event, ROLE_PENDING);
+    struct place place = ordmap_seek(&model->tables[TABLE_TENSORS], event->address);
+    struct block *block = ordmap_after(&model->tables[TABLE_TENSORS], place);
+    if (block && block->address == event->address) {
+        pending.stack = block->stack;
+        pending.born = block->born;
+        drop(model, place);
+    } else {
+        fold_release(model, event, ROLE_TENSOR);
+    }
+    if (event->flags & FLAG_PENDING)
+        place_block(model, device, &pending);
+    tensors_reconcile(model, device, event);
+}
+
+static struct block *find_pending(const struct model *model, uint64_t address)
+{
+    struct block *block = ordmap_find(&model->tables[TABLE_TENSORS], address);
+    return block && block->role == ROLE_PENDING ? block : NULL;
+}
+
+void on_wait(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    (void)payload;
+    struct block *block = find_pending(model, event->address);
+    if (!block)
+        return;
+    block->link++;
+    struct block *wait = ordmap_obtain(&model->tables[TABLE_WAITS], event->a);
+    *wait = (struct block){
+        .address = event->a, .link = block->address, .device = block->device, .role = ROLE_WAIT};
+}
+
+void on_wait_done(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    (void)payload;
+    struct block *wait = ordmap_find(&model->tables[TABLE_WAITS], event->a);
+    struct block *block = wait ? find_pending(model, wait->link) : NULL;
+    ordmap_erase(&model->tables[TABLE_WAITS], event->a);
+    if (!block || --block->link)
+        return;
+    struct device *device = model->devices[block->device];
+    drop(model, ordmap_seek(&model->tables[TABLE_TENSORS], block->address));
+    marks_observe(model, device);
+}

@@ -1,0 +1,88 @@
+#include "model/timeline.h"
+
+#include "model/layout.h"
+
+static struct sample take_sample(struct layout *scratch, const struct model *model,
+                                 const struct device *device, const struct mark *mark)
+{
+    struct totals totals = mark ? mark->totals : device_totals(device);
+    struct sample sample = {mark ? mark->time : device->changed, totals.allocated, totals.reserved,
+                            totals.stranded, UNKNOWN};
+    if (totals.stranded != UNKNOWN) {
+        layout_gather(scratch, model, device, mark);
+        sample.largest_hole = layout_largest_hole(scratch);
+    }
+    return sample;
+}
+
+struct sample timeline_sample(const struct model *model, const struct device *device,
+                              const struct mark *mark)
+{
+    struct layout scratch = {0};
+    struct sample sample = take_sample(&scratch, model, device, mark);
+    layout_free(&scratch);
+    return sample;
+}
+
+static struct interval close_interval(const struct model *model, struct device *device)
+{
+    struct layout scratch = {0};
+    struct interval interval;
+    for (size_t i = 0; i < SAMPLE_LAST; i++) {
+        size_t same = 0;
+        while (device->marks[same].serial != device->marks[i].serial)
+            same++;
+        interval.samples[i] = same < i ? interval.samples[same]
+                                       : take_sample(&scratch, model, device, &device->marks[i]);
+    }
+    interval.samples[SAMPLE_LAST] = take_sample(&scratch, model, device, NULL);
+    layout_free(&scratch);
+    device->interval_open = false;
+    return interval;
+}
+
+/* Merges `later` into `earlier` if both lie in one stretch of `width`. */
+static bool merge(struct interval *earlier, const struct interval *later, uint64_t width)
+{
+    struct sample *kept = earlier->samples;
+    const struct sample *next = later->samples;
+    if (kept[SAMPLE_LAST].time / width != next[SAMPLE_LAST].time / width)
+        return false;
+    if (next[MARK_HIGH].allocated > kept[MARK_HIGH].allocated)
+        kept[MARK_HIGH] = next[MARK_HIGH];
+    if (next[MARK_LOW].allocated < kept[MARK_LOW].allocated)
+        kept[MARK_LOW] = next[MARK_LOW];
+    if (next[MARK_RESERVED].reserved > kept[MARK_RESERVED].reserved)
+        kept[MARK_RESERVED] = next[MARK_RESERVED];
+    kept[SAMPLE_LAST] = next[SAMPLE_LAST];
+    return true;
+}
+
+static void append(struct device *device, struct interval interval, uint64_t width)
+{
+    size_t count = device->intervals.count;
+    if (!count || !merge(&device->intervals.items[count - 1], &interval, width))
+        *vec_push(&device->intervals) = interval;
+}
+
+static void widen(struct model *model)
+{
+    model->interval_width *= 2;
+    devices_each (device, model) {
+        size_t count = device->intervals.count;
+        device->intervals.count = 0;
+        for (size_t i = 0; i < count; i++)
+            append(device, device->intervals.items[i], model->interval_width);
+    }
+}
+
+void timeline_advance(struct model *model, uint64_t time)
+{
+    devices_each (device, model) {
+        if (device->interval_open)
+            append(device, close_interval(model, device), model->interval_width);
+        while (device->intervals.count > model->interval_limit && model->interval_width < INT64_MAX)
+            widen(model);
+    }
+    model->interval_end = (time / model->interval_width + 1) * model->interval_width;
+}

@@ -1,0 +1,20 @@
+/* The report at an OOM. The failing thread asks CUDA and waits; the model's thread writes the
+ * text; the writer saves and prints it. A job that keeps catching OOMs gets a few reports, then
+ * one in ten minutes, and the last one at exit. */
+#pragma once
+
+#include "model/model.h"
+
+/* On the failing thread: records the failure, and waits at most two seconds for its report to
+ * reach the disk, since launchers kill quickly. */
+void dump_failure(struct event failure);
+
+/* On the model's thread, for each new final failure. Returns whether it is reported at once. */
+bool dump_publish(const struct model *model);
+/* On the model's thread, when it has applied the queue up to `position`. */
+void dump_follow(const struct model *model, uint64_t position);
+
+/* On the writer's thread. */
+void dump_save(void);
+/* Prints in full what the writer has not saved. Returns whether there was anything. */
+bool dump_rescue(void);

@@ -1,0 +1,109 @@
+#include "record/facts.h"
+
+#include "capture/native.h"
+#include "record/recorder.h"
+#include "record/say.h"
+#include "record/wakeup.h"
+
+#include <stdio.h>
+
+static const char *const recorded_variables[] = {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"};
+
+static const struct {
+    enum part part;
+    enum trouble trouble;
+} parts_that_hide[] = {
+    {PART_DRIVER, TROUBLE_DRIVER_OFF},
+    {PART_TENSOR, TROUBLE_TENSOR_OFF},
+    {PART_NATIVE, TROUBLE_NATIVE_OFF},
+    {PART_PYTHON, TROUBLE_PYTHON_OFF},
+};
+
+static _Atomic bool python_awaited;
+
+struct process_facts facts_gather(void)
+{
+    struct process_facts facts = {.simulated = driver_is_simulated(),
+                                  .has_unwinder = native_load(),
+                                  .driver_version = driver_version()};
+    if (settings_allow(PART_PYTHON))
+        facts.python = python_find(facts.python_version, sizeof facts.python_version);
+    return facts;
+}
+
+static void record_python(enum python_support support, const char *version)
+{
+    python_awaited = support == PYTHON_ABSENT && settings_allow(PART_PYTHON);
+    if (support != PYTHON_ABSENT)
+        record_note("python", version);
+    if (support == PYTHON_UNSUPPORTED) {
+        record_trouble(TROUBLE_UNKNOWN_PYTHON);
+        say("cannot read the stacks of this build of Python %s; recording native stacks only",
+            version);
+    }
+}
+
+void facts_look_for_python(void)
+{
+    char version[32];
+    if (python_awaited)
+        record_python(python_find(version, sizeof version), version);
+}
+
+void facts_record(const struct process_facts *facts)
+{
+    if (facts->simulated)
+        record_trouble(TROUBLE_SIMULATED);
+    for (size_t i = 0; i < COUNT_OF(parts_that_hide); i++)
+        if (!settings_allow(parts_that_hide[i].part))
+            record_trouble(parts_that_hide[i].trouble);
+    if (!facts->has_unwinder && settings_allow(PART_NATIVE)) {
+        record_trouble(TROUBLE_NO_UNWINDER);
+        say("libunwind.so.8 is neither installed nor beside libcutrace.so; no native stacks");
+    }
+    record_python(facts->python, facts->python_version);
+    if (facts->driver_version) {
+        char version[32];
+        snprintf(version, sizeof version, "%d.%d", facts->driver_version / 1000,
+                 facts->driver_version % 1000 / 10);
+        record_note("cuda-driver", version);
+    }
+    for (size_t i = 0; i < COUNT_OF(recorded_variables); i++)
+        if (getenv(recorded_variables[i]))
+            record_note(recorded_variables[i], getenv(recorded_variables[i]));
+}
+
+static void record_device(void *device)
+{
+    struct device_identity identity;
+    if (!driver_identify(*(int *)device, &identity))
+        return;
+    struct buffer payload = {0};
+    buffer_text(&payload, identity.name);
+    buffer_text(&payload, identity.uuid);
+    struct event event = {
+        .kind = EVENT_DEVICE, .device = *(int *)device, .size = identity.capacity};
+    record_with(event, &payload);
+    vec_free(&payload);
+}
+
+void facts_introduce(int device)
+{
+    static _Atomic bool introduced[MAX_DEVICES];
+    if ((unsigned)device < MAX_DEVICES && !introduced[device] &&
+        !atomic_exchange(&introduced[device], true))
+        recorder_guard(record_device, &device);
+}
+
+void facts_sample_device(int device)
+{
+    static _Atomic uint64_t next_due[MAX_DEVICES];
+    uint64_t now = now_ns();
+    if ((unsigned)device >= MAX_DEVICES || now < next_due[device])
+        return;
+    next_due[device] = now + MILLISECONDS(1000);
+    struct event sample = {.kind = EVENT_DEVICE_SAMPLE, .device = device};
+    driver_memory(device, &sample.a, &sample.b);
+    if (sample.a != UNKNOWN)
+        record(sample);
+}

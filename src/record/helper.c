@@ -1,0 +1,147 @@
+#include "record/helper.h"
+
+#include "capture/nvml.h"
+#include "capture/process.h"
+#include "record/facts.h"
+#include "record/recorder.h"
+#include "record/wakeup.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+/* Each pass over a symbol table costs milliseconds, so names are sought in batches. */
+#define NAMING_PERIOD MILLISECONDS(100)
+#define SAMPLE_PERIOD MILLISECONDS(1000)
+
+struct unnamed {
+    const struct module *module;
+    struct symbol_query query;
+};
+
+typedef VEC(struct unnamed) unnamed_list;
+
+static struct {
+    pthread_mutex_t lock; /* for the next three */
+    unnamed_list unnamed;
+    char uuid[48];
+    struct buffer processes;
+    _Atomic uint64_t asked, answered;
+    _Atomic bool querying; /* one question for NVML at a time */
+    struct wakeup work, done;
+} helper = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void helper_name_frame(uint32_t id, const struct module *module, uint64_t address)
+{
+    pthread_mutex_lock(&helper.lock);
+    *vec_push(&helper.unnamed) = (struct unnamed){module, {.address = address, .tag = id}};
+    pthread_mutex_unlock(&helper.lock);
+}
+
+static int by_module(const void *left, const void *right)
+{
+    const struct unnamed *a = left, *b = right;
+    return compare_u64((uintptr_t)a->module, (uintptr_t)b->module);
+}
+
+static void record_name(const struct symbol_query *query)
+{
+    struct buffer payload = {0};
+    buffer_text(&payload, query->name);
+    if (query->name)
+        record_with((struct event){.kind = EVENT_SYMBOL, .address = query->tag}, &payload);
+    vec_free(&payload);
+    free(query->name);
+}
+
+static void name_frames(void)
+{
+    pthread_mutex_lock(&helper.lock);
+    unnamed_list frames = helper.unnamed;
+    helper.unnamed = (unnamed_list){0};
+    pthread_mutex_unlock(&helper.lock);
+
+    VEC(struct symbol_query) queries = {0};
+    vec_sort(&frames, by_module);
+    vec_each (frame, &frames) {
+        *vec_push(&queries) = frame->query;
+        if (frame + 1 < frames.items + frames.count && frame[1].module == frame->module)
+            continue;
+        elf_name_functions(frame->module->path, &frame->module->build_id, queries.items,
+                           queries.count);
+        vec_each (query, &queries)
+            record_name(query);
+        queries.count = 0;
+    }
+    vec_free(&queries);
+    vec_free(&frames);
+}
+
+static void list_processes(void)
+{
+    char uuid[sizeof helper.uuid];
+    struct buffer processes = {0};
+    pthread_mutex_lock(&helper.lock);
+    memcpy(uuid, helper.uuid, sizeof uuid);
+    *helper.uuid = '\0';
+    pthread_mutex_unlock(&helper.lock);
+    if (!*uuid)
+        return;
+    nvml_list_processes(uuid, &processes);
+    pthread_mutex_lock(&helper.lock);
+    vec_free(&helper.processes);
+    helper.processes = processes;
+    pthread_mutex_unlock(&helper.lock);
+}
+
+/* The samples are also the clock by which an open failure becomes final in an idle job. */
+static void sample(void)
+{
+    struct host_memory memory = process_host_memory();
+    record((struct event){.kind = EVENT_HOST_SAMPLE, .a = memory.resident, .b = memory.available});
+    facts_look_for_python();
+}
+
+static void run(void *unused)
+{
+    (void)unused;
+    uint64_t next_sample = now_ns() + SAMPLE_PERIOD;
+    while (recorder.state != RECORDER_STOPPED) {
+        uint64_t deadline = now_ns() + NAMING_PERIOD;
+        wait_until(&helper.work, helper.asked != helper.answered, deadline);
+        uint64_t asked = helper.asked;
+        name_frames();
+        list_processes();
+        helper.answered = asked;
+        wake(&helper.done);
+        if (now_ns() >= next_sample && recorder_is_active()) {
+            sample();
+            next_sample = now_ns() + SAMPLE_PERIOD;
+        }
+    }
+}
+
+bool helper_start(void)
+{
+    return recorder_spawn(run);
+}
+
+void helper_catch_up(const struct process_query *query, uint64_t deadline)
+{
+    if (query)
+        wait_until(&helper.done, !helper.querying, deadline);
+    bool querying = query && !atomic_exchange(&helper.querying, true);
+    if (querying) {
+        pthread_mutex_lock(&helper.lock);
+        snprintf(helper.uuid, sizeof helper.uuid, "%s", query->uuid);
+        pthread_mutex_unlock(&helper.lock);
+    }
+    uint64_t ticket = ++helper.asked;
+    wake(&helper.work);
+    wait_until(&helper.done, helper.answered >= ticket, deadline);
+    if (!querying)
+        return;
+    if (helper.answered >= ticket && *query->uuid) /* so the helper has let go of the answer */
+        buffer_append(query->answer, helper.processes.items, helper.processes.count);
+    helper.querying = false;
+    wake(&helper.done);
+}

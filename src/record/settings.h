@@ -1,0 +1,13 @@
+/* The settings in force in this process. A bad value gets one line and the default. */
+#pragma once
+
+#include "trace/settings.h"
+
+struct settings {
+    char *folder; /* absolute */
+    uint64_t size;
+};
+
+/* Silent and cheap, for hooks that run before recording starts. */
+bool settings_allow(enum part part);
+struct settings settings_read(void);

@@ -1,0 +1,209 @@
+#include "record/stacks.h"
+
+#include "base/hash.h"
+#include "capture/loader.h"
+#include "record/definitions.h"
+#include "record/recorder.h"
+#include "record/say.h"
+
+#include <pthread.h>
+
+#define THREAD_CACHE_LIMIT (12 * MIB)
+#define ALL_CACHES_LIMIT (24 * MIB)
+
+enum { CANDIDATES_TRIED = 256, BACKWARD_SLOTS = 32 };
+
+/* One of the stacks seen with a Python stack and a stack pointer. */
+struct remembered {
+    struct remembered *next;
+    uint32_t id, proof_count;
+    struct stack_word proof[];
+};
+
+struct stack_cache {
+    struct hash_table lists; /* of struct remembered, most recently added first */
+    uint64_t memory, unloads;
+    _Atomic uint32_t *backward_slot;
+    const void *backward_frame;
+    struct python_stack python;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct native_stack unwound; /* under the lock */
+static _Atomic uint64_t all_caches_memory;
+static _Atomic uint32_t backward_callers[BACKWARD_SLOTS];
+static pthread_key_t cache_key;
+
+void stacks_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void stacks_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void forget_all(struct stack_cache *cache)
+{
+    for (size_t i = 0; i < cache->lists.capacity; i++) {
+        for (struct remembered *next, *at = (void *)cache->lists.slots[i].value; at; at = next) {
+            next = at->next;
+            free(at);
+        }
+    }
+    hash_clear(&cache->lists);
+    all_caches_memory -= cache->memory;
+    cache->memory = 0;
+}
+
+static void free_cache(void *cache)
+{
+    stacks_leave_backward();
+    forget_all(cache);
+    free(cache);
+    this_thread.stacks = NULL;
+}
+
+static void create_cache_key(void)
+{
+    pthread_key_create(&cache_key, free_cache);
+}
+
+static struct stack_cache *own_cache(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!this_thread.stacks && (this_thread.stacks = calloc(1, sizeof(struct stack_cache)))) {
+        pthread_once(&once, create_cache_key);
+        pthread_setspecific(cache_key, this_thread.stacks);
+    }
+    return this_thread.stacks;
+}
+
+struct miss {
+    struct stack_cache *cache;
+    const void *anchor; /* NULL for the Python stack alone */
+    uint64_t key;
+    uint32_t caller, id;
+};
+
+static void remember(const struct miss *miss)
+{
+    struct stack_cache *cache = miss->cache;
+    size_t proof_size = unwound.proof_count * sizeof *unwound.proof;
+    size_t memory = sizeof(struct remembered) + proof_size + 4 * sizeof(struct hash_slot);
+    if (cache->memory > THREAD_CACHE_LIMIT || all_caches_memory > ALL_CACHES_LIMIT)
+        forget_all(cache);
+    struct remembered *stack = memory_zeroed(sizeof *stack + proof_size);
+    stack->next = (void *)hash_get(&cache->lists, miss->key);
+    stack->id = miss->id;
+    stack->proof_count = (uint32_t)unwound.proof_count;
+    memcpy(stack->proof, unwound.proof, proof_size);
+    hash_put(&cache->lists, miss->key, (uintptr_t)stack);
+    cache->memory += memory;
+    all_caches_memory += memory;
+}
+
+static void identify(void *argument)
+{
+    static bool unwinder_worked;
+    struct miss *miss = argument;
+    unwound.count = unwound.proof_count = 0;
+    unwound.truncated = false;
+    bool native = miss->anchor && settings_allow(PART_NATIVE) &&
+                  native_unwind(&unwound, miss->anchor, NATIVE_FRAMES);
+    if (miss->anchor && unwinder_worked && !native) {
+        record_trouble(TROUBLE_NO_UNWINDER);
+        say("the job closed libunwind's descriptors; new stacks have no native frames");
+    }
+    if (miss->anchor)
+        unwinder_worked = native;
+    miss->id = define_stack(&unwound, &miss->cache->python, miss->caller);
+    bool is_empty = !unwound.count && !miss->cache->python.count;
+    if ((miss->id || is_empty || definitions_are_full()) && (unwound.proof_count || !native))
+        remember(miss);
+}
+
+static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t caller)
+{
+    if (cache->unloads != loader_unloads) {
+        cache->unloads = loader_unloads;
+        forget_all(cache);
+    }
+    uint64_t key = hash_step(hash_step(python_walk(&cache->python), (uintptr_t)anchor), caller);
+    const struct remembered *stack = (void *)hash_get(&cache->lists, key);
+    for (size_t tried = 0; stack && tried < CANDIDATES_TRIED; stack = stack->next, tried++)
+        if (native_proof_holds(stack->proof, stack->proof_count, anchor))
+            return stack->id;
+
+    struct miss miss = {cache, anchor, key, caller, 0};
+    stacks_lock();
+    recorder_guard(identify, &miss);
+    stacks_unlock();
+    return miss.id;
+}
+
+/* With calls from different lines under way at once, nothing tells whose node this is. */
+static uint32_t backward_caller(void)
+{
+    uint32_t caller = 0;
+    for (size_t i = 0; i < BACKWARD_SLOTS; i++) {
+        uint32_t stack = atomic_load_explicit(&backward_callers[i], memory_order_relaxed);
+        if (stack && caller && stack != caller)
+            return 0;
+        caller = stack ? stack : caller;
+    }
+    return caller;
+}
+
+__attribute__((noinline)) uint32_t stacks_capture(void)
+{
+    const void *anchor = __builtin_frame_address(0);
+    struct stack_cache *cache = own_cache();
+    if (!cache)
+        return 0;
+    /* An exception left backward(); catching it here would need the job's C++ runtime. */
+    if (cache->backward_slot && anchor > cache->backward_frame)
+        stacks_leave_backward();
+    /* Volatile forbids a tail call, which would give up the anchor's frame. */
+    volatile uint32_t id = look_up(cache, anchor, this_thread.is_autograd ? backward_caller() : 0);
+    return id;
+}
+
+void stacks_enter_backward(void)
+{
+    struct stack_cache *cache = own_cache();
+    stacks_leave_backward();
+    uint32_t stack = cache ? look_up(cache, NULL, 0) : 0;
+    for (size_t i = 0; stack && i < BACKWARD_SLOTS && !cache->backward_slot; i++) {
+        uint32_t vacant = 0;
+        if (atomic_compare_exchange_strong(&backward_callers[i], &vacant, stack)) {
+            cache->backward_slot = &backward_callers[i];
+            cache->backward_frame = __builtin_frame_address(0);
+        }
+    }
+}
+
+void stacks_leave_backward(void)
+{
+    struct stack_cache *cache = this_thread.stacks;
+    if (cache && cache->backward_slot) {
+        *cache->backward_slot = 0;
+        cache->backward_slot = NULL;
+    }
+}
+
+static void find_second_caller(void *caller)
+{
+    if (native_unwind(&unwound, __builtin_frame_address(0), 2) && unwound.count == 2)
+        *(uintptr_t *)caller = unwound.addresses[1];
+}
+
+const void *stacks_second_caller(void)
+{
+    uintptr_t caller = 0;
+    stacks_lock();
+    recorder_guard(find_second_caller, &caller);
+    stacks_unlock();
+    return (const void *)caller;
+}

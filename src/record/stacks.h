@@ -1,0 +1,21 @@
+/* The id of the calling thread's stack. A thread remembers each stack that it has unwound, and
+ * recognizes it again with plain loads and no lock. */
+#pragma once
+
+#include "base/memory.h"
+
+/* 0 if there is none to be had. */
+uint32_t stacks_capture(void);
+
+/* Autograd's threads have no Python frames of their own; their stacks continue in the call of
+ * backward() that lies between these two. */
+void stacks_enter_backward(void);
+void stacks_leave_backward(void);
+
+/* The return address of the function that called the current hook, or NULL if it is unknown. */
+const void *stacks_second_caller(void);
+
+/* The lock under which stacks are unwound and defined. Taking it before fork keeps the loader's
+ * list unlocked in the child. */
+void stacks_lock(void);
+void stacks_unlock(void);

@@ -1,0 +1,103 @@
+#include "record/stream.h"
+
+#include "analyze/summary.h"
+#include "model/archive.h"
+#include "record/dump.h"
+#include "record/queue.h"
+#include "record/recorder.h"
+#include "record/writer.h"
+
+#define POLL_PERIOD MILLISECONDS(100)
+#define SUMMARY_PERIOD MILLISECONDS(1000)
+
+static struct {
+    struct archive archive;
+    uint64_t position; /* in the queue, of the next event */
+    uint64_t batch_start;
+    uint64_t summary_due, summarized_events;
+} stream;
+
+static void submit(void *unused, struct buffer *chunk, uint64_t offset, uint64_t queue_end)
+{
+    (void)unused;
+    writer_submit(chunk, HEADER_SIZE + offset, queue_end);
+}
+
+static void write_summary(void)
+{
+    struct summary summary = summarize(&stream.archive.model);
+    struct buffer bytes = {0};
+    summary.last_chunk = stream.archive.ring.last_sequence;
+    summary_encode(&bytes, &summary);
+    writer_submit(&bytes, SUMMARY_OFFSET, 0);
+    free(summary.failure_site);
+    stream.summarized_events = summary.events;
+    stream.summary_due = now_ns() + SUMMARY_PERIOD;
+}
+
+static void end_batch(bool checkpoint)
+{
+    struct archive *archive = &stream.archive;
+    if (writer_lost_a_write()) {
+        struct event trouble = {.kind = EVENT_TROUBLE, .a = 1 << TROUBLE_WRITE_FAILED};
+        trouble.time = archive->model.time;
+        archive_add(archive, &trouble, NULL);
+        checkpoint = true;
+    }
+    archive_flush(archive, stream.position, checkpoint);
+    stream.batch_start = stream.position;
+}
+
+/* A queue slot is reused only once its batch is written, so a batch must leave most of the queue
+ * to the job meanwhile. */
+static bool batch_is_full(void)
+{
+    return archive_batch_is_full(&stream.archive) ||
+           stream.position - stream.batch_start >= queue.journal.size * 15 / 32;
+}
+
+static void drain(void)
+{
+    static uint8_t payload[MAX_PAYLOAD];
+    struct model *model = &stream.archive.model;
+    uint64_t head = queue.journal.marks->head;
+    struct event event;
+    while (journal_read(&queue.journal, &stream.position, head, &event, payload)) {
+        uint64_t failures = model->failure_count;
+        archive_add(&stream.archive, &event, payload);
+        /* A checkpoint keeps the failure as it was reported, even if later ones have to fold. */
+        if (model->failure_count != failures && dump_publish(model)) {
+            end_batch(true);
+            write_summary();
+        } else if (batch_is_full()) {
+            end_batch(false);
+        }
+    }
+}
+
+static void run(void *unused)
+{
+    (void)unused;
+    struct model *model = &stream.archive.model;
+    archive_init(&stream.archive, recorder.identity.ring_size, recorder.identity.salt, submit,
+                 NULL);
+    while (!model->exited) {
+        uint32_t seen = queue.filled.count;
+        drain();
+        dump_follow(model, stream.position);
+        if (writer_is_stuck())
+            queue_release(stream.position);
+        if (now_ns() >= stream.summary_due && model->coverage.events != stream.summarized_events)
+            write_summary();
+        if (!model->exited)
+            sleep_until(&queue.filled, seen, now_ns() + POLL_PERIOD);
+    }
+    end_batch(true);
+    write_summary();
+    writer_close();
+}
+
+bool stream_start(void)
+{
+    return recorder_spawn(run);
+}

@@ -1,0 +1,85 @@
+#include "text/coverage.h"
+
+#include "base/units.h"
+
+#include <inttypes.h>
+
+static const char *const trouble_texts[TROUBLE_KINDS] = {
+    [TROUBLE_SIMULATED] = "This ran on the simulated device, not on a GPU.",
+    [TROUBLE_NO_UNWINDER] =
+        "libunwind could not be used, so native frames and operators are missing.",
+    [TROUBLE_UNKNOWN_PYTHON] = "This build of Python is not supported, so its lines are missing.",
+    [TROUBLE_STACKS_FULL] = "There were too many distinct stacks; later ones are an unknown site.",
+    [TROUBLE_WRITE_FAILED] = "Some writes to the trace failed, so its history has gaps.",
+    [TROUBLE_FOLDED] = "The ring had room only for totals by site, not for each block; a larger "
+                       "CUTRACE_SIZE keeps block sizes and fragmentation.",
+    [TROUBLE_STACKS_DROPPED] = "The ring had no room for every stack, so the smaller sites are "
+                               "one unknown site; a larger CUTRACE_SIZE keeps them.",
+    [TROUBLE_DRIVER_OFF] = "CUTRACE_OFF=driver: segments, fragmentation and other libraries' "
+                           "memory are unknown.",
+    [TROUBLE_TENSOR_OFF] = "CUTRACE_OFF=tensor: PyTorch's segments count as blocks, and the "
+                           "tensors inside them are unknown.",
+    [TROUBLE_NATIVE_OFF] = "CUTRACE_OFF=native: native frames and operators are missing.",
+    [TROUBLE_PYTHON_OFF] = "CUTRACE_OFF=python: Python lines are missing.",
+};
+
+static const struct {
+    const char *key, *label;
+} shown_notes[] = {
+    {"python", "Python "},
+    {"cuda-driver", "CUDA driver "},
+    {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF="},
+    {"PYTORCH_ALLOC_CONF", "PYTORCH_ALLOC_CONF="},
+};
+
+size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS])
+{
+    static const char *const all[LAYERS] = {"driver", "tensor", "native", "python"};
+    const bool seen[LAYERS] = {coverage->saw_driver, coverage->saw_tensors, coverage->saw_native,
+                               coverage->saw_python};
+    size_t count = 0;
+    for (size_t i = 0; i < LAYERS; i++)
+        if (seen[i])
+            names[count++] = all[i];
+    return count;
+}
+
+void append_caveats(struct buffer *out, const struct coverage *coverage, const char *prefix)
+{
+    for (enum trouble trouble = 0; trouble < TROUBLE_KINDS; trouble++)
+        if (coverage_has(coverage, trouble))
+            buffer_printf(out, "%s%s\n", prefix, trouble_texts[trouble]);
+    if (coverage->lost)
+        buffer_printf(out, "%s%" PRIu64 " events were lost, so sites may be wrong.\n", prefix,
+                      coverage->lost);
+    if (coverage->mismatches)
+        buffer_printf(out,
+                      "%sThe trace departed from PyTorch's own totals %" PRIu64
+                      " time%s; the totals shown are PyTorch's.\n",
+                      prefix, coverage->mismatches, plural(coverage->mismatches));
+}
+
+void text_coverage(struct buffer *out, const struct catalog *catalog,
+                   const struct coverage *coverage)
+{
+    const char *layers[LAYERS];
+    size_t count = coverage_layers(coverage, layers);
+    buffer_printf(out, "Recorded: %" PRIu64 " event%s", coverage->events, plural(coverage->events));
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(out, "%s%s", i ? ", " : "; layers: ", layers[i]);
+    if (coverage->saw_tensors && coverage_is_exact(coverage))
+        buffer_printf(out, "; totals match PyTorch's");
+    buffer_printf(out, "\n");
+    bool listed = false;
+    for (size_t i = 0; i < COUNT_OF(shown_notes); i++) {
+        const char *value = catalog_note(catalog, shown_notes[i].key);
+        if (value)
+            buffer_printf(out, "%s%s%s", listed ? ", " : "Running: ", shown_notes[i].label, value);
+        listed |= value != NULL;
+    }
+    buffer_printf(out, "%s", listed ? "\n" : "");
+    if (coverage->recovered)
+        buffer_printf(out, "PyTorch recovered from %" PRIu64 " failed allocation%s.\n",
+                      coverage->recovered, plural(coverage->recovered));
+    append_caveats(out, coverage, "Note: ");
+}

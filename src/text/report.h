@@ -1,0 +1,28 @@
+/* Reports as text. One of a failure depends on nothing that happens after it, so the recorder's
+ * and the CLI's are the same. */
+#pragma once
+
+#include "model/snapshot.h"
+#include "trace/header.h"
+
+struct subject {
+    const struct identity *identity;
+    const struct catalog *catalog;
+};
+
+void report_failure(struct buffer *out, const struct subject *subject,
+                    const struct failure *failure);
+/* `moment` completes "GPU memory ...", as in "at the peak". */
+void report_snapshot(struct buffer *out, const struct subject *subject,
+                     const struct snapshot *snapshot, const char *moment);
+
+/* The lines for stderr, and the last one, which is known once the report is saved. */
+void report_brief(struct buffer *out, const struct subject *subject, const struct failure *failure);
+void report_whereabouts(struct buffer *out, const char *report_path, const char *folder);
+
+/* "rank 0 of 2", or "pid 123". */
+void append_process(struct buffer *out, const struct identity *identity);
+/* "GPU 0 (NVIDIA H100, 79.19 GiB)". */
+void append_device(struct buffer *out, const struct catalog *catalog, uint16_t device);
+/* Printable, and quoted if a shell would need that. */
+void append_shell_word(struct buffer *out, const char *word);

@@ -1,0 +1,309 @@
+/* Training repeats itself in shape, not in value: sequence lengths vary, and sizes and addresses
+ * with them. Tensor events therefore name sizes and addresses by how far back they last appeared,
+ * which gives zstd the same bytes at every step. */
+#include "trace/batch.h"
+
+#include "base/hash.h"
+
+enum {
+    NEW_CONTEXT = 0x40,    /* device, thread or flags differ from the previous event's */
+    UNUSUAL_TOTALS = 0x80, /* PyTorch's totals are not the predicted ones */
+    HINTS = 1 << 15,
+};
+
+struct past_tensor {
+    uint64_t address, size;
+    uint32_t stack;
+};
+
+/* What the encoder and the decoder both know of the batch so far. */
+struct batch_state {
+    struct event previous;
+    uint64_t last_address;
+    uint64_t allocated[MAX_DEVICES], reserved[MAX_DEVICES];
+    uint32_t count;
+    struct past_tensor tensors[BATCH_EVENTS]; /* allocations and frees alike */
+};
+
+struct batch_history {
+    struct batch_state state;
+    /* Where a value was last seen. Only hints: each is checked, so none is ever cleared. */
+    uint16_t by_size[HINTS], by_start[HINTS], by_edge[HINTS];
+};
+
+static bool is_tensor(unsigned kind)
+{
+    return kind == EVENT_TENSOR_ALLOC || kind == EVENT_TENSOR_FREE;
+}
+
+static uint64_t predicted_total(const struct batch_state *state, const struct event *event)
+{
+    uint64_t before = state->allocated[event->device];
+    return event->kind == EVENT_TENSOR_ALLOC ? before + event->size : before - event->size;
+}
+
+static void remember_tensor(struct batch_state *state, const struct event *event)
+{
+    state->allocated[event->device] = event->a;
+    state->reserved[event->device] = event->b;
+    state->tensors[state->count++] =
+        (struct past_tensor){event->address, event->size, event->stack};
+}
+
+static size_t hint(uint64_t value)
+{
+    return hash_step(0, value) % HINTS;
+}
+
+static void put(struct batch_encoder *encoder, enum column column, uint64_t value)
+{
+    buffer_varint(&encoder->parts[1 + column], value);
+}
+
+static const struct past_tensor *recall(const struct batch_state *state, uint32_t index)
+{
+    return index < state->count ? &state->tensors[index] : NULL;
+}
+
+static void encode_size(struct batch_encoder *encoder, uint64_t size)
+{
+    struct batch_history *history = encoder->history;
+    uint32_t index = history->by_size[hint(size)];
+    const struct past_tensor *past = recall(&history->state, index);
+    bool linked = past && past->size == size;
+    put(encoder, COLUMN_SIZE_LINK, linked ? history->state.count - index : 0);
+    if (!linked)
+        put(encoder, COLUMN_SIZE, size);
+}
+
+static void encode_address(struct batch_encoder *encoder, uint64_t address)
+{
+    struct batch_state *state = &encoder->history->state;
+    uint32_t index = encoder->history->by_edge[hint(address)];
+    const struct past_tensor *past = recall(state, index);
+    if (past && (past->address == address || past->address + past->size == address)) {
+        put(encoder, COLUMN_ADDRESS_LINK, (state->count - index) * 2 + (past->address != address));
+        return;
+    }
+    put(encoder, COLUMN_ADDRESS_LINK, 0);
+    put(encoder, COLUMN_ADDRESS, zigzag(address - state->last_address));
+    state->last_address = address;
+}
+
+static bool encode_free_link(struct batch_encoder *encoder, const struct event *event)
+{
+    struct batch_state *state = &encoder->history->state;
+    uint32_t index = encoder->history->by_start[hint(event->address)];
+    const struct past_tensor *past = recall(state, index);
+    bool linked = past && past->address == event->address && past->size == event->size &&
+                  past->stack == event->stack;
+    put(encoder, COLUMN_FREE_LINK, linked ? state->count - index : 0);
+    return linked;
+}
+
+static unsigned encode_tensor(struct batch_encoder *encoder, const struct event *event)
+{
+    struct batch_history *history = encoder->history;
+    struct batch_state *state = &history->state;
+    bool allocates = event->kind == EVENT_TENSOR_ALLOC;
+    if (allocates || !encode_free_link(encoder, event)) {
+        put(encoder, COLUMN_STACK, event->stack);
+        encode_size(encoder, event->size);
+        encode_address(encoder, event->address);
+    }
+    uint64_t allocated = event->a - predicted_total(state, event);
+    uint64_t reserved = event->b - state->reserved[event->device];
+    if (allocated || reserved) {
+        put(encoder, COLUMN_TOTALS, zigzag(allocated));
+        put(encoder, COLUMN_TOTALS, zigzag(reserved));
+    }
+    uint16_t index = (uint16_t)state->count;
+    history->by_size[hint(event->size)] = index;
+    history->by_edge[hint(allocates ? event->address + event->size : event->address)] = index;
+    if (allocates)
+        history->by_start[hint(event->address)] = index;
+    remember_tensor(state, event);
+    return allocated || reserved ? UNUSUAL_TOTALS : 0;
+}
+
+static void encode_fields(struct batch_encoder *encoder, const struct event *event,
+                          const uint8_t *payload)
+{
+    const uint64_t fields[] = {event->stack, event->address, event->size,
+                               event->a,     event->b,       event->payload_size};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        put(encoder, COLUMN_FIELDS, fields[i]);
+    buffer_append(&encoder->parts[1 + COLUMN_PAYLOAD], payload, event->payload_size);
+}
+
+void batch_add(struct batch_encoder *encoder, const struct event *event, const uint8_t *payload)
+{
+    if (!encoder->history)
+        encoder->history = memory_zeroed(sizeof *encoder->history);
+    if (!encoder->events++)
+        encoder->first_time = event->time;
+    struct event *previous = &encoder->history->state.previous;
+    unsigned kind = event->kind;
+    if (event->device != previous->device || event->thread != previous->thread ||
+        event->flags != previous->flags) {
+        kind |= NEW_CONTEXT;
+        put(encoder, COLUMN_CONTEXT, event->device);
+        put(encoder, COLUMN_CONTEXT, event->thread);
+        put(encoder, COLUMN_CONTEXT, event->flags);
+    }
+    put(encoder, COLUMN_TIME, event->time - previous->time);
+    if (is_tensor(event->kind))
+        kind |= encode_tensor(encoder, event);
+    else
+        encode_fields(encoder, event, payload);
+    *vec_push(&encoder->parts[1 + COLUMN_KIND]) = (uint8_t)kind;
+    *previous = *event;
+}
+
+size_t batch_size(const struct batch_encoder *encoder)
+{
+    size_t size = 0;
+    for (size_t i = 1; i <= COLUMNS; i++)
+        size += encoder->parts[i].count;
+    return size;
+}
+
+void batch_finish(struct batch_encoder *encoder)
+{
+    buffer_varint(&encoder->parts[0], COLUMNS);
+    for (size_t i = 1; i <= COLUMNS; i++)
+        buffer_varint(&encoder->parts[0], encoder->parts[i].count);
+}
+
+void batch_reset(struct batch_encoder *encoder)
+{
+    for (size_t i = 0; i <= COLUMNS; i++)
+        encoder->parts[i].count = 0;
+    encoder->events = 0;
+    if (encoder->history)
+        memset(&encoder->history->state, 0, offsetof(struct batch_state, tensors));
+}
+
+void batch_free(struct batch_encoder *encoder)
+{
+    for (size_t i = 0; i <= COLUMNS; i++)
+        vec_free(&encoder->parts[i]);
+    free(encoder->history);
+    *encoder = (struct batch_encoder){0};
+}
+
+struct decoder {
+    struct cursor columns[COLUMNS];
+    bool malformed;
+    struct batch_state state;
+};
+
+static uint64_t get(struct decoder *decoder, enum column column)
+{
+    struct cursor *cursor = &decoder->columns[column];
+    if (cursor->at < cursor->end && *cursor->at < 0x80)
+        return *cursor->at++;
+    uint64_t value = cursor_long_varint(cursor);
+    decoder->malformed |= cursor->failed;
+    return value;
+}
+
+static struct past_tensor follow(struct decoder *decoder, uint64_t distance)
+{
+    if (distance && distance <= decoder->state.count)
+        return decoder->state.tensors[decoder->state.count - distance];
+    decoder->malformed = true;
+    return (struct past_tensor){0};
+}
+
+static struct past_tensor decode_block(struct decoder *decoder)
+{
+    struct past_tensor block = {.stack = (uint32_t)get(decoder, COLUMN_STACK)};
+    uint64_t link = get(decoder, COLUMN_SIZE_LINK);
+    block.size = link ? follow(decoder, link).size : get(decoder, COLUMN_SIZE);
+    link = get(decoder, COLUMN_ADDRESS_LINK);
+    if (link) {
+        struct past_tensor past = follow(decoder, link / 2);
+        block.address = past.address + (link & 1 ? past.size : 0);
+    } else {
+        block.address = decoder->state.last_address += unzigzag(get(decoder, COLUMN_ADDRESS));
+    }
+    return block;
+}
+
+static void decode_tensor(struct decoder *decoder, struct event *event, bool unusual_totals)
+{
+    uint64_t link = event->kind == EVENT_TENSOR_FREE ? get(decoder, COLUMN_FREE_LINK) : 0;
+    struct past_tensor block = link ? follow(decoder, link) : decode_block(decoder);
+    event->address = block.address;
+    event->size = block.size;
+    event->stack = block.stack;
+    event->payload_size = 0;
+    event->a = predicted_total(&decoder->state, event);
+    event->b = decoder->state.reserved[event->device];
+    if (unusual_totals) {
+        event->a += unzigzag(get(decoder, COLUMN_TOTALS));
+        event->b += unzigzag(get(decoder, COLUMN_TOTALS));
+    }
+    remember_tensor(&decoder->state, event);
+}
+
+static const uint8_t *decode_fields(struct decoder *decoder, struct event *event)
+{
+    event->stack = (uint32_t)get(decoder, COLUMN_FIELDS);
+    event->address = get(decoder, COLUMN_FIELDS);
+    event->size = get(decoder, COLUMN_FIELDS);
+    event->a = get(decoder, COLUMN_FIELDS);
+    event->b = get(decoder, COLUMN_FIELDS);
+    event->payload_size = (uint32_t)get(decoder, COLUMN_FIELDS);
+    struct cursor payload = cursor_take(&decoder->columns[COLUMN_PAYLOAD], event->payload_size);
+    decoder->malformed |= payload.failed || event->payload_size > MAX_PAYLOAD;
+    return payload.at;
+}
+
+static const uint8_t *decode_event(struct decoder *decoder, unsigned kind)
+{
+    struct event *event = &decoder->state.previous;
+    event->kind = kind % EVENT_KINDS;
+    if (kind & NEW_CONTEXT) {
+        uint64_t device = get(decoder, COLUMN_CONTEXT);
+        decoder->malformed |= device >= MAX_DEVICES;
+        event->device = device % MAX_DEVICES;
+        event->thread = (uint32_t)get(decoder, COLUMN_CONTEXT);
+        event->flags = (uint8_t)get(decoder, COLUMN_CONTEXT);
+    }
+    event->time += get(decoder, COLUMN_TIME);
+    if (!is_tensor(event->kind))
+        return decode_fields(decoder, event);
+    decode_tensor(decoder, event, kind & UNUSUAL_TOTALS);
+    return NULL;
+}
+
+static bool open_columns(struct decoder *decoder, struct cursor batch)
+{
+    uint64_t sizes[COLUMNS] = {0};
+    uint64_t count = cursor_varint(&batch);
+    for (uint64_t i = 0; i < count && !batch.failed; i++) {
+        uint64_t size = cursor_varint(&batch);
+        if (i < COLUMNS)
+            sizes[i] = size;
+    }
+    for (size_t i = 0; i < COLUMNS; i++)
+        decoder->columns[i] = cursor_take(&batch, sizes[i]);
+    return !batch.failed && sizes[COLUMN_KIND] <= BATCH_EVENTS;
+}
+
+bool batch_decode(struct cursor batch, event_sink *sink, void *context)
+{
+    struct decoder *decoder = memory_zeroed(sizeof *decoder);
+    decoder->malformed = !open_columns(decoder, batch);
+    struct cursor *kinds = &decoder->columns[COLUMN_KIND];
+    while (!decoder->malformed && kinds->at < kinds->end) {
+        const uint8_t *payload = decode_event(decoder, *kinds->at++);
+        if (!decoder->malformed && !sink(context, &decoder->state.previous, payload))
+            break;
+    }
+    bool intact = !decoder->malformed;
+    free(decoder);
+    return intact;
+}

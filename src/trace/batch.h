@@ -1,0 +1,42 @@
+/* A batch of events, stored by column. Each batch decodes on its own. */
+#pragma once
+
+#include "trace/event.h"
+
+enum column {
+    COLUMN_KIND,
+    COLUMN_CONTEXT,
+    COLUMN_TIME,
+    COLUMN_STACK,
+    COLUMN_SIZE_LINK,
+    COLUMN_SIZE,
+    COLUMN_ADDRESS_LINK,
+    COLUMN_ADDRESS,
+    COLUMN_FREE_LINK,
+    COLUMN_TOTALS,
+    COLUMN_FIELDS,
+    COLUMN_PAYLOAD,
+    COLUMNS,
+};
+
+enum { BATCH_EVENTS = 65536 };
+
+struct batch_history;
+
+struct batch_encoder {
+    struct buffer parts[1 + COLUMNS]; /* the directory, then the columns */
+    size_t events;
+    uint64_t first_time;
+    struct batch_history *history;
+};
+
+void batch_add(struct batch_encoder *encoder, const struct event *event, const uint8_t *payload);
+/* The bytes of all columns so far. */
+size_t batch_size(const struct batch_encoder *encoder);
+/* Completes `parts`, whose concatenation is the batch. */
+void batch_finish(struct batch_encoder *encoder);
+void batch_reset(struct batch_encoder *encoder);
+void batch_free(struct batch_encoder *encoder);
+
+/* Returns false if the batch is malformed; a sink that stops is no error. */
+bool batch_decode(struct cursor batch, event_sink *sink, void *context);

@@ -1,0 +1,95 @@
+/* The events of a trace. docs/trace-format.md gives each one's fields; the numbers are frozen. */
+#pragma once
+
+#include "base/bytes.h"
+
+enum event_kind {
+    EVENT_TENSOR_ALLOC = 1,
+    EVENT_TENSOR_FREE = 2,
+    EVENT_ALLOC = 3,
+    EVENT_FREE = 4,
+    EVENT_HANDLE_CREATE = 5,
+    EVENT_HANDLE_RELEASE = 6,
+    EVENT_MAP = 7,
+    EVENT_UNMAP = 8,
+    EVENT_RETRY = 9,
+    EVENT_FAILURE = 10,
+    EVENT_LAST_COUNTED = EVENT_FAILURE, /* the rest are not part of a report's event count */
+
+    EVENT_UNDO = 16,
+    EVENT_HANDLE_RETAIN = 17,
+    EVENT_WAIT = 18,
+    EVENT_WAIT_DONE = 19,
+    EVENT_POOL = 20,
+    EVENT_POOL_DESTROY = 21,
+    EVENT_CAPTURE_BEGIN = 22,
+    EVENT_CAPTURE_END = 23,
+    EVENT_DEVICE_SAMPLE = 24,
+    EVENT_HOST_SAMPLE = 25,
+    EVENT_LOST = 26,
+    EVENT_TROUBLE = 27,
+    EVENT_EXIT = 28,
+
+    EVENT_FRAME = 32,
+    EVENT_SYMBOL = 33,
+    EVENT_STACK = 34,
+    EVENT_NOTE = 35,
+    EVENT_DEVICE = 36,
+    EVENT_KINDS = 64,
+};
+
+enum event_flag {
+    FLAG_TORCH = 1,     /* PyTorch's allocator made the call */
+    FLAG_PENDING = 2,   /* a freed tensor waits on other streams */
+    FLAG_COLLECTOR = 4, /* Python's cycle collector was running */
+    FLAG_TENSOR = 8,    /* the failure is PyTorch's own OOM event */
+    FLAG_ASYNC = 16,    /* a stream-ordered call */
+    FLAG_PYTHON = 32,   /* the frame is a Python one */
+    FLAG_RETRIED = 64,  /* PyTorch got this tensor after a failed driver call */
+};
+
+/* Why a trace tells less than it could. The values are bit positions. */
+enum trouble {
+    TROUBLE_SIMULATED,
+    TROUBLE_NO_UNWINDER,
+    TROUBLE_UNKNOWN_PYTHON,
+    TROUBLE_STACKS_FULL,
+    TROUBLE_WRITE_FAILED,
+    TROUBLE_FOLDED,
+    TROUBLE_STACKS_DROPPED,
+    TROUBLE_DRIVER_OFF,
+    TROUBLE_TENSOR_OFF,
+    TROUBLE_NATIVE_OFF,
+    TROUBLE_PYTHON_OFF,
+    TROUBLE_KINDS,
+};
+
+enum {
+    MAX_DEVICES = 128,
+    MAX_DEFINITIONS = 1 << 20, /* frames, and stacks */
+    MAX_PAYLOAD = 16384,
+    MAX_STACK_FRAMES = 1024,
+};
+
+/* Also the layout of a queue record, which its payload follows. */
+struct event {
+    uint8_t kind, flags;
+    uint16_t device;
+    uint32_t thread;
+    uint32_t stack;
+    uint32_t payload_size;
+    uint64_t time; /* microseconds since the first event */
+    uint64_t address, size;
+    uint64_t a, b;
+};
+
+_Static_assert(sizeof(struct event) == 56, "the queue record is part of the file format");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file format is little-endian");
+
+static inline bool event_is_counted(const struct event *event)
+{
+    return event->kind <= EVENT_LAST_COUNTED;
+}
+
+/* Receives events in order; returns false to stop. */
+typedef bool event_sink(void *context, const struct event *event, const uint8_t *payload);

@@ -1,0 +1,120 @@
+#include "trace/header.h"
+
+#include "base/hash.h"
+#include "trace/journal.h"
+
+void header_plan(struct identity *identity, uint64_t size)
+{
+    /* The queue is mapped, so it starts on a page of any size. */
+    const uint64_t page = 64 * KIB;
+    uint64_t region = min_u64(size / 8, 8 * MIB) / page * page;
+    identity->queue_offset = (size - region) / page * page;
+    identity->queue_size = region - sizeof(struct journal_marks);
+    identity->ring_size = identity->queue_offset - HEADER_SIZE;
+}
+
+static void code_identity(struct codec *codec, struct identity *identity)
+{
+    codec_field(codec, identity->salt);
+    codec_field(codec, identity->ring_size);
+    codec_field(codec, identity->queue_offset);
+    codec_field(codec, identity->queue_size);
+    codec_field(codec, identity->pid);
+    codec_field(codec, identity->pid_space);
+    codec_field(codec, identity->process_start);
+    codec_optional(codec, &identity->rank);
+    codec_optional(codec, &identity->world_size);
+    codec_field(codec, identity->start_unix_ns);
+    codec_field(codec, identity->start_monotonic_ns);
+    codec_text(codec, &identity->host);
+    codec_text(codec, &identity->job);
+}
+
+static void code_summary(struct codec *codec, struct summary *summary)
+{
+    codec_field(codec, summary->last_chunk);
+    codec_field(codec, summary->time);
+    codec_field(codec, summary->events);
+    codec_field(codec, summary->exited);
+    codec_optional(codec, &summary->device);
+    codec_optional(codec, &summary->peak_allocated);
+    codec_optional(codec, &summary->peak_reserved);
+    codec_field(codec, summary->failures);
+    codec_field(codec, summary->failure_time);
+    codec_field(codec, summary->requested);
+    codec_text(codec, &summary->failure_site);
+}
+
+/* Appends `body` behind its checksum and length, and frees it. */
+static void seal(struct buffer *out, struct buffer *body)
+{
+    buffer_varint(out, hash_bytes(body->items, body->count, 0));
+    buffer_varint(out, body->count);
+    buffer_append(out, body->items, body->count);
+    vec_free(body);
+}
+
+static struct cursor unseal(const uint8_t *bytes, size_t size, size_t offset)
+{
+    struct cursor header = cursor_over(bytes, size);
+    cursor_take(&header, offset);
+    uint64_t checksum = cursor_varint(&header);
+    struct cursor body = cursor_take(&header, cursor_varint(&header));
+    body.failed = header.failed || checksum != hash_bytes(body.at, cursor_left(&body), 0);
+    return body;
+}
+
+void header_encode(struct buffer *out, struct identity *identity)
+{
+    const uint32_t version_and_spare[] = {TRACE_VERSION, 0};
+    struct buffer body = {0};
+    code_identity(&(struct codec){.out = &body}, identity);
+    buffer_append(out, TRACE_MAGIC, VERSION_OFFSET);
+    buffer_append(out, version_and_spare, sizeof version_and_spare);
+    seal(out, &body);
+    (void)vec_reach(out, HEADER_SIZE - 1);
+}
+
+void summary_encode(struct buffer *out, struct summary *summary)
+{
+    struct buffer body = {0};
+    code_summary(&(struct codec){.out = &body}, summary);
+    seal(out, &body);
+}
+
+const char *header_decode(const uint8_t *bytes, size_t size, struct identity *identity)
+{
+    uint32_t version;
+    if (!size)
+        return "the file is empty";
+    if (memcmp(bytes, TRACE_MAGIC, min_u64(size, VERSION_OFFSET)) != 0)
+        return "not a cutrace trace";
+    if (size < IDENTITY_OFFSET)
+        return "the trace is cut short inside its header";
+    memcpy(&version, bytes + VERSION_OFFSET, sizeof version);
+    if (version > TRACE_VERSION)
+        return "the trace has a newer format than this cutrace reads; upgrade cutrace";
+
+    struct codec codec = {.in = unseal(bytes, size, IDENTITY_OFFSET)};
+    code_identity(&codec, identity);
+    if (codec.in.failed && size < HEADER_SIZE)
+        return "the trace is cut short inside its header";
+    if (codec.in.failed || identity->ring_size > TRACE_MAX_SIZE ||
+        identity->queue_offset > TRACE_MAX_SIZE || identity->queue_size > 64 * MIB)
+        return "the trace's header is damaged";
+    return NULL;
+}
+
+bool summary_decode(const uint8_t *bytes, size_t size, struct summary *summary)
+{
+    struct codec codec = {.in = unseal(bytes, size, SUMMARY_OFFSET)};
+    if (!codec.in.failed)
+        code_summary(&codec, summary);
+    return !codec.in.failed;
+}
+
+void identity_free(struct identity *identity)
+{
+    free(identity->host);
+    free(identity->job);
+}

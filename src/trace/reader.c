@@ -1,0 +1,145 @@
+#include "trace/reader.h"
+
+#include "base/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *reader_open(struct reader *reader, const char *path)
+{
+    struct stat status;
+    uint8_t header[HEADER_SIZE];
+    /* Without O_NONBLOCK a named pipe would hang the open. */
+    *reader = (struct reader){.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    if (reader->fd < 0 || fstat(reader->fd, &status) < 0)
+        return strerror(errno);
+    if (!S_ISREG(status.st_mode))
+        return "not a regular file";
+    reader->file_size = (uint64_t)status.st_size;
+    size_t size = min_u64(reader->file_size, sizeof header);
+    int error = file_read_at(reader->fd, header, size, 0);
+    if (error)
+        return strerror(-error);
+    const char *problem = header_decode(header, size, &reader->identity);
+    if (problem)
+        return problem;
+    reader->has_summary = summary_decode(header, size, &reader->summary);
+    return NULL;
+}
+
+/* The head is read before the data and the tail after it, so that in a live file the records
+ * between the two are ones that the recorder left alone meanwhile. */
+static void copy_queue(struct reader *reader)
+{
+    uint64_t offset = reader->identity.queue_offset, size = reader->identity.queue_size;
+    struct journal_marks marks;
+    if (size < MAX_PAYLOAD || file_read_at(reader->fd, &marks, sizeof marks, offset))
+        return;
+    struct journal journal = journal_over(memory_zeroed(sizeof marks + size), size);
+    /* A cut leaves zeros, which no record starts with. */
+    file_read_at(reader->fd, journal.data, min_u64(size, marks.head), offset + sizeof marks);
+    file_read_at(reader->fd, journal.marks, sizeof marks, offset);
+    journal.marks->head = marks.head;
+    reader->journal = journal;
+}
+
+/* The offset of the next chunk magic at or after `offset`, or `end`. */
+static uint64_t find_magic(int fd, uint64_t offset, uint64_t end)
+{
+    enum { MAGIC_SIZE = sizeof CHUNK_MAGIC - 1 };
+    uint8_t window[32768];
+    while (offset + sizeof(struct chunk_header) <= end) {
+        off_t data = lseek(fd, (off_t)offset, SEEK_DATA); /* most of a young ring is a hole */
+        if (data > (off_t)offset) {
+            offset = (uint64_t)data;
+            continue;
+        }
+        size_t size = min_u64(sizeof window, end - offset);
+        if (file_read_at(fd, window, size, offset))
+            break;
+        const uint8_t *found = memmem(window, size, CHUNK_MAGIC, MAGIC_SIZE);
+        if (found)
+            return offset + (uint64_t)(found - window);
+        offset += size - (MAGIC_SIZE - 1);
+    }
+    return end;
+}
+
+static int by_sequence(const void *left, const void *right)
+{
+    const struct chunk *a = left, *b = right;
+    return compare_u64(a->header.sequence, b->header.sequence);
+}
+
+static void drop_evicted(struct reader *reader)
+{
+    size_t kept = 0, count = reader->chunks.count;
+    struct chunk *chunks = reader->chunks.items;
+    for (size_t i = 0; i < count; i++)
+        if (chunks[i].header.sequence >= chunks[count - 1].header.oldest)
+            chunks[kept++] = chunks[i];
+    reader->chunks.count = kept;
+}
+
+void reader_scan(struct reader *reader)
+{
+    copy_queue(reader);
+    struct stat status;
+    if (fstat(reader->fd, &status) == 0)
+        reader->file_size = (uint64_t)status.st_size;
+    uint64_t end = min_u64(reader->file_size, HEADER_SIZE + reader->identity.ring_size);
+    for (uint64_t offset = HEADER_SIZE; offset + sizeof(struct chunk_header) <= end;) {
+        struct chunk chunk = {.offset = offset + sizeof chunk.header};
+        if (file_read_at(reader->fd, &chunk.header, sizeof chunk.header, offset) == 0 &&
+            chunk_header_valid(&chunk.header, reader->identity.salt)) {
+            *vec_push(&reader->chunks) = chunk;
+            offset = chunk.offset + chunk.header.stored_size;
+        } else {
+            offset = find_magic(reader->fd, offset + 1, end);
+        }
+    }
+    vec_sort(&reader->chunks, by_sequence);
+    drop_evicted(reader);
+}
+
+bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struct buffer *raw)
+{
+    if (chunk->offset + chunk->header.stored_size > reader->file_size)
+        return false;
+    void *body = memory_zeroed(chunk->header.stored_size);
+    bool intact = file_read_at(reader->fd, body, chunk->header.stored_size, chunk->offset) == 0 &&
+                  chunk_unpack(&chunk->header, body, reader->identity.salt, raw);
+    free(body);
+    return intact;
+}
+
+bool reader_replay_queue(const struct reader *reader, uint64_t position, event_sink *sink,
+                         void *context)
+{
+    const struct journal *journal = &reader->journal;
+    if (!journal->marks)
+        return false;
+    uint64_t head = journal->marks->head;
+    if (head <= position)
+        return true;
+    if (position < journal->marks->tail || head - position > journal->size)
+        return false;
+    struct event event;
+    uint8_t payload[MAX_PAYLOAD];
+    while (journal_read(journal, &position, head, &event, payload))
+        if (!sink(context, &event, payload))
+            return true;
+    return position == head;
+}
+
+void reader_close(struct reader *reader)
+{
+    if (reader->fd >= 0)
+        close(reader->fd);
+    identity_free(&reader->identity);
+    free(reader->summary.failure_site);
+    vec_free(&reader->chunks);
+    free(reader->journal.marks);
+}

@@ -1,0 +1,32 @@
+/* Finds what is intact in a trace file, which may be cut, damaged or still being written. */
+#pragma once
+
+#include "trace/header.h"
+#include "trace/journal.h"
+#include "trace/ring.h"
+
+struct chunk {
+    struct chunk_header header;
+    uint64_t offset; /* of the body, in the file */
+};
+
+struct reader {
+    int fd;
+    uint64_t file_size;
+    struct identity identity;
+    struct summary summary;
+    bool has_summary;
+    VEC(struct chunk) chunks; /* in sequence, without evicted ones */
+    struct journal journal;   /* a copy; `marks` is NULL if the file has no queue */
+};
+
+/* Reads the header alone. Returns NULL, or why the file cannot be read. Close it either way. */
+const char *reader_open(struct reader *reader, const char *path);
+/* Fills `chunks` and `journal`. */
+void reader_scan(struct reader *reader);
+/* Decompresses a chunk into `raw`; false if it is damaged. */
+bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struct buffer *raw);
+/* Gives `sink` the queued events from `position` on; false if some are missing or damaged. */
+bool reader_replay_queue(const struct reader *reader, uint64_t position, event_sink *sink,
+                         void *context);
+void reader_close(struct reader *reader);

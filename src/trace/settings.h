@@ -1,0 +1,13 @@
+/* The CUTRACE_* variables, as the recorder and the CLI both read them. A bad value appends its
+ * reason to `problem`, and gives the default. */
+#pragma once
+
+#include "base/bytes.h"
+
+enum part { PART_DRIVER, PART_TENSOR, PART_NATIVE, PART_PYTHON, PART_NVML, PART_MMAP, PARTS };
+
+/* CUTRACE_DIR, under `base` if it is relative and that is given. The caller frees it. */
+char *trace_folder_setting(const char *base);
+uint64_t trace_size_setting(struct buffer *problem);
+/* CUTRACE_OFF, as a bit for each part. With no `problem` it allocates nothing. */
+unsigned parts_off_setting(struct buffer *problem);

@@ -1,0 +1,47 @@
+# Demos, tests and checks. Included by the top Makefile.
+
+export PYTHON ?= python3
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cutrace
+venv_for = $(CACHE)/$(1)-$(shell (cat tests/requirements-$(1).txt; echo $(PYTHON)) | cksum | cut -d' ' -f1)
+TOOLS := $(call venv_for,tools)
+VENV := $(call venv_for,torch)
+VENV_READY := $(VENV)/ready
+
+include tests/sim/sim.mk
+$(SIM_LIBS): | $(BUILD)/packages-build.ok
+
+$(TOOLS)/ready: | $(BUILD)/packages-test.ok
+	@scripts/make-venv $(TOOLS) tests/requirements-tools.txt
+$(VENV_READY): | $(BUILD)/packages-test.ok
+	@scripts/make-venv $(VENV) tests/requirements-torch.txt
+
+.PHONY: demo demo-torch
+demo: all sim $(BUILD)/demo
+	@scripts/demo $(BUILD) c
+demo-torch: all sim-torch
+	@scripts/demo $(BUILD) torch $(VENV)
+
+# It needs only the driver, so one binary serves a real GPU and the simulated one.
+$(BUILD)/demo: tests/demo.c $(SIM_LIBS)
+	$(CC) $(CFLAGS) -Itests/sim -o $@ $< $(BUILD)/sim/libcuda.so.1
+
+# Each of these adds what its tests need built to QUICK_NEEDS or TORCH_NEEDS.
+-include tests/unit/unit.mk tests/scenarios/scenarios.mk tests/gpu/gpu.mk tests/bench/bench.mk
+-include tests/matrix/matrix.mk
+
+PYTEST = CUTRACE_TEST_BUILD=$(BUILD) CUSIM_BUILD=$(abspath $(BUILD)) $(1)/bin/python -m pytest -q
+
+.PHONY: test test-quick test-torch test-long test-unit lint format
+test: test-quick
+	@$(MAKE) --no-print-directory test-torch
+test-quick: all sim test-unit $(QUICK_NEEDS) $(TOOLS)/ready
+	$(call PYTEST,$(TOOLS)) tests/scenarios
+test-torch: all sim-torch $(TORCH_NEEDS)
+	$(call PYTEST,$(VENV)) tests/torch
+test-long:
+	@CUTRACE_TEST_LONG=1 $(MAKE) --no-print-directory test
+
+lint: $(TOOLS)/ready $(BUILD)/packages-build.ok $(BUILD)/packages-lint.ok
+	@scripts/lint $(TOOLS)
+format: $(TOOLS)/ready $(BUILD)/packages-lint.ok
+	@scripts/lint $(TOOLS) --fix
