@@ -50,7 +50,8 @@ int store_create(const char *folder, struct identity *identity)
 {
     int fd = -1;
     for (int attempt = 1; fd < 0; attempt++) {
-        choose_name(folder, identity, attempt < NAMES_TRIED ? attempt : (int)(identity->salt >> 34));
+        choose_name(folder, identity,
+                    attempt < NAMES_TRIED ? attempt : (int)(identity->salt >> 34));
         make_folders(buffer_string(&store.path));
         fd = open(buffer_string(&store.path), CREATE, 0600);
         if (fd < 0 && (errno != EEXIST || attempt == NAMES_TRIED))
