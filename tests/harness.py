@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = (ROOT / os.environ.get("CUTRACE_TEST_BUILD", "build")).resolve()
 LIBRARY = BUILD / "libcutrace.so"
 CLI = BUILD / "cutrace"
+PROGRAMS = BUILD / "programs"
 SIM_RUN = ROOT / "tests/sim/run"
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
