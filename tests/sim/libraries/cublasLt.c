@@ -1,13 +1,13 @@
 /* cuBLASLt: every product has exactly one algorithm, which needs no workspace. */
 #include <string.h>
 
-#include "../entry_points.h"
+#include "../runtime/versions.h"
 
 enum { HEURISTIC_RESULT_BYTES = 96 };
 
 size_t cublasLtGetVersion(void)
 {
-    return CUSIM_CUDA_VERSION * 10;
+    return CUSIM_RUNTIME_VERSION * 10;
 }
 
 int cublasLtMatmulAlgoGetHeuristic(void *handle, void *operation, void *a, void *b, void *c,

@@ -5,11 +5,13 @@
 #include <stdlib.h>
 
 #include "../runtime/client.h"
+#include "../runtime/versions.h"
 
 #define HANDLE_BYTES (4 * MIB)
 
-enum { CUDNN_SUCCESS = 0, CUDNN_ALLOCATION_FAILED = 4004 };
-enum { TYPE_DESCRIPTOR = 15, MAJOR = 9, MINOR = 19 };
+enum { MAJOR = CUSIM_CUDNN_MAJOR, MINOR = CUSIM_CUDNN_MINOR };
+enum { CUDNN_SUCCESS = 0, CUDNN_ALLOCATION_FAILED = MAJOR >= 9 ? 4004 : 2 };
+enum { TYPE_DESCRIPTOR = 15 };
 enum {
     HEURISTIC_RESULTS = 202,
     CONFIGURATION_ENGINE = 300,
@@ -33,12 +35,12 @@ struct descriptor {
 
 size_t cudnnGetVersion(void)
 {
-    return MAJOR * 10000 + MINOR * 100;
+    return MAJOR * (MAJOR >= 9 ? 10000 : 1000) + MINOR * 100;
 }
 
 size_t cudnnGetCudartVersion(void)
 {
-    return CUSIM_CUDA_VERSION;
+    return CUSIM_RUNTIME_VERSION;
 }
 
 int cudnnGetProperty(int property, int *value)

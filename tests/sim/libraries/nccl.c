@@ -11,11 +11,12 @@
 #include <unistd.h>
 
 #include "../runtime/client.h"
+#include "../runtime/versions.h"
 
 #define COMMUNICATOR_BYTES (64 * MIB)
 
 enum { NCCL_SUCCESS, NCCL_CUDA_ERROR, NCCL_SYSTEM_ERROR, NCCL_INVALID_ARGUMENT = 4 };
-enum { NCCL_VERSION = 22809, MEETING_TIMEOUT_MS = 120000 };
+enum { MEETING_TIMEOUT_MS = 120000 };
 
 /* Holds the name of the shared memory in which the ranks meet. */
 struct unique_id {
@@ -29,7 +30,7 @@ struct communicator {
 
 int ncclGetVersion(int *version)
 {
-    *version = NCCL_VERSION;
+    *version = CUSIM_NCCL_VERSION;
     return NCCL_SUCCESS;
 }
 

@@ -3,39 +3,42 @@
 
 #include "runtime.h"
 
-/* CUDA 13's cudaDeviceProp: the offsets that we fill, and the driver's attribute for each. */
-enum { PROPERTIES_BYTES = 1008, NAME_BYTES = 256, UUID_OFFSET = 256, MEMORY_OFFSET = 288 };
+/* cudaDeviceProp: the offsets that we fill, and the driver's attribute for each. CUDA 12 added
+ * fields at the end, and 13 took some out of the middle. */
+#define OFFSET(until_12, from_13) (CUSIM_RUNTIME_MAJOR <= 12 ? (until_12) : (from_13))
+enum { PROPERTIES_BYTES = CUSIM_RUNTIME_MAJOR == 11 ? 728 : OFFSET(1032, 1008) };
+enum { NAME_BYTES = 256, UUID_OFFSET = 256, MEMORY_OFFSET = 288 };
 
 static const struct {
     int offset, attribute;
     bool is_size;
 } property_fields[] = {
-    {296, 8, true},    /* sharedMemPerBlock */
-    {304, 12, false},  /* regsPerBlock */
-    {308, 10, false},  /* warpSize */
-    {320, 1, false},   /* maxThreadsPerBlock */
-    {324, 2, false},   /* maxThreadsDim[0] */
-    {328, 3, false},   /* maxThreadsDim[1] */
-    {332, 4, false},   /* maxThreadsDim[2] */
-    {336, 5, false},   /* maxGridSize[0] */
-    {340, 6, false},   /* maxGridSize[1] */
-    {344, 7, false},   /* maxGridSize[2] */
-    {352, 9, true},    /* totalConstMem */
-    {360, 75, false},  /* major */
-    {364, 76, false},  /* minor */
-    {384, 16, false},  /* multiProcessorCount */
-    {568, 33, false},  /* pciBusID */
-    {588, 41, false},  /* unifiedAddressing */
-    {592, 37, false},  /* memoryBusWidth */
-    {596, 38, false},  /* l2CacheSize */
-    {604, 39, false},  /* maxThreadsPerMultiProcessor */
-    {608, 78, false},  /* streamPrioritiesSupported */
-    {624, 81, true},   /* sharedMemPerMultiprocessor */
-    {632, 82, false},  /* regsPerMultiprocessor */
-    {668, 95, false},  /* cooperativeLaunch */
-    {672, 97, true},   /* sharedMemPerBlockOptin */
-    {688, 106, false}, /* maxBlocksPerMultiProcessor */
-    {720, 115, false}, /* memoryPoolsSupported */
+    {296, 8, true},                 /* sharedMemPerBlock */
+    {304, 12, false},               /* regsPerBlock */
+    {308, 10, false},               /* warpSize */
+    {320, 1, false},                /* maxThreadsPerBlock */
+    {324, 2, false},                /* maxThreadsDim[0] */
+    {328, 3, false},                /* maxThreadsDim[1] */
+    {332, 4, false},                /* maxThreadsDim[2] */
+    {336, 5, false},                /* maxGridSize[0] */
+    {340, 6, false},                /* maxGridSize[1] */
+    {344, 7, false},                /* maxGridSize[2] */
+    {352, 9, true},                 /* totalConstMem */
+    {360, 75, false},               /* major */
+    {364, 76, false},               /* minor */
+    {OFFSET(388, 384), 16, false},  /* multiProcessorCount */
+    {OFFSET(584, 568), 33, false},  /* pciBusID */
+    {OFFSET(604, 588), 41, false},  /* unifiedAddressing */
+    {OFFSET(612, 592), 37, false},  /* memoryBusWidth */
+    {OFFSET(616, 596), 38, false},  /* l2CacheSize */
+    {OFFSET(624, 604), 39, false},  /* maxThreadsPerMultiProcessor */
+    {OFFSET(628, 608), 78, false},  /* streamPrioritiesSupported */
+    {OFFSET(640, 624), 81, true},   /* sharedMemPerMultiprocessor */
+    {OFFSET(648, 632), 82, false},  /* regsPerMultiprocessor */
+    {OFFSET(688, 668), 95, false},  /* cooperativeLaunch */
+    {OFFSET(696, 672), 97, true},   /* sharedMemPerBlockOptin */
+    {OFFSET(712, 688), 106, false}, /* maxBlocksPerMultiProcessor */
+    {OFFSET(744, 720), 115, false}, /* memoryPoolsSupported */
 };
 
 cudaError_t cudaGetDeviceProperties(char *properties, int device)
@@ -47,6 +50,8 @@ cudaError_t cudaGetDeviceProperties(char *properties, int device)
     driver.cuDeviceGetUuid_v2((CUuuid *)(properties + UUID_OFFSET), device);
     driver.cuDeviceTotalMem_v2((size_t *)(properties + MEMORY_OFFSET), device);
     for (size_t i = 0; i < sizeof property_fields / sizeof *property_fields; i++) {
+        if (property_fields[i].offset >= PROPERTIES_BYTES)
+            continue;
         void *field = properties + property_fields[i].offset;
         int value = 0;
         driver.cuDeviceGetAttribute(&value, property_fields[i].attribute, device);
@@ -57,6 +62,13 @@ cudaError_t cudaGetDeviceProperties(char *properties, int device)
     }
     return cudaSuccess;
 }
+
+#if CUSIM_RUNTIME_MAJOR == 12
+cudaError_t cudaGetDeviceProperties_v2(char *properties, int device)
+{
+    return cudaGetDeviceProperties(properties, device);
+}
+#endif
 
 cudaError_t cudaGetDeviceCount(int *count)
 {
@@ -70,7 +82,7 @@ cudaError_t cudaGetDevice(int *device)
     return runtime_finish(status ? status : client_current_device(device));
 }
 
-/* Since CUDA 12 this creates the context. */
+/* This creates the context, as it has since CUDA 12. */
 cudaError_t cudaSetDevice(int device)
 {
     cudaError_t status = runtime_start();

@@ -2,12 +2,12 @@
  * Trailing arguments that are never read are left undeclared. */
 #include "runtime.h"
 
-/* CUDA 13's cudaFuncAttributes. */
+/* cudaFuncAttributes, which grew in CUDA 12. */
 struct function_attributes {
     size_t shared_bytes, constant_bytes, local_bytes;
     int max_threads_per_block, registers, ptx_version, binary_version;
     int cache_mode, max_dynamic_shared_bytes;
-    int unused[24];
+    int unused[CUSIM_RUNTIME_MAJOR == 11 ? 2 : 24];
 };
 
 /* A launch is what gives a new thread, such as autograd's, its context. */
@@ -69,8 +69,13 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, void **nodes, size_t *count)
     return cudaSuccess;
 }
 
-cudaError_t cudaGraphInstantiateWithFlags(void **executable, cudaGraph_t graph)
+cudaError_t cudaGraphInstantiate(void **executable, cudaGraph_t graph)
 {
     *executable = graph;
     return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(void **executable, cudaGraph_t graph)
+{
+    return cudaGraphInstantiate(executable, graph);
 }

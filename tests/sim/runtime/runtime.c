@@ -54,13 +54,14 @@ const char *cudaGetErrorString(cudaError_t error)
 
 cudaError_t cudaRuntimeGetVersion(int *version)
 {
-    *version = CUSIM_CUDA_VERSION;
+    *version = CUSIM_RUNTIME_VERSION;
     return cudaSuccess;
 }
 
 cudaError_t cudaDriverGetVersion(int *version)
 {
-    return cudaRuntimeGetVersion(version);
+    *version = CUSIM_CUDA_VERSION;
+    return cudaSuccess;
 }
 
 cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
@@ -78,15 +79,22 @@ cudaError_t cudaGetDriverEntryPointByVersion_ptsz(const char *name, void **funct
     return cudaGetDriverEntryPointByVersion(name, function, version, flags, outcome);
 }
 
+/* CUDA 11 has no such argument, so its register holds anything. */
+static int *outcome_argument(int *outcome)
+{
+    return CUSIM_RUNTIME_MAJOR == 11 ? NULL : outcome;
+}
+
 cudaError_t cudaGetDriverEntryPoint(const char *name, void **function, unsigned long long flags,
                                     int *outcome)
 {
-    return cudaGetDriverEntryPointByVersion(name, function, CUSIM_CUDA_VERSION, flags, outcome);
+    return cudaGetDriverEntryPointByVersion(name, function, CUSIM_RUNTIME_VERSION, flags,
+                                            outcome_argument(outcome));
 }
 
 cudaError_t cudaGetDriverEntryPoint_ptsz(const char *name, void **function,
                                          unsigned long long flags, int *outcome)
 {
-    return cudaGetDriverEntryPointByVersion_ptsz(name, function, CUSIM_CUDA_VERSION, flags,
-                                                 outcome);
+    return cudaGetDriverEntryPointByVersion_ptsz(name, function, CUSIM_RUNTIME_VERSION, flags,
+                                                 outcome_argument(outcome));
 }

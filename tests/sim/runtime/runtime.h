@@ -3,6 +3,7 @@
 #define CUSIM_RUNTIME_H
 
 #include "client.h"
+#include "versions.h"
 
 cudaError_t runtime_start(void);
 cudaError_t runtime_start_context(void);

@@ -111,9 +111,9 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(int *mode)
     return IN_DRIVER(cuThreadExchangeStreamCaptureMode(mode));
 }
 
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, int *state, uint64_t *id,
-                                     cudaGraph_t *graph, const void **dependencies,
-                                     const void **edges, size_t *dependency_count)
+static cudaError_t describe_capture(cudaStream_t stream, int *state, uint64_t *id,
+                                    cudaGraph_t *graph, const void **dependencies,
+                                    const void **edges, size_t *dependency_count)
 {
     uint64_t capture = 0;
     cudaError_t status = IN_CONTEXT(cuStreamGetCaptureInfo(stream, state, &capture));
@@ -129,3 +129,24 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, int *state, uint64_t *
         *dependency_count = 0;
     return status;
 }
+
+#if CUSIM_RUNTIME_MAJOR >= 13
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, int *state, uint64_t *id,
+                                     cudaGraph_t *graph, const void **dependencies,
+                                     const void **edges, size_t *dependency_count)
+{
+    return describe_capture(stream, state, id, graph, dependencies, edges, dependency_count);
+}
+#else
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, int *state, uint64_t *id)
+{
+    return describe_capture(stream, state, id, NULL, NULL, NULL, NULL);
+}
+
+cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t stream, int *state, uint64_t *id,
+                                        cudaGraph_t *graph, const void **dependencies,
+                                        size_t *dependency_count)
+{
+    return describe_capture(stream, state, id, graph, dependencies, NULL, dependency_count);
+}
+#endif
