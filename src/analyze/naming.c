@@ -1,5 +1,7 @@
 #include "analyze/naming.h"
 
+#include "analyze/operators.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -78,8 +80,8 @@ static void match_operator(struct site_name *name, const char *function)
     static const char prefix[] = "at::_ops::";
     if (starts_with(function, prefix) && ends_with(function, "::call")) {
         const char *operation = function + sizeof prefix - 1;
-        snprintf(name->operation, NAME_PART, "aten::%.*s", (int)strspn(operation, IDENTIFIER),
-                 operation);
+        size_t length = operator_name_length(operation, strspn(operation, IDENTIFIER));
+        snprintf(name->operation, NAME_PART, "aten::%.*s", (int)length, operation);
     }
 }
 

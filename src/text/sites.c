@@ -112,6 +112,17 @@ void text_pinned(struct buffer *out, const struct catalog *catalog, const struct
                       SIZE(snapshot->totals.stranded - shown), "", rest, plural(rest));
 }
 
+/* Python names a script started as ./train.py by the working folder and that whole path. */
+static void append_folder(struct buffer *out, const char *file)
+{
+    for (const char *leaf = path_leaf(file); file < leaf;) {
+        size_t length = strcspn(file, "/") + 1;
+        if (!starts_with(file, "./"))
+            buffer_append(out, file, length);
+        file += length;
+    }
+}
+
 static void append_frames(struct buffer *out, const frame_list *frames, size_t from, size_t to,
                           size_t limit)
 {
@@ -119,7 +130,7 @@ static void append_frames(struct buffer *out, const frame_list *frames, size_t f
         const struct frame *frame = frames->items[i];
         buffer_printf(out, "    ");
         if (frame->python && frame_origin(frame) == ORIGIN_USER)
-            buffer_printf(out, "%.*s", (int)(path_leaf(frame->file) - frame->file), frame->file);
+            append_folder(out, frame->file);
         append_frame(out, frame);
         buffer_printf(out, "\n");
     }

@@ -1,0 +1,1 @@
+include tests/torch/torch.mk

@@ -1,0 +1,72 @@
+"""Allocations that fail, sized by what the device has free."""
+
+import torch
+from probe import MIB, free_bytes, here, play, point, refused, take
+
+
+def share(fraction):
+    """Of the memory that is free now, in whole pages of an expandable segment."""
+    return int(free_bytes() * fraction) // (20 * MIB) * 20 * MIB
+
+
+def retry():
+    """The cache holds what the second request needs, on another stream."""
+    size = share(0.6)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        take(size)
+    take(size)
+    point("retry")
+    torch.cuda.empty_cache()
+
+
+def convolution_and_batch(fraction):
+    convolution = torch.nn.Conv2d(16, 16, 3, padding=1, bias=False, device="cuda")
+    convolution(torch.ones(1, 16, 8, 8, device="cuda")).sum().backward()
+    torch.cuda.empty_cache()
+    return convolution, torch.ones(share(fraction) // (4 * MIB), 16, 256, 256, device="cuda")
+
+
+def workspace(percent):
+    """Input and output fit, with little room for cuDNN's workspace."""
+    convolution, batch = convolution_and_batch(percent / 100)
+    output = convolution(batch)
+    point("workspace", result=output[0, 0, 0, 0].item())
+    output.backward(batch)
+    point("workspace in backward")
+
+
+def convolution_output():
+    """The output does not fit. The job then halves its batch, and goes on at the same line."""
+    convolution, batch = convolution_and_batch(0.7)
+    for rows in (len(batch), 1):
+        try:
+            convolution(batch[:rows])
+        except torch.OutOfMemoryError:
+            point("oom", line=here() - 2, requested=batch.nbytes)
+
+
+def hoard():
+    """Leaves holes, then asks for more than is left."""
+    blocks = [take(3 * MIB) for _ in range(24)][::2]
+    size = share(0.6)
+    held_at, held = here(), take(size)
+    line, error = here(), refused(lambda: take(size + 1))
+    free, capacity = torch.cuda.mem_get_info()
+    facts = {"held_at": held_at, "held": held.nbytes, "small": sum(b.nbytes for b in blocks)}
+    point("oom", line=line, requested=size + 1, free=free, capacity=capacity, error=error, **facts)
+
+
+def fraction():
+    """The cap refuses the request with no failing CUDA call."""
+    torch.cuda.set_per_process_memory_fraction(200 * MIB / torch.cuda.mem_get_info()[1])
+    held = take(100 * MIB)
+    line, error = here(), refused(lambda: take(120 * MIB))
+    point("oom", line=line, requested=120 * MIB, result=error, held=held.nbytes, free=free_bytes())
+
+
+def cache_off():
+    take(1)
+    torch.cuda.memory.caching_allocator_enable(False)
+
+
+play(globals())

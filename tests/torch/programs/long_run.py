@@ -1,0 +1,39 @@
+"""Weights and an early peak, then churn until the trace's ring has gone round enough times."""
+
+import os
+import random
+import struct
+from pathlib import Path
+
+import torch
+from probe import MIB, here, play, point, take
+
+RING_OFFSET = 4096
+CHUNK = struct.Struct("<4s12xQ")  # its magic and its sequence number
+
+
+def first_chunk(trace):
+    """Every lap starts by putting a new chunk at the start of the ring."""
+    header = os.pread(trace.fileno(), CHUNK.size, RING_OFFSET)
+    return CHUNK.unpack(header)[1] if header.startswith(b"CTck") else 1
+
+
+def wrap(laps):
+    weights_at, layers = here(), [torch.nn.Linear(1024, 1024, device="cuda") for _ in range(8)]
+    weights = torch.cuda.memory_allocated()
+    spike_at, spike = here(), take(600 * MIB)
+    point("peak", spike_at=spike_at, weights_at=weights_at, weights=weights)
+    del spike
+
+    (path,) = Path(os.environ["CUTRACE_DIR"]).glob("*.cutrace")
+    chance, live, starts = random.Random(0), [None] * 200, {1}
+    with path.open("rb") as trace:
+        while len(starts) <= laps:
+            for _ in range(2000):
+                live[chance.getrandbits(16) % len(live)] = take(chance.getrandbits(20) + 1)
+            starts.add(first_chunk(trace))
+    allocations = torch.cuda.memory_stats()["allocation.all.allocated"]
+    point("end", lap_starts=sorted(starts), allocations=allocations, layers=len(layers))
+
+
+play(globals())

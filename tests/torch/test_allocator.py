@@ -1,0 +1,61 @@
+"""Totals, peaks and the block map equal PyTorch's own, to the byte."""
+
+import pytest
+from harness import recorder_lines, sample
+from workloads import ALLOCATORS, assert_exact, sizes
+
+TRAINING = f"train:{sample(4, 30)}"
+SHUFFLES = [f"shuffle:{seed}:{sample(15, 60)}" for seed in range(sample(2, 8))]
+
+each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS.values(), ids=ALLOCATORS)
+
+
+@each_allocator
+def test_training(run, allocator):
+    traced = run("allocator.py", TRAINING, "graph", allocator=allocator)
+    assert_exact(traced)
+    assert recorder_lines(traced.stderr) == []
+    assert traced.process["layers"] == ["driver", "tensor", "native", "python"]
+    segments = [segment for point in traced.points for segment in point["segments"]]
+    assert {segment["expandable"] for segment in segments} == {bool(allocator)}
+    assert any(segment["private"] for segment in traced.point("capturing")["segments"])
+
+
+@each_allocator
+def test_training_is_unchanged(run, allocator):
+    traced = run("allocator.py", TRAINING, "graph", allocator=allocator)
+    untraced = run("allocator.py", TRAINING, "graph", allocator=allocator, traced=False)
+    assert traced.results() == untraced.results() != []
+    for counter in ("allocated", "reserved"):
+        assert [p[counter] for p in traced.points] == [p[counter] for p in untraced.points]
+
+
+@each_allocator
+def test_random_sequences_with_late_events(run, allocator):
+    traced = run("allocator.py", *SHUFFLES, "many_streams", "threads", allocator=allocator)
+    assert_exact(traced)
+    assert any(sizes(point, "pending") for point in traced.points)
+    assert any(point.get("left_idle") for point in traced.points)
+
+
+@pytest.mark.parametrize(
+    "allocator",
+    [
+        "max_split_size_mb:24,roundup_power2_divisions:4,release_lock_on_cudamalloc:True",
+        "per_process_memory_fraction:0.9,garbage_collection_threshold:0.01",
+    ],
+    ids=["splitting", "collecting"],
+)
+def test_other_settings_and_a_private_pool(run, allocator):
+    traced = run("allocator.py", SHUFFLES[0], "memory_pool", "threads", allocator=allocator)
+    assert_exact(traced)
+    assert any(segment["private"] for segment in traced.point("pool in use")["segments"])
+
+
+def test_beside_the_profiler_and_pytorchs_own_recorder(run):
+    traced = run("allocator.py", "profiler", "history")
+    untraced = run("allocator.py", "profiler", "history", traced=False)
+    assert_exact(traced)
+    assert traced.results() == untraced.results()
+    assert 3 << 20 in traced.point("profiler")["result"]
+    assert ["alloc", 3 << 20] in [event[:2] for event in traced.point("history")["result"]]

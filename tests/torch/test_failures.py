@@ -1,0 +1,102 @@
+"""An OOM that reaches the job is printed once; one that PyTorch gets past prints nothing."""
+
+import pytest
+from harness import MIB, recorder_lines
+from workloads import ALLOCATORS, assert_exact, lines_in, sites_through, total
+
+each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS.values(), ids=ALLOCATORS)
+
+
+def assert_silent(traced):
+    assert recorder_lines(traced.stderr) == []
+    assert list(traced.job.out.glob("*.txt")) == []
+    assert traced.process["oom"] is None
+
+
+def reported_oom(traced):
+    point, oom = traced.point("oom"), traced.process["oom"]
+    lines = recorder_lines(traced.stderr)
+    assert len(lines) == 5 and "out of memory" in lines[0], traced.stderr
+    assert traced.process["oom_count"] == 1
+    assert lines_in(oom, "failures.py")[0] == point["line"]
+    (saved,) = traced.job.out.glob("*.txt")
+    assert saved.read_text() in traced.job.text()
+    return point, oom
+
+
+def assert_tensor_oom(traced):
+    point, oom = reported_oom(traced)
+    assert oom["requested_bytes"] == -(-point["requested"] // 512) * 512
+    assert oom["allocated_bytes"] == total(oom["sites"]) == point["allocated"]
+    assert oom["reserved_bytes"] == point["reserved"]
+    return point, oom
+
+
+@each_allocator
+def test_an_oom(run, allocator):
+    traced = run("failures.py", "hoard", allocator=allocator)
+    point, oom = assert_tensor_oom(traced)
+    assert_exact(traced)
+    assert (oom["free_bytes"], oom["capacity_bytes"]) == (point["free"], point["capacity"])
+    assert sites_through(oom["sites"], "failures.py", point["held_at"]) == oom["sites"][:1]
+    # PyTorch emptied its cache before it gave up.
+    assert oom["stranded_bytes"] == point["reserved"] - point["allocated"] > 0
+
+
+def test_a_memory_fraction(run):
+    traced = run("failures.py", "fraction")
+    point, oom = assert_tensor_oom(traced)
+    assert oom["free_bytes"] == point["free"] > oom["requested_bytes"]
+    assert traced.results() == run("failures.py", "fraction", traced=False).results()
+
+
+@each_allocator
+def test_a_retry_after_a_cache_flush_is_silent(run, allocator):
+    traced = run("failures.py", "retry", allocator=allocator)
+    assert_silent(traced)
+    assert_exact(traced)
+    assert traced.process["recovered_failures"] == traced.point("retry")["retries"] == 1
+
+
+@pytest.mark.parametrize("percent", [22, 40])
+def test_an_oom_that_cudnn_catches_is_silent(run, percent):
+    """On the simulated device, 22% leaves room for the second engine, and 40% for the third."""
+    traced = run("failures.py", f"workspace:{percent}")
+    assert_silent(traced)
+    assert_exact(traced)
+    caught = [point["ooms"] for point in traced.points]
+    if not caught[-1] and not traced.process["simulated"]:
+        pytest.skip("cuDNN's first engine fitted on this GPU")
+    assert caught[-1] > 0
+    assert traced.process["recovered_failures"] == caught[-1]
+
+
+def test_an_oom_in_a_convolution_is_printed_though_the_job_goes_on(run):
+    point, oom = reported_oom(run("failures.py", "convolution_output"))
+    assert oom["requested_bytes"] == point["requested"]
+    assert oom["operator"] == "aten::conv2d"
+
+
+@pytest.mark.parametrize(
+    ("scenes", "settings"),
+    [
+        (["hoard"], {"allocator": "backend:cudaMallocAsync"}),
+        (["hoard"], {"PYTORCH_NO_CUDA_MEMORY_CACHING": 1}),
+        (["cache_off", "hoard"], {}),
+    ],
+    ids=["async", "uncached", "uncached later"],
+)
+def test_without_the_caching_allocator_each_tensor_is_a_driver_block(run, scenes, settings):
+    traced = run("failures.py", *scenes, **settings)
+    point, oom = reported_oom(traced)
+    sites = oom["sites"] + oom["other_sites"]
+    assert oom["requested_bytes"] == point["requested"]
+    assert total(sites_through(sites, "failures.py", point["held_at"])) == point["held"]
+    assert total(sites) == point["held"] + point["small"] == point["held"] + 36 * MIB
+    assert traced.process["exact"]
+    if "allocator" in settings:
+        device = traced.device_at(point)
+        assert device["live_bytes"] == point["allocated"]
+        assert device["reserved_bytes"] == point["reserved"]
+        assert device["peak_allocated_bytes"] == point["peak_allocated"]
+        assert device["stranded_bytes"] is None
