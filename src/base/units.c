@@ -82,6 +82,8 @@ static struct short_text format_bytes(const char *sign, uint64_t bytes)
 {
     static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     int power = bytes ? (63 - __builtin_clzll(bytes)) / 10 : 0;
+    /* What would round to 1024.00 is 1.00 of the next unit. */
+    power += power && (wide)bytes * 200 >= ((wide)1024 * 200 - 1) << (10 * power);
     struct unit unit = {names[power], (uint64_t)1 << (10 * power)};
     return format_scaled(sign, bytes, unit, power ? 2 : 0);
 }
