@@ -8,6 +8,10 @@
 enum query {
     GET_VERSION,
     GET_DEVICE,
+    GET_CONTEXT,
+    GET_PRIMARY_STATE,
+    GET_CAPTURE_STATE,
+    GET_GRAPH_ATTRIBUTE,
     GET_NAME,
     GET_UUID,
     GET_CAPACITY,
@@ -22,6 +26,10 @@ enum query {
 static const char *const symbols[QUERIES] = {
     [GET_VERSION] = "cuDriverGetVersion",
     [GET_DEVICE] = "cuCtxGetDevice",
+    [GET_CONTEXT] = "cuCtxGetCurrent",
+    [GET_PRIMARY_STATE] = "cuDevicePrimaryCtxGetState",
+    [GET_CAPTURE_STATE] = "cuStreamIsCapturing",
+    [GET_GRAPH_ATTRIBUTE] = "cuDeviceGetGraphMemAttribute",
     [GET_NAME] = "cuDeviceGetName",
     [GET_UUID] = "cuDeviceGetUuid_v2",
     [GET_CAPACITY] = "cuDeviceTotalMem_v2",
@@ -91,6 +99,26 @@ int driver_current_device(void)
     return ask(GET_DEVICE, &device, 0, 0) ? device : -1;
 }
 
+uint64_t driver_current_context(void)
+{
+    uint64_t context = 0;
+    return ask(GET_CONTEXT, &context, 0, 0) ? context : 0;
+}
+
+bool driver_primary_may_be_active(int device)
+{
+    unsigned flags = 0;
+    int active = 0;
+    return !ask(GET_PRIMARY_STATE, device, &flags, &active) || active;
+}
+
+bool driver_is_capturing(uint64_t stream)
+{
+    /* Of the two streams that 0 can mean, only the thread's own can be captured. */
+    int state = 0;
+    return ask(GET_CAPTURE_STATE, stream ? stream : CUDA_STREAM_PER_THREAD, &state, 0) && state;
+}
+
 void driver_memory(int device, uint64_t *free, uint64_t *capacity)
 {
     if (driver_current_device() != device || !ask(GET_MEMORY, free, capacity, 0))
@@ -111,6 +139,12 @@ uint64_t driver_pool_reserved(uint64_t pool)
 {
     uint64_t reserved = 0;
     return ask(GET_POOL_ATTRIBUTE, pool, CUDA_POOL_RESERVED, &reserved) ? reserved : UNKNOWN;
+}
+
+uint64_t driver_graphs_reserved(int device)
+{
+    uint64_t reserved = 0;
+    return ask(GET_GRAPH_ATTRIBUTE, device, CUDA_GRAPH_RESERVED, &reserved) ? reserved : UNKNOWN;
 }
 
 void *driver_entry_point(const char *name, int version, uint64_t flags)

@@ -17,12 +17,18 @@ bool driver_identify(int device, struct device_identity *identity);
 
 /* The device of the thread's context, or -1. */
 int driver_current_device(void);
+uint64_t driver_current_context(void);
+/* False only if the driver says so. */
+bool driver_primary_may_be_active(int device);
+bool driver_is_capturing(uint64_t stream);
 /* Both are UNKNOWN unless the thread's context is on `device`. */
 void driver_memory(int device, uint64_t *free, uint64_t *capacity);
 
 /* Leaves `device` and `pool` as they are where the driver has no answer. */
 void driver_locate(uint64_t address, int *device, uint64_t *pool);
+/* Each may be UNKNOWN. */
 uint64_t driver_pool_reserved(uint64_t pool);
+uint64_t driver_graphs_reserved(int device);
 
 /* What the driver gives for `name` at an ABI version, or NULL. */
 void *driver_entry_point(const char *name, int version, uint64_t flags);

@@ -9,14 +9,19 @@
 
 _Thread_local struct nesting nesting;
 
-int call_real(struct call *call)
+static int invoke(const struct call *call)
 {
     const uintptr_t *in = call->arguments;
+    return call->real(in[0], in[1], in[2], in[3], in[4], in[5], in[6], in[7], in[8]);
+}
+
+int call_real(struct call *call)
+{
     bool outer_from_torch = nesting.from_torch;
     nesting.from_torch = call_is_from_torch(call);
     this_thread.busy = false;
     errno = call->job_errno;
-    int result = call->real(in[0], in[1], in[2], in[3], in[4], in[5]);
+    int result = invoke(call);
     call->job_errno = errno;
     this_thread.busy = true;
     nesting.from_torch = outer_from_torch;
@@ -31,7 +36,6 @@ bool call_is_from_torch(const struct call *call)
 /* `real` is NULL for a call that came in by an exported name. */
 static int dispatch(struct hook *hook, hooked_function *real, const void *caller, struct call *call)
 {
-    const uintptr_t *in = call->arguments;
     struct call_site spare;
     bool reentered = this_thread.busy;
     call->job_errno = errno;
@@ -44,14 +48,16 @@ static int dispatch(struct hook *hook, hooked_function *real, const void *caller
     this_thread.busy = reentered;
     errno = call->job_errno;
     if (call->real && reentered)
-        result = call->real(in[0], in[1], in[2], in[3], in[4], in[5]);
+        result = invoke(call);
     return result;
 }
 
-#define PARAMETERS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f
+#define PARAMETERS                                                                             \
+    uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f, uintptr_t g, \
+        uintptr_t h, uintptr_t i
 #define ENTER(hook, real)                                \
     dispatch(&(hook), real, __builtin_return_address(0), \
-             &(struct call){.arguments = {a, b, c, d, e, f}})
+             &(struct call){.arguments = {a, b, c, d, e, f, g, h, i}})
 
 #define DEFINE_EXPORT(symbol)              \
     EXPORTED int symbol(PARAMETERS)        \
@@ -87,26 +93,27 @@ TORCH_HOOKS(DEFINE_TORCH_HOOK)
 #define LIST_HOOK(symbol, lookup_name, version, handler) &hook_##symbol,
 static struct hook *const cuda_hooks[] = {CUDA_HOOKS(LIST_HOOK)};
 
-static struct hook *find_hook(const char *name, bool by_lookup_name)
+static bool may_be_cuda(const char *name)
 {
-    if (!name || name[0] != 'c' || name[1] != 'u')
-        return NULL;
-    for (size_t i = 0; i < COUNT_OF(cuda_hooks); i++) {
-        const char *known = by_lookup_name ? cuda_hooks[i]->lookup_name : cuda_hooks[i]->name;
-        if (known && strcmp(known, name) == 0)
-            return cuda_hooks[i];
-    }
-    return NULL;
+    return name && name[0] == 'c' && name[1] == 'u';
 }
 
 struct hook *hook_by_name(const char *name)
 {
-    return find_hook(name, false);
+    for (size_t i = 0; may_be_cuda(name) && i < COUNT_OF(cuda_hooks); i++)
+        if (strcmp(cuda_hooks[i]->name, name) == 0)
+            return cuda_hooks[i];
+    return NULL;
 }
 
-struct hook *hook_by_lookup_name(const char *name)
+struct hook *hook_by_lookup_name(const char *name, int version)
 {
-    return find_hook(name, true);
+    for (size_t i = COUNT_OF(cuda_hooks); may_be_cuda(name) && i-- > 0;) {
+        struct hook *hook = cuda_hooks[i];
+        if (hook->lookup_name && hook->version <= version && strcmp(hook->lookup_name, name) == 0)
+            return hook;
+    }
+    return NULL;
 }
 
 void *hook_wrap(struct hook *hook, void *real)

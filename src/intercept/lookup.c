@@ -9,8 +9,8 @@
 
 static void wrap_entry_point(const char *name, void **function, int version, uint64_t flags)
 {
-    struct hook *hook = hook_by_lookup_name(name);
-    if (!hook || !function || version < hook->version)
+    struct hook *hook = hook_by_lookup_name(name, version);
+    if (!hook || !function)
         return;
     /* A newer driver may have changed what the arguments mean. */
     if (version <= CUDA_NEWEST_KNOWN ||

@@ -1,6 +1,7 @@
 /* What the driver layer's hooks share. */
 #pragma once
 
+#include "capture/cuda_abi.h"
 #include "intercept/hooks.h"
 #include "trace/event.h"
 
@@ -15,7 +16,36 @@ void record_outcome(const struct call *call, int result, struct event event);
  * back if the call fails. */
 int call_freeing(struct call *call, enum event_kind kind, uint8_t flags);
 
+/* For calls that hold nothing that can be counted, yet can run out of memory. */
+enum { CURRENT_DEVICE = -1 };
+int call_needing_memory(struct call *call, enum attempt attempt, int device);
+void record_shortage(enum attempt attempt, uint16_t device);
+
+uint8_t origin_flag(const struct call *call);
 uint16_t current_device(void);
+uint16_t device_at(const struct cuda_memory_properties *properties);
+
+static inline uint64_t capped_product(uint64_t a, uint64_t b)
+{
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+/* direct.c */
+/* Calls the real function; true if it took memory or ran out, and nothing has recorded that. */
+bool must_record(struct call *call, int *result);
+/* What the call left behind its first argument. */
+uint64_t new_address(const struct call *call, int result);
+/* `event` needs its address and size; any GPU's number in it stands for the current one. */
+void record_allocation(const struct call *call, int result, struct event event);
+
+/* contexts.c: the context whose end would free what this thread allocates now. */
+uint64_t owning_context(uint16_t current_device);
+
+/* graphs.c */
+bool graphs_are_being_captured(void);
+/* Has later launches look at the graph memory of `device`, besides their own device's. */
+void graphs_watch(uint16_t device);
 
 /* torch.c: whether PyTorch itself will say how this failed driver call ends. */
 bool torch_takes_failure(const struct call *call);

@@ -2,7 +2,6 @@
  * asked for after every call that can change it. */
 #include "intercept/memory.h"
 
-#include "capture/cuda_abi.h"
 #include "capture/driver.h"
 #include "record/recorder.h"
 
@@ -13,7 +12,6 @@ enum { MAX_POOLS = 256 };
 struct pool {
     uint64_t handle, reserved;
     uint16_t device;
-    bool on_host;
 };
 
 /* The lock keeps a pool from being destroyed during a query, and its sizes in order. */
@@ -41,7 +39,7 @@ static struct pool *obtain_pool(struct pool wanted)
 
 static void refresh(struct pool *pool)
 {
-    uint64_t reserved = pool->on_host ? UNKNOWN : driver_pool_reserved(pool->handle);
+    uint64_t reserved = driver_pool_reserved(pool->handle);
     struct event event = {.kind = EVENT_POOL, .device = pool->device, .address = pool->handle};
     event.size = reserved;
     if (reserved != UNKNOWN && reserved != pool->reserved && record(event))
@@ -67,21 +65,25 @@ static int allocate(struct call *call, uint64_t pool_handle, uint64_t stream)
         return result;
     struct event event = {.kind = EVENT_ALLOC, .flags = FLAG_ASYNC, .size = call->arguments[1]};
     int device = current_device();
+    /* Under capture the call only adds a node; the graph takes the memory when it is launched. */
+    bool is_captured = graphs_are_being_captured() && driver_is_capturing(stream);
     if (result == CUDA_OK) {
         event.address = *(const uint64_t *)call->arguments[0];
         driver_locate(event.address, &device, &pool_handle);
     }
+    if (result == CUDA_OK && is_captured) {
+        graphs_watch((uint16_t)device);
+        return result;
+    }
     pthread_mutex_lock(&lock);
-    struct pool *pool = obtain_pool((struct pool){pool_handle, 0, (uint16_t)device, false});
-    bool on_host = pool && pool->on_host;
+    struct pool *pool = obtain_pool((struct pool){pool_handle, 0, (uint16_t)device});
     event.device = pool ? pool->device : (uint16_t)device;
     if (pool)
         refresh(pool);
     pthread_mutex_unlock(&lock);
     event.a = pool_handle;
     event.b = stream;
-    if (!on_host)
-        record_outcome(call, result, event);
+    record_outcome(call, result, event);
     return result;
 }
 
@@ -103,19 +105,32 @@ int on_free_async_call(struct call *call)
     return call_freeing(call, EVENT_FREE, FLAG_ASYNC);
 }
 
+static void note_pool(const struct call *call, const struct cuda_memory_properties *properties)
+{
+    if (recorder.state == RECORDER_STOPPED)
+        return;
+    pthread_mutex_lock(&lock);
+    obtain_pool((struct pool){*(const uint64_t *)call->arguments[0], 0, device_at(properties)});
+    pthread_mutex_unlock(&lock);
+}
+
 /* (pool, properties) */
 int on_pool_create_call(struct call *call)
 {
-    const struct cuda_memory_properties *properties = (const void *)call->arguments[1];
-    bool is_ours;
-    int result = call_once(call, &is_ours);
-    if (is_ours && result == CUDA_OK) {
-        pthread_mutex_lock(&lock);
-        obtain_pool((struct pool){.handle = *(const uint64_t *)call->arguments[0],
-                                  .device = (uint16_t)properties->location_id,
-                                  .on_host = properties->location_type != CUDA_LOCATION_DEVICE});
-        pthread_mutex_unlock(&lock);
-    }
+    int result = call_needing_memory(call, ATTEMPT_RESOURCE, CURRENT_DEVICE);
+    if (result == CUDA_OK)
+        note_pool(call, (const void *)call->arguments[1]);
+    return result;
+}
+
+/* (pool, location, allocation type): the one way to a default pool that is not a GPU's. */
+int on_pool_lookup_call(struct call *call)
+{
+    const int32_t *location = (const void *)call->arguments[1];
+    int result = call_real(call);
+    if (result == CUDA_OK && location)
+        note_pool(call, &(struct cuda_memory_properties){(int32_t)call->arguments[2], 0,
+                                                         location[0], location[1]});
     return result;
 }
 

@@ -128,16 +128,23 @@ static void adopt_mapping(struct model *model, struct region mapping)
     segment_add(model, mapping);
 }
 
+/* Tensors in managed or pinned memory stay without a segment: that memory is kept apart. */
+static bool is_gpu_range(const struct region *region)
+{
+    return is_gpu(region->block.device) && !(region->block.flags & BLOCK_OPAQUE);
+}
+
 void adopt_range(struct model *model, uint64_t address, uint64_t size)
 {
     const struct ordmap *directs = &model->tables[TABLE_DIRECT];
     const struct ordmap *mappings = &model->tables[TABLE_MAPPINGS];
     struct region *region = ordmap_after(directs, seek_overlap(directs, address));
-    if (region && region->block.address <= address)
+    if (region && region->block.address <= address && is_gpu_range(region))
         adopt_direct(model, *region);
     struct place place = seek_overlap(mappings, address);
     while ((region = ordmap_next(mappings, &place)) && region->block.address < address + size)
-        adopt_mapping(model, *region);
+        if (is_gpu_range(region))
+            adopt_mapping(model, *region);
 }
 
 static bool is_adoptable(const struct model *model, const struct region *region)
@@ -165,6 +172,8 @@ void on_alloc(struct model *model, const struct event *event, const uint8_t *pay
     (void)payload;
     struct region region = new_region(model, event, ROLE_DIRECT);
     region.block.link = event->a;
+    if (event->flags & FLAG_OPAQUE)
+        region.block.flags = BLOCK_OPAQUE;
     if (event->flags & FLAG_ASYNC)
         region.block.flags &= ~BLOCK_TORCH; /* that backend has no segments */
     if (is_adoptable(model, &region))
@@ -206,6 +215,25 @@ void on_free(struct model *model, const struct event *event, const uint8_t *payl
         pool_change_use(model, event->a, -event->size);
         marks_observe(model, device_of(model, &freed));
     }
+}
+
+void on_context_end(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    (void)payload;
+    static const enum table tables[] = {TABLE_DIRECT, TABLE_SEGMENTS};
+    block_list dropped = {0};
+    const struct block *block;
+    for (size_t i = 0; event->address && i < COUNT_OF(tables); i++)
+        map_each (block, &model->tables[tables[i]])
+            if (block->link == event->address)
+                *vec_push(&dropped) = *block;
+    vec_each (gone, &dropped) {
+        direct_remove(model, gone->address);
+        segment_remove(model, gone->address);
+    }
+    vec_each (gone, &dropped)
+        marks_observe(model, model->devices[gone->device]);
+    vec_free(&dropped);
 }
 
 static void handle_add(struct model *model, struct region handle)

@@ -140,6 +140,10 @@ static void find_this_process(struct failure *failure, struct cursor processes)
             matched = pid == own_pid;
         }
     }
+    if (!matched && !traced) { /* any process would do, and this one may have no context */
+        candidates = failure->attempt == ATTEMPT_CONTEXT && sum;
+        own = 0;
+    }
     if (matched || candidates == 1) {
         failure->this_process = own;
         failure->other_processes = sum - own;
@@ -159,7 +163,8 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
     }
     struct cursor answers = cursor_over(payload, event->payload_size);
     struct failure *failure = model->open_failure = memory_zeroed(sizeof *failure);
-    *failure = (struct failure){.requested = event->size,
+    *failure = (struct failure){.attempt = (uint8_t)min_u64(event->address, ATTEMPT_RESOURCE),
+                                .requested = event->size,
                                 .stack = event->stack,
                                 .thread = event->thread,
                                 .flags = event->flags,

@@ -54,6 +54,7 @@ static model_rule *const rules[EVENT_KINDS] = {
     [EVENT_UNDO] = on_undo,
     [EVENT_POOL] = on_pool,
     [EVENT_POOL_DESTROY] = on_pool_destroy,
+    [EVENT_CONTEXT_END] = on_context_end,
     [EVENT_HANDLE_CREATE] = on_handle_create,
     [EVENT_HANDLE_RETAIN] = on_handle_retain,
     [EVENT_HANDLE_RELEASE] = on_handle_release,

@@ -9,8 +9,8 @@
 enum role {
     ROLE_TENSOR = 0,
     ROLE_PENDING = 1, /* link: the events that it still waits for */
-    ROLE_DIRECT = 2,  /* link: its pool, or 0 */
-    ROLE_SEGMENT = 3,
+    ROLE_DIRECT = 2,  /* link: its pool or its context, or 0 */
+    ROLE_SEGMENT = 3, /* link: its context, or 0 */
     ROLE_HANDLE = 4,  /* address: the handle; link: references and mappings that keep it */
     ROLE_MAPPING = 5, /* link: its handle */
     ROLE_POOL = 6,    /* address: the pool; size: what it has reserved */
@@ -24,6 +24,7 @@ enum block_flag {
     BLOCK_ADOPTED = 8,    /* a handle whose bytes count as a segment */
     BLOCK_FOLDED = 16,    /* stands for `link` blocks of one site; the address is only a key */
     BLOCK_DESTROYED = 32, /* a pool that lives until its last free */
+    BLOCK_OPAQUE = 64,    /* the address is only a key */
 };
 
 struct block {

@@ -7,7 +7,7 @@
 typedef void model_rule(struct model *model, const struct event *event, const uint8_t *payload);
 
 model_rule on_tensor_alloc, on_tensor_free, on_wait, on_wait_done;
-model_rule on_alloc, on_free, on_undo, on_pool, on_pool_destroy;
+model_rule on_alloc, on_free, on_undo, on_pool, on_pool_destroy, on_context_end;
 model_rule on_handle_create, on_handle_retain, on_handle_release, on_map, on_unmap;
 model_rule on_failure;
 

@@ -37,7 +37,8 @@ struct snapshot {
 struct failure {
     struct snapshot snapshot;
     uint64_t ordinal; /* from 1 */
-    uint64_t requested;
+    uint8_t attempt;
+    uint64_t requested; /* of an allocation */
     uint32_t stack, thread;
     uint8_t flags; /* the event's */
     /* From the driver and NVML; each may be UNKNOWN. */

@@ -90,7 +90,7 @@ static void record_device(void *device)
 void facts_introduce(int device)
 {
     static _Atomic bool introduced[MAX_DEVICES];
-    if ((unsigned)device < MAX_DEVICES && !introduced[device] &&
+    if (is_gpu((unsigned)device) && !introduced[device] &&
         !atomic_exchange(&introduced[device], true))
         recorder_guard(record_device, &device);
 }
@@ -99,7 +99,7 @@ void facts_sample_device(int device)
 {
     static _Atomic uint64_t next_due[MAX_DEVICES];
     uint64_t now = now_ns();
-    if ((unsigned)device >= MAX_DEVICES || now < next_due[device])
+    if (!is_gpu((unsigned)device) || now < next_due[device])
         return;
     next_due[device] = now + MILLISECONDS(1000);
     struct event sample = {.kind = EVENT_DEVICE_SAMPLE, .device = device};

@@ -21,6 +21,8 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
                            "tensors inside them are unknown.",
     [TROUBLE_NATIVE_OFF] = "CUTRACE_OFF=native: native frames and operators are missing.",
     [TROUBLE_PYTHON_OFF] = "CUTRACE_OFF=python: Python lines are missing.",
+    [TROUBLE_ARRAYS_ESTIMATED] = "CUDA arrays count as their elements alone; the driver's padding "
+                                 "is not visible.",
 };
 
 static const struct {

@@ -29,6 +29,9 @@ enum event_kind {
     EVENT_LOST = 26,
     EVENT_TROUBLE = 27,
     EVENT_EXIT = 28,
+    EVENT_CONTEXT_END = 29,
+    EVENT_STEP = 30,
+    EVENT_RANGE = 31,
 
     EVENT_FRAME = 32,
     EVENT_SYMBOL = 33,
@@ -46,6 +49,17 @@ enum event_flag {
     FLAG_ASYNC = 16,    /* a stream-ordered call */
     FLAG_PYTHON = 32,   /* the frame is a Python one */
     FLAG_RETRIED = 64,  /* PyTorch got this tensor after a failed driver call */
+    FLAG_OPAQUE = 128, /* the address is only a key: an array's handle, or a part of graph memory */
+};
+
+/* What ran out of memory. Only an allocation has a size. */
+enum attempt {
+    ATTEMPT_ALLOCATION,
+    ATTEMPT_CONTEXT,
+    ATTEMPT_MODULE,
+    ATTEMPT_GRAPH,
+    ATTEMPT_RESOURCE, /* a stream, a mapping, a limit and the like */
+    ATTEMPTS,
 };
 
 /* Why a trace tells less than it could. The values are bit positions. */
@@ -61,10 +75,15 @@ enum trouble {
     TROUBLE_TENSOR_OFF,
     TROUBLE_NATIVE_OFF,
     TROUBLE_PYTHON_OFF,
+    TROUBLE_ARRAYS_ESTIMATED,
     TROUBLE_KINDS,
 };
 
 enum {
+    /* Memory that is no one GPU's is kept apart, under device numbers of its own. */
+    MAX_GPUS = 126,
+    DEVICE_MANAGED = 126,
+    DEVICE_PINNED_HOST = 127,
     MAX_DEVICES = 128,
     MAX_DEFINITIONS = 1 << 20, /* frames, and stacks */
     MAX_PAYLOAD = 16384,
@@ -89,6 +108,17 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file format is li
 static inline bool event_is_counted(const struct event *event)
 {
     return event->kind <= EVENT_LAST_COUNTED;
+}
+
+static inline bool is_gpu(uint64_t device)
+{
+    return device < MAX_GPUS;
+}
+
+/* Stands for a GPU's primary context, whose handle a process need never show. */
+static inline uint64_t primary_context(uint16_t device)
+{
+    return device + 1u;
 }
 
 /* Receives events in order; returns false to stop. */
