@@ -12,16 +12,20 @@ from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_int, c_uint, c_uint64, c_void_p
 from pathlib import Path
 
-RUN = Path(__file__).resolve().parents[1] / "sim" / "run"
+from sim_ledger import read_ledger
+
+TESTS = Path(__file__).resolve().parents[1]
+RUN = TESTS / "sim" / "run"
 
 MIB = 1 << 20
 CAPACITY = 1024 * MIB
 CONTEXT = 100 * MIB
 CHUNK = 32 * MIB
-PAGE = 2 * MIB
+PAGE = MODULE = 2 * MIB
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_CONTEXT, NOT_READY = 1, 2, 3, 201, 600
-CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED = 900, 901
+INVALID_HANDLE, CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED = 400, 900, 901
+ON_DEVICE, ON_HOST, AS_FILE = 1, 3, 1
 RELEASE_THRESHOLD, RESERVED_MEM_CURRENT = 4, 5
 GLOBAL_MODE, RELAXED_MODE = 0, 2
 
@@ -35,19 +39,13 @@ def simulated(**settings):
         BODIES[body.__name__] = body
 
         def test():
-            defaults = {"CUSIM_CAPACITY": "1G", "CUSIM_CONTEXT": "100M"}
+            defaults = {"CUSIM_CAPACITY": "1G", "CUSIM_CONTEXT": "100M", "PYTHONPATH": str(TESTS)}
             command = [RUN, sys.executable, __file__, body.__name__]
             subprocess.run(command, env=os.environ | defaults | settings, check=True, timeout=60)
 
         return test
 
     return make_test
-
-
-class Totals(ctypes.Structure):
-    _fields_ = [
-        (name, c_uint64) for name in ("context", "direct", "pool_used", "pool_reserved", "vmm")
-    ]
 
 
 class Process(ctypes.Structure):
@@ -82,9 +80,7 @@ class Driver(Library):
         self.call("cuCtxSetCurrent", self.get("cuDevicePrimaryCtxRetain", 0))
 
     def totals(self):
-        totals = Totals()
-        self.library.cusim_ledger(0, byref(totals))
-        return totals
+        return read_ledger()
 
     def free_bytes(self):
         return self.get("cuMemGetInfo_v2", byref(c_uint64()))
@@ -212,6 +208,136 @@ def test_virtual_memory_lives_until_released_and_unmapped(driver):
     assert driver.free_bytes() == CAPACITY - CONTEXT
 
 
+def array_shape(width, height, depth, flags=0):
+    """Of elements with four floats."""
+    return (c_uint64 * 5)(width, height, depth, 0x20 | 4 << 32, flags)
+
+
+def pool_properties(location, handle_types=0):
+    return (c_int * 22)(1, handle_types, location, 0)
+
+
+@simulated()
+def test_arrays_take_their_elements(driver):
+    layered, sparse, deferred = 0x01, 0x40, 0x80
+    for shape, levels, elements in [
+        (array_shape(8, 0, 0), 1, 8),
+        (array_shape(8, 2, 4), 2, 64 + 8),
+        (array_shape(8, 2, 0), 99, 16 + 4 + 2 + 1),
+        (array_shape(4, 4, 3, layered), 3, (16 + 4 + 1) * 3),
+        (array_shape(8, 8, 0, sparse), 1, 0),
+        (array_shape(8, 8, 0, deferred), 1, 0),
+    ]:
+        array = driver.get("cuMipmappedArrayCreate", shape, levels)
+        assert driver.totals().arrays == 16 * elements
+        assert driver.status("cuArrayDestroy", array) == INVALID_HANDLE
+        driver.call("cuMipmappedArrayDestroy", array)
+    huge = array_shape(1024, 1024, 64)
+    assert driver.status("cuArray3DCreate_v2", byref(c_void_p()), huge) == OUT_OF_MEMORY
+    assert driver.free_bytes() == CAPACITY - CONTEXT
+
+
+@simulated()
+def test_a_context_takes_its_own_memory_with_it(driver):
+    def take_one_of_each():
+        driver.get("cuMemAlloc_v2", 1)
+        driver.get("cuMemAllocManaged", 2, 1)
+        driver.get("cuMemAllocHost_v2", 3)
+        driver.get("cuArray3DCreate_v2", array_shape(1, 0, 0))
+        driver.get("cuModuleLoadData", b"image")
+        driver.get("cuMemAllocAsync", 5, 0)
+
+    def held():
+        t = driver.totals()
+        return t.context, t.direct, t.managed, t.pinned, t.arrays, t.modules, t.pool_used
+
+    take_one_of_each()
+    context = driver.get("cuCtxCreate_v4", 0, 0, 0)
+    take_one_of_each()
+    assert held() == (2 * CONTEXT, 2, 4, 6, 32, 2 * MODULE, 10)
+    driver.call("cuCtxDestroy_v2", context)
+    assert held() == (CONTEXT, 1, 2, 3, 16, MODULE, 10)
+    driver.call("cuDevicePrimaryCtxRelease_v2", 0)
+    assert held() == (0, 0, 0, 0, 0, 0, 10)
+
+
+@simulated()
+def test_a_full_card_refuses_contexts_and_modules(driver):
+    driver.get("cuMemAlloc_v2", CAPACITY - CONTEXT - MODULE + 1)
+    handle = byref(c_void_p())
+    assert driver.status("cuCtxCreate_v2", handle, 0, 0) == OUT_OF_MEMORY
+    assert driver.status("cuModuleLoadData", handle, b"image") == OUT_OF_MEMORY
+    assert driver.status("cuLibraryLoadData", handle, b"image", *[0] * 6) == OUT_OF_MEMORY
+
+
+@simulated()
+def test_graph_memory_is_taken_at_launch_and_kept_until_a_trim(driver):
+    def held():
+        return driver.totals().graph_used, driver.totals().graph_reserved
+
+    stream, graph = driver.get("cuStreamCreate", 0), c_void_p()
+    driver.call("cuStreamBeginCapture_v2", stream, GLOBAL_MODE)
+    kept, scratch = (driver.get("cuMemAllocAsync", size, stream) for size in (MIB, CHUNK))
+    driver.call("cuMemFreeAsync", scratch, stream)
+    driver.call("cuStreamEndCapture", stream, byref(graph))
+    executable = driver.get("cuGraphInstantiateWithFlags", graph, 0)
+    assert driver.free_bytes() == CAPACITY - CONTEXT
+
+    ballast = driver.get("cuMemAlloc_v2", CAPACITY - CONTEXT - CHUNK)
+    assert driver.status("cuGraphLaunch", executable, stream) == OUT_OF_MEMORY
+    driver.call("cuMemFree_v2", ballast)
+    driver.call("cuGraphUpload", executable, stream)
+    assert held() == (0, 2 * CHUNK)
+    driver.call("cuGraphLaunch", executable, stream)
+    assert held() == (MIB, 2 * CHUNK)
+    assert driver.status("cuGraphLaunch", executable, stream) == INVALID_VALUE
+    driver.call("cuDeviceGraphMemTrim", 0)
+    assert held() == (MIB, CHUNK)
+    driver.call("cuMemFree_v2", kept)
+    driver.call("cuDeviceGraphMemTrim", 0)
+    assert driver.free_bytes() == CAPACITY - CONTEXT
+
+
+@simulated()
+def test_imports_are_charged_nothing(driver):
+    class IpcHandle(ctypes.Structure):
+        _fields_ = [("bytes", ctypes.c_char * 64)]
+
+    shareable = pool_properties(ON_DEVICE, AS_FILE)
+    ipc, data = IpcHandle(), IpcHandle()
+    driver.call("cuIpcGetMemHandle", byref(ipc), driver.get("cuMemAlloc_v2", MIB))
+    handle = driver.get("cuMemCreate", PAGE, shareable, 0)
+    pool = driver.get("cuMemPoolCreate", shareable)
+    block = driver.get("cuMemAllocFromPoolAsync", 5, pool, 0)
+    driver.call("cuMemPoolExportPointer", byref(data), block)
+    free_before = driver.free_bytes()
+
+    opened = [driver.get("cuIpcOpenMemHandle_v2", ipc, 1) for _ in range(2)]
+    file = driver.get("cuMemExportToShareableHandle", handle, AS_FILE, 0)
+    handle = driver.get("cuMemImportFromShareableHandle", file, AS_FILE)
+    file = driver.get("cuMemPoolExportToShareableHandle", pool, AS_FILE, 0)
+    pool = driver.get("cuMemPoolImportFromShareableHandle", file, AS_FILE, 0)
+    block = driver.get("cuMemPoolImportPointer", pool, byref(data))
+    assert opened[0] == opened[1]
+    assert (driver.free_bytes(), driver.totals().borrowed) == (free_before, MIB + PAGE + 5)
+
+    for address in opened:
+        driver.call("cuIpcCloseMemHandle", address)
+    driver.call("cuMemRelease", handle)
+    driver.call("cuMemFree_v2", block)
+    assert (driver.free_bytes(), driver.totals().borrowed) == (free_before, 0)
+
+
+@simulated()
+def test_host_memory_takes_nothing_from_the_device(driver):
+    driver.get("cuMemCreate", PAGE, pool_properties(ON_HOST), 0)
+    pool = driver.get("cuMemPoolCreate", pool_properties(ON_HOST))
+    driver.get("cuMemAllocFromPoolAsync", 5, pool, 0)
+    totals = driver.totals()
+    assert (totals.host_vmm, totals.host_pool_used, totals.host_pool_reserved) == (PAGE, 5, CHUNK)
+    assert driver.free_bytes() == CAPACITY - CONTEXT
+
+
 @simulated(CUSIM_EVENT_DELAY="2")
 def test_events_complete_late(driver):
     event, stream = driver.get("cuEventCreate", 0), driver.get("cuStreamCreate", 0)
@@ -277,7 +403,7 @@ def test_a_bad_setting_is_refused():
     command = [RUN, sys.executable, __file__, "hold_memory"]
     result = subprocess.run(
         command,
-        env=os.environ | {"CUSIM_CAPACITY": "lots"},
+        env=os.environ | {"CUSIM_CAPACITY": "lots", "PYTHONPATH": str(TESTS)},
         input="",
         capture_output=True,
         text=True,

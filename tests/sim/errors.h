@@ -28,6 +28,8 @@ static inline const struct error_text *find_error_text(int code)
         ERROR_ROW(CUDA_ERROR_ILLEGAL_STATE, cudaErrorIllegalState, "not allowed in this state"),
         ERROR_ROW(CUDA_ERROR_NOT_FOUND, cudaErrorSymbolNotFound, "no such symbol"),
         ERROR_ROW(CUDA_ERROR_NOT_READY, cudaErrorNotReady, "not ready"),
+        ERROR_ROW(CUDA_ERROR_CONTEXT_IS_DESTROYED, cudaErrorContextIsDestroyed,
+                  "the context is gone"),
         ERROR_ROW(CUDA_ERROR_NOT_PERMITTED, cudaErrorNotPermitted, "not permitted"),
         ERROR_ROW(CUDA_ERROR_NOT_SUPPORTED, cudaErrorNotSupported, "not simulated"),
         ERROR_ROW(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, cudaErrorStreamCaptureUnsupported,

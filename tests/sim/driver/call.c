@@ -36,7 +36,7 @@ CUresult call_enter(const char *function, unsigned needs)
     if ((needs & NEEDS_INIT) && state != INITIALIZED)
         return CUDA_ERROR_NOT_INITIALIZED;
     if ((needs & NEEDS_CONTEXT) == NEEDS_CONTEXT && !context_current())
-        return CUDA_ERROR_INVALID_CONTEXT;
+        return context_check();
     CUresult status = needs & NEEDS_NO_CAPTURE ? capture_check_unsafe_call() : CUDA_SUCCESS;
     return status ? status : settings_injected_failure(function);
 }
@@ -44,7 +44,7 @@ CUresult call_enter(const char *function, unsigned needs)
 CUresult call_enter_device(const char *function, CUdevice device)
 {
     CUresult status = call_enter(function, NEEDS_INIT);
-    return !status && !context_of(device) ? CUDA_ERROR_INVALID_DEVICE : status;
+    return !status && !device_of(device) ? CUDA_ERROR_INVALID_DEVICE : status;
 }
 
 CUresult call_leave(CUresult status)

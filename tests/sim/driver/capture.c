@@ -1,4 +1,4 @@
-/* Stream capture. Nothing is captured; what matters is which calls it forbids. A forbidden call
+/* Stream capture. Only allocations and frees are captured. A call that capture forbids
  * fails and also spoils the capture, so a tracer that makes one breaks the job, as on a GPU. */
 #include <pthread.h>
 #include <stdlib.h>
@@ -15,7 +15,6 @@ struct capture {
 };
 
 static struct capture *captures;
-static uint64_t last_id;
 static _Thread_local int thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 uint64_t capture_id(const struct capture *capture)
@@ -70,7 +69,7 @@ static CUresult begin(CUstream stream, int mode)
     if (stream->capture)
         return CUDA_ERROR_ILLEGAL_STATE;
     struct capture *capture = new_object(sizeof *capture);
-    *capture = (struct capture){++last_id, mode, false, pthread_self(), stream, captures};
+    *capture = (struct capture){graph_create(), mode, false, pthread_self(), stream, captures};
     captures = stream->capture = capture;
     return CUDA_SUCCESS;
 }
@@ -87,7 +86,6 @@ static void forget(struct capture *capture)
     free(capture);
 }
 
-/* A graph holds nothing, so its handle is only the capture's number. */
 static CUresult end(CUstream stream, CUgraph *graph)
 {
     struct capture *capture = stream->capture;

@@ -1,19 +1,19 @@
-/* Primary contexts, and each thread's stack of current ones. */
+/* Contexts, and each thread's stack of current ones. */
 #include "driver.h"
 
 enum { MAX_PUSHED = 32 };
 
-static struct CUctx_st contexts[CUSIM_MAX_GPUS];
 static _Thread_local CUcontext current, pushed[MAX_PUSHED];
 static _Thread_local int pushed_count;
 
-CUcontext context_of(CUdevice device)
+static CUcontext primary_of(CUdevice device)
 {
-    if (device < 0 || device >= settings()->visible_count)
-        return NULL;
-    contexts[device].ordinal = device;
-    contexts[device].gpu = settings()->visible_gpus[device];
-    return &contexts[device];
+    return &device_of(device)->primary;
+}
+
+static bool is_primary(CUcontext context)
+{
+    return context == &context->device->primary;
 }
 
 CUcontext context_current(void)
@@ -21,40 +21,94 @@ CUcontext context_current(void)
     return current && current->active ? current : NULL;
 }
 
+CUresult context_check(void)
+{
+    if (context_current())
+        return CUDA_SUCCESS;
+    return current && !is_primary(current) ? CUDA_ERROR_CONTEXT_IS_DESTROYED
+                                           : CUDA_ERROR_INVALID_CONTEXT;
+}
+
 static CUresult activate(CUcontext context)
 {
-    if (context->active)
-        return CUDA_SUCCESS;
-    if (!ledger_take(context->gpu, settings()->context_bytes))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    context->totals.context = settings()->context_bytes;
-    context->active = true;
-    return CUDA_SUCCESS;
+    struct device *device = context->device;
+    if (!context->active)
+        context->active = device_take(device, &device->totals.context, settings()->context_bytes);
+    return context->active ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 static void deactivate(CUcontext context)
 {
+    if (!context->active)
+        return;
     memory_drop_context(context);
-    ledger_give_back(context->gpu, context->totals.context);
-    context->totals.context = 0;
+    holdings_drop_context(context);
+    device_give_back(context->device, &context->device->totals.context, settings()->context_bytes);
     context->active = false;
 }
 
-void cusim_ledger(int device, struct cusim_totals *out)
+static void push(CUcontext context)
 {
-    call_enter(__func__, NEEDS_NOTHING);
-    CUcontext context = context_of(device);
-    *out = context ? context->totals : (struct cusim_totals){0};
-    call_leave(CUDA_SUCCESS);
+    pushed[pushed_count++] = current;
+    current = context;
+}
+
+static void pop(void)
+{
+    current = pushed_count ? pushed[--pushed_count] : NULL;
+}
+
+/* Never freed, because streams and other threads keep pointing at it. */
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
+{
+    (void)flags;
+    if (!context || pushed_count == MAX_PUSHED)
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult status = call_enter_device(__func__, device);
+    struct CUctx_st created = {.device = device_of(device)};
+    if (!status)
+        status = activate(&created);
+    if (!status) {
+        *context = new_object(sizeof created);
+        **context = created;
+        push(*context);
+    }
+    return call_leave(status);
+}
+
+CUresult cuCtxCreate_v3(CUcontext *context, void *affinities, int count, unsigned flags,
+                        CUdevice device)
+{
+    (void)affinities, (void)count;
+    return cuCtxCreate_v2(context, flags, device);
+}
+
+CUresult cuCtxCreate_v4(CUcontext *context, void *parameters, unsigned flags, CUdevice device)
+{
+    (void)parameters;
+    return cuCtxCreate_v2(context, flags, device);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context)
+{
+    CUresult status = call_enter(__func__, NEEDS_INIT);
+    if (status || !context)
+        return call_leave(status ? status : CUDA_ERROR_INVALID_VALUE);
+    if (!context->active || is_primary(context))
+        return call_leave(CUDA_ERROR_INVALID_CONTEXT);
+    deactivate(context);
+    if (current == context)
+        pop();
+    return call_leave(CUDA_SUCCESS);
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     CUresult status = call_enter_device(__func__, device);
     if (!status)
-        status = activate(context_of(device));
+        status = activate(primary_of(device));
     if (!status) {
-        *context = context_of(device);
+        *context = primary_of(device);
         (*context)->references++;
     }
     return call_leave(status);
@@ -65,7 +119,7 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
     CUresult status = call_enter_device(__func__, device);
     if (status)
         return call_leave(status);
-    CUcontext context = context_of(device);
+    CUcontext context = primary_of(device);
     if (context->references == 0)
         return call_leave(CUDA_ERROR_INVALID_CONTEXT);
     if (--context->references == 0)
@@ -82,7 +136,7 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
 {
     CUresult status = call_enter_device(__func__, device);
     if (!status)
-        deactivate(context_of(device));
+        deactivate(primary_of(device));
     return call_leave(status);
 }
 
@@ -96,7 +150,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
     CUresult status = call_enter_device(__func__, device);
     if (!status) {
         *flags = 0;
-        *active = context_of(device)->active;
+        *active = primary_of(device)->active;
     }
     return call_leave(status);
 }
@@ -122,10 +176,8 @@ CUresult cuCtxPushCurrent_v2(CUcontext context)
     if (!context || pushed_count == MAX_PUSHED)
         return CUDA_ERROR_INVALID_VALUE;
     CUresult status = call_enter(__func__, NEEDS_INIT);
-    if (!status) {
-        pushed[pushed_count++] = current;
-        current = context;
-    }
+    if (!status)
+        push(context);
     return call_leave(status);
 }
 
@@ -136,7 +188,7 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context)
         return call_leave(status ? status : CUDA_ERROR_INVALID_CONTEXT);
     if (context)
         *context = current;
-    current = pushed_count ? pushed[--pushed_count] : NULL;
+    pop();
     return call_leave(CUDA_SUCCESS);
 }
 
@@ -144,7 +196,7 @@ CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context)
 {
     CUresult status = call_enter(__func__, context ? NEEDS_INIT : NEEDS_CONTEXT);
     if (!status)
-        *device = (context ? context : current)->ordinal;
+        *device = (context ? context : current)->device->ordinal;
     return call_leave(status);
 }
 
@@ -160,7 +212,7 @@ CUresult cuCtxSynchronize_v2(CUcontext context)
     if (!status) {
         context = context ? context : current;
         context->synchronizations++;
-        pool_release_idle(context);
+        pool_release_idle(context->device);
     }
     return call_leave(status);
 }

@@ -1,5 +1,6 @@
 /* What the devices say about themselves. Apart from its capacity, each looks like an A100. */
 #include <stdio.h>
+#include <string.h>
 
 #include "../entry_points.h"
 #include "driver.h"
@@ -39,6 +40,40 @@ static const int attributes[ATTRIBUTE_COUNT] = {
     [115] = 1,        /* memory pools */
 };
 
+static struct device devices[CUSIM_MAX_GPUS];
+
+struct device *device_of(CUdevice ordinal)
+{
+    if (ordinal < 0 || ordinal >= settings()->visible_count)
+        return NULL;
+    struct device *device = &devices[ordinal];
+    device->ordinal = ordinal;
+    device->gpu = settings()->visible_gpus[ordinal];
+    device->primary.device = device;
+    return device;
+}
+
+bool device_take(struct device *device, uint64_t *total, uint64_t bytes)
+{
+    if (!ledger_take(device->gpu, bytes))
+        return false;
+    *total += bytes;
+    return true;
+}
+
+void device_give_back(struct device *device, uint64_t *total, uint64_t bytes)
+{
+    *total -= bytes;
+    ledger_give_back(device->gpu, bytes);
+}
+
+void cusim_ledger(int device, struct cusim_totals *out)
+{
+    call_enter(__func__, NEEDS_NOTHING);
+    *out = device_of(device) ? device_of(device)->totals : (struct cusim_totals){0};
+    call_leave(CUDA_SUCCESS);
+}
+
 int cusim_simulated(void)
 {
     return 1;
@@ -60,7 +95,7 @@ void cusim_describe_gpu(int gpu, struct cusim_gpu *out)
 static struct cusim_gpu describe(CUdevice device)
 {
     struct cusim_gpu gpu;
-    cusim_describe_gpu(context_of(device)->gpu, &gpu);
+    cusim_describe_gpu(device_of(device)->gpu, &gpu);
     return gpu;
 }
 
@@ -129,7 +164,16 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
         return CUDA_ERROR_INVALID_VALUE;
     CUresult status = call_enter_device(__func__, device);
     if (!status)
-        *value = attribute == ATTRIBUTE_PCI_BUS ? FIRST_PCI_BUS + context_of(device)->gpu
+        *value = attribute == ATTRIBUTE_PCI_BUS ? FIRST_PCI_BUS + device_of(device)->gpu
                                                 : attributes[attribute];
     return call_leave(status);
+}
+
+/* The totals up to `vmm`, for callers that leave room for no more. */
+#undef cusim_ledger
+void cusim_ledger(int device, uint64_t *out)
+{
+    struct cusim_totals totals;
+    cusim_ledger_v2(device, &totals);
+    memcpy(out, &totals, offsetof(struct cusim_totals, arrays));
 }

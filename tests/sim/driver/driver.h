@@ -10,10 +10,16 @@
 #include "../private.h"
 
 #define PAGE_BYTES (2 * MIB)
+#define CHUNK_BYTES (32 * MIB) /* what pools and graph memory grow by */
 
 static inline uint64_t round_up(uint64_t value, uint64_t step)
 {
     return (value + step - 1) / step * step;
+}
+
+static inline uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
 }
 
 /* settings.c */
@@ -22,6 +28,7 @@ struct settings {
     int gpu_count;
     uint64_t capacity;
     uint64_t context_bytes;
+    uint64_t module_bytes;
     uint64_t event_delay;
     const char *ledger_path; /* NULL: this process is alone */
     int visible_count;
@@ -62,21 +69,44 @@ bool ledger_take(int gpu, uint64_t bytes);
 void ledger_give_back(int gpu, uint64_t bytes);
 uint64_t ledger_free_bytes(int gpu);
 
-/* context.c: each visible device has one context, the primary one */
+/* device.c */
 
 struct CUctx_st {
-    CUdevice ordinal;
-    int gpu;
+    struct device *device;
     bool active;
-    int references;
+    int references; /* of a primary context */
     uint64_t synchronizations;
-    struct cusim_totals totals;
-    CUmemoryPool default_pool, current_pool;
     CUstream legacy_stream;
 };
 
-CUcontext context_of(CUdevice device); /* NULL if there is no such device */
-CUcontext context_current(void);       /* NULL if this thread has no live context */
+struct device {
+    CUdevice ordinal;
+    int gpu;
+    struct cusim_totals totals;
+    struct CUctx_st primary;
+    CUmemoryPool default_pool, current_pool;
+    uint64_t graph_used_high, graph_reserved_high;
+};
+
+struct device *device_of(CUdevice ordinal); /* NULL if there is no such device */
+
+/* Move bytes between the device's capacity and `total`, which is one of its totals. */
+bool device_take(struct device *device, uint64_t *total, uint64_t bytes);
+void device_give_back(struct device *device, uint64_t *total, uint64_t bytes);
+
+/* context.c */
+
+CUcontext context_current(void); /* NULL if this thread has no live context */
+CUresult context_check(void);
+
+/* holdings.c: device memory that has a handle and no address */
+
+enum holding_kind { HOLDING_ARRAY, HOLDING_MIPMAP, HOLDING_MODULE, HOLDING_LIBRARY };
+
+/* In the current context. With none, it takes nothing. */
+CUresult holding_create(enum holding_kind kind, uint64_t bytes, void **handle);
+CUresult holding_destroy(enum holding_kind kind, void *handle);
+void holdings_drop_context(CUcontext context);
 
 /* ranges.c: every address range that the driver knows */
 
@@ -87,21 +117,27 @@ enum range_kind {
     RANGE_PINNED,
     RANGE_REGISTERED,
     RANGE_MAPPING,
+    RANGE_GRAPH,
+    RANGE_IPC,
+    RANGE_IMPORTED, /* from another process's pool */
 };
 
 struct range {
     CUdeviceptr address;
     uint64_t bytes;
     enum range_kind kind;
-    CUcontext context;
+    struct device *device;
+    CUcontext context;                   /* what it goes with; NULL if it outlives every context */
     bool written;                        /* host pages may back it */
     CUmemoryPool pool;                   /* RANGE_POOL */
     CUmemGenericAllocationHandle handle; /* RANGE_MAPPING */
+    bool launched;                       /* RANGE_GRAPH: between a launch and the free */
+    uint64_t origin[2], opens;           /* RANGE_IPC: the owner and its address */
     struct range *previous, *next;
 };
 
-struct range *range_allocate(enum range_kind kind, CUcontext context, uint64_t bytes);
-struct range *range_add(enum range_kind kind, CUcontext context, CUdeviceptr address,
+struct range *range_allocate(enum range_kind kind, struct device *device, uint64_t bytes);
+struct range *range_add(enum range_kind kind, struct device *device, CUdeviceptr address,
                         uint64_t bytes);
 struct range *range_overlapping(CUdeviceptr address, uint64_t bytes);
 struct range *range_starting_at(CUdeviceptr address);
@@ -117,12 +153,29 @@ void addresses_give_back(CUdeviceptr address, uint64_t bytes);
 /* memory.c */
 
 CUresult memory_free(CUdeviceptr address);
+void memory_release(struct range *range); /* not for pool, graph or virtual memory */
 void memory_drop_context(CUcontext context);
 
 /* pool.c */
 
+bool pool_is_on_host(CUmemoryPool pool);
 void pool_free(struct range *range);
-void pool_release_idle(CUcontext context);
+void pool_release_idle(struct device *device);
+
+/* graph.c: a graph's handle is its number, which is also its capture's */
+
+uint64_t graph_create(void);
+CUresult graph_add_allocation(uint64_t graph, struct device *device, CUdeviceptr *address,
+                              uint64_t bytes);
+CUresult graph_add_free(uint64_t graph, CUdeviceptr address);
+CUresult graph_free(struct range *range);
+
+/* sharing.c */
+
+/* A shareable handle is a file that holds a description of what is shared. */
+CUresult sharing_export(void *file, int type, const void *description, size_t bytes);
+CUresult sharing_import(void *file, int type, void *description, size_t bytes);
+struct range *sharing_borrow(enum range_kind kind, struct device *device, uint64_t bytes);
 
 /* stream.c */
 

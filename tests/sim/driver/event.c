@@ -98,7 +98,7 @@ CUresult cuEventSynchronize(CUevent event)
     CUresult status = enter_event(__func__, event, NEEDS_NO_CAPTURE);
     if (!status && event->stream) {
         event->queries_left = 0;
-        pool_release_idle(event->stream->context);
+        pool_release_idle(event->stream->context->device);
     }
     return call_leave(status);
 }

@@ -1,29 +1,22 @@
 /* Calls that PyTorch must be able to find, though there is nothing for them to do: those that
- * load and launch kernels, those that share memory between processes, and the way to the
+ * find and launch kernels, and the way to the
  * driver's private tables, which NVRTC calls without checking that it exists. */
 #include <string.h>
 
 #include "driver.h"
 
-#define INERT_CALLS(CALL)                                        \
-    CALL(cuLaunchKernel, CUDA_SUCCESS)                           \
-    CALL(cuLaunchKernelEx, CUDA_SUCCESS)                         \
-    CALL(cuLaunchCooperativeKernel, CUDA_SUCCESS)                \
-    CALL(cuFuncSetAttribute, CUDA_SUCCESS)                       \
-    CALL(cuFuncSetCacheConfig, CUDA_SUCCESS)                     \
-    CALL(cuModuleUnload, CUDA_SUCCESS)                           \
-    CALL(cuMemsetD32Async, CUDA_SUCCESS)                         \
-    CALL(cuStreamWriteValue32, CUDA_SUCCESS)                     \
-    CALL(cuGetExportTable, CUDA_ERROR_NOT_SUPPORTED)             \
-    CALL(cuMemExportToShareableHandle, CUDA_ERROR_NOT_SUPPORTED) \
-    CALL(cuMemImportFromShareableHandle, CUDA_ERROR_NOT_SUPPORTED)
+#define INERT_CALLS(CALL)                         \
+    CALL(cuLaunchKernel, CUDA_SUCCESS)            \
+    CALL(cuLaunchKernelEx, CUDA_SUCCESS)          \
+    CALL(cuLaunchCooperativeKernel, CUDA_SUCCESS) \
+    CALL(cuFuncSetAttribute, CUDA_SUCCESS)        \
+    CALL(cuFuncSetCacheConfig, CUDA_SUCCESS)      \
+    CALL(cuMemsetD32Async, CUDA_SUCCESS)          \
+    CALL(cuStreamWriteValue32, CUDA_SUCCESS)      \
+    CALL(cuGetExportTable, CUDA_ERROR_NOT_SUPPORTED)
 
 /* Their first argument receives a handle, which only has to differ from NULL. */
-#define HANDLE_CALLS(CALL)   \
-    CALL(cuModuleLoad)       \
-    CALL(cuModuleLoadData)   \
-    CALL(cuModuleLoadDataEx) \
-    CALL(cuModuleGetFunction)
+#define HANDLE_CALLS(CALL) CALL(cuModuleGetFunction)
 
 /* Arguments that are never read need no declaration: the caller cleans them up. */
 #define DEFINE_INERT(name, result) \

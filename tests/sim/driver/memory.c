@@ -9,32 +9,53 @@ enum {
     LARGEST_REAL_COPY = 64 << 10,
 };
 
+static uint64_t *total_of(struct device *device, enum range_kind kind)
+{
+    switch (kind) {
+    case RANGE_DIRECT:
+        return &device->totals.direct;
+    case RANGE_MANAGED:
+        return &device->totals.managed;
+    case RANGE_PINNED:
+        return &device->totals.pinned;
+    case RANGE_REGISTERED:
+        return &device->totals.registered;
+    default:
+        return &device->totals.borrowed;
+    }
+}
+
+static void adopt(struct range *range)
+{
+    range->context = context_current();
+    *total_of(range->device, range->kind) += range->bytes;
+}
+
 /* Only direct memory counts against the capacity: managed memory can always be evicted. */
 static CUresult allocate(enum range_kind kind, CUdeviceptr *address, uint64_t bytes)
 {
     if (!address || bytes == 0)
         return CUDA_ERROR_INVALID_VALUE;
-    CUcontext context = context_current();
+    struct device *device = context_current()->device;
     uint64_t charge = kind == RANGE_DIRECT ? bytes : 0;
-    if (!ledger_take(context->gpu, charge))
+    if (!ledger_take(device->gpu, charge))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    struct range *range = range_allocate(kind, context, bytes);
+    struct range *range = range_allocate(kind, device, bytes);
     if (!range) {
-        ledger_give_back(context->gpu, charge);
+        ledger_give_back(device->gpu, charge);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    context->totals.direct += charge;
+    adopt(range);
     range->written = kind != RANGE_DIRECT; /* the program writes those behind our back */
     *address = range->address;
     return CUDA_SUCCESS;
 }
 
-static void release(struct range *range)
+void memory_release(struct range *range)
 {
-    if (range->kind == RANGE_DIRECT) {
-        range->context->totals.direct -= range->bytes;
-        ledger_give_back(range->context->gpu, range->bytes);
-    }
+    *total_of(range->device, range->kind) -= range->bytes;
+    if (range->kind == RANGE_DIRECT)
+        ledger_give_back(range->device->gpu, range->bytes);
     range_remove(range);
 }
 
@@ -43,29 +64,37 @@ static CUresult release_host(void *pointer, enum range_kind kind)
     struct range *range = range_starting_at((uintptr_t)pointer);
     if (!range || range->kind != kind)
         return CUDA_ERROR_INVALID_VALUE;
-    release(range);
+    memory_release(range);
     return CUDA_SUCCESS;
 }
 
 CUresult memory_free(CUdeviceptr address)
 {
     struct range *range = range_starting_at(address);
-    if (range && range->kind == RANGE_POOL)
+    if (!range)
+        return address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+    switch (range->kind) {
+    case RANGE_GRAPH:
+        return graph_free(range);
+    case RANGE_POOL:
         pool_free(range);
-    else if (range && (range->kind == RANGE_DIRECT || range->kind == RANGE_MANAGED))
-        release(range);
-    else if (address)
+        return CUDA_SUCCESS;
+    case RANGE_DIRECT:
+    case RANGE_MANAGED:
+    case RANGE_IMPORTED:
+        memory_release(range);
+        return CUDA_SUCCESS;
+    default:
         return CUDA_ERROR_INVALID_VALUE;
-    return CUDA_SUCCESS;
+    }
 }
 
-/* Pool and virtual memory outlive the context. */
 void memory_drop_context(CUcontext context)
 {
     for (struct range *range = range_first(), *next; range; range = next) {
         next = range->next;
-        if (range->context == context && range->kind != RANGE_POOL && range->kind != RANGE_MAPPING)
-            release(range);
+        if (range->context == context)
+            memory_release(range);
     }
 }
 
@@ -73,7 +102,7 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
 {
     CUresult status = call_enter(__func__, NEEDS_CONTEXT);
     if (!status && free_bytes)
-        *free_bytes = ledger_free_bytes(context_current()->gpu);
+        *free_bytes = ledger_free_bytes(context_current()->device->gpu);
     if (!status && total_bytes)
         *total_bytes = settings()->capacity;
     return call_leave(status);
@@ -147,7 +176,7 @@ CUresult cuMemHostRegister_v2(void *pointer, size_t bytes, unsigned flags)
     if (!status && (!pointer || bytes == 0 || range_overlapping((uintptr_t)pointer, bytes)))
         status = CUDA_ERROR_INVALID_VALUE;
     if (!status)
-        range_add(RANGE_REGISTERED, context_current(), (uintptr_t)pointer, bytes);
+        adopt(range_add(RANGE_REGISTERED, context_current()->device, (uintptr_t)pointer, bytes));
     return call_leave(status);
 }
 
@@ -159,7 +188,9 @@ CUresult cuMemHostUnregister(void *pointer)
 
 static bool is_on_device(const struct range *range)
 {
-    return range && range->kind != RANGE_PINNED && range->kind != RANGE_REGISTERED;
+    if (range->kind == RANGE_POOL)
+        return !pool_is_on_host(range->pool);
+    return range->kind != RANGE_PINNED && range->kind != RANGE_REGISTERED;
 }
 
 static CUresult describe_pointer(void *value, int attribute, CUdeviceptr address)
@@ -169,7 +200,7 @@ static CUresult describe_pointer(void *value, int attribute, CUdeviceptr address
         return CUDA_ERROR_INVALID_VALUE;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        *(CUcontext *)value = range->kind == RANGE_POOL ? NULL : range->context;
+        *(CUcontext *)value = range->context;
         break;
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         *(unsigned *)value = is_on_device(range) ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
@@ -181,7 +212,7 @@ static CUresult describe_pointer(void *value, int attribute, CUdeviceptr address
         *(unsigned *)value = range->kind == RANGE_MANAGED;
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        *(int *)value = range->context->ordinal;
+        *(int *)value = range->device->ordinal;
         break;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(CUdeviceptr *)value = range->address;

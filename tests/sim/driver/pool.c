@@ -1,13 +1,14 @@
 /* Stream-ordered pools. A pool grows by whole chunks, and keeps what is freed until a synchronize
  * or a trim. Its layout is not modelled: any idle bytes serve any request. */
-#include "driver.h"
+#include <string.h>
 
-#define CHUNK_BYTES (32 * MIB)
+#include "driver.h"
 
 /* Never freed, so that a stale handle is an error and not a crash. */
 struct CUmemPoolHandle_st {
-    CUcontext context;
-    bool destroyed;
+    struct device *device;
+    bool destroyed, on_host, imported;
+    int handle_types;
     uint64_t limit, release_threshold;
     uint64_t used, used_high, reserved, reserved_high;
     int reuse_policies[CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES + 1];
@@ -16,31 +17,36 @@ struct CUmemPoolHandle_st {
 
 static CUmemoryPool pools;
 
-static uint64_t larger(uint64_t a, uint64_t b)
+bool pool_is_on_host(CUmemoryPool pool)
 {
-    return a > b ? a : b;
+    return pool->on_host;
 }
 
-static CUmemoryPool create_pool(CUcontext context, uint64_t limit)
+static uint64_t *used_total(CUmemoryPool pool)
+{
+    return pool->on_host ? &pool->device->totals.host_pool_used : &pool->device->totals.pool_used;
+}
+
+static CUmemoryPool create_pool(struct device *device, uint64_t limit)
 {
     CUmemoryPool pool = new_object(sizeof *pool);
-    pool->context = context;
+    pool->device = device;
     pool->limit = limit && limit < settings()->capacity ? limit : settings()->capacity;
     pool->next = pools;
     pools = pool;
     return pool;
 }
 
-static CUmemoryPool default_pool(CUcontext context)
+static CUmemoryPool default_pool(struct device *device)
 {
-    if (!context->default_pool)
-        context->default_pool = create_pool(context, 0);
-    return context->default_pool;
+    if (!device->default_pool)
+        device->default_pool = create_pool(device, 0);
+    return device->default_pool;
 }
 
-static CUmemoryPool current_pool(CUcontext context)
+static CUmemoryPool current_pool(struct device *device)
 {
-    return context->current_pool ? context->current_pool : default_pool(context);
+    return device->current_pool ? device->current_pool : default_pool(device);
 }
 
 static CUresult enter_pool(const char *function, CUmemoryPool wanted)
@@ -58,8 +64,10 @@ static void trim(CUmemoryPool pool, uint64_t keep_bytes)
         return;
     uint64_t released = pool->reserved - round_up(larger(keep_bytes, pool->used), CHUNK_BYTES);
     pool->reserved -= released;
-    pool->context->totals.pool_reserved -= released;
-    ledger_give_back(pool->context->gpu, released);
+    if (pool->on_host)
+        pool->device->totals.host_pool_reserved -= released;
+    else
+        device_give_back(pool->device, &pool->device->totals.pool_reserved, released);
 }
 
 static bool make_room(CUmemoryPool pool, uint64_t bytes)
@@ -69,29 +77,33 @@ static bool make_room(CUmemoryPool pool, uint64_t bytes)
     uint64_t needed = round_up(pool->used + bytes, CHUNK_BYTES);
     if (needed <= pool->reserved)
         return true;
-    if (!ledger_take(pool->context->gpu, needed - pool->reserved))
+    struct cusim_totals *totals = &pool->device->totals;
+    if (pool->on_host)
+        totals->host_pool_reserved += needed - pool->reserved;
+    else if (!device_take(pool->device, &totals->pool_reserved, needed - pool->reserved))
         return false;
-    pool->context->totals.pool_reserved += needed - pool->reserved;
     pool->reserved = needed;
     pool->reserved_high = larger(pool->reserved_high, needed);
     return true;
 }
 
-static CUresult allocate(CUmemoryPool pool, CUdeviceptr *address, uint64_t bytes)
+static CUresult allocate(CUmemoryPool pool, CUdeviceptr *address, uint64_t bytes, CUstream stream)
 {
-    if (!address)
+    if (!address || pool->imported)
         return CUDA_ERROR_INVALID_VALUE;
     *address = 0;
     if (bytes == 0)
         return CUDA_SUCCESS;
+    if (stream->capture)
+        return graph_add_allocation(capture_id(stream->capture), pool->device, address, bytes);
     struct range *range =
-        make_room(pool, bytes) ? range_allocate(RANGE_POOL, pool->context, bytes) : NULL;
+        make_room(pool, bytes) ? range_allocate(RANGE_POOL, pool->device, bytes) : NULL;
     if (!range)
         return CUDA_ERROR_OUT_OF_MEMORY;
     range->pool = pool;
     pool->used += bytes;
     pool->used_high = larger(pool->used_high, pool->used);
-    pool->context->totals.pool_used += bytes;
+    *used_total(pool) += bytes;
     *address = range->address;
     return CUDA_SUCCESS;
 }
@@ -100,16 +112,16 @@ void pool_free(struct range *range)
 {
     CUmemoryPool pool = range->pool;
     pool->used -= range->bytes;
-    pool->context->totals.pool_used -= range->bytes;
+    *used_total(pool) -= range->bytes;
     range_remove(range);
     if (pool->destroyed && pool->used == 0)
         trim(pool, 0);
 }
 
-void pool_release_idle(CUcontext context)
+void pool_release_idle(struct device *device)
 {
     for (CUmemoryPool pool = pools; pool; pool = pool->next)
-        if (pool->context == context)
+        if (pool->device == device)
             trim(pool, pool->release_threshold);
 }
 
@@ -117,7 +129,8 @@ void pool_release_idle(CUcontext context)
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream)
 {
     CUresult status = stream_enter(__func__, &stream);
-    return call_leave(status ? status : allocate(current_pool(stream->context), address, bytes));
+    return call_leave(
+        status ? status : allocate(current_pool(stream->context->device), address, bytes, stream));
 }
 
 CUresult cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t bytes, CUstream stream)
@@ -131,7 +144,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPoo
     CUresult status = enter_pool(__func__, pool);
     if (!status)
         status = stream_resolve(&stream);
-    return call_leave(status ? status : allocate(pool, address, bytes));
+    return call_leave(status ? status : allocate(pool, address, bytes, stream));
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
@@ -143,6 +156,8 @@ CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t bytes, CUmemo
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
 {
     CUresult status = stream_enter(__func__, &stream);
+    if (!status && address && stream->capture)
+        return call_leave(graph_add_free(capture_id(stream->capture), address));
     return call_leave(status ? status : memory_free(address));
 }
 
@@ -153,11 +168,16 @@ CUresult cuMemFreeAsync_ptsz(CUdeviceptr address, CUstream stream)
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
 {
-    if (properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
-        return CUDA_ERROR_NOT_SUPPORTED;
-    CUresult status = call_enter_device(__func__, properties->location.id);
-    if (!status)
-        *pool = create_pool(context_of(properties->location.id), properties->maxSize);
+    if (!pool || !properties || !properties->location.type)
+        return CUDA_ERROR_INVALID_VALUE;
+    bool on_host = properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE;
+    CUdevice device = on_host ? 0 : properties->location.id;
+    CUresult status = call_enter_device(__func__, device);
+    if (!status) {
+        *pool = create_pool(device_of(device), properties->maxSize);
+        (*pool)->on_host = on_host;
+        (*pool)->handle_types = properties->handleTypes;
+    }
     return call_leave(status);
 }
 
@@ -165,11 +185,11 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
 CUresult cuMemPoolDestroy(CUmemoryPool pool)
 {
     CUresult status = enter_pool(__func__, pool);
-    if (status || pool == pool->context->default_pool)
+    if (status || pool == pool->device->default_pool)
         return call_leave(status ? status : CUDA_ERROR_INVALID_VALUE);
     pool->destroyed = true;
-    if (pool->context->current_pool == pool)
-        pool->context->current_pool = NULL;
+    if (pool->device->current_pool == pool)
+        pool->device->current_pool = NULL;
     if (pool->used == 0)
         trim(pool, 0);
     return call_leave(CUDA_SUCCESS);
@@ -244,7 +264,7 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device)
 {
     CUresult status = call_enter_device(__func__, device);
     if (!status)
-        *pool = default_pool(context_of(device));
+        *pool = default_pool(device_of(device));
     return call_leave(status);
 }
 
@@ -252,16 +272,68 @@ CUresult cuDeviceGetMemPool(CUmemoryPool *pool, CUdevice device)
 {
     CUresult status = call_enter_device(__func__, device);
     if (!status)
-        *pool = current_pool(context_of(device));
+        *pool = current_pool(device_of(device));
     return call_leave(status);
 }
 
 CUresult cuDeviceSetMemPool(CUdevice device, CUmemoryPool pool)
 {
     CUresult status = enter_pool(__func__, pool);
-    if (!status && pool->context != context_of(device))
+    if (!status && (pool->on_host || pool->imported || pool->device != device_of(device)))
         status = CUDA_ERROR_INVALID_VALUE;
     if (!status)
-        pool->context->current_pool = pool;
+        pool->device->current_pool = pool;
     return call_leave(status);
+}
+
+CUresult cuMemPoolExportToShareableHandle(void *file, CUmemoryPool pool, int type,
+                                          unsigned long long flags)
+{
+    CUresult status = enter_pool(__func__, pool);
+    if (status || flags || !(pool->handle_types & type))
+        return call_leave(status ? status : CUDA_ERROR_INVALID_VALUE);
+    return call_leave(sharing_export(file, type, &pool->device->ordinal, sizeof(CUdevice)));
+}
+
+CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool *pool, void *file, int type,
+                                            unsigned long long flags)
+{
+    CUdevice device = 0;
+    CUresult status =
+        flags ? CUDA_ERROR_INVALID_VALUE : sharing_import(file, type, &device, sizeof device);
+    if (status)
+        return status;
+    status = call_enter_device(__func__, device);
+    if (!status) {
+        *pool = create_pool(device_of(device), 0);
+        (*pool)->imported = true;
+    }
+    return call_leave(status);
+}
+
+CUresult cuMemPoolExportPointer(CUmemPoolPtrExportData *data, CUdeviceptr address)
+{
+    CUresult status = call_enter(__func__, NEEDS_INIT);
+    const struct range *range = range_starting_at(address);
+    if (status || !range || range->kind != RANGE_POOL || !range->pool->handle_types)
+        return call_leave(status ? status : CUDA_ERROR_INVALID_VALUE);
+    *data = (CUmemPoolPtrExportData){0};
+    memcpy(data, &range->bytes, sizeof range->bytes);
+    return call_leave(CUDA_SUCCESS);
+}
+
+CUresult cuMemPoolImportPointer(CUdeviceptr *address, CUmemoryPool pool,
+                                CUmemPoolPtrExportData *data)
+{
+    uint64_t bytes;
+    memcpy(&bytes, data, sizeof bytes);
+    CUresult status = enter_pool(__func__, pool);
+    if (status || !pool->imported || bytes == 0)
+        return call_leave(status ? status : CUDA_ERROR_INVALID_VALUE);
+    struct range *range = sharing_borrow(RANGE_IMPORTED, pool->device, bytes);
+    if (!range)
+        return call_leave(CUDA_ERROR_OUT_OF_MEMORY);
+    range->pool = pool;
+    *address = range->address;
+    return call_leave(CUDA_SUCCESS);
 }

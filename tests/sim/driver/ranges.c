@@ -19,12 +19,12 @@ static int compare(const void *left, const void *right)
     return a->address - b->address >= b->bytes ? 1 : 0;
 }
 
-struct range *range_add(enum range_kind kind, CUcontext context, CUdeviceptr address,
+struct range *range_add(enum range_kind kind, struct device *device, CUdeviceptr address,
                         uint64_t bytes)
 {
     struct range *range = new_object(sizeof *range);
     *range = (struct range){
-        .address = address, .bytes = bytes, .kind = kind, .context = context, .next = list};
+        .address = address, .bytes = bytes, .kind = kind, .device = device, .next = list};
     if (!tsearch(range, &tree, compare))
         die("tsearch", "the host is out of memory");
     if (list)
@@ -33,10 +33,10 @@ struct range *range_add(enum range_kind kind, CUcontext context, CUdeviceptr add
     return range;
 }
 
-struct range *range_allocate(enum range_kind kind, CUcontext context, uint64_t bytes)
+struct range *range_allocate(enum range_kind kind, struct device *device, uint64_t bytes)
 {
     CUdeviceptr address = addresses_take(bytes);
-    return address ? range_add(kind, context, address, bytes) : NULL;
+    return address ? range_add(kind, device, address, bytes) : NULL;
 }
 
 struct range *range_overlapping(CUdeviceptr address, uint64_t bytes)

@@ -111,6 +111,7 @@ static void read_settings(void)
     current.gpu_count = (int)read_amount("CUSIM_GPUS", 1, CUSIM_MAX_GPUS);
     current.capacity = read_amount("CUSIM_CAPACITY", 80 * 1024 * MIB, most_bytes);
     current.context_bytes = read_amount("CUSIM_CONTEXT", 300 * MIB, most_bytes);
+    current.module_bytes = read_amount("CUSIM_MODULE", 2 * MIB, most_bytes);
     current.event_delay = read_amount("CUSIM_EVENT_DELAY", 0, UINT64_MAX);
     current.ledger_path = ledger && *ledger ? strdup(ledger) : NULL;
     read_failures();

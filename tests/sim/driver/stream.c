@@ -30,9 +30,9 @@ CUresult stream_resolve(CUstream *stream)
     CUcontext context = context_current();
     if (!context)
         return CUDA_ERROR_INVALID_CONTEXT;
-    CUstream *slot = *stream == CU_STREAM_PER_THREAD ? &thread_streams[context->ordinal]
+    CUstream *slot = *stream == CU_STREAM_PER_THREAD ? &thread_streams[context->device->ordinal]
                                                      : &context->legacy_stream;
-    if (!*slot)
+    if (!*slot || (*slot)->context != context)
         *slot = create_stream(context, 0);
     *stream = *slot;
     return CUDA_SUCCESS;
@@ -105,7 +105,7 @@ CUresult cuStreamSynchronize(CUstream stream)
         status = stream->capture ? capture_refuse(stream->capture) : capture_check_unsafe_call();
     if (!status) {
         stream->synchronizations++;
-        pool_release_idle(stream->context);
+        pool_release_idle(stream->context->device);
     }
     return call_leave(status);
 }

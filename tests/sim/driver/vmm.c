@@ -17,8 +17,9 @@ struct reservation {
 /* A handle is this object's address, so that handle values are reused too. */
 struct backing {
     CUmemAllocationProp properties;
-    CUcontext context;
-    uint64_t bytes, device_bytes; /* the second is 0 for host memory */
+    struct device *device;
+    uint64_t bytes, device_bytes; /* the second is 0 for host and imported memory */
+    uint64_t *total;
     int references, mappings;
 };
 
@@ -46,8 +47,8 @@ static void free_if_unused(struct backing *backing)
 {
     if (backing->references > 0 || backing->mappings > 0)
         return;
-    backing->context->totals.vmm -= backing->device_bytes;
-    ledger_give_back(backing->context->gpu, backing->device_bytes);
+    *backing->total -= backing->bytes;
+    ledger_give_back(backing->device->gpu, backing->device_bytes);
     tdelete(backing, &backings, compare_pointers);
     free(backing);
 }
@@ -126,7 +127,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes)
 }
 
 static CUresult create(CUmemGenericAllocationHandle *handle, uint64_t bytes,
-                       const CUmemAllocationProp *properties)
+                       const CUmemAllocationProp *properties, bool imported)
 {
     if (!handle || !properties || !is_whole_pages(bytes))
         return CUDA_ERROR_INVALID_VALUE;
@@ -134,16 +135,19 @@ static CUresult create(CUmemGenericAllocationHandle *handle, uint64_t bytes,
     if (properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC)
         return CUDA_ERROR_NOT_PERMITTED;
     bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    CUcontext context = context_of(on_device ? properties->location.id : 0);
-    if (!context)
+    struct device *device = device_of(on_device ? properties->location.id : 0);
+    if (!device)
         return CUDA_ERROR_INVALID_DEVICE;
-    uint64_t device_bytes = on_device ? bytes : 0;
-    if (!ledger_take(context->gpu, device_bytes))
+    uint64_t device_bytes = on_device && !imported ? bytes : 0;
+    if (!ledger_take(device->gpu, device_bytes))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    context->totals.vmm += device_bytes;
+    uint64_t *total = imported    ? &device->totals.borrowed
+                      : on_device ? &device->totals.vmm
+                                  : &device->totals.host_vmm;
+    *total += bytes;
 
     struct backing *backing = new_object(sizeof *backing);
-    *backing = (struct backing){*properties, context, bytes, device_bytes, .references = 1};
+    *backing = (struct backing){*properties, device, bytes, device_bytes, total, .references = 1};
     if (!tsearch(backing, &backings, compare_pointers))
         die("tsearch", "the host is out of memory");
     *handle = (uintptr_t)backing;
@@ -155,7 +159,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
 {
     (void)flags;
     CUresult status = call_enter(__func__, NEEDS_INIT);
-    return call_leave(status ? status : create(handle, bytes, properties));
+    return call_leave(status ? status : create(handle, bytes, properties, false));
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
@@ -175,7 +179,7 @@ static CUresult map(CUdeviceptr address, uint64_t bytes, CUmemGenericAllocationH
     if (!backing || !is_whole_pages(bytes) || bytes > backing->bytes || address % PAGE_BYTES ||
         !is_reserved(address, bytes) || range_overlapping(address, bytes))
         return CUDA_ERROR_INVALID_VALUE;
-    range_add(RANGE_MAPPING, backing->context, address, bytes)->handle = handle;
+    range_add(RANGE_MAPPING, backing->device, address, bytes)->handle = handle;
     backing->mappings++;
     return CUDA_SUCCESS;
 }
@@ -237,4 +241,29 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties,
         return call_leave(status ? status : CUDA_ERROR_INVALID_VALUE);
     *properties = backing->properties;
     return call_leave(CUDA_SUCCESS);
+}
+
+struct shared_backing {
+    CUmemAllocationProp properties;
+    uint64_t bytes;
+};
+
+CUresult cuMemExportToShareableHandle(void *file, CUmemGenericAllocationHandle handle, int type,
+                                      unsigned long long flags)
+{
+    CUresult status = call_enter(__func__, NEEDS_INIT);
+    const struct backing *backing = find_backing(handle);
+    if (status || flags || !backing || !(backing->properties.requestedHandleTypes & type))
+        return call_leave(status ? status : CUDA_ERROR_INVALID_VALUE);
+    struct shared_backing shared = {backing->properties, backing->bytes};
+    return call_leave(sharing_export(file, type, &shared, sizeof shared));
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *file, int type)
+{
+    struct shared_backing shared;
+    CUresult status = call_enter(__func__, NEEDS_INIT);
+    if (!status)
+        status = sharing_import(file, type, &shared, sizeof shared);
+    return call_leave(status ? status : create(handle, shared.bytes, &shared.properties, true));
 }

@@ -32,8 +32,19 @@ cudaError_t cudaMalloc(void **pointer, size_t bytes)
 
 cudaError_t cudaMallocPitch(void **pointer, size_t *pitch, size_t width, size_t rows)
 {
+    if (width == 0 || rows == 0) {
+        *pitch = 0;
+        return allocate_nothing(pointer);
+    }
     return IN_CONTEXT(
         cuMemAllocPitch_v2((CUdeviceptr *)pointer, pitch, width, rows, sizeof(float)));
+}
+
+cudaError_t cudaMalloc3D(struct cudaPitchedPtr *pointer, struct cudaExtent extent)
+{
+    *pointer = (struct cudaPitchedPtr){.xsize = extent.width, .ysize = extent.height};
+    return cudaMallocPitch(&pointer->ptr, &pointer->pitch, extent.width,
+                           extent.height * extent.depth);
 }
 
 cudaError_t cudaMallocManaged(void **pointer, size_t bytes, unsigned flags)
