@@ -2,223 +2,241 @@
 
 #include "base/hash.h"
 #include "capture/loader.h"
-#include "capture/python_layout.h"
+#include "capture/python_text.h"
 
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Offsets and values that every supported version shares. */
-enum {
-    OBJECT_TYPE = 8,
-    OBJECT_LENGTH = 16,
-    BYTES_DATA = 32,
-    STRING_STATE = 32,
-    THREAD_INTERPRETER = 16,
-    OWNED_BY_GENERATOR = 1,
-    OWNED_BY_NATIVE_CALLER = 3,
-    TEXT_LIMIT = 1024,
-};
-
 struct interpreter {
     struct python_layout layout;
     const void *(*thread_state)(void);
     int (*is_finalizing)(void);
-    const void *code_type;
+    const void *runtime, *code_type;
 };
 
 static struct interpreter *_Atomic interpreter;
 
-#define FIELD(type, object, offset) (*(type const *)((const char *)(object) + (offset)))
-
-static bool is_free_threaded(void)
+static void *exported(const char *name)
 {
-    /* From 3.13 _PyRuntime starts with a cookie, the version and this flag. */
-    const char *runtime = loader_symbol(RTLD_DEFAULT, "_PyRuntime");
-    return runtime && memcmp(runtime, "xdebugpy", 8) == 0 && FIELD(uint64_t, runtime, 16);
+    return loader_symbol(RTLD_DEFAULT, name);
 }
 
-static enum python_support adopt(const struct python_layout *layout)
+static bool inspect(struct interpreter *python, const char *version)
 {
-    struct interpreter *found = layout && !is_free_threaded() ? malloc(sizeof *found) : NULL;
-    if (!found)
-        return PYTHON_UNSUPPORTED;
-    *found = (struct interpreter){
-        *layout,
-        loader_symbol(RTLD_DEFAULT, "PyGILState_GetThisThreadState"),
-        loader_symbol(RTLD_DEFAULT, layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing"),
-        loader_symbol(RTLD_DEFAULT, "PyCode_Type"),
-    };
-    struct interpreter *none = NULL;
-    if (!found->thread_state || !found->is_finalizing || !found->code_type ||
-        !atomic_compare_exchange_strong(&interpreter, &none, found))
-        free(found);
-    return interpreter ? PYTHON_READY : PYTHON_UNSUPPORTED;
+    struct python_build build = {version, exported("_PyRuntime"), exported("PyCode_Type"),
+                                 exported("PyType_Type")};
+    /* With Py_STACKREF_DEBUG a frame holds an index where its code object should be. */
+    if (!python_layout_find(&python->layout, &build) || exported("_Py_stackref_get_object"))
+        return false;
+    python->runtime = build.runtime;
+    python->code_type = build.code_type;
+    python->thread_state = exported("PyGILState_GetThisThreadState");
+    python->is_finalizing =
+        exported(python->layout.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+    return python->thread_state && python->is_finalizing;
 }
 
 enum python_support python_find(char *version, size_t capacity)
 {
-    const char *(*get_version)(void) = loader_symbol(RTLD_DEFAULT, "Py_GetVersion");
-    enum python_support support = PYTHON_ABSENT;
-    if (get_version) {
-        const char *text = get_version();
-        snprintf(version, capacity, "%.*s", (int)strcspn(text, " "), text);
-        support = adopt(starts_with(text, "3.") ? python_layout_for(atoi(text + 2)) : NULL);
+    const char *(*get_version)(void) = exported("Py_GetVersion");
+    if (!get_version) {
+        dlerror();
+        return PYTHON_ABSENT;
     }
+    const char *text = get_version();
+    snprintf(version, capacity, "%.*s", (int)strcspn(text, " "), text);
+    struct interpreter *found = malloc(sizeof *found), *none = NULL;
+    if (!found || !inspect(found, version) ||
+        !atomic_compare_exchange_strong(&interpreter, &none, found))
+        free(found);
     dlerror();
-    return support;
+    return interpreter ? PYTHON_READY : PYTHON_UNSUPPORTED;
 }
 
-static const void *own_thread_state(const struct interpreter *python)
+/* Finalization frees the states of all threads but the one that runs it. */
+static bool own_state_is_gone(const struct interpreter *python)
 {
-    /* Finalization frees the states of all threads but the one that runs it. */
-    if (!python || (python->is_finalizing() && syscall(SYS_gettid) != getpid()))
-        return NULL;
-    return python->thread_state();
+    return python->is_finalizing() && syscall(SYS_gettid) != getpid();
 }
 
-struct characters {
-    const uint8_t *data;
-    size_t count, width;
+struct thread_view {
+    const void *interpreter, *frame;
 };
 
-static struct characters characters_of(const struct python_layout *layout, const void *string)
+/* All NULL on a thread that Python does not know. */
+static struct thread_view view_own_thread(const struct interpreter *python)
 {
-    enum { COMPACT = 1 << 5, ASCII = 1 << 6 };
-    uint8_t state = FIELD(uint8_t, string, STRING_STATE);
-    if (!(state & COMPACT)) /* a subclass of str */
-        return (struct characters){(const uint8_t *)"?", 1, 1};
-    return (struct characters){(const uint8_t *)string +
-                                   (state & ASCII ? layout->ascii_data : layout->wide_data),
-                               FIELD(size_t, string, OBJECT_LENGTH), state >> 2 & 7};
+    const void *thread = python && !own_state_is_gone(python) ? python->thread_state() : NULL;
+    if (!thread)
+        return (struct thread_view){0};
+    struct thread_view view = {FIELD(void *, thread, THREAD_INTERPRETER),
+                               FIELD(void *, thread, python->layout.top_frame)};
+    if (own_state_is_gone(python)) /* it went between the check and the reads */
+        return (struct thread_view){0};
+    if (view.frame && python->layout.cframe_frame != ABSENT)
+        view.frame = FIELD(void *, view.frame, python->layout.cframe_frame);
+    return view;
 }
 
-static struct cursor line_table_of(const struct python_layout *layout, const void *code)
+/* The hashes of the objects met in one walk. All are alive, so here an address does identify. */
+struct hash_memo {
+    uint32_t filled; /* a bit for each slot */
+    const void *objects[32];
+    uint64_t hashes[32];
+};
+
+static inline uint64_t hash_member(const struct python_layout *layout, struct hash_memo *memo,
+                                   const void *code, int member)
 {
-    const char *table = FIELD(char *, code, layout->line_table);
-    return cursor_over(table + BYTES_DATA, FIELD(size_t, table, OBJECT_LENGTH));
+    const void *object = FIELD(void *, code, member);
+    uint64_t pythons_own = FIELD(uint64_t, object, layout->header + OBJECT_HASH);
+    if (pythons_own != UINT64_MAX) /* it ignores a string's width, which the length then tells */
+        return pythons_own + FIELD(uint64_t, object, layout->header + OBJECT_LENGTH);
+    size_t slot = hash_step(0, (uintptr_t)object) % COUNT_OF(memo->objects);
+    if (!(memo->filled >> slot & 1) || memo->objects[slot] != object) {
+        memo->filled |= 1u << slot;
+        memo->objects[slot] = object;
+        memo->hashes[slot] = member == layout->line_table ? python_hash_bytes(layout, object)
+                                                          : python_hash_string(layout, object);
+    }
+    return memo->hashes[slot];
 }
 
 /* A freed code object's address is soon reused, so the address alone identifies nothing. */
-static uint64_t hash_code_content(const struct python_layout *layout, const void *code)
-{
-    struct characters file = characters_of(layout, FIELD(void *, code, layout->file));
-    struct characters name = characters_of(layout, FIELD(void *, code, layout->name));
-    struct cursor table = line_table_of(layout, code);
-    uint64_t hash = hash_step(FIELD(uint32_t, code, layout->first_line),
-                              hash_bytes(file.data, file.count * file.width, 0));
-    hash = hash_step(hash, hash_bytes(name.data, name.count * name.width, 0));
-    return hash_step(hash, hash_bytes(table.at, cursor_left(&table), 0));
-}
-
-static int64_t instruction_offset(const struct python_layout *layout, const void *frame,
+static uint64_t hash_code_content(const struct python_layout *layout, struct hash_memo *memo,
                                   const void *code)
 {
-    if (layout->instruction_bytes)
+    uint64_t hash = hash_step(FIELD(uint32_t, code, layout->first_line),
+                              hash_member(layout, memo, code, layout->file));
+    hash = hash_step(hash, hash_member(layout, memo, code, layout->name));
+    if (layout->qualified_name != ABSENT)
+        hash = hash_step(hash, hash_member(layout, memo, code, layout->qualified_name));
+    return hash_step(hash, hash_member(layout, memo, code, layout->line_table));
+}
+
+/* From 3.14, each thread of a free-threaded build runs its own copy of the bytecode. */
+static uintptr_t copy_of_bytecode(const struct python_layout *layout, const void *code, int index)
+{
+    uintptr_t *_Atomic const *copies = &FIELD(uintptr_t * _Atomic, code, layout->bytecode_copies);
+    const uintptr_t *array;
+    uintptr_t start;
+    do { /* another thread may replace the array with a longer one, and free this */
+        array = *copies;
+        start = FIELD(_Atomic uintptr_t, array + index, BYTECODE_COPIES_ENTRIES);
+    } while (array != *copies);
+    return start;
+}
+
+/* `numbered` is a constant for each copy of the loop: true from 3.12, where code objects have a
+ * version, and none of the older frames' members need be looked for. */
+#define SPECIALIZED static inline __attribute__((always_inline))
+
+SPECIALIZED int64_t instruction_offset(const struct python_layout *layout, bool numbered,
+                                       const void *frame, const void *code)
+{
+    if (!numbered && layout->instruction_bytes)
         return (int64_t)FIELD(int32_t, frame, layout->instruction) * layout->instruction_bytes;
-    return (int64_t)(FIELD(uintptr_t, frame, layout->instruction) - (uintptr_t)code) -
-           layout->bytecode;
+    uintptr_t start = (uintptr_t)code + layout->code_size;
+    if (__builtin_expect(layout->bytecode_copy != ABSENT, 0))
+        start = copy_of_bytecode(layout, code, FIELD(int32_t, frame, layout->bytecode_copy));
+    return (int64_t)(FIELD(uintptr_t, frame, layout->instruction) - start);
 }
 
 /* Tracebacks leave out frames that are still being set up, and the interpreter's trampolines. */
-static bool has_started(const struct python_layout *layout, const void *code, int64_t offset,
-                        int owner)
+SPECIALIZED bool has_started(const struct python_layout *layout, bool numbered, const void *code,
+                             int64_t offset, int owner)
 {
-    return layout->first_traceable == ABSENT || owner == OWNED_BY_GENERATOR ||
-           offset >= 2 * (int64_t)FIELD(int32_t, code, layout->first_traceable);
+    return (!numbered && layout->first_traceable == ABSENT) ||
+           offset >= 2 * (int64_t)FIELD(int32_t, code, layout->first_traceable) ||
+           owner == OWNED_BY_GENERATOR;
+}
+
+static void read_older_members(struct python_frame *out, const struct python_layout *layout,
+                               const void *frame)
+{
+    out->entry = layout->is_entry == ABSENT || FIELD(bool, frame, layout->is_entry);
+    /* Up to 3.9, a frame under sys.settrace is at the last line that its tracer was told of. */
+    if (layout->tracer != ABSENT && FIELD(void *, frame, layout->tracer))
+        out->line = FIELD(int32_t, frame, layout->instruction + TRACED_LINE);
+}
+
+SPECIALIZED uint64_t walk(struct python_stack *stack, const struct interpreter *python,
+                          bool numbered, const void *frame, uint64_t hash)
+{
+    const struct python_layout layout = python->layout; /* a copy, which no store can change */
+    const void *code_type = python->code_type;
+    struct python_frame *out = stack->frames;
+    struct hash_memo memo;
+    memo.filled = 0;
+    for (; frame; frame = FIELD(void *, frame, layout.back)) {
+        int owner = numbered || layout.owner != ABSENT ? FIELD(uint8_t, frame, layout.owner) : 0;
+        if (owner >= OWNED_BY_NATIVE_CALLER) {
+            if (out > stack->frames)
+                out[-1].entry = true;
+            hash++;
+            continue;
+        }
+        const void *code = (void *)(FIELD(uintptr_t, frame, layout.code) & ~CODE_TAG_BITS);
+        if (out == stack->frames + PYTHON_FRAMES || !code ||
+            FIELD(void *, code, layout.header + OBJECT_TYPE) != code_type)
+            break;
+        int64_t offset = instruction_offset(&layout, numbered, frame, code);
+        if (!has_started(&layout, numbered, code, offset, owner))
+            continue;
+        *out = (struct python_frame){.code = code, .offset = (int32_t)offset};
+        uint64_t version = numbered ? FIELD(uint32_t, code, layout.code_version) : 0, identity;
+        if (!numbered)
+            read_older_members(out, &layout, frame);
+        if (__builtin_expect(version != 0, 1)) /* it is 0 once the counter has run out */
+            identity = (uintptr_t)code * 0x9e3779b97f4a7c15 + (version << 32);
+        else
+            identity = hash_code_content(&python->layout, &memo, code) +
+                       ((uint64_t)out->line << 32) + out->entry;
+        hash = hash_step(hash, identity + (uint32_t)offset);
+        out++;
+    }
+    stack->count = (size_t)(out - stack->frames);
+    stack->truncated = frame;
+    return stack->truncated ? ~hash : hash;
 }
 
 uint64_t python_walk(struct python_stack *stack)
 {
     const struct interpreter *python = interpreter;
-    const void *thread = own_thread_state(python);
+    struct thread_view thread = view_own_thread(python);
     stack->count = 0;
     stack->truncated = false;
-    if (!thread)
+    if (!thread.frame)
         return 0;
-    const struct python_layout layout = python->layout;
-    const void *frame = FIELD(void *, thread, layout.top_frame);
-    if (frame && layout.cframe_frame != ABSENT)
-        frame = FIELD(void *, frame, layout.cframe_frame);
-
-    uint64_t hash = 0;
-    size_t count = 0;
-    for (; frame && count < PYTHON_FRAMES; frame = FIELD(void *, frame, layout.back)) {
-        int owner = layout.owner == ABSENT ? 0 : FIELD(uint8_t, frame, layout.owner);
-        if (owner >= OWNED_BY_NATIVE_CALLER) {
-            if (count)
-                stack->frames[count - 1].entry = true;
-            hash++;
-            continue;
-        }
-        const void *code = FIELD(void *, frame, layout.code);
-        if (!code || FIELD(void *, code, OBJECT_TYPE) != python->code_type)
-            break;
-        int64_t offset = instruction_offset(&layout, frame, code);
-        if (!has_started(&layout, code, offset, owner))
-            continue;
-        bool entry = layout.is_entry != ABSENT ? FIELD(bool, frame, layout.is_entry)
-                                               : layout.owner == ABSENT;
-        stack->frames[count++] = (struct python_frame){code, (uint32_t)offset, entry};
-        uint64_t version =
-            layout.code_version == ABSENT ? 0 : FIELD(uint32_t, code, layout.code_version);
-        hash = hash_step(hash, version ? (uintptr_t)code : hash_code_content(&layout, code));
-        hash = hash_step(hash, version << 32 | ((uint32_t)offset ^ entry));
-    }
-    stack->count = count;
-    stack->truncated = count == PYTHON_FRAMES && frame;
-    return hash;
-}
-
-static size_t encode_utf8(uint8_t *out, uint32_t code)
-{
-    /* Python keeps a file name's undecodable bytes as these surrogates. */
-    if (code < 0x80 || (code >= 0xdc80 && code <= 0xdcff)) {
-        *out = (uint8_t)code;
-        return 1;
-    }
-    size_t length = code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (size_t i = length - 1; i; i--, code >>= 6)
-        out[i] = 0x80 | (code & 0x3f);
-    out[0] = (uint8_t)(0xff00 >> length | code);
-    return length;
-}
-
-/* PyUnicode_AsUTF8 may allocate, which needs the GIL. */
-static void append_string(struct buffer *out, const struct python_layout *layout,
-                          const void *string)
-{
-    struct characters text = characters_of(layout, string);
-    uint8_t utf8[TEXT_LIMIT + 4];
-    size_t size = 0;
-    for (size_t i = 0; i < text.count && size < TEXT_LIMIT; i++) {
-        uint32_t code = 0;
-        memcpy(&code, text.data + i * text.width, min_u64(text.width, sizeof code));
-        size += encode_utf8(utf8 + size, code);
-    }
-    buffer_varint(out, size);
-    buffer_append(out, utf8, size);
+    if (python->layout.code_version == ABSENT)
+        return walk(stack, python, false, thread.frame, 0);
+    /* From 3.13 each subinterpreter's numbers start afresh. */
+    int id = python->layout.interpreter_id;
+    uint64_t seed = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
+    return walk(stack, python, true, thread.frame, seed);
 }
 
 uint32_t python_describe(const struct python_frame *frame, struct buffer *out)
 {
     const struct python_layout *layout = &interpreter->layout;
-    append_string(out, layout, FIELD(void *, frame->code, layout->file));
-    append_string(out, layout, FIELD(void *, frame->code, layout->name));
+    python_append_string(out, layout, FIELD(void *, frame->code, layout->file));
+    python_append_string(out, layout, FIELD(void *, frame->code, layout->name));
     if (layout->qualified_name == ABSENT)
         buffer_text(out, "");
     else
-        append_string(out, layout, FIELD(void *, frame->code, layout->qualified_name));
+        python_append_string(out, layout, FIELD(void *, frame->code, layout->qualified_name));
     int32_t first_line = FIELD(int32_t, frame->code, layout->first_line);
-    if ((int32_t)frame->offset < 0)
-        return (uint32_t)first_line;
-    return layout->line(line_table_of(layout, frame->code), first_line, frame->offset);
+    if (frame->line || frame->offset < 0)
+        return (uint32_t)(frame->line ? frame->line : first_line);
+    struct cursor table = python_bytes(layout, FIELD(void *, frame->code, layout->line_table));
+    return layout->line(table, first_line, frame->offset);
 }
 
 bool python_is_collecting(void)
 {
     const struct interpreter *python = interpreter;
-    const void *thread = own_thread_state(python);
-    return thread && FIELD(int32_t, FIELD(void *, thread, THREAD_INTERPRETER),
-                           python->layout.collecting) == 1;
+    const void *owner = view_own_thread(python).interpreter;
+    return owner && FIELD(int32_t, python->layout.minor <= 8 ? python->runtime : owner,
+                          python->layout.collecting) == 1;
 }

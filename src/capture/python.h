@@ -8,8 +8,9 @@ enum { PYTHON_FRAMES = 512 };
 
 struct python_frame {
     const void *code;
-    uint32_t offset; /* of the instruction, in bytes */
-    bool entry;      /* native code called it */
+    int32_t offset; /* of the instruction, in bytes */
+    int32_t line;   /* 0, unless the frame itself says */
+    bool entry;     /* native code called it */
 };
 
 struct python_stack {

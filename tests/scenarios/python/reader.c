@@ -1,0 +1,43 @@
+/* The recorder's Python reader alone, for an interpreter to load with ctypes. */
+#include "capture/python.h"
+
+#include <time.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+_Noreturn void memory_exhausted(void)
+{
+    abort();
+}
+
+EXPORTED bool reader_start(void)
+{
+    char version[32];
+    return python_find(version, sizeof version) == PYTHON_READY;
+}
+
+EXPORTED bool reader_is_collecting(void)
+{
+    return python_is_collecting();
+}
+
+EXPORTED uint32_t reader_line(const void *code, int32_t offset)
+{
+    struct buffer names = {0};
+    uint32_t line = python_describe(&(struct python_frame){.code = code, .offset = offset}, &names);
+    vec_free(&names);
+    return line;
+}
+
+/* Walks the caller's stack `count` times, and returns the CPU nanoseconds that each took. */
+EXPORTED double reader_walk(uint64_t count)
+{
+    static _Thread_local struct python_stack stack;
+    struct timespec start, end;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    for (uint64_t i = 0; i < count; i++)
+        python_walk(&stack);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+    return ((double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec)) /
+           (double)count;
+}
