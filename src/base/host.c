@@ -43,18 +43,33 @@ void host_read_text(const char *path, char *text, size_t capacity)
         close(fd);
 }
 
+enum { STATE_FIELD = 3, THREADS_FIELD = 20, START_FIELD = 22, STAT_SIZE = 640 }; /* see proc(5) */
+
+static const char *stat_field(const char *stat, int wanted)
+{
+    const char *at = strrchr(stat, ')');
+    for (int field = STATE_FIELD; at && field <= wanted; field++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
+
 uint64_t host_process_start(uint64_t pid)
 {
-    enum { STATE_FIELD = 3, START_FIELD = 22 }; /* see proc(5) */
-    char path[48], stat[640];
+    char path[48], stat[STAT_SIZE];
     snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", pid);
     host_read_text(path, stat, sizeof stat);
-    const char *at = strrchr(stat, ')');
-    if (!at || starts_with(at, ") Z"))
+    /* The state is the main thread's, which others may outlive. */
+    if (*stat_field(stat, STATE_FIELD) == 'Z' &&
+        strtoull(stat_field(stat, THREADS_FIELD), NULL, 10) <= 1)
         return 0;
-    for (int field = STATE_FIELD; at && field <= START_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
+    return strtoull(stat_field(stat, START_FIELD), NULL, 10);
+}
+
+bool host_main_thread_has_ended(void)
+{
+    char stat[STAT_SIZE];
+    host_read_text("/proc/self/stat", stat, sizeof stat);
+    return *stat_field(stat, STATE_FIELD) == 'Z';
 }
 
 uint64_t host_pid_space(void)

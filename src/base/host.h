@@ -12,6 +12,7 @@ void host_read_text(const char *path, char *text, size_t capacity);
 
 /* When process `pid` started, in clock ticks since boot; 0 if it is gone. */
 uint64_t host_process_start(uint64_t pid);
+bool host_main_thread_has_ended(void);
 
 /* Equal for two processes exactly when a pid means the same to both: one boot, one namespace. */
 uint64_t host_pid_space(void);

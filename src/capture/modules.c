@@ -58,11 +58,30 @@ static char *absolute_path(const char *name)
     return path ? path : memory_strdup(name);
 }
 
+/* A binary that was seen before keeps its module, or each dlclose would add to them. */
+static struct module *adopt(struct module found)
+{
+    vec_each (known, &modules) {
+        struct module *module = *known;
+        if (!module->end && module->identity == found.identity) {
+            module->start = found.start;
+            module->end = found.end;
+            module->bias = found.bias;
+            free(found.path);
+            return module;
+        }
+    }
+    struct module *module = memcpy(memory_zeroed(sizeof found), &found, sizeof found);
+    *vec_push(&modules) = module;
+    return module;
+}
+
 struct module *module_at(uintptr_t address)
 {
     if (unloads_seen != loader_unloads) {
         unloads_seen = loader_unloads;
-        modules.count = 0;
+        vec_each (known, &modules)
+            (*known)->end = 0;
     }
     vec_each (known, &modules)
         if (address >= (*known)->start && address < (*known)->end)
@@ -70,11 +89,9 @@ struct module *module_at(uintptr_t address)
     struct search search = {.address = address};
     if (!dl_iterate_phdr(examine, &search))
         return NULL;
-    struct module *module = memory_zeroed(sizeof *module);
-    *module = search.module;
-    module->path = absolute_path(search.name);
-    module->identity = hash_step(hash_bytes(module->path, strlen(module->path), 0),
-                                 hash_bytes(module->build_id.bytes, module->build_id.size, 0));
-    *vec_push(&modules) = module;
-    return module;
+    struct module found = search.module;
+    found.path = absolute_path(search.name);
+    found.identity = hash_step(hash_bytes(found.path, strlen(found.path), 0),
+                               hash_bytes(found.build_id.bytes, found.build_id.size, 0));
+    return adopt(found);
 }

@@ -4,7 +4,7 @@
 #include "symbols/elf.h"
 
 struct module {
-    uintptr_t start, end, bias;
+    uintptr_t start, end, bias; /* `end` is 0 while it may be unloaded */
     char *path;
     struct build_id build_id;
     uint64_t identity; /* equal for every load of one binary */

@@ -68,6 +68,16 @@ bool native_load(void)
  * those descriptors and reuses their numbers, the probe would read and write the job's files. */
 static struct kept_file probe_pipe[2];
 
+/* The job may have used libunwind first, or another thread may have taken those numbers. Its
+ * closing them must not then cost the native stacks. */
+static void watch_probe_pipe(const int guess[2])
+{
+    for (size_t i = 0; i < 2; i++)
+        probe_pipe[i] = kept_file_watch(guess[i]);
+    if (probe_pipe[0].inode != probe_pipe[1].inode)
+        probe_pipe[0].fd = probe_pipe[1].fd = -1;
+}
+
 static bool start_cursor(unw_cursor_t *cursor, unw_context_t *context)
 {
     static bool pipe_known;
@@ -80,8 +90,8 @@ static bool start_cursor(unw_cursor_t *cursor, unw_context_t *context)
         if (probe_pipe[i].fd >= 0 && !kept_file_is_intact(&probe_pipe[i]))
             return false;
     bool started = unwinder->init(cursor, context) == 0;
-    for (size_t i = 0; !pipe_known && i < 2; i++)
-        probe_pipe[i] = kept_file_watch(next_free[i]);
+    if (!pipe_known)
+        watch_probe_pipe(next_free);
     pipe_known = true;
     return started;
 }

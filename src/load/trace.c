@@ -9,7 +9,7 @@
 enum { HISTORY_INTERVALS = 1000 };
 
 #define DAMAGED "part of the trace is damaged or missing; the rest is shown"
-#define CUT_SHORT "the trace is cut short; it is shown up to the cut"
+#define CUT_SHORT "the trace is cut short or its end is damaged; it is shown up to there"
 #define FOLDED_TAIL "the last moments cannot follow a folded checkpoint, and are left out"
 
 struct replay {
@@ -74,22 +74,31 @@ static void pass(struct replay *replay, const struct chunk *chunk)
     replay->queue_position = chunk->header.queue_end;
 }
 
-/* A chunk that cannot be read is passed over, so that the next one finds a gap before it. */
+static void note_gap(struct replay *replay)
+{
+    replay->damage = DAMAGED;
+    replay->needs_checkpoint = true;
+}
+
+/* A batch that cannot be unpacked is passed over, so that whatever comes next finds a gap before
+ * it. If that is the queue, it may still hold the events. */
 static void replay_chunk(struct replay *replay, const struct chunk *chunk)
 {
-    if (chunk->header.sequence != replay->next_sequence) {
-        replay->damage = DAMAGED;
-        replay->needs_checkpoint = true;
-    }
-    bool intact = true;
-    if (chunk->header.type == CHUNK_BATCH)
-        intact = reader_unpack(replay->reader, chunk, &replay->raw) &&
-                 batch_decode(cursor_over(replay->raw.items, replay->raw.count), apply, replay);
-    else if (chunk->header.type == CHUNK_CHECKPOINT &&
-             (replay->needs_checkpoint || model_is_folded(replay->model)))
+    if (chunk->header.sequence != replay->next_sequence)
+        note_gap(replay);
+    replay->stopped = chunk->header.time > replay->until;
+    if (replay->stopped)
+        return;
+    if (chunk->header.type == CHUNK_BATCH) {
+        if (!reader_unpack(replay->reader, chunk, &replay->raw))
+            return;
+        if (!batch_decode(cursor_over(replay->raw.items, replay->raw.count), apply, replay))
+            note_gap(replay);
+    } else if (chunk->header.type == CHUNK_CHECKPOINT &&
+               (replay->needs_checkpoint || model_is_folded(replay->model))) {
         restore(replay, chunk);
-    if (intact)
-        pass(replay, chunk);
+    }
+    pass(replay, chunk);
 }
 
 static bool starts_epoch(const struct chunk *chunk, uint64_t until)
@@ -125,17 +134,24 @@ static size_t start_earliest(struct replay *replay)
     return 0;
 }
 
+static bool apply_queued(void *context, const struct event *event, const uint8_t *payload)
+{
+    struct replay *replay = context;
+    /* Queued frees do not say whose they are, and a folded model cannot look that up. */
+    bool frees = event->kind == EVENT_FREE || event->kind == EVENT_TENSOR_FREE;
+    if (frees && model_is_folded(replay->model) && event->time <= replay->until) {
+        replay->damage = FOLDED_TAIL;
+        return false;
+    }
+    return apply(context, event, payload);
+}
+
 static void replay_queue(struct replay *replay)
 {
-    const struct journal_marks *marks = replay->reader->journal.marks;
-    /* Queued frees do not say whose they are, and a folded model cannot look that up. */
-    if (marks && marks->head > replay->queue_position && model_is_folded(replay->model)) {
-        replay->damage = FOLDED_TAIL;
-    } else if (!reader_replay_queue(replay->reader, replay->queue_position, apply, replay)) {
+    if (!reader_replay_queue(replay->reader, replay->queue_position, apply_queued, replay))
         replay->damage = replay->damage ? replay->damage : CUT_SHORT;
-    } else if (marks && !replay->stopped) {
-        replay->model->coverage.lost += marks->lost;
-    }
+    else if (!replay->stopped)
+        replay->model->coverage.lost += replay->reader->journal.marks->lost;
 }
 
 static const char *replay_all(struct trace *trace, struct model *model, uint64_t until,
@@ -145,11 +161,8 @@ static const char *replay_all(struct trace *trace, struct model *model, uint64_t
     struct replay replay = {reader, model, history, until, .next_sequence = 1};
     model_init(model, &trace->catalog);
     size_t next = history ? start_earliest(&replay) : start_latest(&replay);
-    for (; next < reader->chunks.count && !replay.stopped; next++) {
-        replay.stopped = reader->chunks.items[next].header.time > until;
-        if (!replay.stopped)
-            replay_chunk(&replay, &reader->chunks.items[next]);
-    }
+    for (; next < reader->chunks.count && !replay.stopped; next++)
+        replay_chunk(&replay, &reader->chunks.items[next]);
     if (!replay.stopped && !model->exited)
         replay_queue(&replay);
     vec_free(&replay.raw);

@@ -69,6 +69,8 @@ static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint
      * ring an epoch to follow it, and readers go without. */
     if (chunk->count <= archive->ring.size / 3)
         emit(archive, chunk, CHUNK_CHECKPOINT, archive->model.time, queue_end);
+    else
+        catalog_progress_free(&archive->defined);
     vec_free(&raw);
 }
 

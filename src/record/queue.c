@@ -3,22 +3,33 @@
 #include "record/say.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #define FULL_WAIT MILLISECONDS(500)
 
+enum { PAGE = 4096 };
+
 struct queue queue;
 
+/* Alone in its page, which a forked child gets zeroed. The queue is then closed even for a child
+ * that no fork handler has told. */
 static struct {
-    _Alignas(64) pthread_mutex_t lock;
+    _Alignas(PAGE) pthread_mutex_t lock;
     uint64_t head, start_ns;
     uint64_t next_wake; /* waking the model's thread for every event would cost a system call */
-    bool begun, dropping, closed;
+    bool open, begun, dropping;
 } producers = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void queue_open(void *region, uint64_t size, uint64_t start_ns)
 {
+    madvise(region, sizeof(struct journal_marks) + size, MADV_DONTFORK);
+    madvise(&producers, sizeof producers, MADV_WIPEONFORK);
     queue.journal = journal_over(region, size);
+    queue.journal.marks->magic = JOURNAL_MAGIC;
+    pthread_mutex_lock(&producers.lock);
     producers.start_ns = start_ns;
+    producers.open = true;
+    pthread_mutex_unlock(&producers.lock);
 }
 
 static uint64_t room(void)
@@ -31,10 +42,7 @@ static void append(struct event *event, const void *payload)
     /* The run's first allocation is at 0, however long the trace then took to open. */
     event->time = producers.begun ? (now_ns() - producers.start_ns) / 1000 : 0;
     producers.begun |= event_is_counted(event);
-    journal_store(&queue.journal, producers.head, event, sizeof *event);
-    if (payload)
-        journal_store(&queue.journal, producers.head + sizeof *event, payload, event->payload_size);
-    producers.head += journal_record_size(event);
+    journal_write(&queue.journal, &producers.head, event, payload);
     atomic_store_explicit(&queue.journal.marks->head, producers.head, memory_order_release);
 }
 
@@ -53,19 +61,29 @@ static bool make_room(uint64_t size)
     return !producers.dropping;
 }
 
+/* Allocates nothing, since a hook may come here outside recorder_guard. */
+static void warn_of_loss(void)
+{
+    static const char message[] =
+        "cutrace: the recorder cannot keep up, and is dropping events; the trace counts them\n";
+    static _Atomic bool said;
+    if (!atomic_exchange(&said, true))
+        say_text(message, sizeof message - 1);
+}
+
 uint64_t queue_push(struct event *event, const void *payload)
 {
     uint64_t size = journal_record_size(event), position = 0;
     bool wakes = false, drops = false;
     pthread_mutex_lock(&producers.lock);
-    if (!producers.closed) {
+    if (producers.open) {
         drops = (producers.dropping || room() < size) && !make_room(size);
         if (drops) {
             queue.journal.marks->lost += event->kind < EVENT_HOST_SAMPLE;
         } else {
             append(event, payload);
             position = producers.head;
-            producers.closed = event->kind == EVENT_EXIT;
+            producers.open = event->kind != EVENT_EXIT;
             wakes = position >= producers.next_wake;
         }
         if (wakes)
@@ -75,7 +93,7 @@ uint64_t queue_push(struct event *event, const void *payload)
     if (wakes)
         wake(&queue.filled);
     if (drops)
-        say_once("the recorder cannot keep up, and is dropping events; the trace counts them");
+        warn_of_loss();
     return position;
 }
 

@@ -11,11 +11,11 @@
 #include "record/say.h"
 #include "record/stacks.h"
 #include "record/stream.h"
+#include "record/threads.h"
 #include "record/writer.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 
 _Thread_local struct thread this_thread;
 struct recorder recorder;
@@ -44,27 +44,6 @@ bool recorder_guard(void (*work)(void *), void *argument)
     this_thread.rescue = outer;
     pthread_setcancelstate(cancellation, NULL);
     return finished;
-}
-
-static void *run_thread(void *work)
-{
-    this_thread.busy = true;
-    pthread_setname_np(pthread_self(), "cutrace");
-    recorder_guard((void (*)(void *))work, NULL);
-    return NULL;
-}
-
-bool recorder_spawn(void (*work)(void *))
-{
-    sigset_t all, saved;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    bool started = pthread_create(&thread, NULL, run_thread, (void *)work) == 0;
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    if (started)
-        pthread_detach(thread);
-    return started;
 }
 
 uint64_t record_with(struct event event, const struct buffer *payload)
@@ -97,30 +76,25 @@ void record_trouble(enum trouble trouble)
     record((struct event){.kind = EVENT_TROUBLE, .a = (uint64_t)1 << trouble});
 }
 
-static void before_fork(void)
-{
-    pthread_mutex_lock(&start_lock);
-    stacks_lock();
-}
-
-static void after_fork(void)
-{
-    stacks_unlock();
-    pthread_mutex_unlock(&start_lock);
-}
-
 /* The child has none of our threads, nor the queue. */
 static void after_fork_in_child(void)
 {
-    after_fork();
+    stacks_after_fork();
+    threads_watch_main();
     this_thread.id = 0;
-    if (recorder.state != RECORDER_IDLE)
+    if (recorder.state == RECORDER_IDLE && pthread_mutex_trylock(&start_lock) == 0)
+        pthread_mutex_unlock(&start_lock);
+    else
         recorder.state = RECORDER_STOPPED;
 }
 
-static void register_fork_handlers(void)
+/* Fork handlers prepare last to first, so ours takes its lock after most of the job's own. */
+__attribute__((constructor)) static void watch_process(void)
 {
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    int job_errno = errno;
+    pthread_atfork(stacks_before_fork, stacks_after_fork, after_fork_in_child);
+    threads_watch_main();
+    errno = job_errno;
 }
 
 static void open_trace(void *unused)
@@ -133,7 +107,9 @@ static void open_trace(void *unused)
     identity->start_monotonic_ns = now_ns();
     identity->salt = hash_step(identity->start_unix_ns, identity->pid);
     if (writer_start() && stream_start() && helper_start()) {
-        recorder.state = RECORDER_ACTIVE;
+        enum recorder_state idle = RECORDER_IDLE; /* unless a thread ran out of memory */
+        atomic_compare_exchange_strong(&recorder.state, &idle, RECORDER_ACTIVE);
+        at_quick_exit(recorder_note_exit);
     } else {
         recorder.state = RECORDER_STOPPED;
         say("cannot start the recorder's threads; nothing is recorded");
@@ -142,8 +118,6 @@ static void open_trace(void *unused)
 
 static void start(void *unused)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_fork_handlers);
     /* Whatever needs the loader's lock comes before ours. */
     struct process_facts facts = facts_gather();
     pthread_mutex_lock(&start_lock);
@@ -183,6 +157,7 @@ static void finish(void *unused)
     recorder.state = RECORDER_STOPPED;
     if (!record((struct event){.kind = EVENT_EXIT})) {
         queue.journal.marks->exited = true;
+        writer_flush(now_ns() + MILLISECONDS(200));
         return;
     }
     wake(&queue.filled);
@@ -190,11 +165,21 @@ static void finish(void *unused)
         dump_rescue();
 }
 
-/* Runs after the job's exit handlers and static destructors, so it sees their frees. */
-__attribute__((destructor)) static void finish_at_exit(void)
+static void finish_at_exit(int status, void *unused)
+{
+    (void)status;
+    if (this_thread.busy) /* a signal handler has called exit, perhaps under one of our locks */
+        recorder_note_exit();
+    else if (is_recording_process())
+        recorder_guard(finish, unused);
+}
+
+/* The destructors of the job's libraries run after a preload's. A handler that is registered now
+ * runs after them all, and so sees their frees. */
+__attribute__((destructor)) static void finish_last(void)
 {
     int job_errno = errno;
-    if (is_recording_process() && !this_thread.busy)
-        recorder_guard(finish, NULL);
+    if (on_exit(finish_at_exit, NULL) != 0)
+        finish_at_exit(0, NULL);
     errno = job_errno;
 }

@@ -1,6 +1,7 @@
 #include "record/say.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,6 +11,10 @@
 /* Raw system calls, because their wrappers are cancellation points. */
 void say_text(const void *text, size_t size)
 {
+    /* An inherited or redirected stderr survives exec. Anything else is a file that was opened
+     * after stderr was closed, and only got its number. */
+    if (syscall(SYS_fcntl, STDERR_FILENO, F_GETFD) != 0)
+        return;
     /* A closed pipe or a file size limit must not kill the job for a write of ours. */
     sigset_t fatal, saved;
     sigemptyset(&fatal);
@@ -22,7 +27,7 @@ void say_text(const void *text, size_t size)
             syscall(SYS_rt_sigtimedwait, &fatal, NULL, &(struct timespec){0}, _NSIG / 8);
             break;
         }
-        if (written <= 0 && errno != EINTR)
+        if (written == 0 || (written < 0 && errno != EINTR))
             break;
         done += written > 0 ? (size_t)written : 0;
     }

@@ -5,11 +5,13 @@
 #include "record/definitions.h"
 #include "record/recorder.h"
 #include "record/say.h"
+#include "record/wakeup.h"
 
 #include <pthread.h>
 
 #define THREAD_CACHE_LIMIT (12 * MIB)
 #define ALL_CACHES_LIMIT (24 * MIB)
+#define LOCK_WAIT MILLISECONDS(1000)
 
 enum { CANDIDATES_TRIED = 256, BACKWARD_SLOTS = 32 };
 
@@ -30,17 +32,43 @@ struct stack_cache {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct native_stack unwound; /* under the lock */
+static struct thread *_Atomic forking_thread;
 static _Atomic uint64_t all_caches_memory;
 static _Atomic uint32_t backward_callers[BACKWARD_SLOTS];
 static pthread_key_t cache_key;
 
-void stacks_lock(void)
+static bool lock_within_wait(void)
 {
-    pthread_mutex_lock(&lock);
+    uint64_t deadline = clock_ns(CLOCK_REALTIME) + LOCK_WAIT;
+    struct timespec until = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
+    return pthread_mutex_timedlock(&lock, &until) == 0;
 }
 
-void stacks_unlock(void)
+/* A fork that holds the lock may be waiting, in a library's own fork handler, for a lock that
+ * this thread holds. The stack is then given up. */
+static void run_locked(void (*work)(void *), void *argument)
 {
+    while (!lock_within_wait())
+        if (forking_thread)
+            return;
+    recorder_guard(work, argument);
+    pthread_mutex_unlock(&lock);
+}
+
+void stacks_before_fork(void)
+{
+    /* A signal handler may fork from under the lock. */
+    while (!lock_within_wait())
+        if (this_thread.busy)
+            return;
+    forking_thread = &this_thread;
+}
+
+void stacks_after_fork(void)
+{
+    if (forking_thread != &this_thread)
+        return;
+    forking_thread = NULL;
     pthread_mutex_unlock(&lock);
 }
 
@@ -137,9 +165,7 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t 
             return stack->id;
 
     struct miss miss = {cache, anchor, key, caller, 0};
-    stacks_lock();
-    recorder_guard(identify, &miss);
-    stacks_unlock();
+    run_locked(identify, &miss);
     return miss.id;
 }
 
@@ -202,8 +228,6 @@ static void find_second_caller(void *caller)
 const void *stacks_second_caller(void)
 {
     uintptr_t caller = 0;
-    stacks_lock();
-    recorder_guard(find_second_caller, &caller);
-    stacks_unlock();
+    run_locked(find_second_caller, &caller);
     return (const void *)caller;
 }

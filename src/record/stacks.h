@@ -15,7 +15,6 @@ void stacks_leave_backward(void);
 /* The return address of the function that called the current hook, or NULL if it is unknown. */
 const void *stacks_second_caller(void);
 
-/* The lock under which stacks are unwound and defined. Taking it before fork keeps the loader's
- * list unlocked in the child. */
-void stacks_lock(void);
-void stacks_unlock(void);
+/* No thread unwinds between these two, so the child finds the loader's list unlocked. */
+void stacks_before_fork(void);
+void stacks_after_fork(void);

@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "capture/kept_file.h"
+#include "record/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,26 +17,22 @@
 enum { NAMES_TRIED = 100, CREATE = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC };
 
 static struct {
-    struct buffer stem, path;
+    const char *folder;
+    struct buffer stem, path; /* both start with the folder */
     struct kept_file file;
+    bool replaced;
 } store = {.file.fd = -1};
 
-static void make_folders(const char *path)
+static const char *leaf_of(struct buffer *path)
 {
-    char *partial = memory_strdup(path);
-    for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(partial, 0777);
-        *slash = '/';
-    }
-    free(partial);
+    return path_leaf(buffer_string(path));
 }
 
-static void choose_name(const char *folder, const struct identity *identity, int attempt)
+static void choose_name(const struct identity *identity, int attempt)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
     store.stem.count = store.path.count = 0;
-    buffer_printf(&store.stem, "%s/", folder);
+    buffer_printf(&store.stem, "%s/", store.folder);
     if (identity->rank != UNKNOWN)
         buffer_printf(&store.stem, "rank%" PRIu64 "-", identity->rank);
     size_t length = strspn(identity->host, plain);
@@ -46,27 +43,43 @@ static void choose_name(const char *folder, const struct identity *identity, int
     buffer_printf(&store.path, "%s" TRACE_SUFFIX, buffer_string(&store.stem));
 }
 
-int store_create(const char *folder, struct identity *identity)
+static int create_in(int folder, struct buffer *path)
 {
-    int fd = -1;
-    for (int attempt = 1; fd < 0; attempt++) {
-        choose_name(folder, identity,
-                    attempt < NAMES_TRIED ? attempt : (int)(identity->salt >> 34));
-        make_folders(buffer_string(&store.path));
-        fd = open(buffer_string(&store.path), CREATE, 0600);
-        if (fd < 0 && (errno != EEXIST || attempt == NAMES_TRIED))
-            return -errno;
+    int fd = openat(folder, leaf_of(path), CREATE, 0600);
+    return fd < 0 ? -errno : fd;
+}
+
+static int create_trace(int folder, struct identity identity)
+{
+    int fd = -EEXIST;
+    for (int attempt = 1; fd == -EEXIST && attempt <= NAMES_TRIED; attempt++) {
+        choose_name(&identity, attempt < NAMES_TRIED ? attempt : (int)(identity.salt >> 34));
+        fd = create_in(folder, &store.path);
     }
+    if (fd < 0)
+        return fd;
     store.file = kept_file_adopt(fd);
     struct buffer header = {0};
-    header_encode(&header, identity);
+    header_encode(&header, &identity);
     int error = store_write(header.items, header.count, 0);
     vec_free(&header);
     if (error) {
-        unlink(buffer_string(&store.path));
+        unlinkat(folder, leaf_of(&store.path), 0);
         close(store.file.fd);
         store.file.fd = -1;
     }
+    return error;
+}
+
+int store_create(const char *path, const struct identity *identity)
+{
+    store.folder = path;
+    choose_name(identity, 1); /* a report may yet be saved where the trace cannot be */
+    int folder = folder_open(path);
+    if (folder < 0)
+        return folder;
+    int error = create_trace(folder, *identity);
+    close(folder);
     return error;
 }
 
@@ -101,22 +114,73 @@ int store_truncate(uint64_t size)
     return fd < 0 ? fd : ftruncate(fd, (off_t)size) < 0 ? -errno : 0;
 }
 
-int store_save_beside(const char *suffix, const struct buffer *content, struct buffer *path)
+bool store_is_deleted(void)
+{
+    struct stat status;
+    return kept_file_is_intact(&store.file) && fstat(store.file.fd, &status) == 0 &&
+           !status.st_nlink;
+}
+
+bool store_was_replaced(void)
+{
+    return store.replaced;
+}
+
+static int copy_sparse(int from, int to)
+{
+    uint8_t piece[65536];
+    int error = 0;
+    for (off_t at = 0; !error && (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        ssize_t size = pread(from, piece, sizeof piece, at);
+        error = size > 0 ? file_write_at(to, piece, (size_t)size, (uint64_t)at) : -EIO;
+        at += size;
+    }
+    return error;
+}
+
+/* Only for a report's sake: unasked, this would undo the job's own cleaning up. */
+static void restore_trace(int folder)
+{
+    int fd = create_in(folder, &store.path);
+    if (fd < 0)
+        return;
+    if (copy_sparse(store.file.fd, fd)) {
+        unlinkat(folder, leaf_of(&store.path), 0);
+        close(fd);
+        return;
+    }
+    close(store.file.fd);
+    store.file = kept_file_adopt(fd);
+    store.replaced = true;
+}
+
+static int save_in(int folder, struct buffer *path, const struct buffer *content)
 {
     struct buffer draft = {0};
-    buffer_printf(path, "%s%s", buffer_string(&store.stem), suffix);
     buffer_printf(&draft, "%s.part", buffer_string(path));
-    make_folders(buffer_string(path));
-    unlink(buffer_string(&draft));
-    int fd = open(buffer_string(&draft), CREATE, 0600);
-    int error = fd < 0 ? -errno : file_write_at(fd, content->items, content->count, 0);
+    unlinkat(folder, leaf_of(&draft), 0);
+    int fd = create_in(folder, &draft);
+    int error = fd < 0 ? fd : file_write_at(fd, content->items, content->count, 0);
     if (fd >= 0 && close(fd) < 0 && !error)
         error = -errno;
-    if (!error && rename(buffer_string(&draft), buffer_string(path)) < 0)
+    if (!error && renameat(folder, leaf_of(&draft), folder, leaf_of(path)) < 0)
         error = -errno;
     if (error && fd >= 0)
-        unlink(buffer_string(&draft));
+        unlinkat(folder, leaf_of(&draft), 0);
     vec_free(&draft);
+    return error;
+}
+
+int store_save_beside(const char *suffix, const struct buffer *content, struct buffer *path)
+{
+    buffer_printf(path, "%s%s", buffer_string(&store.stem), suffix);
+    int folder = folder_open(store.folder);
+    if (folder < 0)
+        return folder;
+    int error = save_in(folder, path, content);
+    if (store_is_deleted())
+        restore_trace(folder);
+    close(folder);
     return error;
 }
 

@@ -35,16 +35,21 @@ static void write_summary(void)
     stream.summary_due = now_ns() + SUMMARY_PERIOD;
 }
 
+/* Returns whether a write was lost, after which readers need a checkpoint. */
+static bool note_lost_write(void)
+{
+    if (!writer_lost_a_write())
+        return false;
+    struct event trouble = {.kind = EVENT_TROUBLE, .a = 1 << TROUBLE_WRITE_FAILED};
+    trouble.time = stream.archive.model.time;
+    archive_add(&stream.archive, &trouble, NULL);
+    return true;
+}
+
 static void end_batch(bool checkpoint)
 {
-    struct archive *archive = &stream.archive;
-    if (writer_lost_a_write()) {
-        struct event trouble = {.kind = EVENT_TROUBLE, .a = 1 << TROUBLE_WRITE_FAILED};
-        trouble.time = archive->model.time;
-        archive_add(archive, &trouble, NULL);
-        checkpoint = true;
-    }
-    archive_flush(archive, stream.position, checkpoint);
+    checkpoint |= note_lost_write();
+    archive_flush(&stream.archive, stream.position, checkpoint);
     stream.batch_start = stream.position;
 }
 
@@ -87,8 +92,11 @@ static void run(void *unused)
         dump_follow(model, stream.position);
         if (writer_is_stuck())
             queue_release(stream.position);
-        if (now_ns() >= stream.summary_due && model->coverage.events != stream.summarized_events)
+        if (now_ns() >= stream.summary_due && model->coverage.events != stream.summarized_events) {
+            if (note_lost_write())
+                end_batch(true);
             write_summary();
+        }
         if (!model->exited)
             sleep_until(&queue.filled, seen, now_ns() + POLL_PERIOD);
     }

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "record/dump.h"
+#include "record/folder.h"
 #include "record/queue.h"
 #include "record/recorder.h"
 #include "record/say.h"
@@ -56,20 +57,27 @@ static void flush_queue(void)
 {
     const struct journal *journal = &queue.journal;
     uint64_t base = recorder.identity.queue_offset;
-    struct journal_marks marks = {.exited = journal->marks->exited, .lost = journal->marks->lost};
+    struct journal_marks marks = {
+        .exited = journal->marks->exited, .lost = journal->marks->lost, .magic = JOURNAL_MAGIC};
     marks.head = journal->marks->head;
-    if (marks.head == writer.flushed.head && marks.exited == writer.flushed.exited &&
-        marks.lost == writer.flushed.lost)
+    if (writer.flushed.magic && marks.head == writer.flushed.head &&
+        marks.exited == writer.flushed.exited && marks.lost == writer.flushed.lost)
         return;
-    for (uint64_t at = max_u64(writer.flushed.head, journal->marks->tail); at < marks.head;) {
+    bool whole = true;
+    marks.tail = journal->marks->tail;
+    for (uint64_t at = max_u64(writer.flushed.head, marks.tail); whole && at < marks.head;) {
         uint64_t start = at % journal->size, size = min_u64(marks.head - at, journal->size - start);
-        if (!write_at(journal->data + start, size, base + sizeof marks + start))
-            return;
+        whole = write_at(journal->data + start, size, base + sizeof marks + start);
         at += size;
     }
-    marks.tail = journal->marks->tail;
-    if (write_at(&marks, sizeof marks, base))
+    /* Even after a failure: the head tells a reader that records are missing. */
+    if (write_at(&marks, sizeof marks, base) && whole)
         writer.flushed = marks;
+}
+
+static bool copies_queue(void)
+{
+    return writer.mapping == NO_MAPPING || store_was_replaced();
 }
 
 static void write_waiting(void)
@@ -98,7 +106,9 @@ static void create_file(void)
     if (error)
         say("cannot create a trace in %s: %s; an OOM will still be reported here. CUTRACE_DIR "
             "sets the folder",
-            recorder.settings.folder, strerror(-error));
+            recorder.settings.folder,
+            error == FOLDER_PLANTED_LINK ? "the path has another user's link, or a loop of links"
+                                         : strerror(-error));
     void *undecided = NULL, *region = NULL;
     if (writer.has_file && settings_allow(PART_MMAP))
         region = store_map(recorder.identity.queue_offset, queue_region_size());
@@ -119,15 +129,16 @@ static void run(void *unused)
         writer.busy_since = now_ns();
         dump_save();
         write_waiting();
-        if (writer.queue_is_open && writer.mapping == NO_MAPPING)
+        if (writer.queue_is_open && copies_queue())
             flush_queue();
         writer.busy_since = 0;
         writer.rounds++;
         wake(&writer.done);
         if (!closing)
-            sleep_until(&writer.work, seen,
-                        now_ns() + FLUSH_PERIOD * (writer.mapping == NO_MAPPING ? 1 : 100));
+            sleep_until(&writer.work, seen, now_ns() + FLUSH_PERIOD * (copies_queue() ? 1 : 100));
     }
+    if (store_is_deleted())
+        say("the trace in %s was deleted while the job ran", recorder.settings.folder);
     /* A thread that slips past the closed queue must find memory there, not a hole in the file. */
     bool detached = writer.mapping == NO_MAPPING ||
                     mmap(writer.mapping, queue_region_size(), PROT_READ | PROT_WRITE,
@@ -163,9 +174,10 @@ bool writer_start(void)
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (region == MAP_FAILED)
         return false;
-    madvise(region, queue_region_size(), MADV_DONTFORK);
     queue_open(region, recorder.identity.queue_size, recorder.identity.start_monotonic_ns);
     writer.queue_is_open = true;
+    if (writer.mapping == NO_MAPPING)
+        writer_nudge();
     return true;
 }
 

@@ -1,16 +1,23 @@
 /* The layout of the queue, which holds the events that are not yet in a chunk.
- * Positions count bytes since the start of the run; the data wraps at `size`. */
+ * Positions count bytes since the start of the run; the data wraps at `size`.
+ *
+ * A record is an event, its payload padded to 8 bytes, and a checksum of both. The position seeds
+ * the checksum, so what an earlier or a later lap left in the same place is not valid. */
 #pragma once
 
+#include "base/hash.h"
 #include "trace/event.h"
 
 #include <stdatomic.h>
+
+#define JOURNAL_MAGIC 0x0a65756575715443 /* "CTqueue\n" */
 
 struct journal_marks {
     _Atomic uint64_t head;   /* the end of the last whole record */
     _Atomic uint64_t lost;   /* events dropped since then */
     _Atomic uint64_t exited; /* set by _exit, which runs no handlers */
-    uint8_t head_padding[40];
+    uint64_t magic;
+    uint8_t head_padding[32];
     _Atomic uint64_t tail; /* records before this may be overwritten */
     uint8_t tail_padding[56];
 };
@@ -28,7 +35,14 @@ static inline struct journal journal_over(void *region, uint64_t size)
 
 static inline uint64_t journal_record_size(const struct event *event)
 {
-    return sizeof *event + ((uint64_t)event->payload_size + 7) / 8 * 8;
+    return sizeof *event + ((uint64_t)event->payload_size + 7) / 8 * 8 + sizeof(uint64_t);
+}
+
+static inline uint64_t journal_checksum(uint64_t position, const struct event *event,
+                                        const void *payload)
+{
+    uint64_t checksum = hash_bytes(event, sizeof *event, position);
+    return event->payload_size ? hash_bytes(payload, event->payload_size, checksum) : checksum;
 }
 
 static inline void journal_store(const struct journal *journal, uint64_t position,
@@ -55,7 +69,20 @@ static inline void journal_load(const struct journal *journal, uint64_t position
     }
 }
 
-/* Reads the record at `*position` and moves past it. False if no sound record ends by `head`. */
+/* Stores a record at `*position` and moves past it. */
+static inline void journal_write(const struct journal *journal, uint64_t *position,
+                                 const struct event *event, const void *payload)
+{
+    uint64_t checksum = journal_checksum(*position, event, payload);
+    journal_store(journal, *position, event, sizeof *event);
+    if (payload)
+        journal_store(journal, *position + sizeof *event, payload, event->payload_size);
+    *position += journal_record_size(event);
+    journal_store(journal, *position - sizeof checksum, &checksum, sizeof checksum);
+}
+
+/* Reads the record at `*position` and moves past it, without looking at its checksum. False if no
+ * well-formed record ends by `head`. */
 static inline bool journal_read(const struct journal *journal, uint64_t *position, uint64_t head,
                                 struct event *event, uint8_t payload[MAX_PAYLOAD])
 {

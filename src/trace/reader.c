@@ -29,20 +29,30 @@ const char *reader_open(struct reader *reader, const char *path)
     return NULL;
 }
 
-/* The head is read before the data and the tail after it, so that in a live file the records
- * between the two are ones that the recorder left alone meanwhile. */
+static bool is_blank(const uint8_t *bytes, size_t size)
+{
+    return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+/* The marks are read first, so that in a live file every record before the head is complete. */
 static void copy_queue(struct reader *reader)
 {
     uint64_t offset = reader->identity.queue_offset, size = reader->identity.queue_size;
     struct journal_marks marks;
-    if (size < MAX_PAYLOAD || file_read_at(reader->fd, &marks, sizeof marks, offset))
+    if (size < MAX_PAYLOAD || file_read_at(reader->fd, &marks, sizeof marks, offset) ||
+        marks.magic != JOURNAL_MAGIC)
         return;
-    struct journal journal = journal_over(memory_zeroed(sizeof marks + size), size);
+    reader->journal = journal_over(memory_zeroed(sizeof marks + size), size);
+    memcpy(reader->journal.marks, &marks, sizeof marks);
     /* A cut leaves zeros, which no record starts with. */
-    file_read_at(reader->fd, journal.data, min_u64(size, marks.head), offset + sizeof marks);
-    file_read_at(reader->fd, journal.marks, sizeof marks, offset);
-    journal.marks->head = marks.head;
-    reader->journal = journal;
+    for (uint64_t at = 0; at < size;) {
+        uint8_t *piece = reader->journal.data + at;
+        size_t length = min_u64(size - at, 64 * KIB);
+        if (file_read_at(reader->fd, piece, length, offset + sizeof marks + at) ||
+            (at >= marks.head && is_blank(piece, length)))
+            break;
+        at += length;
+    }
 }
 
 /* The offset of the next chunk magic at or after `offset`, or `end`. */
@@ -115,23 +125,32 @@ bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struc
     return intact;
 }
 
+static bool read_record(const struct journal *journal, uint64_t *position, struct event *event,
+                        uint8_t payload[MAX_PAYLOAD])
+{
+    uint64_t next = *position, checksum;
+    if (!journal_read(journal, &next, next + journal->size, event, payload))
+        return false;
+    journal_load(journal, next - sizeof checksum, &checksum, sizeof checksum);
+    if (checksum != journal_checksum(*position, event, payload))
+        return false;
+    *position = next;
+    return true;
+}
+
+/* The checksums say which records are there; the head only says how many there must be. */
 bool reader_replay_queue(const struct reader *reader, uint64_t position, event_sink *sink,
                          void *context)
 {
     const struct journal *journal = &reader->journal;
     if (!journal->marks)
         return false;
-    uint64_t head = journal->marks->head;
-    if (head <= position)
-        return true;
-    if (position < journal->marks->tail || head - position > journal->size)
-        return false;
     struct event event;
     uint8_t payload[MAX_PAYLOAD];
-    while (journal_read(journal, &position, head, &event, payload))
+    while (read_record(journal, &position, &event, payload))
         if (!sink(context, &event, payload))
             return true;
-    return position == head;
+    return position >= journal->marks->head;
 }
 
 void reader_close(struct reader *reader)

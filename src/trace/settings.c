@@ -10,6 +10,11 @@
 static const char *const part_names[PARTS] = {"driver", "tensor", "native",
                                               "python", "nvml",   "mmap"};
 
+static bool is_word(const char *text, size_t length, const char *word)
+{
+    return strlen(word) == length && strncasecmp(text, word, length) == 0;
+}
+
 unsigned parts_off_setting(struct buffer *problem)
 {
     static const char separators[] = ",; \t\r\n\"'";
@@ -17,12 +22,11 @@ unsigned parts_off_setting(struct buffer *problem)
     unsigned off = 0;
     while (text && *(text += strspn(text, separators))) {
         size_t length = strcspn(text, separators), part = 0;
-        while (part < PARTS && (strlen(part_names[part]) != length ||
-                                strncasecmp(text, part_names[part], length) != 0))
+        while (part < PARTS && !is_word(text, length, part_names[part]))
             part++;
         if (part < PARTS)
             off |= 1u << part;
-        else if (problem && !problem->count)
+        else if (problem && !problem->count && !is_word(text, length, "none"))
             buffer_printf(problem,
                           "CUTRACE_OFF: \"%.*s\" is none of driver, tensor, native, python, nvml "
                           "and mmap",
@@ -36,7 +40,7 @@ uint64_t trace_size_setting(struct buffer *problem)
 {
     const char *text = getenv("CUTRACE_SIZE");
     uint64_t size;
-    if (!text || !text[strspn(text, " \t\r\n")])
+    if (!text || !text[strspn(text, " \t\r\n\"'")])
         return DEFAULT_SIZE;
     if (!parse_size(text, &size))
         buffer_printf(problem, "CUTRACE_SIZE: \"%s\" is not a size such as 64M or 0.5G", text);
@@ -47,20 +51,30 @@ uint64_t trace_size_setting(struct buffer *problem)
     return DEFAULT_SIZE;
 }
 
+/* Env files and launchers' configurations pass on what a shell would not: quotes, a tilde, and
+ * the carriage return of a file saved on Windows. */
 char *trace_folder_setting(const char *base)
 {
     const char *text = getenv("CUTRACE_DIR"), *home = getenv("HOME");
     struct buffer folder = {0};
-    if (!text || !text[strspn(text, "\r\n")])
+    size_t length = text ? strlen(text) : 0;
+    while (length && strchr("\r\n", text[length - 1]))
+        length--;
+    if (length >= 2 && strchr("\"'", *text) && text[length - 1] == *text) {
+        text++;
+        length -= 2;
+    }
+    if (!length) {
         text = "cutrace-out";
-    /* Env files and launchers' configurations pass a tilde on unexpanded. */
-    if (home && starts_with(text, "~/"))
-        buffer_printf(&folder, "%s%s", home, text + 1);
+        length = strlen(text);
+    }
+    if (home && *text == '~' && (length == 1 || text[1] == '/'))
+        buffer_printf(&folder, "%s%.*s", home, (int)length - 1, text + 1);
     else if (*text == '/' || !base)
-        buffer_printf(&folder, "%s", text);
+        buffer_append(&folder, text, length);
     else
-        buffer_printf(&folder, "%s/%s", base, text);
-    while (folder.count > 1 && strchr("/\r\n", folder.items[folder.count - 1]))
+        buffer_printf(&folder, "%s/%.*s", base, (int)length, text);
+    while (folder.count > 1 && folder.items[folder.count - 1] == '/')
         folder.count--;
     return (char *)buffer_string(&folder);
 }

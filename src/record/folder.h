@@ -1,0 +1,11 @@
+/* The folder for traces, which other users may be able to write to. */
+#pragma once
+
+#include <errno.h>
+
+/* The path leads through someone else's link, in a folder where anyone can put one. */
+#define FOLDER_PLANTED_LINK (-ELOOP)
+
+/* Opens a folder for the *at calls, and creates what is missing of it. Returns the descriptor,
+ * or -errno. */
+int folder_open(const char *path);
