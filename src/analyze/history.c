@@ -31,7 +31,8 @@ void history_take(struct history *history, struct model *model)
     timeline_advance(model, model->time);
     devices_each (device, model) {
         vec_each (interval, &device->intervals)
-            add_interval(history, device->index, interval);
+            if (is_gpu(device->index))
+                add_interval(history, device->index, interval);
         device->intervals.count = 0;
     }
     if (model->device_limit)
@@ -65,9 +66,11 @@ void history_finish(struct history *history, struct model *model)
 {
     history_take(history, model);
     devices_each (device, model)
-        mark_peak(history, model, device);
+        if (is_gpu(device->index))
+            mark_peak(history, model, device);
     vec_each (point, &model->failure_points)
-        add_row(history, point->device, point->sample, ROW_OOM);
+        if (is_gpu(point->device))
+            add_row(history, point->device, point->sample, ROW_OOM);
     vec_sort(&history->rows, by_device_and_time);
 }
 

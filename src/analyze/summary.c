@@ -10,11 +10,11 @@ static uint64_t peak_of(const struct device *device)
 
 const struct device *principal_device(const struct model *model)
 {
-    if (model->last_failure)
+    if (model->last_failure && is_gpu(model->last_failure->snapshot.device))
         return model->devices[model->last_failure->snapshot.device];
     const struct device *fullest = NULL;
     devices_each (device, model)
-        if (!fullest || peak_of(device) > peak_of(fullest))
+        if (is_gpu(device->index) && (!fullest || peak_of(device) > peak_of(fullest)))
             fullest = device;
     return fullest;
 }
@@ -33,7 +33,8 @@ struct summary summarize(const struct model *model)
     struct buffer site = {0};
     if (failure) {
         summary.failure_time = failure->snapshot.time;
-        summary.requested = failure->requested;
+        summary.requested = failure_request(failure);
+        summary.allocations_since = model->allocations_since_failure;
         append_site_name(&site, model->catalog, failure->stack);
         site.count = min_u64(site.count, NAME_LIMIT);
     }

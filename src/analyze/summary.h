@@ -7,5 +7,5 @@
 /* The caller frees `failure_site`. */
 struct summary summarize(const struct model *model);
 
-/* The device that failed last, or else the one with the highest peak; NULL if there is none. */
+/* The GPU that failed last, or else the one with the highest peak; NULL if there is none. */
 const struct device *principal_device(const struct model *model);

@@ -1,11 +1,15 @@
 #include "capture/process.h"
 
 #include "base/host.h"
-#include "capture/kept_file.h"
+#include "capture/proc_file.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
+
+enum { MOST_ANCESTORS = 16 };
+
+static bool may_have_siblings;
 
 static const char *setting(const char *name)
 {
@@ -23,12 +27,12 @@ static uint64_t number_setting(const char *name)
 
 /* The launcher nearest to the process comes first. */
 static const struct launcher {
-    const char *rank, *world_size, *local_size;
+    const char *rank, *world_size;
 } launchers[] = {
-    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_NTASKS_PER_NODE"},
+    {"RANK", "WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"SLURM_PROCID", "SLURM_NTASKS"},
 };
 
 static const struct launcher *find_launcher(void)
@@ -39,22 +43,97 @@ static const struct launcher *find_launcher(void)
     return NULL;
 }
 
-static void name_job(struct buffer *name, const struct identity *identity,
-                     const struct launcher *launcher)
+/* Whether the process was started with a rank, as opposed to setting one for itself. */
+static bool was_launched(const struct buffer *environment)
 {
-    const char *run = setting("TORCHELASTIC_RUN_ID"), *step = setting("SLURM_STEP_ID");
-    bool spans_hosts = launcher && number_setting(launcher->local_size) < identity->world_size;
-    if (setting("CUTRACE_JOB")) {
-        buffer_printf(name, "%s", setting("CUTRACE_JOB"));
+    for (const char *at = (const char *)environment->items; *at; at = next_string(at))
+        for (size_t i = 0; i < COUNT_OF(launchers); i++)
+            if (starts_with(at, launchers[i].rank) && at[strlen(launchers[i].rank)] == '=')
+                return true;
+    return false;
+}
+
+static bool is_python_worker(const struct buffer *arguments)
+{
+    for (const char *at = (const char *)arguments->items; *at; at = next_string(at))
+        if (starts_with(at, "from multiprocessing."))
+            return true;
+    return false;
+}
+
+/* The parent of a process that works for it; 0 for one that stands on its own. */
+static uint64_t employer_of(uint64_t pid)
+{
+    enum { FORKED_WITHOUT_EXEC = 0x40 }; /* PF_FORKNOEXEC */
+    struct buffer text = {0};
+    proc_file_read(pid, "stat", &text);
+    const char *fields = strrchr((const char *)text.items, ')');
+    uint64_t parent = 0, flags = 0;
+    for (int field = 3; fields && field <= 9; field++) { /* see proc(5) */
+        fields = strchr(fields + 1, ' ');
+        if (fields && (field == 4 || field == 9))
+            *(field == 4 ? &parent : &flags) = strtoull(fields, NULL, 10);
+    }
+    bool works = flags & FORKED_WITHOUT_EXEC;
+    proc_file_read(pid, "cmdline", &text);
+    works = works || is_python_worker(&text);
+    proc_file_read(pid, "environ", &text);
+    works = works || was_launched(&text);
+    vec_free(&text);
+    return works ? parent : 0;
+}
+
+static uint64_t find_leader(uint64_t pid)
+{
+    for (size_t i = 0; i < MOST_ANCESTORS; i++) {
+        uint64_t employer = employer_of(pid);
+        if (!employer)
+            break;
+        pid = employer;
+    }
+    return pid;
+}
+
+static bool spans_nodes(const struct identity *identity)
+{
+    const char *address = setting("MASTER_ADDR");
+    uint64_t local = min_u64(number_setting("LOCAL_WORLD_SIZE"), number_setting("LOCAL_SIZE"));
+    if (!address || !setting("MASTER_PORT") || identity->world_size == UNKNOWN ||
+        identity->world_size < 2)
+        return false;
+    if (local != UNKNOWN)
+        return local < identity->world_size;
+    return !starts_with(address, "127.") && strcmp(address, "localhost") != 0;
+}
+
+/* `cutrace run` makes up a name on each node, so one that the nodes share is better. */
+static bool is_made_up(const char *name)
+{
+    int end = 0;
+    return sscanf(name, "run-%*8[0-9]-%*6[0-9]-%*[0-9]%n", &end) == 0 && end && !name[end];
+}
+
+static void name_job(struct buffer *name, struct identity *identity)
+{
+    const char *given = setting("CUTRACE_JOB"), *run = setting("TORCHELASTIC_RUN_ID");
+    const char *step = setting("SLURM_STEP_ID"), *ray = setting("RAY_JOB_ID");
+    uint64_t raylet = number_setting("RAY_RAYLET_PID");
+    may_have_siblings = true;
+    identity->job_is_given = given && !(is_made_up(given) && spans_nodes(identity));
+    if (identity->job_is_given) {
+        buffer_printf(name, "%s", given);
     } else if (setting("SLURM_JOB_ID")) {
         buffer_printf(name, "slurm-%s.%s", setting("SLURM_JOB_ID"), step ? step : "batch");
-    } else if (spans_hosts && setting("MASTER_ADDR") && setting("MASTER_PORT")) {
+    } else if (spans_nodes(identity)) {
         buffer_printf(name, "%s:%s/%s", setting("MASTER_ADDR"), setting("MASTER_PORT"),
                       run ? run : "none");
+    } else if (setting("PMIX_NAMESPACE")) {
+        buffer_printf(name, "mpi-%s", setting("PMIX_NAMESPACE"));
     } else {
-        uint64_t leader = launcher ? (uint64_t)getppid() : identity->pid;
-        buffer_printf(name, "%s-%" PRIu64 "-%" PRIu64, identity->host, leader,
-                      host_process_start(leader));
+        uint64_t leader = raylet != UNKNOWN ? raylet : find_leader(identity->pid);
+        may_have_siblings = leader != identity->pid;
+        buffer_printf(name, "%s-%" PRIu64 "-%" PRIu64 "%s%s", identity->host, leader,
+                      host_process_start(leader), ray ? "-ray" : "", ray ? ray : "");
     }
     name->count = min_u64(name->count, NAME_LIMIT);
 }
@@ -72,26 +151,11 @@ void process_identify(struct identity *identity)
     identity->rank = launcher ? number_setting(launcher->rank) : UNKNOWN;
     identity->world_size = launcher ? number_setting(launcher->world_size) : UNKNOWN;
     struct buffer job = {0};
-    name_job(&job, identity, launcher);
+    name_job(&job, identity);
     identity->job = (char *)buffer_string(&job);
 }
 
-/* A file that is read every second stays open: each open would briefly take the descriptor that
- * the job expects next. */
-static uint64_t read_kib(struct kept_file *file, const char *path, const char *label)
+bool process_may_have_siblings(void)
 {
-    char text[4096];
-    if (!kept_file_is_intact(file))
-        *file = kept_file_adopt(open(path, O_RDONLY | O_CLOEXEC));
-    ssize_t size = pread(file->fd, text, sizeof text - 1, 0);
-    text[size > 0 ? size : 0] = '\0';
-    const char *line = strstr(text, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) * KIB : 0;
-}
-
-struct host_memory process_host_memory(void)
-{
-    static struct kept_file status = {.fd = -1}, machine = {.fd = -1};
-    return (struct host_memory){read_kib(&status, "/proc/self/status", "VmRSS:"),
-                                read_kib(&machine, "/proc/meminfo", "MemAvailable:")};
+    return may_have_siblings;
 }

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "cli/cli.h"
 #include "formats/json.h"
+#include "text/context.h"
 
 #include <inttypes.h>
 
@@ -23,18 +24,49 @@ static void append_row(struct buffer *out, const struct member *member)
                   SIZE(summary->peak_allocated), SIZE(summary->peak_reserved),
                   ending_name(member->ending), identity->host);
     if (summary->failures)
-        buffer_printf(out, "%s at %s\n", SIZE(summary->requested), summary->failure_site);
+        buffer_printf(out, "%s at %s%s\n", SIZE(summary->requested), summary->failure_site,
+                      member_went_on(member) ? "; went on" : "");
     else
         buffer_printf(out, "-\n");
 }
 
+static const char *fate_of(const struct member *member)
+{
+    static const char *const fates[] = {
+        [ENDED_UNKNOWN] = "with no OOM and no exit on record",
+        [ENDED_EXIT] = "exited",
+        [ENDED_KILLED] = "killed with no OOM of their own",
+        [ENDED_RUNNING] = "still running",
+    };
+    if (!member->summary.failures)
+        return fates[member->ending];
+    return member_went_on(member) ? "went on after an OOM" : "ran out of memory";
+}
+
+/* "2 ran out of memory, 6 killed ...", beginning with the principal's fate. */
+static void append_fates(struct buffer *out, const struct job *job, const struct member *principal)
+{
+    struct {
+        const char *fate;
+        size_t count;
+    } tallies[8] = {{fate_of(principal), 0}};
+    vec_each (member, &job->members) {
+        size_t at = 0;
+        while (tallies[at].fate && tallies[at].fate != fate_of(member))
+            at++;
+        tallies[at].fate = fate_of(member);
+        tallies[at].count++;
+    }
+    for (size_t i = 0; tallies[i].fate; i++)
+        buffer_printf(out, "%s%zu %s", i ? ", " : "", tallies[i].count, tallies[i].fate);
+}
+
 static void append_job(struct buffer *out, const struct job *job, const struct member *principal)
 {
-    size_t failed = 0;
-    vec_each (member, &job->members)
-        failed += member->summary.failures > 0;
-    buffer_printf(out, "Job %s: %zu processes, %zu with a failed allocation\n\n",
-                  principal->identity.job, job->members.count, failed);
+    bool failed = principal->summary.failures;
+    buffer_printf(out, "Job %s, %zu processes: ", principal->identity.job, job->members.count);
+    append_fates(out, job, principal);
+    buffer_printf(out, "\n\n");
     buffer_printf(out, "%4s %8s %3s %11s %11s  %-8s %-12s %s\n", "rank", "pid", "GPU", "peak",
                   "reserved", "ended", "host", "failed request");
     vec_each (member, &job->members)
@@ -54,12 +86,17 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
         [ENDED_RUNNING] = "is still running",
     };
     const struct model *model = &trace->model;
+    text_ranges(out, &model->annotations);
     buffer_printf(out, "\nThe process %s; its trace covers %s.\n", outcomes[trace->ending],
                   DURATION(model->time));
     devices_each (device, model)
-        buffer_printf(out, "GPU %d peaked at %s allocated (--at %s), and at %s reserved.\n",
-                      device->index, SIZE(device->marks[MARK_PEAK].totals.allocated),
+        buffer_printf(out, "%s%s peaked at %s allocated (--at %s), and at %s reserved.\n",
+                      is_gpu(device->index) ? "" : "Its ", device_name(device->index).text,
+                      SIZE(device->marks[MARK_PEAK].totals.allocated),
                       SECONDS(device->marks[MARK_PEAK].time), SIZE(device->peak_reserved));
+    if (model->host.resident)
+        buffer_printf(out, "Its resident host memory peaked at %s, in samples a second apart.\n",
+                      SIZE(model->host.peak_resident));
     if (model->failure_count > 1)
         buffer_printf(out, "%" PRIu64 " allocations failed; the first at %s s.\n",
                       model->failure_count,

@@ -1,6 +1,7 @@
 #include "formats/json.h"
 
 #include "analyze/balance.h"
+#include "analyze/libraries.h"
 #include "analyze/naming.h"
 #include "text/coverage.h"
 
@@ -45,6 +46,11 @@ static json_t *quantity(uint64_t value)
     if (value == UNKNOWN)
         return json_null();
     return value > INT64_MAX ? json_real((double)value) : json_integer((json_int_t)value);
+}
+
+static json_t *quantity_or_null(uint64_t value)
+{
+    return value ? quantity(value) : json_null();
 }
 
 static json_t *seconds(uint64_t microseconds)
@@ -117,6 +123,33 @@ static json_t *encode_sites(struct encoder *encoder, const site_list *sites, uin
     return list;
 }
 
+static json_t *encode_libraries(const struct catalog *catalog, const struct snapshot *snapshot)
+{
+    library_list libraries = libraries_of(catalog, snapshot);
+    json_t *list = json_array();
+    vec_each (library, &libraries) {
+        json_t *object = json_object();
+        set(object, "name", text_or_null(library->name));
+        set(object, "bytes", json_integer(library->bytes));
+        set(object, "hidden", text_or_null(library->hidden));
+        json_array_append_new(list, object);
+    }
+    vec_free(&libraries);
+    return list;
+}
+
+static json_t *encode_host(const struct host_state *host)
+{
+    json_t *object = json_object();
+    set(object, "resident_bytes", quantity_or_null(host->resident));
+    set(object, "peak_resident_bytes", quantity_or_null(host->peak_resident));
+    set(object, "available_bytes", quantity_or_null(host->available));
+    set(object, "cgroup_used_bytes", quantity_or_null(host->cgroup_used));
+    set(object, "cgroup_limit_bytes", quantity_or_null(host->cgroup_limit));
+    set(object, "cgroup_oom_kills", host->cgroup_used ? quantity(host->cgroup_kills) : NULL);
+    return object;
+}
+
 /* The fields that an OOM and a device's chosen moment share. */
 static void set_snapshot(struct encoder *encoder, json_t *object, const struct snapshot *snapshot)
 {
@@ -138,18 +171,31 @@ static void set_snapshot(struct encoder *encoder, json_t *object, const struct s
     set(object, "other_bytes",
         snapshot->coverage.saw_driver ? quantity(snapshot->totals.other) : NULL);
     set(object, "other_sites", encode_sites(encoder, &snapshot->other_sites, snapshot->time));
+    set(object, "other_idle_bytes", quantity(snapshot->totals.other_idle));
+    set(object, "libraries", encode_libraries(encoder->catalog, snapshot));
     set(object, "stranded_segments", segments);
+    set(object, "step", quantity_or_null(snapshot->step));
+    set(object, "ranges", text_or_null(snapshot->ranges));
+}
+
+static const char *memory_kind(uint16_t device)
+{
+    return is_gpu(device) ? "device" : device == DEVICE_MANAGED ? "managed" : "pinned_host";
 }
 
 static json_t *encode_failure(struct encoder *encoder, const struct failure *failure)
 {
+    static const char *const attempts[ATTEMPTS] = {"allocation", "context", "module", "graph",
+                                                   "resource"};
     if (!failure)
         return NULL;
     const struct snapshot *snapshot = &failure->snapshot;
     struct balance balance = balance_of(failure);
     json_t *object = json_object();
-    set(object, "device", quantity(snapshot->device));
-    set(object, "requested_bytes", quantity(min_u64(failure->requested, UNKNOWN - 1)));
+    set(object, "device", is_gpu(snapshot->device) ? quantity(snapshot->device) : NULL);
+    set(object, "memory", json_string(memory_kind(snapshot->device)));
+    set(object, "attempt", json_string(attempts[failure->attempt]));
+    set(object, "requested_bytes", quantity(failure_request(failure)));
     set(object, "allocated_bytes", quantity(snapshot->totals.allocated));
     set(object, "capacity_bytes", quantity(balance.capacity));
     set(object, "free_bytes", quantity(balance.free));
@@ -160,6 +206,7 @@ static json_t *encode_failure(struct encoder *encoder, const struct failure *fai
     set_snapshot(encoder, object, snapshot);
     set_stack(encoder, object, failure->stack);
     set(object, "sites", encode_sites(encoder, &snapshot->sites, snapshot->time));
+    set(object, "host_memory", encode_host(&snapshot->host));
     set(object, "causes", json_array());
     return object;
 }
@@ -222,7 +269,7 @@ static json_t *encode_device(struct encoder *encoder, const struct view *view,
     struct snapshot peak;
     snapshot_take(&peak, view->model, device, &device->marks[MARK_PEAK]);
     json_t *object = json_object();
-    set(object, "index", quantity(device->index));
+    set(object, "index", is_gpu(device->index) ? quantity(device->index) : NULL);
     set(object, "name", text_or_null(facts->name));
     set(object, "uuid", text_or_null(facts->uuid));
     set(object, "capacity_bytes", facts->name ? quantity(facts->capacity) : NULL);
@@ -268,6 +315,40 @@ static void set_coverage(json_t *object, const struct trace *trace, const struct
     set(object, "notes", notes);
 }
 
+static json_t *encode_software(const struct catalog *catalog)
+{
+    static const struct {
+        const char *field, *note;
+    } plain[] = {{"program", "program"},         {"script", "script"},
+                 {"python", "python"},           {"cuda_runtime", "cuda-runtime"},
+                 {"cuda_driver", "cuda-driver"}, {"nvidia_driver", "nvidia-driver"}},
+      families[] = {{"packages", "package:"}, {"environment", "env:"}};
+    json_t *object = json_object();
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        set(object, plain[i].field, text_or_null(catalog_note(catalog, plain[i].note)));
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        json_t *family = json_object();
+        vec_each (note, &catalog->notes)
+            if (starts_with(note->key, families[i].note))
+                set(family, note->key + strlen(families[i].note), json_string(note->value));
+        set(object, families[i].field, family);
+    }
+    return object;
+}
+
+static json_t *encode_ranges(const struct annotations *annotations)
+{
+    json_t *list = json_array();
+    vec_each (range, &annotations->names) {
+        json_t *object = json_object();
+        set(object, "name", json_string(range->name));
+        set(object, "times", quantity(range->times));
+        set(object, "peak_allocated_bytes", quantity(range->peak_allocated));
+        json_array_append_new(list, object);
+    }
+    return list;
+}
+
 json_t *json_process(const struct trace *trace, const struct view *view, bool with_blocks)
 {
     const struct identity *identity = &trace->reader.identity;
@@ -287,9 +368,20 @@ json_t *json_process(const struct trace *trace, const struct view *view, bool wi
     set_coverage(object, trace, view);
     set(object, "at", json_string(moment_name(view->moment)));
     set(object, "causes", json_array());
-    devices_each (device, view->model)
-        json_array_append_new(devices, encode_device(&encoder, view, device, with_blocks));
+    set(object, "software", encode_software(&trace->catalog));
+    set(object, "host_memory", encode_host(&view->model->host));
+    set(object, "steps", quantity_or_null(trace->model.annotations.steps));
+    set(object, "ranges", encode_ranges(&trace->model.annotations));
     set(object, "devices", devices);
+    set(object, memory_kind(DEVICE_MANAGED), NULL);
+    set(object, memory_kind(DEVICE_PINNED_HOST), NULL);
+    devices_each (device, view->model) {
+        json_t *encoded = encode_device(&encoder, view, device, with_blocks);
+        if (is_gpu(device->index))
+            json_array_append_new(devices, encoded);
+        else
+            set(object, memory_kind(device->index), encoded);
+    }
     set(object, "oom_count", quantity(trace->model.failure_count));
     set(object, "oom", encode_failure(&encoder, trace->model.last_failure));
     if (trace->model.failure_count > 1)

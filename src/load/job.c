@@ -111,10 +111,65 @@ static void keep_matching(struct job *job, const char *name, uint64_t rank)
     job->members.count = kept;
 }
 
+static int by_job_and_start(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    int order = strcmp(a->identity.job, b->identity.job);
+    return order ? order : newest_first(right, left);
+}
+
+/* Whether `member` takes the place of a rank of this run that was over before it began. */
+static bool repeats_rank(const struct member *member, struct hash_table *ends)
+{
+    const struct identity *identity = &member->identity;
+    uint64_t key = hash_step(0, identity->rank), end = hash_get(ends, key);
+    bool repeats = identity->rank != UNKNOWN && end && end < identity->start_unix_ns;
+    if (repeats)
+        hash_clear(ends);
+    uint64_t own_end = member->ending == ENDED_RUNNING
+                           ? UINT64_MAX
+                           : identity->start_unix_ns + member->summary.time * 1000;
+    hash_put(ends, key, max_u64(hash_get(ends, key), own_end));
+    return repeats;
+}
+
+static void rename_run(struct member *first, const struct member *end, size_t run)
+{
+    for (; first < end; first++) {
+        struct buffer name = {0};
+        buffer_printf(&name, "%s@%zu", first->identity.job, run);
+        free(first->identity.job);
+        first->identity.job = (char *)buffer_string(&name);
+    }
+}
+
+/* A rendezvous or a Slurm step serves one run after another. The last keeps the name, and the
+ * earlier ones become NAME@1, NAME@2 and so on. */
+static void split_runs(struct job *job)
+{
+    struct hash_table ends = {0};
+    vec_sort(&job->members, by_job_and_start);
+    struct member *first = job->members.items;
+    size_t run = 1;
+    vec_each (member, &job->members) {
+        if (strcmp(member->identity.job, first->identity.job) != 0) {
+            hash_clear(&ends);
+            first = member;
+            run = 1;
+        }
+        if (repeats_rank(member, &ends) && !member->identity.job_is_given) {
+            rename_run(first, member, run++);
+            first = member;
+        }
+    }
+    hash_clear(&ends);
+}
+
 static void choose_job(struct job *job, const struct job_request *request,
                        struct buffer *complaints)
 {
     struct buffer names = {0}, problem = {0};
+    split_runs(job);
     vec_sort(&job->members, newest_first);
     job->other_jobs = list_jobs(job, &names) - 1;
     char *name = printable_copy(request->name ? request->name : job->members.items->identity.job);
@@ -160,6 +215,18 @@ void job_refresh(struct job *job)
     }
 }
 
+bool member_went_on(const struct member *member)
+{
+    /* Other threads may allocate a little while the failing one unwinds. */
+    enum { FEW_ALLOCATIONS = 32 };
+    return member->summary.failures && member->summary.allocations_since > FEW_ALLOCATIONS;
+}
+
+static int failure_class(const struct member *member)
+{
+    return !member->summary.failures ? 2 : member_went_on(member);
+}
+
 static uint64_t failure_instant(const struct member *member)
 {
     return member->summary.failures
@@ -171,7 +238,8 @@ const struct member *job_principal(const struct job *job)
 {
     const struct member *best = job->members.items;
     vec_each (member, &job->members) {
-        int order = compare_u64(failure_instant(member), failure_instant(best));
+        int order = failure_class(member) - failure_class(best);
+        order = order ? order : compare_u64(failure_instant(member), failure_instant(best));
         /* Adding one puts UNKNOWN lowest. */
         if (order < 0 ||
             (!order && member->summary.peak_allocated + 1 > best->summary.peak_allocated + 1))

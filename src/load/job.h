@@ -27,6 +27,9 @@ struct job_request {
 bool job_find(struct job *job, const struct job_request *request, struct buffer *complaints);
 /* Brings up to date the rows of processes that left no final summary. */
 void job_refresh(struct job *job);
-/* The first to fail, or else the one with the highest peak. */
+/* Whether it got past its last failure. */
+bool member_went_on(const struct member *member);
+/* The first to fail, one that went on coming after any that did not; or else the one with the
+ * highest peak. */
 const struct member *job_principal(const struct job *job);
 void job_free(struct job *job);

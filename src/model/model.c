@@ -44,6 +44,17 @@ static void on_status(struct model *model, const struct event *event, const uint
         model->exited = true;
 }
 
+static void on_host_sample(struct model *model, const struct event *event, const uint8_t *payload)
+{
+    struct cursor kills = cursor_over(payload, event->payload_size);
+    model->host = (struct host_state){.resident = event->a,
+                                      .peak_resident = max_u64(model->host.peak_resident, event->a),
+                                      .available = event->b,
+                                      .cgroup_used = event->address,
+                                      .cgroup_limit = event->size,
+                                      .cgroup_kills = cursor_varint(&kills)};
+}
+
 static model_rule *const rules[EVENT_KINDS] = {
     [EVENT_TENSOR_ALLOC] = on_tensor_alloc,
     [EVENT_TENSOR_FREE] = on_tensor_free,
@@ -61,6 +72,9 @@ static model_rule *const rules[EVENT_KINDS] = {
     [EVENT_MAP] = on_map,
     [EVENT_UNMAP] = on_unmap,
     [EVENT_FAILURE] = on_failure,
+    [EVENT_STEP] = on_step,
+    [EVENT_RANGE] = on_range,
+    [EVENT_HOST_SAMPLE] = on_host_sample,
     [EVENT_LOST] = on_status,
     [EVENT_TROUBLE] = on_status,
     [EVENT_EXIT] = on_status,
@@ -82,6 +96,14 @@ void model_apply(struct model *model, const struct event *event, const uint8_t *
     model->coverage.events += event_is_counted(event);
     if (rules[event->kind])
         rules[event->kind](model, event, payload);
+    if (event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_ALLOC ||
+        event->kind == EVENT_HANDLE_CREATE) {
+        model->allocations_since_failure++;
+        if (model->annotations.open.count)
+            ranges_observe(model, model->devices[event->device]);
+    } else if (event->kind == EVENT_FAILURE) {
+        model->allocations_since_failure = 0;
+    }
 }
 
 void model_describe_free(const struct model *model, struct event *event)
@@ -110,4 +132,5 @@ void model_free(struct model *model)
         free(device);
     }
     failures_free(model);
+    annotations_free(&model->annotations);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/ordmap.h"
+#include "model/annotations.h"
 #include "model/catalog.h"
 
 /* The numbers are stored in checkpoints. */
@@ -97,6 +98,12 @@ struct coverage {
     bool saw_driver, saw_tensors, saw_native, saw_python;
 };
 
+/* The last sample, and the highest. Each is 0 if unknown. */
+struct host_state {
+    uint64_t resident, peak_resident, available;
+    uint64_t cgroup_used, cgroup_limit, cgroup_kills;
+};
+
 struct failure;
 
 struct failure_point {
@@ -127,6 +134,8 @@ struct model {
     uint64_t serial, time;
     struct coverage coverage;
     bool exited;
+    struct host_state host;
+    struct annotations annotations;
 
     /* Addresses are unique across a process's devices, and a free does not name its device. */
     struct ordmap tables[TABLES];
@@ -137,7 +146,7 @@ struct model {
     uint64_t interval_width, interval_end;
     size_t interval_limit;
 
-    uint64_t failure_count;
+    uint64_t failure_count, allocations_since_failure;
     struct failure *first_failure, *last_failure; /* the same one, until there are two */
     struct failure *open_failure;                 /* PyTorch may yet recover from it */
     VEC(struct failure_point) failure_points;

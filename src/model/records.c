@@ -38,6 +38,35 @@ static void code_coverage(struct codec *codec, struct coverage *coverage)
     codec_field(codec, coverage->saw_python);
 }
 
+static void code_host(struct codec *codec, struct host_state *host)
+{
+    codec_field(codec, host->resident);
+    codec_field(codec, host->peak_resident);
+    codec_field(codec, host->available);
+    codec_field(codec, host->cgroup_used);
+    codec_field(codec, host->cgroup_limit);
+    codec_field(codec, host->cgroup_kills);
+}
+
+static void code_annotations(struct codec *codec, struct annotations *annotations)
+{
+    codec_field(codec, annotations->steps);
+    codec_length(codec, &annotations->names, 3);
+    vec_each (range, &annotations->names) {
+        codec_text(codec, &range->name);
+        codec_field(codec, range->times);
+        codec_field(codec, range->peak_allocated);
+    }
+    codec_length(codec, &annotations->open, 3);
+    vec_each (range, &annotations->open) {
+        codec_field(codec, range->owner);
+        codec_field(codec, range->depth);
+        codec_field(codec, range->index);
+        if (range->index >= annotations->names.count || annotations->open.count > MAX_OPEN_RANGES)
+            codec->in.failed = true;
+    }
+}
+
 void code_run(struct codec *codec, struct model *model)
 {
     struct sample previous = {0};
@@ -51,6 +80,9 @@ void code_run(struct codec *codec, struct model *model)
         code_device_index(codec, &point->device);
         code_sample(codec, &point->sample, &previous);
     }
+    codec_field(codec, model->allocations_since_failure);
+    code_host(codec, &model->host);
+    code_annotations(codec, &model->annotations);
 }
 
 void code_device(struct codec *codec, struct device *device)
@@ -108,6 +140,11 @@ static void code_snapshot(struct codec *codec, struct snapshot *snapshot)
         codec_field(codec, pinned->is_page);
         code_sites(codec, &pinned->sites);
     }
+    codec_field(codec, snapshot->step);
+    codec_text(codec, &snapshot->ranges);
+    codec_field(codec, snapshot->managed);
+    codec_field(codec, snapshot->pinned_host);
+    code_host(codec, &snapshot->host);
 }
 
 void code_failure(struct codec *codec, struct failure *failure)

@@ -9,7 +9,7 @@ typedef void model_rule(struct model *model, const struct event *event, const ui
 model_rule on_tensor_alloc, on_tensor_free, on_wait, on_wait_done;
 model_rule on_alloc, on_free, on_undo, on_pool, on_pool_destroy, on_context_end;
 model_rule on_handle_create, on_handle_retain, on_handle_release, on_map, on_unmap;
-model_rule on_failure;
+model_rule on_failure, on_step, on_range;
 
 static inline uint64_t block_end(const struct block *block)
 {
@@ -54,6 +54,9 @@ void segments_recount(struct model *model);
 void adopt_range(struct model *model, uint64_t address, uint64_t size);
 void adopt_requested(struct model *model, const struct device *device);
 void pool_change_use(struct model *model, uint64_t pool, uint64_t difference);
+
+/* annotations.c: sees each change of a device while a range is open. */
+void ranges_observe(struct model *model, const struct device *device);
 
 /* fold.c */
 /* Takes a freed block out of its site's total; false if there is no such total. */

@@ -126,6 +126,20 @@ static void find_pinned(struct snapshot *snapshot, const struct layout *layout)
     vec_free(&candidates);
 }
 
+static uint64_t held_by(const struct device *device)
+{
+    return device ? device_totals(device).reserved : 0;
+}
+
+static void take_context(struct snapshot *snapshot, const struct model *model)
+{
+    snapshot->step = model->annotations.steps;
+    snapshot->ranges = annotations_open_ranges(&model->annotations);
+    snapshot->managed = held_by(model->devices[DEVICE_MANAGED]);
+    snapshot->pinned_host = held_by(model->devices[DEVICE_PINNED_HOST]);
+    snapshot->host = model->host;
+}
+
 void snapshot_take(struct snapshot *snapshot, const struct model *model,
                    const struct device *device, const struct mark *mark)
 {
@@ -137,6 +151,8 @@ void snapshot_take(struct snapshot *snapshot, const struct model *model,
                                   .totals = mark ? mark->totals : device_totals(device),
                                   .largest_hole = UNKNOWN,
                                   .coverage = model->coverage};
+    if (!mark)
+        take_context(snapshot, model);
     const block_list *held = device->has_tensors ? &layout.tensors : &layout.direct;
     sum_sites(&snapshot->sites, held->items, held->count, snapshot->totals.allocated);
     if (device->has_tensors)
@@ -159,4 +175,6 @@ void snapshot_free(struct snapshot *snapshot)
     vec_each (pinned, &snapshot->pinned)
         vec_free(&pinned->sites);
     vec_free(&snapshot->pinned);
+    free(snapshot->ranges);
+    snapshot->ranges = NULL;
 }

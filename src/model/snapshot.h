@@ -32,6 +32,11 @@ struct snapshot {
     VEC(struct pinned_segment) pinned; /* the worst few */
     uint64_t pinned_count;
     struct coverage coverage;
+    /* The rest is zero for a past moment, of which only the device is kept. */
+    uint64_t step;
+    char *ranges;
+    uint64_t managed, pinned_host;
+    struct host_state host;
 };
 
 struct failure {
@@ -47,6 +52,13 @@ struct failure {
     uint64_t deadline;
     bool thread_freed;
 };
+
+/* UNKNOWN for an attempt that has no size. */
+static inline uint64_t failure_request(const struct failure *failure)
+{
+    return failure->attempt == ATTEMPT_ALLOCATION ? min_u64(failure->requested, UNKNOWN - 1)
+                                                  : UNKNOWN;
+}
 
 /* `mark` is one of the device's marks, or NULL for now. */
 void snapshot_take(struct snapshot *snapshot, const struct model *model,

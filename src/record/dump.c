@@ -6,11 +6,13 @@
 #include "record/queue.h"
 #include "record/recorder.h"
 #include "record/say.h"
+#include "record/spokesman.h"
 #include "record/store.h"
 #include "record/writer.h"
 #include "text/report.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 #define HELPER_WAIT MILLISECONDS(1000)
 #define REPORT_WAIT MILLISECONDS(2000)
@@ -21,18 +23,21 @@ enum { PRINT_BURST = 3 };
 
 struct report {
     struct buffer brief; /* empty if it is not to be printed, or has been */
+    struct buffer line;  /* the same in one line, for when another process prints in full */
     struct buffer full;
 };
 
 /* The first report is kept; each later one replaces the one before. */
-enum { FIRST, LATEST, SAVING, SLOTS };
+enum { FIRST, LATEST, ON_REQUEST, SAVING, SLOTS };
 
-static const char *const suffixes[] = {[FIRST] = ".oom.txt", [LATEST] = ".last-oom.txt"};
+static const char *const suffixes[] = {
+    [FIRST] = ".oom.txt", [LATEST] = ".last-oom.txt", [ON_REQUEST] = ".dump.txt"};
 
 static struct {
     pthread_mutex_t lock; /* for the reports */
     struct report reports[SLOTS];
     _Atomic uint64_t position, published, saved;
+    _Atomic uint64_t requested_at, request_served; /* queue positions of calls to dump_now */
     _Atomic uint64_t quiet_until;
     _Atomic bool timed_out;
     struct wakeup progress;
@@ -43,7 +48,34 @@ static struct {
 static void report_free(struct report *report)
 {
     vec_free(&report->brief);
+    vec_free(&report->line);
     vec_free(&report->full);
+}
+
+static void publish(struct report report, size_t slot)
+{
+    pthread_mutex_lock(&dump.lock);
+    report_free(&dump.reports[slot]);
+    dump.reports[slot] = report;
+    dump.published++;
+    pthread_mutex_unlock(&dump.lock);
+    writer_nudge();
+}
+
+static void render_moment(const struct model *model)
+{
+    struct report report = {0};
+    struct subject subject = {&recorder.identity, model->catalog};
+    char moment[48];
+    snprintf(moment, sizeof moment, "at %s s", SECONDS(model->time));
+    devices_each (device, model) {
+        struct snapshot snapshot;
+        snapshot_take(&snapshot, model, device, NULL);
+        buffer_printf(&report.full, "%s", report.full.count ? "\n" : "");
+        report_snapshot(&report.full, &subject, &snapshot, moment);
+        snapshot_free(&snapshot);
+    }
+    publish(report, ON_REQUEST);
 }
 
 static void render(const struct model *model, const struct failure *failure, bool print)
@@ -53,18 +85,12 @@ static void render(const struct model *model, const struct failure *failure, boo
     report_failure(&report.full, &subject, failure);
     if (print) {
         report_brief(&report.brief, &subject, failure);
+        report_line(&report.line, &subject, failure);
         dump.last_printed = failure->ordinal;
     }
     dump.last_rendered = failure->ordinal;
     dump.next_quiet_save = now_ns() + QUIET_SAVE_PERIOD;
-
-    pthread_mutex_lock(&dump.lock);
-    struct report *slot = &dump.reports[failure->ordinal == 1 ? FIRST : LATEST];
-    report_free(slot);
-    *slot = report;
-    dump.published++;
-    pthread_mutex_unlock(&dump.lock);
-    writer_nudge();
+    publish(report, failure->ordinal == 1 ? FIRST : LATEST);
 }
 
 bool dump_publish(const struct model *model)
@@ -87,6 +113,11 @@ void dump_follow(const struct model *model, uint64_t position)
         render(model, model->last_failure, true);
     else if (dump.last_rendered != model->failure_count && now_ns() >= dump.next_quiet_save)
         render(model, model->last_failure, false);
+    uint64_t requested_at = dump.requested_at;
+    if (requested_at != dump.request_served && requested_at <= position) {
+        render_moment(model);
+        dump.request_served = requested_at;
+    }
     dump.position = position;
     wake(&dump.progress);
 }
@@ -116,16 +147,24 @@ static void save(size_t slot)
 
     struct buffer path = {0};
     int error = store_save_beside(suffixes[slot], &report->full, &path);
+    bool speaks_for_node = !error && report->line.count &&
+                           spokesman_claim(recorder.settings.folder, &recorder.identity);
     pthread_mutex_lock(&dump.lock);
     struct buffer text = take_brief(report);
     pthread_mutex_unlock(&dump.lock);
-    if (text.count && error)
+    if (error && (text.count || slot == ON_REQUEST)) {
         append_unsaved(&text, strerror(-error), &report->full);
-    else if (text.count)
+    } else if (text.count && speaks_for_node) {
         report_whereabouts(&text, buffer_string(&path), recorder.settings.folder);
+    } else if (text.count) {
+        text.count = 0;
+        buffer_append(&text, report->line.items, report->line.count);
+        report_line_end(&text, buffer_string(&path));
+    }
     say_text(text.items, text.count);
     vec_free(&text);
     vec_free(&path);
+    vec_free(&report->line);
     vec_free(&report->full);
 }
 
@@ -136,6 +175,7 @@ void dump_save(void)
         return;
     save(FIRST);
     save(LATEST);
+    save(ON_REQUEST);
     dump.saved = published;
     wake(&dump.progress);
 }
@@ -145,7 +185,7 @@ bool dump_rescue(void)
     static const size_t oldest_first[] = {SAVING, FIRST, LATEST};
     struct buffer text = {0};
     pthread_mutex_lock(&dump.lock);
-    for (size_t i = 0; i < SLOTS; i++) {
+    for (size_t i = 0; i < COUNT_OF(oldest_first); i++) {
         struct report *report = &dump.reports[oldest_first[i]];
         struct buffer brief = take_brief(report);
         buffer_append(&text, brief.items, brief.count);
@@ -193,12 +233,30 @@ static void fail(void *argument)
         return;
     dump.timed_out = true;
     if (!dump_rescue())
-        say_once("an allocation of %s failed on GPU %d, and its report is not ready; try: cutrace "
-                 "report %s",
-                 SIZE(failure->size), failure->device, recorder.settings.folder);
+        say_once("CUDA ran out of memory, and the report is not ready; try: cutrace report %s",
+                 recorder.settings.folder);
 }
 
 void dump_failure(struct event failure)
 {
     recorder_guard(fail, &failure);
+}
+
+static void request(void *unused)
+{
+    (void)unused;
+    uint64_t start = now_ns();
+    helper_catch_up(NULL, start + HELPER_WAIT);
+    uint64_t position = record((struct event){.kind = EVENT_STEP}); /* of no steps: only a time */
+    for (uint64_t last = dump.requested_at;
+         last < position && !atomic_compare_exchange_weak(&dump.requested_at, &last, position);)
+        continue;
+    wake(&queue.filled);
+    wait_until(&dump.progress, dump.request_served >= position && dump.saved == dump.published,
+               start + REPORT_WAIT);
+}
+
+void dump_now(void)
+{
+    recorder_guard(request, NULL);
 }

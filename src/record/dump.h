@@ -9,6 +9,9 @@
  * reach the disk, since launchers kill quickly. */
 void dump_failure(struct event failure);
 
+/* On any of the job's threads: saves a report of this moment, with the same wait. */
+void dump_now(void);
+
 /* On the model's thread, for each new final failure. Returns whether it is reported at once. */
 bool dump_publish(const struct model *model);
 /* On the model's thread, when it has applied the queue up to `position`. */

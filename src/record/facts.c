@@ -1,13 +1,13 @@
 #include "record/facts.h"
 
 #include "capture/native.h"
+#include "capture/software.h"
+#include "record/annotate.h"
 #include "record/recorder.h"
 #include "record/say.h"
 #include "record/wakeup.h"
 
 #include <stdio.h>
-
-static const char *const recorded_variables[] = {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"};
 
 static const struct {
     enum part part;
@@ -68,9 +68,8 @@ void facts_record(const struct process_facts *facts)
                  facts->driver_version % 1000 / 10);
         record_note("cuda-driver", version);
     }
-    for (size_t i = 0; i < COUNT_OF(recorded_variables); i++)
-        if (getenv(recorded_variables[i]))
-            record_note(recorded_variables[i], getenv(recorded_variables[i]));
+    software_describe_launch(record_note);
+    annotate_catch_up();
 }
 
 static void record_device(void *device)

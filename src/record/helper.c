@@ -1,7 +1,8 @@
 #include "record/helper.h"
 
+#include "capture/host_memory.h"
 #include "capture/nvml.h"
-#include "capture/process.h"
+#include "capture/software.h"
 #include "record/facts.h"
 #include "record/recorder.h"
 #include "record/wakeup.h"
@@ -96,27 +97,41 @@ static void list_processes(void)
 /* The samples are also the clock by which an open failure becomes final in an idle job. */
 static void sample(void)
 {
-    struct host_memory memory = process_host_memory();
-    record((struct event){.kind = EVENT_HOST_SAMPLE, .a = memory.resident, .b = memory.available});
-    facts_look_for_python();
+    struct host_reading host = host_memory_read();
+    struct buffer kills = {0};
+    buffer_varint(&kills, host.cgroup_kills);
+    record_with((struct event){.kind = EVENT_HOST_SAMPLE,
+                               .address = host.cgroup_used,
+                               .size = host.cgroup_limit,
+                               .a = host.resident,
+                               .b = host.available},
+                &kills);
+    vec_free(&kills);
 }
 
 static void run(void *unused)
 {
     (void)unused;
-    uint64_t next_sample = now_ns() + SAMPLE_PERIOD;
+    uint64_t next_sample = 0;
     while (recorder.state != RECORDER_STOPPED) {
         uint64_t deadline = now_ns() + NAMING_PERIOD;
         wait_until(&helper.work, helper.asked != helper.answered, deadline);
         uint64_t asked = helper.asked;
+        bool is_first = !next_sample;
         name_frames();
         list_processes();
-        helper.answered = asked;
-        wake(&helper.done);
-        if (now_ns() >= next_sample && recorder_is_active()) {
+        /* Once more before the first report, for what has been imported since. */
+        if (is_first || (asked && !helper.answered))
+            software_describe_versions(record_note);
+        bool is_due = now_ns() >= next_sample;
+        if (is_due) {
             sample();
             next_sample = now_ns() + SAMPLE_PERIOD;
         }
+        helper.answered = asked;
+        wake(&helper.done);
+        if (is_due && !is_first && recorder_is_active())
+            facts_look_for_python();
     }
 }
 

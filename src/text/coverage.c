@@ -25,15 +25,6 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
                                  "is not visible.",
 };
 
-static const struct {
-    const char *key, *label;
-} shown_notes[] = {
-    {"python", "Python "},
-    {"cuda-driver", "CUDA driver "},
-    {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF="},
-    {"PYTORCH_ALLOC_CONF", "PYTORCH_ALLOC_CONF="},
-};
-
 size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS])
 {
     static const char *const all[LAYERS] = {"driver", "tensor", "native", "python"};
@@ -61,8 +52,7 @@ void append_caveats(struct buffer *out, const struct coverage *coverage, const c
                       prefix, coverage->mismatches, plural(coverage->mismatches));
 }
 
-void text_coverage(struct buffer *out, const struct catalog *catalog,
-                   const struct coverage *coverage)
+void text_coverage(struct buffer *out, const struct coverage *coverage)
 {
     const char *layers[LAYERS];
     size_t count = coverage_layers(coverage, layers);
@@ -72,14 +62,6 @@ void text_coverage(struct buffer *out, const struct catalog *catalog,
     if (coverage->saw_tensors && coverage_is_exact(coverage))
         buffer_printf(out, "; totals match PyTorch's");
     buffer_printf(out, "\n");
-    bool listed = false;
-    for (size_t i = 0; i < COUNT_OF(shown_notes); i++) {
-        const char *value = catalog_note(catalog, shown_notes[i].key);
-        if (value)
-            buffer_printf(out, "%s%s%s", listed ? ", " : "Running: ", shown_notes[i].label, value);
-        listed |= value != NULL;
-    }
-    buffer_printf(out, "%s", listed ? "\n" : "");
     if (coverage->recovered)
         buffer_printf(out, "PyTorch recovered from %" PRIu64 " failed allocation%s.\n",
                       coverage->recovered, plural(coverage->recovered));

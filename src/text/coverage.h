@@ -9,5 +9,4 @@ enum { LAYERS = 4 };
 size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS]);
 /* Appends a line for each thing that limits the report, behind `prefix`. */
 void append_caveats(struct buffer *out, const struct coverage *coverage, const char *prefix);
-void text_coverage(struct buffer *out, const struct catalog *catalog,
-                   const struct coverage *coverage);
+void text_coverage(struct buffer *out, const struct coverage *coverage);

@@ -2,11 +2,15 @@
 
 #include "analyze/balance.h"
 #include "analyze/groups.h"
-#include "base/units.h"
+#include "analyze/libraries.h"
+#include "text/context.h"
 #include "text/coverage.h"
 #include "text/sites.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+
+enum { LIBRARIES_SHOWN = 8 };
 
 void append_process(struct buffer *out, const struct identity *identity)
 {
@@ -18,10 +22,21 @@ void append_process(struct buffer *out, const struct identity *identity)
         buffer_printf(out, "rank %" PRIu64 " of %" PRIu64, identity->rank, identity->world_size);
 }
 
+struct short_text device_name(uint16_t device)
+{
+    struct short_text name;
+    if (is_gpu(device))
+        snprintf(name.text, sizeof name.text, "GPU %d", device);
+    else
+        snprintf(name.text, sizeof name.text, "%s memory",
+                 device == DEVICE_MANAGED ? "managed" : "pinned host");
+    return name;
+}
+
 void append_device(struct buffer *out, const struct catalog *catalog, uint16_t device)
 {
     const struct device_facts *facts = &catalog->devices[device];
-    buffer_printf(out, "GPU %d", device);
+    buffer_printf(out, "%s", device_name(device).text);
     if (facts->name)
         buffer_printf(out, " (%s, %s)", facts->name, SIZE(facts->capacity));
 }
@@ -55,15 +70,39 @@ static void append_setting(struct buffer *out, const struct subject *subject,
     buffer_printable(out, identity->host, strlen(identity->host));
     buffer_printf(out, ", ");
     append_device(out, subject->catalog, snapshot->device);
-    buffer_printf(out, ", %s into the trace\n", DURATION(snapshot->time));
+    buffer_printf(out, ", %s into the trace", DURATION(snapshot->time));
+    append_marks(out, snapshot);
+    buffer_printf(out, "\n");
 }
 
-static void append_idle(struct buffer *out, const struct snapshot *snapshot)
+static void append_libraries(struct buffer *out, const struct catalog *catalog,
+                             const struct snapshot *snapshot)
+{
+    library_list libraries = libraries_of(catalog, snapshot);
+    int64_t rest = 0;
+    for (size_t i = 0; i < libraries.count && (libraries.count > 1 || snapshot->has_tensors); i++) {
+        const struct library_share *library = &libraries.items[i];
+        if (i < LIBRARIES_SHOWN)
+            buffer_printf(out, "%14s%12s  %s\n", "", format_signed_size(library->bytes).text,
+                          library->name ? library->name : "unknown");
+        else
+            rest = (int64_t)((uint64_t)rest + (uint64_t)library->bytes);
+    }
+    if (libraries.count > LIBRARIES_SHOWN)
+        buffer_printf(out, "%14s%12s  %zu more\n", "", format_signed_size(rest).text,
+                      libraries.count - LIBRARIES_SHOWN);
+    vec_free(&libraries);
+}
+
+static void append_holdings(struct buffer *out, const struct catalog *catalog,
+                            const struct snapshot *snapshot)
 {
     const struct totals *totals = &snapshot->totals;
     uint64_t idle = totals->reserved - totals->allocated;
     buffer_printf(out, "%12s  allocated: %s\n", SIZE(totals->allocated),
                   snapshot->has_tensors ? "live tensors" : "live blocks");
+    if (!snapshot->has_tensors)
+        append_libraries(out, catalog, snapshot);
     buffer_printf(out, "%12s  idle in %s", SIZE(idle),
                   snapshot->has_tensors ? "PyTorch's cache" : "memory pools");
     if (totals->stranded != UNKNOWN)
@@ -74,16 +113,23 @@ static void append_idle(struct buffer *out, const struct snapshot *snapshot)
     if (totals->pending)
         buffer_printf(out, ", %s waiting on other streams", SIZE(totals->pending));
     buffer_printf(out, "\n");
-    if (snapshot->has_tensors && snapshot->coverage.saw_driver)
-        buffer_printf(out, "%12s  this process, outside PyTorch's allocator\n",
-                      SIZE(totals->other + totals->other_idle));
+    if (!snapshot->has_tensors || !snapshot->coverage.saw_driver)
+        return;
+    buffer_printf(out, "%12s  this process, outside PyTorch's allocator\n",
+                  SIZE(totals->other + totals->other_idle));
+    append_libraries(out, catalog, snapshot);
+    if (totals->other_idle)
+        buffer_printf(out, "%14s%12s  idle in memory pools\n", "", SIZE(totals->other_idle));
 }
 
-static void append_balance(struct buffer *out, const struct failure *failure)
+static void append_balance(struct buffer *out, const struct catalog *catalog,
+                           const struct failure *failure)
 {
     struct balance balance = balance_of(failure);
+    if (!is_gpu(failure->snapshot.device))
+        return;
     buffer_printf(out, "\nBALANCE OF GPU %d\n", failure->snapshot.device);
-    append_idle(out, &failure->snapshot);
+    append_holdings(out, catalog, &failure->snapshot);
     buffer_printf(out, "%12s  this process, untraced: context, modules and the like\n",
                   SIZE(balance.untraced));
     buffer_printf(out, "%12s  other processes\n", SIZE(balance.other_processes));
@@ -110,48 +156,72 @@ static void append_contents(struct buffer *out, const struct catalog *catalog,
         text_sites(out, catalog, &snapshot->other_sites, snapshot->time);
     }
     buffer_printf(out, "\n");
-    text_coverage(out, catalog, &snapshot->coverage);
+    text_host(out, snapshot);
+    text_software(out, catalog);
+    text_coverage(out, &snapshot->coverage);
+    library_list libraries = libraries_of(catalog, snapshot);
+    vec_each (library, &libraries)
+        if (library->hidden)
+            buffer_printf(out, "Note: %s\n", library->hidden);
+    vec_free(&libraries);
 }
 
-/* Outside PyTorch nothing tells in advance whether the program can do without the memory. */
-static bool is_out_of_memory(const struct failure *failure)
+/* Outside PyTorch nothing tells in advance whether the program can do without an allocation. */
+static const char *headline(const struct failure *failure)
 {
-    return failure->flags & FLAG_TORCH;
+    uint16_t device = failure->snapshot.device;
+    if (!is_gpu(device))
+        return device == DEVICE_MANAGED ? "managed allocation failed"
+                                        : "pinned host allocation failed";
+    bool is_final = failure->flags & FLAG_TORCH || failure->attempt != ATTEMPT_ALLOCATION;
+    return is_final ? "GPU out of memory" : "GPU allocation failed";
 }
 
-static struct short_text requested_size(const struct failure *failure)
+/* Completes "asked for". */
+static struct short_text request(const struct failure *failure)
 {
-    return format_size(min_u64(failure->requested, UNKNOWN - 1));
+    static const struct short_text attempts[ATTEMPTS] = {
+        [ATTEMPT_CONTEXT] = {"a CUDA context"},
+        [ATTEMPT_MODULE] = {"room to load kernels"},
+        [ATTEMPT_GRAPH] = {"a CUDA graph's memory"},
+        [ATTEMPT_RESOURCE] = {"a resource of the driver"},
+    };
+    return failure->attempt == ATTEMPT_ALLOCATION ? format_size(failure_request(failure))
+                                                  : attempts[failure->attempt];
 }
 
 void report_failure(struct buffer *out, const struct subject *subject,
                     const struct failure *failure)
 {
-    buffer_printf(out, "cutrace: GPU %s",
-                  is_out_of_memory(failure) ? "OUT OF MEMORY" : "ALLOCATION FAILED");
+    buffer_printf(out, "cutrace: ");
+    for (const char *letter = headline(failure); *letter; letter++)
+        *vec_push(out) = (uint8_t)(*letter >= 'a' ? *letter - 'a' + 'A' : *letter);
     if (failure->ordinal > 1)
         buffer_printf(out, " (failure %" PRIu64 " of this process)", failure->ordinal);
     buffer_printf(out, "\n");
     append_setting(out, subject, &failure->snapshot);
-    buffer_printf(out, "Asked for %s (%" PRIu64 " bytes)", requested_size(failure).text,
-                  failure->requested);
+    buffer_printf(out, "Asked for %s", request(failure).text);
+    if (failure->attempt == ATTEMPT_ALLOCATION)
+        buffer_printf(out, " (%" PRIu64 " bytes)", failure->requested);
     if (failure->free != UNKNOWN)
         buffer_printf(out, " with %s free", SIZE(failure->free));
     buffer_printf(out, ".\n\nFAILED AT ");
     append_site_name(out, subject->catalog, failure->stack);
     buffer_printf(out, "\n");
     text_stack(out, subject->catalog, failure->stack);
-    append_balance(out, failure);
+    append_balance(out, subject->catalog, failure);
     append_contents(out, subject->catalog, &failure->snapshot);
 }
 
 void report_snapshot(struct buffer *out, const struct subject *subject,
                      const struct snapshot *snapshot, const char *moment)
 {
-    buffer_printf(out, "cutrace: GPU memory %s\n", moment);
+    buffer_printf(out, "cutrace: %s %s\n",
+                  is_gpu(snapshot->device) ? "GPU memory" : device_name(snapshot->device).text,
+                  moment);
     append_setting(out, subject, snapshot);
     buffer_printf(out, "\n");
-    append_idle(out, snapshot);
+    append_holdings(out, subject->catalog, snapshot);
     append_contents(out, subject->catalog, snapshot);
 }
 
@@ -172,15 +242,37 @@ static void append_brief_balance(struct buffer *out, const struct failure *failu
     buffer_printf(out, "\n");
 }
 
+static void append_first_line(struct buffer *out, const struct subject *subject,
+                              const struct failure *failure)
+{
+    const struct snapshot *snapshot = &failure->snapshot;
+    bool simulated = coverage_has(&snapshot->coverage, TROUBLE_SIMULATED);
+    buffer_printf(out, "cutrace: %s on ", headline(failure));
+    append_process(out, subject->identity);
+    if (is_gpu(snapshot->device))
+        buffer_printf(out, ", %sGPU %d", simulated ? "simulated " : "", snapshot->device);
+    append_marks(out, snapshot);
+    buffer_printf(out, ": asked for %s", request(failure).text);
+}
+
+void report_line(struct buffer *out, const struct subject *subject, const struct failure *failure)
+{
+    append_first_line(out, subject, failure);
+    buffer_printf(out, " at ");
+    append_site_name(out, subject->catalog, failure->stack);
+}
+
+void report_line_end(struct buffer *out, const char *report_path)
+{
+    buffer_printf(out, "; see ");
+    append_shell_word(out, report_path);
+    buffer_printf(out, "\n");
+}
+
 void report_brief(struct buffer *out, const struct subject *subject, const struct failure *failure)
 {
     const struct snapshot *snapshot = &failure->snapshot;
-    buffer_printf(out, "cutrace: GPU %s on ",
-                  is_out_of_memory(failure) ? "out of memory" : "allocation failed");
-    append_process(out, subject->identity);
-    buffer_printf(out, ", %sGPU %d: asked for %s",
-                  coverage_has(&snapshot->coverage, TROUBLE_SIMULATED) ? "simulated " : "",
-                  snapshot->device, requested_size(failure).text);
+    append_first_line(out, subject, failure);
     if (failure->free != UNKNOWN)
         buffer_printf(out, ", %s of %s free", SIZE(failure->free), SIZE(failure->capacity));
     buffer_printf(out, "\ncutrace: at ");

@@ -2,6 +2,7 @@
  * and the CLI's are the same. */
 #pragma once
 
+#include "base/units.h"
 #include "model/snapshot.h"
 #include "trace/header.h"
 
@@ -19,9 +20,14 @@ void report_snapshot(struct buffer *out, const struct subject *subject,
 /* The lines for stderr, and the last one, which is known once the report is saved. */
 void report_brief(struct buffer *out, const struct subject *subject, const struct failure *failure);
 void report_whereabouts(struct buffer *out, const char *report_path, const char *folder);
+/* The same in one line. */
+void report_line(struct buffer *out, const struct subject *subject, const struct failure *failure);
+void report_line_end(struct buffer *out, const char *report_path);
 
 /* "rank 0 of 2", or "pid 123". */
 void append_process(struct buffer *out, const struct identity *identity);
+/* "GPU 0", or "pinned host memory". */
+struct short_text device_name(uint16_t device);
 /* "GPU 0 (NVIDIA H100, 79.19 GiB)". */
 void append_device(struct buffer *out, const struct catalog *catalog, uint16_t device);
 /* Printable, and quoted if a shell would need that. */

@@ -28,6 +28,7 @@ static void code_identity(struct codec *codec, struct identity *identity)
     codec_field(codec, identity->start_monotonic_ns);
     codec_text(codec, &identity->host);
     codec_text(codec, &identity->job);
+    codec_field(codec, identity->job_is_given);
 }
 
 static void code_summary(struct codec *codec, struct summary *summary)
@@ -42,6 +43,7 @@ static void code_summary(struct codec *codec, struct summary *summary)
     codec_field(codec, summary->failures);
     codec_field(codec, summary->failure_time);
     codec_field(codec, summary->requested);
+    codec_field(codec, summary->allocations_since);
     codec_text(codec, &summary->failure_site);
 }
 

@@ -24,6 +24,7 @@ struct identity {
     uint64_t rank, world_size;                  /* UNKNOWN outside a launcher */
     uint64_t start_unix_ns, start_monotonic_ns; /* the time of the first event */
     char *host, *job;
+    bool job_is_given; /* by CUTRACE_JOB; any other name may serve one run after another */
 };
 
 /* A process's row in a job's table, so that a large job needs no replay of every rank. */
@@ -32,6 +33,7 @@ struct summary {
     uint64_t time, events, exited;
     uint64_t device, peak_allocated, peak_reserved; /* of the fullest device; UNKNOWN if none */
     uint64_t failures, failure_time, requested;     /* of the last failure */
+    uint64_t allocations_since;                     /* that succeeded after it */
     char *failure_site;
 };
 

@@ -1,0 +1,158 @@
+#include "analyze/libraries.h"
+
+#include "analyze/frames.h"
+
+struct library {
+    const char *name;
+    const char *files[3]; /* parts of the path of a binary or of a Python file */
+    const char *function; /* how its functions begin, for where it is linked statically */
+    const char *hidden;
+    struct {
+        const char *key, *value;
+    } shown_by;
+};
+
+static const struct library libraries[] = {
+    {.name = "NCCL", .files = {"/libnccl"}, .function = "nccl"},
+    {.name = "cuBLAS", .files = {"/libcublas"}, .function = "cublas"},
+    {.name = "cuDNN", .files = {"/libcudnn"}, .function = "cudnn"},
+    {.name = "cuFFT", .files = {"/libcufft"}, .function = "cufft"},
+    {.name = "cuSOLVER", .files = {"/libcusolver"}, .function = "cusolver"},
+    {.name = "cuSPARSE", .files = {"/libcusparse"}, .function = "cusparse"},
+    {.name = "PyTorch", .files = {"/libc10", "/libtorch", "-packages/torch/"}},
+    {.name = "JAX",
+     .files = {"/jaxlib/", "/jax_plugins/", "-packages/jax/"},
+     .hidden = "JAX carves its arrays out of a pool, where they are not visible; "
+               "XLA_PYTHON_CLIENT_ALLOCATOR=platform shows each one, slowly.",
+     .shown_by = {"env:XLA_PYTHON_CLIENT_ALLOCATOR", "platform"}},
+    {.name = "TensorFlow",
+     .files = {"/libtensorflow", "-packages/tensorflow/"},
+     .hidden = "TensorFlow carves its tensors out of a pool, where they are not visible; "
+               "TF_GPU_ALLOCATOR=cuda_malloc_async shows each one.",
+     .shown_by = {"env:TF_GPU_ALLOCATOR", "cuda_malloc"}},
+    {.name = "CuPy",
+     .files = {"/cupy_backends/", "-packages/cupy/"},
+     .hidden = "CuPy keeps freed arrays in a pool, where they look alive; "
+               "cupy.cuda.set_allocator(None) turns the pool off."},
+    {.name = "RMM",
+     .files = {"/librmm", "-packages/rmm/"},
+     .hidden = "If RMM runs a pool or an arena, the buffers inside are not visible; "
+               "rmm.reinitialize(pool_allocator=False) shows each one."},
+    {.name = "Numba", .files = {"/numba_cuda/", "-packages/numba/"}},
+};
+
+static bool note_has(const struct catalog *catalog, const char *key, const char *text)
+{
+    const char *value = catalog_note(catalog, key);
+    return value && strstr(value, text);
+}
+
+static const struct library *library_by_function(const struct frame *frame)
+{
+    for (const struct library *at = libraries; at < libraries + COUNT_OF(libraries); at++)
+        if (at->function && !frame->python && starts_with(frame->function, at->function))
+            return at;
+    return NULL;
+}
+
+static const struct library *library_by_file(const struct frame *frame)
+{
+    for (const struct library *at = libraries; at < libraries + COUNT_OF(libraries); at++)
+        for (size_t i = 0; i < COUNT_OF(at->files) && at->files[i]; i++)
+            if (strstr(frame->file, at->files[i]))
+                return at;
+    return NULL;
+}
+
+/* Why PyTorch's memory shows without its tensors. */
+static const char *torch_hidden(const struct catalog *catalog, const struct snapshot *snapshot)
+{
+    const char *uncached = catalog_note(catalog, "env:PYTORCH_NO_CUDA_MEMORY_CACHING");
+    if (snapshot->has_tensors || coverage_has(&snapshot->coverage, TROUBLE_TENSOR_OFF) ||
+        (uncached && strcmp(uncached, "0") != 0))
+        return NULL;
+    if (note_has(catalog, "env:PYTORCH_CUDA_ALLOC_CONF", "cudaMallocAsync") ||
+        note_has(catalog, "env:PYTORCH_ALLOC_CONF", "cudaMallocAsync"))
+        return "With backend:cudaMallocAsync each block is a tensor, but the driver hides the "
+               "pool's fragmentation; backend:native shows it.";
+    return "This PyTorch does not report its tensors (releases from 1.10 do, with their own "
+           "allocator), so its cached segments count as blocks; PYTORCH_NO_CUDA_MEMORY_CACHING=1 "
+           "shows each tensor, slowly.";
+}
+
+static struct library_share share_of(const struct library *library, const struct catalog *catalog,
+                                     const struct snapshot *snapshot)
+{
+    struct library_share share = {library->name, library->hidden, 0};
+    if (strcmp(library->name, "PyTorch") == 0)
+        share.hidden = torch_hidden(catalog, snapshot);
+    if (library->shown_by.key && note_has(catalog, library->shown_by.key, library->shown_by.value))
+        share.hidden = NULL;
+    return share;
+}
+
+/* Code that only carries a call from Python to the driver. */
+static bool is_conduit(const struct frame *frame)
+{
+    static const char *const parts[] = {"/libffi", "/_ctypes", "/cuda/bindings/", "/libpython3"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (strstr(frame->file, parts[i]))
+            return true;
+    return !frame->python && starts_with(path_leaf(frame->file), "libcuda");
+}
+
+/* The innermost binary decides. A library linked into it statically shows in its functions. */
+static struct library_share taker(const struct catalog *catalog, const struct snapshot *snapshot,
+                                  const frame_list *frames)
+{
+    const struct frame *binary = NULL;
+    vec_each (at, frames) {
+        const struct frame *frame = *at;
+        binary = binary || is_conduit(frame) ? binary : frame;
+        if (binary && strcmp(binary->file, frame->file) != 0)
+            break;
+        const struct library *library = binary ? library_by_function(frame) : NULL;
+        if (library)
+            return share_of(library, catalog, snapshot);
+    }
+    const struct library *library = binary ? library_by_file(binary) : NULL;
+    if (library)
+        return share_of(library, catalog, snapshot);
+    return (struct library_share){.name = binary && *binary->file ? path_leaf(binary->file) : NULL};
+}
+
+static void add_share(library_list *list, struct library_share share)
+{
+    vec_each (known, list) {
+        if (known->name && share.name ? strcmp(known->name, share.name) == 0
+                                      : known->name == share.name) {
+            known->bytes = (int64_t)((uint64_t)known->bytes + (uint64_t)share.bytes);
+            return;
+        }
+    }
+    *vec_push(list) = share;
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct library_share *a = left, *b = right;
+    if (a->bytes != b->bytes)
+        return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+    return strcmp(a->name ? a->name : "", b->name ? b->name : "");
+}
+
+library_list libraries_of(const struct catalog *catalog, const struct snapshot *snapshot)
+{
+    library_list list = {0};
+    frame_list frames = {0};
+    const site_list *sites = snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites;
+    vec_each (site, sites) {
+        frames_merge(&frames, catalog, site->stack);
+        struct library_share share = taker(catalog, snapshot, &frames);
+        share.bytes = site->bytes;
+        add_share(&list, share);
+    }
+    vec_free(&frames);
+    vec_sort(&list, largest_first);
+    return list;
+}

@@ -1,0 +1,15 @@
+/* Memory by the library that took it from the driver. */
+#pragma once
+
+#include "model/snapshot.h"
+
+struct library_share {
+    const char *name;   /* the catalog's or a constant; NULL if the stack is unknown */
+    const char *hidden; /* NULL, or what its pool hides and which setting would show it */
+    int64_t bytes;
+};
+
+typedef VEC(struct library_share) library_list;
+
+/* Largest first. They sum to what the snapshot holds outside PyTorch's tensor layer. */
+library_list libraries_of(const struct catalog *catalog, const struct snapshot *snapshot);

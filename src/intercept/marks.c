@@ -1,0 +1,27 @@
+/* The one function that cutrace.h and the Python module call. */
+#include "cutrace.h"
+#include "intercept/hooks.h"
+#include "record/annotate.h"
+#include "record/dump.h"
+#include "record/recorder.h"
+
+#include <errno.h>
+
+/* A mark from a newer header is ignored. */
+EXPORTED void cutrace_mark(int mark, const char *name)
+{
+    if (this_thread.busy)
+        return;
+    int job_errno = errno;
+    this_thread.busy = true;
+    if (mark == CUTRACE_MARK_STEP)
+        annotate_step();
+    else if (mark == CUTRACE_MARK_RANGE_PUSH)
+        annotate_push(name);
+    else if (mark == CUTRACE_MARK_RANGE_POP)
+        annotate_pop();
+    else if (mark == CUTRACE_MARK_DUMP && recorder_is_active())
+        dump_now();
+    this_thread.busy = false;
+    errno = job_errno;
+}
