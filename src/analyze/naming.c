@@ -95,6 +95,19 @@ static void match_node(struct site_name *name, const char *function)
     set_part(name->node, node, strlen(node) - strlen("::apply"));
 }
 
+/* Every autograd.Function is a PyNode, so it goes by the Python method that the node called. */
+static void name_python_node(struct site_name *name, const frame_list *frames, size_t node)
+{
+    for (size_t i = node; i-- > 0;) {
+        const struct frame *frame = frames->items[i];
+        if (frame->python && !is_wrapper(frame) &&
+            !ends_with(frame->file, "/autograd/function.py")) {
+            name_call(name->node, frame);
+            return;
+        }
+    }
+}
+
 static void match_library(struct site_name *name, const frame_list *frames)
 {
     size_t at = 0;
@@ -123,6 +136,8 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
             match_operator(&name, frame->function);
         if (!*name.node)
             match_node(&name, frame->function);
+        if (strcmp(name.node, "PyNode") == 0 && ends_with(frame->function, "PyNode::apply"))
+            name_python_node(&name, &frames, i);
     }
     if (name.line && !*name.node)
         find_call(&name, &frames, line);

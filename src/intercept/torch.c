@@ -4,6 +4,7 @@
 
 #include "capture/cuda_abi.h"
 #include "capture/loader.h"
+#include "capture/native.h"
 #include "capture/python.h"
 #include "intercept/call_sites.h"
 #include "record/dump.h"
@@ -14,19 +15,29 @@
 #include <errno.h>
 
 #define OOM_REPORT "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+#define OOM_REPORT_1_13 "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
+#define UNCAUGHT_EXCEPTION "_ZSt18uncaught_exceptionv"
 #define CURRENT_STREAM "_ZN3c104cuda20getCurrentCUDAStreamEa"
 #define RAW_STREAM "_ZNK3c104cuda10CUDAStream6streamEv"
 #define ENGINE_EXECUTE                                                                         \
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_" \
     "EEbbbS7_"
 
-enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 8 };
+enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128, FRAMES_TO_ALLOCATOR = 32 };
 
 static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
-    uint64_t events[MAX_WAITS]; /* that the allocator recorded since this thread's last report */
+    uint64_t *events; /* that the allocator recorded since this thread's last report */
     uint8_t event_count;
     bool retrying;
+    bool just_failed; /* this thread's last report was of an OOM */
 } allocator;
+
+static void forget_events(void)
+{
+    free(allocator.events);
+    allocator.events = NULL;
+    allocator.event_count = 0;
+}
 
 static void *torch_function(const char *name, const void *caller)
 {
@@ -34,13 +45,41 @@ static void *torch_function(const char *name, const void *caller)
     return call_site_find(name, caller, true, &spare)->real;
 }
 
+static void find_callers(void *callers)
+{
+    static struct native_stack stack; /* under the stacks' lock */
+    if (native_unwind(&stack, __builtin_frame_address(0), FRAMES_TO_ALLOCATOR))
+        memcpy(callers, stack.addresses, stack.count * sizeof *stack.addresses);
+}
+
+static size_t count_allocator_frames(void)
+{
+    const void *callers[FRAMES_TO_ALLOCATOR] = {0};
+    stacks_lock();
+    recorder_guard(find_callers, callers);
+    stacks_unlock();
+    size_t count = 0;
+    for (size_t i = 0; i < FRAMES_TO_ALLOCATOR && callers[i] && count < 2; i++)
+        count += is_in_torch_library(callers[i]);
+    return count;
+}
+
+/* The cache can be turned off at run time too. The allocator then calls CUDA from its outermost
+ * function, and otherwise from several frames further in. */
+static bool bypasses_cache(void)
+{
+    const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+    return (uncached && strcmp(uncached, "0") != 0) || count_allocator_frames() == 1;
+}
+
 bool torch_takes_failure(const struct call *call)
 {
+    const void *caller = call->site->caller;
     /* Without its cache PyTorch neither retries nor reports. */
-    const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-    allocator.retrying = call_is_from_torch(call) && settings_allow(PART_TENSOR) &&
-                         (!uncached || strcmp(uncached, "0") == 0) &&
-                         torch_function(OOM_REPORT, call->site->caller);
+    allocator.retrying =
+        call_is_from_torch(call) && settings_allow(PART_TENSOR) &&
+        (torch_function(OOM_REPORT, caller) || torch_function(OOM_REPORT_1_13, caller)) &&
+        !bypasses_cache();
     return allocator.retrying;
 }
 
@@ -71,14 +110,24 @@ static int recorded_device(uintptr_t device)
     return index;
 }
 
-static void record_tensor_free(struct event event)
+/* Whether the OOM that this thread just had is on its way up the stack. */
+static bool is_unwinding(const struct call *call)
+{
+    if (!allocator.just_failed)
+        return false;
+    bool (*uncaught)(void) = torch_function(UNCAUGHT_EXCEPTION, call->site->caller);
+    return !uncaught || uncaught();
+}
+
+static void record_tensor_free(const struct call *call, struct event event)
 {
     event.kind = EVENT_TENSOR_FREE;
     event.size = -event.size;
-    event.flags =
-        (allocator.event_count ? FLAG_PENDING : 0) | (python_is_collecting() ? FLAG_COLLECTOR : 0);
+    event.flags = (allocator.event_count ? FLAG_PENDING : 0) |
+                  (python_is_collecting() ? FLAG_COLLECTOR : 0) |
+                  (is_unwinding(call) ? FLAG_TENSOR : 0);
     record(event);
-    for (size_t i = 0; i < min_u64(allocator.event_count, MAX_WAITS); i++)
+    for (size_t i = 0; i < allocator.event_count; i++)
         record((struct event){.kind = EVENT_WAIT,
                               .device = event.device,
                               .address = event.address,
@@ -94,7 +143,7 @@ int on_tensor_call(struct call *call)
         struct event event = {.address = in[0], .size = in[1], .a = in[2], .b = in[3]};
         event.device = (uint16_t)device;
         if ((int64_t)in[1] < 0) {
-            record_tensor_free(event);
+            record_tensor_free(call, event);
         } else {
             event.kind = EVENT_TENSOR_ALLOC;
             event.flags = allocator.retrying ? FLAG_RETRIED : 0;
@@ -102,7 +151,8 @@ int on_tensor_call(struct call *call)
             record(event);
             allocator.retrying = false;
         }
-        allocator.event_count = 0;
+        allocator.just_failed = false;
+        forget_events();
     }
     return call_real(call);
 }
@@ -118,7 +168,8 @@ int on_tensor_failure_call(struct call *call)
         event.device = (uint16_t)device;
         event.stack = stacks_capture();
         allocator.retrying = false;
-        allocator.event_count = 0;
+        allocator.just_failed = true;
+        forget_events();
         pools_refresh();
         dump_failure(event);
     }
@@ -143,11 +194,12 @@ static bool is_allocator_call(struct call *call)
 int on_event_record_call(struct call *call)
 {
     int result = call_real(call);
-    if (result == CUDA_OK && is_allocator_call(call)) {
-        /* Past the limit, the block waits for the latest ones. */
-        allocator.events[allocator.event_count % MAX_WAITS] = call->arguments[0];
-        allocator.event_count += allocator.event_count + 1 < 2 * MAX_WAITS ? 1 : 1 - MAX_WAITS;
-    }
+    if (result != CUDA_OK || !is_allocator_call(call))
+        return result;
+    if (!allocator.events)
+        allocator.events = malloc(MAX_WAITS * sizeof *allocator.events);
+    if (allocator.events && allocator.event_count < MAX_WAITS)
+        allocator.events[allocator.event_count++] = call->arguments[0];
     return result;
 }
 
@@ -155,7 +207,7 @@ static int note_completion(struct call *call, int result)
 {
     if (result == CUDA_OK && is_allocator_call(call)) {
         record((struct event){.kind = EVENT_WAIT_DONE, .a = call->arguments[0]});
-        allocator.event_count = 0; /* events recorded after a capture belong to no coming free */
+        forget_events(); /* events recorded after a capture belong to no coming free */
     }
     return result;
 }
@@ -184,26 +236,50 @@ struct tensor_list {
     void *begin, *end, *capacity;
 };
 
-typedef struct tensor_list execute_function(void *engine, const void *roots, const void *inputs,
-                                            bool keep_graph, bool create_graph, bool accumulate,
-                                            const void *outputs);
+/* A checkpoint's inner backward runs on an autograd thread, still under the outer one. */
+static bool is_outermost_backward(void)
+{
+    return recorder_is_active() && !this_thread.is_autograd;
+}
 
-EXPORTED execute_function engine_execute __asm__(ENGINE_EXECUTE);
-
-struct tensor_list engine_execute(void *engine, const void *roots, const void *inputs,
-                                  bool keep_graph, bool create_graph, bool accumulate,
-                                  const void *outputs)
+static void *enter_backward(const char *name, const void *caller)
 {
     int job_errno = errno;
-    execute_function *real = torch_function(ENGINE_EXECUTE, __builtin_return_address(0));
-    /* A checkpoint's inner backward runs on an autograd thread, still under the outer one. */
-    bool is_outermost = recorder_is_active() && !this_thread.is_autograd;
-    if (is_outermost)
+    void *real = torch_function(name, caller);
+    if (is_outermost_backward())
         stacks_enter_backward();
     errno = job_errno;
-    struct tensor_list gradients =
-        real(engine, roots, inputs, keep_graph, create_graph, accumulate, outputs);
-    if (is_outermost)
+    return real;
+}
+
+static struct tensor_list leave_backward(struct tensor_list gradients)
+{
+    if (is_outermost_backward())
         stacks_leave_backward();
     return gradients;
+}
+
+#define EXECUTE_PARAMETERS                                                                   \
+    void *engine, const void *roots, const void *inputs, bool keep_graph, bool create_graph, \
+        bool accumulate, const void *outputs
+
+EXPORTED struct tensor_list engine_execute(EXECUTE_PARAMETERS) __asm__(ENGINE_EXECUTE);
+
+struct tensor_list engine_execute(EXECUTE_PARAMETERS)
+{
+    __typeof__(engine_execute) *real = enter_backward(ENGINE_EXECUTE, __builtin_return_address(0));
+    return leave_backward(
+        real(engine, roots, inputs, keep_graph, create_graph, accumulate, outputs));
+}
+
+/* PyTorch 2.16 has one more argument. */
+EXPORTED struct tensor_list engine_execute_2_16(EXECUTE_PARAMETERS,
+                                                bool option) __asm__(ENGINE_EXECUTE "b");
+
+struct tensor_list engine_execute_2_16(EXECUTE_PARAMETERS, bool option)
+{
+    __typeof__(engine_execute_2_16) *real =
+        enter_backward(ENGINE_EXECUTE "b", __builtin_return_address(0));
+    return leave_backward(
+        real(engine, roots, inputs, keep_graph, create_graph, accumulate, outputs, option));
 }

@@ -59,38 +59,27 @@ static void recover(struct model *model)
     model->coverage.recovered++;
 }
 
-/* cuDNN convolutions catch PyTorch's OOM, and go on to a plan with a smaller workspace. */
-static bool in_convolution(const struct model *model, uint32_t stack)
+/* cuDNN convolutions catch the OOM of a workspace, and go on to a plan with a smaller one. That of
+ * their output is final. A stripped PyTorch names only the operator and the making of tensors. */
+static bool is_for_workspace(const struct model *model, const struct failure *failure)
 {
-    return catalog_stack_calls(model->catalog, stack, "cudnn_convolution");
+    const struct catalog *catalog = model->catalog;
+    return catalog_stack_calls(catalog, failure->stack, "raw_cudnn_convolution") ||
+           (catalog_stack_calls(catalog, failure->stack, "cudnn_convolution") &&
+            !catalog_stack_calls(catalog, failure->stack, "at::detail::empty_"));
 }
 
-static bool continues_operator(const struct model *model, const struct failure *failure,
-                               uint32_t stack)
+/* The next plan may need no workspace, and may take long to build, so neither an allocation nor
+ * the clock tells. But the operator allocated its output first, and an exception that leaves it
+ * frees that before the thread does anything else; the hook marks such a free FLAG_TENSOR. */
+static void follow_workspace(struct model *model, const struct event *event)
 {
-    return in_convolution(model, stack) &&
-           catalog_same_python(model->catalog, failure->stack, stack);
-}
-
-/* The next plan may need no workspace at all. The operator allocated its output first, so an
- * exception would have freed that before the thread's next allocation. */
-static bool outlived_workspace(const struct model *model, const struct failure *failure)
-{
-    return !failure->thread_freed &&
-           catalog_stack_calls(model->catalog, failure->stack, "raw_cudnn_convolution");
-}
-
-static void follow_convolution(struct model *model, struct failure *failure,
-                               const struct event *event)
-{
-    if (event->kind == EVENT_TENSOR_FREE) {
-        failure->thread_freed = true;
-    } else if (event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_FAILURE) {
-        if (continues_operator(model, failure, event->stack) || outlived_workspace(model, failure))
-            recover(model);
-        else
-            failure_settle(model);
-    }
+    bool is_own = event->thread == model->open_failure->thread;
+    if (is_own && event->kind == EVENT_TENSOR_FREE && event->flags & FLAG_TENSOR)
+        failure_settle(model);
+    else if (event->kind == EVENT_EXIT || event->kind == EVENT_FAILURE ||
+             (is_own && (event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_TENSOR_FREE)))
+        recover(model);
 }
 
 /* With no tensor layer, only the driver calls show PyTorch flushing its cache and retrying. */
@@ -113,10 +102,10 @@ static void follow_retry(struct model *model, struct failure *failure, const str
 void failure_follow(struct model *model, const struct event *event)
 {
     struct failure *failure = model->open_failure;
-    if (event->time > failure->deadline || event->kind == EVENT_EXIT)
+    if (failure->flags & FLAG_TENSOR)
+        follow_workspace(model, event);
+    else if (event->time > failure->deadline || event->kind == EVENT_EXIT)
         failure_settle(model);
-    else if (event->thread == failure->thread && failure->flags & FLAG_TENSOR)
-        follow_convolution(model, failure, event);
     else if (event->thread == failure->thread)
         follow_retry(model, failure, event);
 }
@@ -177,7 +166,7 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
     find_this_process(failure, answers);
 
     bool may_recover = event->flags & FLAG_TENSOR
-                           ? in_convolution(model, event->stack)
+                           ? is_for_workspace(model, failure)
                            : event->flags & FLAG_TORCH && !(event->flags & FLAG_ASYNC);
     if (!may_recover)
         failure_settle(model);

@@ -49,10 +49,10 @@ def test_each_rank_explains_its_oom_by_the_loss(distillation):
         ]
 
 
-def test_stderr_has_about_five_lines_a_rank(distillation):
+def test_stderr_has_about_five_lines(distillation):
     _, stderr = distillation
     lines = recorder_lines(stderr)
-    assert 5 <= len(lines) <= 10
+    assert 6 <= len(lines) <= 10
     assert re.search(rf"largest: 27\.82 GiB \(6 x 4\.64 GiB\) from {LEADER}$", stderr, re.MULTILINE)
     assert "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 4.64 GiB" in stderr
 

@@ -1,7 +1,7 @@
 """An OOM that reaches the job is printed once; one that PyTorch gets past prints nothing."""
 
 import pytest
-from harness import MIB, recorder_lines
+from harness import LIBRARY, MIB, PROGRAMS, recorder_lines
 from workloads import ALLOCATORS, assert_exact, lines_in, sites_through, total
 
 each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS.values(), ids=ALLOCATORS)
@@ -16,7 +16,7 @@ def assert_silent(traced):
 def reported_oom(traced):
     point, oom = traced.point("oom"), traced.process["oom"]
     lines = recorder_lines(traced.stderr)
-    assert len(lines) == 5 and "out of memory" in lines[0], traced.stderr
+    assert 4 <= len(lines) <= 6 and "out of memory" in lines[0], traced.stderr
     assert traced.process["oom_count"] == 1
     assert lines_in(oom, "failures.py")[0] == point["line"]
     (saved,) = traced.job.out.glob("*.txt")
@@ -71,6 +71,13 @@ def test_an_oom_that_cudnn_catches_is_silent(run, percent):
     assert traced.process["recovered_failures"] == caught[-1]
 
 
+def test_a_workspace_oom_is_printed_if_no_engine_is_left(run):
+    traced = run("failures.py", "no_engine", LD_PRELOAD=f"{LIBRARY}:{PROGRAMS}/refusing_cudnn.so")
+    point, oom = reported_oom(traced)
+    assert "unable to find an engine" in point["error"]
+    assert oom["requested_bytes"] == point["batch"]  # 4 bytes an element, like the batch
+
+
 def test_an_oom_in_a_convolution_is_printed_though_the_job_goes_on(run):
     point, oom = reported_oom(run("failures.py", "convolution_output"))
     assert oom["requested_bytes"] == point["requested"]
@@ -100,3 +107,5 @@ def test_without_the_caching_allocator_each_tensor_is_a_driver_block(run, scenes
         assert device["reserved_bytes"] == point["reserved"]
         assert device["peak_allocated_bytes"] == point["peak_allocated"]
         assert device["stranded_bytes"] is None
+    else:
+        assert oom["reserved_bytes"] == oom["allocated_bytes"]

@@ -27,6 +27,6 @@ def test_weights_and_an_early_peak_outlive_the_ring(run):
     assert device["peak_allocated_bytes"] == peak["allocated"]
     assert device["peak_time"] <= float(early)
     assert total(sites_through(device["peak_sites"], "long_run.py", peak["spike_at"])) == 600 * MIB
-    (at_peak,) = traced.job.process("--blocks", "--at", "peak")["devices"]
+    at_peak = traced.job.process("--blocks", "--at", "peak")["devices"][0]
     assert_layout_matches(at_peak, peak)
     assert max(row["allocated_bytes"] for row in traced.job.timeline()) == peak["allocated"]

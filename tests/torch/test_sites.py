@@ -62,7 +62,8 @@ def test_backward_shows_the_node_under_the_calling_line(traced, name, node, oper
 
 def test_a_custom_function_leads_with_its_own_line(traced):
     site = site_of(traced, "function")
-    assert site["name"].endswith(" backward -> aten::mul")
+    method = "Triple.backward" if sys.version_info >= (3, 11) else "sites.backward"
+    assert site["name"].endswith(f" backward -> {method} -> aten::mul")
     assert lines_in(site, "sites.py")[1] == traced.point("function's caller")["line"]
 
 

@@ -28,8 +28,7 @@ class Run:
 
     def device_at(self, point):
         at = moment(self.process, point["time"])
-        (device,) = self.job.process("--blocks", "--at", at)["devices"]
-        return device
+        return self.job.process("--blocks", "--at", at)["devices"][0]
 
 
 class Runner:

@@ -135,7 +135,9 @@ def history():
     trace = torch.cuda.memory._snapshot()["device_traces"][0]
     torch.cuda.memory._record_memory_history(None)
     lines = [[f["line"] for f in e["frames"] if f["filename"] == __file__] for e in trace]
-    point("history", result=[[e["action"], e["size"], at] for e, at in zip(trace, lines, strict=True)])
+    point(
+        "history", result=[[e["action"], e["size"], at] for e, at in zip(trace, lines, strict=True)]
+    )
 
 
 play(globals())

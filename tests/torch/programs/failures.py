@@ -1,5 +1,7 @@
 """Allocations that fail, sized by what the device has free."""
 
+import os
+
 import torch
 from probe import MIB, free_bytes, here, play, point, refused, take
 
@@ -33,16 +35,30 @@ def workspace(percent):
     point("workspace", result=output[0, 0, 0, 0].item())
     output.backward(batch)
     point("workspace in backward")
+    del output
+    convolution(batch)  # a free comes next, as it would after an exception
+    point("output dropped")
+
+
+def no_engine():
+    """Needs refusing_cudnn.so. The engines that would work want too large a workspace."""
+    convolution, batch = convolution_and_batch(0.4)
+    os.environ["CUDNN_REFUSES"] = "1"
+    try:
+        convolution(batch)
+    except RuntimeError as error:
+        point("oom", line=here() - 2, error=str(error), batch=batch.nbytes)
 
 
 def convolution_output():
-    """The output does not fit. The job then halves its batch, and goes on at the same line."""
+    """The output does not fit. The job then cuts its batch, and goes on at the same line."""
     convolution, batch = convolution_and_batch(0.7)
-    for rows in (len(batch), 1):
+    for rows in (len(batch), len(batch) // 8):
         try:
             convolution(batch[:rows])
         except torch.OutOfMemoryError:
-            point("oom", line=here() - 2, requested=batch.nbytes)
+            line = here() - 2
+    point("oom", line=line, requested=batch.nbytes)
 
 
 def hoard():
