@@ -69,13 +69,15 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, void **nodes, size_t *count)
     return cudaSuccess;
 }
 
-cudaError_t cudaGraphInstantiate(void **executable, cudaGraph_t graph)
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *executable, cudaGraph_t graph,
+                                          unsigned long long flags)
 {
-    *executable = graph;
-    return cudaSuccess;
+    return IN_CONTEXT(cuGraphInstantiateWithFlags(executable, graph, flags));
 }
 
-cudaError_t cudaGraphInstantiateWithFlags(void **executable, cudaGraph_t graph)
+/* In CUDA 11 the third argument is something else. */
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph,
+                                 unsigned long long flags)
 {
-    return cudaGraphInstantiate(executable, graph);
+    return cudaGraphInstantiateWithFlags(executable, graph, CUSIM_RUNTIME_MAJOR == 11 ? 0 : flags);
 }
