@@ -1,1 +1,15 @@
+# Tests for one real GPU. They use $(PYTHON) as it is, and whatever is in $(BUILD) already: a tree
+# copied to a GPU machine has no timestamps to go by, and that machine may lack the headers.
+
 include tests/torch/torch.mk
+
+.PHONY: test-gpu rehearse-gpu
+test-gpu:
+	@test -f $(BUILD)/libcutrace.so -a -f $(BUILD)/cutrace || $(MAKE) --no-print-directory all
+	@$(PYTHON) -c 'import pytest' 2>/dev/null || \
+		{ echo "make test-gpu needs pytest in $(PYTHON); PYTHON=... picks another" >&2; exit 1; }
+	CUTRACE_TEST_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/gpu $(PYTEST_ARGS)
+
+# The same tests on the simulated device. This checks the tests, and says nothing of any GPU.
+rehearse-gpu: all sim-torch
+	$(call PYTEST,$(VENV)) tests/gpu --rehearse $(PYTEST_ARGS)
