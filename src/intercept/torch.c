@@ -4,7 +4,6 @@
 
 #include "capture/cuda_abi.h"
 #include "capture/loader.h"
-#include "capture/native.h"
 #include "capture/python.h"
 #include "intercept/call_sites.h"
 #include "record/dump.h"
@@ -23,7 +22,7 @@
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_" \
     "EEbbbS7_"
 
-enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128, FRAMES_TO_ALLOCATOR = 32 };
+enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128 };
 
 static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
     uint64_t *events; /* that the allocator recorded since this thread's last report */
@@ -45,31 +44,10 @@ static void *torch_function(const char *name, const void *caller)
     return call_site_find(name, caller, true, &spare)->real;
 }
 
-static void find_callers(void *callers)
-{
-    static struct native_stack stack; /* under the stacks' lock */
-    if (native_unwind(&stack, __builtin_frame_address(0), FRAMES_TO_ALLOCATOR))
-        memcpy(callers, stack.addresses, stack.count * sizeof *stack.addresses);
-}
-
-static size_t count_allocator_frames(void)
-{
-    const void *callers[FRAMES_TO_ALLOCATOR] = {0};
-    stacks_lock();
-    recorder_guard(find_callers, callers);
-    stacks_unlock();
-    size_t count = 0;
-    for (size_t i = 0; i < FRAMES_TO_ALLOCATOR && callers[i] && count < 2; i++)
-        count += is_in_torch_library(callers[i]);
-    return count;
-}
-
-/* The cache can be turned off at run time too. The allocator then calls CUDA from its outermost
- * function, and otherwise from several frames further in. */
 static bool bypasses_cache(void)
 {
     const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-    return (uncached && strcmp(uncached, "0") != 0) || count_allocator_frames() == 1;
+    return uncached && strcmp(uncached, "0") != 0;
 }
 
 bool torch_takes_failure(const struct call *call)

@@ -82,6 +82,7 @@ def fraction():
 
 def cache_off():
     take(1)
+    torch.cuda.empty_cache()
     torch.cuda.memory.caching_allocator_enable(False)
 
 
