@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -33,17 +34,24 @@ void cli_print(struct buffer *text)
     vec_free(text);
 }
 
+int cli_finish(int status)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return cli_error("cannot write the output: %s", strerror(errno));
+    return status;
+}
+
 int cli_next_option(const struct command *command, int argc, char **argv, const char *short_options,
                     const struct option *options)
 {
     int option = getopt_long(argc, argv, short_options, options, NULL);
     if (option == 'h') {
         fputs(command->help, stdout);
-        exit(EXIT_DONE);
+        exit(cli_finish(EXIT_DONE));
     }
     if (option == ':')
         exit(cli_error("%s needs a value; see cutrace %s --help", argv[optind - 1], command->name));
-    if (option == '?' && optopt > 0 && optopt < OPTION_RANK)
+    if (option == '?' && optopt > 0 && optopt < OPTION_RANK && optopt != 'h')
         exit(cli_error("%s has no option -%c; see cutrace %s --help", command->name, optopt,
                        command->name));
     if (option == '?')
@@ -60,7 +68,7 @@ void cli_job_option(struct job_request *request, int option)
         return;
     }
     request->rank = strtoull(optarg, &end, 10);
-    if (end == optarg || *end || request->rank > INT32_MAX)
+    if (!isdigit((unsigned char)*optarg) || *end || request->rank > INT32_MAX)
         exit(cli_error("--rank takes a number from 0 up, not \"%s\"", optarg));
 }
 

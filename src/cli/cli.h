@@ -13,12 +13,17 @@ struct command {
     int (*run)(int argc, char **argv);
 };
 
-extern const struct command run_command, report_command, timeline_command;
+extern const struct command run_command, report_command, timeline_command, doctor_command;
 
 /* Prints one printable line to stderr, and returns EXIT_BAD_INPUT. */
 __attribute__((format(printf, 1, 2))) int cli_error(const char *format, ...);
 /* Writes `text` to stdout, and empties it. */
 void cli_print(struct buffer *text);
+/* Flushes stdout. Returns `status`, or an error's if any output was lost. */
+int cli_finish(int status);
+
+/* Puts the recorder first in LD_PRELOAD, for what this process runs. Returns an exit status. */
+int cli_preload(void);
 
 /* The next option, or -1. Deals with --help and with mistakes itself, by exiting. */
 int cli_next_option(const struct command *command, int argc, char **argv, const char *short_options,

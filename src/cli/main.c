@@ -1,10 +1,10 @@
 #include "cli/cli.h"
 #include "cutrace.h"
 
-#include <errno.h>
 #include <stdio.h>
 
-static const struct command *const commands[] = {&run_command, &report_command, &timeline_command};
+static const struct command *const commands[] = {&run_command, &report_command, &timeline_command,
+                                                 &doctor_command};
 
 static void print_usage(FILE *out)
 {
@@ -39,8 +39,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    int status = run(argc, argv);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return cli_error("cannot write the output: %s", strerror(errno));
-    return status;
+    return cli_finish(run(argc, argv));
 }

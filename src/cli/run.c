@@ -1,4 +1,3 @@
-#include "base/units.h"
 #include "cli/cli.h"
 
 #include <errno.h>
@@ -6,54 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LIBRARY "libcutrace.so"
-
 enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
-
-/* The folder that holds the library: this program's own, or the lib beside its bin. */
-static char *find_library_folder(void)
-{
-    static const char *const places[] = {"", "../lib/"};
-    char *self = realpath("/proc/self/exe", NULL), *found = NULL;
-    for (size_t i = 0; self && !found && i < COUNT_OF(places); i++) {
-        struct buffer path = {0};
-        buffer_printf(&path, "%.*s%s" LIBRARY, (int)(path_leaf(self) - self), self, places[i]);
-        found = realpath(buffer_string(&path), NULL);
-        vec_free(&path);
-    }
-    free(self);
-    if (found)
-        *strrchr(found, '/') = '\0';
-    return found;
-}
-
-static void prepend(const char *variable, const char *folder, const char *file)
-{
-    const char *old = getenv(variable);
-    struct buffer value = {0};
-    buffer_printf(&value, "%s%s%s%s%s", folder, *folder && *file ? "/" : "", file,
-                  old && *old ? ":" : "", old ? old : "");
-    setenv(variable, buffer_string(&value), 1);
-    vec_free(&value);
-}
-
-static int preload(void)
-{
-    char *folder = find_library_folder();
-    int status = EXIT_DONE;
-    if (!folder) {
-        status = cli_error("cannot find " LIBRARY " beside this program, or in ../lib");
-    } else if (strpbrk(folder, ":;")) {
-        status = cli_error("the loader cannot take a path with a colon or a semicolon: %s", folder);
-    } else if (strchr(folder, ' ')) { /* which separates names in LD_PRELOAD */
-        prepend("LD_LIBRARY_PATH", folder, "");
-        prepend("LD_PRELOAD", "", LIBRARY);
-    } else {
-        prepend("LD_PRELOAD", folder, LIBRARY);
-    }
-    free(folder);
-    return status;
-}
 
 /* Every process of the job writes to one folder, wherever it starts. */
 static void fix_folder(void)
@@ -106,7 +58,7 @@ static int run(int argc, char **argv)
         setenv(variables[option - OPTION_OWN], optarg, 1);
     if (optind == argc)
         return cli_error("run needs a command, as in: cutrace run -- python train.py");
-    if (check_settings() != EXIT_DONE || preload() != EXIT_DONE)
+    if (check_settings() != EXIT_DONE || cli_preload() != EXIT_DONE)
         return EXIT_BAD_INPUT;
     fix_folder();
     name_job();

@@ -1,0 +1,110 @@
+/* What costs no whole layer: other frameworks' pools, the settings and the folder for traces. */
+#include "cli/doctor.h"
+
+#include "base/filesystem.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define note(out, fix, ...) \
+    (buffer_printf(out, "Note: "), doctor_say(out, (int)strlen("Note: "), fix, __VA_ARGS__))
+
+static const struct framework {
+    const char *fact, *name;
+    const char *variable, *value; /* that makes each array a driver call, if one does */
+    const char *fix;
+} frameworks[] = {
+    {"has-jax", "JAX", "XLA_PYTHON_CLIENT_ALLOCATOR", "platform",
+     "XLA_PYTHON_CLIENT_ALLOCATOR=platform shows each array, and is slower"},
+    {"has-tensorflow", "TensorFlow", "TF_GPU_ALLOCATOR", "cuda_malloc",
+     "TF_GPU_ALLOCATOR=cuda_malloc shows each tensor, and is slower"},
+    {"has-cupy", "CuPy", NULL, NULL,
+     "cupy.cuda.set_allocator(None) shows each array, and is slower"},
+};
+
+void doctor_note_frameworks(struct buffer *out, const struct examination *examination)
+{
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++) {
+        const struct framework *framework = &frameworks[i];
+        const char *setting = framework->variable ? getenv(framework->variable) : NULL;
+        if (probe_fact(&examination->python, framework->fact) &&
+            !(setting && starts_with(setting, framework->value)))
+            note(out, framework->fix,
+                 "%s is installed. Its pool is recorded, but what is inside it is hidden.",
+                 framework->name);
+    }
+}
+
+static void note_unknown_variables(struct buffer *out)
+{
+    static const char *const known[] = {
+        "CUTRACE_DIR=", "CUTRACE_SIZE=", "CUTRACE_OFF=", "CUTRACE_JOB="};
+    for (char **entry = environ; *entry; entry++) {
+        bool is_stray = starts_with(*entry, "CUTRACE_");
+        for (size_t i = 0; i < COUNT_OF(known); i++)
+            is_stray &= !starts_with(*entry, known[i]);
+        if (is_stray)
+            note(out, "the settings are CUTRACE_DIR, CUTRACE_SIZE, CUTRACE_OFF and CUTRACE_JOB",
+                 "%.*s is no setting, and is ignored.", (int)strcspn(*entry, "="), *entry);
+    }
+}
+
+/* A nameless file where the recorder would first write: in `folder`, or in as much of it as
+ * exists. Returns its descriptor, or -errno. */
+static int try_writing(const char *folder)
+{
+    struct buffer path = {0};
+    struct stat entry;
+    buffer_printf(&path, "%s", folder);
+    while (path.count && lstat(buffer_string(&path), &entry) < 0 && errno == ENOENT) {
+        const char *text = buffer_string(&path), *slash = strrchr(text, '/');
+        path.count = slash ? (size_t)(slash - text) : 0;
+    }
+    buffer_printf(&path, "%s/.cutrace-doctor-XXXXXX", path.count || *folder == '/' ? "" : ".");
+    int fd = mkostemp((char *)buffer_string(&path), O_CLOEXEC), error = errno;
+    if (fd >= 0)
+        unlink(buffer_string(&path));
+    vec_free(&path);
+    if (fd >= 0 && write(fd, "", 1) != 1) {
+        error = errno;
+        close(fd);
+        fd = -1;
+    }
+    return fd < 0 ? -error : fd;
+}
+
+static void note_folder(struct buffer *out, unsigned parts_off)
+{
+    static const char cost[] = "a killed job can lose its last 100 ms of events";
+    char *here = getcwd(NULL, 0), *folder = trace_folder_setting(here);
+    int fd = try_writing(folder);
+    if (fd < 0)
+        note(out, "set CUTRACE_DIR to a folder that the job can write to",
+             "Traces cannot be written to %s: %s.", folder, strerror(-fd));
+    else if (parts_off >> PART_MMAP & 1)
+        note(out, "take mmap out of CUTRACE_OFF", "With CUTRACE_OFF=mmap, %s.", cost);
+    else if (!filesystem_is_local(fd))
+        note(out, "set CUTRACE_DIR to a folder on ext4, xfs, tmpfs or overlayfs",
+             "The queue cannot be mapped on the filesystem of %s, so %s.", folder, cost);
+    if (fd >= 0)
+        close(fd);
+    free(folder);
+    free(here);
+}
+
+void doctor_note_settings(struct buffer *out)
+{
+    struct buffer problem = {0};
+    trace_size_setting(&problem);
+    if (problem.count)
+        note(out, "correct it, or unset it for 64M", "%s.", buffer_string(&problem));
+    problem.count = 0;
+    unsigned parts_off = parts_off_setting(&problem);
+    if (problem.count)
+        note(out, "correct it, or unset it to record everything", "%s.", buffer_string(&problem));
+    vec_free(&problem);
+    note_unknown_variables(out);
+    note_folder(out, parts_off);
+}
