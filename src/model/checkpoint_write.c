@@ -46,6 +46,8 @@ static bool add_definition(void *context, const struct event *event, const uint8
 
 static void weigh(site_list *weights, uint32_t stack, uint64_t bytes)
 {
+    if (stack >= MAX_DEFINITIONS)
+        return;
     struct site *site = vec_reach(weights, stack);
     site->stack = stack;
     site->bytes = (int64_t)max_u64(1, min_u64((uint64_t)site->bytes + bytes, INT64_MAX / 2));

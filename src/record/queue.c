@@ -43,6 +43,7 @@ static void append(struct event *event, const void *payload)
     event->time = producers.begun ? (now_ns() - producers.start_ns) / 1000 : 0;
     producers.begun |= event_is_counted(event);
     journal_write(&queue.journal, &producers.head, event, payload);
+    atomic_store_explicit(&queue.journal.marks->head_copy, producers.head, memory_order_release);
     atomic_store_explicit(&queue.journal.marks->head, producers.head, memory_order_release);
 }
 

@@ -59,7 +59,7 @@ static void flush_queue(void)
     uint64_t base = recorder.identity.queue_offset;
     struct journal_marks marks = {
         .exited = journal->marks->exited, .lost = journal->marks->lost, .magic = JOURNAL_MAGIC};
-    marks.head = journal->marks->head;
+    marks.head = marks.head_copy = journal->marks->head;
     if (writer.flushed.magic && marks.head == writer.flushed.head &&
         marks.exited == writer.flushed.exited && marks.lost == writer.flushed.lost)
         return;

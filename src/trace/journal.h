@@ -17,7 +17,8 @@ struct journal_marks {
     _Atomic uint64_t lost;   /* events dropped since then */
     _Atomic uint64_t exited; /* set by _exit, which runs no handlers */
     uint64_t magic;
-    uint8_t head_padding[32];
+    _Atomic uint64_t head_copy; /* so that damage to one cannot hide damage to a record */
+    uint8_t head_padding[24];
     _Atomic uint64_t tail; /* records before this may be overwritten */
     uint8_t tail_padding[56];
 };

@@ -42,6 +42,7 @@ static void copy_queue(struct reader *reader)
     if (size < MAX_PAYLOAD || file_read_at(reader->fd, &marks, sizeof marks, offset) ||
         marks.magic != JOURNAL_MAGIC)
         return;
+    marks.head = max_u64(marks.head, marks.head_copy);
     reader->journal = journal_over(memory_zeroed(sizeof marks + size), size);
     memcpy(reader->journal.marks, &marks, sizeof marks);
     /* A cut leaves zeros, which no record starts with. */
