@@ -38,6 +38,15 @@ def test_random_sequences_with_late_events(run, allocator):
     assert any(point.get("left_idle") for point in traced.points)
 
 
+@each_allocator
+def test_a_full_device(run, allocator):
+    traced = run("allocator.py", f"pressure:1:{sample(12, 100)}", allocator=allocator)
+    assert_exact(traced)
+    last = traced.points[-1]
+    assert traced.process["oom_count"] == last["ooms"] > 3
+    assert traced.process["recovered_failures"] == last["retries"] - last["ooms"] > 0
+
+
 @pytest.mark.parametrize(
     "allocator",
     [

@@ -30,3 +30,16 @@ def test_weights_and_an_early_peak_outlive_the_ring(run):
     at_peak = traced.job.process("--blocks", "--at", "peak")["devices"][0]
     assert_layout_matches(at_peak, peak)
     assert max(row["allocated_bytes"] for row in traced.job.timeline()) == peak["allocated"]
+
+
+def test_blocks_too_many_for_a_checkpoint_fold_into_exact_sites(run):
+    traced = run("long_run.py", "wrap:2:300000", CUTRACE_SIZE="1M")
+    peak, crowd, end = traced.points
+    device = traced.device_at(end)
+    assert any("only for totals by site" in note for note in traced.process["notes"])
+    assert (device["stranded_bytes"], device["segments"]) == (None, None)
+    assert traced.process["exact"]
+    assert_totals_match(device, end)
+    for sites, when in ((device["peak_sites"], "before"), (device["live_sites"], "after")):
+        assert total(sites_through(sites, "long_run.py", crowd["line"])) == crowd[when]
+        assert total(sites_through(sites, "long_run.py", peak["weights_at"])) == peak["weights"]

@@ -28,7 +28,7 @@ class Run:
 
     def device_at(self, point):
         at = moment(self.process, point["time"])
-        return self.job.process("--blocks", "--at", at)["devices"][0]
+        return self.job.process("--blocks", "--at", at)["devices"][point.get("device", 0)]
 
 
 class Runner:

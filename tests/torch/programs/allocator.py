@@ -61,6 +61,33 @@ def shuffle(seed, points):
         point("shuffle", then_empty_cache=index % 3 == 2)
 
 
+def pressure(seed, points):
+    """Keeps the device nearly full, so that cache flushes, retries and OOMs come often."""
+    chance, live, room = random.Random(seed), [], torch.cuda.mem_get_info()[0]
+    side = torch.cuda.Stream()
+    for _ in range(points):
+        for _ in range(20):
+            try:
+                live.append(take(chance.choice([random_size(chance), chance.randrange(room // 4)])))
+            except torch.OutOfMemoryError:
+                use_on(side, live.pop(chance.randrange(len(live))))
+                del live[chance.randrange(3) :: 3]
+        point("pressure")
+
+
+def two_devices():
+    """DataParallel's threads, and autograd's one for each device."""
+    model = nn.DataParallel(nn.Sequential(nn.Linear(512, 4096), nn.GELU()).cuda())
+    output = model(torch.ones(2048, 512, device="cuda"))
+    for index in (0, 1):
+        with torch.cuda.device(index):
+            point("forward", device=index)
+    output.sum().backward()
+    for index in (0, 1):
+        with torch.cuda.device(index):
+            point("backward", device=index)
+
+
 def many_streams():
     """One block waits for 24 streams, and the first of them is the last to finish."""
     streams = [torch.cuda.Stream() for _ in range(24)]

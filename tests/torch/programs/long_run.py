@@ -18,11 +18,15 @@ def first_chunk(trace):
     return CHUNK.unpack(header)[1] if header.startswith(b"CTck") else 1
 
 
-def wrap(laps):
+def wrap(laps, crowd=0):
+    """`crowd` small tensors are too many for a checkpoint to list; every other one dies at the end."""
+    sizes = random.Random(1)
+    crowd_at, crowded = here(), [take(sizes.randint(1, 8) * 512) for _ in range(crowd)]
+    before = torch.cuda.memory_allocated()
     weights_at, layers = here(), [torch.nn.Linear(1024, 1024, device="cuda") for _ in range(8)]
-    weights = torch.cuda.memory_allocated()
+    weights = torch.cuda.memory_allocated() - before
     spike_at, spike = here(), take(600 * MIB)
-    point("peak", spike_at=spike_at, weights_at=weights_at, weights=weights)
+    point("peak", with_map=not crowd, spike_at=spike_at, weights_at=weights_at, weights=weights)
     del spike
 
     (path,) = Path(os.environ["CUTRACE_DIR"]).glob("*.cutrace")
@@ -32,8 +36,10 @@ def wrap(laps):
             for _ in range(2000):
                 live[chance.getrandbits(16) % len(live)] = take(chance.getrandbits(20) + 1)
             starts.add(first_chunk(trace))
+    del crowded[::2]
     allocations = torch.cuda.memory_stats()["allocation.all.allocated"]
-    point("end", lap_starts=sorted(starts), allocations=allocations, layers=len(layers))
+    point("crowd", with_map=False, line=crowd_at, before=before, after=sum(tensor.nbytes for tensor in crowded))
+    point("end", with_map=not crowd, lap_starts=sorted(starts), allocations=allocations, layers=len(layers))
 
 
 play(globals())

@@ -41,15 +41,16 @@ def segments():
             "blocks": [[block["size"], STATES[block["state"]]] for block in segment["blocks"]],
         }
         for segment in sorted(torch.cuda.memory_snapshot(), key=lambda s: s["address"])
+        if segment["device"] == torch.cuda.current_device()
     ]
 
 
-def point(name, then_empty_cache=False, **facts):
+def point(name, then_empty_cache=False, with_map=True, **facts):
     """`result` among the facts is what must not change under the tracer."""
     facts |= {"name": name, "time": time.monotonic_ns()}
     stats = torch.cuda.memory_stats()
     facts |= {key: stats[counter] for key, counter in COUNTERS.items()}
-    if torch.cuda.get_allocator_backend() == "native":
+    if with_map and torch.cuda.get_allocator_backend() == "native":
         facts["segments"] = segments()
     if then_empty_cache:
         torch.cuda.empty_cache()
