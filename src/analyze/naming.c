@@ -115,7 +115,8 @@ static void match_library(struct site_name *name, const frame_list *frames)
         at++;
     const struct frame *frame = at < frames->count ? frames->items[at] : NULL;
     const char *binary = frame ? path_leaf(frame->file) : "";
-    if (frame && !frame->python && frame != name->line && !starts_with(binary, "libc10"))
+    bool is_torch = starts_with(binary, "libc10") || starts_with(binary, "libtorch");
+    if (frame && !frame->python && frame != name->line && !is_torch)
         set_part(name->library, binary, strlen(binary));
 }
 

@@ -10,6 +10,7 @@ from test_failures import (  # noqa: F401
     test_a_memory_fraction,
     test_a_retry_after_a_cache_flush_is_silent,
     test_an_oom,
+    test_an_oom_does_not_spoil_a_capture,
     test_an_oom_in_a_convolution_is_printed_though_the_job_goes_on,
     test_an_oom_that_cudnn_catches_is_silent,
     test_without_the_caching_allocator_each_tensor_is_a_driver_block,

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import recorder_lines, sample
-from workloads import ALLOCATORS, assert_exact, sizes
+from workloads import ALLOCATORS, assert_exact, assert_layout_matches, assert_totals_match, sizes
 
 TRAINING = f"train:{sample(4, 30)}"
 SHUFFLES = [f"shuffle:{seed}:{sample(15, 60)}" for seed in range(sample(2, 8))]
@@ -59,6 +59,15 @@ def test_other_settings_and_a_private_pool(run, allocator):
     traced = run("allocator.py", SHUFFLES[0], "memory_pool", "threads", allocator=allocator)
     assert_exact(traced)
     assert any(segment["private"] for segment in traced.point("pool in use")["segments"])
+
+
+def test_a_free_that_waits_for_the_end_of_a_capture(run):
+    traced = run("allocator.py", "streams_in_capture")
+    during, after = traced.points
+    assert sizes(during, "pending") == [30 << 20]
+    assert_totals_match(traced.device_at(during), during)
+    assert_totals_match(traced.device_at(after), after)
+    assert_layout_matches(traced.device_at(after), after)
 
 
 def test_beside_the_profiler_and_pytorchs_own_recorder(run):

@@ -43,6 +43,12 @@ def test_an_oom(run, allocator):
     assert oom["stranded_bytes"] == point["reserved"] - point["allocated"] > 0
 
 
+def test_an_oom_does_not_spoil_a_capture(run):
+    traced = run("failures.py", "in_capture")
+    assert_tensor_oom(traced)
+    assert traced.results() == run("failures.py", "in_capture", traced=False).results()
+
+
 def test_a_memory_fraction(run):
     traced = run("failures.py", "fraction")
     point, oom = assert_tensor_oom(traced)

@@ -7,7 +7,7 @@ import pytest
 from harness import PROGRAMS
 from workloads import lines_in
 
-SCENES = ("forward", "backward", "recomputation", "failed_backward", "collector")
+SCENES = ("forward", "backward", "recomputation", "failed_backward", "pinned", "collector")
 
 
 @pytest.fixture
@@ -70,6 +70,13 @@ def test_a_custom_function_leads_with_its_own_line(traced):
 def test_a_recomputed_tensor_says_that_it_is_in_backward(traced):
     site = site_of(traced, "recomputed")
     assert site["name"].endswith(" block -> SinBackward0 -> aten::cos")
+
+
+def test_pytorch_is_not_named_as_a_library(traced):
+    point = traced.point("pinned")
+    assert f"sites.py:{point['line']} pinned -> aten::pin_memory\n" in traced.job.text(
+        "--at", "peak"
+    )
 
 
 def test_frees_under_the_collector_are_marked(traced):

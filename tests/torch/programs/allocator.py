@@ -124,6 +124,20 @@ def graph():
     point("graph gone")
 
 
+def streams_in_capture():
+    """PyTorch records no event for this free until the capture is over, so it looks complete."""
+    side = torch.cuda.Stream()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        block = take(30 * MIB).zero_()
+        block.record_stream(side)
+        del block
+        point("deferred")
+    take(1)
+    torch.cuda.synchronize()
+    take(1)
+    point("after the capture")
+
+
 def memory_pool():
     pool = torch.cuda.MemPool()
     with torch.cuda.use_mem_pool(pool):

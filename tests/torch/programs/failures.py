@@ -80,6 +80,16 @@ def fraction():
     point("oom", line=line, requested=120 * MIB, result=error, held=held.nbytes, free=free_bytes())
 
 
+def in_capture():
+    size, values, graph = share(1.5), torch.zeros(4, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        line, error = here(), refused(lambda: take(size))
+        point("oom", line=line, requested=size, error=error)
+        values += 1
+    graph.replay()
+    point("replayed", result=values.tolist())
+
+
 def cache_off():
     take(1)
     torch.cuda.empty_cache()

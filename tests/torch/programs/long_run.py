@@ -19,7 +19,7 @@ def first_chunk(trace):
 
 
 def wrap(laps, crowd=0):
-    """`crowd` small tensors are too many for a checkpoint to list; every other one dies at the end."""
+    """A large `crowd` of small tensors is more than a checkpoint can list."""
     sizes = random.Random(1)
     crowd_at, crowded = here(), [take(sizes.randint(1, 8) * 512) for _ in range(crowd)]
     before = torch.cuda.memory_allocated()
@@ -38,8 +38,20 @@ def wrap(laps, crowd=0):
             starts.add(first_chunk(trace))
     del crowded[::2]
     allocations = torch.cuda.memory_stats()["allocation.all.allocated"]
-    point("crowd", with_map=False, line=crowd_at, before=before, after=sum(tensor.nbytes for tensor in crowded))
-    point("end", with_map=not crowd, lap_starts=sorted(starts), allocations=allocations, layers=len(layers))
+    point(
+        "crowd",
+        with_map=False,
+        line=crowd_at,
+        before=before,
+        after=sum(tensor.nbytes for tensor in crowded),
+    )
+    point(
+        "end",
+        with_map=not crowd,
+        lap_starts=sorted(starts),
+        allocations=allocations,
+        layers=len(layers),
+    )
 
 
 play(globals())

@@ -32,6 +32,11 @@ def forward():
     mark("in place", torch.empty(0, device="cuda").resize_(MIB), here())
 
 
+def pinned():
+    line, tensor = here(), torch.ones(MIB).pin_memory()
+    point("pinned", line=line, size=tensor.nbytes)
+
+
 class Triple(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
