@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -10,6 +11,7 @@ BUILD = (ROOT / os.environ.get("CUTRACE_TEST_BUILD", "build")).resolve()
 LIBRARY = BUILD / "libcutrace.so"
 CLI = BUILD / "cutrace"
 PROGRAMS = BUILD / "programs"
+ALLOCATE = ROOT / "tests/scenarios/python/allocate.py"
 SIM_RUN = ROOT / "tests/sim/run"
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -81,6 +83,13 @@ class Job:
                 process.kill()
         assert status is None or process.returncode == status, stderr
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    def wait_for(self, name, timeout=120):
+        """Waits until a program has created this file in the folder."""
+        deadline = time.monotonic() + timeout
+        while not (self.folder / name).exists():
+            assert time.monotonic() < deadline, f"{name} never appeared"
+            time.sleep(0.01)
 
     def traces(self):
         return sorted(self.out.glob("*.cutrace"))

@@ -2,6 +2,7 @@
  * here initializes CUDA. */
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -177,6 +178,13 @@ int nvmlDeviceGetMemoryInfo(nvml_device device, struct memory_info *memory)
     return NVML_SUCCESS;
 }
 
+/* In a container NVML gives the host's pids. */
+static unsigned pid_offset(void)
+{
+    const char *offset = getenv("CUSIM_PID_OFFSET");
+    return offset ? (unsigned)atoi(offset) : 0;
+}
+
 /* `count` comes in as the room in `rows`, and goes out as the number of processes. */
 static int list_processes(nvml_device device, unsigned *count, void *rows, size_t row_bytes)
 {
@@ -190,7 +198,7 @@ static int list_processes(nvml_device device, unsigned *count, void *rows, size_
         return NVML_ERROR_INSUFFICIENT_SIZE;
     for (unsigned i = 0; i < *count; i++) {
         struct process_info_v2 row = {
-            {processes[i].pid, processes[i].bytes}, UINT32_MAX, UINT32_MAX};
+            {processes[i].pid + pid_offset(), processes[i].bytes}, UINT32_MAX, UINT32_MAX};
         memcpy((char *)rows + i * row_bytes, &row, row_bytes);
     }
     return NVML_SUCCESS;

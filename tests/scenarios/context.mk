@@ -1,0 +1,9 @@
+$(BUILD)/programs/taker.so: tests/scenarios/libraries/taker.c $(PROGRAM_HEADERS) | $(SIM_LIBS)
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(PROGRAM_FLAGS) -fPIC -shared -o $@ $< $(BUILD)/sim/libcuda.so.1
+
+# A failing call must keep its caller's frame, for the test to find it.
+$(BUILD)/programs/shortages: PROGRAM_FLAGS += -fno-inline -fno-optimize-sibling-calls
+
+QUICK_NEEDS += $(BUILD)/programs/taker.so
