@@ -38,7 +38,10 @@ $(BUILD)/libunwind.so.8: | $(BUILD)/packages-build.ok
 
 $(BUILD)/cutrace: $(CLI_OBJECTS)
 	@echo "LD $@"
-	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a -Wl,--gc-sections
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a -ldl -Wl,--gc-sections
+
+# The compiler does not list what .incbin reads.
+$(BUILD)/obj/src/cli/doctor_run.o: src/cli/doctor_probe.py
 
 clean:
 	rm -rf $(BUILD)

@@ -26,8 +26,9 @@ $(BUILD)/demo: tests/demo.c $(SIM_LIBS)
 	$(CC) $(CFLAGS) -Itests/sim -o $@ $< $(BUILD)/sim/libcuda.so.1
 
 # Each of these adds what its tests need built to QUICK_NEEDS or TORCH_NEEDS.
--include tests/unit/unit.mk tests/scenarios/scenarios.mk tests/gpu/gpu.mk tests/bench/bench.mk
--include tests/matrix/matrix.mk
+include $(addprefix tests/,unit/unit.mk scenarios/scenarios.mk torch/torch.mk gpu/gpu.mk)
+include $(addprefix tests/,launchers/launchers.mk)
+-include tests/bench/bench.mk tests/matrix/matrix.mk
 
 PYTEST = CUTRACE_TEST_BUILD=$(BUILD) CUSIM_BUILD=$(abspath $(BUILD)) $(1)/bin/python -m pytest -q
 
@@ -39,7 +40,7 @@ test-quick: all sim test-unit $(QUICK_NEEDS) $(TOOLS)/ready
 test-torch: all sim-torch $(TORCH_NEEDS)
 	$(call PYTEST,$(VENV)) tests/torch
 test-long:
-	@CUTRACE_TEST_LONG=1 $(MAKE) --no-print-directory test
+	@CUTRACE_TEST_LONG=1 $(MAKE) --no-print-directory test test-launchers
 
 lint: $(TOOLS)/ready $(BUILD)/packages-build.ok $(BUILD)/packages-lint.ok
 	@scripts/lint $(TOOLS)

@@ -68,7 +68,8 @@ static const struct library *library_by_file(const struct frame *frame)
 static const char *torch_hidden(const struct catalog *catalog, const struct snapshot *snapshot)
 {
     const char *uncached = catalog_note(catalog, "env:PYTORCH_NO_CUDA_MEMORY_CACHING");
-    if (snapshot->has_tensors || coverage_has(&snapshot->coverage, TROUBLE_TENSOR_OFF) ||
+    if (snapshot->has_tensors || !is_gpu(snapshot->device) ||
+        coverage_has(&snapshot->coverage, TROUBLE_TENSOR_OFF) ||
         (uncached && strcmp(uncached, "0") != 0))
         return NULL;
     if (note_has(catalog, "env:PYTORCH_CUDA_ALLOC_CONF", "cudaMallocAsync") ||
@@ -86,7 +87,9 @@ static struct library_share share_of(const struct library *library, const struct
     struct library_share share = {library->name, library->hidden, 0};
     if (strcmp(library->name, "PyTorch") == 0)
         share.hidden = torch_hidden(catalog, snapshot);
-    if (library->shown_by.key && note_has(catalog, library->shown_by.key, library->shown_by.value))
+    if (!is_gpu(snapshot->device) ||
+        (library->shown_by.key &&
+         note_has(catalog, library->shown_by.key, library->shown_by.value)))
         share.hidden = NULL;
     return share;
 }

@@ -44,10 +44,21 @@ static void *torch_function(const char *name, const void *caller)
     return call_site_find(name, caller, true, &spare)->real;
 }
 
+static size_t count_allocator_frames(void)
+{
+    struct callers callers = stacks_callers();
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(callers.addresses) && callers.addresses[i] && count < 2; i++)
+        count += is_in_torch_library(callers.addresses[i]);
+    return count;
+}
+
+/* The cache can be turned off at run time too. The allocator then calls CUDA from its outermost
+ * function, and otherwise from several frames further in. */
 static bool bypasses_cache(void)
 {
     const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-    return uncached && strcmp(uncached, "0") != 0;
+    return (uncached && strcmp(uncached, "0") != 0) || count_allocator_frames() == 1;
 }
 
 bool torch_takes_failure(const struct call *call)
@@ -162,7 +173,7 @@ static bool is_allocator_call(struct call *call)
     if (!site->in_torch || !recorder_is_active() || !settings_allow(PART_TENSOR))
         return false;
     if (site->in_allocator == VERDICT_OPEN) {
-        const void *caller = stacks_second_caller();
+        const void *caller = stacks_callers().addresses[1];
         site->in_allocator = caller && is_in_torch_library(caller) ? VERDICT_YES : VERDICT_NO;
     }
     return site->in_allocator == VERDICT_YES;

@@ -147,9 +147,22 @@ void adopt_range(struct model *model, uint64_t address, uint64_t size)
             adopt_mapping(model, *region);
 }
 
+/* With its cache turned off, PyTorch calls CUDA from its allocator's outermost function. */
+static bool bypasses_cache(const struct catalog *catalog, uint32_t id)
+{
+    const struct stack *stack = catalog_stack(catalog, id);
+    size_t count = 0;
+    for (size_t i = 0; stack && i < stack->native_count && count < 2; i++) {
+        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+        count += frame && starts_with(path_leaf(frame->file), "libc10_cuda");
+    }
+    return count == 1;
+}
+
 static bool is_adoptable(const struct model *model, const struct region *region)
 {
-    return region->block.flags & BLOCK_TORCH && device_of(model, region)->has_tensors;
+    return region->block.flags & BLOCK_TORCH && device_of(model, region)->has_tensors &&
+           !bypasses_cache(model->catalog, region->block.stack);
 }
 
 void adopt_requested(struct model *model, const struct device *device)

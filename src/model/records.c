@@ -160,7 +160,6 @@ void code_failure(struct codec *codec, struct failure *failure)
     codec_optional(codec, &failure->this_process);
     codec_optional(codec, &failure->other_processes);
     codec_field(codec, failure->deadline);
-    codec_field(codec, failure->thread_freed);
     code_snapshot(codec, &failure->snapshot);
 }
 

@@ -50,7 +50,6 @@ struct failure {
     uint64_t capacity, free, this_process, other_processes;
     /* While it is open. */
     uint64_t deadline;
-    bool thread_freed;
 };
 
 /* UNKNOWN for an attempt that has no size. */

@@ -219,15 +219,16 @@ void stacks_leave_backward(void)
     }
 }
 
-static void find_second_caller(void *caller)
+static void find_callers(void *argument)
 {
-    if (native_unwind(&unwound, __builtin_frame_address(0), 2) && unwound.count == 2)
-        *(uintptr_t *)caller = unwound.addresses[1];
+    struct callers *callers = argument;
+    if (native_unwind(&unwound, __builtin_frame_address(0), COUNT_OF(callers->addresses)))
+        memcpy(callers->addresses, unwound.addresses, unwound.count * sizeof *unwound.addresses);
 }
 
-const void *stacks_second_caller(void)
+struct callers stacks_callers(void)
 {
-    uintptr_t caller = 0;
-    run_locked(find_second_caller, &caller);
-    return (const void *)caller;
+    struct callers callers = {0};
+    run_locked(find_callers, &callers);
+    return callers;
 }

@@ -12,8 +12,12 @@ uint32_t stacks_capture(void);
 void stacks_enter_backward(void);
 void stacks_leave_backward(void);
 
-/* The return address of the function that called the current hook, or NULL if it is unknown. */
-const void *stacks_second_caller(void);
+/* Return addresses, from the current hook's outward; NULL where unknown. */
+struct callers {
+    const void *addresses[32];
+};
+
+struct callers stacks_callers(void);
 
 /* No thread unwinds between these two, so the child finds the loader's list unlocked. */
 void stacks_before_fork(void);

@@ -103,6 +103,8 @@ static void append_holdings(struct buffer *out, const struct catalog *catalog,
                   snapshot->has_tensors ? "live tensors" : "live blocks");
     if (!snapshot->has_tensors)
         append_libraries(out, catalog, snapshot);
+    if (!idle && !snapshot->has_tensors)
+        return;
     buffer_printf(out, "%12s  idle in %s", SIZE(idle),
                   snapshot->has_tensors ? "PyTorch's cache" : "memory pools");
     if (totals->stranded != UNKNOWN)
@@ -155,6 +157,11 @@ static void append_contents(struct buffer *out, const struct catalog *catalog,
         buffer_printf(out, "\nOUTSIDE PYTORCH'S ALLOCATOR\n");
         text_sites(out, catalog, &snapshot->other_sites, snapshot->time);
     }
+}
+
+static void append_footer(struct buffer *out, const struct catalog *catalog,
+                          const struct snapshot *snapshot)
+{
     buffer_printf(out, "\n");
     text_host(out, snapshot);
     text_software(out, catalog);
@@ -211,6 +218,7 @@ void report_failure(struct buffer *out, const struct subject *subject,
     text_stack(out, subject->catalog, failure->stack);
     append_balance(out, subject->catalog, failure);
     append_contents(out, subject->catalog, &failure->snapshot);
+    append_footer(out, subject->catalog, &failure->snapshot);
 }
 
 void report_snapshot(struct buffer *out, const struct subject *subject,
@@ -223,6 +231,8 @@ void report_snapshot(struct buffer *out, const struct subject *subject,
     buffer_printf(out, "\n");
     append_holdings(out, subject->catalog, snapshot);
     append_contents(out, subject->catalog, snapshot);
+    if (is_gpu(snapshot->device))
+        append_footer(out, subject->catalog, snapshot);
 }
 
 static void append_brief_balance(struct buffer *out, const struct failure *failure)

@@ -45,7 +45,7 @@ enum event_flag {
     FLAG_TORCH = 1,     /* PyTorch's allocator made the call */
     FLAG_PENDING = 2,   /* a freed tensor waits on other streams */
     FLAG_COLLECTOR = 4, /* Python's cycle collector was running */
-    FLAG_TENSOR = 8,    /* the failure is PyTorch's own OOM event */
+    FLAG_TENSOR = 8,    /* PyTorch's own OOM event; or a free while its exception unwinds */
     FLAG_ASYNC = 16,    /* a stream-ordered call */
     FLAG_PYTHON = 32,   /* the frame is a Python one */
     FLAG_RETRIED = 64,  /* PyTorch got this tensor after a failed driver call */

@@ -1,8 +1,6 @@
 # Tests for one real GPU. They use $(PYTHON) as it is, and whatever is in $(BUILD) already: a tree
 # copied to a GPU machine has no timestamps to go by, and that machine may lack the headers.
 
-include tests/torch/torch.mk
-
 .PHONY: test-gpu rehearse-gpu
 test-gpu:
 	@test -f $(BUILD)/libcutrace.so -a -f $(BUILD)/cutrace || $(MAKE) --no-print-directory all
