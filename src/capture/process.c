@@ -116,7 +116,7 @@ static bool is_made_up(const char *name)
 static void name_job(struct buffer *name, struct identity *identity)
 {
     const char *given = setting("CUTRACE_JOB"), *run = setting("TORCHELASTIC_RUN_ID");
-    const char *step = setting("SLURM_STEP_ID"), *ray = setting("RAY_JOB_ID");
+    const char *step = setting("SLURM_STEP_ID");
     uint64_t raylet = number_setting("RAY_RAYLET_PID");
     may_have_siblings = true;
     identity->job_is_given = given && !(is_made_up(given) && spans_nodes(identity));
@@ -132,8 +132,8 @@ static void name_job(struct buffer *name, struct identity *identity)
     } else {
         uint64_t leader = raylet != UNKNOWN ? raylet : find_leader(identity->pid);
         may_have_siblings = leader != identity->pid;
-        buffer_printf(name, "%s-%" PRIu64 "-%" PRIu64 "%s%s", identity->host, leader,
-                      host_process_start(leader), ray ? "-ray" : "", ray ? ray : "");
+        buffer_printf(name, "%s-%" PRIu64 "-%" PRIu64, identity->host, leader,
+                      host_process_start(leader));
     }
     name->count = min_u64(name->count, NAME_LIMIT);
 }

@@ -87,6 +87,7 @@ def test_every_exported_name_is_one_of_nvidias():
     names = {name for name, *_ in hooks()}
     plain = {name for name in names if not name.endswith("_ptsz")}
     assert plain <= words
+    per_thread.remove("cudaEventRecord")  # hooked for PyTorch's allocator, which has no such form
     assert names - plain == {f"{name}_ptsz" for name in plain & per_thread}
 
 
