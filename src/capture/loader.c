@@ -17,6 +17,14 @@ dlsym_function *loader_real_dlsym(void)
     return real;
 }
 
+dlsym_function *loader_next_dlsym(void)
+{
+    static dlsym_function *_Atomic next;
+    if (!next)
+        next = (dlsym_function *)loader_symbol(RTLD_NEXT, "dlsym");
+    return next;
+}
+
 void *loader_symbol(void *handle, const char *name)
 {
     /* Volatile forbids a tail call: dlsym takes its scope from the return address. */
@@ -54,60 +62,41 @@ const char *loader_path_of(const void *address)
     return dladdr(address, &info) && info.dli_fname ? info.dli_fname : "";
 }
 
-static void *find_in_library(const char *path, const char *name)
+/* glibc 2.34 and later keep a thread's error behind one pointer, which no public call saves. Its
+ * distance from another thread-local variable is the same in every thread. */
+static __attribute__((tls_model("initial-exec"))) _Thread_local char anchor;
+static uintptr_t error_distance;
+
+__attribute__((constructor)) static void locate_error(void)
 {
-    void *library = *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (!library)
-        return NULL;
-    void *found = loader_symbol(library, name);
-    loader_close(library);
-    return loader_is_ours(found) ? NULL : found;
+    void *error = dlvsym(RTLD_NEXT, "__libc_dlerror_result", "GLIBC_PRIVATE");
+    if (error)
+        error_distance = (uintptr_t)error - (uintptr_t)&anchor;
+    else
+        dlerror();
 }
 
-static bool is_in_runtime(const void *function)
+static void **error_of_this_thread(void)
 {
-    return starts_with(path_leaf(loader_path_of(function)), "libcudart");
+    uintptr_t from = (uintptr_t)&anchor;
+    __asm__("" : "+r"(from)); /* the sum is not a pointer into `anchor` */
+    return error_distance ? (void **)(from + error_distance) : NULL;
 }
 
-void *loader_find_for(const char *name, const void *caller)
+void *loader_take_error(void)
 {
-    void *next = loader_symbol(RTLD_NEXT, name);
-    /* A library loaded RTLD_LOCAL has its own dependencies, and symbol versions tie each library
-     * to its own cudart. Another preload, though, comes before both. */
-    if (!next || is_in_runtime(next)) {
-        void *own = find_in_library(loader_path_of(caller), name);
-        next = own && (!next || is_in_runtime(own)) ? own : next;
-    }
-    dlerror(); /* our failed look-ups are not the job's */
-    return next;
+    void **slot = error_of_this_thread(), *error = slot ? *slot : NULL;
+    if (error)
+        *slot = NULL;
+    return error;
 }
 
-struct library_choice {
-    size_t skip;
-    char *path;
-};
-
-static int choose_library(struct dl_phdr_info *info, size_t size, void *context)
+void loader_restore_error(void *error)
 {
-    (void)size;
-    struct library_choice *choice = context;
-    if (choice->skip--)
-        return 0;
-    choice->path = strdup(info->dlpi_name);
-    return 1;
-}
-
-void *loader_find_anywhere(const char *name, const void *caller)
-{
-    void *found = loader_find_for(name, caller);
-    for (size_t i = 0; !found; i++) {
-        struct library_choice choice = {.skip = i};
-        dl_iterate_phdr(choose_library, &choice); /* dlopen may not run inside it */
-        if (!choice.path)
-            break;
-        found = find_in_library(choice.path, name);
-        free(choice.path);
-    }
-    dlerror();
-    return found;
+    void **slot = error_of_this_thread();
+    /* The first call delivers an error of ours, and the second frees it. */
+    for (int i = 0; i < 2 && slot && *slot; i++)
+        dlerror();
+    if (slot && error)
+        *slot = error;
 }

@@ -10,15 +10,17 @@
 typedef void *dlsym_function(void *handle, const char *name);
 
 dlsym_function *loader_real_dlsym(void);
+/* What the job would call without us: a later preload's dlsym, or else the real one. */
+dlsym_function *loader_next_dlsym(void);
 void *loader_symbol(void *handle, const char *name);
 /* The real dlclose. Counts `loader_unloads` up if a library really went. */
 int loader_close(void *handle);
 extern _Atomic uint64_t loader_unloads;
 
-/* What `caller` would have bound to under `name` without this library; NULL if nothing. */
-void *loader_find_for(const char *name, const void *caller);
-/* The same, looking through every loaded library as a last resort. */
-void *loader_find_anywhere(const char *name, const void *caller);
+/* Any use of the loader clears what dlerror would say, and frees what it said last. These keep the
+ * job's error aside meanwhile; before glibc 2.34 they do nothing. */
+void *loader_take_error(void);
+void loader_restore_error(void *error);
 
 bool loader_is_ours(const void *address);
 /* The path of the binary that holds `address`, or "". */

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "capture/loader.h"
+#include "intercept/binding.h"
 
 enum { SITES = 8192, PROBES = 64 };
 
@@ -35,7 +36,7 @@ struct call_site *call_site_find(const char *name, const void *caller, bool need
     /* Threads that race here all store the same answers. */
     site = site ? site : spare;
     site->caller = caller;
-    site->real = needs_real ? loader_find_anywhere(name, caller) : NULL;
+    site->real = needs_real ? binding_for_call(name, caller) : NULL;
     site->in_torch = is_in_torch_library(caller);
     site->in_allocator = VERDICT_OPEN;
     site->valid_for = site->real || !needs_real ? current : 0;

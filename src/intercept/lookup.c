@@ -4,43 +4,65 @@
 #include "capture/cuda_abi.h"
 #include "capture/driver.h"
 #include "capture/loader.h"
+#include "intercept/binding.h"
 
 #include <errno.h>
 
-static void wrap_entry_point(const char *name, void **function, int version, uint64_t flags)
+/* Tells the ABI of `function` by asking the driver for each one that we know. */
+static struct hook *identify(const char *name, const void *function)
 {
-    struct hook *hook = hook_by_lookup_name(name, version);
-    if (!hook || !function)
-        return;
-    /* A newer driver may have changed what the arguments mean. */
-    if (version <= CUDA_NEWEST_KNOWN ||
-        *function == driver_entry_point(name, CUDA_NEWEST_KNOWN, flags))
+    enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
+    struct hook *hook;
+    for (int version = CUDA_NEWEST_KNOWN; (hook = hook_by_lookup_name(name, version));
+         version = hook->version - 1) {
+        /* A driver refuses versions newer than itself. */
+        int newest = driver_version() < version ? driver_version() : version;
+        if (newest < hook->version)
+            continue;
+        if (function == driver_entry_point(name, newest, LEGACY_STREAM) ||
+            function == driver_entry_point(name, newest, PER_THREAD_STREAM))
+            return hook;
+    }
+    return NULL;
+}
+
+/* (name, function, ...). In a version newer than we know, the arguments may mean something else. */
+static int look_up(struct call *call, bool version_is_known, int version)
+{
+    const char *name = (const char *)call->arguments[0];
+    void **function = (void **)call->arguments[1];
+    int result = call_real(call);
+    if (result != CUDA_OK || !function || !*function || loader_is_ours(*function))
+        return result;
+    struct hook *hook =
+        version_is_known ? hook_by_lookup_name(name, version) : identify(name, *function);
+    if (hook)
         *function = hook_wrap(hook, *function);
+    return result;
 }
 
 /* (name, function, version, flags, ...) */
 int on_proc_address_call(struct call *call)
 {
-    const uintptr_t *in = call->arguments;
-    int result = call_real(call);
-    if (result == CUDA_OK)
-        wrap_entry_point((const char *)in[0], (void **)in[1], (int)in[2], in[3]);
-    return result;
+    int version = (int)call->arguments[2];
+    return look_up(call, version <= CUDA_NEWEST_KNOWN, version);
 }
 
-/* (name, function, flags, ...), at the runtime's own version, which we cannot ask for safely. */
+/* (name, function, flags, ...), at the runtime's own version. */
 int on_entry_point_call(struct call *call)
 {
-    const uintptr_t *in = call->arguments;
-    int result = call_real(call);
-    if (result == CUDA_OK)
-        wrap_entry_point((const char *)in[0], (void **)in[1], CUDA_NEWEST_KNOWN, in[2]);
-    return result;
+    return look_up(call, false, 0);
+}
+
+/* Covers all that we export under PyTorch's names. */
+static bool is_torch_name(const char *name)
+{
+    return name && (starts_with(name, "_ZN3c10") || starts_with(name, "_ZN5torch"));
 }
 
 static void *dlsym_wrapping(void *handle, const char *name)
 {
-    return hook_wrap(hook_by_name(name), loader_symbol(handle, name));
+    return hook_wrap(hook_by_name(name), loader_next_dlsym()(handle, name));
 }
 
 /* Finds nothing, and leaves dlerror to say so. */
@@ -52,19 +74,18 @@ static void *dlsym_failing(void *handle, const char *name)
 
 static dlsym_function *choose_for_hook(void *handle, const char *name, const void *caller)
 {
+    /* Our export must not make a program believe in a CUDA or a PyTorch that is not there. */
+    if (binding_is_only_ours(handle, name, caller))
+        return dlsym_failing;
     bool by_scope = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
-    if (!by_scope && !loader_is_ours(loader_symbol(handle, name)))
-        return dlsym_wrapping;
-    /* Our export must not make a program believe in a CUDA that is not there. */
-    bool exists = by_scope ? loader_find_for(name, caller) : loader_symbol(RTLD_NEXT, name);
-    return exists ? loader_real_dlsym() : dlsym_failing;
+    return by_scope || is_torch_name(name) ? loader_next_dlsym() : dlsym_wrapping;
 }
 
 __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name,
                                                           const void *caller)
 {
-    if (!hook_by_name(name))
-        return loader_real_dlsym();
+    if (!hook_by_name(name) && !is_torch_name(name))
+        return loader_next_dlsym();
     int job_errno = errno;
     dlsym_function *chosen = choose_for_hook(handle, name, caller);
     errno = job_errno;
