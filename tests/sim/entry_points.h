@@ -104,6 +104,7 @@
 
 /* The calls that our runtime has no use for. */
 #define DRIVER_ONLY_ENTRY_POINTS(CALL)                                          \
+    CALL(cuMemGetAddressRange, 3020, cuMemGetAddressRange_v2)                   \
     CALL(cuCtxCreate, 3020, cuCtxCreate_v2)                                     \
     CALL(cuCtxCreate, 11040, cuCtxCreate_v3)                                    \
     CALL(cuCtxCreate, 12050, cuCtxCreate_v4)                                    \

@@ -101,7 +101,7 @@ static struct cusim_gpu describe(CUdevice device)
 
 CUresult cuDriverGetVersion(int *version)
 {
-    *version = CUSIM_CUDA_VERSION;
+    *version = settings()->version ? settings()->version : CUSIM_CUDA_VERSION;
     return CUDA_SUCCESS;
 }
 

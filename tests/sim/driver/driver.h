@@ -25,6 +25,7 @@ static inline uint64_t larger(uint64_t a, uint64_t b)
 /* settings.c */
 
 struct settings {
+    int version; /* 0: the usual one, which accepts a look-up at any version */
     int gpu_count;
     uint64_t capacity;
     uint64_t context_bytes;

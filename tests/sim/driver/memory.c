@@ -235,6 +235,17 @@ CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address)
     return call_leave(status ? status : describe_pointer(value, attribute, address));
 }
 
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *bytes, CUdeviceptr address)
+{
+    CUresult status = call_enter(__func__, NEEDS_CONTEXT);
+    const struct range *range = status ? NULL : range_overlapping(address, 1);
+    if (range && start)
+        *start = range->address;
+    if (range && bytes)
+        *bytes = range->bytes;
+    return call_leave(status || range ? status : CUDA_ERROR_NOT_FOUND);
+}
+
 /* Says whether a write is small enough to carry out, and if so notes it for the free. */
 static bool admit_write(CUdeviceptr to, size_t bytes)
 {

@@ -121,7 +121,7 @@ void pool_free(struct range *range)
 void pool_release_idle(struct device *device)
 {
     for (CUmemoryPool pool = pools; pool; pool = pool->next)
-        if (pool->device == device)
+        if (pool->device == device && !pool->destroyed)
             trim(pool, pool->release_threshold);
 }
 

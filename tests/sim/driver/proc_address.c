@@ -19,6 +19,12 @@ CUresult cuMemFree(unsigned address)
     return CUDA_ERROR_INVALID_CONTEXT;
 }
 
+/* An ABI that no driver has yet, to catch a tracer that guesses. */
+static CUresult allocate_in_future(size_t bytes, CUdeviceptr *address)
+{
+    return cuMemAlloc_v2(address, bytes);
+}
+
 struct entry_point {
     const char *name;
     int version;
@@ -31,7 +37,8 @@ struct entry_point {
     ROW(cuMemAlloc, 2000, cuMemAlloc)     \
     ROW(cuMemFree, 2000, cuMemFree)       \
     RUNTIME_ENTRY_POINTS(ROW, STREAM_ROW) \
-    DRIVER_ONLY_ENTRY_POINTS(ROW)
+    DRIVER_ONLY_ENTRY_POINTS(ROW)         \
+    ROW(cuMemAlloc, 14000, allocate_in_future)
 
 /* The rows of one name run from the oldest ABI to the newest. */
 static const struct entry_point entry_points[] = {ALL_ROWS};
@@ -58,6 +65,8 @@ CUresult cusim_proc_address(const char *name, void **function, int version, uint
                             int *outcome)
 {
     if (!name || !function || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (settings()->version && version > settings()->version)
         return CUDA_ERROR_INVALID_VALUE;
     int found =
         look_up(name, function, version, flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);

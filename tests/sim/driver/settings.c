@@ -108,6 +108,7 @@ static void read_settings(void)
 {
     const uint64_t most_bytes = MIB * MIB;
     const char *ledger = getenv("CUSIM_LEDGER");
+    current.version = (int)read_amount("CUSIM_DRIVER_VERSION", 0, INT32_MAX);
     current.gpu_count = (int)read_amount("CUSIM_GPUS", 1, CUSIM_MAX_GPUS);
     current.capacity = read_amount("CUSIM_CAPACITY", 80 * 1024 * MIB, most_bytes);
     current.context_bytes = read_amount("CUSIM_CONTEXT", 300 * MIB, most_bytes);
