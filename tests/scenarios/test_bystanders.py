@@ -12,7 +12,8 @@ THREADS_AND_FILES = (
 ASKS_ABOUT_THE_GPU = """
 import ctypes
 driver, runtime = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("libcudart.so.13")
-print(driver.cuInit(0), runtime.cudaSetDevice(0), runtime.cudaFree(None), runtime.cudaDeviceSynchronize())
+print(driver.cuInit(0), runtime.cudaSetDevice(0))
+print(runtime.cudaFree(None), runtime.cudaDeviceSynchronize())
 """
 COMPUTES = """
 import decimal, multiprocessing, sqlite3, ssl, subprocess

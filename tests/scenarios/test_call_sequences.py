@@ -94,7 +94,7 @@ def test_peaks_equal_the_ledgers(job, route, bypass):
     """With ways that are one call each, the ledger's lines show every state."""
     ways = "runtime", "driver", "runtime_async", "driver_pool", "runtime_array"
     result = run_both(job, route, 3, STEPS, *ways, CUSIM_RUNTIME_BYPASS=bypass)
-    history = list(zip(*(ledger for _, ledger in printed_ledgers(result.stdout))))
+    history = list(zip(*(ledger for _, ledger in printed_ledgers(result.stdout)), strict=True))
     peaks = [
         (d["peak_allocated_bytes"], d["peak_reserved_bytes"]) for d in job.process()["devices"]
     ]
