@@ -220,6 +220,13 @@ uint64_t python_walk(struct python_stack *stack)
 uint32_t python_describe(const struct python_frame *frame, struct buffer *out)
 {
     const struct python_layout *layout = &interpreter->layout;
+    /* Unwinding came between the walk and this, and finalization may have begun to free names. */
+    if (own_state_is_gone(interpreter)) {
+        buffer_text(out, "<python has exited>");
+        buffer_text(out, "");
+        buffer_text(out, "");
+        return 0;
+    }
     python_append_string(out, layout, FIELD(void *, frame->code, layout->file));
     python_append_string(out, layout, FIELD(void *, frame->code, layout->name));
     if (layout->qualified_name == ABSENT)

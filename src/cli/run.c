@@ -21,9 +21,11 @@ static void name_job(void)
     /* With one cutrace run for each rank or node, the launcher's name is what they share. */
     static const char *const launcher_marks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
                                                  "SLURM_STEP_ID", "CUTRACE_JOB"};
-    for (size_t i = 0; i < COUNT_OF(launcher_marks); i++)
-        if (getenv(launcher_marks[i]) && *getenv(launcher_marks[i]))
+    for (size_t i = 0; i < COUNT_OF(launcher_marks); i++) {
+        const char *mark = getenv(launcher_marks[i]);
+        if (mark && *mark)
             return;
+    }
     char name[64];
     time_t now = time(NULL);
     size_t length = strftime(name, sizeof name, "run-%Y%m%d-%H%M%S", localtime(&now));

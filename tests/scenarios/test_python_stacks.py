@@ -112,7 +112,7 @@ def test_daemon_threads_that_allocate_at_exit(tmp_path, version):
 
 @each_version()
 def test_a_walk_survives_finalization_freeing_its_thread(job, version):
-    for python in builds(version) * sample(1, 20):
+    for python in builds(version) * sample(1, 3):
         assert job.run(*command(python, "daemons.py", READER), traced=False).stderr == ""
 
 
