@@ -12,6 +12,9 @@ from interpreters import READER, builds, command, each_version, minor
 
 FRAME_LIMIT = 512
 
+# Has glibc fill freed memory with a pattern that is no address.
+SPOIL = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"
+
 SHAPES = """generators coroutines executed names reused_addresses small_scopes multiple_lines
     large_function threads through_native_code tracing destructors deep_recursion""".split()
 
@@ -113,7 +116,8 @@ def test_daemon_threads_that_allocate_at_exit(tmp_path, version):
 @each_version()
 def test_a_walk_survives_finalization_freeing_its_thread(job, version):
     for python in builds(version) * sample(1, 3):
-        assert job.run(*command(python, "daemons.py", READER), traced=False).stderr == ""
+        result = job.run(*command(python, "daemons.py", READER), traced=False, GLIBC_TUNABLES=SPOIL)
+        assert result.stderr == ""
 
 
 @each_version(since=13)

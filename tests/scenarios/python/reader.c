@@ -32,7 +32,7 @@ EXPORTED uint32_t reader_line(const void *code, int32_t offset)
 /* Walks the caller's stack `count` times, and returns the CPU nanoseconds that each took. */
 EXPORTED double reader_walk(uint64_t count)
 {
-    static _Thread_local struct python_stack stack;
+    struct python_stack stack;
     struct timespec start, end;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
     for (uint64_t i = 0; i < count; i++)
