@@ -10,6 +10,7 @@ enum { HISTORY_INTERVALS = 1000 };
 
 #define DAMAGED "part of the trace is damaged or missing; the rest is shown"
 #define CUT_SHORT "the trace is cut short or its end is damaged; it is shown up to there"
+#define ABANDONED "the recorder ran out of host memory and stopped; the job went on from there"
 #define FOLDED_TAIL "the last moments cannot follow a folded checkpoint, and are left out"
 
 struct replay {
@@ -138,7 +139,8 @@ static bool apply_queued(void *context, const struct event *event, const uint8_t
 {
     struct replay *replay = context;
     /* Queued frees do not say whose they are, and a folded model cannot look that up. */
-    bool frees = event->kind == EVENT_FREE || event->kind == EVENT_TENSOR_FREE;
+    bool frees = event->kind == EVENT_FREE || event->kind == EVENT_TENSOR_FREE ||
+                 event->kind == EVENT_CONTEXT_END;
     if (frees && model_is_folded(replay->model) && event->time <= replay->until) {
         replay->damage = FOLDED_TAIL;
         return false;
@@ -148,10 +150,13 @@ static bool apply_queued(void *context, const struct event *event, const uint8_t
 
 static void replay_queue(struct replay *replay)
 {
+    const struct journal_marks *marks = replay->reader->journal.marks;
     if (!reader_replay_queue(replay->reader, replay->queue_position, apply_queued, replay))
         replay->damage = replay->damage ? replay->damage : CUT_SHORT;
+    else if (!replay->stopped && marks->abandoned)
+        replay->damage = ABANDONED;
     else if (!replay->stopped)
-        replay->model->coverage.lost += replay->reader->journal.marks->lost;
+        replay->model->coverage.lost += marks->lost;
 }
 
 static const char *replay_all(struct trace *trace, struct model *model, uint64_t until,

@@ -39,11 +39,13 @@ void archive_add(struct archive *archive, struct event *event, const uint8_t *pa
     model_describe_free(&archive->model, event);
     batch_add(&archive->batch, event, payload);
     model_apply(&archive->model, event, payload);
+    /* Folded blocks do not say which context is theirs. */
+    archive->owes_checkpoint |= archive->folded && event->kind == EVENT_CONTEXT_END;
 }
 
 bool archive_batch_is_full(const struct archive *archive)
 {
-    return archive->batch.events >= BATCH_EVENTS - BATCH_RESERVE ||
+    return archive->owes_checkpoint || archive->batch.events >= BATCH_EVENTS - BATCH_RESERVE ||
            (archive->lacks_stacks && batch_size(&archive->batch) > archive->ring.size / 16);
 }
 
@@ -62,6 +64,7 @@ static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint
         checkpoint_write(&raw, &archive->model, details[i], &archive->defined);
         ring_compress(&archive->ring, chunk, &raw, 1);
         archive->lacks_stacks = details[i].stacks != ALL_STACKS;
+        archive->folded = details[i].fold;
         if (chunk->count <= room && raw.count <= CHUNK_MAX_RAW)
             break;
     }
@@ -83,8 +86,9 @@ void archive_flush(struct archive *archive, uint64_t queue_end, bool checkpoint)
         emit(archive, &chunk, CHUNK_BATCH, archive->batch.first_time, queue_end);
         batch_reset(&archive->batch);
     }
-    if (checkpoint || ring_checkpoint_due(&archive->ring))
+    if (checkpoint || archive->owes_checkpoint || ring_checkpoint_due(&archive->ring))
         write_checkpoint(archive, &chunk, queue_end);
+    archive->owes_checkpoint = false;
     vec_free(&chunk);
 }
 

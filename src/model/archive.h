@@ -16,6 +16,8 @@ struct archive {
     struct ring ring;
     struct catalog_progress defined; /* in this epoch */
     bool lacks_stacks;               /* this epoch's checkpoint left some out */
+    bool folded;                     /* it has totals by site in place of blocks */
+    bool owes_checkpoint;
     chunk_sink *sink;
     void *context;
 };

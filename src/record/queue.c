@@ -5,9 +5,10 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#define FULL_WAIT MILLISECONDS(500)
+/* Counted in slices, so that a job that is suspended meanwhile loses only one of them. */
+#define WAIT_SLICE MILLISECONDS(50)
 
-enum { PAGE = 4096 };
+enum { WAIT_SLICES = 10, PAGE = 4096 };
 
 struct queue queue;
 
@@ -50,9 +51,11 @@ static void append(struct event *event, const void *payload)
 static bool make_room(uint64_t size)
 {
     if (!producers.dropping) {
-        uint64_t deadline = now_ns() + FULL_WAIT;
-        wake(&queue.filled);
-        wait_until(&queue.drained, room() >= size, deadline);
+        for (int slice = 0; slice < WAIT_SLICES && room() < size; slice++) {
+            uint64_t deadline = now_ns() + WAIT_SLICE;
+            wake(&queue.filled);
+            wait_until(&queue.drained, room() >= size, deadline);
+        }
         producers.dropping = room() < size;
     } else if (room() >= queue.journal.size / 2) {
         producers.dropping = false;

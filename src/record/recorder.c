@@ -22,11 +22,27 @@ struct recorder recorder;
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* Once the queue is open, and never in a child. */
+static _Atomic pid_t queue_owner;
+
+/* Children of vfork and of a bare clone run no fork handlers, so this asks the kernel. */
+static bool has_queue(void)
+{
+    return queue_owner && queue_owner == getpid();
+}
+
+static void mark_abandoned(void)
+{
+    if (has_queue())
+        queue.journal.marks->abandoned = true;
+}
+
 _Noreturn void memory_exhausted(void)
 {
     static const char message[] = "cutrace: out of host memory; recording has stopped\n";
     if (atomic_exchange(&recorder.state, RECORDER_STOPPED) != RECORDER_STOPPED)
         say_text(message, sizeof message - 1);
+    mark_abandoned();
     longjmp(*this_thread.rescue, 1);
 }
 
@@ -82,6 +98,7 @@ static void after_fork_in_child(void)
     stacks_after_fork();
     threads_watch_main();
     this_thread.id = 0;
+    queue_owner = 0;
     if (recorder.state == RECORDER_IDLE && pthread_mutex_trylock(&start_lock) == 0)
         pthread_mutex_unlock(&start_lock);
     else
@@ -108,10 +125,14 @@ static void open_trace(void *unused)
     identity->salt = hash_step(identity->start_unix_ns, identity->pid);
     if (writer_start() && stream_start() && helper_start()) {
         enum recorder_state idle = RECORDER_IDLE; /* unless a thread ran out of memory */
-        atomic_compare_exchange_strong(&recorder.state, &idle, RECORDER_ACTIVE);
+        queue_owner = getpid();
+        if (!atomic_compare_exchange_strong(&recorder.state, &idle, RECORDER_ACTIVE))
+            mark_abandoned();
         at_quick_exit(recorder_note_exit);
     } else {
         recorder.state = RECORDER_STOPPED;
+        if (queue.journal.marks)
+            queue.journal.marks->abandoned = true;
         say("cannot start the recorder's threads; nothing is recorded");
     }
 }
@@ -134,17 +155,12 @@ bool recorder_start(void)
     return recorder_is_active();
 }
 
-/* Children of vfork and of a bare clone run no fork handlers. */
-static bool is_recording_process(void)
-{
-    return recorder_is_active() && (uint64_t)getpid() == recorder.identity.pid;
-}
-
 void recorder_note_exit(void)
 {
-    if (!is_recording_process())
+    if (!has_queue())
         return;
-    helper_catch_up(NULL, now_ns() + MILLISECONDS(200));
+    if (recorder_is_active())
+        helper_catch_up(NULL, now_ns() + MILLISECONDS(200));
     queue.journal.marks->exited = true;
     writer_flush(now_ns() + MILLISECONDS(200));
 }
@@ -168,9 +184,10 @@ static void finish(void *unused)
 static void finish_at_exit(int status, void *unused)
 {
     (void)status;
-    if (this_thread.busy) /* a signal handler has called exit, perhaps under one of our locks */
+    /* If busy, a signal handler has called exit, perhaps under one of our locks. */
+    if (this_thread.busy || !recorder_is_active())
         recorder_note_exit();
-    else if (is_recording_process())
+    else if (has_queue())
         recorder_guard(finish, unused);
 }
 

@@ -1,5 +1,6 @@
 #include "record/store.h"
 
+#include "base/filesystem.h"
 #include "base/host.h"
 #include "capture/kept_file.h"
 #include "record/folder.h"
@@ -7,11 +8,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 enum { NAMES_TRIED = 100, CREATE = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC };
@@ -184,19 +183,10 @@ int store_save_beside(const char *suffix, const struct buffer *content, struct b
     return error;
 }
 
-/* Elsewhere a reservation may not hold, and a mapped write would then raise SIGBUS. */
-static bool is_local(int fd)
-{
-    struct statfs filesystem;
-    return fstatfs(fd, &filesystem) == 0 &&
-           (filesystem.f_type == EXT4_SUPER_MAGIC || filesystem.f_type == XFS_SUPER_MAGIC ||
-            filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == OVERLAYFS_SUPER_MAGIC);
-}
-
 void *store_map(uint64_t offset, uint64_t size)
 {
     int fd = descriptor();
-    if (fd < 0 || !is_local(fd))
+    if (fd < 0 || !filesystem_is_local(fd))
         return NULL;
     if (fallocate(fd, 0, (off_t)offset, (off_t)size) < 0) {
         store_truncate(HEADER_SIZE); /* give back any part that was reserved */

@@ -59,12 +59,12 @@ static void flush_queue(void)
     uint64_t base = recorder.identity.queue_offset;
     struct journal_marks marks = {
         .exited = journal->marks->exited, .lost = journal->marks->lost, .magic = JOURNAL_MAGIC};
+    marks.abandoned = journal->marks->abandoned;
     marks.head = marks.head_copy = journal->marks->head;
-    if (writer.flushed.magic && marks.head == writer.flushed.head &&
-        marks.exited == writer.flushed.exited && marks.lost == writer.flushed.lost)
+    marks.tail = journal->marks->tail;
+    if (memcmp(&marks, &writer.flushed, sizeof marks) == 0)
         return;
     bool whole = true;
-    marks.tail = journal->marks->tail;
     for (uint64_t at = max_u64(writer.flushed.head, marks.tail); whole && at < marks.head;) {
         uint64_t start = at % journal->size, size = min_u64(marks.head - at, journal->size - start);
         whole = write_at(journal->data + start, size, base + sizeof marks + start);
@@ -233,6 +233,6 @@ void writer_flush(uint64_t deadline)
     for (int i = 0; i < 2; i++) {
         uint64_t rounds = writer.rounds;
         writer_nudge();
-        wait_until(&writer.done, writer.rounds > rounds, deadline);
+        wait_until(&writer.done, writer.rounds > rounds || writer.closed, deadline);
     }
 }

@@ -18,7 +18,8 @@ struct journal_marks {
     _Atomic uint64_t exited; /* set by _exit, which runs no handlers */
     uint64_t magic;
     _Atomic uint64_t head_copy; /* so that damage to one cannot hide damage to a record */
-    uint8_t head_padding[24];
+    _Atomic uint64_t abandoned; /* the recorder ran out of memory, and the job went on */
+    uint8_t head_padding[16];
     _Atomic uint64_t tail; /* records before this may be overwritten */
     uint8_t tail_padding[56];
 };

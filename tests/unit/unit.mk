@@ -14,6 +14,6 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(LO
 
 test-unit: $(UNIT_TESTS)
 	@for test in $(UNIT_TESTS); do \
-		$$test > $$test.log 2>&1 || { cat $$test.log; echo "$$test failed"; exit 1; }; \
+		$(FIXED_ADDRESSES) $$test > $$test.log 2>&1 || { cat $$test.log; echo "$$test failed"; exit 1; }; \
 		echo "$$test: $$(grep -c '  OK ]' $$test.log) passed"; \
 	done

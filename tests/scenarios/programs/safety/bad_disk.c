@@ -1,0 +1,69 @@
+/* A preload that makes the disk fail. The programs under test use none of these calls themselves.
+ *
+ * BAD_DISK is "CALL HOW FIRST LAST": from the FIRST to the LAST call of pwrite or openat, HOW is
+ * an errno, "hang", "short" or "torn". The file "disk-failed" shows that one of them came. With
+ * BAD_DISK_REMOTE, the disk is NFS. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum { SOUND = 0, SHORT = -1, TORN = -2 };
+
+static int next_fault(const char *function)
+{
+    static _Atomic long calls;
+    const char *setting = getenv("BAD_DISK");
+    char call[16], how[16];
+    long first, last;
+    if (!setting || sscanf(setting, "%15s %15s %ld %ld", call, how, &first, &last) != 4 ||
+        strcmp(call, function) != 0)
+        return SOUND;
+    long number = ++calls;
+    if (number < first || number > last)
+        return SOUND;
+    close(creat("disk-failed", 0600));
+    while (strcmp(how, "hang") == 0)
+        pause();
+    return strcmp(how, "short") == 0 ? SHORT : strcmp(how, "torn") == 0 ? TORN : atoi(how);
+}
+
+ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
+{
+    int fault = next_fault("pwrite");
+    ssize_t written = 0;
+    if (fault <= 0)
+        written = syscall(SYS_pwrite64, fd, bytes, fault ? (size + 1) / 2 : size, offset);
+    if (fault == SOUND || fault == SHORT)
+        return written;
+    errno = fault == TORN ? EIO : fault;
+    return -1;
+}
+
+int openat(int folder, const char *path, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    int mode = flags & O_CREAT ? va_arg(arguments, int) : 0;
+    va_end(arguments);
+    int fault = flags & O_CREAT ? next_fault("openat") : SOUND;
+    if (!fault)
+        return (int)syscall(SYS_openat, folder, path, flags, mode);
+    errno = fault;
+    return -1;
+}
+
+int fstatfs(int fd, struct statfs *filesystem)
+{
+    int result = (int)syscall(SYS_fstatfs, fd, filesystem);
+    if (getenv("BAD_DISK_REMOTE"))
+        filesystem->f_type = NFS_SUPER_MAGIC;
+    return result;
+}

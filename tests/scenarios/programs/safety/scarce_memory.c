@@ -1,0 +1,61 @@
+/* A preload that refuses the recorder its heap, from its allocation number SCARCE_FROM on.
+ * While the file "stall" exists, the recorder's own threads wait for their memory. */
+#include <limits.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *block, size_t size);
+
+static uintptr_t recorder_start, recorder_end;
+static _Atomic long allocations_left;
+
+static int find_recorder(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (int i = 0; strstr(info->dlpi_name, "libcutrace") && i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
+            recorder_start = info->dlpi_addr + segment->p_vaddr;
+            recorder_end = recorder_start + segment->p_memsz;
+        }
+    }
+    return 0;
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    const char *setting = getenv("SCARCE_FROM");
+    allocations_left = setting ? atol(setting) : LONG_MAX;
+    dl_iterate_phdr(find_recorder, NULL);
+}
+
+static bool refuses(const void *caller)
+{
+    if ((uintptr_t)caller < recorder_start || (uintptr_t)caller >= recorder_end)
+        return false;
+    while (syscall(SYS_gettid) != getpid() && access("stall", F_OK) == 0)
+        usleep(1000);
+    return --allocations_left <= 0;
+}
+
+void *malloc(size_t size)
+{
+    return refuses(__builtin_return_address(0)) ? NULL : __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+    return refuses(__builtin_return_address(0)) ? NULL : __libc_calloc(count, size);
+}
+
+void *realloc(void *block, size_t size)
+{
+    return refuses(__builtin_return_address(0)) ? NULL : __libc_realloc(block, size);
+}

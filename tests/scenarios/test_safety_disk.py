@@ -1,0 +1,158 @@
+"""A disk that is full, failing, hung or gone costs the trace, and never the job."""
+
+import errno
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+from harness import MIB, sample
+from safety import TIB, exact_process, live_bytes, run_both, unsanitized, until_kept_up
+
+JOB = ("keep=10", "churn=3000", "oom", "churn=3000", "keep=10")
+FOREVER = 10**9
+
+
+def run_on_bad_disk(job, fault, *steps, **options):
+    (job.folder / "disk-failed").unlink(missing_ok=True)
+    return run_both(job, "script", *steps or JOB, preload="bad_disk", BAD_DISK=fault, **options)
+
+
+def assert_report_is_somewhere(job, run):
+    saved = [path.read_text() for path in job.out.glob("*.oom.txt")]
+    (report,) = saved or run.stderr.split("so here it is:\n")[1:]
+    assert "run_out" in report and "Recorded:" in report
+    assert not list(job.out.glob("*.part"))
+
+
+def assert_exact_or_says_not(job, run):
+    process = job.process()
+    if process["exact"]:
+        assert live_bytes(process) == run.holds
+    else:
+        assert run.lines and re.search("damaged|ran out of host memory", process["notes"][-1])
+
+
+def complaints(run):
+    return [line for line in run.lines if line.startswith("cutrace: cannot")]
+
+
+@pytest.mark.parametrize("off", ["", "mmap"])
+@pytest.mark.parametrize("how", [errno.EIO, "torn"])
+def test_any_one_write_may_fail(job, how, off):
+    for number in sample([1, 2, 3, 5, 9, 11, 12, 13, 15, 19], range(1, 40)):
+        fault = f"pwrite {how} {number} {number}"
+        settings = {"CUTRACE_SIZE": "1M", "CUTRACE_OFF": off}
+        run = until_kept_up(job, lambda f=fault, s=settings: run_on_bad_disk(job, f, **s))
+        assert_report_is_somewhere(job, run)
+        assert len(complaints(run)) <= 1
+        if number == 1:
+            assert "cannot create a trace" in run.stderr and not job.traces()
+        else:
+            assert number > 15 or (job.folder / "disk-failed").exists()
+            exact_process(job, run.holds)
+
+
+@pytest.mark.parametrize("fault", [f"short 1 {FOREVER}", f"{errno.EINTR} 1 30"])
+def test_short_and_interrupted_writes_are_continued(job, fault):
+    run = run_on_bad_disk(job, f"pwrite {fault}")
+    assert not complaints(run)
+    exact_process(job, run.holds)
+
+
+@pytest.mark.parametrize("off", ["", "mmap"])
+@pytest.mark.parametrize("size", ["1M", "64M"])
+def test_a_disk_that_fills_up(job, size, off):
+    fault = f"pwrite {errno.ENOSPC} 3 {FOREVER}"
+    run = run_on_bad_disk(job, fault, CUTRACE_SIZE=size, CUTRACE_OFF=off)
+    (complaint,) = complaints(run)
+    assert "No space left on device" in complaint
+    assert_report_is_somewhere(job, run)
+    assert_exact_or_says_not(job, run)
+
+
+def test_the_mapped_queue_outlasts_a_full_disk(job):
+    run = run_on_bad_disk(job, f"pwrite {errno.ENOSPC} 2 {FOREVER}")
+    assert exact_process(job, run.holds)["oom"]["requested_bytes"] == TIB + 1
+
+
+@pytest.mark.parametrize("room", ["8k", "64k", "200k"])
+def test_a_real_filesystem_that_is_too_small(job, room):
+    mount = ["unshare", "-Urm", "sh", "-c"]
+    (job.folder / "small").mkdir()
+    probe = f"mount -t tmpfs -o size={room} none small"
+    if subprocess.run([*mount, probe], cwd=job.folder, capture_output=True).returncode:
+        pytest.skip("needs user namespaces, to mount a small tmpfs")
+    prefix = [*mount, f'{probe} && "$@" && cp -r small cutrace-out', "sh"]
+    steps = [*JOB, "churn=30000"]
+    run = run_both(job, "script", *steps, prefix=prefix, CUTRACE_DIR="small", CUTRACE_SIZE="1M")
+    assert "No space left on device" in run.stderr
+    assert_report_is_somewhere(job, run)
+    assert_exact_or_says_not(job, run)
+
+
+def test_the_trace_keeps_to_a_file_size_limit(job):
+    steps = [f"limit-files={2 * MIB}", *JOB]
+    run = until_kept_up(job, lambda: run_both(job, "script", *steps))
+    assert "the file size limit keeps the trace to 2.00 MiB" in run.lines[0]
+    exact_process(job, run.holds)
+
+
+@pytest.mark.parametrize("first", [(), ("keep",)], ids=["at the start", "later"])
+def test_a_tiny_file_size_limit_raises_no_signal(job, first):
+    run = run_both(job, "script", *first, "limit-files=5000", *JOB)
+    (complaint,) = complaints(run)
+    assert "File too large" in complaint
+    assert_report_is_somewhere(job, run)
+    assert_exact_or_says_not(job, run)
+
+
+@pytest.mark.parametrize("error", [errno.EROFS, errno.EACCES, errno.EDQUOT])
+def test_with_a_read_only_folder_the_report_goes_to_stderr(job, error):
+    run = run_on_bad_disk(job, f"openat {error} 1 {FOREVER}")
+    (complaint,) = complaints(run)
+    assert str(job.out) in complaint and os.strerror(error) in complaint
+    assert not job.traces()
+    assert_report_is_somewhere(job, run)
+
+
+def test_a_folder_that_is_a_file(job):
+    job.out.write_text("mine")
+    run = run_both(job, "script", *JOB)
+    assert "Not a directory" in complaints(run)[0] and "so here it is" in run.stderr
+    assert job.out.read_text() == "mine"
+
+
+@unsanitized("sh would inherit it")
+@pytest.mark.parametrize("off", ["", "mmap"])
+def test_an_oom_brings_back_a_vanished_folder_and_its_trace(job, off):
+    steps = ["keep=10", "churn=3000", "remove-traces", *JOB]
+    settings = {"CUTRACE_SIZE": "1M", "CUTRACE_OFF": off}
+    run = until_kept_up(job, lambda: run_both(job, "script", *steps, **settings))
+    assert_report_is_somewhere(job, run)
+    assert exact_process(job, run.holds)["events"] == 30 + 18000 + 1
+    assert job.timeline()[0]["time"] == 0
+
+
+@unsanitized("sh would inherit it")
+def test_without_an_oom_a_vanished_folder_stays_away(job):
+    run = run_both(job, "script", "keep", "remove-traces", "keep")
+    assert run.lines == [f"cutrace: the trace in {job.out} was deleted while the job ran"]
+    assert not job.out.exists()
+
+
+def test_a_write_that_hangs(job):
+    """The job has far more events than the queue holds, and ends all the same."""
+    steps = ["keep=10", "churn=10000", "oom", "keep"]
+    run = run_on_bad_disk(job, f"pwrite hang 3 {FOREVER}", *steps, CUTRACE_SIZE="1M")
+    assert "the disk does not answer" in run.stderr
+    assert_report_is_somewhere(job, run)
+    assert not job.process()["exact"]
+
+
+def test_a_trace_that_never_opens(job):
+    steps = ["keep=10", "oom", "die"]
+    run = run_on_bad_disk(job, f"openat hang 1 {FOREVER}", *steps, status=-signal.SIGKILL)
+    assert "the disk does not answer" in run.stderr
+    assert_report_is_somewhere(job, run)

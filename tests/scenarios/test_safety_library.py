@@ -1,0 +1,45 @@
+"""What the library brings into every process that it is preloaded in."""
+
+import re
+import subprocess
+
+from harness import LIBRARY, ROOT
+
+C_LIBRARY_HOOKS = {"dlsym", "dlclose", "_exit", "_Exit"}
+BACKWARD = "_ZN5torch8autograd6Engine7execute"
+
+
+def output_of(*command):
+    return subprocess.run([*command, LIBRARY], capture_output=True, text=True, check=True).stdout
+
+
+def symbols(which):
+    return {line.split()[-1].split("@")[0] for line in output_of("nm", "-D", which).splitlines()}
+
+
+def test_the_exports_are_the_hooks_and_the_public_header():
+    table = (ROOT / "src/intercept/hook_table.h").read_text()
+    hooks = set(re.findall(r"^\s+X\((\w+),", table, re.MULTILINE))
+    public = set(re.findall(r"\bcutrace_\w+", (ROOT / "include/cutrace.h").read_text()))
+    exports = symbols("--defined-only") - {"_etext"}  # the linker lists it, as a local symbol
+    assert {"cudaMalloc", "cuMemAlloc_v2"} <= hooks
+    assert hooks | C_LIBRARY_HOOKS <= exports
+    others = exports - hooks - C_LIBRARY_HOOKS - public
+    assert {name[: len(BACKWARD)] for name in others} == {BACKWARD}
+
+
+def test_it_depends_on_the_c_library_alone():
+    needed = set(re.findall(r"\(NEEDED\).*\[(.+)\]", output_of("readelf", "-d")))
+    assert needed - {"libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"} == {"libc.so.6"}
+
+
+def test_it_cannot_unwind_abort_or_use_the_jobs_streams():
+    imports = symbols("--undefined-only")
+    assert not [name for name in imports if re.match(r"_Unwind|_U[Lx]|unw_|cu[A-Zd]|_?Py", name)]
+    assert not imports & {"abort", "stdout", "stderr", "printf", "puts", "signal", "sigaction"}
+
+
+def test_it_needs_no_executable_stack_and_little_thread_storage():
+    segments = {line.split()[0]: line.split() for line in output_of("readelf", "-lW").split("\n  ")}
+    assert segments["GNU_STACK"][6] == "RW"
+    assert int(segments["TLS"][5], 16) <= 128

@@ -1,0 +1,88 @@
+"""More failures, blocks, stacks or events than there is room for."""
+
+import signal
+
+from harness import MIB, sample
+from safety import TIB, bytes_under, clear, exact_process, live_bytes, run_both, until_kept_up
+
+
+def run_in_small_ring(job, *steps, **options):
+    run = until_kept_up(job, lambda: run_both(job, "script", *steps, CUTRACE_SIZE="1M", **options))
+    assert job.traces()[0].stat().st_size <= MIB
+    return run
+
+
+def has_note(process, words):
+    return any(words in note for note in process["notes"])
+
+
+def test_10000_caught_ooms_leave_little_and_keep_the_first_and_last(job):
+    run = run_in_small_ring(job, "keep=100", "oom=10000", "keep")
+    assert 5 <= len(run.lines) <= 30
+    process = exact_process(job, run.holds)
+    assert process["oom_count"] == 10000
+    assert process["first_oom"]["requested_bytes"] == TIB + 1
+    assert process["oom"]["requested_bytes"] == TIB + 10000
+    first, last = (next(job.out.glob(name)) for name in ("*.oom.txt", "*.last-oom.txt"))
+    assert len(list(job.out.iterdir())) == 3
+    assert first.stat().st_size + last.stat().st_size < 20000
+    assert job.text().startswith(last.read_text())
+
+
+def test_more_blocks_than_the_ring_holds_become_totals_by_site(job):
+    blocks = sample(60000, 1000000)
+    run = run_in_small_ring(job, f"keep={blocks}", "churn=30000", "oom")
+    process = exact_process(job, run.holds)
+    assert has_note(process, "only for totals by site")
+    (site,) = process["devices"][0]["live_sites"]
+    assert (site["bytes"], site["blocks"]) == (run.holds, blocks)
+    assert bytes_under(process, "function", "keep") == run.holds
+    assert process["oom"]["allocated_bytes"] == run.holds
+    assert job.timeline()[-1]["allocated_bytes"] == run.holds
+
+
+def test_a_kill_after_a_folded_checkpoint_gives_no_wrong_total(job):
+    steps = ["keep=60000", "oom", "churn=100", "keep=100", "die"]
+    run = run_in_small_ring(job, *steps, status=-signal.SIGKILL)
+    process = job.process()
+    if process["exact"]:
+        assert live_bytes(process) == run.holds
+    else:
+        assert has_note(process, "cannot follow a folded checkpoint")
+    assert process["oom"]["requested_bytes"] == TIB + 1
+
+
+def test_more_stacks_than_the_ring_holds_become_one_unknown_site(job):
+    run = run_in_small_ring(job, "keep=500", "stacks=20000")
+    process = exact_process(job, run.holds)
+    assert has_note(process, "no room for every stack")
+    sites = process["devices"][0]["live_sites"]
+    assert sum(site["bytes"] for site in sites) == run.holds
+    assert [site["blocks"] for site in sites[:2] if site["stack"]] == [500]
+
+
+def test_more_stacks_than_the_recorder_keeps_become_one_unknown_site(job):
+    run = until_kept_up(job, lambda: run_both(job, "script", "stacks=110000", "oom"))
+    assert sum("too many distinct stacks" in line for line in run.lines) == 1
+    assert "There were too many distinct stacks" in job.text()
+    assert job.timeline()[-1]["allocated_bytes"] == run.holds
+
+
+def test_the_recorder_may_run_out_of_host_memory_anywhere(job):
+    for number in sample([1, 9, 20, 30, 45, 100], range(1, 150)):
+        clear(job)
+        steps = ["keep=10", "churn=3000", "oom", "keep=10"]
+        run = run_both(job, "script", *steps, preload="scarce_memory", SCARCE_FROM=number)
+        assert run.stderr.count("out of host memory") == 1
+        if job.traces() and job.traces()[0].stat().st_size:
+            process = job.process()
+            assert not process["exact"] or live_bytes(process) == run.holds
+
+
+def test_a_recorder_that_stalls_drops_events_and_counts_them(job):
+    steps = ["keep=10", "stall=1", "churn=20000", "stall=0", "churn=20000"]
+    run = run_both(job, "script", *steps, preload="scarce_memory", CUTRACE_SIZE="1M")
+    assert len(run.lines) == 1 and "dropping events" in run.lines[0]
+    process = job.process()
+    assert not process["exact"] and has_note(process, "events were lost")
+    assert process["events"] + process["events_lost"] == 10 + 80000

@@ -1,0 +1,131 @@
+"""Settings as people write them, and files that only their owner can read."""
+
+import os
+import stat
+
+import pytest
+from harness import GIB, MIB
+from safety import command, exact_process, holds, run_both, run_traced
+
+KILLED = {"status": -9}
+STRANGER = 12345
+
+
+def planned_size(job, **settings):
+    """A killed job's file keeps its queue, which ends where the size does."""
+    run = run_both(job, "script", "keep", "die", **KILLED, **settings)
+    exact_process(job, run.holds, "killed")
+    return job.traces()[0].stat().st_size, run.lines
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        *[(text, 32 * MIB) for text in ("32M", "32MiB", "32 mb", '"32M"', "32m\r", "33554432")],
+        ("0.5G", GIB // 2),
+        ("1M", MIB),
+        ("", 64 * MIB),
+    ],
+)
+def test_a_size(job, text, size):
+    assert planned_size(job, CUTRACE_SIZE=text) == (size, [])
+
+
+@pytest.mark.parametrize("text", ["big", "64", "-1M", "0,5G", "1T", "1e9", "64M\033[2J\n.", "%n%s"])
+def test_a_bad_size_gets_one_line_and_the_default(job, text):
+    size, (line,) = planned_size(job, CUTRACE_SIZE=text)
+    assert size == 64 * MIB
+    assert line.startswith("cutrace: CUTRACE_SIZE: ") and line.endswith("; using 64M")
+    assert line.isprintable()
+
+
+@pytest.mark.parametrize(
+    ("text", "layers"),
+    [
+        *[(text, ["driver"]) for text in ("native", "NVML, Native", "'nvml native'", "native;\r")],
+        *[(text, ["driver", "native"]) for text in ("", "none", "nvml")],
+    ],
+)
+def test_parts_to_turn_off(job, text, layers):
+    run = run_both(job, "script", "keep", CUTRACE_OFF=text)
+    assert not run.lines
+    assert exact_process(job, run.holds)["layers"] == layers
+
+
+def test_an_unknown_part_gets_one_line_and_the_others_apply(job):
+    run = run_both(job, "script", "keep", CUTRACE_OFF="nativ,native,x")
+    (line,) = run.lines
+    assert 'CUTRACE_OFF: "nativ" is none of driver, tensor' in line
+    assert exact_process(job, run.holds)["layers"] == ["driver"]
+
+
+@pytest.mark.parametrize(
+    ("text", "folder"),
+    [
+        ("", "cutrace-out"),
+        ("a/b/../c//", "a/c"),
+        ("my traces é", "my traces é"),
+        ('"quoted"', "quoted"),
+        ("windows\r", "windows"),
+        ("~/traces", "home/traces"),
+        ("~", "home"),
+        ("%s%n", "%s%n"),
+    ],
+)
+def test_a_folder(job, text, folder):
+    run = run_both(job, "script", "keep", CUTRACE_DIR=text, HOME=job.folder / "home")
+    job.out = job.folder / folder
+    assert not run.lines
+    exact_process(job, run.holds)
+
+
+def test_files_are_for_their_owner_alone(job):
+    run_traced(job, "script", "keep", "oom=2", popen={"umask": 0})
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in job.out.iterdir()]
+    assert modes == [0o600] * 3
+
+
+def test_links_in_place_of_files_are_not_followed(job):
+    """The job waits while links are planted at each name that it will use."""
+    victim = job.folder / "victim"
+    victim.write_text("untouched")
+    run_traced(job, "script", "keep")
+    (earlier,) = job.traces()
+    earlier.unlink()
+    line = command("script", "wait", "keep", "oom=2")
+    with job.start(*line, traced=False, popen={"stdin": -1}) as process:
+        stem = f"{earlier.stem.rpartition('-')[0]}-{process.pid}"
+        (job.out / f"{stem}.cutrace").symlink_to(victim)
+        (job.out / f"{stem}-2.cutrace").symlink_to(job.folder / "missing")
+        os.link(victim, job.out / f"{stem}-3.cutrace")
+        for suffix in ("oom.txt", "oom.txt.part", "last-oom.txt", "last-oom.txt.part"):
+            (job.out / f"{stem}-4.{suffix}").symlink_to(victim)
+        stdout, stderr = process.communicate("\n", timeout=120)
+    assert process.returncode == 0, stderr
+    assert victim.read_text() == "untouched" and not (job.folder / "missing").exists()
+    assert "run_out" in (job.out / f"{stem}-4.oom.txt").read_text()
+    exact_process(job, holds(stdout))
+
+
+def shared_link(job):
+    shared, target = job.folder / "shared", job.folder / "target"
+    target.mkdir()
+    shared.mkdir()
+    shared.chmod(0o1777)
+    (shared / "link").symlink_to(target)
+    return shared / "link", target
+
+
+def test_the_users_own_link_to_a_folder_is_followed(job):
+    link, job.out = shared_link(job)
+    exact_process(job, run_both(job, "script", "keep", CUTRACE_DIR=link).holds)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to make a link another user's")
+@pytest.mark.parametrize("below", ["", "traces"])
+def test_a_strangers_link_to_a_folder_is_refused(job, below):
+    link, target = shared_link(job)
+    os.lchown(link, STRANGER, STRANGER)
+    run = run_both(job, "script", "keep", "oom", CUTRACE_DIR=link / below)
+    assert not list(target.iterdir())
+    assert "another user's link" in run.lines[0] and "so here it is" in run.stderr

@@ -1,0 +1,53 @@
+"""Threads, destructors, unloading and unwinding inside the job."""
+
+from safety import TIB, bytes_under, exact_process, run_both, unsanitized, until_kept_up
+
+
+def test_64_threads_that_free_each_others_blocks(job):
+    run = until_kept_up(job, lambda: run_both(job, "threads", "many"))
+    assert run.holds == sum(range(1000, 1256))
+    process = exact_process(job, run.holds)
+    assert process["events"] == 2 * 64 * 500 - 256
+    assert bytes_under(process, "function", "trade_blocks") == run.holds
+
+
+@unsanitized("frames are larger")
+def test_the_smallest_thread_stack_is_enough(job):
+    run_both(job, "threads", "small-stacks")
+    process = exact_process(job, 1000)
+    assert bytes_under(process, "function", "allocate_and_fail") == 1000
+    assert process["oom"]["requested_bytes"] == TIB
+
+
+def test_no_hook_is_a_cancellation_point(job):
+    run = run_both(job, "threads", "cancellation")
+    assert "8 returned" in run.stdout
+    assert exact_process(job, 8000)["oom_count"] == 8
+
+
+def test_destructors_of_threads_and_libraries_are_recorded(job):
+    run = run_both(job, "threads", "destructors")
+    assert run.holds == 2 * 10 + 200 + 4
+    process = exact_process(job, run.holds)
+    assert bytes_under(process, "function", "in_thread_destructor") == 20
+    assert bytes_under(process, "function", "in_exit_handler") == 200
+    assert bytes_under(process, "function", "in_library_destructor") == 4
+
+
+def test_a_library_is_not_mistaken_for_the_one_unloaded_before_it(job):
+    run = run_both(job, "threads", "unloading")
+    process = exact_process(job, run.holds)
+    assert bytes_under(process, "file", "libsafety_first") == 10 * (3000 + 4)
+    assert bytes_under(process, "file", "libsafety_other") == 10 * (7000 + 4)
+
+
+@unsanitized("it cannot find a C++ runtime that is loaded late")
+def test_exceptions_and_pthread_exit_use_the_jobs_own_unwinder(job):
+    run = run_both(job, "threads", "exceptions")
+    assert run.stdout.splitlines()[:4] == [
+        "freed with status 0",
+        "caught: out of memory",
+        "freed with status 0",
+        "unwinder: libgcc_s.so.1",
+    ]
+    assert exact_process(job, 0)["events"] == 7
