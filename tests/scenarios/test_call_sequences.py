@@ -82,7 +82,7 @@ def test_each_failure_on_a_small_card_counts_once(job, route, bypass):
     settings = {"CUSIM_CAPACITY": "120M", "CUSIM_CONTEXT": "0", "CUSIM_RUNTIME_BYPASS": bypass}
     result = run_both(job, route, 11, STEPS, **settings)
     calls = [call.split() for call in without_ledgers(result.stdout)]
-    failed = [i for i, call in enumerate(calls) if call[0] == "take" and call[2] == "2"]
+    failed = [i for i, call in enumerate(calls) if call[2] == "2" and call[1] != "read_last_error"]
     assert len(failed) >= 15
     final = assert_follows_ledger(job, result.stdout, failed[:: sample(3, 1)])
     assert final["oom_count"] == len(failed)

@@ -61,3 +61,8 @@ def test_probes(job, kind, place, loaded):
     for name in ("cudaMalloc", "cudaFree", "cuMemAlloc_v2", "cuMemFree_v2", "puts"):
         words += ["probe", name, "call", "", "probe_from_preload", name]
     assert "default found" in run_as_untraced(job, *words, **other(kind, place))
+
+
+@by_preload
+def test_a_wrapper_of_exit(job, kind, place):
+    assert run_as_untraced(job, "_exit", **other(kind, place)) == "other preload: _exit 0\n"

@@ -3,9 +3,11 @@
  *   local LIBRARY, global LIBRARY, close LIBRARY    dlopen and dlclose
  *   call LIBRARY FUNCTION TEXT                      calls FUNCTION(TEXT); "" is the global scope
  *   probe NAME                                      looks a name up in every scope
- *   ledger                                          prints the ledger */
+ *   ledger                                          prints the ledger
+ *   _exit                                           ends with no exit handlers */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ledger_line.h"
 #include "probe.h"
@@ -51,6 +53,8 @@ int main(int argc, char **argv)
             probe_scopes(*++word);
         } else if (strcmp(*word, "ledger") == 0) {
             print_ledger(find("libcuda.so.1", "cusim_ledger_v2"), 1);
+        } else if (strcmp(*word, "_exit") == 0) {
+            _exit(0);
         } else {
             return 2;
         }

@@ -3,6 +3,7 @@
  *
  * usage: sequence ROUTE SEED STEPS [WAY...] */
 #include <errno.h>
+#include <unistd.h>
 
 #include "ledger_line.h"
 #include "ways.h"
@@ -73,12 +74,42 @@ static int use_a_context_of_its_own(void)
                           : CALL(cuCtxCreate_v4, &context, NULL, 0, device);
     if (result)
         return result;
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 4 && !result; i++) {
         const struct way *way = &ways[below(WAY_COUNT)];
         if (way->in_context)
-            way->take(&(struct block){.bytes = MIB, .device = device});
+            result = way->take(&(struct block){.bytes = MIB, .device = device});
     }
-    return CALL(cuCtxDestroy_v2, context);
+    MUST(CALL(cuCtxDestroy_v2, context));
+    return result;
+}
+
+/* Borrowed memory must leave its owner's block alone, and count for nothing. */
+static int borrow_by_ipc(void)
+{
+    CUipcMemHandle handle;
+    void *pointer;
+    int result = cudaIpcGetMemHandle(&handle, slots[below(SLOTS)].block.pointer);
+    if (!result)
+        result = CALL(cudaIpcOpenMemHandle, &pointer, handle, 1);
+    return result || below(2) ? result : CALL(cudaIpcCloseMemHandle, pointer);
+}
+
+static int borrow_a_handle(void)
+{
+    const int type = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED, type,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+    CUmemGenericAllocationHandle own, borrowed;
+    CUdeviceptr address;
+    int file, result = CALL(cuMemCreate, &own, PAGE, &properties, 0);
+    if (result)
+        return result;
+    MUST(CALL(cuMemExportToShareableHandle, &file, own, type, 0));
+    MUST(CALL(cuMemImportFromShareableHandle, &borrowed, (void *)(intptr_t)file, type));
+    close(file);
+    MUST(CALL(cuMemAddressReserve, &address, PAGE, 0, 0, 0));
+    MUST(CALL(cuMemMap, address, PAGE, 0, borrowed, 0));
+    return CALL(cuMemRelease, borrowed) | CALL(cuMemRelease, own);
 }
 
 /* clang-format off */
@@ -102,9 +133,14 @@ static int use_a_context_of_its_own(void)
     X(empty_driver_block, CALL(cuMemAlloc_v2, &(CUdeviceptr){0}, 0)) \
     X(nowhere_to_put_it, CALL(cuMemAlloc_v2, NULL, MIB)) \
     X(read_last_error, cudaGetLastError()) \
+    X(ipc, borrow_by_ipc()) \
     X(reset, reset_device()) \
+    X(import, borrow_a_handle()) \
     X(own_context, use_a_context_of_its_own())
 /* clang-format on */
+
+/* The last ones hold memory between two of the ledger's lines. Naming ways leaves them out. */
+enum { PASSING_CHORES = 2 };
 
 #define DEFINE_CHORE(name, call)  \
     static int chore_##name(void) \
@@ -146,6 +182,7 @@ int main(int argc, char **argv)
 {
     route = argv[1];
     srand48(atol(argv[2]));
+    size_t chore_count = sizeof chores / sizeof *chores - (argc > 4 ? PASSING_CHORES : 0);
     set_up_devices();
     for (long step = 0; step < atol(argv[3]); step++) {
         device = (int)below(gpu_count);
@@ -153,7 +190,7 @@ int main(int argc, char **argv)
         struct slot *slot = &slots[below(SLOTS)];
         errno = ERRNO_BEFORE;
         if (step > 0 && below(4) == 0) {
-            const struct chore *chore = &chores[below(sizeof chores / sizeof *chores)];
+            const struct chore *chore = &chores[below(chore_count)];
             print_outcome("do", chore->name, chore->run());
         } else if (slot->way) {
             give_back(slot);

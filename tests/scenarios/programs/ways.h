@@ -1,6 +1,8 @@
 /* Every way to take memory and give it back, a row of `ways` each. Sizes are whole KiB. */
 #pragma once
 
+#include <sys/mman.h>
+
 #include "route.h"
 
 enum { KIB = 1 << 10, MIB = 1 << 20, PAGE = 2 * MIB, MOST_GPUS = 4 };
@@ -104,6 +106,14 @@ static inline int take_by_node(struct block *block)
     return result ? result : CALL(cuGraphLaunch_ptsz, block->graph, NULL);
 }
 
+/* The program's own pages, which it never touches or frees. */
+static inline int take_registered(struct block *block, bool by_runtime)
+{
+    block->pointer = mmap(NULL, block->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return by_runtime ? CALL(cudaHostRegister, block->pointer, block->bytes, 0)
+                      : CALL(cuMemHostRegister_v2, block->pointer, block->bytes, 0);
+}
+
 /* Shapes of about the block's size. Rows of 1000 bytes need padding. */
 #define ROWS (b->bytes / KIB)
 #define STREAM streams[b->device]
@@ -181,6 +191,8 @@ static inline int take_3d(struct block *b)
       CALL(cudaFreeHost, b->pointer)) \
     X(driver_pinned, true, CALL(cuMemHostAlloc, &b->pointer, b->bytes, 0), \
       CALL(cuMemFreeHost, b->pointer)) \
+    X(runtime_registered, true, take_registered(b, true), CALL(cudaHostUnregister, b->pointer)) \
+    X(driver_registered, true, take_registered(b, false), CALL(cuMemHostUnregister, b->pointer)) \
     X(host_pool, false, CALL(cuMemAllocFromPoolAsync, &b->address, b->bytes, host_pool, STREAM), \
       CALL(cudaFreeAsync, b->pointer, STREAM)) \
     X(captured, false, take_captured(b), CALL(cudaFreeAsync, b->pointer, STREAM)) \

@@ -2,6 +2,8 @@
  *
  * With DLSYM_GOES_TO it wraps dlsym too, and passes calls on to the next dlsym or to libc's. */
 #include <stdbool.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "../programs/probe.h"
 #include "cuda_api.h"
@@ -38,6 +40,14 @@ cudaError_t cudaMalloc(void **pointer, size_t bytes)
     int result = next ? next(pointer, bytes) : CUDA_ERROR_NOT_FOUND;
     printf("other preload: cudaMalloc %zu gave %d\n", bytes, result);
     return result;
+}
+
+void _exit(int status)
+{
+    printf("other preload: _exit %d\n", status);
+    fflush(stdout);
+    syscall(SYS_exit_group, status);
+    __builtin_unreachable();
 }
 
 void probe_from_preload(const char *name)
