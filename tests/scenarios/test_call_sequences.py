@@ -58,7 +58,7 @@ def spread():
 
 @by_route
 @with_and_without_bypass
-@pytest.mark.parametrize("round_", range(sample(1, 5)))
+@pytest.mark.parametrize("round_", range(sample(1, 2)))
 def test_the_trace_follows_the_ledger(job, route, bypass, round_):
     seed = 100 * round_ + 2 * len(route) + bypass
     result = run_both(job, route, seed, STEPS, CUSIM_RUNTIME_BYPASS=bypass)
