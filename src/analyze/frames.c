@@ -24,8 +24,9 @@ static const char *after_any(const char *text, const char *const *parts, size_t 
 bool frame_is_cuda(const struct frame *frame)
 {
     const char *name = frame->function;
+    bool is_runtime_call = starts_with(name, "cuda") && name[4] >= 'A' && name[4] <= 'Z';
     bool static_runtime = starts_with(name, "__cudart") || starts_with(name, "libcudart_static") ||
-                          starts_with(name, "cudaMalloc") || starts_with(name, "cudart::");
+                          is_runtime_call || starts_with(name, "cudart::");
     return !frame->python && (static_runtime || starts_with(path_leaf(frame->file), "libcuda"));
 }
 

@@ -66,11 +66,13 @@ static named_list name_sites(const struct catalog *catalog, const site_list *sit
 static void add_member(group_list *groups, struct hash_table *positions, uint64_t key,
                        const struct named_site *member)
 {
-    if (!hash_get(positions, key)) {
+    uint64_t position = hash_get(positions, key);
+    if (!position || position > groups->count) {
         *vec_push(groups) = (struct group){.line = member->line};
-        hash_put(positions, key, groups->count);
+        position = groups->count;
+        hash_put(positions, key, position);
     }
-    struct group *group = &groups->items[hash_get(positions, key) - 1];
+    struct group *group = &groups->items[position - 1];
     site_merge(&group->total, &member->total);
     *vec_push(&group->members) = *member;
     if (!member->line)

@@ -142,6 +142,8 @@ static void append_frames(struct buffer *out, const frame_list *frames, size_t f
 void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stack)
 {
     const struct frame *line = name_site(catalog, stack).line;
+    if (!line)
+        return;
     frame_list frames = {0};
     size_t kept = 0, user = SIZE_MAX;
     frames_merge(&frames, catalog, stack);
@@ -149,7 +151,7 @@ void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stac
     vec_each (frame, &frames) {
         if (*frame == line && user == SIZE_MAX)
             user = kept;
-        if (!line || (*frame)->python == line->python)
+        if ((*frame)->python == line->python)
             frames.items[kept++] = *frame;
     }
     user = min_u64(user, kept);

@@ -88,6 +88,7 @@ def test_no_room_for_a_context(play, ballast):
         traced = play("context")
     assert traced.point("context")["result"] == OUT_OF_MEMORY
     assert recorder_lines(traced.stderr) and traced.process["oom_count"] == 1
+    assert traced.process["oom"]["user_frame"]["function"] == "context"
 
 
 def test_an_oom_at_a_kernel_launch_reaches_the_program(play, ballast, rehearsal):
