@@ -37,6 +37,17 @@ def test_an_oom_of_the_async_backend(run):
     assert assert_reported_once(traced)["requested_bytes"] == 700 * MIB
 
 
+def test_a_passing_failure_of_the_async_backend(run):
+    """Whether the backend tries again depends on the release."""
+    failing = {"CUSIM_FAIL": "cuMemAllocAsync:1", "status": None}
+    traced = run("failures.py", "take_one", "backend:cudaMallocAsync", **failing)
+    if "OutOfMemoryError" in traced.stderr:
+        assert assert_reported_once(traced)["requested_bytes"] == 5 * MIB
+    else:
+        assert traced.process["recovered_failures"] == 1
+        assert_quiet(traced)
+
+
 def test_an_oom_without_the_cache(run):
     traced = run("failures.py", "overflow_uncached", status=1, PYTORCH_NO_CUDA_MEMORY_CACHING=1)
     assert assert_reported_once(traced)["requested_bytes"] == 2000 * MIB

@@ -30,6 +30,10 @@ def exceed_fraction():
     overflow(260 * MIB)
 
 
+def take_one():
+    here("failure", torch.empty)(5 * MIB, dtype=torch.uint8, device="cuda")
+
+
 def overflow_uncached():
     here("failure", torch.empty)(2000 * MIB, dtype=torch.uint8, device="cuda")
 
