@@ -13,9 +13,7 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 
 FEATURES_SINCE = {
     "usage hook": (1, 10),
-    "CUDA graphs": (1, 10),
     "OOM hook": (1, 13),
-    "cuDNN graphs by default": (1, 13),
     "backend:cudaMallocAsync": (2, 0),
     "expandable_segments:True": (2, 1),
 }

@@ -27,7 +27,8 @@ def test_segments_equal_reserved_bytes(run):
 def test_a_segment_has_the_stack_that_caused_it(run):
     traced = run("sites.py", "step")
     sites = traced.device_at(traced.point("point"))["live_sites"]
-    assert python_stack(site_of_size(sites, 14 * MIB)) == traced.point("forward")["stack"]
+    forward = [site for site in sites if not site["node"]]
+    assert python_stack(site_of_size(forward, 14 * MIB)) == traced.point("forward")["stack"]
     backward = traced.point("backward")["stack"]
     gradient = site_of_size([site for site in sites if site["node"]], 12 * MIB)
     assert python_stack(gradient)[-len(backward) :] == backward

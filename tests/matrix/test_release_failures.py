@@ -16,8 +16,7 @@ def test_a_retry_is_quiet(run):
     assert_quiet(traced)
 
 
-def test_a_smaller_convolution_workspace_is_quiet(run, release):
-    release.need("cuDNN graphs by default")
+def test_a_smaller_convolution_workspace_is_quiet(run):
     traced = run("failures.py", "convolve")
     assert traced.point("point")["ooms"] == 1
     assert_quiet(traced)

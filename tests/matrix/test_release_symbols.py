@@ -34,7 +34,7 @@ def test_what_a_mangled_name_does_not_say(release):
     assert declares("torch/csrc/autograd/engine.h", r"void thread_init\(")
     assert declares("c10/core/Device.h", r"private: DeviceType type_; DeviceIndex index_ = -1;")
     assert declares("c10/core/Stream.h", r"private: Device device_; StreamId id_;")
-    assert declares("c10/core/Stream.h", r"using StreamId = int64_t;")
+    assert declares("c10/core/Stream.h", r"using StreamId = int(32|64)_t;")
     assert declares("c10/cuda/CUDAStream.h", r"private: Stream stream_; };")
     assert declares("c10/cuda/CUDAStream.h", r"cudaStream_t stream\(\) const;")
     assert declares("c10/cuda/CUDAStream.h", r"CUDAStream getCurrentCUDAStream\(DeviceIndex")

@@ -13,7 +13,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-RUNTIME_FUNCTION = re.compile(r"^(cuda[A-Z]\w+|__cudaP\w+CallConfiguration) t (\w+)", re.MULTILINE)
+RUNTIME_FUNCTION = re.compile(r"^(cuda[A-Z]\w+|__cudaP\w+CallConfiguration) [tTW] (\w+)", re.MULTILINE)
 
 
 def load_addresses():
@@ -37,7 +37,16 @@ def write_jump(address, target):
 
 def runtime_functions(library):
     command = ["nm", "--no-sort", "--defined-only", "--format=posix", library]
-    return RUNTIME_FUNCTION.findall(subprocess.run(command, capture_output=True, text=True).stdout)
+    symbols = subprocess.run(command, capture_output=True, text=True).stdout
+    return {name: int(offset, 16) for name, offset in RUNTIME_FUNCTION.findall(symbols)}
+
+
+def load_copy(stand_in, name):
+    """Gives the addresses of its functions. dlsym would give a tracer's wrappers instead."""
+    path = Path(shutil.copy(stand_in, name)).resolve()
+    ctypes.CDLL(str(path))
+    start = load_addresses()[path]
+    return {function: start + offset for function, offset in runtime_functions(path).items()}
 
 
 def redirect():
@@ -47,9 +56,7 @@ def redirect():
         return
     (stand_in,) = [path for path in loaded if path.name.startswith("libcudart")]
     for library in loaded:
-        functions = runtime_functions(library) if library.parent == allocator.parent else []
-        if functions:
-            copy = ctypes.CDLL(shutil.copy(stand_in, f"./{library.stem}-static-runtime.so"))
-        for name, offset in functions:
-            target = ctypes.cast(getattr(copy, name), ctypes.c_void_p).value
-            write_jump(loaded[library] + int(offset, 16), target)
+        functions = runtime_functions(library) if library.parent == allocator.parent else {}
+        targets = load_copy(stand_in, f"{library.stem}-static-runtime.so") if functions else {}
+        for name, offset in functions.items():
+            write_jump(loaded[library] + offset, targets[name])

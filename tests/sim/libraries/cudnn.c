@@ -5,12 +5,11 @@
 #include <stdlib.h>
 
 #include "../runtime/client.h"
-#include "../runtime/versions.h"
+#include "cudnn.h"
 
 #define HANDLE_BYTES (4 * MIB)
 
 enum { MAJOR = CUSIM_CUDNN_MAJOR, MINOR = CUSIM_CUDNN_MINOR };
-enum { CUDNN_SUCCESS = 0, CUDNN_ALLOCATION_FAILED = MAJOR >= 9 ? 4004 : 2 };
 enum { TYPE_DESCRIPTOR = 15 };
 enum {
     HEURISTIC_RESULTS = 202,
@@ -22,9 +21,6 @@ enum {
     ENGINE_GRAPH = 1300,
     ENGINE_INDEX = 1301,
 };
-
-enum { ENGINE_COUNT = 3 };
-static const int64_t workspace_bytes_per_element[ENGINE_COUNT] = {16, 4, 0};
 
 /* One type serves for tensors, operations, graphs, engines and plans. Each inherits these two
  * facts from the descriptors that it is built of. */
@@ -128,7 +124,7 @@ static int64_t read_number(const struct descriptor *descriptor, int attribute)
         return ENGINE_COUNT;
     if (attribute == ENGINE_INDEX)
         return descriptor->engine;
-    return descriptor->elements * workspace_bytes_per_element[descriptor->engine];
+    return workspace_bytes(descriptor->engine, descriptor->elements);
 }
 
 int cudnnBackendGetAttribute(const struct descriptor *descriptor, int attribute, int type,
