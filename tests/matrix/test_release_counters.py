@@ -3,7 +3,7 @@
 import pytest
 from harness import MIB
 from release import assert_quiet
-from workloads import assert_exact, sizes, total
+from workloads import assert_exact, assert_totals_match, sizes, total
 
 pytestmark = pytest.mark.usefixtures("usage_hook")
 
@@ -17,10 +17,18 @@ def test_training_and_random_blocks(run, allocator):
     assert_exact(traced)
 
 
-def test_blocks_that_wait_for_other_streams(run):
+def test_blocks_that_wait_for_other_streams(run, release):
     traced = run("allocator.py", "shuffle_across_streams", CUSIM_EVENT_DELAY=3)
     assert any(sizes(point, "pending") for point in traced.points)
-    assert_exact(traced)
+    admits_blindness = any("record_stream" in note for note in traced.process["notes"])
+    assert admits_blindness == release.has_static_runtime
+    if not release.has_static_runtime:
+        assert_exact(traced)
+        return
+    for point in traced.points:
+        device = traced.device_at(point)
+        assert_totals_match(device, point)
+        assert device["stranded_bytes"] <= point["reserved"] - point["allocated"]
 
 
 def test_a_captured_graph(run):

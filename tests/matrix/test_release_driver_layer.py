@@ -43,5 +43,6 @@ def test_a_failure_is_reported_once(run):
 
 def test_the_report_says_why_it_shows_no_tensors(run):
     traced = run("failures.py", "retry_then_overflow", status=1)
-    (note,) = [note for note in traced.process["notes"] if "tensors" in note]
-    assert "PyTorch" in note and note in traced.job.text()
+    (saved,) = traced.job.out.glob("*.txt")
+    for report in (traced.job.text(), saved.read_text(), str(traced.process)):
+        assert "This PyTorch does not report its tensors (releases from 1.10 do" in report
