@@ -1,0 +1,228 @@
+"""cutrace's cost beside its peers'. usage: bench.py [SECTION...]
+
+With CUTRACE_BENCH_GPU=1 the PyTorch sections run on the machine's own GPU.
+"""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import BUILD, LIBRARY, MIB, Job
+from measuring import Spread, added, cores, interleave, row, time_cli
+
+PROGRAMS = BUILD / "bench"
+WORKER = (sys.executable, Path(__file__).parent / "torch_worker.py")
+ON_GPU = os.environ.get("CUTRACE_BENCH_GPU") == "1"
+WALL, WORK = 0, 1
+PEERS = ('PyTorch stacks="python"', 'PyTorch stacks="all"')
+DEFAULT_RING = 64 * MIB
+
+
+def torch_times(folder, workload, **timing):
+    job = Job(folder, "real" if ON_GPU else "sim-torch")
+    modes = {
+        "untraced": ((*WORKER, workload), {"traced": False}),
+        "cutrace": ((*WORKER, workload), {}),
+        PEERS[0]: ((*WORKER, workload, "python"), {"traced": False}),
+        PEERS[1]: ((*WORKER, workload, "all"), {"traced": False}),
+    }
+    times = interleave(job, modes, **timing)
+    assert_complete(job, ["driver", "tensor", "native", "python"])
+    return times
+
+
+def assert_complete(job, layers):
+    process = job.process()
+    assert (process["layers"], process["exact"], process["events_lost"]) == (layers, True, 0)
+    return process
+
+
+def untraced(times):
+    return Spread.of([wall for wall, _ in times["untraced"]])
+
+
+def tensor(folder):
+    """A tensor's allocate and free, 40 Python frames deep"""
+    times = torch_times(folder, "tensor", count=50_000, rounds=21, warm_up=120_000)
+    row("untraced", untraced(times).show(1e6, "us"))
+    for column, where, most in ((WALL, "calling thread", 8), (WORK, "all threads", 5)):
+        for name in ("cutrace", *PEERS):
+            row(f"{name}, {where}", added(times, name, column).show(1e6, "us", "+"))
+        ratio = added(times, PEERS[1], column).median / added(times, "cutrace", column).median
+        row(
+            f'cutrace against stacks="all", {where}',
+            f"1/{ratio:.1f}",
+            f"at most 1/{most}",
+            ratio >= most,
+        )
+
+
+def training(folder):
+    """A step of training a 24-layer transformer, with varying sequence lengths"""
+    times = torch_times(folder, "training", count=3, rounds=101, warm_up=30)
+    row("untraced", untraced(times).show(1e3, "ms"))
+    most = 1 if ON_GPU else 5
+    for name in ("cutrace", *PEERS):
+        share = added(times, name, WALL, relative=True)
+        target = (f"at most +{most}%", share.median * 100 <= most) if name == "cutrace" else ()
+        row(name, share.show(100, "%", "+"), *target)
+
+
+def size(folder):
+    """The trace of that training"""
+    job = Job(folder, "real" if ON_GPU else "sim-torch")
+    with job.start(*WORKER, "training", popen={"stdin": subprocess.PIPE}) as worker:
+        worker.communicate("360\n")
+    events = assert_complete(job, ["driver", "tensor", "native", "python"])["events"]
+    assert events >= 2_000_000, events
+    each = job.traces()[0].stat().st_size / events
+    row(f"bytes an event, over {events:,}", f"{each:.2f}", "at most 2", each <= 2)
+    seconds, resident = time_cli("timeline", job.out, runs=9)
+    rate = events / seconds.median / 1e6
+    row(
+        "timeline", f"{rate:.1f} M events/s, in {resident / MIB:.0f} MiB", "at least 10", rate >= 10
+    )
+
+
+def driver(folder):
+    """cuMemAlloc and cuMemFree in C, 40 frames deep"""
+    job, loop = Job(folder), (PROGRAMS / "driver_loop",)
+    modes = {
+        "untraced": (loop, {"traced": False}),
+        "cutrace": (loop, {}),
+        "unw_backtrace and write": (loop, {"LD_PRELOAD": PROGRAMS / "plain_preload.so"}),
+    }
+    times = interleave(job, modes, count=100_000, rounds=15, warm_up=200_000)
+    assert_complete(job, ["driver", "native"])
+    row("untraced", untraced(times).show(1e6, "us"))
+    for column, where in ((WALL, "calling thread"), (WORK, "all threads")):
+        for name in list(modes)[1:]:
+            row(f"{name}, {where}", added(times, name, column).show(1e6, "us", "+"))
+
+
+def startup(folder):
+    """Start-up of a process that never uses CUDA"""
+    output = (
+        Job(folder).run(PROGRAMS / "spawn_loop", f"LD_PRELOAD={LIBRARY}", 2000, traced=False).stdout
+    )
+    pairs = [tuple(map(float, line.split())) for line in output.splitlines()]
+    extra = Spread.of([traced - plain for plain, traced in pairs])
+    row("untraced", Spread.of([plain for plain, _ in pairs]).show(1e3, "ms"))
+    row("cutrace", extra.show(1e3, "ms", "+"), "at most +1 ms", extra.median <= 1e-3)
+
+
+def synthesize(job, live=10_000, events=4_000_000, stacks=500, threads=1, **options):
+    command = (PROGRAMS / "synthetic", live, events, stacks, threads)
+    result = job.run(*command, CUSIM_GPUS=threads, CUSIM_CAPACITY="1024G", timeout=3600, **options)
+    assert "dropping" not in result.stderr
+    return json.loads(result.stdout)
+
+
+def oom(folder):
+    """From the failure to the report on disk, with 100,000 live blocks"""
+    waits = []
+    for run in range(9):
+        job = Job(folder / str(run))
+        waits.append(synthesize(job, live=100_000)["oom"])
+        assert sum(site["blocks"] for site in job.process()["oom"]["sites"]) == 100_000
+        assert list(job.out.glob("*.oom.txt"))
+    wait = Spread.of(waits)
+    row("cutrace", wait.show(1e3, "ms"), "at most 200 ms", wait.median <= 0.2)
+
+
+def endurance(folder):
+    """1,000,000,000 events with 100,000 live blocks, and the full ring that they leave"""
+    job = Job(folder)
+    plain = synthesize(job, live=100_000, traced=False)["resident"][-1]
+    *tenths, at_oom = (
+        (resident - plain) / MIB
+        for resident in synthesize(job, live=100_000, events=10**9)["resident"]
+    )
+    most = max(*tenths, at_oom)
+    row("recorder's MiB after each tenth", " ".join(f"{tenth:.0f}" for tenth in tenths))
+    row("at most, the OOM's report included", f"{most:.1f} MiB", "at most 64 MiB", most <= 64)
+    process = assert_complete(job, ["driver", "tensor", "native"])
+    assert process["detailed_from"] > 0, "the ring has not wrapped"
+    seconds, _ = time_cli("report", job.out)
+    row("report", seconds.show(1e3, "ms"), "at most 1 s", seconds.median <= 1)
+    seconds, _ = time_cli("report", job.out, "--at", process["duration"] - 5, runs=3)
+    row("report --at, 5 s before the end", seconds.show(1e3, "ms"))
+    kept = process["events"] * (1 - process["detailed_from"] / process["duration"])
+    seconds, resident = time_cli("timeline", job.out, runs=2)
+    rate = kept / seconds.median / 1e6
+    row(
+        f"timeline, about {kept / 1e6:.0f} M events",
+        f"{rate:.1f} M events/s, in {resident / MIB:.0f} MiB",
+        "at least 10",
+        rate >= 10,
+    )
+
+
+def ranks(folder):
+    """A job of many ranks, each with 10,000 live blocks and 200,000 events"""
+    job, done = Job(folder), 0
+    for count in (102, 1024):
+        for rank in range(done, count):
+            synthesize(job, events=200_000, RANK=rank, WORLD_SIZE=1024, CUTRACE_JOB="many")
+        done = count
+        seconds, _ = time_cli("report", job.out)
+        row(
+            f"report on {count:,} ranks",
+            seconds.show(1e3, "ms"),
+            "at most 10 s",
+            seconds.median <= 10,
+        )
+
+
+def scaling(folder):
+    """Ten times as much of one thing: the factors in the cost of recording, and of replay"""
+
+    def cost(name, **shape):
+        jobs = [Job(folder / f"{name}-{run}") for run in range(3)]
+        record = Spread.of([synthesize(job, **shape)["work"] for job in jobs])
+        return record.median, time_cli("timeline", jobs[0].out, runs=3)[0].median
+
+    base = {"events": 4_000_000, "live": 10_000, "stacks": 2_000}
+    before = cost("base", **base)
+    for name, value in base.items():
+        after = cost(name, **base | {name: 10 * value})
+        factors = [late / early for early, late in zip(before, after, strict=True)]
+        row(
+            f"{name}, from {value:,}",
+            "x{:.1f} and x{:.1f}".format(*factors),
+            "about x10 at most",
+            max(factors) <= 12,
+        )
+
+
+def threads(folder):
+    """8,000,000 events from threads that do nothing else"""
+    for count in (1, 8):
+        jobs = [Job(folder / f"{count}-{run}") for run in range(5)]
+        walls = [
+            synthesize(job, live=1000, events=8_000_000, threads=count)["wall"] for job in jobs
+        ]
+        assert_complete(jobs[0], ["driver", "tensor", "native"])
+        row(f"{count} at once", Spread.of([8 / wall for wall in walls]).show(1, "M events/s"))
+
+
+SECTIONS = (tensor, training, size, driver, startup, oom, endurance, ranks, scaling, threads)
+
+
+def main():
+    known = {section.__name__: section for section in SECTIONS}
+    if not set(sys.argv[1:]) <= known.keys():
+        sys.exit(f"bench.py: the sections are {', '.join(known)}")
+    device = "this machine's GPU for PyTorch" if ON_GPU else "the simulated device"
+    print(f"On {device}, {cores()} cores, Python {platform.python_version()}. Medians (quartiles).")
+    for name in sys.argv[1:] or known:
+        print(f"\n{name}: {known[name].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+            known[name](Path(folder))
+
+
+main()
