@@ -49,6 +49,7 @@
     X(cuMemFree_v2, "cuMemFree", 3020, on_free_call)                                            \
     X(cuMemGetDefaultMemPool, "cuMemGetDefaultMemPool", 13000, on_pool_lookup_call)             \
     X(cuMemGetMemPool, "cuMemGetMemPool", 13000, on_pool_lookup_call)                           \
+    X(cuMemGetInfo_v2, "cuMemGetInfo", 3020, on_memory_query_call)                              \
     X(cuMemHostAlloc, "cuMemHostAlloc", 2020, on_alloc_host_call)                               \
     X(cuMemHostRegister_v2, "cuMemHostRegister", 6050, on_register_call)                        \
     X(cuMemHostUnregister, "cuMemHostUnregister", 4000, on_free_call)                           \
@@ -116,6 +117,7 @@
     X(cudaMallocPitch, NULL, 0, on_alloc_pitch_call)                        \
     X(cudaMemGetDefaultMemPool, NULL, 0, on_pool_lookup_call)               \
     X(cudaMemGetMemPool, NULL, 0, on_pool_lookup_call)                      \
+    X(cudaMemGetInfo, NULL, 0, on_memory_query_call)                        \
     X(cudaMemPoolCreate, NULL, 0, on_pool_create_call)                      \
     X(cudaMemPoolDestroy, NULL, 0, on_pool_destroy_call)                    \
     X(cudaMemPoolTrimTo, NULL, 0, on_pool_shrink_call)                      \

@@ -75,7 +75,8 @@ static void record_failure(const struct call *call, struct event event)
 {
     event = (struct event){
         .flags = event.flags, .device = event.device, .stack = event.stack, .size = event.size};
-    if (!(event.flags & FLAG_ASYNC) && is_gpu(event.device) && torch_takes_failure(call)) {
+    if (event.flags & FLAG_ASYNC ? torch_async_holds(event)
+                                 : is_gpu(event.device) && torch_takes_failure(call)) {
         event.kind = EVENT_RETRY;
         record(event);
     } else {
@@ -96,6 +97,7 @@ void record_outcome(const struct call *call, int result, struct event event)
         record_failure(call, event);
         return;
     }
+    event.flags |= event.flags & FLAG_ASYNC ? torch_async_retry_flag() : 0;
     record(event);
     /* A query that the driver refuses would spoil the job's capture. */
     if (!graphs_are_being_captured())

@@ -52,5 +52,11 @@ bool torch_takes_failure(const struct call *call);
 /* The stream that PyTorch's allocator is working for, or 0. */
 uint64_t torch_current_stream(const struct call *call, int device);
 
+/* torch_async.c: whether this failed stream-ordered call is PyTorch's, and will be reported once
+ * it proves final. */
+bool torch_async_holds(struct event failure);
+/* For a stream-ordered call that succeeded: FLAG_RETRIED if it follows a held failure. */
+uint8_t torch_async_retry_flag(void);
+
 /* pools.c: records what each pool has reserved, where that has changed. */
 void pools_refresh(void);

@@ -185,6 +185,7 @@ void on_alloc(struct model *model, const struct event *event, const uint8_t *pay
     (void)payload;
     struct region region = new_region(model, event, ROLE_DIRECT);
     region.block.link = event->a;
+    model->coverage.recovered += (event->flags & FLAG_RETRIED) != 0;
     if (event->flags & FLAG_OPAQUE)
         region.block.flags = BLOCK_OPAQUE;
     if (event->flags & FLAG_ASYNC)
