@@ -82,7 +82,15 @@ static void follow_workspace(struct model *model, const struct event *event)
         recover(model);
 }
 
-/* With no tensor layer, only the driver calls show PyTorch flushing its cache and retrying. */
+static bool is_smaller_workspace(const struct model *model, const struct failure *failure,
+                                 const struct event *event)
+{
+    return (event->kind == EVENT_ALLOC || event->kind == EVENT_TENSOR_ALLOC) &&
+           catalog_stack_calls(model->catalog, failure->stack, "raw_cudnn_convolution") &&
+           catalog_stack_calls(model->catalog, event->stack, "raw_cudnn_convolution");
+}
+
+/* With no OOM hook, only the driver calls show PyTorch flushing its cache and retrying. */
 static void follow_retry(struct model *model, struct failure *failure, const struct event *event)
 {
     if (event->kind == EVENT_FREE || event->kind == EVENT_UNMAP) {
@@ -90,6 +98,8 @@ static void follow_retry(struct model *model, struct failure *failure, const str
     } else if (event->kind == EVENT_FAILURE && event->flags & FLAG_TORCH) {
         failure_free(failure);
         model->open_failure = NULL;
+    } else if (is_smaller_workspace(model, failure, event)) {
+        recover(model);
     } else if ((event->kind == EVENT_ALLOC || event->kind == EVENT_MAP) &&
                event->flags & FLAG_TORCH) {
         if (event->kind == EVENT_MAP || event->size == failure->requested)
