@@ -24,6 +24,7 @@ void record_allocation(const struct call *call, int result, struct event event)
     if (result == CUDA_OK && is_gpu(event.device))
         event.b = torch_current_stream(call, device);
     record_outcome(call, result, event);
+    torch_check_runtime(call);
 }
 
 /* (address, size, ...) */

@@ -49,6 +49,8 @@ void graphs_watch(uint16_t device);
 
 /* torch.c: whether PyTorch itself will say how this failed driver call ends. */
 bool torch_takes_failure(const struct call *call);
+/* Marks the trace if this allocation shows that the allocator's CUDA events are out of sight. */
+void torch_check_runtime(const struct call *call);
 /* The stream that PyTorch's allocator is working for, or 0. */
 uint64_t torch_current_stream(const struct call *call, int device);
 

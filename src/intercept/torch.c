@@ -72,6 +72,16 @@ bool torch_takes_failure(const struct call *call)
     return allocator.retrying;
 }
 
+/* The allocator imports cudaMalloc. If its call comes by a looked-up address instead, then the
+ * runtime is inside its library, as in the wheels of 1.x, and no runtime hook is ever reached. */
+void torch_check_runtime(const struct call *call)
+{
+    static atomic_flag noted = ATOMIC_FLAG_INIT;
+    if (call->site->in_torch && !call->site->real && recorder_is_active() &&
+        !atomic_flag_test_and_set(&noted))
+        record_trouble(TROUBLE_STATIC_RUNTIME);
+}
+
 uint64_t torch_current_stream(const struct call *call, int device)
 {
     struct stream {
