@@ -26,12 +26,18 @@ bool native_load(void);
  * caller's. Callers serialize, and hold off fork. False if the unwinder cannot be used. */
 bool native_unwind(struct native_stack *stack, const void *anchor, size_t frame_limit);
 
-/* Innermost first, so that each word is read only once the frames below vouch for it. */
-__attribute__((no_sanitize("address", "thread"))) static inline bool
-native_proof_holds(const struct stack_word *proof, size_t count, const void *anchor)
+__attribute__((no_sanitize("address", "thread"))) static inline uintptr_t
+native_word(const void *anchor, uintptr_t offset)
 {
-    for (size_t i = 0; i < count; i++)
-        if (*(const uintptr_t *)((const char *)anchor + proof[i].offset) != proof[i].value)
-            return false;
-    return true;
+    return *(const uintptr_t *)((const char *)anchor + offset);
+}
+
+/* The index of the first word from `first` on that differs, or `count`. Innermost first, so that
+ * each word is read only once the frames below vouch for it. */
+static inline size_t native_proof_check(const struct stack_word *proof, size_t first, size_t count,
+                                        const void *anchor)
+{
+    while (first < count && native_word(anchor, proof[first].offset) == proof[first].value)
+        first++;
+    return first;
 }

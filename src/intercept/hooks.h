@@ -23,6 +23,7 @@ struct call {
     uintptr_t arguments[ARGUMENTS];
     struct call_site *site;
     int job_errno;
+    void *job_dlerror;
 };
 
 typedef int hook_handler(struct call *call);

@@ -208,6 +208,11 @@ static void keep_for_undo(struct model *model, const struct event *event,
         ordmap_clear(&model->undos);
     struct undo *undo = ordmap_obtain(&model->undos, event->thread);
     *undo = (struct undo){event->thread, *region};
+    if (region->block.role == ROLE_DIRECT) {
+        /* A destroyed pool goes with its last block, so the undo keeps the pool's size. */
+        const struct region *pool = find(model, TABLE_POOLS, region->block.link);
+        undo->region.live = pool && pool->block.flags & BLOCK_DESTROYED ? pool->block.size : 0;
+    }
 }
 
 void on_free(struct model *model, const struct event *event, const uint8_t *payload)
@@ -319,6 +324,21 @@ void on_handle_release(struct model *model, const struct event *event, const uin
     marks_observe(model, device);
 }
 
+static void restore_direct(struct model *model, struct region direct)
+{
+    if (direct.live && !find(model, TABLE_POOLS, direct.block.link)) {
+        struct region pool = {.block = {.address = direct.block.link,
+                                        .size = direct.live,
+                                        .device = direct.block.device,
+                                        .role = ROLE_POOL,
+                                        .flags = BLOCK_DESTROYED}};
+        store(model, TABLE_POOLS, &pool);
+        device_of(model, &pool)->pool_idle_bytes += pool_idle(&pool);
+    }
+    direct.live = 0;
+    direct_add(model, direct);
+}
+
 void on_undo(struct model *model, const struct event *event, const uint8_t *payload)
 {
     struct undo *undo = ordmap_find(&model->undos, event->thread);
@@ -329,7 +349,7 @@ void on_undo(struct model *model, const struct event *event, const uint8_t *payl
     if (region.block.role == ROLE_SEGMENT)
         segment_add(model, region);
     else if (region.block.role == ROLE_DIRECT)
-        direct_add(model, region);
+        restore_direct(model, region);
     else if (find(model, TABLE_HANDLES, event->address))
         on_handle_retain(model, event, payload);
     else

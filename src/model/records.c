@@ -177,7 +177,7 @@ void code_region(struct codec *codec, struct region *region, struct block *previ
     codec_delta(codec, &block->link, previous->link);
     if (block->role != ROLE_TENSOR)
         codec_field(codec, region->stream);
-    if (block->role == ROLE_POOL)
+    if (block->role == ROLE_POOL || block->role == ROLE_DIRECT)
         codec_field(codec, region->live);
     *previous = *block;
 }

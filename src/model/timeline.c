@@ -84,5 +84,8 @@ void timeline_advance(struct model *model, uint64_t time)
         while (device->intervals.count > model->interval_limit && model->interval_width < INT64_MAX)
             widen(model);
     }
-    model->interval_end = (time / model->interval_width + 1) * model->interval_width;
+    /* Closing an interval visits every block, so it lasts at least a microsecond for each. */
+    uint64_t blocks = model->tables[TABLE_TENSORS].count + model->tables[TABLE_SEGMENTS].count;
+    model->interval_end =
+        max_u64((time / model->interval_width + 1) * model->interval_width, time + blocks);
 }

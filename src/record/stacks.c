@@ -13,17 +13,20 @@
 #define ALL_CACHES_LIMIT (24 * MIB)
 #define LOCK_WAIT MILLISECONDS(1000)
 
-enum { CANDIDATES_TRIED = 256, BACKWARD_SLOTS = 32 };
+enum { BACKWARD_SLOTS = 32 };
 
-/* One of the stacks seen with a Python stack and a stack pointer. */
+/* The stacks seen with one Python stack and stack pointer form a tree. Where the thread's stack
+ * first departs from a proof, that word leads to the next stack to try, so a look-up reads each
+ * word about once, however many stacks there are. */
 struct remembered {
-    struct remembered *next;
-    uint32_t id, proof_count;
+    uint32_t id;
+    uint16_t proof_count;
+    uint16_t inherited; /* the words at its start that were checked on the way here */
     struct stack_word proof[];
 };
 
 struct stack_cache {
-    struct hash_table lists; /* of struct remembered, most recently added first */
+    struct hash_table known; /* of struct remembered */
     uint64_t memory, unloads;
     _Atomic uint32_t *backward_slot;
     const void *backward_frame;
@@ -74,13 +77,9 @@ void stacks_after_fork(void)
 
 static void forget_all(struct stack_cache *cache)
 {
-    for (size_t i = 0; i < cache->lists.capacity; i++) {
-        for (struct remembered *next, *at = (void *)cache->lists.slots[i].value; at; at = next) {
-            next = at->next;
-            free(at);
-        }
-    }
-    hash_clear(&cache->lists);
+    for (size_t i = 0; i < cache->known.capacity; i++)
+        free((void *)cache->known.slots[i].value);
+    hash_clear(&cache->known);
     all_caches_memory -= cache->memory;
     cache->memory = 0;
 }
@@ -113,6 +112,8 @@ struct miss {
     const void *anchor; /* NULL for the Python stack alone */
     uint64_t key;
     uint32_t caller, id;
+    const struct remembered *nearest; /* the last one tried, or NULL */
+    size_t matched;                   /* the words of its proof that held */
 };
 
 static void remember(const struct miss *miss)
@@ -120,14 +121,20 @@ static void remember(const struct miss *miss)
     struct stack_cache *cache = miss->cache;
     size_t proof_size = unwound.proof_count * sizeof *unwound.proof;
     size_t memory = sizeof(struct remembered) + proof_size + 4 * sizeof(struct hash_slot);
-    if (cache->memory > THREAD_CACHE_LIMIT || all_caches_memory > ALL_CACHES_LIMIT)
+    if (cache->memory > THREAD_CACHE_LIMIT ||
+        (cache->memory && all_caches_memory > ALL_CACHES_LIMIT)) {
         forget_all(cache);
+        return;
+    }
     struct remembered *stack = memory_zeroed(sizeof *stack + proof_size);
-    stack->next = (void *)hash_get(&cache->lists, miss->key);
     stack->id = miss->id;
-    stack->proof_count = (uint32_t)unwound.proof_count;
+    stack->proof_count = (uint16_t)unwound.proof_count;
+    while (stack->inherited < min_u64(miss->matched, unwound.proof_count) &&
+           !memcmp(&miss->nearest->proof[stack->inherited], &unwound.proof[stack->inherited],
+                   sizeof *unwound.proof))
+        stack->inherited++;
     memcpy(stack->proof, unwound.proof, proof_size);
-    hash_put(&cache->lists, miss->key, (uintptr_t)stack);
+    hash_put(&cache->known, miss->key, (uintptr_t)stack);
     cache->memory += memory;
     all_caches_memory += memory;
 }
@@ -159,12 +166,16 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t 
         forget_all(cache);
     }
     uint64_t key = hash_step(hash_step(python_walk(&cache->python), (uintptr_t)anchor), caller);
-    const struct remembered *stack = (void *)hash_get(&cache->lists, key);
-    for (size_t tried = 0; stack && tried < CANDIDATES_TRIED; stack = stack->next, tried++)
-        if (native_proof_holds(stack->proof, stack->proof_count, anchor))
+    struct miss miss = {cache, anchor, key, caller, 0, NULL, 0};
+    for (const struct remembered *stack; (stack = (void *)hash_get(&cache->known, miss.key));) {
+        miss.nearest = stack;
+        miss.matched =
+            native_proof_check(stack->proof, stack->inherited, stack->proof_count, anchor);
+        if (miss.matched == stack->proof_count)
             return stack->id;
-
-    struct miss miss = {cache, anchor, key, caller, 0};
+        miss.key = hash_step(miss.key + miss.matched,
+                             native_word(anchor, stack->proof[miss.matched].offset));
+    }
     run_locked(identify, &miss);
     return miss.id;
 }
