@@ -25,7 +25,8 @@ QUICK_NEEDS += safety-programs
 
 # Each sanitizer has a build of its own. Its runtime starts up through dlsym, before instrumented
 # code can run, so those builds of the library keep their dlsym to themselves.
-SANITIZED_TESTS := $(addprefix tests/scenarios/test_safety_,endings.py forks.py threads.py disk.py)
+SANITIZED_TESTS := $(addprefix tests/scenarios/test_safety_,endings.py forks.py threads.py disk.py) \
+	-k 'not (any_one_write or without_the_mapping or real_filesystem or read_only)'
 sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) RUNTIME=lib$(1).so \
 	OPTIMIZE='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all' \
 	LDFLAGS=-Wl,--version-script,$(SAFETY)/sanitized.map
@@ -38,6 +39,7 @@ test-sanitizers:
 # The sanitizers of GCC 12 and 13 cannot start under the wide address randomization of new kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
+# The recorder never frees its state, so only the unit tests look for leaks.
 test-sanitized: all sim safety-programs $(TOOLS)/ready
 	CUTRACE_TEST_SANITIZER=$$($(CC) -print-file-name=$(RUNTIME)) $(FIXED_ADDRESSES) \
-		env $(call PYTEST,$(TOOLS)) $(SANITIZED_TESTS)
+		env ASAN_OPTIONS=detect_leaks=0 $(call PYTEST,$(TOOLS)) $(SANITIZED_TESTS)

@@ -41,12 +41,13 @@ def run_both(job, program, *arguments, status=0, **options):
     """Returns the traced run, with `holds`: the last count that it printed from the ledger."""
     line = command(program, *arguments, traced=False, preload=options.get("preload"))
     plain = job.run(*line, traced=False, status=status, timeout=60)
-    assert not plain.stderr
+    assert not plain.stderr, plain.stderr
     traced = run_traced(job, program, *arguments, status=status, **options)
-    assert traced.stdout == plain.stdout
+    assert traced.stdout == plain.stdout, (traced.stdout, plain.stdout)
     traced.lines = recorder_lines(traced.stderr)
+    assert "Sanitizer" not in traced.stderr, traced.stderr
     if "could not be saved" not in traced.stderr:
-        assert traced.lines == traced.stderr.splitlines()
+        assert traced.lines == traced.stderr.splitlines(), traced.stderr
     traced.holds = holds(traced.stdout)
     return traced
 
@@ -62,7 +63,7 @@ def live_bytes(process):
 def exact_process(job, holds, ended="exit"):
     process = job.process()
     assert (process["exact"], process["ended"]) == (True, ended), process["notes"]
-    assert live_bytes(process) == holds
+    assert live_bytes(process) == holds, live_bytes(process)
     return process
 
 
