@@ -52,6 +52,13 @@ static bool write_at(const void *bytes, size_t size, uint64_t offset)
     return !error;
 }
 
+/* Stale marks would pass for the end of the run. Without them the trace reads as cut short. */
+static void withdraw_queue(void)
+{
+    if (writer.flushed.magic && store_truncate(writer.extent) == 0)
+        writer.flushed = (struct journal_marks){0};
+}
+
 /* Where the queue is not a mapping of the file, this copies it there. */
 static void flush_queue(void)
 {
@@ -62,6 +69,7 @@ static void flush_queue(void)
     marks.abandoned = journal->marks->abandoned;
     marks.head = marks.head_copy = journal->marks->head;
     marks.tail = journal->marks->tail;
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): its padding is spelled out */
     if (memcmp(&marks, &writer.flushed, sizeof marks) == 0)
         return;
     bool whole = true;
@@ -71,7 +79,9 @@ static void flush_queue(void)
         at += size;
     }
     /* Even after a failure: the head tells a reader that records are missing. */
-    if (write_at(&marks, sizeof marks, base) && whole)
+    if (!write_at(&marks, sizeof marks, base))
+        withdraw_queue();
+    else if (whole)
         writer.flushed = marks;
 }
 

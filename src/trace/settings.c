@@ -51,14 +51,14 @@ uint64_t trace_size_setting(struct buffer *problem)
     return DEFAULT_SIZE;
 }
 
-/* Env files and launchers' configurations pass on what a shell would not: quotes, a tilde, and
- * the carriage return of a file saved on Windows. */
+/* Env files and launchers' configurations pass on what a shell would not: quotes, a tilde,
+ * trailing blanks, and the carriage return of a file saved on Windows. */
 char *trace_folder_setting(const char *base)
 {
     const char *text = getenv("CUTRACE_DIR"), *home = getenv("HOME");
     struct buffer folder = {0};
     size_t length = text ? strlen(text) : 0;
-    while (length && strchr("\r\n", text[length - 1]))
+    while (length && strchr(" \t\r\n", text[length - 1]))
         length--;
     if (length >= 2 && strchr("\"'", *text) && text[length - 1] == *text) {
         text++;

@@ -62,9 +62,9 @@ def test_short_and_interrupted_writes_are_continued(job, fault):
 
 
 @pytest.mark.parametrize("off", ["", "mmap"])
-@pytest.mark.parametrize("size", ["1M", "64M"])
-def test_a_disk_that_fills_up(job, size, off):
-    fault = f"pwrite {errno.ENOSPC} 3 {FOREVER}"
+@pytest.mark.parametrize(("size", "first"), [("1M", 3), ("1M", 6), ("64M", 4)])
+def test_a_disk_that_fills_up(job, size, first, off):
+    fault = f"pwrite {errno.ENOSPC} {first} {FOREVER}"
     run = run_on_bad_disk(job, fault, CUTRACE_SIZE=size, CUTRACE_OFF=off)
     (complaint,) = complaints(run)
     assert "No space left on device" in complaint

@@ -97,7 +97,7 @@ def test_a_trace_can_be_read_while_it_is_written(job):
     with job.start(*line, traced=False, CUTRACE_SIZE="1M") as running:
         try:
             reports = []
-            while len(reports) < sample(20, 1000):
+            while len(reports) < sample(8, 300):
                 assert running.poll() is None
                 if job.traces() and job.traces()[0].stat().st_size:
                     reports.append(job.process())

@@ -67,6 +67,7 @@ def test_an_unknown_part_gets_one_line_and_the_others_apply(job):
         ("my traces é", "my traces é"),
         ('"quoted"', "quoted"),
         ("windows\r", "windows"),
+        ("blanks \t", "blanks"),
         ("~/traces", "home/traces"),
         ("~", "home"),
         ("%s%n", "%s%n"),
