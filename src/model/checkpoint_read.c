@@ -2,6 +2,7 @@
 
 #include "model/records.h"
 #include "model/rules.h"
+#include "model/timeline.h"
 #include "trace/batch.h"
 
 static bool define(void *catalog, const struct event *event, const uint8_t *payload)
@@ -101,5 +102,6 @@ bool checkpoint_read(struct model *model, struct cursor in)
     if (!model->last_failure)
         model->last_failure = model->first_failure;
     segments_recount(model);
+    timeline_advance(model, model->time);
     return !in.failed && (model->first_failure || !model->last_failure);
 }

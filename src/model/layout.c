@@ -1,5 +1,7 @@
 #include "model/layout.h"
 
+#include "model/rules.h"
+
 static block_list *list_for(struct layout *layout, const struct block *block)
 {
     if (block->role == ROLE_TENSOR || block->role == ROLE_PENDING)
@@ -41,6 +43,14 @@ static void collect(struct layout *layout, const struct ordmap *table, uint16_t 
     }
 }
 
+static void add_graves(struct layout *layout, const struct mark *mark)
+{
+    for (size_t i = 0; mark && i < mark->graves.count; i++) {
+        block_list *list = list_for(layout, &mark->graves.items[i]);
+        *vec_push(list) = mark->graves.items[i];
+    }
+}
+
 void layout_gather(struct layout *layout, const struct model *model, const struct device *device,
                    const struct mark *mark)
 {
@@ -54,13 +64,71 @@ void layout_gather(struct layout *layout, const struct model *model, const struc
 
     collect(layout, &model->tables[TABLE_HANDLES], device->index, serial);
     collect(layout, &model->tables[TABLE_FOLDS], device->index, serial);
-    for (size_t i = 0; mark && i < mark->graves.count; i++) {
-        block_list *list = list_for(layout, &mark->graves.items[i]);
-        *vec_push(list) = mark->graves.items[i];
-    }
+    add_graves(layout, mark);
     merge_rest(&layout->tensors, tensors);
     merge_rest(&layout->segments, segments);
     merge_rest(&layout->direct, direct);
+}
+
+/* A hole can span pages, so no page stands on its own. */
+static bool is_quiet(const struct region *segment)
+{
+    return segment->hole_state != HOLE_CHANGING && !(segment->block.flags & BLOCK_PAGE);
+}
+
+static void collect_inside(struct layout *layout, const struct model *model,
+                           const struct block *segment, uint64_t serial)
+{
+    const struct ordmap *tensors = &model->tables[TABLE_TENSORS];
+    struct place place = ordmap_seek(tensors, segment->address);
+    for (const struct block *block;
+         (block = ordmap_next(tensors, &place)) && block->address < block_end(segment);)
+        if (block->serial <= serial)
+            *vec_push(&layout->tensors) = *block;
+    if (segment->serial <= serial)
+        *vec_push(&layout->segments) = *segment;
+}
+
+void layout_gather_changing(struct layout *layout, const struct model *model,
+                            const struct device *device, const struct mark *mark)
+{
+    const struct region *segment;
+    layout->tensors.count = layout->segments.count = layout->direct.count = 0;
+    map_each (segment, &model->tables[TABLE_SEGMENTS])
+        if (segment->block.device == device->index && !is_quiet(segment))
+            collect_inside(layout, model, &segment->block, mark ? mark->serial : UINT64_MAX);
+    size_t tensors = layout->tensors.count, segments = layout->segments.count;
+    add_graves(layout, mark);
+    merge_rest(&layout->tensors, tensors);
+    merge_rest(&layout->segments, segments);
+}
+
+uint64_t layout_largest_quiet_hole(struct model *model, const struct device *device)
+{
+    struct layout one = {0};
+    struct region *segment;
+    uint64_t largest = 0;
+    map_each (segment, &model->tables[TABLE_SEGMENTS]) {
+        if (segment->block.device != device->index || !is_quiet(segment))
+            continue;
+        if (segment->hole_state == HOLE_STALE) {
+            one.tensors.count = one.segments.count = 0;
+            collect_inside(&one, model, &segment->block, UINT64_MAX);
+            segment->hole = layout_largest_hole(&one);
+            segment->hole_state = HOLE_KNOWN;
+        }
+        largest = max_u64(largest, segment->hole);
+    }
+    layout_free(&one);
+    return largest;
+}
+
+void layout_settle(struct model *model, const struct device *device)
+{
+    struct region *segment;
+    map_each (segment, &model->tables[TABLE_SEGMENTS])
+        if (segment->block.device == device->index && segment->hole_state == HOLE_CHANGING)
+            segment->hole_state = HOLE_STALE;
 }
 
 void layout_free(struct layout *layout)

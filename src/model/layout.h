@@ -13,12 +13,20 @@ struct layout {
 /* `mark` is one of the device's marks, or NULL for now. Replaces what `layout` held. */
 void layout_gather(struct layout *layout, const struct model *model, const struct device *device,
                    const struct mark *mark);
+/* The same for a moment of the open interval, but only the segments that it has changed, pages, and
+ * their tensors. */
+void layout_gather_changing(struct layout *layout, const struct model *model,
+                            const struct device *device, const struct mark *mark);
 void layout_free(struct layout *layout);
 
 /* Joins the adjacent pages that start at segment `*index`, as PyTorch shows an expandable
  * segment, and moves past them. */
 struct block layout_next_run(const struct layout *layout, size_t *index);
 uint64_t layout_largest_hole(const struct layout *layout);
+/* The largest hole in the segments that layout_gather_changing leaves out. */
+uint64_t layout_largest_quiet_hole(struct model *model, const struct device *device);
+/* Call it when the device's interval closes. */
+void layout_settle(struct model *model, const struct device *device);
 
 /* The index of the first tensor from `index` on that ends after `address`. */
 static inline size_t layout_skip_to(const struct layout *layout, size_t index, uint64_t address)

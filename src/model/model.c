@@ -15,13 +15,11 @@ void model_init(struct model *model, struct catalog *catalog)
             i == TABLE_TENSORS ? sizeof(struct block) : sizeof(struct region);
 }
 
-struct device *model_device(struct model *model, uint16_t index)
+struct device *model_add_device(struct model *model, uint16_t index)
 {
-    if (!model->devices[index]) {
-        model->devices[index] = memory_zeroed(sizeof(struct device));
-        model->devices[index]->index = index;
-        model->device_limit = max_u64(model->device_limit, index + 1u);
-    }
+    model->devices[index] = memory_zeroed(sizeof(struct device));
+    model->devices[index]->index = index;
+    model->device_limit = max_u64(model->device_limit, index + 1u);
     return model->devices[index];
 }
 

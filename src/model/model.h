@@ -38,11 +38,16 @@ struct block {
     uint8_t role, flags;
 };
 
+/* Whether a segment's `hole` holds. It is changing if the open interval has touched it. */
+enum hole_state { HOLE_STALE, HOLE_CHANGING, HOLE_KNOWN };
+
 /* Anything but a tensor. */
 struct region {
     struct block block;
     uint64_t stream;
     uint64_t live, pending; /* bytes of the blocks inside */
+    uint64_t hole;          /* a segment's largest */
+    enum hole_state hole_state;
 };
 
 typedef VEC(struct block) block_list;
@@ -129,6 +134,8 @@ enum table {
     TABLES,
 };
 
+enum { RECENT_SEGMENTS = 2048 };
+
 struct model {
     struct catalog *catalog; /* not owned */
     uint64_t serial, time;
@@ -140,6 +147,7 @@ struct model {
     /* Addresses are unique across a process's devices, and a free does not name its device. */
     struct ordmap tables[TABLES];
     struct ordmap undos;
+    struct region *recent_segments[RECENT_SEGMENTS]; /* by address; emptied when segments change */
     struct device *devices[MAX_DEVICES];
     size_t device_limit; /* one past the highest index in use */
 
@@ -163,7 +171,12 @@ void model_apply(struct model *model, const struct event *event, const uint8_t *
 void model_describe_free(const struct model *model, struct event *event);
 void model_free(struct model *model);
 
-struct device *model_device(struct model *model, uint16_t index);
+struct device *model_add_device(struct model *model, uint16_t index);
+
+static inline struct device *model_device(struct model *model, uint16_t index)
+{
+    return model->devices[index] ? model->devices[index] : model_add_device(model, index);
+}
 
 static inline bool device_map_is_whole(const struct device *device)
 {

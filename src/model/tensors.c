@@ -14,9 +14,28 @@ static uint64_t *use_of(struct region *segment, const struct block *block)
     return block->role == ROLE_PENDING ? &segment->pending : &segment->live;
 }
 
-/* Adds a block to the segments under it, or with `sign` -1 takes it out. Returns the bytes of it
- * that segments cover. */
-static uint64_t occupy(struct model *model, const struct block *block, uint64_t sign)
+static inline void change_use(struct model *model, struct region *segment,
+                              const struct block *block, uint64_t bytes)
+{
+    struct device *device = model->devices[segment->block.device];
+    device->stranded_bytes -= segment_stranded(segment);
+    *use_of(segment, block) += bytes;
+    device->stranded_bytes += segment_stranded(segment);
+    segment->hole_state = HOLE_CHANGING;
+    if (segment->block.flags & BLOCK_FRESH) {
+        segment->block.flags &= ~BLOCK_FRESH;
+        device->fresh_bytes -= segment->block.size;
+    }
+}
+
+/* No segment is smaller than 2 MiB. */
+static struct region **recent_segment(struct model *model, uint64_t address)
+{
+    return &model->recent_segments[(address >> 21) * 0x9e3779b97f4a7c15 /
+                                   (UINT64_MAX / RECENT_SEGMENTS + 1)];
+}
+
+static uint64_t occupy_each(struct model *model, const struct block *block, uint64_t sign)
 {
     const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
     struct place place = seek_overlap(segments, block->address);
@@ -26,17 +45,23 @@ static uint64_t occupy(struct model *model, const struct block *block, uint64_t 
         uint64_t bytes = overlap(&segment->block, block);
         if (!bytes)
             break;
-        struct device *device = model->devices[segment->block.device];
-        device->stranded_bytes -= segment_stranded(segment);
-        *use_of(segment, block) += sign * bytes;
-        device->stranded_bytes += segment_stranded(segment);
-        if (segment->block.flags & BLOCK_FRESH) {
-            segment->block.flags &= ~BLOCK_FRESH;
-            device->fresh_bytes -= segment->block.size;
-        }
+        if (!covered)
+            *recent_segment(model, block->address) = segment;
+        change_use(model, segment, block, sign * bytes);
         covered += bytes;
     }
     return covered;
+}
+
+/* Adds a block to the segments under it, or with `sign` -1 takes it out. Returns the bytes of it
+ * that segments cover. */
+static inline uint64_t occupy(struct model *model, const struct block *block, uint64_t sign)
+{
+    struct region *segment = *recent_segment(model, block->address);
+    if (!segment || !block->size || overlap(&segment->block, block) != block->size)
+        return occupy_each(model, block, sign);
+    change_use(model, segment, block, sign * block->size);
+    return block->size;
 }
 
 static void count_use(const struct model *model, struct region *segment)
@@ -69,6 +94,7 @@ void segment_remove(struct model *model, uint64_t address)
     device->fresh_bytes -= segment->block.flags & BLOCK_FRESH ? segment->block.size : 0;
     marks_bury(device, &segment->block);
     ordmap_erase(&model->tables[TABLE_SEGMENTS], address);
+    memset(model->recent_segments, 0, sizeof model->recent_segments);
 }
 
 void segment_add(struct model *model, struct region segment)
@@ -82,6 +108,7 @@ void segment_add(struct model *model, struct region segment)
 
     count_use(model, &segment);
     segment.block.role = ROLE_SEGMENT;
+    segment.hole_state = HOLE_CHANGING;
     segment.block.serial = model->serial;
     struct device *device = model_device(model, segment.block.device);
     if (!segment.live && !segment.pending) {
@@ -91,6 +118,7 @@ void segment_add(struct model *model, struct region segment)
     device->segment_bytes += segment.block.size;
     device->stranded_bytes += segment_stranded(&segment);
     *(struct region *)ordmap_obtain(segments, segment.block.address) = segment;
+    memset(model->recent_segments, 0, sizeof model->recent_segments);
 }
 
 static uint64_t *total_of(struct device *device, const struct block *block)

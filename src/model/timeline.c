@@ -2,41 +2,45 @@
 
 #include "model/layout.h"
 
-static struct sample take_sample(struct layout *scratch, const struct model *model,
-                                 const struct device *device, const struct mark *mark)
+static struct sample sample_of(const struct device *device, const struct mark *mark)
 {
     struct totals totals = mark ? mark->totals : device_totals(device);
-    struct sample sample = {mark ? mark->time : device->changed, totals.allocated, totals.reserved,
-                            totals.stranded, UNKNOWN};
-    if (totals.stranded != UNKNOWN) {
-        layout_gather(scratch, model, device, mark);
-        sample.largest_hole = layout_largest_hole(scratch);
-    }
-    return sample;
+    return (struct sample){mark ? mark->time : device->changed, totals.allocated, totals.reserved,
+                           totals.stranded, UNKNOWN};
 }
 
 struct sample timeline_sample(const struct model *model, const struct device *device,
                               const struct mark *mark)
 {
-    struct layout scratch = {0};
-    struct sample sample = take_sample(&scratch, model, device, mark);
-    layout_free(&scratch);
+    struct layout layout = {0};
+    struct sample sample = sample_of(device, mark);
+    if (sample.stranded != UNKNOWN) {
+        layout_gather(&layout, model, device, mark);
+        sample.largest_hole = layout_largest_hole(&layout);
+    }
+    layout_free(&layout);
     return sample;
 }
 
-static struct interval close_interval(const struct model *model, struct device *device)
+static struct interval close_interval(struct model *model, struct device *device)
 {
-    struct layout scratch = {0};
+    struct layout layout = {0};
     struct interval interval;
-    for (size_t i = 0; i < SAMPLE_LAST; i++) {
+    uint64_t quiet_hole = layout_largest_quiet_hole(model, device);
+    for (size_t i = 0; i < SAMPLES; i++) {
+        const struct mark *mark = i == SAMPLE_LAST ? NULL : &device->marks[i];
+        struct sample *sample = &interval.samples[i];
         size_t same = 0;
-        while (device->marks[same].serial != device->marks[i].serial)
+        while (same < i && (!mark || device->marks[same].serial != mark->serial))
             same++;
-        interval.samples[i] = same < i ? interval.samples[same]
-                                       : take_sample(&scratch, model, device, &device->marks[i]);
+        *sample = same < i ? interval.samples[same] : sample_of(device, mark);
+        if (same == i && sample->stranded != UNKNOWN) {
+            layout_gather_changing(&layout, model, device, mark);
+            sample->largest_hole = max_u64(quiet_hole, layout_largest_hole(&layout));
+        }
     }
-    interval.samples[SAMPLE_LAST] = take_sample(&scratch, model, device, NULL);
-    layout_free(&scratch);
+    layout_free(&layout);
+    layout_settle(model, device);
     device->interval_open = false;
     return interval;
 }
@@ -84,7 +88,7 @@ void timeline_advance(struct model *model, uint64_t time)
         while (device->intervals.count > model->interval_limit && model->interval_width < INT64_MAX)
             widen(model);
     }
-    /* Closing an interval visits every block, so it lasts at least a microsecond for each. */
+    /* Closing an interval may visit every block, so it lasts at least a microsecond for each. */
     uint64_t blocks = model->tables[TABLE_TENSORS].count + model->tables[TABLE_SEGMENTS].count;
     model->interval_end =
         max_u64((time / model->interval_width + 1) * model->interval_width, time + blocks);

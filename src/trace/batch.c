@@ -295,7 +295,10 @@ static bool open_columns(struct decoder *decoder, struct cursor batch)
 
 bool batch_decode(struct cursor batch, event_sink *sink, void *context)
 {
-    struct decoder *decoder = memory_zeroed(sizeof *decoder);
+    struct decoder *decoder = malloc(sizeof *decoder);
+    if (!decoder)
+        memory_exhausted();
+    memset(decoder, 0, offsetof(struct decoder, state.tensors));
     decoder->malformed = !open_columns(decoder, batch);
     struct cursor *kinds = &decoder->columns[COLUMN_KIND];
     while (!decoder->malformed && kinds->at < kinds->end) {
