@@ -1,7 +1,7 @@
 # `make test-matrix` runs each release in releases.txt on the simulated device, and ROWS picks
-# some: make test-matrix ROWS='2.1 2.6'. An environment takes up to 6 GB.
+# some: make test-matrix ROWS='2.1 2.6'. It needs micromamba, and up to 6 GB for each row.
 
-ROWS ?= $(shell awk '/^[0-9]/ { print $$1 }' tests/matrix/releases.txt)
+ROWS := $(shell awk '/^[0-9]/ { print $$1 }' tests/matrix/releases.txt)
 MATRIX_STAND_INS := $(ROWS:%=$(SIM_OUT)/matrix/%/ready)
 
 .PRECIOUS: $(CACHE)/matrix-%/ready

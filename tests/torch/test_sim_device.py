@@ -1,26 +1,17 @@
 """Real PyTorch runs on the simulated device, and its allocator agrees with the ledger."""
 
-import os
-import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
-
-RUN = Path(__file__).resolve().parents[1] / "sim" / "run"
+from harness import ROOT
 
 PRELUDE = """
-import ctypes
 import torch
+from sim_ledger import read_ledger
 
 MIB = 1 << 20
 CUBLAS_HANDLE = 8 * MIB
-
-def ledger():
-    totals = (ctypes.c_uint64 * 5)()
-    ctypes.CDLL("libcuda.so.1").cusim_ledger(0, totals)
-    return dict(zip(("context", "direct", "pool_used", "pool_reserved", "vmm"), totals))
 
 def take(mebibytes):
     return torch.empty(mebibytes * MIB, dtype=torch.uint8, device="cuda")
@@ -34,10 +25,14 @@ def fits(mebibytes):
 """
 
 
-def run_torch(program, **settings):
-    command = [RUN, "--torch", sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
-    defaults = {"CUSIM_CAPACITY": "1G", "CUSIM_CONTEXT": "100M", "USE_PYTORCH_KERNEL_CACHE": "0"}
-    subprocess.run(command, env=os.environ | defaults | settings, check=True, timeout=120)
+@pytest.fixture
+def run_torch(torch_job):
+    def run(program, **settings):
+        defaults = {"CUSIM_CAPACITY": "1G", "CUSIM_CONTEXT": "100M", "USE_PYTORCH_KERNEL_CACHE": 0}
+        command = (sys.executable, "-c", PRELUDE + textwrap.dedent(program))
+        torch_job.run(*command, traced=False, PYTHONPATH=ROOT / "tests", **defaults | settings)
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -48,7 +43,7 @@ def run_torch(program, **settings):
         ("backend:cudaMallocAsync", "pool_reserved"),
     ],
 )
-def test_trains_and_runs_out_of_memory(allocator, column):
+def test_trains_and_runs_out_of_memory(run_torch, allocator, column):
     program = f"""
         layer = torch.nn.TransformerEncoderLayer(256, 4, device="cuda", dtype=torch.bfloat16)
         optimizer = torch.optim.AdamW(layer.parameters())
@@ -58,14 +53,14 @@ def test_trains_and_runs_out_of_memory(allocator, column):
             optimizer.zero_grad()
         assert fits(512) and not fits(1024)
 
-        held = ledger()
-        held["direct"] -= 2 * CUBLAS_HANDLE  # this thread's and autograd's
-        assert held["{column}"] == torch.cuda.memory_reserved() > 0, held
+        held = read_ledger()
+        held.direct -= 2 * CUBLAS_HANDLE  # this thread's and autograd's
+        assert held.{column} == torch.cuda.memory_reserved() > 0
     """
     run_torch(program, PYTORCH_CUDA_ALLOC_CONF=allocator)
 
 
-def test_memory_fraction_and_late_events():
+def test_memory_fraction_and_late_events(run_torch):
     program = """
         torch.cuda.set_per_process_memory_fraction(0.5)
         assert fits(512) and not fits(514)
@@ -81,7 +76,7 @@ def test_memory_fraction_and_late_events():
     run_torch(program, CUSIM_EVENT_DELAY="1")
 
 
-def test_graphs_compiled_kernels_and_small_copies():
+def test_graphs_compiled_kernels_and_small_copies(run_torch):
     program = """
         assert torch.tensor([1, 2, 3]).pin_memory().cuda().tolist() == [1, 2, 3]
 
@@ -97,7 +92,20 @@ def test_graphs_compiled_kernels_and_small_copies():
     run_torch(program)
 
 
-def test_a_convolution_falls_back_to_a_smaller_workspace():
+def test_a_graph_of_the_async_backend_replays_twice(run_torch):
+    program = """
+        vector = torch.ones(MIB, device="cuda")
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            doubled = vector * 2
+        graph.replay()
+        graph.replay()
+        assert read_ledger().graph_used == 4 * MIB
+    """
+    run_torch(program, PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync")
+
+
+def test_a_convolution_falls_back_to_a_smaller_workspace(run_torch):
     program = """
         model = torch.nn.Sequential(torch.nn.Conv2d(16, 16, 1), torch.nn.BatchNorm2d(16)).cuda()
         model(torch.randn(2, 16, 32, 32, device="cuda")).sum().backward()

@@ -13,7 +13,9 @@ import struct
 import subprocess
 from pathlib import Path
 
-RUNTIME_FUNCTION = re.compile(r"^(cuda[A-Z]\w+|__cudaP\w+CallConfiguration) [tTW] (\w+)", re.MULTILINE)
+RUNTIME_FUNCTION = re.compile(
+    r"^(cuda[A-Z]\w+|__cudaP\w+CallConfiguration) [tTW] (\w+)", re.MULTILINE
+)
 
 
 def load_addresses():
