@@ -29,6 +29,7 @@ bool native_unwind(struct native_stack *stack, const void *anchor, size_t frame_
 __attribute__((no_sanitize("address", "thread"))) static inline uintptr_t
 native_word(const void *anchor, uintptr_t offset)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): with no anchor there is no proof */
     return *(const uintptr_t *)((const char *)anchor + offset);
 }
 
