@@ -100,3 +100,9 @@ void loader_restore_error(void *error)
     if (slot && error)
         *slot = error;
 }
+
+bool loader_comes_first(void)
+{
+    void *program = dlopen(NULL, RTLD_LAZY);
+    return !program || loader_is_ours(loader_symbol(program, "dlsym"));
+}

@@ -22,6 +22,9 @@ extern _Atomic uint64_t loader_unloads;
 void *loader_take_error(void);
 void loader_restore_error(void *error);
 
+/* Whether the job's calls of dlsym come to us, not to an earlier preload. */
+bool loader_comes_first(void);
+
 bool loader_is_ours(const void *address);
 /* The path of the binary that holds `address`, or "". */
 const char *loader_path_of(const void *address);

@@ -82,7 +82,7 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
     static const char *const outcomes[] = {
         [ENDED_UNKNOWN] = "has no exit on record: it was killed, or still runs elsewhere",
         [ENDED_EXIT] = "exited",
-        [ENDED_KILLED] = "was killed, or crashed",
+        [ENDED_KILLED] = "was killed, crashed or called exec",
         [ENDED_RUNNING] = "is still running",
     };
     const struct model *model = &trace->model;

@@ -306,7 +306,10 @@ static void set_coverage(json_t *object, const struct trace *trace, const struct
     if (trace->damage)
         json_array_append_new(notes, json_string(trace->damage));
     vec_free(&caveats);
-    set(object, "simulated", json_boolean(coverage_has(&coverage, TROUBLE_SIMULATED)));
+    set(object, "simulated",
+        trace->damage && !coverage.events
+            ? NULL
+            : json_boolean(coverage_has(&coverage, TROUBLE_SIMULATED)));
     set(object, "layers", layers);
     set(object, "exact", json_boolean(coverage_is_exact(&coverage) && !trace->damage));
     set(object, "events", quantity(coverage.events));

@@ -1,5 +1,6 @@
 #include "record/facts.h"
 
+#include "capture/loader.h"
 #include "capture/native.h"
 #include "capture/software.h"
 #include "record/annotate.h"
@@ -25,6 +26,7 @@ struct process_facts facts_gather(void)
 {
     struct process_facts facts = {.simulated = driver_is_simulated(),
                                   .has_unwinder = native_load(),
+                                  .comes_first = loader_comes_first(),
                                   .driver_version = driver_version()};
     if (settings_allow(PART_PYTHON))
         facts.python = python_find(facts.python_version, sizeof facts.python_version);
@@ -54,6 +56,8 @@ void facts_record(const struct process_facts *facts)
 {
     if (facts->simulated)
         record_trouble(TROUBLE_SIMULATED);
+    if (!facts->comes_first)
+        record_trouble(TROUBLE_NOT_FIRST);
     for (size_t i = 0; i < COUNT_OF(parts_that_hide); i++)
         if (!settings_allow(parts_that_hide[i].part))
             record_trouble(parts_that_hide[i].trouble);

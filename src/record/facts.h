@@ -5,7 +5,7 @@
 #include "capture/python.h"
 
 struct process_facts {
-    bool simulated, has_unwinder;
+    bool simulated, has_unwinder, comes_first;
     int driver_version;
     enum python_support python;
     char python_version[32];

@@ -22,6 +22,8 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
     [TROUBLE_NATIVE_OFF] = "CUTRACE_OFF=native: native frames and operators are missing.",
     [TROUBLE_STATIC_RUNTIME] = "This PyTorch links the CUDA runtime statically, so freed blocks "
                                "that wait for another stream (record_stream) are shown as idle.",
+    [TROUBLE_NOT_FIRST] = "Another preload takes dlsym before cutrace, which may hide calls to the "
+                          "driver; put libcutrace.so first in LD_PRELOAD.",
     [TROUBLE_PYTHON_OFF] = "CUTRACE_OFF=python: Python lines are missing.",
     [TROUBLE_ARRAYS_ESTIMATED] = "CUDA arrays count as their elements alone; the driver's padding "
                                  "is not visible.",

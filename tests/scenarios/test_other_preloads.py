@@ -40,6 +40,8 @@ def test_calls_that_were_looked_up(job, kind, place):
     stdout = run_as_untraced(job, *words, "ledger", **other(kind, place))
     assert "other preload: cudaMalloc 1000 gave 0" in stdout
     assert ("other preload: cuMemAlloc 30 gave 0" in stdout) == (kind != "plain")
+    warned = any("first in LD_PRELOAD" in note for note in job.process()["notes"])
+    assert warned == (place == "before" and kind != "plain")
     if (kind, place) == HIDES_LOOK_UPS:
         assert job.process()["devices"][0]["live_bytes"] == 1000 + 200
     else:
