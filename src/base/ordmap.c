@@ -7,14 +7,23 @@ void ordmap_clear(struct ordmap *map)
         free(*leaf);
     vec_free(&map->leaves);
     vec_free(&map->bounds);
+    free(map->spare);
+    map->spare = NULL;
     map->count = 0;
 }
 
-static struct leaf *add_leaf(struct ordmap *map, size_t at, uint64_t bound)
+static struct leaf *new_leaf(const struct ordmap *map)
 {
     struct leaf *leaf = memory_zeroed(sizeof *leaf + LEAF_ITEMS * map->item_size);
     for (size_t i = 0; i < LEAF_ITEMS; i++)
         leaf->slots[i] = (uint8_t)i;
+    return leaf;
+}
+
+static struct leaf *add_leaf(struct ordmap *map, size_t at, uint64_t bound)
+{
+    struct leaf *leaf = map->spare ? map->spare : new_leaf(map);
+    map->spare = NULL;
     size_t later = map->leaves.count - at;
     (void)vec_push(&map->leaves);
     (void)vec_push(&map->bounds);
@@ -58,7 +67,8 @@ void *ordmap_insert(struct ordmap *map, struct place place, uint64_t key)
 
 static void remove_leaf(struct ordmap *map, size_t at)
 {
-    free(map->leaves.items[at]);
+    free(map->spare);
+    map->spare = map->leaves.items[at];
     size_t later = --map->leaves.count - at;
     map->bounds.count--;
     memmove(map->leaves.items + at, map->leaves.items + at + 1, later * sizeof(struct leaf *));

@@ -17,6 +17,7 @@ struct ordmap {
     size_t item_size, count;
     VEC(uint64_t) bounds; /* the least key that each leaf may hold */
     VEC(struct leaf *) leaves;
+    struct leaf *spare; /* the last one to empty, since one key may come and go for ever */
 };
 
 /* The gap before an item. */

@@ -217,6 +217,39 @@ uint64_t python_walk(struct python_stack *stack)
     return walk(stack, python, true, thread.frame, seed);
 }
 
+/* An instruction's address and its code object's version stand for all that a walk reads. */
+uint64_t python_fingerprint(struct python_stack *scratch)
+{
+    const struct interpreter *python = interpreter;
+    if (!python || python->layout.code_version == ABSENT)
+        return python_walk(scratch);
+    struct thread_view thread = view_own_thread(python);
+    if (!thread.frame)
+        return 0;
+    const struct python_layout *layout = &python->layout;
+    const size_t back = layout->back, owner = layout->owner, code_at = layout->code;
+    const size_t instruction = layout->instruction, version_at = layout->code_version;
+    const size_t type_at = layout->header + OBJECT_TYPE;
+    const void *code_type = python->code_type, *frame = thread.frame;
+    uint64_t hash = layout->interpreter_id == ABSENT
+                        ? 0
+                        : FIELD(uint64_t, thread.interpreter, layout->interpreter_id) << 48;
+    for (size_t left = 2 * PYTHON_FRAMES; frame; frame = FIELD(void *, frame, back)) {
+        if (FIELD(uint8_t, frame, owner) >= OWNED_BY_NATIVE_CALLER) {
+            hash++;
+            continue;
+        }
+        const void *code = (void *)(FIELD(uintptr_t, frame, code_at) & ~CODE_TAG_BITS);
+        uint64_t version = code && FIELD(void *, code, type_at) == code_type
+                               ? FIELD(uint32_t, code, version_at)
+                               : 0;
+        if (!version || !left--)
+            return python_walk(scratch);
+        hash = hash_step(hash, FIELD(uintptr_t, frame, instruction) + version * 0x9e3779b97f4a7c15);
+    }
+    return hash;
+}
+
 uint32_t python_describe(const struct python_frame *frame, struct buffer *out)
 {
     const struct python_layout *layout = &interpreter->layout;

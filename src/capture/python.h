@@ -26,6 +26,8 @@ enum python_support python_find(char *version, size_t capacity);
 
 /* Fills `stack`, and returns a hash that tells it from any other, reused addresses included. */
 uint64_t python_walk(struct python_stack *stack);
+/* Another such hash, from 3.12 at a fraction of the cost. `scratch` may or may not be filled. */
+uint64_t python_fingerprint(struct python_stack *scratch);
 
 /* Appends the frame's file, function and qualified name, as a frame event carries them, and
  * returns its line. Only on the thread that walked, before it returns to Python. */

@@ -13,6 +13,11 @@ bool is_in_torch_library(const void *address)
     return starts_with(path_leaf(loader_path_of(address)), "libc10_cuda");
 }
 
+bool call_site_is_lasting(const struct call_site *site)
+{
+    return (uintptr_t)site - (uintptr_t)sites < sizeof sites;
+}
+
 static struct call_site *claim(uint64_t key)
 {
     for (size_t i = 0; i < PROBES; i++) {

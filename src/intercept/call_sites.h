@@ -20,4 +20,7 @@ struct call_site {
 struct call_site *call_site_find(const char *name, const void *caller, bool needs_real,
                                  struct call_site *spare);
 
+/* Whether it is in the table, and no spare. */
+bool call_site_is_lasting(const struct call_site *site);
+
 bool is_in_torch_library(const void *address);

@@ -133,12 +133,16 @@
 
 #define CUDA_HOOKS(X) DRIVER_HOOKS(X) RUNTIME_HOOKS(X)
 
-/* c10::reportMemoryUsageToProfiler and c10::reportOutOfMemoryToProfiler, as PyTorch spells them
- * from 2.0 and in 1.13. The first is in 1.10 to 1.12 too. */
-#define TORCH_HOOKS(X)                                                                       \
-    X(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, NULL, 0, on_tensor_call)        \
+/* c10::reportMemoryUsageToProfiler, as PyTorch spells it from 2.0, and from 1.10 to 1.13. */
+#define TENSOR_HOOKS(X)                                                               \
+    X(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, NULL, 0, on_tensor_call) \
+    X(_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE, NULL, 0, on_tensor_call)
+
+/* c10::reportOutOfMemoryToProfiler, from 2.0 and in 1.13, and Engine::thread_init. */
+#define OTHER_TORCH_HOOKS(X)                                                                 \
     X(_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE, NULL, 0, on_tensor_failure_call)  \
-    X(_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE, NULL, 0, on_tensor_call)        \
     X(_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE, NULL, 0, on_tensor_failure_call)  \
     X(_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb, NULL, 0, \
       on_autograd_thread_call)
+
+#define TORCH_HOOKS(X) TENSOR_HOOKS(X) OTHER_TORCH_HOOKS(X)

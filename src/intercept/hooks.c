@@ -3,6 +3,7 @@
 #include "capture/cuda_abi.h"
 #include "capture/loader.h"
 #include "intercept/call_sites.h"
+#include "intercept/memory.h"
 #include "record/recorder.h"
 
 #include <errno.h>
@@ -56,6 +57,29 @@ static int dispatch(struct hook *hook, hooked_function *real, const void *caller
     return result;
 }
 
+/* This runs twice for every tensor. Once the function behind it is known, and nothing needs the
+ * loader, most of dispatch can go. A process has one libc10, whoever the caller is. */
+static inline void dispatch_tensor(struct hook *hook, const struct call_site *_Atomic *last_site,
+                                   const void *caller, const uintptr_t in[5])
+{
+    typedef void report(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+    const struct call_site *site = *last_site;
+    if (site && site->valid_for == loader_unloads + 1 && !this_thread.busy &&
+        torch_tensor_is_routine(in)) {
+        int *error = &errno, job_errno = *error;
+        this_thread.busy = true;
+        torch_record_tensor(in, caller);
+        this_thread.busy = false;
+        *error = job_errno;
+        ((report *)site->real)(in[0], in[1], in[2], in[3], in[4]);
+        return;
+    }
+    struct call call = {.arguments = {in[0], in[1], in[2], in[3], in[4]}};
+    dispatch(hook, NULL, caller, &call);
+    if (call_site_is_lasting(call.site))
+        *last_site = call.site;
+}
+
 #define PARAMETERS                                                                             \
     uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f, uintptr_t g, \
         uintptr_t h, uintptr_t i
@@ -89,10 +113,20 @@ static int dispatch(struct hook *hook, hooked_function *real, const void *caller
 #define DEFINE_TORCH_HOOK(symbol, lookup_name, version, handler)                                   \
     static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, {0}, {0}};         \
     DEFINE_EXPORT(symbol)
+
+#define DEFINE_TENSOR_HOOK(symbol, lookup_name, version, handler)                                  \
+    static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, {0}, {0}};         \
+    EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)          \
+    {                                                                                              \
+        static const struct call_site *_Atomic last_site;                                          \
+        dispatch_tensor(&hook_##symbol, &last_site, __builtin_return_address(0),                   \
+                        (uintptr_t[]){a, b, c, d, e});                                             \
+    }
 /* clang-format on */
 
 CUDA_HOOKS(DEFINE_CUDA_HOOK)
-TORCH_HOOKS(DEFINE_TORCH_HOOK)
+TENSOR_HOOKS(DEFINE_TENSOR_HOOK)
+OTHER_TORCH_HOOKS(DEFINE_TORCH_HOOK)
 
 #define LIST_HOOK(symbol, lookup_name, version, handler) &hook_##symbol,
 static struct hook *const cuda_hooks[] = {CUDA_HOOKS(LIST_HOOK)};

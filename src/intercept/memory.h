@@ -51,6 +51,9 @@ void graphs_watch(uint16_t device);
 bool torch_takes_failure(const struct call *call);
 /* Marks the trace if this allocation shows that the allocator's CUDA events are out of sight. */
 void torch_check_runtime(const struct call *call);
+/* `in` are the arguments of a tensor's report. A routine one can be recorded without the loader. */
+bool torch_tensor_is_routine(const uintptr_t *in);
+void torch_record_tensor(const uintptr_t *in, const void *caller);
 /* The stream that PyTorch's allocator is working for, or 0. */
 uint64_t torch_current_stream(const struct call *call, int device);
 

@@ -25,7 +25,8 @@
 enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128 };
 
 static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
-    uint64_t *events; /* that the allocator recorded since this thread's last report */
+    uint64_t *events;     /* that the allocator recorded since this thread's last report */
+    uint16_t last_device; /* as a c10::Device */
     uint8_t event_count;
     bool retrying;
     bool just_failed; /* this thread's last report was of an OOM */
@@ -33,6 +34,8 @@ static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
 
 static void forget_events(void)
 {
+    if (!allocator.events)
+        return;
     free(allocator.events);
     allocator.events = NULL;
     allocator.event_count = 0;
@@ -110,48 +113,52 @@ static int recorded_device(uintptr_t device)
 }
 
 /* Whether the OOM that this thread just had is on its way up the stack. */
-static bool is_unwinding(const struct call *call)
+static bool is_unwinding(const void *caller)
 {
     if (!allocator.just_failed)
         return false;
-    bool (*uncaught)(void) = torch_function(UNCAUGHT_EXCEPTION, call->site->caller);
+    bool (*uncaught)(void) = torch_function(UNCAUGHT_EXCEPTION, caller);
     return !uncaught || uncaught();
 }
 
-static void record_tensor_free(const struct call *call, struct event event)
+bool torch_tensor_is_routine(const uintptr_t *in)
 {
-    event.kind = EVENT_TENSOR_FREE;
-    event.size = -event.size;
-    event.flags = (allocator.event_count ? FLAG_PENDING : 0) |
-                  (python_is_collecting() ? FLAG_COLLECTOR : 0) |
-                  (is_unwinding(call) ? FLAG_TENSOR : 0);
-    record(event);
-    for (size_t i = 0; i < allocator.event_count; i++)
+    return (uint16_t)in[4] == allocator.last_device && allocator.last_device &&
+           !allocator.just_failed && recorder_is_active();
+}
+
+/* (address, size or its negative, allocated, reserved, device) */
+void torch_record_tensor(const uintptr_t *in, const void *caller)
+{
+    struct event event = {.device = in[4] >> 8 & 0xff, .address = in[0], .a = in[2], .b = in[3]};
+    if ((int64_t)in[1] < 0) {
+        event.kind = EVENT_TENSOR_FREE;
+        event.size = -in[1];
+        event.flags = (allocator.event_count ? FLAG_PENDING : 0) |
+                      (python_is_collecting() ? FLAG_COLLECTOR : 0) |
+                      (is_unwinding(caller) ? FLAG_TENSOR : 0);
+    } else {
+        event.kind = EVENT_TENSOR_ALLOC;
+        event.size = in[1];
+        event.flags = allocator.retrying ? FLAG_RETRIED : 0;
+        event.stack = stacks_capture();
+        allocator.retrying = false;
+    }
+    record_in_place(&event);
+    for (size_t i = 0; event.flags & FLAG_PENDING && i < allocator.event_count; i++)
         record((struct event){.kind = EVENT_WAIT,
                               .device = event.device,
                               .address = event.address,
                               .a = allocator.events[i]});
+    allocator.just_failed = false;
+    forget_events();
 }
 
-/* (address, size or its negative, allocated, reserved, device) */
 int on_tensor_call(struct call *call)
 {
-    const uintptr_t *in = call->arguments;
-    int device = recorded_device(in[4]);
-    if (device >= 0) {
-        struct event event = {.address = in[0], .size = in[1], .a = in[2], .b = in[3]};
-        event.device = (uint16_t)device;
-        if ((int64_t)in[1] < 0) {
-            record_tensor_free(call, event);
-        } else {
-            event.kind = EVENT_TENSOR_ALLOC;
-            event.flags = allocator.retrying ? FLAG_RETRIED : 0;
-            event.stack = stacks_capture();
-            record(event);
-            allocator.retrying = false;
-        }
-        allocator.just_failed = false;
-        forget_events();
+    if (recorded_device(call->arguments[4]) >= 0) {
+        allocator.last_device = (uint16_t)call->arguments[4];
+        torch_record_tensor(call->arguments, call->site->caller);
     }
     return call_real(call);
 }

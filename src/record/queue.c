@@ -2,7 +2,7 @@
 
 #include "record/say.h"
 
-#include <pthread.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 /* Counted in slices, so that a job that is suspended meanwhile loses only one of them. */
@@ -10,16 +10,39 @@
 
 enum { WAIT_SLICES = 10, PAGE = 4096 };
 
+enum { PREFETCH_DISTANCE = 256 };
+
 struct queue queue;
 
 /* Alone in its page, which a forked child gets zeroed. The queue is then closed even for a child
  * that no fork handler has told. */
 static struct {
-    _Alignas(PAGE) pthread_mutex_t lock;
+    _Alignas(PAGE) _Atomic bool locked;
     uint64_t head, start_ns;
     uint64_t next_wake; /* waking the model's thread for every event would cost a system call */
     bool open, begun, dropping;
-} producers = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} producers;
+
+/* Held for some tens of nanoseconds, unless its holder is preempted or waits for room. Unlike a
+ * mutex's, this release is a plain store. */
+static void lock(void)
+{
+    enum { SPINS = 64, YIELDS = 16 };
+    for (unsigned tries = 0;
+         atomic_exchange_explicit(&producers.locked, true, memory_order_acquire);) {
+        for (; atomic_load_explicit(&producers.locked, memory_order_relaxed); tries++) {
+            if (tries >= SPINS + YIELDS)
+                syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000}, NULL);
+            else if (tries >= SPINS)
+                sched_yield();
+        }
+    }
+}
+
+static void unlock(void)
+{
+    atomic_store_explicit(&producers.locked, false, memory_order_release);
+}
 
 void queue_open(void *region, uint64_t size, uint64_t start_ns)
 {
@@ -27,10 +50,10 @@ void queue_open(void *region, uint64_t size, uint64_t start_ns)
     madvise(&producers, sizeof producers, MADV_WIPEONFORK);
     queue.journal = journal_over(region, size);
     queue.journal.marks->magic = JOURNAL_MAGIC;
-    pthread_mutex_lock(&producers.lock);
+    lock();
     producers.start_ns = start_ns;
     producers.open = true;
-    pthread_mutex_unlock(&producers.lock);
+    unlock();
 }
 
 static uint64_t room(void)
@@ -44,6 +67,9 @@ static void append(struct event *event, const void *payload)
     event->time = producers.begun ? (now_ns() - producers.start_ns) / 1000 : 0;
     producers.begun |= event_is_counted(event);
     journal_write(&queue.journal, &producers.head, event, payload);
+    /* The model's thread had these lines last, and the job's next lock would wait for them. */
+    __builtin_prefetch(
+        queue.journal.data + (producers.head + PREFETCH_DISTANCE) % queue.journal.size, 1);
     atomic_store_explicit(&queue.journal.marks->head_copy, producers.head, memory_order_release);
     atomic_store_explicit(&queue.journal.marks->head, producers.head, memory_order_release);
 }
@@ -79,7 +105,7 @@ uint64_t queue_push(struct event *event, const void *payload)
 {
     uint64_t size = journal_record_size(event), position = 0;
     bool wakes = false, drops = false;
-    pthread_mutex_lock(&producers.lock);
+    lock();
     if (producers.open) {
         drops = (producers.dropping || room() < size) && !make_room(size);
         if (drops) {
@@ -93,7 +119,7 @@ uint64_t queue_push(struct event *event, const void *payload)
         if (wakes)
             producers.next_wake = position + queue.journal.size / 8;
     }
-    pthread_mutex_unlock(&producers.lock);
+    unlock();
     if (wakes)
         wake(&queue.filled);
     if (drops)

@@ -62,11 +62,22 @@ bool recorder_guard(void (*work)(void *), void *argument)
     return finished;
 }
 
-uint64_t record_with(struct event event, const struct buffer *payload)
+static uint32_t own_thread_id(void)
 {
     if (!this_thread.id)
         this_thread.id = (uint32_t)syscall(SYS_gettid);
-    event.thread = this_thread.id;
+    return this_thread.id;
+}
+
+uint64_t record_in_place(struct event *event)
+{
+    event->thread = own_thread_id();
+    return queue_push(event, NULL);
+}
+
+uint64_t record_with(struct event event, const struct buffer *payload)
+{
+    event.thread = own_thread_id();
     event.payload_size = payload ? (uint32_t)payload->count : 0;
     if (event.device >= MAX_DEVICES || event.payload_size > MAX_PAYLOAD)
         return 0;

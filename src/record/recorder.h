@@ -43,6 +43,8 @@ void recorder_note_exit(void);
 /* Queues an event from this thread. Returns the queue position after it, or 0. */
 uint64_t record(struct event event);
 uint64_t record_with(struct event event, const struct buffer *payload);
+/* The same with no copy, for an event of a valid device and no payload. */
+uint64_t record_in_place(struct event *event);
 void record_note(const char *key, const char *value);
 void record_trouble(enum trouble trouble);
 

@@ -165,7 +165,8 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t 
         cache->unloads = loader_unloads;
         forget_all(cache);
     }
-    uint64_t key = hash_step(hash_step(python_walk(&cache->python), (uintptr_t)anchor), caller);
+    uint64_t key =
+        hash_step(hash_step(python_fingerprint(&cache->python), (uintptr_t)anchor), caller);
     struct miss miss = {cache, anchor, key, caller, 0, NULL, 0};
     for (const struct remembered *stack; (stack = (void *)hash_get(&cache->known, miss.key));) {
         miss.nearest = stack;
@@ -176,6 +177,7 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t 
         miss.key = hash_step(miss.key + miss.matched,
                              native_word(anchor, stack->proof[miss.matched].offset));
     }
+    python_walk(&cache->python);
     run_locked(identify, &miss);
     return miss.id;
 }
