@@ -8,15 +8,16 @@ void ordmap_clear(struct ordmap *map)
     vec_free(&map->leaves);
     vec_free(&map->bounds);
     free(map->spare);
+    free(map->hints);
     map->spare = NULL;
+    map->hints = NULL;
     map->count = 0;
 }
 
 static struct leaf *new_leaf(const struct ordmap *map)
 {
     struct leaf *leaf = memory_zeroed(sizeof *leaf + LEAF_ITEMS * map->item_size);
-    for (size_t i = 0; i < LEAF_ITEMS; i++)
-        leaf->slots[i] = (uint8_t)i;
+    memset(leaf->keys, 0xff, sizeof leaf->keys);
     return leaf;
 }
 
@@ -24,6 +25,8 @@ static struct leaf *add_leaf(struct ordmap *map, size_t at, uint64_t bound)
 {
     struct leaf *leaf = map->spare ? map->spare : new_leaf(map);
     map->spare = NULL;
+    if (!map->hints)
+        map->hints = memory_zeroed(LEAF_HINTS * sizeof *map->hints);
     size_t later = map->leaves.count - at;
     (void)vec_push(&map->leaves);
     (void)vec_push(&map->bounds);
@@ -41,9 +44,19 @@ static void split_leaf(struct ordmap *map, size_t at)
     struct leaf *high = add_leaf(map, at + 1, low->keys[HALF]);
     for (size_t i = 0; i < HALF; i++) {
         high->keys[i] = low->keys[HALF + i];
+        high->slots[i] = (uint8_t)i;
         memcpy(leaf_item(map, high, i), leaf_item(map, low, HALF + i), map->item_size);
+        low->keys[HALF + i] = UINT64_MAX;
+        low->taken &= ~(1u << low->slots[HALF + i]);
     }
+    high->taken = (1u << HALF) - 1;
     low->count = high->count = HALF;
+}
+
+static inline void shift(struct leaf *leaf, size_t to, size_t from)
+{
+    memmove(leaf->keys + to, leaf->keys + from, LEAF_ITEMS * sizeof *leaf->keys);
+    memmove(leaf->slots + to, leaf->slots + from, LEAF_ITEMS);
 }
 
 void *ordmap_insert(struct ordmap *map, struct place place, uint64_t key)
@@ -55,10 +68,11 @@ void *ordmap_insert(struct ordmap *map, struct place place, uint64_t key)
         place = ordmap_seek(map, key);
     }
     struct leaf *leaf = map->leaves.items[place.leaf];
-    size_t at = place.index, later = leaf->count - at;
-    uint8_t slot = leaf->slots[leaf->count++];
-    memmove(leaf->keys + at + 1, leaf->keys + at, later * sizeof key);
-    memmove(leaf->slots + at + 1, leaf->slots + at, later);
+    size_t at = place.index;
+    uint8_t slot = (uint8_t)__builtin_ctz(~leaf->taken);
+    shift(leaf, at + 1, at);
+    leaf->taken |= 1u << slot;
+    leaf->count++;
     leaf->keys[at] = key;
     leaf->slots[at] = slot;
     map->count++;
@@ -81,11 +95,10 @@ void ordmap_remove(struct ordmap *map, struct place place)
     if (!ordmap_next(map, &place))
         return;
     struct leaf *leaf = map->leaves.items[place.leaf];
-    size_t at = place.index - 1, later = --leaf->count - at;
-    uint8_t slot = leaf->slots[at];
-    memmove(leaf->keys + at, leaf->keys + at + 1, later * sizeof(uint64_t));
-    memmove(leaf->slots + at, leaf->slots + at + 1, later);
-    leaf->slots[leaf->count] = slot;
+    size_t at = place.index - 1;
+    leaf->taken &= ~(1u << leaf->slots[at]);
+    shift(leaf, at, at + 1);
+    leaf->count--;
     map->count--;
     if (!leaf->count)
         remove_leaf(map, place.leaf);

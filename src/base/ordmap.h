@@ -4,12 +4,15 @@
 
 #include "base/memory.h"
 
-enum { LEAF_ITEMS = 64 };
+enum { LEAF_ITEMS = 32, LEAF_HINTS = 1024 };
 
+/* Searches and shifts always cover LEAF_ITEMS entries, since addresses defeat branch prediction.
+ * The arrays have room for that, and unused keys are UINT64_MAX. */
 struct leaf {
-    size_t count;
-    uint8_t slots[LEAF_ITEMS]; /* where each key's item is; the unused slots follow */
-    uint64_t keys[LEAF_ITEMS];
+    uint32_t count;
+    uint32_t taken; /* a bit for each slot of `items` */
+    uint64_t keys[2 * LEAF_ITEMS];
+    uint8_t slots[2 * LEAF_ITEMS]; /* where each key's item is */
     uint8_t items[];
 };
 
@@ -18,6 +21,7 @@ struct ordmap {
     VEC(uint64_t) bounds; /* the least key that each leaf may hold */
     VEC(struct leaf *) leaves;
     struct leaf *spare; /* the last one to empty, since one key may come and go for ever */
+    uint16_t *hints; /* by a key's hash, the leaf that such a key was last in; only ever a guess */
 };
 
 /* The gap before an item. */
@@ -35,7 +39,7 @@ void *ordmap_obtain(struct ordmap *map, uint64_t key);
 void *ordmap_find(const struct ordmap *map, uint64_t key);
 void ordmap_erase(struct ordmap *map, uint64_t key);
 
-/* How many of `keys` are below `key`. Branch-free, since addresses defeat prediction. */
+/* How many of `keys` are below `key`. */
 static inline size_t keys_below(const uint64_t *keys, size_t count, uint64_t key)
 {
     if (!count)
@@ -49,15 +53,31 @@ static inline size_t keys_below(const uint64_t *keys, size_t count, uint64_t key
     return (size_t)(base - keys) + (*base < key);
 }
 
+static inline size_t leaf_of(const struct ordmap *map, uint64_t key)
+{
+    const uint64_t *bounds = map->bounds.items;
+    size_t count = map->bounds.count;
+    uint16_t *hint = &map->hints[(key >> 9) * 0x9e3779b97f4a7c15 / (UINT64_MAX / LEAF_HINTS + 1)];
+    size_t leaf = *hint;
+    if (leaf + 1 < count && key - bounds[leaf] < bounds[leaf + 1] - bounds[leaf])
+        return leaf;
+    leaf = keys_below(bounds, count, key);
+    leaf -= leaf == count || bounds[leaf] != key;
+    *hint = (uint16_t)leaf;
+    return leaf;
+}
+
 /* The gap before the first item whose key is `key` or more. */
 static inline struct place ordmap_seek(const struct ordmap *map, uint64_t key)
 {
     if (!map->leaves.count)
         return (struct place){0, 0};
-    size_t leaf = keys_below(map->bounds.items, map->bounds.count, key);
-    leaf -= leaf == map->bounds.count || map->bounds.items[leaf] != key;
-    const struct leaf *found = map->leaves.items[leaf];
-    return (struct place){leaf, keys_below(found->keys, found->count, key)};
+    size_t leaf = leaf_of(map, key), index = 0;
+    const uint64_t *keys = map->leaves.items[leaf]->keys;
+#pragma GCC unroll 8
+    for (size_t step = LEAF_ITEMS / 2; step; step /= 2)
+        index += step & -(size_t)(keys[index + step - 1] < key);
+    return (struct place){leaf, index + (keys[index] < key)};
 }
 
 static inline void *leaf_item(const struct ordmap *map, struct leaf *leaf, size_t index)

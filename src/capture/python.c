@@ -229,25 +229,22 @@ uint64_t python_fingerprint(struct python_stack *scratch)
     const struct python_layout *layout = &python->layout;
     const size_t back = layout->back, owner = layout->owner, code_at = layout->code;
     const size_t instruction = layout->instruction, version_at = layout->code_version;
-    const size_t type_at = layout->header + OBJECT_TYPE;
-    const void *code_type = python->code_type, *frame = thread.frame;
-    uint64_t hash = layout->interpreter_id == ABSENT
-                        ? 0
-                        : FIELD(uint64_t, thread.interpreter, layout->interpreter_id) << 48;
-    for (size_t left = 2 * PYTHON_FRAMES; frame; frame = FIELD(void *, frame, back)) {
-        if (FIELD(uint8_t, frame, owner) >= OWNED_BY_NATIVE_CALLER) {
-            hash++;
+    const int id = layout->interpreter_id;
+    uint64_t hash = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
+    uint64_t depth = 0;
+    for (const void *frame = thread.frame; frame; frame = FIELD(void *, frame, back)) {
+        depth++;
+        if (FIELD(uint8_t, frame, owner) >= OWNED_BY_NATIVE_CALLER)
             continue;
-        }
         const void *code = (void *)(FIELD(uintptr_t, frame, code_at) & ~CODE_TAG_BITS);
-        uint64_t version = code && FIELD(void *, code, type_at) == code_type
-                               ? FIELD(uint32_t, code, version_at)
-                               : 0;
-        if (!version || !left--)
+        uint64_t version = code ? FIELD(uint32_t, code, version_at) : 0;
+        if (!version || depth > 2 * PYTHON_FRAMES)
             return python_walk(scratch);
-        hash = hash_step(hash, FIELD(uintptr_t, frame, instruction) + version * 0x9e3779b97f4a7c15);
+        /* A sum, so that no frame's multiplication waits for the one before. */
+        hash += hash_step(FIELD(uintptr_t, frame, instruction),
+                          (version << 16 | depth) * 0x9e3779b97f4a7c15);
     }
-    return hash;
+    return hash + depth;
 }
 
 uint32_t python_describe(const struct python_frame *frame, struct buffer *out)

@@ -46,7 +46,7 @@ static void refine_history(struct replay *replay)
     model->interval_width = 1;
     /* Narrower ones would only be merged again, unless the run is too short to fill them. */
     while (reader->summary.events > HISTORY_INTERVALS && last > model->time &&
-           model->interval_width < (last - model->time) / HISTORY_INTERVALS / 2)
+           model->interval_width < (last - model->time) / HISTORY_INTERVALS)
         model->interval_width *= 2;
 }
 

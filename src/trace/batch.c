@@ -198,11 +198,16 @@ struct decoder {
     struct batch_state state;
 };
 
-static uint64_t get(struct decoder *decoder, enum column column)
+static inline uint64_t get(struct decoder *decoder, enum column column)
 {
     struct cursor *cursor = &decoder->columns[column];
-    if (cursor->at < cursor->end && *cursor->at < 0x80)
-        return *cursor->at++;
+    /* One byte or two, with no branch between them: nothing predicts which. */
+    if (cursor_left(cursor) >= 2 && !(cursor->at[0] & cursor->at[1] & 0x80)) {
+        uint64_t is_long = cursor->at[0] >> 7;
+        uint64_t short_value = (cursor->at[0] & 0x7f) | ((uint64_t)cursor->at[1] << 7 & -is_long);
+        cursor->at += 1 + is_long;
+        return short_value;
+    }
     uint64_t value = cursor_long_varint(cursor);
     decoder->malformed |= cursor->failed;
     return value;
