@@ -6,7 +6,7 @@
 
 #include <getopt.h>
 
-enum { EXIT_DONE = 0, EXIT_BAD_INPUT = 2 };
+enum { EXIT_DONE = 0, EXIT_OVER_LIMIT = 1, EXIT_BAD_INPUT = 2 };
 
 struct command {
     const char *name, *purpose, *help;
@@ -14,6 +14,7 @@ struct command {
 };
 
 extern const struct command run_command, report_command, timeline_command, doctor_command;
+extern const struct command diff_command;
 
 /* Prints one printable line to stderr, and returns EXIT_BAD_INPUT. */
 __attribute__((format(printf, 1, 2))) int cli_error(const char *format, ...);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {&run_command, &report_command, &timeline_command,
-                                                 &doctor_command};
+                                                 &diff_command, &doctor_command};
 
 static void print_usage(FILE *out)
 {

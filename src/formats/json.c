@@ -3,9 +3,8 @@
 #include "analyze/balance.h"
 #include "analyze/libraries.h"
 #include "analyze/naming.h"
+#include "formats/json_values.h"
 #include "text/coverage.h"
-
-#include <inttypes.h>
 
 enum { JSON_VERSION = 1 };
 
@@ -36,18 +35,6 @@ void json_stream_end(struct json_stream *stream)
     fputs("\n]}\n", stream->out);
 }
 
-static void set(json_t *object, const char *key, json_t *value)
-{
-    json_object_set_new(object, key, value ? value : json_null());
-}
-
-static json_t *quantity(uint64_t value)
-{
-    if (value == UNKNOWN)
-        return json_null();
-    return value > INT64_MAX ? json_real((double)value) : json_integer((json_int_t)value);
-}
-
 static json_t *quantity_or_null(uint64_t value)
 {
     return value ? quantity(value) : json_null();
@@ -58,28 +45,11 @@ static json_t *seconds(uint64_t microseconds)
     return json_real((double)microseconds / 1e6);
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text && *text ? json_string(text) : json_null();
-}
-
-static json_t *address(uint64_t value)
-{
-    return json_sprintf("0x%" PRIx64, value);
-}
-
 static json_t *encode_frame(struct encoder *encoder, const struct frame *frame)
 {
     json_t **cached = &encoder->frames[frame - encoder->catalog->frames.items];
-    if (!*cached) {
-        *cached = json_object();
-        set(*cached, "function", text_or_null(frame->function));
-        set(*cached, "file", text_or_null(frame->file));
-        set(*cached, "line", frame->python && frame->position ? quantity(frame->position) : NULL);
-        set(*cached, "kind", json_string(frame->python ? "python" : "native"));
-        if (!frame->python)
-            set(*cached, "address", address(frame->position));
-    }
+    if (!*cached)
+        *cached = frame_object(frame);
     return json_incref(*cached);
 }
 
@@ -176,11 +146,6 @@ static void set_snapshot(struct encoder *encoder, json_t *object, const struct s
     set(object, "stranded_segments", segments);
     set(object, "step", quantity_or_null(snapshot->step));
     set(object, "ranges", text_or_null(snapshot->ranges));
-}
-
-static const char *memory_kind(uint16_t device)
-{
-    return is_gpu(device) ? "device" : device == DEVICE_MANAGED ? "managed" : "pinned_host";
 }
 
 static json_t *encode_failure(struct encoder *encoder, const struct failure *failure)

@@ -1,0 +1,27 @@
+/* A comparison keeps everything in pairs, indexed by side. */
+#pragma once
+
+#include "base/hash.h"
+
+enum side { BEFORE, AFTER, SIDES };
+
+static inline enum side other_side(enum side side)
+{
+    return side == BEFORE ? AFTER : BEFORE;
+}
+
+static inline const char *side_name(enum side side)
+{
+    return side == BEFORE ? "BEFORE" : "AFTER";
+}
+
+/* Wraps, as the model's sums do, so that no file's numbers can overflow it. */
+static inline int64_t growth_of(const uint64_t bytes[SIDES])
+{
+    return (int64_t)(bytes[AFTER] - bytes[BEFORE]);
+}
+
+static inline uint64_t key_with(uint64_t key, const char *text)
+{
+    return hash_step(key, hash_bytes(text, strlen(text), 0));
+}

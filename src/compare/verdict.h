@@ -1,0 +1,42 @@
+/* What a comparison of two jobs comes to: the largest growth, what limits trust in it, and the
+ * answer to --max-growth. */
+#pragma once
+
+#include "compare/process.h"
+
+/* In rising order of precedence. */
+enum outcome { OUTCOME_PASS, OUTCOME_UNDECIDED, OUTCOME_OVER, OUTCOME_OUT_OF_MEMORY };
+
+/* Something that the reader must know, said once for all the processes that it holds for. */
+struct caveat {
+    char *text;
+    bool is_grave; /* it bears on the peaks themselves */
+    char *first_process;
+    const void *last_process;
+    size_t processes;
+};
+
+struct verdict {
+    uint64_t limit;   /* UNKNOWN if there is no gate */
+    bool as_recorded; /* the gate takes the peaks as they are, whatever the caveats */
+    bool names_processes;
+
+    enum outcome outcome;
+    bool has_growth;
+    int64_t growth; /* the largest of any GPU's */
+    VEC(struct caveat) caveats;
+};
+
+void verdict_add(struct verdict *verdict, const struct process_change *change);
+/* Adds a caveat about the jobs as a whole. One that is grave leaves the gate undecided. */
+__attribute__((format(printf, 3, 4))) void verdict_note(struct verdict *verdict, bool is_grave,
+                                                        const char *format, ...);
+void verdict_finish(struct verdict *verdict);
+void verdict_free(struct verdict *verdict);
+
+void append_caveat(struct buffer *out, const struct caveat *caveat);
+
+/* How a recorded peak stands to the one that the run would have reached. */
+enum bound { BOUND_EXACT, BOUND_LOWER, BOUND_NONE };
+
+enum bound peak_bound(const struct trace *trace);

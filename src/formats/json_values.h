@@ -1,0 +1,46 @@
+/* The values that every JSON document spells the same way. */
+#pragma once
+
+#include "model/catalog.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+
+static inline void set(json_t *object, const char *key, json_t *value)
+{
+    json_object_set_new(object, key, value ? value : json_null());
+}
+
+static inline json_t *quantity(uint64_t value)
+{
+    if (value == UNKNOWN)
+        return json_null();
+    return value > INT64_MAX ? json_real((double)value) : json_integer((json_int_t)value);
+}
+
+static inline json_t *text_or_null(const char *text)
+{
+    return text && *text ? json_string(text) : json_null();
+}
+
+static inline json_t *address(uint64_t value)
+{
+    return json_sprintf("0x%" PRIx64, value);
+}
+
+static inline const char *memory_kind(uint16_t device)
+{
+    return is_gpu(device) ? "device" : device == DEVICE_MANAGED ? "managed" : "pinned_host";
+}
+
+static inline json_t *frame_object(const struct frame *frame)
+{
+    json_t *object = json_object();
+    set(object, "function", text_or_null(frame->function));
+    set(object, "file", text_or_null(frame->file));
+    set(object, "line", frame->python && frame->position ? quantity(frame->position) : NULL);
+    set(object, "kind", json_string(frame->python ? "python" : "native"));
+    if (!frame->python)
+        set(object, "address", address(frame->position));
+    return object;
+}
