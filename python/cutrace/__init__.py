@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,9 +18,17 @@ _STEP, _RANGE_PUSH, _RANGE_POP, _DUMP = 1, 2, 3, 4
 _recorder = getattr(ctypes.CDLL(None), "cutrace_mark", None)
 
 
-def _send(mark: int, name: bytes = b"") -> None:
-    if _recorder is not None:
-        _recorder(mark, name)
+def _is_compiling() -> bool:
+    """torch.compile cannot trace a foreign call, and would fail or split its graph at one."""
+    if "torch.compiler" not in sys.modules:
+        return False
+    compiler = sys.modules["torch.compiler"]
+    return hasattr(compiler, "is_compiling") and bool(compiler.is_compiling())
+
+
+def _send(mark: int, name: str = "") -> None:
+    if not _is_compiling() and _recorder is not None:
+        _recorder(mark, name.encode(errors="backslashreplace"))
 
 
 def is_preloaded() -> bool:
@@ -35,7 +44,7 @@ def step() -> None:
 @contextlib.contextmanager
 def named_range(name: str) -> Iterator[None]:
     """Names a stretch of this thread's work, as a `with` block or a decorator."""
-    _send(_RANGE_PUSH, name.encode(errors="backslashreplace"))
+    _send(_RANGE_PUSH, name)
     try:
         yield
     finally:

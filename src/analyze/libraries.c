@@ -76,8 +76,10 @@ static const char *torch_hidden(const struct catalog *catalog, const struct snap
         note_has(catalog, "env:PYTORCH_ALLOC_CONF", "cudaMallocAsync"))
         return "With backend:cudaMallocAsync each block is a tensor, but the driver hides the "
                "pool's fragmentation; backend:native shows it.";
-    return "This PyTorch does not report its tensors (releases from 1.10 do, with their own "
-           "allocator), so its cached segments count as blocks; PYTORCH_NO_CUDA_MEMORY_CACHING=1 "
+    return "PyTorch reported no tensors, as happens before release 1.10, with a pluggable "
+           "allocator, or "
+           "with its cache off. Whatever it caches counts as blocks; "
+           "PYTORCH_NO_CUDA_MEMORY_CACHING=1 "
            "shows each tensor, slowly.";
 }
 
@@ -104,24 +106,22 @@ static bool is_conduit(const struct frame *frame)
     return !frame->python && starts_with(path_leaf(frame->file), "libcuda");
 }
 
-/* The innermost binary decides. A library linked into it statically shows in its functions. */
+/* The innermost binary decides. A library linked into a framework's shows in its functions. */
 static struct library_share taker(const struct catalog *catalog, const struct snapshot *snapshot,
                                   const frame_list *frames)
 {
-    const struct frame *binary = NULL;
-    vec_each (at, frames) {
-        const struct frame *frame = *at;
-        binary = binary || is_conduit(frame) ? binary : frame;
-        if (binary && strcmp(binary->file, frame->file) != 0)
-            break;
-        const struct library *library = binary ? library_by_function(frame) : NULL;
-        if (library)
-            return share_of(library, catalog, snapshot);
-    }
-    const struct library *library = binary ? library_by_file(binary) : NULL;
-    if (library)
-        return share_of(library, catalog, snapshot);
-    return (struct library_share){.name = binary && *binary->file ? path_leaf(binary->file) : NULL};
+    size_t at = 0;
+    while (at < frames->count && is_conduit(frames->items[at]))
+        at++;
+    if (at == frames->count)
+        return (struct library_share){0};
+    const char *binary = frames->items[at]->file;
+    const struct library *outer = library_by_file(frames->items[at]), *inner = NULL;
+    if (!outer)
+        return (struct library_share){.name = *binary ? path_leaf(binary) : NULL};
+    for (; !inner && at < frames->count && strcmp(frames->items[at]->file, binary) == 0; at++)
+        inner = library_by_function(frames->items[at]);
+    return share_of(inner ? inner : outer, catalog, snapshot);
 }
 
 static void add_share(library_list *list, struct library_share share)

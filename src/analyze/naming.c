@@ -20,6 +20,7 @@ static const char *const wrappers[] = {
     "_fn",
     "fn",
     "new_func",
+    "_use_grad",
 };
 
 /* Cuts at a character's start, so that the text stays valid UTF-8. */

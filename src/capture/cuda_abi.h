@@ -13,6 +13,7 @@ enum {
     CUDA_POINTER_POOL = 17,
     CUDA_POOL_RESERVED = 5,
     CUDA_GRAPH_RESERVED = 2,
+    CUDA_CAPTURE_RELAXED = 2,
     CUDA_STREAM_PER_THREAD = 2,
     CUDA_ARRAY_LAYERED = 0x01, /* these four in the driver and the runtime alike */
     CUDA_ARRAY_CUBEMAP = 0x04,

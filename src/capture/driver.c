@@ -19,6 +19,7 @@ enum query {
     GET_POINTER_ATTRIBUTE,
     GET_POOL_ATTRIBUTE,
     GET_ENTRY_POINT,
+    EXCHANGE_CAPTURE_MODE,
     IS_SIMULATED,
     QUERIES,
 };
@@ -37,6 +38,7 @@ static const char *const symbols[QUERIES] = {
     [GET_POINTER_ATTRIBUTE] = "cuPointerGetAttribute",
     [GET_POOL_ATTRIBUTE] = "cuMemPoolGetAttribute",
     [GET_ENTRY_POINT] = "cuGetProcAddress",
+    [EXCHANGE_CAPTURE_MODE] = "cuThreadExchangeStreamCaptureMode",
     [IS_SIMULATED] = "cusim_simulated",
 };
 
@@ -65,6 +67,21 @@ static bool ask_with(enum query query, uintptr_t a, uintptr_t b, uintptr_t c, ui
 }
 
 #define ask(query, a, b, c) ask_with(query, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), 0)
+
+/* While any thread captures a graph, the driver refuses some queries about memory, and the refusal
+ * spoils the job's capture. It refuses none on a thread in relaxed mode. */
+static bool ask_relaxed_with(enum query query, uintptr_t a, uintptr_t b, uintptr_t c)
+{
+    int mode = CUDA_CAPTURE_RELAXED;
+    bool exchanged = ask(EXCHANGE_CAPTURE_MODE, &mode, 0, 0);
+    bool answered = ask(query, a, b, c);
+    if (exchanged)
+        ask(EXCHANGE_CAPTURE_MODE, &mode, 0, 0);
+    return answered;
+}
+
+#define ask_relaxed(query, a, b, c) \
+    ask_relaxed_with(query, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c))
 
 bool driver_is_simulated(void)
 {
@@ -121,7 +138,7 @@ bool driver_is_capturing(uint64_t stream)
 
 void driver_memory(int device, uint64_t *free, uint64_t *capacity)
 {
-    if (driver_current_device() != device || !ask(GET_MEMORY, free, capacity, 0))
+    if (driver_current_device() != device || !ask_relaxed(GET_MEMORY, free, capacity, 0))
         *free = *capacity = UNKNOWN;
 }
 
@@ -129,22 +146,24 @@ void driver_locate(uint64_t address, int *device, uint64_t *pool)
 {
     int found_device = 0;
     uint64_t found_pool = 0;
-    if (ask(GET_POINTER_ATTRIBUTE, &found_device, CUDA_POINTER_DEVICE, address))
+    if (ask_relaxed(GET_POINTER_ATTRIBUTE, &found_device, CUDA_POINTER_DEVICE, address))
         *device = found_device;
-    if (ask(GET_POINTER_ATTRIBUTE, &found_pool, CUDA_POINTER_POOL, address))
+    if (ask_relaxed(GET_POINTER_ATTRIBUTE, &found_pool, CUDA_POINTER_POOL, address))
         *pool = found_pool;
 }
 
 uint64_t driver_pool_reserved(uint64_t pool)
 {
     uint64_t reserved = 0;
-    return ask(GET_POOL_ATTRIBUTE, pool, CUDA_POOL_RESERVED, &reserved) ? reserved : UNKNOWN;
+    return ask_relaxed(GET_POOL_ATTRIBUTE, pool, CUDA_POOL_RESERVED, &reserved) ? reserved
+                                                                                : UNKNOWN;
 }
 
 uint64_t driver_graphs_reserved(int device)
 {
     uint64_t reserved = 0;
-    return ask(GET_GRAPH_ATTRIBUTE, device, CUDA_GRAPH_RESERVED, &reserved) ? reserved : UNKNOWN;
+    return ask_relaxed(GET_GRAPH_ATTRIBUTE, device, CUDA_GRAPH_RESERVED, &reserved) ? reserved
+                                                                                    : UNKNOWN;
 }
 
 void *driver_entry_point(const char *name, int version, uint64_t flags)

@@ -159,3 +159,17 @@ bool process_may_have_siblings(void)
 {
     return may_have_siblings;
 }
+
+uint64_t process_with_script(void)
+{
+    struct buffer arguments = {0};
+    uint64_t pid = (uint64_t)getpid();
+    for (size_t i = 0; i < MOST_ANCESTORS; i++) {
+        proc_file_read(pid, "cmdline", &arguments);
+        if (!is_python_worker(&arguments))
+            break;
+        pid = employer_of(pid);
+    }
+    vec_free(&arguments);
+    return pid;
+}

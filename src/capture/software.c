@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "capture/proc_file.h"
+#include "capture/process.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -52,7 +53,7 @@ void software_describe_launch(fact_sink *sink)
 {
     /* A process may overwrite its command line, and then that is one string with spaces. */
     struct buffer arguments = {0};
-    proc_file_read((uint64_t)getpid(), "cmdline", &arguments);
+    proc_file_read(process_with_script(), "cmdline", &arguments);
     const char *first = (const char *)arguments.items;
     char *program = realpath("/proc/self/exe", NULL);
     if (program)

@@ -67,9 +67,20 @@ void cli_job_option(struct job_request *request, int option)
         request->name = optarg;
         return;
     }
-    request->rank = strtoull(optarg, &end, 10);
-    if (!isdigit((unsigned char)*optarg) || *end || request->rank > INT32_MAX)
-        exit(cli_error("--rank takes a number from 0 up, not \"%s\"", optarg));
+    bool is_pid = option == OPTION_PID;
+    uint64_t number = strtoull(optarg, &end, 10);
+    if (!isdigit((unsigned char)*optarg) || *end || number > INT32_MAX || number < is_pid)
+        exit(cli_error("--%s takes a number from %d up, not \"%s\"", is_pid ? "pid" : "rank",
+                       is_pid, optarg));
+    *(is_pid ? &request->pid : &request->rank) = number;
+}
+
+const char *cli_member_option(const struct job *job)
+{
+    vec_each (member, &job->members)
+        if (member->identity.rank == UNKNOWN)
+            return "--pid N";
+    return "--rank N";
 }
 
 bool cli_find_job(struct job *job, struct job_request *request, int argc, char **argv)

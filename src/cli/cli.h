@@ -31,21 +31,25 @@ int cli_next_option(const struct command *command, int argc, char **argv, const 
                     const struct option *options);
 
 /* The options and the PATH that choose traces. */
-enum { OPTION_RANK = 256, OPTION_JOB, OPTION_OWN };
+enum { OPTION_RANK = 256, OPTION_JOB, OPTION_PID, OPTION_OWN };
 
 #define JOB_OPTIONS                                                                               \
     {"rank", required_argument, NULL, OPTION_RANK}, {"job", required_argument, NULL, OPTION_JOB}, \
+        {"pid", required_argument, NULL, OPTION_PID},                                             \
     {                                                                                             \
         "help", no_argument, NULL, 'h'                                                            \
     }
 
-#define JOB_OPTIONS_HELP                                      \
-    "  --rank N     only this rank\n"                         \
-    "  --job NAME   this job in the folder, not the newest\n" \
-    "\n"                                                      \
+#define JOB_OPTIONS_HELP                                                \
+    "  --rank N     only this rank\n"                                   \
+    "  --pid N      only this process, for workers that have no rank\n" \
+    "  --job NAME   this job in the folder, not the newest\n"           \
+    "\n"                                                                \
     "PATH is a trace or a folder; the default is $CUTRACE_DIR, or ./cutrace-out.\n"
 
 void cli_job_option(struct job_request *request, int option);
+/* "--rank N", or "--pid N" where some process has no rank. */
+const char *cli_member_option(const struct job *job);
 /* Takes PATH from what is left of `argv`. Says what it cannot read; false if that is everything. */
 bool cli_find_job(struct job *job, struct job_request *request, int argc, char **argv);
 /* Loads a member's trace, and says so if it cannot. Close it either way. */

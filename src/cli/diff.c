@@ -229,6 +229,8 @@ static void parse_arguments(struct diff *diff, int argc, char **argv)
                 cli_error("--max-growth takes a size such as 0, 200M or 1.5G, not \"%s\"", optarg));
         if (option == OPTION_BEFORE || option == OPTION_AFTER)
             names[option == OPTION_BEFORE ? BEFORE : AFTER] = optarg;
+        if (option == OPTION_PID)
+            exit(cli_error("two runs share no pid; name the two traces instead"));
         if (option < OPTION_OWN)
             cli_job_option(&both, option);
     }
@@ -238,7 +240,7 @@ static void parse_arguments(struct diff *diff, int argc, char **argv)
         exit(cli_error("--as-recorded goes with --max-growth"));
     for (enum side side = BEFORE; side < SIDES; side++)
         diff->requests[side] = (struct job_request){
-            argv[optind + side], names[side] ? names[side] : both.name, both.rank};
+            argv[optind + side], names[side] ? names[side] : both.name, both.rank, 0};
 }
 
 static int run(int argc, char **argv)

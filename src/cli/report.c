@@ -73,8 +73,9 @@ static void append_job(struct buffer *out, const struct job *job, const struct m
         append_row(out, member);
     buffer_printf(out, "\nBelow: ");
     append_process(out, &principal->identity);
-    buffer_printf(out, ", %s. --rank N shows another.\n\n",
-                  failed ? "the first to fail" : "which has the highest peak");
+    buffer_printf(out, ", %s. %s shows another.\n\n",
+                  failed ? "the first to fail" : "which has the highest peak",
+                  cli_member_option(job));
 }
 
 static void append_outcome(struct buffer *out, const struct trace *trace)

@@ -71,8 +71,9 @@ static bool print_job(struct job *job, enum output output)
     if (output == OUTPUT_CHART && job->members.count > 1) {
         job_refresh(job);
         const struct member *principal = job_principal(job);
-        printf("Of %zu processes, this is %s. --rank N shows another.\n\n", job->members.count,
-               principal->summary.failures ? "the first to fail" : "the one with the highest peak");
+        printf("Of %zu processes, this is %s. %s shows another.\n\n", job->members.count,
+               principal->summary.failures ? "the first to fail" : "the one with the highest peak",
+               cli_member_option(job));
         return print_member(principal, output, &json);
     }
     if (output == OUTPUT_CSV)

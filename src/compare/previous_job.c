@@ -5,7 +5,8 @@
 static bool find_quietly(struct job *job, const char *path, const char *name)
 {
     struct buffer complaints = {0};
-    bool found = job_find(job, &(struct job_request){path, name, UNKNOWN}, &complaints);
+    bool found = job_find(job, &(struct job_request){.path = path, .name = name, .rank = UNKNOWN},
+                          &complaints);
     vec_free(&complaints);
     return found;
 }

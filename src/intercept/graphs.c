@@ -92,8 +92,7 @@ static int call_and_refresh(struct call *call, int device)
         return result;
     uint16_t own = device < 0 ? current_device() : (uint16_t)device;
     graphs_watch(own);
-    /* A query that the driver refuses would spoil the job's capture. */
-    for (size_t i = 0; i < MAX_GPUS && !graphs_are_being_captured(); i++)
+    for (size_t i = 0; i < MAX_GPUS; i++)
         if (devices[i].watched)
             refresh((uint16_t)i);
     if (result == CUDA_OUT_OF_MEMORY)

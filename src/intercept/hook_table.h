@@ -20,6 +20,7 @@
     X(cuDevicePrimaryCtxReset, "cuDevicePrimaryCtxReset", 7000, on_primary_reset_call)          \
     X(cuDevicePrimaryCtxReset_v2, NULL, 0, on_primary_reset_call)                               \
     X(cuDevicePrimaryCtxRetain, "cuDevicePrimaryCtxRetain", 7000, on_primary_retain_call)       \
+    X(cuEventCreate, "cuEventCreate", 2000, on_resource_call)                                   \
     X(cuEventSynchronize, "cuEventSynchronize", 2000, on_pool_shrink_call)                      \
     X(cuGetProcAddress, "cuGetProcAddress", 11030, on_proc_address_call)                        \
     X(cuGetProcAddress_v2, NULL, 0, on_proc_address_call)                                       \

@@ -99,9 +99,7 @@ void record_outcome(const struct call *call, int result, struct event event)
     }
     event.flags |= event.flags & FLAG_ASYNC ? torch_async_retry_flag() : 0;
     record(event);
-    /* A query that the driver refuses would spoil the job's capture. */
-    if (!graphs_are_being_captured())
-        facts_sample_device(event.device);
+    facts_sample_device(event.device);
 }
 
 int call_freeing(struct call *call, enum event_kind kind, uint8_t flags)

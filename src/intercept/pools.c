@@ -12,6 +12,7 @@ enum { MAX_POOLS = 256 };
 struct pool {
     uint64_t handle, reserved;
     uint16_t device;
+    bool announced;
 };
 
 /* The lock keeps a pool from being destroyed during a query, and its sizes in order. */
@@ -42,8 +43,10 @@ static void refresh(struct pool *pool)
     uint64_t reserved = driver_pool_reserved(pool->handle);
     struct event event = {.kind = EVENT_POOL, .device = pool->device, .address = pool->handle};
     event.size = reserved;
-    if (reserved != UNKNOWN && reserved != pool->reserved && record(event))
+    if (reserved != UNKNOWN && reserved != pool->reserved && record(event)) {
         pool->reserved = reserved;
+        pool->announced = true;
+    }
 }
 
 void pools_refresh(void)
@@ -76,7 +79,8 @@ static int allocate(struct call *call, uint64_t pool_handle, uint64_t stream)
         return result;
     }
     pthread_mutex_lock(&lock);
-    struct pool *pool = obtain_pool((struct pool){pool_handle, 0, (uint16_t)device});
+    struct pool *pool =
+        obtain_pool((struct pool){.handle = pool_handle, .device = (uint16_t)device});
     event.device = pool ? pool->device : (uint16_t)device;
     if (pool)
         refresh(pool);
@@ -110,7 +114,8 @@ static void note_pool(const struct call *call, const struct cuda_memory_properti
     if (recorder.state == RECORDER_STOPPED)
         return;
     pthread_mutex_lock(&lock);
-    obtain_pool((struct pool){*(const uint64_t *)call->arguments[0], 0, device_at(properties)});
+    obtain_pool((struct pool){.handle = *(const uint64_t *)call->arguments[0],
+                              .device = device_at(properties)});
     pthread_mutex_unlock(&lock);
 }
 
@@ -152,7 +157,7 @@ int on_pool_destroy_call(struct call *call)
     if (found)
         *found = pools[--pool_count];
     pthread_mutex_unlock(&lock);
-    if (pool.reserved)
+    if (pool.announced)
         record((struct event){.kind = EVENT_POOL_DESTROY, .address = pool.handle});
 
     int result = call_real(call);

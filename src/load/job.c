@@ -97,13 +97,14 @@ static size_t list_jobs(const struct job *job, struct buffer *names)
     return count;
 }
 
-static void keep_matching(struct job *job, const char *name, uint64_t rank)
+static void keep_matching(struct job *job, const char *name, uint64_t rank, uint64_t pid)
 {
     size_t kept = 0;
     vec_each (member, &job->members) {
         /* A process with no launcher is its own rank 0. */
         uint64_t own = member->identity.rank == UNKNOWN ? 0 : member->identity.rank;
-        if (strcmp(member->identity.job, name) == 0 && (rank == UNKNOWN || own == rank))
+        if (strcmp(member->identity.job, name) == 0 && (rank == UNKNOWN || own == rank) &&
+            (!pid || member->identity.pid == pid))
             job->members.items[kept++] = *member;
         else
             member_free(member);
@@ -118,19 +119,36 @@ static int by_job_and_start(const void *left, const void *right)
     return order ? order : newest_first(right, left);
 }
 
-/* Whether `member` takes the place of a rank of this run that was over before it began. */
-static bool repeats_rank(const struct member *member, struct hash_table *ends)
+struct run {
+    struct hash_table ends; /* by rank */
+    uint64_t end, world_size;
+};
+
+/* Ranks of one run may follow each other, if one fails before another's first allocation. */
+static bool begins_new_run(const struct run *run, const struct identity *identity)
+{
+    const uint64_t longest_gap_ns = (uint64_t)30 * 60 * 1000000000;
+    uint64_t start = identity->start_unix_ns;
+    uint64_t same_rank_end = hash_get(&run->ends, hash_step(0, identity->rank));
+    if (identity->job_is_given || !run->end)
+        return false;
+    if (identity->rank == UNKNOWN) /* under any other name, it is a worker of one live parent */
+        return starts_with(identity->job, "slurm-") && run->end < start;
+    return (same_rank_end && same_rank_end < start) ||
+           (run->end < start &&
+            (identity->world_size != run->world_size || start - run->end > longest_gap_ns));
+}
+
+static void join_run(struct run *run, const struct member *member)
 {
     const struct identity *identity = &member->identity;
-    uint64_t key = hash_step(0, identity->rank), end = hash_get(ends, key);
-    bool repeats = identity->rank != UNKNOWN && end && end < identity->start_unix_ns;
-    if (repeats)
-        hash_clear(ends);
-    uint64_t own_end = member->ending == ENDED_RUNNING
-                           ? UINT64_MAX
-                           : identity->start_unix_ns + member->summary.time * 1000;
-    hash_put(ends, key, max_u64(hash_get(ends, key), own_end));
-    return repeats;
+    uint64_t key = hash_step(0, identity->rank);
+    uint64_t end = member->ending == ENDED_RUNNING
+                       ? UINT64_MAX
+                       : identity->start_unix_ns + member->summary.time * 1000;
+    hash_put(&run->ends, key, max_u64(hash_get(&run->ends, key), end));
+    run->end = max_u64(run->end, end);
+    run->world_size = identity->rank == UNKNOWN ? run->world_size : identity->world_size;
 }
 
 static void rename_run(struct member *first, const struct member *end, size_t run)
@@ -147,22 +165,23 @@ static void rename_run(struct member *first, const struct member *end, size_t ru
  * earlier ones become NAME@1, NAME@2 and so on. */
 static void split_runs(struct job *job)
 {
-    struct hash_table ends = {0};
+    struct run run = {0};
     vec_sort(&job->members, by_job_and_start);
     struct member *first = job->members.items;
-    size_t run = 1;
+    size_t number = 1;
     vec_each (member, &job->members) {
-        if (strcmp(member->identity.job, first->identity.job) != 0) {
-            hash_clear(&ends);
+        bool same_job = strcmp(member->identity.job, first->identity.job) == 0;
+        if (!same_job || begins_new_run(&run, &member->identity)) {
+            if (same_job)
+                rename_run(first, member, number);
+            number = same_job ? number + 1 : 1;
             first = member;
-            run = 1;
+            hash_clear(&run.ends);
+            run = (struct run){0};
         }
-        if (repeats_rank(member, &ends) && !member->identity.job_is_given) {
-            rename_run(first, member, run++);
-            first = member;
-        }
+        join_run(&run, member);
     }
-    hash_clear(&ends);
+    hash_clear(&run.ends);
 }
 
 static void choose_job(struct job *job, const struct job_request *request,
@@ -173,10 +192,13 @@ static void choose_job(struct job *job, const struct job_request *request,
     vec_sort(&job->members, newest_first);
     job->other_jobs = list_jobs(job, &names) - 1;
     char *name = printable_copy(request->name ? request->name : job->members.items->identity.job);
-    keep_matching(job, name, UNKNOWN);
+    keep_matching(job, name, UNKNOWN, 0);
     if (!job->members.count)
         buffer_printf(&problem, "no job named %s; the newest are: %s", name, buffer_string(&names));
-    keep_matching(job, name, request->rank);
+    keep_matching(job, name, UNKNOWN, request->pid);
+    if (!job->members.count && !problem.count)
+        buffer_printf(&problem, "job %s has no trace of pid %" PRIu64, name, request->pid);
+    keep_matching(job, name, request->rank, 0);
     if (!job->members.count && !problem.count)
         buffer_printf(&problem, "job %s has no trace of rank %" PRIu64, name, request->rank);
     if (problem.count)

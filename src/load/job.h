@@ -20,6 +20,7 @@ struct job_request {
     const char *path;
     const char *name; /* NULL for the newest job */
     uint64_t rank;    /* UNKNOWN for all */
+    uint64_t pid;     /* 0 for all */
 };
 
 /* Reads headers only. Appends a line to `complaints` for each file that it cannot use, and

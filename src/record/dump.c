@@ -19,7 +19,12 @@
 #define QUIET_SAVE_PERIOD MILLISECONDS(1000)
 #define PRINT_PERIOD MILLISECONDS(600000)
 
-enum { PRINT_BURST = 3 };
+enum { PRINT_BURST = 3, STACKS_AWAITED = 64 };
+
+/* A thread wants a report, once the model has reached a position of the queue. */
+struct request {
+    _Atomic uint64_t position, served;
+};
 
 struct report {
     struct buffer brief; /* empty if it is not to be printed, or has been */
@@ -36,8 +41,11 @@ static const char *const suffixes[] = {
 static struct {
     pthread_mutex_t lock; /* for the reports */
     struct report reports[SLOTS];
-    _Atomic uint64_t position, published, saved;
-    _Atomic uint64_t requested_at, request_served; /* queue positions of calls to dump_now */
+    _Atomic uint64_t published, saved;
+    struct request moment, failure;
+    _Atomic bool has_failed, ending;
+    _Atomic uint64_t next_quiet_wait;
+    _Atomic uint32_t failed_stacks[STACKS_AWAITED];
     _Atomic uint64_t quiet_until;
     _Atomic bool timed_out;
     struct wakeup progress;
@@ -107,18 +115,27 @@ bool dump_publish(const struct model *model)
     return true;
 }
 
+/* The position to mark as served, or 0. */
+static uint64_t take_due(const struct request *request, uint64_t position)
+{
+    uint64_t wanted = request->position;
+    return wanted > request->served && wanted <= position ? wanted : 0;
+}
+
 void dump_follow(const struct model *model, uint64_t position)
 {
-    if (model->exited && dump.last_printed != model->failure_count)
+    uint64_t failure = take_due(&dump.failure, position), moment = take_due(&dump.moment, position);
+    if ((model->exited || dump.ending) && dump.last_printed != model->failure_count)
         render(model, model->last_failure, true);
-    else if (dump.last_rendered != model->failure_count && now_ns() >= dump.next_quiet_save)
+    else if (dump.last_rendered != model->failure_count &&
+             (failure || now_ns() >= dump.next_quiet_save))
         render(model, model->last_failure, false);
-    uint64_t requested_at = dump.requested_at;
-    if (requested_at != dump.request_served && requested_at <= position) {
+    if (moment) {
         render_moment(model);
-        dump.request_served = requested_at;
+        dump.moment.served = moment;
     }
-    dump.position = position;
+    if (failure)
+        dump.failure.served = failure;
     wake(&dump.progress);
 }
 
@@ -218,23 +235,67 @@ static uint64_t record_failure(const struct event *failure, uint64_t deadline)
     return position;
 }
 
+static bool is_served(const struct request *request, uint64_t position)
+{
+    return request->served >= position && dump.saved == dump.published;
+}
+
+static bool await_report(struct request *request, uint64_t position, uint64_t deadline)
+{
+    for (uint64_t last = request->position;
+         last < position && !atomic_compare_exchange_weak(&request->position, &last, position);)
+        continue;
+    wake(&queue.filled);
+    wait_until(&dump.progress, is_served(request, position), deadline);
+    return position && is_served(request, position);
+}
+
+static bool fails_for_the_first_time(uint32_t stack)
+{
+    for (size_t i = 0; i < STACKS_AWAITED; i++) {
+        uint32_t found = 0;
+        if (atomic_compare_exchange_strong(&dump.failed_stacks[i], &found, stack + 1))
+            return true;
+        if (found == stack + 1)
+            break;
+    }
+    return false;
+}
+
+/* A failure that is not printed may still be the one that ends the job, above all at a new site. */
+static bool is_worth_waiting_for(const struct event *failure, uint64_t now)
+{
+    if (!fails_for_the_first_time(failure->stack) && now < dump.quiet_until &&
+        now < dump.next_quiet_wait)
+        return false;
+    dump.next_quiet_wait = now + QUIET_SAVE_PERIOD;
+    return true;
+}
+
 static void fail(void *argument)
 {
     const struct event *failure = argument;
     uint64_t start = now_ns();
+    dump.has_failed = true;
     /* Even a failure that is not printed needs its names, to tell whether it is final. */
-    uint64_t position = record_failure(failure, start + (dump.timed_out ? 0 : HELPER_WAIT));
-    if (start < dump.quiet_until)
+    uint64_t position = record_failure(failure, start + HELPER_WAIT);
+    if (!is_worth_waiting_for(failure, start))
         return;
-    uint64_t deadline = start + (dump.timed_out ? REPORT_WAIT / 20 : REPORT_WAIT);
-    wake(&queue.filled);
-    wait_until(&dump.progress, dump.position >= position && dump.saved == dump.published, deadline);
-    if (position && dump.position >= position && dump.saved == dump.published)
-        return;
-    dump.timed_out = true;
-    if (!dump_rescue())
+    bool still_behind = dump.timed_out && !is_served(&dump.failure, dump.failure.position);
+    dump.timed_out = !await_report(&dump.failure, position,
+                                   start + (still_behind ? REPORT_WAIT / 20 : REPORT_WAIT));
+    if (dump.timed_out && !dump_rescue())
         say_once("CUDA ran out of memory, and the report is not ready; try: cutrace report %s",
                  recorder.settings.folder);
+}
+
+void dump_last_failure(uint64_t deadline)
+{
+    if (!dump.has_failed)
+        return;
+    dump.ending = true;
+    dump.failure.served = 0;
+    await_report(&dump.failure, queue.journal.marks->head, deadline);
 }
 
 void dump_failure(struct event failure)
@@ -242,21 +303,16 @@ void dump_failure(struct event failure)
     recorder_guard(fail, &failure);
 }
 
-static void request(void *unused)
+static void ask_for_moment(void *unused)
 {
     (void)unused;
     uint64_t start = now_ns();
     helper_catch_up(NULL, start + HELPER_WAIT);
     uint64_t position = record((struct event){.kind = EVENT_STEP}); /* of no steps: only a time */
-    for (uint64_t last = dump.requested_at;
-         last < position && !atomic_compare_exchange_weak(&dump.requested_at, &last, position);)
-        continue;
-    wake(&queue.filled);
-    wait_until(&dump.progress, dump.request_served >= position && dump.saved == dump.published,
-               start + REPORT_WAIT);
+    await_report(&dump.moment, position, start + REPORT_WAIT);
 }
 
 void dump_now(void)
 {
-    recorder_guard(request, NULL);
+    recorder_guard(ask_for_moment, NULL);
 }

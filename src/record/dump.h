@@ -9,6 +9,9 @@
  * reach the disk, since launchers kill quickly. */
 void dump_failure(struct event failure);
 
+/* For _exit, so safe in a signal handler: has the last failure printed, if it was not. */
+void dump_last_failure(uint64_t deadline);
+
 /* On any of the job's threads: saves a report of this moment, with the same wait. */
 void dump_now(void);
 

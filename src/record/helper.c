@@ -27,7 +27,8 @@ static struct {
     char uuid[48];
     struct buffer processes;
     _Atomic uint64_t asked, answered;
-    _Atomic bool querying; /* one question for NVML at a time */
+    _Atomic uint64_t overdue; /* the last question that outlasted its deadline */
+    _Atomic bool querying;    /* one question for NVML at a time */
     struct wakeup work, done;
 } helper = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -142,6 +143,8 @@ bool helper_start(void)
 
 void helper_catch_up(const struct process_query *query, uint64_t deadline)
 {
+    if (helper.answered < helper.overdue)
+        deadline = 0;
     if (query)
         wait_until(&helper.done, !helper.querying, deadline);
     bool querying = query && !atomic_exchange(&helper.querying, true);
@@ -153,6 +156,8 @@ void helper_catch_up(const struct process_query *query, uint64_t deadline)
     uint64_t ticket = ++helper.asked;
     wake(&helper.work);
     wait_until(&helper.done, helper.answered >= ticket, deadline);
+    if (helper.answered < ticket && deadline)
+        helper.overdue = ticket;
     if (!querying)
         return;
     if (helper.answered >= ticket && *query->uuid) /* so the helper has let go of the answer */

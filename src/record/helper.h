@@ -16,6 +16,6 @@ struct process_query {
     struct buffer *answer; /* appended to, only if the answer comes in time */
 };
 
-/* Waits until every frame so far is named, and `query` is answered. With no query it is safe in
- * a signal handler. */
+/* Waits until every frame so far is named, and `query` is answered; not at all while an earlier
+ * wait's question is still open. With no query it is safe in a signal handler. */
 void helper_catch_up(const struct process_query *query, uint64_t deadline);

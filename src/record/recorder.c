@@ -170,8 +170,10 @@ void recorder_note_exit(void)
 {
     if (!has_queue())
         return;
-    if (recorder_is_active())
+    if (recorder_is_active()) {
         helper_catch_up(NULL, now_ns() + MILLISECONDS(200));
+        dump_last_failure(now_ns() + MILLISECONDS(1000));
+    }
     queue.journal.marks->exited = true;
     writer_flush(now_ns() + MILLISECONDS(200));
 }

@@ -124,6 +124,20 @@ static void append_holdings(struct buffer *out, const struct catalog *catalog,
         buffer_printf(out, "%14s%12s  idle in memory pools\n", "", SIZE(totals->other_idle));
 }
 
+/* PyTorch releases every wholly idle segment that it may before it gives up. */
+static void append_unreleased(struct buffer *out, const struct failure *failure)
+{
+    const struct totals *totals = &failure->snapshot.totals;
+    uint64_t idle = totals->reserved - totals->allocated;
+    if (failure->flags & FLAG_TENSOR && totals->stranded != UNKNOWN &&
+        idle > totals->stranded + totals->pending)
+        buffer_printf(
+            out,
+            "Of the idle memory, %s is in empty segments that PyTorch kept. It does that for CUDA "
+            "graphs and MemPools, and during a capture.\n",
+            SIZE(idle - totals->stranded - totals->pending));
+}
+
 static void append_balance(struct buffer *out, const struct catalog *catalog,
                            const struct failure *failure)
 {
@@ -140,6 +154,7 @@ static void append_balance(struct buffer *out, const struct catalog *catalog,
     if (balance.has_remainder)
         buffer_printf(out, "%12s  %s\n", format_signed_size(balance.remainder).text,
                       all_known ? "unexplained" : "the unknown parts together");
+    append_unreleased(out, failure);
 }
 
 static void append_contents(struct buffer *out, const struct catalog *catalog,
@@ -249,6 +264,10 @@ static void append_brief_balance(struct buffer *out, const struct failure *failu
     else if (balance.has_remainder && balance.free != UNKNOWN)
         buffer_printf(out, ", %s in libraries, contexts and other processes",
                       format_signed_size(balance.remainder + (int64_t)balance.traced_other).text);
+    /* A driver keeps up to about 1% for itself. */
+    if (balance.untraced != UNKNOWN && balance.free != UNKNOWN &&
+        balance.remainder > (int64_t)(balance.capacity / 50))
+        buffer_printf(out, ", %s unexplained", format_signed_size(balance.remainder).text);
     buffer_printf(out, "\n");
 }
 

@@ -25,7 +25,8 @@ def fail_beside(job, neighbours, own, **settings):
     try:
         for size in neighbours:
             job.wait_for(str(size))
-        job.run(sys.executable, ALLOCATE, f"hold={own}", TOO_MUCH, **settings)
+        result = job.run(sys.executable, ALLOCATE, f"hold={own}", TOO_MUCH, **settings)
+        (job.folder / "stderr").write_text(result.stderr)
     finally:
         (job.folder / "done").touch()
         for other in others:
@@ -52,6 +53,12 @@ def test_what_cannot_be_told_apart_is_not_guessed(job, settings):
     oom = fail_beside(job, [5000], 1000, **settings)
     assert balance(oom) == (None, None, 5000 * MIB + 2 * CONTEXT)
     assert "the unknown parts together" in job.text()
+
+
+def test_a_process_that_nvml_does_not_list_is_unexplained(job):
+    oom = fail_beside(job, [5000], 1000, CUSIM_LISTS_ONLY_SELF=1)
+    assert balance(oom) == (CONTEXT, 0, 5000 * MIB + CONTEXT)
+    assert "0 B in other processes, 5.18 GiB unexplained" in (job.folder / "stderr").read_text()
 
 
 def test_a_gpu_is_known_by_its_uuid_under_any_number(job):
@@ -98,7 +105,7 @@ def test_memory_is_split_by_the_library_that_took_it(job, packages):
         ("jax_plugins/xla_cuda12/xla_cuda_plugin.so", "take", 900),
         ("tensorflow/libtensorflow_framework.so.2", "take", 800),
         ("cupy_backends/cuda/api/runtime.so", "take", 700),
-        ("mine/libmine.so", "take", 1),
+        ("mine/libmine.so", "ncclTake", 1),
     ]
     shares = take_through(job, packages, libraries)
 

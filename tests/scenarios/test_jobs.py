@@ -80,7 +80,10 @@ def test_multiprocessing_children_are_one_job(job, method, ranked):
     assert sorted(sizes(processes)) == [1, 2]
     assert [process["rank"] for process in processes] == ([0, 1] if ranked else [None, None])
     assert {process["ended"] for process in processes} == {"exit"}
+    assert {process["software"]["script"] for process in processes} == {"workers.py"}
     assert "holds 1 other job;" in job.text()
+    assert ("--rank N shows" if ranked else "--pid N shows") in job.text()
+    assert job.processes("--pid", processes[1]["pid"]) == processes[1:]
 
 
 def test_ranks_behind_wrapper_shells_are_one_job(job):
@@ -122,6 +125,23 @@ def test_runs_that_reuse_a_rendezvous_stay_apart(job):
     assert sizes(job.processes()) == [30, 31]
     assert sizes(job.processes("--job", "node0.invalid:29500/none@1")) == [10, 11]
     assert sizes(job.processes("--job", "node0.invalid:29500/none@2")) == [20, 21]
+
+
+def test_runs_in_one_slurm_step_stay_apart(job):
+    step = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0}
+    job.run(*PROGRAM, "hold=1", TOO_MUCH, **step)
+    job.run(*PROGRAM, "hold=2", **step)
+    assert sizes(job.processes()) == [2]
+
+    job.run(*PROGRAM, "hold=3", RANK=0, WORLD_SIZE=1, **step)
+    for rank in (1, 0):
+        job.run(*PROGRAM, "hold=4{rank}", RANK=rank, WORLD_SIZE=2, **step)
+    assert sizes(job.processes()) == [40, 41]
+    assert [sizes(job.processes("--job", f"slurm-7.0@{run}")) for run in (1, 2, 3)] == [
+        [1],
+        [2],
+        [3],
+    ]
 
 
 def test_cutrace_run_on_each_node_gives_one_job(job):

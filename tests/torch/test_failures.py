@@ -49,6 +49,13 @@ def test_an_oom_does_not_spoil_a_capture(run):
     assert traced.results() == run("failures.py", "in_capture", traced=False).results()
 
 
+def test_empty_segments_that_a_graph_keeps_are_named(run):
+    traced = run("failures.py", "beside_an_idle_graph")
+    point, _ = reported_oom(traced)
+    assert point["kept"] >= point["size"]
+    assert f"{point['kept'] / MIB:.2f} MiB is in empty segments" in traced.job.text()
+
+
 def test_a_memory_fraction(run):
     traced = run("failures.py", "fraction")
     point, oom = assert_tensor_oom(traced)

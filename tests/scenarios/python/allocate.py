@@ -3,6 +3,7 @@
   hold=MIB   allocates, or fails to        wait=FILE  waits until FILE exists
   gpu=N      moves to that GPU             touch=FILE creates FILE
   churn=N    allocates and frees N times   kill       ends as a launcher would end it
+  quit       calls _exit                   elsewhere=MIB  allocates from another line
 
 "{rank}" stands for RANK, and "N:" before an argument keeps it to that rank.
 """
@@ -47,6 +48,8 @@ ACTIONS = {
     "churn": lambda times: [free(allocate(1)) for _ in range(int(times))],
     "wait": wait,
     "touch": lambda path: Path(path).touch(),
+    "quit": lambda _: os._exit(1),
+    "elsewhere": lambda size: allocate(int(size)),
     "kill": lambda _: os.kill(os.getpid(), signal.SIGKILL),
 }
 

@@ -230,6 +230,8 @@ static const uint64_t *byte_count(CUmemoryPool pool, int attribute)
 CUresult cuMemPoolGetAttribute(CUmemoryPool pool, int attribute, void *value)
 {
     CUresult status = enter_pool(__func__, pool);
+    if (!status)
+        status = capture_check_unsafe_call();
     if (status)
         return call_leave(status);
     const uint64_t *bytes = byte_count(pool, attribute);

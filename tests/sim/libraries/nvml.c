@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "../entry_points.h"
 #include "../private.h"
@@ -194,6 +195,9 @@ static int list_processes(nvml_device device, unsigned *count, void *rows, size_
     struct cusim_process processes[CUSIM_MAX_PROCESSES];
     unsigned room = rows ? *count : 0;
     *count = cusim_list_processes(gpu_of(device), processes);
+    for (unsigned i = *count; getenv("CUSIM_LISTS_ONLY_SELF") && i-- > 0;)
+        if ((pid_t)processes[i].pid != getpid())
+            processes[i] = processes[--*count];
     if (*count > room)
         return NVML_ERROR_INSUFFICIENT_SIZE;
     for (unsigned i = 0; i < *count; i++) {

@@ -1,5 +1,6 @@
 """Allocations that fail, sized by what the device has free."""
 
+import ctypes
 import os
 
 import torch
@@ -81,6 +82,10 @@ def fraction():
 
 
 def in_capture():
+    # NCCL makes a pool for each communicator, and the recorder asks pools for their size.
+    on_gpu_0, pool = (ctypes.c_int * 64)(1, 0, 1, 0), ctypes.c_void_p()
+    torch.zeros(1, device="cuda")
+    assert ctypes.CDLL("libcuda.so.1").cuMemPoolCreate(ctypes.byref(pool), on_gpu_0) == 0
     size, values, graph = share(1.5), torch.zeros(4, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         line, error = here(), refused(lambda: take(size))
@@ -88,6 +93,16 @@ def in_capture():
         values += 1
     graph.replay()
     point("replayed", result=values.tolist())
+
+
+def beside_an_idle_graph():
+    graph, size = torch.cuda.CUDAGraph(), share(0.25) >> 21 << 21
+    with torch.cuda.graph(graph):
+        take(size).zero_()
+    line, error = here(), refused(lambda: take(share(1.5)))
+    segments = torch.cuda.memory_snapshot()
+    kept = sum(segment["total_size"] for segment in segments if not segment["active_size"])
+    point("oom", line=line, error=error, kept=kept, size=size)
 
 
 def cache_off():

@@ -1,8 +1,8 @@
 /* A preload that makes the disk fail. The programs under test use none of these calls themselves.
  *
  * BAD_DISK is "CALL HOW FIRST LAST": from the FIRST to the LAST call of pwrite or openat, HOW is
- * an errno, "hang", "short" or "torn". The file "disk-failed" shows that one of them came. With
- * BAD_DISK_REMOTE, the disk is NFS. */
+ * an errno, "hang", "slow", "short" or "torn". The file "disk-failed" shows that one of them came.
+ * With BAD_DISK_REMOTE, the disk is NFS. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -32,6 +32,8 @@ static int next_fault(const char *function)
     close(creat("disk-failed", 0600));
     while (strcmp(how, "hang") == 0)
         pause();
+    if (strcmp(how, "slow") == 0)
+        usleep(2300000); /* longer than a failing thread waits */
     return strcmp(how, "short") == 0 ? SHORT : strcmp(how, "torn") == 0 ? TORN : atoi(how);
 }
 
