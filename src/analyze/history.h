@@ -14,6 +14,7 @@ struct history_row {
 
 struct history {
     VEC(struct history_row) rows;
+    size_t stretches;   /* how finely to keep the part that the ring still holds */
     uint64_t next_time; /* rows before this have been taken */
 };
 

@@ -82,8 +82,7 @@ void buffer_printable(struct buffer *buffer, const void *text, size_t size)
 
 static char *new_printable(const void *text, size_t size)
 {
-    struct buffer buffer = {0};
-    vec_reserve(&buffer, size + 1);
+    struct buffer buffer = {memory_zeroed(size + 1), 0, size + 1};
     buffer_printable(&buffer, text, size);
     return (char *)buffer_string(&buffer);
 }

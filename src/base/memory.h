@@ -49,7 +49,7 @@ void *memory_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 
 #define vec_each(item, vec)                                \
     for (__typeof__ (&*(vec)->items)(item) = (vec)->items; \
-         (item) && (item) < (vec)->items + (vec)->count; (item)++)
+         (vec)->count && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define vec_sort(vec, compare) \
     ((vec)->count > 1 ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)

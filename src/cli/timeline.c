@@ -11,6 +11,8 @@
 
 enum output { OUTPUT_CHART, OUTPUT_JSON = OPTION_OWN, OUTPUT_CSV };
 
+enum { ROW_STRETCHES = 1000 };
+
 static size_t terminal_width(void)
 {
     enum { DEFAULT_WIDTH = 80 };
@@ -48,7 +50,9 @@ static void print_charts(const struct trace *trace, const struct history *histor
 static bool print_member(const struct member *member, enum output output, struct json_stream *json)
 {
     struct trace trace;
-    struct history history = {0};
+    struct history history = {.stretches = output == OUTPUT_CHART
+                                               ? min_u64(4 * terminal_width(), ROW_STRETCHES)
+                                               : ROW_STRETCHES};
     bool loaded = cli_load(&trace, member, &history);
     cli_warn_of_damage(&trace, member);
     if (loaded && output == OUTPUT_CHART)

@@ -107,15 +107,15 @@ static inline void dispatch_tensor(struct hook *hook, const struct call_site *_A
     DEFINE_WRAPPER(symbol, 3) DEFINE_WRAPPER(symbol, 4) DEFINE_WRAPPER(symbol, 5)                  \
     static struct hook hook_##symbol = {                                                           \
         #symbol, lookup_name, version, handler,                                                    \
-        {wrapper0_##symbol, wrapper1_##symbol, wrapper2_##symbol,                                  \
-         wrapper3_##symbol, wrapper4_##symbol, wrapper5_##symbol}, {0}};
+        .wrappers = {wrapper0_##symbol, wrapper1_##symbol, wrapper2_##symbol,                      \
+                     wrapper3_##symbol, wrapper4_##symbol, wrapper5_##symbol}};
 
 #define DEFINE_TORCH_HOOK(symbol, lookup_name, version, handler)                                   \
-    static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, {0}, {0}};         \
+    static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, .wrappers = {0}};  \
     DEFINE_EXPORT(symbol)
 
 #define DEFINE_TENSOR_HOOK(symbol, lookup_name, version, handler)                                  \
-    static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, {0}, {0}};         \
+    static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, .wrappers = {0}};  \
     EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)          \
     {                                                                                              \
         static const struct call_site *_Atomic last_site;                                          \

@@ -6,8 +6,6 @@
 #include "model/snapshot.h"
 #include "trace/batch.h"
 
-enum { HISTORY_INTERVALS = 1000 };
-
 #define DAMAGED "part of the trace is damaged or missing; the rest is shown"
 #define CUT_SHORT "the trace is cut short or its end is damaged; it is shown up to there"
 #define ABANDONED "the recorder ran out of host memory and stopped; the job went on from there"
@@ -40,13 +38,14 @@ static void refine_history(struct replay *replay)
     struct model *model = replay->model;
     uint64_t last =
         reader->chunks.count ? reader->chunks.items[reader->chunks.count - 1].header.time : 0;
+    size_t stretches = replay->history->stretches;
     history_take(replay->history, model);
-    model->interval_limit = HISTORY_INTERVALS;
+    model->interval_limit = stretches;
     model->interval_end = 0;
     model->interval_width = 1;
     /* Narrower ones would only be merged again, unless the run is too short to fill them. */
-    while (reader->summary.events > HISTORY_INTERVALS && last > model->time &&
-           model->interval_width < (last - model->time) / HISTORY_INTERVALS)
+    while (reader->summary.events > stretches && last > model->time &&
+           model->interval_width < (last - model->time) / stretches)
         model->interval_width *= 2;
 }
 

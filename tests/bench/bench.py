@@ -19,7 +19,7 @@ WORKER = (sys.executable, Path(__file__).parent / "torch_worker.py")
 ON_GPU = os.environ.get("CUTRACE_BENCH_GPU") == "1"
 WALL, WORK = 0, 1
 PEERS = ('PyTorch stacks="python"', 'PyTorch stacks="all"')
-DEFAULT_RING = 64 * MIB
+SETS_OF_WORKERS = 3
 
 
 def torch_times(folder, workload, **timing):
@@ -30,8 +30,12 @@ def torch_times(folder, workload, **timing):
         PEERS[0]: ((*WORKER, workload, "python"), {"traced": False}),
         PEERS[1]: ((*WORKER, workload, "all"), {"traced": False}),
     }
-    times = interleave(job, modes, **timing)
-    assert_complete(job, ["driver", "tensor", "native", "python"])
+    # One process can be some percent faster than the next for as long as it lives.
+    times = {name: [] for name in modes}
+    for _ in range(SETS_OF_WORKERS):
+        for name, rounds in interleave(job, modes, **timing).items():
+            times[name] += rounds
+        assert_complete(job, ["driver", "tensor", "native", "python"])
     return times
 
 
@@ -47,7 +51,7 @@ def untraced(times):
 
 def tensor(folder):
     """A tensor's allocate and free, 40 Python frames deep"""
-    times = torch_times(folder, "tensor", count=50_000, rounds=21, warm_up=120_000)
+    times = torch_times(folder, "tensor", count=20_000, rounds=20, warm_up=120_000)
     row("untraced", untraced(times).show(1e6, "us"))
     for column, where, most in ((WALL, "calling thread", 8), (WORK, "all threads", 5)):
         for name in ("cutrace", *PEERS):
@@ -63,7 +67,7 @@ def tensor(folder):
 
 def training(folder):
     """A step of training a 24-layer transformer, with varying sequence lengths"""
-    times = torch_times(folder, "training", count=3, rounds=101, warm_up=30)
+    times = torch_times(folder, "training", count=1, rounds=40, warm_up=20)
     row("untraced", untraced(times).show(1e3, "ms"))
     most = 1 if ON_GPU else 5
     for name in ("cutrace", *PEERS):

@@ -13,7 +13,7 @@ import time
 import torch
 
 DEPTH = 40
-DRAIN_SECONDS = 0.15
+DRAIN_SECONDS = 0.11  # the recorder looks at its queue at least every 0.1 s
 # Without a limit its history would grow for as long as the job runs.
 HISTORY_ENTRIES = 100_000
 

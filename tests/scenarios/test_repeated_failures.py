@@ -27,9 +27,8 @@ def test_a_failure_at_a_new_site_is_saved_before_a_kill(job):
 def test_a_disk_that_was_slow_once_costs_later_reports_nothing(job):
     preloads = f"{LIBRARY}:{PROGRAMS / 'libsafety_bad_disk.so'}"
     steps = ("hold=1", "hold=999999", "wait=healthy", "hold=102400")
-    with job.start(
-        sys.executable, ALLOCATE, *steps, LD_PRELOAD=preloads, BAD_DISK="pwrite slow 2 2"
-    ) as run:
+    command = ("env", f"LD_PRELOAD={preloads}", sys.executable, ALLOCATE, *steps)
+    with job.start(*command, traced=False, BAD_DISK="pwrite slow 2 2") as run:
         while run.poll() is None and not list(job.out.glob("*.oom.txt")):
             time.sleep(0.01)
         (job.folder / "healthy").touch()

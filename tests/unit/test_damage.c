@@ -45,7 +45,7 @@ static uint64_t check_copy(const struct original *original, const uint8_t *bytes
 {
     const struct step *last = &original->steps.items[original->steps.count - 1];
     struct trace trace;
-    struct history history = {0};
+    struct history history = {.stretches = 1000};
     uint64_t reached = UNKNOWN;
     if (!trace_load(&trace, scratch_file(bytes, size), NULL)) {
         reached = trace.model.time;

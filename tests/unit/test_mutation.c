@@ -50,7 +50,7 @@ static void show_moment(struct trace *trace, struct moment moment)
 static void show_timeline(const char *path)
 {
     struct trace trace;
-    struct history history = {0};
+    struct history history = {.stretches = 1000};
     struct buffer text = {0};
     assert_null(trace_load(&trace, path, &history));
     const struct history_row *rows = history.rows.items;

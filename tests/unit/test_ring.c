@@ -40,7 +40,7 @@ static void check_past(struct trace *trace, const step_list *steps)
 static void check_timeline(const struct recording *recording, const step_list *steps)
 {
     struct trace trace;
-    struct history history = {0};
+    struct history history = {.stretches = 1000};
     load(&trace, recording, &history);
     assert_null(trace.damage);
     assert_int_equal(history.rows.items[0].sample.time, 0);
