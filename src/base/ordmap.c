@@ -53,33 +53,16 @@ static void split_leaf(struct ordmap *map, size_t at)
     low->count = high->count = HALF;
 }
 
-static inline void shift(struct leaf *leaf, size_t to, size_t from)
+struct place ordmap_make_room(struct ordmap *map, struct place place, uint64_t key)
 {
-    memmove(leaf->keys + to, leaf->keys + from, LEAF_ITEMS * sizeof *leaf->keys);
-    memmove(leaf->slots + to, leaf->slots + from, LEAF_ITEMS);
-}
-
-void *ordmap_insert(struct ordmap *map, struct place place, uint64_t key)
-{
-    if (!map->leaves.count)
-        add_leaf(map, 0, 0);
-    if (map->leaves.items[place.leaf]->count == LEAF_ITEMS) {
+    if (map->leaves.count)
         split_leaf(map, place.leaf);
-        place = ordmap_seek(map, key);
-    }
-    struct leaf *leaf = map->leaves.items[place.leaf];
-    size_t at = place.index;
-    uint8_t slot = (uint8_t)__builtin_ctz(~leaf->taken);
-    shift(leaf, at + 1, at);
-    leaf->taken |= 1u << slot;
-    leaf->count++;
-    leaf->keys[at] = key;
-    leaf->slots[at] = slot;
-    map->count++;
-    return leaf_item(map, leaf, at);
+    else
+        add_leaf(map, 0, 0);
+    return ordmap_seek(map, key);
 }
 
-static void remove_leaf(struct ordmap *map, size_t at)
+void ordmap_drop_leaf(struct ordmap *map, size_t at)
 {
     free(map->spare);
     map->spare = map->leaves.items[at];
@@ -88,20 +71,6 @@ static void remove_leaf(struct ordmap *map, size_t at)
     memmove(map->leaves.items + at, map->leaves.items + at + 1, later * sizeof(struct leaf *));
     memmove(map->bounds.items + at, map->bounds.items + at + 1, later * sizeof(uint64_t));
     map->bounds.items[0] = 0;
-}
-
-void ordmap_remove(struct ordmap *map, struct place place)
-{
-    if (!ordmap_next(map, &place))
-        return;
-    struct leaf *leaf = map->leaves.items[place.leaf];
-    size_t at = place.index - 1;
-    leaf->taken &= ~(1u << leaf->slots[at]);
-    shift(leaf, at, at + 1);
-    leaf->count--;
-    map->count--;
-    if (!leaf->count)
-        remove_leaf(map, place.leaf);
 }
 
 static void *item_with_key(const struct ordmap *map, struct place place, uint64_t key)

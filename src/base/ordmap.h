@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { LEAF_ITEMS = 32, LEAF_HINTS = 1024 };
+enum { LEAF_ITEMS = 16, LEAF_HINTS = 4096 };
 
 /* Searches and shifts always cover LEAF_ITEMS entries, since addresses defeat branch prediction.
  * The arrays have room for that, and unused keys are UINT64_MAX. */
@@ -30,10 +30,9 @@ struct place {
 };
 
 void ordmap_clear(struct ordmap *map);
-/* `place` must come from seeking `key`. Returns the new, uninitialized item. */
-void *ordmap_insert(struct ordmap *map, struct place place, uint64_t key);
-/* Removes the item after `place`. */
-void ordmap_remove(struct ordmap *map, struct place place);
+/* For ordmap_insert and ordmap_remove. */
+struct place ordmap_make_room(struct ordmap *map, struct place place, uint64_t key);
+void ordmap_drop_leaf(struct ordmap *map, size_t at);
 /* The item with `key`, added zeroed if it is missing. */
 void *ordmap_obtain(struct ordmap *map, uint64_t key);
 void *ordmap_find(const struct ordmap *map, uint64_t key);
@@ -116,6 +115,46 @@ static inline void *ordmap_after(const struct ordmap *map, struct place place)
 static inline void *ordmap_before(const struct ordmap *map, struct place place)
 {
     return ordmap_previous(map, &place);
+}
+
+static inline void leaf_shift(struct leaf *leaf, size_t to, size_t from)
+{
+    /* By way of a copy, which compiles to plain loads and stores where memmove is a call. */
+    uint64_t keys[LEAF_ITEMS];
+    uint8_t slots[LEAF_ITEMS];
+    memcpy(keys, leaf->keys + from, sizeof keys);
+    memcpy(slots, leaf->slots + from, sizeof slots);
+    memcpy(leaf->keys + to, keys, sizeof keys);
+    memcpy(leaf->slots + to, slots, sizeof slots);
+}
+
+/* `place` must come from seeking `key`. Returns the new, uninitialized item. */
+static inline void *ordmap_insert(struct ordmap *map, struct place place, uint64_t key)
+{
+    if (!map->leaves.count || map->leaves.items[place.leaf]->count == LEAF_ITEMS)
+        place = ordmap_make_room(map, place, key);
+    struct leaf *leaf = map->leaves.items[place.leaf];
+    unsigned slot = (unsigned)__builtin_ctz(~leaf->taken);
+    leaf_shift(leaf, place.index + 1, place.index);
+    leaf->keys[place.index] = key;
+    leaf->slots[place.index] = (uint8_t)slot;
+    leaf->taken |= 1u << slot;
+    leaf->count++;
+    map->count++;
+    return leaf->items + slot * map->item_size;
+}
+
+/* Removes the item after `place`. */
+static inline void ordmap_remove(struct ordmap *map, struct place place)
+{
+    if (!ordmap_next(map, &place))
+        return;
+    struct leaf *leaf = map->leaves.items[place.leaf];
+    leaf->taken &= ~(1u << leaf->slots[place.index - 1]);
+    leaf_shift(leaf, place.index - 1, place.index);
+    map->count--;
+    if (!--leaf->count)
+        ordmap_drop_leaf(map, place.leaf);
 }
 
 /* `item` is a pointer that the caller has declared. */

@@ -102,7 +102,8 @@ prove(struct native_stack *stack, const void *anchor, uintptr_t address, uintptr
     if (address < (uintptr_t)anchor || address - (uintptr_t)anchor > GIB ||
         stack->proof_count == COUNT_OF(stack->proof) || *(const uintptr_t *)address != value)
         return false;
-    stack->proof[stack->proof_count++] = (struct stack_word){address - (uintptr_t)anchor, value};
+    stack->proof[stack->proof_count++] =
+        (struct stack_word){(uint32_t)(address - (uintptr_t)anchor), (uint32_t)value};
     return true;
 }
 

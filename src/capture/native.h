@@ -5,9 +5,10 @@
 
 enum { NATIVE_FRAMES = 256 };
 
-/* A word of the thread's stack, at `offset` bytes above the anchor. */
+/* A word of the thread's stack, at `offset` bytes above the anchor. Its low half is enough to tell
+ * addresses apart, and checking a proof costs mostly the cache lines that it fills. */
 struct stack_word {
-    uintptr_t offset, value;
+    uint32_t offset, value;
 };
 
 /* While every word of `proof` is as it was, the same anchor has the same stack: each return
@@ -26,11 +27,11 @@ bool native_load(void);
  * caller's. Callers serialize, and hold off fork. False if the unwinder cannot be used. */
 bool native_unwind(struct native_stack *stack, const void *anchor, size_t frame_limit);
 
-__attribute__((no_sanitize("address", "thread"))) static inline uintptr_t
-native_word(const void *anchor, uintptr_t offset)
+__attribute__((no_sanitize("address", "thread"))) static inline uint32_t
+native_word(const void *anchor, uint32_t offset)
 {
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): with no anchor there is no proof */
-    return *(const uintptr_t *)((const char *)anchor + offset);
+    return (uint32_t) * (const uintptr_t *)((const char *)anchor + offset);
 }
 
 /* The index of the first word from `first` on that differs, or `count`. Innermost first, so that

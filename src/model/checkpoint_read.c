@@ -27,7 +27,7 @@ static void read_device(struct model *model, struct codec *codec)
 {
     struct device *device = model_device(model, cursor_varint(&codec->in) % MAX_DEVICES);
     code_device(codec, device);
-    device->marks[MARK_PEAK].serial = SERIAL_AT_PEAK;
+    device->newest_mark = device->marks[MARK_PEAK].serial = SERIAL_AT_PEAK;
 }
 
 static struct region read_region(struct model *model, struct codec *codec, struct block *previous)

@@ -2,7 +2,7 @@
  * moving a mark only empties its graves. */
 #include "model/rules.h"
 
-void marks_bury(struct device *device, const struct block *block)
+void marks_add_grave(struct device *device, const struct block *block)
 {
     for (size_t i = device->interval_open ? 0 : MARK_PEAK; i < MARKS; i++)
         if (block->serial <= device->marks[i].serial)
@@ -17,13 +17,13 @@ static void move_mark(struct mark *mark, const struct model *model, const struct
     mark->graves.count = 0;
 }
 
-void marks_observe(struct model *model, struct device *device)
+void marks_move(struct model *model, struct device *device)
 {
     struct totals now = device_totals(device);
     struct mark *marks = device->marks;
     bool opening = !device->interval_open;
     device->interval_open = true;
-    device->changed = model->time;
+    device->newest_mark = model->serial;
     device->peak_reserved = max_u64(device->peak_reserved, now.reserved);
     if (now.allocated > marks[MARK_PEAK].totals.allocated || !marks[MARK_PEAK].serial)
         move_mark(&marks[MARK_PEAK], model, &now);

@@ -89,7 +89,8 @@ struct device {
     uint64_t direct_bytes, pool_idle_bytes;
     uint64_t allocated_gap, reserved_gap; /* PyTorch's total less ours, modulo 2^64 */
     uint64_t peak_reserved;
-    uint64_t changed; /* the time of its last event */
+    uint64_t changed;     /* the time of its last event */
+    uint64_t newest_mark; /* no mark has a later serial */
     struct mark marks[MARKS];
     VEC(struct interval) intervals;
 };

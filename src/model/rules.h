@@ -37,11 +37,29 @@ static inline struct place seek_overlap(const struct ordmap *table, uint64_t add
     return before && block_end(before) > address ? earlier : place;
 }
 
-/* marks.c: call marks_bury as a block leaves its role, and marks_observe once an event has
- * changed a device. */
-void marks_bury(struct device *device, const struct block *block);
-void marks_observe(struct model *model, struct device *device);
+/* marks.c */
+void marks_add_grave(struct device *device, const struct block *block);
+void marks_move(struct model *model, struct device *device);
 void marks_forget(struct device *device);
+
+/* Call this as a block leaves its role. */
+static inline void marks_bury(struct device *device, const struct block *block)
+{
+    if (block->serial <= device->newest_mark)
+        marks_add_grave(device, block);
+}
+
+/* Call this once an event has changed a device. */
+static inline void marks_observe(struct model *model, struct device *device)
+{
+    struct totals now = device_totals(device);
+    const struct mark *marks = device->marks;
+    device->changed = model->time;
+    if (!device->interval_open || now.allocated > marks[MARK_HIGH].totals.allocated ||
+        now.allocated < marks[MARK_LOW].totals.allocated ||
+        now.reserved > marks[MARK_RESERVED].totals.reserved)
+        marks_move(model, device);
+}
 
 /* tensors.c */
 void tensors_reconcile(struct model *model, struct device *device, const struct event *event);

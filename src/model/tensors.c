@@ -3,6 +3,9 @@
 
 #include "model/layout.h"
 
+/* For the two rules that nearly every event takes. */
+#define FLATTEN __attribute__((flatten))
+
 static uint64_t overlap(const struct block *a, const struct block *b)
 {
     uint64_t start = max_u64(a->address, b->address), end = min_u64(block_end(a), block_end(b));
@@ -35,7 +38,8 @@ static struct region **recent_segment(struct model *model, uint64_t address)
                                    (UINT64_MAX / RECENT_SEGMENTS + 1)];
 }
 
-static uint64_t occupy_each(struct model *model, const struct block *block, uint64_t sign)
+__attribute__((noinline)) static uint64_t occupy_each(struct model *model,
+                                                      const struct block *block, uint64_t sign)
 {
     const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
     struct place place = seek_overlap(segments, block->address);
@@ -58,7 +62,9 @@ static uint64_t occupy_each(struct model *model, const struct block *block, uint
 static inline uint64_t occupy(struct model *model, const struct block *block, uint64_t sign)
 {
     struct region *segment = *recent_segment(model, block->address);
-    if (!segment || !block->size || overlap(&segment->block, block) != block->size)
+    uint64_t offset = segment ? block->address - segment->block.address : 0;
+    if (!segment || offset >= segment->block.size ||
+        block->size - 1 >= segment->block.size - offset)
         return occupy_each(model, block, sign);
     change_use(model, segment, block, sign * block->size);
     return block->size;
@@ -126,10 +132,9 @@ static uint64_t *total_of(struct device *device, const struct block *block)
     return block->role == ROLE_PENDING ? &device->pending_bytes : &device->tensor_bytes;
 }
 
-/* Removes the block after `place`. */
-static void drop(struct model *model, struct place place)
+/* `block` is the one after `place`. */
+static inline void drop(struct model *model, struct place place, const struct block *block)
 {
-    struct block *block = ordmap_after(&model->tables[TABLE_TENSORS], place);
     struct device *device = model->devices[block->device];
     *total_of(device, block) -= block->size;
     occupy(model, block, -1);
@@ -137,24 +142,28 @@ static void drop(struct model *model, struct place place)
     ordmap_remove(&model->tables[TABLE_TENSORS], place);
 }
 
-static void place_block(struct model *model, struct device *device, const struct block *block)
+/* Whatever is in the way of `block` was freed unseen. */
+static struct place make_way(struct model *model, const struct block *block)
 {
     struct ordmap *tensors = &model->tables[TABLE_TENSORS];
-    struct place place;
-    /* Whatever is in the way was freed unseen. */
     for (;;) {
-        place = ordmap_seek(tensors, block->address);
-        struct place earlier = place;
-        struct block *before = ordmap_previous(tensors, &earlier);
-        struct block *after = ordmap_after(tensors, place);
-        if (before && overlap(before, block))
-            drop(model, earlier);
-        else if (after && (overlap(after, block) || after->address == block->address))
-            drop(model, place);
+        struct place place = ordmap_seek(tensors, block->address), earlier = place;
+        const struct block *before = ordmap_previous(tensors, &earlier);
+        const struct block *after = ordmap_after(tensors, place);
+        if (before && block_end(before) > block->address)
+            drop(model, earlier, before);
+        else if (after && after->address - block->address < max_u64(block->size, 1))
+            drop(model, place, after);
         else
-            break;
+            return place;
     }
-    *(struct block *)ordmap_insert(tensors, place, block->address) = *block;
+}
+
+static inline void place_block(struct model *model, struct device *device,
+                               const struct block *block)
+{
+    struct place place = make_way(model, block);
+    *(struct block *)ordmap_insert(&model->tables[TABLE_TENSORS], place, block->address) = *block;
     *total_of(device, block) += block->size;
     if (occupy(model, block, 1) < block->size)
         adopt_range(model, block->address, block->size);
@@ -185,7 +194,7 @@ void tensors_reconcile(struct model *model, struct device *device, const struct 
     marks_observe(model, device);
 }
 
-void on_tensor_alloc(struct model *model, const struct event *event, const uint8_t *payload)
+FLATTEN void on_tensor_alloc(struct model *model, const struct event *event, const uint8_t *payload)
 {
     (void)payload;
     struct device *device = model_device(model, event->device);
@@ -196,23 +205,33 @@ void on_tensor_alloc(struct model *model, const struct event *event, const uint8
     tensors_reconcile(model, device, event);
 }
 
-void on_tensor_free(struct model *model, const struct event *event, const uint8_t *payload)
+static void release(struct model *model, const struct event *event, struct block *pending)
+{
+    struct place place = ordmap_seek(&model->tables[TABLE_TENSORS], event->address);
+    const struct block *block = ordmap_after(&model->tables[TABLE_TENSORS], place);
+    if (!block || block->address != event->address) {
+        fold_release(model, event, ROLE_TENSOR);
+        return;
+    }
+    if (pending) {
+        pending->stack = block->stack;
+        pending->born = block->born;
+    }
+    drop(model, place, block);
+}
+
+FLATTEN void on_tensor_free(struct model *model, const struct event *event, const uint8_t *payload)
 {
     (void)payload;
     struct device *device = model_device(model, event->device);
     tensors_begin(model, device);
-    struct block pending = new_block(model, event, ROLE_PENDING);
-    struct place place = ordmap_seek(&model->tables[TABLE_TENSORS], event->address);
-    struct block *block = ordmap_after(&model->tables[TABLE_TENSORS], place);
-    if (block && block->address == event->address) {
-        pending.stack = block->stack;
-        pending.born = block->born;
-        drop(model, place);
-    } else {
-        fold_release(model, event, ROLE_TENSOR);
-    }
-    if (event->flags & FLAG_PENDING)
+    if (event->flags & FLAG_PENDING) {
+        struct block pending = new_block(model, event, ROLE_PENDING);
+        release(model, event, &pending);
         place_block(model, device, &pending);
+    } else {
+        release(model, event, NULL);
+    }
     tensors_reconcile(model, device, event);
 }
 
@@ -243,6 +262,6 @@ void on_wait_done(struct model *model, const struct event *event, const uint8_t 
     if (!block || --block->link)
         return;
     struct device *device = model->devices[block->device];
-    drop(model, ordmap_seek(&model->tables[TABLE_TENSORS], block->address));
+    drop(model, ordmap_seek(&model->tables[TABLE_TENSORS], block->address), block);
     marks_observe(model, device);
 }

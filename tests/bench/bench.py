@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from harness import BUILD, LIBRARY, MIB, Job
-from measuring import Spread, added, cores, interleave, row, time_cli
+from measuring import Spread, added, cli_memory, cores, interleave, row, time_cli
 
 PROGRAMS = BUILD / "bench"
 WORKER = (sys.executable, Path(__file__).parent / "torch_worker.py")
@@ -85,7 +85,7 @@ def size(folder):
     assert events >= 2_000_000, events
     each = job.traces()[0].stat().st_size / events
     row(f"bytes an event, over {events:,}", f"{each:.2f}", "at most 2", each <= 2)
-    seconds, resident = time_cli("timeline", job.out, runs=9)
+    seconds, resident = time_cli("timeline", job.out, runs=21), cli_memory("timeline", job.out)
     rate = events / seconds.median / 1e6
     row(
         "timeline", f"{rate:.1f} M events/s, in {resident / MIB:.0f} MiB", "at least 10", rate >= 10
@@ -151,12 +151,12 @@ def endurance(folder):
     row("at most, the OOM's report included", f"{most:.1f} MiB", "at most 64 MiB", most <= 64)
     process = assert_complete(job, ["driver", "tensor", "native"])
     assert process["detailed_from"] > 0, "the ring has not wrapped"
-    seconds, _ = time_cli("report", job.out)
+    seconds = time_cli("report", job.out)
     row("report", seconds.show(1e3, "ms"), "at most 1 s", seconds.median <= 1)
-    seconds, _ = time_cli("report", job.out, "--at", process["duration"] - 5, runs=3)
+    seconds = time_cli("report", job.out, "--at", process["duration"] - 5, runs=3)
     row("report --at, 5 s before the end", seconds.show(1e3, "ms"))
     kept = process["events"] * (1 - process["detailed_from"] / process["duration"])
-    seconds, resident = time_cli("timeline", job.out, runs=2)
+    seconds, resident = time_cli("timeline", job.out, runs=2), cli_memory("timeline", job.out)
     rate = kept / seconds.median / 1e6
     row(
         f"timeline, about {kept / 1e6:.0f} M events",
@@ -173,7 +173,7 @@ def ranks(folder):
         for rank in range(done, count):
             synthesize(job, events=200_000, RANK=rank, WORLD_SIZE=1024, CUTRACE_JOB="many")
         done = count
-        seconds, _ = time_cli("report", job.out)
+        seconds = time_cli("report", job.out)
         row(
             f"report on {count:,} ranks",
             seconds.show(1e3, "ms"),
@@ -188,7 +188,7 @@ def scaling(folder):
     def cost(name, **shape):
         jobs = [Job(folder / f"{name}-{run}") for run in range(3)]
         record = Spread.of([synthesize(job, **shape)["work"] for job in jobs])
-        return record.median, time_cli("timeline", jobs[0].out, runs=3)[0].median
+        return record.median, time_cli("timeline", jobs[0].out, runs=3).median
 
     base = {"events": 4_000_000, "live": 10_000, "stacks": 2_000}
     before = cost("base", **base)

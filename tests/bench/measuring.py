@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness import CLI
 
@@ -72,23 +73,24 @@ def added(times, name, column, relative=False):
 
 
 def time_cli(*arguments, runs=5):
-    """The CLI's seconds, and the most resident bytes that it took."""
-    seconds, resident = [], 0
+    seconds = []
     for _ in range(runs):
         start = time.perf_counter()
-        with subprocess.Popen([CLI, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-            # A child's ru_maxrss starts at its parent's, so read its own high-water mark.
-            while process.poll() is None:
-                with (
-                    contextlib.suppress(OSError, IndexError),
-                    open(f"/proc/{process.pid}/status") as status,
-                ):
-                    resident = max(resident, int(status.read().split("VmHWM:")[1].split()[0]) << 10)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(0.002)
-        assert process.returncode == 0
+        subprocess.run([CLI, *map(str, arguments)], stdout=subprocess.DEVNULL, check=True)
         seconds.append(time.perf_counter() - start)
-    return Spread.of(seconds), resident
+    return Spread.of(seconds)
+
+
+def cli_memory(*arguments):
+    """The most resident bytes, from /proc: a child's ru_maxrss starts at its parent's."""
+    resident = 0
+    with subprocess.Popen([CLI, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with contextlib.suppress(OSError, IndexError):
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                resident = int(status.split("VmHWM:")[1].split()[0]) << 10
+            time.sleep(0.005)
+    return resident
 
 
 def cores():
