@@ -1,10 +1,10 @@
 #include "load/trace.h"
 
 #include "base/host.h"
+#include "load/read_ahead.h"
 #include "model/checkpoint.h"
 #include "model/fold.h"
 #include "model/snapshot.h"
-#include "trace/batch.h"
 
 #define DAMAGED "part of the trace is damaged or missing; the rest is shown"
 #define CUT_SHORT "the trace is cut short or its end is damaged; it is shown up to there"
@@ -18,6 +18,7 @@ struct replay {
     uint64_t until;
     uint64_t next_sequence, queue_position;
     bool stopped, needs_checkpoint;
+    struct read_ahead ahead;
     const char *damage;
     struct buffer raw;
 };
@@ -90,9 +91,13 @@ static void replay_chunk(struct replay *replay, const struct chunk *chunk)
     if (replay->stopped)
         return;
     if (chunk->header.type == CHUNK_BATCH) {
-        if (!reader_unpack(replay->reader, chunk, &replay->raw))
+        const struct decoded_batch *batch = read_ahead_take(&replay->ahead, replay->reader, chunk);
+        if (!batch->unpacked)
             return;
-        if (!batch_decode(cursor_over(replay->raw.items, replay->raw.count), apply, replay))
+        vec_each (decoded, &batch->events)
+            if (!apply(replay, &decoded->event, decoded->payload))
+                break;
+        if (!batch->well_formed && !replay->stopped)
             note_gap(replay);
     } else if (chunk->header.type == CHUNK_CHECKPOINT &&
                (replay->needs_checkpoint || model_is_folded(replay->model))) {
@@ -170,6 +175,7 @@ static const char *replay_all(struct trace *trace, struct model *model, uint64_t
     if (!replay.stopped && !model->exited)
         replay_queue(&replay);
     vec_free(&replay.raw);
+    read_ahead_free(&replay.ahead);
     return replay.damage;
 }
 

@@ -1,0 +1,33 @@
+/* Decodes a trace's batches one ahead, on a thread of its own, while the model takes in the last.
+ */
+#pragma once
+
+#include "trace/reader.h"
+
+#include <pthread.h>
+
+struct decoded_event {
+    struct event event;
+    const uint8_t *payload;
+};
+
+struct decoded_batch {
+    /* A cache line to itself, since the other of the two is in use by another thread. */
+    _Alignas(64) const struct reader *reader;
+    const struct chunk *chunk;
+    bool unpacked, well_formed;
+    struct buffer raw;
+    VEC(struct decoded_event) events; /* as far as it is well formed */
+};
+
+struct read_ahead {
+    struct decoded_batch batches[2];
+    size_t current;
+    pthread_t thread;
+    bool is_ahead;
+};
+
+/* `chunk` is one of the reader's batches. The result lasts until the next call. */
+const struct decoded_batch *read_ahead_take(struct read_ahead *ahead, const struct reader *reader,
+                                            const struct chunk *chunk);
+void read_ahead_free(struct read_ahead *ahead);
