@@ -5,6 +5,9 @@
 /* Room in a batch for one event with its stack, its caller's, and all of their frames. */
 enum { BATCH_RESERVE = 4 * MAX_STACK_FRAMES };
 
+/* The report of a killed process replays its last epoch, and should take well under a second. */
+enum { EPOCH_EVENTS = 4000000 };
+
 /* A checkpoint takes the first of these that fits in half an epoch. */
 static const struct checkpoint_detail details[] = {
     {false, ALL_STACKS}, {false, STACKS_IN_USE},
@@ -18,6 +21,7 @@ void archive_init(struct archive *archive, uint64_t ring_size, uint64_t salt, ch
 {
     *archive = (struct archive){.ring = {.size = ring_size, .salt = salt}, .sink = sink};
     archive->context = context;
+    archive->epoch_events_end = EPOCH_EVENTS;
     model_init(&archive->model, &archive->catalog);
 }
 
@@ -59,6 +63,7 @@ static void emit(struct archive *archive, struct buffer *chunk, enum chunk_type 
 static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint64_t queue_end)
 {
     struct buffer raw = {0};
+    uint64_t start = archive->ring.position;
     uint64_t room = ring_epoch_size(&archive->ring) / 2;
     for (size_t i = 0; i < COUNT_OF(details); i++) {
         checkpoint_write(&raw, &archive->model, details[i], &archive->defined);
@@ -75,6 +80,16 @@ static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint
     else
         catalog_progress_free(&archive->defined);
     vec_free(&raw);
+    archive->epoch_events_end = archive->model.coverage.events + EPOCH_EVENTS;
+    archive->epoch_least_end = archive->ring.position + (archive->ring.position - start);
+}
+
+/* However many events it has, an epoch is at least half batches. */
+static bool epoch_is_over(const struct archive *archive)
+{
+    return ring_checkpoint_due(&archive->ring) ||
+           (archive->model.coverage.events >= archive->epoch_events_end &&
+            archive->ring.position >= archive->epoch_least_end);
 }
 
 void archive_flush(struct archive *archive, uint64_t queue_end, bool checkpoint)
@@ -86,7 +101,7 @@ void archive_flush(struct archive *archive, uint64_t queue_end, bool checkpoint)
         emit(archive, &chunk, CHUNK_BATCH, archive->batch.first_time, queue_end);
         batch_reset(&archive->batch);
     }
-    if (checkpoint || archive->owes_checkpoint || ring_checkpoint_due(&archive->ring))
+    if (checkpoint || archive->owes_checkpoint || epoch_is_over(archive))
         write_checkpoint(archive, &chunk, queue_end);
     archive->owes_checkpoint = false;
     vec_free(&chunk);

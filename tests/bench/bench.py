@@ -153,8 +153,15 @@ def endurance(folder):
     assert process["detailed_from"] > 0, "the ring has not wrapped"
     seconds = time_cli("report", job.out)
     row("report", seconds.show(1e3, "ms"), "at most 1 s", seconds.median <= 1)
-    seconds = time_cli("report", job.out, "--at", process["duration"] - 5, runs=3)
-    row("report --at, 5 s before the end", seconds.show(1e3, "ms"))
+    # This starts from the checkpoint before, as the report of a killed process does.
+    moments = (process["duration"] - 5 - tenth / 10 for tenth in range(10))
+    slowest = max(time_cli("report", job.out, "--at", f"{at:.6f}", runs=3).median for at in moments)
+    row(
+        "report between checkpoints, slowest of ten",
+        f"{slowest * 1e3:.0f} ms",
+        "at most 1 s",
+        slowest <= 1,
+    )
     kept = process["events"] * (1 - process["detailed_from"] / process["duration"])
     seconds, resident = time_cli("timeline", job.out, runs=2), cli_memory("timeline", job.out)
     rate = kept / seconds.median / 1e6
