@@ -231,20 +231,18 @@ uint64_t python_fingerprint(struct python_stack *scratch)
     const size_t instruction = layout->instruction, version_at = layout->code_version;
     const int id = layout->interpreter_id;
     uint64_t hash = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
-    uint64_t depth = 0;
     for (const void *frame = thread.frame; frame; frame = FIELD(void *, frame, back)) {
-        depth++;
-        if (FIELD(uint8_t, frame, owner) >= OWNED_BY_NATIVE_CALLER)
+        if (FIELD(uint8_t, frame, owner) >= OWNED_BY_NATIVE_CALLER) {
+            hash++;
             continue;
+        }
         const void *code = (void *)(FIELD(uintptr_t, frame, code_at) & ~CODE_TAG_BITS);
         uint64_t version = code ? FIELD(uint32_t, code, version_at) : 0;
-        if (!version || depth > 2 * PYTHON_FRAMES)
+        if (!version)
             return python_walk(scratch);
-        /* A sum, so that no frame's multiplication waits for the one before. */
-        hash += hash_step(FIELD(uintptr_t, frame, instruction),
-                          (version << 16 | depth) * 0x9e3779b97f4a7c15);
+        hash = hash_step(hash, FIELD(uintptr_t, frame, instruction) ^ version << 32);
     }
-    return hash + depth;
+    return hash;
 }
 
 uint32_t python_describe(const struct python_frame *frame, struct buffer *out)

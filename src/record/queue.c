@@ -1,5 +1,6 @@
 #include "record/queue.h"
 
+#include "record/event_clock.h"
 #include "record/say.h"
 
 #include <sched.h>
@@ -19,6 +20,8 @@ struct queue queue;
 static struct {
     _Alignas(PAGE) _Atomic bool locked;
     uint64_t head, start_ns;
+    uint64_t offset; /* of the head in the data, which saves a division */
+    struct event_clock clock;
     uint64_t next_wake; /* waking the model's thread for every event would cost a system call */
     bool open, begun, dropping;
 } producers;
@@ -64,12 +67,22 @@ static uint64_t room(void)
 static void append(struct event *event, const void *payload)
 {
     /* The run's first allocation is at 0, however long the trace then took to open. */
-    event->time = producers.begun ? (now_ns() - producers.start_ns) / 1000 : 0;
+    event->time =
+        producers.begun ? (event_clock_now(&producers.clock) - producers.start_ns) / 1000 : 0;
     producers.begun |= event_is_counted(event);
-    journal_write(&queue.journal, &producers.head, event, payload);
-    /* The model's thread had these lines last, and the job's next lock would wait for them. */
-    __builtin_prefetch(
-        queue.journal.data + (producers.head + PREFETCH_DISTANCE) % queue.journal.size, 1);
+    uint8_t *slot = queue.journal.data + producers.offset;
+    if (!event->payload_size && producers.offset + PREFETCH_DISTANCE < queue.journal.size) {
+        uint64_t checksum = journal_checksum(producers.head, event, NULL);
+        memcpy(slot, event, sizeof *event);
+        memcpy(slot + sizeof *event, &checksum, sizeof checksum);
+        /* The model's thread had these lines last, and the job's next lock would wait for them. */
+        __builtin_prefetch(slot + PREFETCH_DISTANCE, 1);
+        producers.head += journal_record_size(event);
+        producers.offset += journal_record_size(event);
+    } else {
+        journal_write(&queue.journal, &producers.head, event, payload);
+        producers.offset = producers.head % queue.journal.size;
+    }
     atomic_store_explicit(&queue.journal.marks->head_copy, producers.head, memory_order_release);
     atomic_store_explicit(&queue.journal.marks->head, producers.head, memory_order_release);
 }
