@@ -10,7 +10,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(addprefi
 COMMON_OBJECTS := $(call objects,base trace model analyze text)
 LIBRARY_OBJECTS := $(call objects,symbols capture record intercept) $(COMMON_OBJECTS)
 LOAD_OBJECTS := $(call objects,load) $(COMMON_OBJECTS)
-CLI_OBJECTS := $(call objects,compare formats cli) $(LOAD_OBJECTS)
+CLI_OBJECTS := $(call objects,compare replay formats cli) $(LOAD_OBJECTS)
 
 .DELETE_ON_ERROR:
 .PHONY: all clean

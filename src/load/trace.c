@@ -21,6 +21,7 @@ struct replay {
     struct read_ahead ahead;
     const char *damage;
     struct buffer raw;
+    const struct follower *follower;
 };
 
 static bool apply(void *context, const struct event *event, const uint8_t *payload)
@@ -29,6 +30,8 @@ static bool apply(void *context, const struct event *event, const uint8_t *paylo
     replay->stopped = event->time > replay->until;
     if (!replay->stopped)
         model_apply(replay->model, event, payload);
+    if (!replay->stopped && replay->follower)
+        replay->follower->see(replay->follower->context, event);
     return !replay->stopped;
 }
 
@@ -65,6 +68,8 @@ static bool restore(struct replay *replay, const struct chunk *chunk)
     *replay->model = restored;
     if (replay->history)
         refine_history(replay);
+    if (replay->follower)
+        replay->follower->resume(replay->follower->context);
     replay->needs_checkpoint = false;
     return true;
 }
@@ -127,7 +132,8 @@ static size_t start_latest(struct replay *replay)
 static size_t start_earliest(struct replay *replay)
 {
     const struct reader *reader = replay->reader;
-    refine_history(replay);
+    if (replay->history)
+        refine_history(replay);
     for (size_t i = 0; i < reader->chunks.count && reader->chunks.items[0].header.sequence > 1;
          i++) {
         const struct chunk *chunk = &reader->chunks.items[i];
@@ -164,12 +170,13 @@ static void replay_queue(struct replay *replay)
 }
 
 static const char *replay_all(struct trace *trace, struct model *model, uint64_t until,
-                              struct history *history)
+                              struct history *history, const struct follower *follower)
 {
     const struct reader *reader = &trace->reader;
-    struct replay replay = {reader, model, history, until, .next_sequence = 1};
+    struct replay replay = {
+        reader, model, history, until, .next_sequence = 1, .follower = follower};
     model_init(model, &trace->catalog);
-    size_t next = history ? start_earliest(&replay) : start_latest(&replay);
+    size_t next = history || follower ? start_earliest(&replay) : start_latest(&replay);
     for (; next < reader->chunks.count && !replay.stopped; next++)
         replay_chunk(&replay, &reader->chunks.items[next]);
     if (!replay.stopped && !model->exited)
@@ -203,7 +210,7 @@ const char *trace_load(struct trace *trace, const char *path, struct history *hi
     if (problem)
         return problem;
     reader_scan(reader);
-    trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history);
+    trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history, NULL);
     const struct journal_marks *marks = reader->journal.marks;
     bool exited = trace->model.exited || reader->summary.exited || (marks && marks->exited);
     trace->ending = ending_of(&reader->identity, exited);
@@ -233,10 +240,17 @@ bool trace_rewind(struct trace *trace, struct model *model, uint64_t time)
         model_init(model, &trace->catalog);
         return false;
     }
-    const char *damage = replay_all(trace, model, time, NULL);
+    const char *damage = replay_all(trace, model, time, NULL, NULL);
     trace->damage = trace->damage ? trace->damage : damage;
     model->time = min_u64(time, trace->model.time);
     return true;
+}
+
+void trace_follow(struct trace *trace, struct model *model, uint64_t until,
+                  const struct follower *follower)
+{
+    const char *damage = replay_all(trace, model, until, NULL, follower);
+    trace->damage = trace->damage ? trace->damage : damage;
 }
 
 void trace_close(struct trace *trace)

@@ -27,6 +27,17 @@ uint64_t trace_earliest(const struct trace *trace);
  * no longer in the ring. Free the model either way. */
 bool trace_rewind(struct trace *trace, struct model *model, uint64_t time);
 
+/* Watches a model being built. */
+struct follower {
+    void (*resume)(void *context); /* the model has been replaced by a checkpoint's */
+    void (*see)(void *context, const struct event *event); /* the model has taken this in */
+    void *context;
+};
+
+/* Builds `model` from the earliest moment in the ring up to `until`. Free it afterwards. */
+void trace_follow(struct trace *trace, struct model *model, uint64_t until,
+                  const struct follower *follower);
+
 /* How a process ended, as far as its header and this machine can tell. */
 enum ending ending_of(const struct identity *identity, bool exited);
 const char *ending_name(enum ending ending);

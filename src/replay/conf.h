@@ -1,0 +1,46 @@
+/* The settings of PyTorch's caching allocator, in the syntax of PYTORCH_CUDA_ALLOC_CONF. */
+#pragma once
+
+#include "base/bytes.h"
+
+enum { DIVISION_RANGES = 16 }; /* powers of two, from 1 MiB up */
+
+/* Every block is a multiple of this. */
+#define BLOCK_GRAIN ((uint64_t)512)
+#define NO_LIMIT UINT64_MAX
+/* Sizes stay below this, so that their sums cannot overflow. */
+#define LARGEST_SIZE ((uint64_t)1 << 48)
+
+static inline bool is_block_size(uint64_t size)
+{
+    return size && size % BLOCK_GRAIN == 0 && size <= LARGEST_SIZE;
+}
+
+struct conf {
+    bool expandable;
+    uint64_t max_split;     /* or NO_LIMIT */
+    uint64_t max_rounding;  /* how much larger than its request an unsplittable block may be */
+    uint64_t large_segment; /* also the page of an expandable segment */
+    uint64_t divisions[DIVISION_RANGES];
+    double fraction;  /* of the device; 0 if not given */
+    double threshold; /* of garbage collection; 0 if not given */
+};
+
+struct conf conf_default(void);
+/* Takes settings as people type them. Returns false with the cause in `problem`; `conf` then still
+ * holds every setting that could be read. */
+bool conf_parse(struct conf *conf, const char *text, struct buffer *problem);
+/* As PyTorch takes it; nothing for the defaults. */
+void conf_format(struct buffer *out, const struct conf *conf);
+
+bool conf_rounds(const struct conf *conf);
+bool conf_same_rounding(const struct conf *a, const struct conf *b);
+/* Whether both put every block in the same place, given enough memory. */
+bool conf_same_placement(const struct conf *a, const struct conf *b);
+
+/* The size that the allocator looks for, given a request. */
+uint64_t conf_round_up(const struct conf *conf, uint64_t size);
+/* The largest such size that is at most `size`. */
+uint64_t conf_round_down(const struct conf *conf, uint64_t size);
+/* What the fraction allows of a device, or NO_LIMIT. */
+uint64_t conf_cap(const struct conf *conf, uint64_t capacity);

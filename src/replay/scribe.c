@@ -1,0 +1,441 @@
+#include "replay/scribe.h"
+
+#include "base/units.h"
+#include "model/fold.h"
+
+#define NO_SEGMENTS "the trace does not show the segments that PyTorch's tensors are in"
+
+enum { MOST_SLOTS = 1 << 28 };
+
+void scribe_add(struct scribe *scribe, enum step_kind kind, uint32_t slot, uint32_t operand)
+{
+    struct script *script = scribe->script;
+    if (script->steps.count % STEPS_PER_TIME == 0)
+        *vec_push(&script->times) = scribe->model->time;
+    *vec_push(&script->steps) = (struct step){kind, slot % MOST_SLOTS, operand};
+}
+
+void scribe_add_amount(struct scribe *scribe, enum step_kind kind, uint64_t amount)
+{
+    scribe_add(scribe, kind, 0, (uint32_t)scribe->script->amounts.count);
+    *vec_push(&scribe->script->amounts) = amount;
+}
+
+static void obstruct(struct scribe *scribe, const char *reason)
+{
+    if (script_is_playable(scribe->script))
+        buffer_printf(&scribe->script->obstacle, "%s", reason);
+}
+
+static void depart(struct scribe *scribe)
+{
+    if (!script_is_playable(scribe->script))
+        return;
+    scribe->has_departed = true;
+    buffer_printf(&scribe->script->obstacle,
+                  "replaying the recorded settings does not rebuild the recorded segments, from "
+                  "%s s on: the job may use a private pool or change its settings as it runs, or "
+                  "this PyTorch has other rules",
+                  SECONDS(scribe->model->time));
+}
+
+static const struct region *segment_at(const struct scribe *scribe, uint64_t address)
+{
+    const struct ordmap *segments = &scribe->model->tables[TABLE_SEGMENTS];
+    const struct region *found = ordmap_before(segments, ordmap_seek(segments, address + 1));
+    return found && address - found->block.address < found->block.size ? found : NULL;
+}
+
+/* A variable that the program sets may come too late for PyTorch, or never pass through the
+ * environment at all, so the segments decide. */
+static void learn_kind(struct scribe *scribe, const struct region *segment)
+{
+    if (!scribe->knows_kind)
+        scribe->script->conf.expandable = scribe->allocator.conf.expandable =
+            segment->block.flags & BLOCK_PAGE;
+    scribe->knows_kind = true;
+}
+
+static void give_back(struct scribe *scribe, uint32_t slot)
+{
+    allocator_give_back(&scribe->allocator, slot);
+    scribe_add(scribe, STEP_GIVE_BACK, slot, 0);
+    *vec_push(&scribe->spare_slots) = slot;
+}
+
+/* Segments that went back with no refusal from the driver: by empty_cache(), or because a memory
+ * fraction stood in the way of `wanted` more bytes. Less than a flush is left to the allocator. */
+static void explain_releases(struct scribe *scribe, uint64_t wanted)
+{
+    struct errand *errand = &scribe->errand;
+    if (!errand->released || errand->released != scribe->allocator.releasable)
+        return;
+    scribe_add_amount(scribe, STEP_FLUSH, wanted ? errand->reserved_before + wanted : 0);
+    allocator_flush(&scribe->allocator);
+    errand->released = 0;
+}
+
+static void on_refusal(struct scribe *scribe, const struct event *event)
+{
+    struct errand *errand = &scribe->errand;
+    const struct surroundings *around = &scribe->around;
+    uint64_t unmapped = minus_or_zero(around->direct, around->other);
+    uint64_t room =
+        minus_or_zero(scribe->segment_bytes + unmapped + event->size, around->private_bytes + 1);
+    if (!errand->was_refused)
+        explain_releases(scribe, 0);
+    errand->room = errand->was_refused ? min_u64(errand->room, room) : room;
+    errand->was_refused = true;
+}
+
+static void end_errand(struct scribe *scribe)
+{
+    struct errand *errand = &scribe->errand;
+    vec_each (slot, &errand->synchronized)
+        give_back(scribe, *slot);
+    errand->synchronized.count = errand->released = 0;
+    errand->has_grown = errand->was_refused = false;
+}
+
+/* Gives the model the answers that the driver gave. `reserved` is PyTorch's total afterwards. */
+static const struct piece *take_as_recorded(struct scribe *scribe, uint32_t slot,
+                                            const struct request *request, uint64_t reserved)
+{
+    struct allocator *allocator = &scribe->allocator;
+    reserved -= scribe->around.private_bytes;
+    allocator->room = max_u64(reserved, scribe->errand.was_refused ? scribe->errand.room : 0);
+    const struct piece *piece = allocator_take(allocator, slot, request->stream, request->most);
+    if (allocator->reserved != reserved)
+        depart(scribe);
+    surroundings_observe(scribe);
+    scribe->peak_reserved = max_u64(scribe->peak_reserved, reserved + scribe->around.private_bytes);
+    return piece;
+}
+
+static uint32_t new_slot(struct scribe *scribe)
+{
+    if (scribe->spare_slots.count)
+        return scribe->spare_slots.items[--scribe->spare_slots.count];
+    return scribe->script->slot_count++;
+}
+
+static void add_take(struct scribe *scribe, uint32_t slot, struct request request)
+{
+    struct script *script = scribe->script;
+    struct neighbour hinted[NEIGHBOURS];
+    size_t count = habits_learn(&script->habits, &request, script->steps.count, hinted);
+    for (size_t i = 0; i < count; i++)
+        script->steps.items[hinted[i].step].operand =
+            requests_add(&script->requests, hinted[i].request);
+    scribe_add(scribe, STEP_TAKE, slot, requests_add(&script->requests, request));
+    script->allocations++;
+}
+
+static void on_tensor(struct scribe *scribe, const struct event *event)
+{
+    const struct region *segment = segment_at(scribe, event->address);
+    if (!segment || !is_block_size(event->size)) {
+        obstruct(scribe, NO_SEGMENTS);
+        return;
+    }
+    learn_kind(scribe, segment);
+    scribe->peak_allocated = max_u64(scribe->peak_allocated, event->a);
+    struct allocator *allocator = &scribe->allocator;
+    bool is_private = surroundings_own(scribe, segment);
+    bool is_new = scribe->errand.has_grown && segment->block.address == event->address;
+    bool may_be_cap = scribe->errand.has_grown && !is_private;
+    if (!scribe->errand.was_refused)
+        explain_releases(scribe, may_be_cap ? allocator_segment_size(allocator, event->size) : 0);
+    if (!is_private) {
+        uint32_t slot = new_slot(scribe), stream = stream_number(&scribe->streams, segment->stream);
+        struct request request = request_behind(allocator, stream, event->size, is_new);
+        request.stack = event->stack;
+        if (is_new && !allocator->conf.expandable)
+            placement_test_add(&scribe->placements, event->address, segment->block.size);
+        allocator->next_address = event->address;
+        const struct piece *piece = take_as_recorded(scribe, slot, &request, event->b);
+        if (!piece || piece->address != event->address || piece->size != event->size)
+            depart(scribe);
+        *(uint32_t *)ordmap_obtain(&scribe->slots, event->address) = slot;
+        add_take(scribe, slot, request);
+    }
+    end_errand(scribe);
+}
+
+static void on_tensor_free(struct scribe *scribe, const struct event *event)
+{
+    if (!scribe->errand.was_refused)
+        explain_releases(scribe, 0);
+    const uint32_t *slot = ordmap_find(&scribe->slots, event->address);
+    if (!slot)
+        return; /* it is in a private pool */
+    if (event->flags & FLAG_PENDING) {
+        allocator_defer(&scribe->allocator, *slot);
+        scribe_add(scribe, STEP_DEFER, *slot, 0);
+        return;
+    }
+    give_back(scribe, *slot);
+    ordmap_erase(&scribe->slots, event->address);
+}
+
+static void on_wait_done(struct scribe *scribe, const struct event *event)
+{
+    const uint64_t *waiting = ordmap_find(&scribe->waits, event->a);
+    uint64_t address = waiting ? *waiting : 0;
+    ordmap_erase(&scribe->waits, event->a);
+    const uint32_t *slot = ordmap_find(&scribe->slots, address);
+    if (!slot || ordmap_find(&scribe->model->tables[TABLE_TENSORS], address))
+        return;
+    /* After a refusal this is the allocator's own flush, which the model has yet to make. */
+    if (scribe->errand.was_refused) {
+        *vec_push(&scribe->errand.synchronized) = *slot;
+    } else {
+        explain_releases(scribe, 0);
+        give_back(scribe, *slot);
+    }
+    ordmap_erase(&scribe->slots, address);
+}
+
+/* A failure names no stream, so it was any whose cache could not serve it, or else a new one. */
+static void list_failed_requests(struct scribe *scribe, const struct event *event, uint64_t size)
+{
+    struct script *script = scribe->script;
+    script->failed_requests.count = 0;
+    for (uint32_t stream = 0; stream <= scribe->streams.count; stream++) {
+        bool is_new = stream == scribe->streams.count;
+        if (is_new ? script->failed_requests.count != 0
+                   : allocator_find(&scribe->allocator, stream, size) != NULL)
+            continue;
+        struct request request = request_rounded_to(&script->conf, stream, size);
+        request.stack = event->stack;
+        *vec_push(&script->failed_requests) = requests_add(&script->requests, request);
+    }
+}
+
+/* With no refusal from the driver, a memory fraction was in the way. */
+static void bound_cap(struct scribe *scribe, uint64_t reserved, uint64_t size)
+{
+    struct script *script = scribe->script;
+    uint64_t wanted = reserved + allocator_segment_size(&scribe->allocator, size);
+    uint64_t cap = conf_cap(&script->conf, script->capacity);
+    script->margin = wanted > cap ? (int64_t)(cap - wanted) : MARGIN_UNKNOWN;
+    if (wanted > cap)
+        return;
+    /* The last page of an expandable segment may pass the cap. */
+    uint64_t overshoot = script->conf.expandable ? script->conf.large_segment : 0;
+    script->cap_least = minus_or_zero(scribe->peak_reserved, overshoot);
+    script->cap_most = wanted - 1;
+    if (script->cap_least > script->cap_most)
+        obstruct(scribe, "the job lowered its memory fraction as it ran, and the trace does not "
+                         "say when");
+}
+
+/* Ends the script at its failure, where the driver told how much was free. */
+static void end_at_failure(struct scribe *scribe, uint64_t reserved, uint64_t room)
+{
+    struct script *script = scribe->script;
+    uint64_t available = script->failure->free;
+    if (available == UNKNOWN)
+        obstruct(scribe, "the driver did not say how much was free at the failure");
+    room = min_u64(room, reserved + min_u64(available, LARGEST_SIZE));
+    surroundings_read(scribe, minus_or_zero(script->capacity, room + scribe->around.other));
+    scribe->is_done = true;
+}
+
+static void on_tensor_failure(struct scribe *scribe, const struct event *event, bool is_goal)
+{
+    struct script *script = scribe->script;
+    struct allocator *allocator = &scribe->allocator;
+    const struct errand *errand = &scribe->errand;
+    uint64_t size = conf_round_up(&script->conf, min_u64(event->size, LARGEST_SIZE));
+    if (scribe->around.captures) {
+        if (is_goal)
+            obstruct(scribe, "the request failed during the capture of a CUDA graph, and the "
+                             "trace does not say which graphs share a pool");
+        end_errand(scribe);
+        return;
+    }
+    if (!errand->was_refused)
+        explain_releases(scribe, allocator_segment_size(allocator, size));
+    list_failed_requests(scribe, event, size);
+    allocator->next_address = FIRST_RANK; /* the trace shows no address */
+    uint32_t first = script->failed_requests.items[0];
+    if (take_as_recorded(scribe, script->slot_count, &script->requests.list.items[first], event->b))
+        depart(scribe);
+    if (!is_goal) {
+        scribe_add(scribe, STEP_ATTEMPT, 0, first);
+        script->attempts++;
+        script->failed_requests.count = 0;
+        end_errand(scribe);
+        return;
+    }
+    scribe->peak_allocated = max_u64(scribe->peak_allocated, event->a + size);
+    uint64_t room = errand->was_refused ? errand->room + scribe->around.private_bytes : NO_LIMIT;
+    uint64_t wanted = allocator->room + scribe->around.private_bytes + allocator->shortfall;
+    end_at_failure(scribe, event->b, max_u64(room, event->b));
+    script->margin = (int64_t)(min_u64(room, event->b + script->failure->free) - wanted);
+    if (!errand->was_refused)
+        bound_cap(scribe, event->b, size);
+}
+
+static void on_library_failure(struct scribe *scribe, const struct event *event)
+{
+    struct script *script = scribe->script;
+    explain_releases(scribe, 0);
+    if (script->failure->free >= event->size && script->failure->free != UNKNOWN)
+        obstruct(scribe, "the driver refused a request although it reported enough free memory");
+    end_at_failure(scribe, scribe->segment_bytes, NO_LIMIT);
+    script->margin = (int64_t)(script->failure->free - min_u64(event->size, LARGEST_SIZE));
+}
+
+static void on_failure(struct scribe *scribe, const struct event *event)
+{
+    const struct failure *goal = scribe->script->failure;
+    bool is_goal = goal && event->time == goal->snapshot.time && event->size == goal->requested &&
+                   event->thread == goal->thread && event->flags == goal->flags;
+    if (event->flags & FLAG_TENSOR)
+        on_tensor_failure(scribe, event, is_goal);
+    else if (is_goal)
+        on_library_failure(scribe, event);
+}
+
+static void follow_segments(struct scribe *scribe, const struct event *event)
+{
+    const struct device *device = scribe->model->devices[scribe->script->device];
+    struct errand *errand = &scribe->errand;
+    uint64_t before = scribe->segment_bytes, private_before = scribe->around.private_bytes;
+    scribe->segment_bytes = device ? device->segment_bytes : 0;
+    surroundings_see(scribe, event);
+    if (scribe->segment_bytes < before && !errand->released)
+        errand->reserved_before = before;
+    errand->released += minus_or_zero(before - private_before,
+                                      scribe->segment_bytes - scribe->around.private_bytes);
+    errand->has_grown |= scribe->segment_bytes > before;
+    if (event->kind == EVENT_FREE)
+        placement_test_remove(&scribe->placements, event->address);
+}
+
+static void see(void *context, const struct event *event)
+{
+    struct scribe *scribe = context;
+    if (scribe->is_done || !script_is_playable(scribe->script))
+        return;
+    follow_segments(scribe, event);
+    bool is_here = event->device == scribe->script->device;
+    if (event->kind == EVENT_TENSOR_ALLOC && is_here)
+        on_tensor(scribe, event);
+    else if (event->kind == EVENT_TENSOR_FREE && is_here)
+        on_tensor_free(scribe, event);
+    else if (event->kind == EVENT_WAIT && is_here)
+        *(uint64_t *)ordmap_obtain(&scribe->waits, event->a) = event->address;
+    else if (event->kind == EVENT_WAIT_DONE)
+        on_wait_done(scribe, event);
+    else if (event->kind == EVENT_RETRY && is_here)
+        on_refusal(scribe, event);
+    else if (event->kind == EVENT_FAILURE && is_here)
+        on_failure(scribe, event);
+}
+
+static void clear(struct scribe *scribe)
+{
+    allocator_destroy(&scribe->allocator);
+    ordmap_clear(&scribe->streams);
+    ordmap_clear(&scribe->slots);
+    ordmap_clear(&scribe->waits);
+    ordmap_clear(&scribe->around.private_segments);
+    placement_test_free(&scribe->placements);
+    vec_free(&scribe->spare_slots);
+    vec_free(&scribe->errand.synchronized);
+}
+
+static void start(struct scribe *scribe)
+{
+    struct script *script = scribe->script;
+    script_restart(script);
+    *scribe = (struct scribe){
+        .script = script,
+        .model = scribe->model,
+        .allocator = {.conf = script->conf,
+                      .capacity = script->capacity,
+                      .placement.tie = script->ties_by_age ? TIE_OLDER : TIE_RECORDED,
+                      .cap = NO_LIMIT},
+        .streams.item_size = sizeof(uint32_t),
+        .slots.item_size = sizeof(uint32_t),
+        .waits.item_size = sizeof(uint64_t)};
+    placement_test_init(&scribe->placements);
+}
+
+static void open_from_checkpoint(struct scribe *scribe, const struct device *device)
+{
+    struct script *script = scribe->script;
+    const struct region *region;
+    map_each (region, &scribe->model->tables[TABLE_SEGMENTS])
+        if (region->block.device == device->index)
+            learn_kind(scribe, region);
+    map_each (region, &scribe->model->tables[TABLE_WAITS])
+        *(uint64_t *)ordmap_obtain(&scribe->waits, region->block.address) = region->block.link;
+    if (model_is_folded(scribe->model))
+        obstruct(scribe, "the ring had room only for totals by site, not for each block; a larger "
+                         "CUTRACE_SIZE keeps them");
+    else if (!opening_read(&script->opening, scribe->model, device->index, &scribe->allocator,
+                           &scribe->streams, &script->requests))
+        obstruct(scribe, NO_SEGMENTS);
+    else
+        opening_lay(&script->opening, &script->conf, &scribe->allocator, NULL);
+    vec_each (block, &script->opening.blocks)
+        *(uint32_t *)ordmap_obtain(&scribe->slots, block->address) = script->slot_count++;
+    scribe->segment_bytes = scribe->peak_reserved = device->segment_bytes;
+    scribe->peak_allocated = device->tensor_bytes;
+    scribe->earlier_peak = device->has_tensors ? device->marks[MARK_PEAK].totals.allocated : 0;
+}
+
+static void resume(void *context)
+{
+    struct scribe *scribe = context;
+    if (scribe->is_done)
+        return;
+    clear(scribe);
+    start(scribe);
+    scribe->script->is_wrapped = true;
+    scribe->script->start_time = scribe->model->time;
+    const struct device *device = scribe->model->devices[scribe->script->device];
+    if (device)
+        open_from_checkpoint(scribe, device);
+    surroundings_begin(scribe);
+}
+
+/* Only a whole run of plain segments can show the driver's rule. */
+static void list_ties(struct script *script, unsigned refuted)
+{
+    bool is_open = script->is_wrapped || script->conf.expandable || refuted + 1 == 1u << TIE_RULES;
+    if (script->ties_by_age) {
+        *vec_push(&script->ties) = TIE_OLDER;
+        return;
+    }
+    /* A driver uses freed addresses again, unless the trace has shown it not to. */
+    refuted |= refuted >> TIE_LOWEST & 1 ? 0 : 1u << TIE_OLDER;
+    refuted |= refuted >> TIE_HIGHEST & 1 ? 0 : 1u << TIE_NEWER;
+    for (enum tie tie = 0; tie < TIE_RULES; tie++)
+        if (is_open || !(refuted >> tie & 1))
+            *vec_push(&script->ties) = tie;
+    if (is_open)
+        *vec_push(&script->ties) = TIE_SHUFFLED;
+}
+
+bool scribe_write(struct script *script, struct trace *trace)
+{
+    struct model model = {0};
+    struct scribe scribe = {.script = script, .model = &model};
+    start(&scribe);
+    surroundings_begin(&scribe);
+    trace_follow(trace, &model, script->end_time, &(struct follower){resume, see, &scribe});
+    if (script->goal == GOAL_END)
+        surroundings_read(&scribe, UNKNOWN);
+    else if (!scribe.is_done)
+        obstruct(&scribe, "the ring no longer holds the events that led to the failure");
+    list_ties(script, scribe.placements.refuted);
+    script->lost_excess = minus_or_zero(scribe.earlier_peak, scribe.peak_allocated);
+    clear(&scribe);
+    model_free(&model);
+    return !scribe.has_departed;
+}

@@ -1,0 +1,106 @@
+#include "replay/release.h"
+#include "replay/scribe.h"
+
+void script_free(struct script *script)
+{
+    vec_free(&script->obstacle);
+    opening_free(&script->opening);
+    requests_free(&script->requests);
+    habits_free(&script->habits);
+    vec_free(&script->ties);
+    vec_free(&script->steps);
+    vec_free(&script->amounts);
+    vec_free(&script->times);
+    vec_free(&script->stretches);
+    vec_free(&script->failed_requests);
+}
+
+void script_restart(struct script *script)
+{
+    script_free(script);
+    *script = (struct script){.device = script->device,
+                              .capacity = script->capacity,
+                              .conf = script->conf,
+                              .ties_by_age = script->ties_by_age,
+                              .end_time = script->end_time,
+                              .goal = script->goal,
+                              .failure = script->failure,
+                              .margin = script->failure ? MARGIN_UNKNOWN : INT64_MAX,
+                              .cap_least = NO_LIMIT,
+                              .cap_most = NO_LIMIT};
+    requests_init(&script->requests);
+    habits_init(&script->habits);
+}
+
+static uint16_t fullest_device(const struct model *model)
+{
+    const struct device *fullest = NULL;
+    devices_each (device, model)
+        if (device->has_tensors && (!fullest || device->peak_reserved > fullest->peak_reserved))
+            fullest = device;
+    return fullest ? fullest->index : 0;
+}
+
+/* What is plain without reading the events, or NULL. */
+static const char *first_obstacle(const struct script *script, const struct model *model)
+{
+    const struct failure *failure = script->failure;
+    const struct device *device = model->devices[script->device];
+    const struct coverage *coverage = failure ? &failure->snapshot.coverage : &model->coverage;
+    if (!is_gpu(script->device))
+        return "the failed request was for pinned or managed memory, which these settings do not "
+               "govern";
+    if (coverage->lost)
+        return "events were lost, so the order of requests is unknown";
+    if (!device || !device->has_tensors || (failure && !failure->snapshot.has_tensors))
+        return "the trace has no tensor layer on this GPU: it needs PyTorch's own caching "
+               "allocator, and CUTRACE_OFF without tensor";
+
+    if (coverage_has(coverage, TROUBLE_DRIVER_OFF))
+        return "with CUTRACE_OFF=driver the trace has no segments to check a replay against";
+    if (failure && failure->attempt != ATTEMPT_ALLOCATION)
+        return "what failed was no allocation, and the trace does not say how much it needed";
+    if (script->goal == GOAL_LIBRARY && failure->flags & FLAG_TORCH)
+        return "PyTorch did not report the failed request; releases before 1.13 never do";
+    if (!script->capacity || script->capacity > LARGEST_SIZE)
+        return "the trace does not give the device's capacity";
+    return NULL;
+}
+
+void script_read(struct script *script, struct trace *trace)
+{
+    const struct failure *failure = trace->model.last_failure;
+    *script = (struct script){
+        .device = failure ? failure->snapshot.device : fullest_device(&trace->model),
+        .conf = release_recorded_conf(&trace->catalog),
+        .ties_by_age = release_of(&trace->catalog) >= RELEASE_TIES_BY_AGE,
+        .end_time = failure ? failure->snapshot.time : trace->model.time,
+        .goal = !failure                       ? GOAL_END
+                : failure->flags & FLAG_TENSOR ? GOAL_TENSOR
+                                               : GOAL_LIBRARY,
+        .failure = failure,
+    };
+    script->capacity = failure && failure->capacity != UNKNOWN
+                           ? failure->capacity
+                           : trace->catalog.devices[script->device].capacity;
+    script_restart(script);
+    const char *obstacle = first_obstacle(script, &trace->model);
+    if (obstacle) {
+        buffer_printf(&script->obstacle, "%s", obstacle);
+        return;
+    }
+    if (scribe_write(script, trace))
+        return;
+    /* A version number does not settle the rule for ties: there are nightly builds and forks. */
+    struct script other = {.device = script->device,
+                           .capacity = script->capacity,
+                           .conf = script->conf,
+                           .ties_by_age = !script->ties_by_age,
+                           .end_time = script->end_time,
+                           .goal = script->goal,
+                           .failure = failure};
+    bool is_better = scribe_write(&other, trace);
+    script_free(is_better ? script : &other);
+    if (is_better)
+        *script = other;
+}

@@ -1,0 +1,79 @@
+/* What a job asked of one device's allocator, in a form that can be played again. */
+#pragma once
+
+#include "load/trace.h"
+#include "model/snapshot.h"
+#include "replay/habits.h"
+#include "replay/opening.h"
+
+enum step_kind {
+    STEP_TAKE,      /* operand: a request */
+    STEP_ATTEMPT,   /* the same, but it failed and the job went on */
+    STEP_DEFER,     /* a free that waits on other streams */
+    STEP_GIVE_BACK, /* a free, or the end of its wait */
+    STEP_FLUSH,     /* operand: an amount, what the next request would have reserved without it */
+    STEP_OTHER,     /* operand: an amount, all that other libraries now hold */
+    STEP_PRIVATE,   /* operand: an amount, all that the pools of CUDA graphs now hold */
+    STEP_STRETCH,   /* operand: the stretch that begins */
+};
+
+struct step {
+    uint32_t kind : 4, slot : 28;
+    uint32_t operand;
+};
+
+/* Between two readings of the device's free memory, what no traced call accounts for: the context,
+ * modules and other processes. */
+struct stretch {
+    uint64_t least, most;
+};
+
+enum { STEPS_PER_TIME = 64 };
+
+/* A margin is the bytes to spare, or below 0 those that are lacking. */
+#define MARGIN_UNKNOWN INT64_MIN
+
+enum goal {
+    GOAL_END,     /* there was no OOM */
+    GOAL_TENSOR,  /* PyTorch's request failed */
+    GOAL_LIBRARY, /* somebody else's did */
+};
+
+struct script {
+    uint16_t device;
+    uint64_t capacity;
+    struct conf conf; /* as recorded */
+    bool ties_by_age;
+    VEC(enum tie) ties;     /* the rules that the trace leaves possible */
+    struct buffer obstacle; /* why it cannot be replayed, if it cannot */
+
+    bool is_wrapped, has_readings;
+    uint64_t start_time, end_time;
+    uint64_t lost_excess; /* how much higher than since then its tensors peaked before the start */
+    struct opening opening;
+
+    struct requests requests;
+    struct habits habits;
+    VEC(struct step) steps;
+    VEC(uint64_t) amounts, times;
+    VEC(struct stretch) stretches;
+    uint32_t slot_count;
+    uint64_t allocations, attempts, private_peak;
+
+    enum goal goal;
+    const struct failure *failure; /* the trace's */
+    VEC(uint32_t) failed_requests; /* one for each stream that it may have been on */
+    int64_t margin;                /* as recorded */
+    /* The bounds of a memory fraction that the program set itself; NO_LIMIT if none shows. */
+    uint64_t cap_least, cap_most;
+};
+
+/* Covers the last OOM and its device, or else the whole run on the fullest device. It replays the
+ * recorded settings on the way, and any block that lands elsewhere than it did is an obstacle. */
+void script_read(struct script *script, struct trace *trace);
+void script_free(struct script *script);
+
+static inline bool script_is_playable(const struct script *script)
+{
+    return !script->obstacle.count;
+}

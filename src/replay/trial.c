@@ -1,0 +1,214 @@
+#include "replay/trial.h"
+
+enum { FEWEST_TRIALS = 4, MOST_TRIALS = 128, STEPS_PER_VERDICT = 4000000 };
+
+struct trial {
+    const struct script *script;
+    const struct question *question;
+    uint64_t number;
+    bool is_strict;
+    struct allocator allocator;
+    uint64_t *sizes;
+    uint64_t untraced, other, private_bytes;
+    uint64_t headroom, cap, recorded_cap;
+    int64_t tightest;
+    uint64_t stranded; /* at that moment */
+};
+
+uint64_t trial_count(const struct script *script)
+{
+    uint64_t count = STEPS_PER_VERDICT / (script->steps.count + script->opening.blocks.count);
+    count = min_u64(max_u64(count, FEWEST_TRIALS), MOST_TRIALS);
+    return max_u64(count, 2 * script->failed_requests.count);
+}
+
+/* It stands in for the trials that a long script does not get: 1% of the memory, or a quarter of
+ * that with all of them. The first strict trials keep all of it, and later ones some part. */
+static uint64_t headroom_for(const struct script *script, uint64_t memory, uint64_t number)
+{
+    uint64_t most = memory / (100 + 300 * trial_count(script) / MOST_TRIALS);
+    if (!trial_is_strict(number))
+        return 0;
+    return number < FEWEST_TRIALS ? most : scramble(number) % (most + 1);
+}
+
+uint64_t question_cap(const struct script *script, const struct question *question, bool at_least)
+{
+    if (question->conf.fraction > 0 && question->conf.fraction != script->conf.fraction)
+        return conf_cap(&question->conf, question->capacity);
+    uint64_t cap = at_least ? script->cap_least : script->cap_most;
+    if (cap == NO_LIMIT)
+        return conf_cap(&question->conf, question->capacity);
+    return (uint64_t)((double)cap * ((double)question->capacity / (double)script->capacity));
+}
+
+/* What the default pools could reserve, were it not for the headroom and the cap. */
+static int64_t room_of(const struct trial *trial)
+{
+    return (int64_t)(trial->question->capacity - trial->untraced - trial->other -
+                     trial->private_bytes);
+}
+
+static int64_t limit_of(const struct trial *trial)
+{
+    int64_t room = room_of(trial);
+    int64_t cap = (int64_t)(min_u64(trial->cap, INT64_MAX) - trial->private_bytes);
+    return room < cap ? room : cap;
+}
+
+static void set_limits(struct trial *trial)
+{
+    int64_t room = room_of(trial);
+    trial->allocator.room = minus_or_zero(room > 0 ? (uint64_t)room : 0, trial->headroom);
+    trial->allocator.cap = minus_or_zero(trial->cap, trial->private_bytes + trial->headroom);
+}
+
+/* What could still be reserved after a flush. */
+static int64_t spare_of(const struct trial *trial)
+{
+    return limit_of(trial) - (int64_t)(trial->allocator.reserved - trial->allocator.releasable);
+}
+
+static uint64_t stranded_in(const struct allocator *allocator)
+{
+    return allocator->reserved - allocator->releasable - allocator->in_blocks;
+}
+
+static int64_t shortfall_of(const struct trial *trial)
+{
+    return (int64_t)trial->headroom - (int64_t)trial->allocator.shortfall;
+}
+
+static bool take(struct trial *trial, uint32_t slot, uint32_t request)
+{
+    uint32_t stream = trial->script->requests.list.items[request].stream;
+    if (!allocator_take(&trial->allocator, slot, stream, trial->sizes[request]))
+        return false;
+    int64_t spare = spare_of(trial);
+    if (spare < trial->tightest) {
+        trial->tightest = spare;
+        trial->stranded = stranded_in(&trial->allocator);
+    }
+    return true;
+}
+
+/* Whether the cache leaves room for what has just grown beside it. */
+static bool make_way(struct trial *trial, bool may_flush)
+{
+    struct allocator *allocator = &trial->allocator;
+    set_limits(trial);
+    if (may_flush && allocator->reserved > allocator->room)
+        allocator_flush(allocator);
+    int64_t lacking = (int64_t)allocator->reserved - room_of(trial);
+    allocator->shortfall = (uint64_t)lacking + trial->headroom;
+    return lacking <= 0;
+}
+
+static bool play(struct trial *trial, struct step step)
+{
+    const struct script *script = trial->script;
+    struct allocator *allocator = &trial->allocator;
+    switch ((enum step_kind)step.kind) {
+    case STEP_TAKE:
+        return take(trial, step.slot, step.operand);
+    case STEP_ATTEMPT:
+        allocator_take(allocator, script->slot_count,
+                       script->requests.list.items[step.operand].stream,
+                       trial->sizes[step.operand]);
+        allocator_give_back(allocator, script->slot_count);
+        return true;
+    case STEP_DEFER:
+        allocator_defer(allocator, step.slot);
+        return true;
+    case STEP_GIVE_BACK:
+        allocator_give_back(allocator, step.slot);
+        return true;
+    case STEP_FLUSH:
+        /* One that the recorded cap explains was most likely not the program's own. */
+        if (script->amounts.items[step.operand] <= trial->recorded_cap || trial->number % 4 == 2)
+            allocator_flush(allocator);
+        return true;
+    case STEP_OTHER:
+        trial->other = script->amounts.items[step.operand];
+        return make_way(trial, false); /* a library cannot flush PyTorch's cache */
+    case STEP_PRIVATE:
+        trial->private_bytes = script->amounts.items[step.operand];
+        return make_way(trial, false); /* nor can PyTorch, during a capture */
+    case STEP_STRETCH: {
+        const struct stretch *stretch = &script->stretches.items[step.operand];
+        trial->untraced = trial->is_strict ? stretch->most : stretch->least;
+        return make_way(trial, true);
+    }
+    }
+    return true;
+}
+
+/* The first two steps say what else is on the device. */
+static bool open_script(struct trial *trial, size_t *next)
+{
+    const struct script *script = trial->script;
+    for (; *next < 2; ++*next)
+        if (!play(trial, script->steps.items[*next]))
+            return false;
+    if (trial->number / 2 % 2 == 0 && opening_carries_over(&script->conf, &trial->question->conf))
+        opening_lay(&script->opening, &script->conf, &trial->allocator, trial->sizes);
+    return make_way(trial, true) &&
+           opening_pack(&script->opening, &script->requests, &trial->allocator, trial->sizes);
+}
+
+static struct outcome meet_goal(struct trial *trial)
+{
+    const struct script *script = trial->script;
+    struct outcome outcome = {.fits = true, .time = UNKNOWN};
+    if (script->goal == GOAL_TENSOR) {
+        size_t choice = trial->number / 2 % script->failed_requests.count;
+        outcome.fits = take(trial, script->slot_count, script->failed_requests.items[choice]);
+        outcome.margin = outcome.fits ? spare_of(trial) : shortfall_of(trial);
+    } else if (script->goal == GOAL_LIBRARY) {
+        outcome.margin = room_of(trial) - (int64_t)trial->allocator.reserved -
+                         (int64_t)min_u64(script->failure->requested, LARGEST_SIZE);
+        outcome.fits = outcome.margin >= 0;
+    } else {
+        outcome.margin = trial->tightest;
+    }
+    outcome.tightest = trial->tightest;
+    outcome.stranded = script->goal == GOAL_END ? trial->stranded : stranded_in(&trial->allocator);
+    return outcome;
+}
+
+struct outcome trial_run(const struct script *script, const struct question *question,
+                         uint64_t number)
+{
+    enum tie tie = script->ties.items[(number / 2 + number / 8 + number % 2) % script->ties.count];
+    /* Address ranges come by another call than memory does, so the trace does not show their order.
+     */
+    if (question->conf.expandable)
+        tie = number / 4 % 2 == number / 2 % 2 ? TIE_NEWER : TIE_OLDER;
+    struct trial trial = {
+        .script = script,
+        .question = question,
+        .number = number,
+        .is_strict = trial_is_strict(number),
+        .allocator = {.conf = question->conf,
+                      .capacity = question->capacity,
+                      .next_address = FIRST_RANK, /* above those of the opening */
+                      .placement = {.tie = tie, .seed = scramble(number)}},
+        .sizes = habits_guess(&script->habits, &script->requests, &question->conf, number),
+        .cap = question_cap(script, question, trial_is_strict(number)),
+        .recorded_cap = min_u64(script->cap_least, conf_cap(&script->conf, script->capacity)),
+    };
+    trial.headroom = headroom_for(script, min_u64(question->capacity, trial.cap), number);
+    trial.tightest = (int64_t)question->capacity;
+
+    size_t next = 0;
+    bool fits = open_script(&trial, &next);
+    while (fits && next < script->steps.count)
+        fits = play(&trial, script->steps.items[next++]);
+    struct outcome outcome = {.margin = shortfall_of(&trial),
+                              .time = script->times.items[minus_or_zero(next, 1) / STEPS_PER_TIME]};
+    if (fits)
+        outcome = meet_goal(&trial);
+    allocator_destroy(&trial.allocator);
+    free(trial.sizes);
+    return outcome;
+}

@@ -1,0 +1,42 @@
+"""The allocator's model against each release's own allocator."""
+
+import pytest
+from harness import BUILD, sample
+from reruns import Players, Score, answers, whatif
+
+EXPANDABLE, SPLIT = "expandable_segments:True", "max_split_size_mb:128"
+
+
+@pytest.fixture(scope="module")
+def players(tmp_path_factory, release):
+    release.need("usage hook")
+    if release.has_static_runtime:
+        pytest.skip("a static runtime does not start on the simulated device")
+    with Players(
+        tmp_path_factory.mktemp("players"),
+        release.folder / "bin/python",
+        CUSIM_STAND_INS=BUILD / "sim/matrix" / release.row,
+    ) as players:
+        yield players
+
+
+def test_answers_agree_with_reruns(players, release):
+    release.need("OOM hook")
+    score = Score()
+    for seed, trace, failed in players.failures(sample(12, 40), 200000):
+        assert whatif(trace, "--conf=default")["rebuilt"], seed
+        for conf in [SPLIT] + [EXPANDABLE] * release.has(EXPANDABLE):
+            rerun, step = players.workload(seed, conf, last=failed)
+            assert whatif(rerun, "--conf=default")["rebuilt"], (seed, conf)
+            score[answers(trace, conf)[0], step is None] += 1
+    assert score.wrong_fits() == 0
+    assert score.agreed() >= 0.9 * score.definite() > 0
+
+
+def test_what_a_release_lacks_is_uncertain(players, release):
+    trace, fitted = players.play("fragmented")
+    split, expandable = whatif(trace, f"--conf={SPLIT}", f"--conf={EXPANDABLE}")["results"]
+    assert not fitted
+    assert split["fits"] is (True if release.has("OOM hook") else None)
+    assert expandable["fits"] is (True if release.has(EXPANDABLE) else None)
+    assert release.has(EXPANDABLE) or "has no expandable_segments" in expandable["reason"]
