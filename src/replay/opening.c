@@ -28,12 +28,16 @@ struct reading {
     uint64_t end; /* of what the last segment has so far */
 };
 
+static struct old_segment *last_segment(const struct opening *opening)
+{
+    return opening->segments.count ? &opening->segments.items[opening->segments.count - 1] : NULL;
+}
+
 static void end_segment(struct reading *reading)
 {
-    if (!reading->opening->segments.count || !reading->recorded->conf.expandable)
+    struct old_segment *last = last_segment(reading->opening);
+    if (!last || !reading->recorded->conf.expandable)
         return;
-    struct old_segment *last =
-        &reading->opening->segments.items[reading->opening->segments.count - 1];
     uint64_t limit = last->address + allocator_reach(reading->recorded, last->pool);
     if (limit > reading->end)
         add_span(&last->spans, (struct span){limit - reading->end, PIECE_UNMAPPED, 0});
@@ -44,8 +48,7 @@ static struct old_segment *segment_for(struct reading *reading, const struct blo
                                        uint32_t pool)
 {
     const struct allocator *recorded = reading->recorded;
-    size_t count = reading->opening->segments.count;
-    struct old_segment *last = count ? &reading->opening->segments.items[count - 1] : NULL;
+    struct old_segment *last = last_segment(reading->opening);
     if (last && recorded->conf.expandable && last->pool == pool &&
         part->address - last->address < allocator_reach(recorded, pool))
         return last;

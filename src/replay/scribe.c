@@ -64,11 +64,13 @@ static void give_back(struct scribe *scribe, uint32_t slot)
 }
 
 /* Segments that went back with no refusal from the driver: by empty_cache(), or because a memory
- * fraction stood in the way of `wanted` more bytes. Less than a flush is left to the allocator. */
+ * fraction stood in the way of `wanted` more bytes. Less than a flush, which also
+ * waits for every pending block, is left to the allocator. */
 static void explain_releases(struct scribe *scribe, uint64_t wanted)
 {
     struct errand *errand = &scribe->errand;
-    if (!errand->released || errand->released != scribe->allocator.releasable)
+    if (!errand->released || errand->released != scribe->allocator.releasable ||
+        scribe->allocator.pending_count)
         return;
     scribe_add_amount(scribe, STEP_FLUSH, wanted ? errand->reserved_before + wanted : 0);
     allocator_flush(&scribe->allocator);
@@ -297,6 +299,8 @@ static void on_failure(struct scribe *scribe, const struct event *event)
         on_tensor_failure(scribe, event, is_goal);
     else if (is_goal)
         on_library_failure(scribe, event);
+    else if (event->flags & FLAG_TORCH) /* a release with no OOM hook, whose retries look final */
+        on_refusal(scribe, event);
 }
 
 static void follow_segments(struct scribe *scribe, const struct event *event)

@@ -60,7 +60,7 @@ static const char *first_obstacle(const struct script *script, const struct mode
         return "with CUTRACE_OFF=driver the trace has no segments to check a replay against";
     if (failure && failure->attempt != ATTEMPT_ALLOCATION)
         return "what failed was no allocation, and the trace does not say how much it needed";
-    if (script->goal == GOAL_LIBRARY && failure->flags & FLAG_TORCH)
+    if (failure && script->goal == GOAL_LIBRARY && failure->flags & FLAG_TORCH)
         return "PyTorch did not report the failed request; releases before 1.13 never do";
     if (!script->capacity || script->capacity > LARGEST_SIZE)
         return "the trace does not give the device's capacity";
@@ -69,6 +69,7 @@ static const char *first_obstacle(const struct script *script, const struct mode
 
 void script_read(struct script *script, struct trace *trace)
 {
+    failure_settle(&trace->model); /* a running job may be in the midst of one */
     const struct failure *failure = trace->model.last_failure;
     *script = (struct script){
         .device = failure ? failure->snapshot.device : fullest_device(&trace->model),
