@@ -190,22 +190,6 @@ void opening_lay(const struct opening *opening, const struct conf *recorded,
         lay_as_pages(opening, allocator, pool);
 }
 
-uint64_t opening_hidden_holes(const struct opening *opening, const struct conf *conf)
-{
-    uint64_t hidden = 0;
-    vec_each (segment, &opening->segments) {
-        uint64_t length = 0, idle = 0, blocks = 0;
-        vec_each (span, &segment->spans) {
-            length += span->size;
-            idle += span->state == PIECE_FREE ? span->size : 0;
-            blocks += span->state != PIECE_FREE;
-        }
-        if (length >= conf->max_split)
-            hidden += min_u64(idle, blocks * (conf->max_split / 4));
-    }
-    return hidden;
-}
-
 static int by_birth(const void *left, const void *right)
 {
     const struct old_block *const *a = left, *const *b = right;

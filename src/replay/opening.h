@@ -38,9 +38,6 @@ bool opening_carries_over(const struct conf *recorded, const struct conf *conf);
  * have put elsewhere. `sizes` come from habits_guess. */
 void opening_lay(const struct opening *opening, const struct conf *recorded,
                  struct allocator *allocator, const uint64_t *sizes);
-/* The holes that opening_lay loses with the segments that it leaves out, as far as their blocks
- * could strand as much again in segments under the limit. */
-uint64_t opening_hidden_holes(const struct opening *opening, const struct conf *conf);
 /* Allocates each block that has no place yet, oldest first. False if one does not fit. */
 bool opening_pack(const struct opening *opening, const struct requests *requests,
                   struct allocator *allocator, const uint64_t *sizes);

@@ -111,11 +111,7 @@ static uint64_t history_allowance(const struct script *script, const struct conf
         blocks += block->size > SMALL_REQUEST;
     while (root * root < blocks)
         root++;
-    if (conf->expandable)
-        return root * conf->large_segment;
-    bool is_moved = !conf_same_placement(&script->conf, conf);
-    return max_u64(root * conf->large_segment, outcome->stranded / 2) +
-           (is_moved ? opening_hidden_holes(&script->opening, conf) : 0);
+    return max_u64(root * conf->large_segment, conf->expandable ? 0 : outcome->stranded / 2);
 }
 
 /* Why trials that agree still do not settle it, or NULL. */
@@ -129,8 +125,9 @@ static const char *reservation(const struct script *script, const struct questio
                "keeps as recorded";
     if (!outcome->fits || !script->is_wrapped)
         return NULL;
-    if (!opening_carries_over(&script->conf, &question->conf))
-        return "it fits only if the blocks from before the ring's start are packed afresh, which "
+    if (!opening_carries_over(&script->conf, &question->conf) ||
+        (is_placed_anew && !question->conf.expandable))
+        return "the part that the ring holds fits, but with older blocks packed afresh, which "
                "hides their fragmentation";
     if (magnitude(outcome->margin) < history_allowance(script, &question->conf, outcome))
         return "the part that the ring holds fits, but by less than a different history could "

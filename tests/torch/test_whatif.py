@@ -141,7 +141,7 @@ def test_a_trace_that_the_model_cannot_rebuild(players):
 def test_a_wrapped_ring_keeps_its_fragmentation(players):
     trace, _ = players.play("fragmented", wrap=True)
     assert whatif(trace)["wrapped"] and has_note(trace, "holds events only from")
-    assert answers(trace, "", EXPANDABLE, SPLIT) == [False, True, True]
+    assert answers(trace, "", EXPANDABLE, SPLIT) == [False, True, None]
     # Packed afresh it would fit, and really it does not.
     assert answers(trace, "", capacity="2200M") == [None]
     assert answers(trace, "roundup_power2_divisions:4") == [None]

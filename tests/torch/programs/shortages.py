@@ -23,6 +23,8 @@ TAKERS = [eval("\n" * site + "lambda size: take(size)") for site in range(seeded
 wait_for_recorder = cutrace.dump
 EVENTS_BETWEEN_WAITS = 500
 
+CUDA_OUT_OF_MEMORY = 2
+
 
 def fits(work, *arguments):
     try:
@@ -43,8 +45,9 @@ def overwrite_ring():
 
 def take_past_pytorch(size):
     driver, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64()
-    if driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size)):
-        raise RuntimeError("out of memory")
+    error = driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size))
+    if error:
+        raise RuntimeError("out of memory" if error == CUDA_OUT_OF_MEMORY else error)
 
 
 def workload(seed, last=None, wrap_at=None):
@@ -117,6 +120,7 @@ def starved_library():
     for size in (500, 600, 620):
         take(size * MIB)
     kept = take(MIB)
+    torch.cuda.synchronize()  # which gives this thread a context
     return fits(take_past_pytorch, 600 * MIB) and kept is not None
 
 
