@@ -8,15 +8,12 @@ TEST(times_rise_and_stay_beside_the_real_clock)
     enum { TOLERANCE_NS = 1000 };
     struct event_clock clock = {0};
     uint64_t previous = 0;
-    for (uint64_t end = now_ns() + MILLISECONDS(1300), before; (before = now_ns()) < end;
-         readings++) {
+    for (uint64_t end = now_ns() + MILLISECONDS(1300), before; (before = now_ns()) < end;) {
         uint64_t time = event_clock_now(&clock);
         assert_in_range(time, previous, now_ns() + TOLERANCE_NS);
-        early +=
-            time + TOLERANCE_NS < before; /* by an interrupt between the two clocks' readings */
+        assert_true(time + TOLERANCE_NS >= before);
         previous = time;
     }
-    assert_true(early * 100 < readings);
 }
 
 int main(void)
