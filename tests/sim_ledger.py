@@ -25,7 +25,7 @@ class Totals(ctypes.Structure):
 
 def read_ledger(device=0):
     totals = Totals()
-    ctypes.CDLL("libcuda.so.1").cusim_ledger_v2(device, ctypes.byref(totals))
+    ctypes.CDLL("libcuda.so.1").cusim_ledger(device, ctypes.byref(totals))
     return totals
 
 

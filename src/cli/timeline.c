@@ -51,7 +51,7 @@ static bool print_member(const struct member *member, enum output output, struct
 {
     struct trace trace;
     struct history history = {.stretches = output == OUTPUT_CHART
-                                               ? min_u64(4 * terminal_width(), ROW_STRETCHES)
+                                               ? min_u64(2 * terminal_width(), ROW_STRETCHES)
                                                : ROW_STRETCHES};
     bool loaded = cli_load(&trace, member, &history);
     cli_warn_of_damage(&trace, member);

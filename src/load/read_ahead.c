@@ -16,6 +16,7 @@ static void *decode(void *context)
 {
     struct decoded_batch *batch = context;
     batch->events.count = 0;
+    vec_reserve(&batch->events, min_u64(BATCH_EVENTS, batch->chunk->header.raw_size));
     batch->unpacked = reader_unpack(batch->reader, batch->chunk, &batch->raw);
     batch->well_formed = batch->unpacked &&
                          batch_decode(cursor_over(batch->raw.items, batch->raw.count), keep, batch);

@@ -64,12 +64,18 @@ static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint
 {
     struct buffer raw = {0};
     uint64_t start = archive->ring.position;
+    const struct ordmap *tables = archive->model.tables;
+    size_t blocks = tables[TABLE_TENSORS].count + tables[TABLE_DIRECT].count;
     uint64_t room = ring_epoch_size(&archive->ring) / 2;
     for (size_t i = 0; i < COUNT_OF(details); i++) {
+        /* The job waits while a million blocks are compressed in vain. */
+        if (!details[i].fold && archive->folded && blocks >= archive->too_many_blocks)
+            continue;
         checkpoint_write(&raw, &archive->model, details[i], &archive->defined);
         ring_compress(&archive->ring, chunk, &raw, 1);
         archive->lacks_stacks = details[i].stacks != ALL_STACKS;
         archive->folded = details[i].fold;
+        archive->too_many_blocks = details[i].fold ? archive->too_many_blocks : blocks;
         if (chunk->count <= room && raw.count <= CHUNK_MAX_RAW)
             break;
     }

@@ -31,8 +31,7 @@ struct cusim_totals {
 };
 
 int cusim_simulated(void);
-void cusim_ledger_v2(int device, struct cusim_totals *out);
-#define cusim_ledger cusim_ledger_v2
+void cusim_ledger(int device, struct cusim_totals *out);
 
 /* ---- Driver: types ---- */
 

@@ -52,7 +52,7 @@ int main(int argc, char **argv)
         } else if (strcmp(*word, "probe") == 0) {
             probe_scopes(*++word);
         } else if (strcmp(*word, "ledger") == 0) {
-            print_ledger(find("libcuda.so.1", "cusim_ledger_v2"), 1);
+            print_ledger(find("libcuda.so.1", "cusim_ledger"), 1);
         } else if (strcmp(*word, "_exit") == 0) {
             _exit(0);
         } else {

@@ -168,12 +168,3 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
                                                 : attributes[attribute];
     return call_leave(status);
 }
-
-/* The totals up to `vmm`, for callers that leave room for no more. */
-#undef cusim_ledger
-void cusim_ledger(int device, uint64_t *out)
-{
-    struct cusim_totals totals;
-    cusim_ledger_v2(device, &totals);
-    memcpy(out, &totals, offsetof(struct cusim_totals, arrays));
-}
