@@ -53,13 +53,14 @@ typedef struct array_shape shape_reader(const uintptr_t *in);
 static int allocate_array(struct call *call, shape_reader *read_shape)
 {
     int result;
-    if (!must_record(call, &result) || !call->arguments[1] || !recorder_start())
+    bool counts = must_record(call, &result) && call->arguments[1];
+    uint64_t size = counts ? array_size(read_shape(call->arguments)) : 0;
+    if (!size || !recorder_start())
         return result;
     record_trouble(TROUBLE_ARRAYS_ESTIMATED);
-    record_allocation(call, result,
-                      (struct event){.flags = FLAG_OPAQUE,
-                                     .address = new_address(call, result),
-                                     .size = array_size(read_shape(call->arguments))});
+    record_allocation(
+        call, result,
+        (struct event){.flags = FLAG_OPAQUE, .address = new_address(call, result), .size = size});
     return result;
 }
 

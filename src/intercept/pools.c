@@ -63,8 +63,7 @@ static int allocate(struct call *call, uint64_t pool_handle, uint64_t stream)
 {
     bool is_ours;
     int result = call_once(call, &is_ours);
-    if (!is_ours || !call->arguments[1] || (result != CUDA_OK && result != CUDA_OUT_OF_MEMORY) ||
-        !recorder_start())
+    if (!is_ours || !call->arguments[1] || (result != CUDA_OK && result != CUDA_OUT_OF_MEMORY))
         return result;
     struct event event = {.kind = EVENT_ALLOC, .flags = FLAG_ASYNC, .size = call->arguments[1]};
     int device = current_device();
@@ -78,6 +77,8 @@ static int allocate(struct call *call, uint64_t pool_handle, uint64_t stream)
         graphs_watch((uint16_t)device);
         return result;
     }
+    if (!recorder_start())
+        return result;
     pthread_mutex_lock(&lock);
     struct pool *pool =
         obtain_pool((struct pool){.handle = pool_handle, .device = (uint16_t)device});

@@ -14,7 +14,7 @@ def held(device):
 
 
 @pytest.mark.parametrize("bypass", ["0", "1"])
-@pytest.mark.parametrize("seed", range(sample(2, 20)))
+@pytest.mark.parametrize("seed", range(sample(3, 20)))
 def test_every_kind_of_memory_follows_the_ledger(job, seed, bypass):
     settings = {"CUSIM_GPUS": 2, "CUSIM_RUNTIME_BYPASS": bypass}
     result = job.run(PROGRAMS / "memory_kinds", seed, 150, **settings)
