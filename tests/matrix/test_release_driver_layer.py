@@ -45,4 +45,4 @@ def test_the_report_says_why_it_shows_no_tensors(run):
     traced = run("failures.py", "retry_then_overflow", status=1)
     (saved,) = traced.job.out.glob("*.txt")
     for report in (traced.job.text(), saved.read_text(), str(traced.process)):
-        assert "This PyTorch does not report its tensors (releases from 1.10 do" in report
+        assert "PyTorch reported no tensors, as happens before release 1.10" in report
