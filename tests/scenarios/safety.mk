@@ -5,15 +5,15 @@ SAFETY_PLUGINS := $(addprefix $(BUILD)/programs/libsafety_,first.so other.so)
 SAFETY_PRELOADS := $(addprefix $(BUILD)/programs/libsafety_,bad_disk.so scarce_memory.so locked_pool.so)
 SAFETY_CUDA = $(BUILD)/sim/libcudart.so.13 -Wl,--no-as-needed $(BUILD)/sim/libcuda.so.1
 
-$(SAFETY_PLUGINS): $(SAFETY)/plugin.c $(SAFETY).h | $(SIM_LIBS)
+$(SAFETY_PLUGINS): $(SAFETY)/plugin.c $(SAFETY).h $(PROGRAM_HEADERS) | $(SIM_LIBS)
 	@mkdir -p $(@D)
 	@$(CC) $(PROGRAM_FLAGS) -fPIC -shared -o $@ $< $(SAFETY_CUDA)
 
-$(SAFETY_PRELOADS): $(BUILD)/programs/libsafety_%.so: $(SAFETY)/%.c $(SAFETY).h | $(SIM_LIBS)
+$(SAFETY_PRELOADS): $(BUILD)/programs/libsafety_%.so: $(SAFETY)/%.c $(SAFETY).h $(PROGRAM_HEADERS) | $(SIM_LIBS)
 	@mkdir -p $(@D)
 	@$(CC) $(PROGRAM_FLAGS) -U_FORTIFY_SOURCE -fPIC -shared -o $@ $< -Wl,--as-needed $(SAFETY_CUDA)
 
-$(BUILD)/programs/libsafety_exceptions.so: $(SAFETY)/exceptions.cpp | $(SIM_LIBS) \
+$(BUILD)/programs/libsafety_exceptions.so: $(SAFETY)/exceptions.cpp $(PROGRAM_HEADERS) | $(SIM_LIBS) \
 		$(BUILD)/packages-test.ok
 	@mkdir -p $(@D)
 	@$(CXX) $(OPTIMIZE) -Wall -Wextra $(WERROR) -pthread -fPIC -shared -o $@ $< $(SAFETY_CUDA)
