@@ -44,7 +44,12 @@ class Runner:
         key = repr((command, sorted(options.items())))
         if key not in self.runs:
             job = Job(self.folders.mktemp("job"), self.device)
-            self.runs[key] = Run(job, job.run(*command, **self.variables | options))
+            result = job.run(*command, **self.variables | options | {"status": None})
+            # So that a failure on a borrowed GPU can be studied without it.
+            for name, text in (("command", key), ("out", result.stdout), ("err", result.stderr)):
+                (job.folder / f"{name}.log").write_text(text)
+            assert options.get("status", 0) in (None, result.returncode), result.stderr
+            self.runs[key] = Run(job, result)
         return self.runs[key]
 
     def __call__(self, program, *scenes, allocator="", **options):
