@@ -119,6 +119,17 @@ def test_memory_is_split_by_the_library_that_took_it(job, packages):
         assert setting in text
 
 
+@pytest.mark.parametrize("typed", ["./libmine.so", "below/libmine.so"])
+def test_a_library_loaded_by_a_relative_path_has_its_whole_one(job, typed):
+    path = job.folder / typed
+    path.parent.mkdir(exist_ok=True)
+    shutil.copy(PROGRAMS / "taker.so", path)
+    program = f"import ctypes, allocate; allocate.use_gpu(0); ctypes.CDLL({typed!r}).take(1)"
+    job.run(sys.executable, "-c", program, PYTHONPATH=ALLOCATE.parent)
+    (site,) = job.process()["devices"][0]["live_sites"]
+    assert (str(path), "take") in [(frame["file"], frame["function"]) for frame in site["stack"]]
+
+
 def test_a_pool_that_is_turned_off_hides_nothing(job, packages):
     library = ("jaxlib/xla_extension.so", "take", 9)
     (share,) = take_through(job, packages, [library], XLA_PYTHON_CLIENT_ALLOCATOR="platform")
