@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define OPERATORS "at::_ops::"
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 /* Functions that only pass a call on, and so name nothing. */
@@ -76,14 +77,16 @@ static void find_call(struct site_name *name, const frame_list *frames, size_t l
         name_call(name->call, call);
 }
 
-static void match_operator(struct site_name *name, const char *function)
+static bool is_operator(const char *function)
 {
-    static const char prefix[] = "at::_ops::";
-    if (starts_with(function, prefix) && ends_with(function, "::call")) {
-        const char *operation = function + sizeof prefix - 1;
-        size_t length = operator_name_length(operation, strspn(operation, IDENTIFIER));
-        snprintf(name->operation, NAME_PART, "aten::%.*s", (int)length, operation);
-    }
+    return starts_with(function, OPERATORS) && ends_with(function, "::call");
+}
+
+static void name_operator(struct site_name *name, const char *function)
+{
+    const char *operation = function + strlen(OPERATORS);
+    size_t length = operator_name_length(operation, strspn(operation, IDENTIFIER));
+    snprintf(name->operation, NAME_PART, "aten::%.*s", (int)length, operation);
 }
 
 static void match_node(struct site_name *name, const char *function)
@@ -127,6 +130,7 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
     frame_list frames = {0};
     size_t own = frames_merge(&frames, catalog, stack), line = 0;
     bool under_python = false;
+    const char *outermost_operator = NULL;
     for (size_t i = 0; i < frames.count; i++) {
         const struct frame *frame = frames.items[i];
         if (!name.line || frame_origin(frame) > frame_origin(name.line)) {
@@ -134,13 +138,15 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
             line = i;
         }
         under_python |= frame->python;
-        if (!under_python && !*name.node)
-            match_operator(&name, frame->function);
+        if (!under_python && !*name.node && is_operator(frame->function))
+            outermost_operator = frame->function;
         if (!*name.node)
             match_node(&name, frame->function);
         if (strcmp(name.node, "PyNode") == 0 && ends_with(frame->function, "PyNode::apply"))
             name_python_node(&name, &frames, i);
     }
+    if (outermost_operator)
+        name_operator(&name, outermost_operator);
     if (name.line && !*name.node)
         find_call(&name, &frames, line);
     if (own < frames.count && !*name.node && line < own)

@@ -131,7 +131,7 @@ static bool is_in_package(const struct frame *frame, const char *package)
     struct frame source = *frame;
     source.python = true; /* so that an extension's path, too, is cut at site-packages */
     const char *path = frame_short_file(&source);
-    if (path == path_leaf(frame->file) && frame_origin(&source) != ORIGIN_PACKAGE)
+    if (path == path_leaf(frame->file) && frame_find_origin(&source) != ORIGIN_PACKAGE)
         return false;
     for (; *package; package++, path++)
         if (*package != (*path == '_' ? '-' : tolower((unsigned char)*path)))

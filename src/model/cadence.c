@@ -59,11 +59,27 @@ struct step_levels cadence_step(const struct cadence *cadence, uint64_t number)
     return cadence->stretches.items[index / cadence->stride];
 }
 
+/* The first step of the last stretch that had begun by `time`, or 0. */
+static uint64_t locate_stretch(const struct cadence *cadence, uint64_t time)
+{
+    size_t low = 0, high = cadence->stretches.count; /* how many had begun is between them */
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (cadence->stretches.items[middle].start <= time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? (low - 1) * cadence->stride + 1 : 0;
+}
+
 uint64_t cadence_locate(const struct cadence *cadence, uint64_t time)
 {
     if (cadence->kind == CADENCE_NONE)
         return 0;
-    uint64_t low = 0, high = cadence->count + 1; /* the answer is between them */
+    uint64_t low = minus_or_zero(cadence->count, RECENT_STEPS) + 1, high = cadence->count + 1;
+    if (time < cadence_step(cadence, low).start)
+        return low > 1 ? locate_stretch(cadence, time) : 0;
     while (low < high) {
         uint64_t middle = high - (high - low) / 2;
         if (cadence_step(cadence, middle).start <= time)
@@ -71,8 +87,7 @@ uint64_t cadence_locate(const struct cadence *cadence, uint64_t time)
         else
             high = middle - 1;
     }
-    bool is_exact = !low || cadence->count + 1 - low <= RECENT_STEPS;
-    return is_exact ? low : (low - 1) / cadence->stride * cadence->stride + 1;
+    return low;
 }
 
 uint64_t cadence_peak_since(const struct cadence *cadence, uint64_t time)

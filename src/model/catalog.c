@@ -1,5 +1,6 @@
 #include "model/catalog.h"
 
+#include "model/origins.h"
 #include "model/phases.h"
 
 enum { MAX_NOTES = 4096 };
@@ -49,7 +50,14 @@ static void define_frame(struct catalog *catalog, const struct event *event, str
     replace_text(&frame->file, payload);
     replace_text(&frame->function, payload);
     replace_text(&frame->qualified, payload);
+    frame->origin = frame_find_origin(frame);
     frame_interpret(frame);
+}
+
+static void name_frame(struct frame *frame, struct cursor *payload)
+{
+    replace_text(&frame->function, payload);
+    frame->origin = frame_find_origin(frame);
 }
 
 static void define_stack(struct catalog *catalog, const struct event *event, struct cursor *payload)
@@ -93,7 +101,7 @@ void catalog_apply(struct catalog *catalog, const struct event *event, const uin
     } else if (event->kind == EVENT_STACK && valid_id) {
         define_stack(catalog, event, &payload);
     } else if (event->kind == EVENT_SYMBOL && valid_id && catalog_frame(catalog, event->address)) {
-        replace_text(&catalog->frames.items[event->address].function, &payload);
+        name_frame(&catalog->frames.items[event->address], &payload);
     } else if (event->kind == EVENT_NOTE) {
         define_note(catalog, &payload);
     } else if (event->kind == EVENT_DEVICE) {

@@ -21,6 +21,7 @@ struct frame {
     uint64_t position; /* a line, or an address in the binary as linked */
     bool python;
     struct line_finder *lines; /* not owned; only the CLI sets it */
+    uint8_t origin;            /* origins.h's */
     uint8_t phase;             /* these two are phases.h's */
     uint16_t traits;
 };

@@ -170,10 +170,29 @@ TEST(a_layer_is_trained_within_one_marked_step_of_micro_batches)
     job_free(job);
 }
 
+/* Step n starts at time 10n. */
+static void a_time_is_in_its_step_or_long_ago_in_its_stretch(void **state)
+{
+    (void)state;
+    struct cadence cadence = {0};
+    cadence_restart(&cadence, CADENCE_LOOP, (struct step_levels){.start = 10});
+    for (uint64_t current = 1; current < 300; current++) {
+        for (uint64_t time = 0; time < 10 * current + 30; time++) {
+            uint64_t step = min_u64(time / 10, current);
+            if (step && current - step > RECENT_STEPS)
+                step -= (step - 1) % cadence.stride;
+            assert_int_equal(cadence_locate(&cadence, time), step);
+        }
+        cadence_advance(&cadence, (struct step_levels){.start = 10 * current + 10}, 5);
+    }
+    vec_free(&cadence.stretches);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_step_is_kept_with_its_floor_and_peak),
+        cmocka_unit_test(a_time_is_in_its_step_or_long_ago_in_its_stretch),
         cmocka_unit_test(a_layer_is_trained_within_one_marked_step_of_micro_batches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
