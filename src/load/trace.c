@@ -241,7 +241,7 @@ static const char *run(struct replay *replay, struct catalog *catalog)
 {
     const struct reader *reader = replay->reader;
     replay->next_sequence = 1;
-    replay->nursery = memory_zeroed(sizeof *replay->nursery);
+    replay->nursery = replay->follower ? NULL : memory_zeroed(sizeof *replay->nursery);
     model_init(replay->model, catalog);
     for (size_t next = start(replay); next < reader->chunks.count && !replay->stopped; next++)
         replay_chunk(replay, &reader->chunks.items[next]);

@@ -46,6 +46,7 @@ static struct native_stack unwound; /* under the lock */
 static struct thread *_Atomic forking_thread;
 static _Atomic uint64_t all_caches_memory;
 static _Atomic uint32_t backward_callers[BACKWARD_SLOTS];
+static _Atomic size_t backward_slots_used;
 static pthread_key_t cache_key;
 
 static bool lock_within_wait(void)
@@ -214,7 +215,7 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t 
 static uint32_t backward_caller(void)
 {
     uint32_t caller = 0;
-    for (size_t i = 0; i < BACKWARD_SLOTS; i++) {
+    for (size_t i = 0, used = backward_slots_used; i < used; i++) {
         uint32_t stack = atomic_load_explicit(&backward_callers[i], memory_order_relaxed);
         if (stack && caller && stack != caller)
             return 0;
@@ -244,6 +245,8 @@ void stacks_enter_backward(void)
     uint32_t stack = cache ? look_up(cache, NULL, 0) : 0;
     for (size_t i = 0; stack && i < BACKWARD_SLOTS && !cache->backward_slot; i++) {
         uint32_t vacant = 0;
+        size_t used = i;
+        atomic_compare_exchange_strong(&backward_slots_used, &used, i + 1);
         if (atomic_compare_exchange_strong(&backward_callers[i], &vacant, stack)) {
             cache->backward_slot = &backward_callers[i];
             cache->backward_frame = __builtin_frame_address(0);

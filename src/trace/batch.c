@@ -18,15 +18,15 @@ struct past_tensor {
 
 /* What the encoder and the decoder both know of the batch so far. */
 struct batch_state {
-    struct event previous; /* the encoder's */
     uint64_t last_address;
     uint64_t allocated[MAX_DEVICES], reserved[MAX_DEVICES];
     uint32_t count;
-    struct past_tensor *tensors; /* allocations and frees alike; last, since a reset keeps it */
+    struct past_tensor *tensors; /* allocations and frees alike */
 };
 
 struct batch_history {
     struct batch_state state;
+    struct event previous;
     struct past_tensor tensors[BATCH_EVENTS];
     /* Where a value was last seen. Only hints: each is checked, so none is ever cleared. */
     uint16_t by_size[HINTS], by_start[HINTS], by_edge[HINTS];
@@ -145,7 +145,7 @@ void batch_add(struct batch_encoder *encoder, const struct event *event, const u
     }
     if (!encoder->events++)
         encoder->first_time = event->time;
-    struct event *previous = &encoder->history->state.previous;
+    struct event *previous = &encoder->history->previous;
     unsigned kind = event->kind;
     if (event->device != previous->device || event->thread != previous->thread ||
         event->flags != previous->flags) {
@@ -183,8 +183,10 @@ void batch_reset(struct batch_encoder *encoder)
     for (size_t i = 0; i <= COLUMNS; i++)
         encoder->parts[i].count = 0;
     encoder->events = 0;
-    if (encoder->history)
-        memset(&encoder->history->state, 0, offsetof(struct batch_state, tensors));
+    if (!encoder->history)
+        return;
+    encoder->history->state = (struct batch_state){.tensors = encoder->history->tensors};
+    encoder->history->previous = (struct event){0};
 }
 
 void batch_free(struct batch_encoder *encoder)
