@@ -3,7 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed)
+HOT uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed)
 {
     return XXH3_64bits_withSeed(bytes ? bytes : "", bytes ? size : 0, seed);
 }

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* For what runs in the job at every tensor. The linker packs these into a few pages, since between
+ * two tensors the job pushes them out of the processor's caches. */
+#define HOT __attribute__((hot))
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A quantity that the trace cannot tell. */

@@ -21,6 +21,14 @@ static struct leaf *new_leaf(const struct ordmap *map)
     return leaf;
 }
 
+static void move_leaves(struct ordmap *map, size_t to, size_t from, size_t count)
+{
+    if (!count)
+        return;
+    memmove(map->leaves.items + to, map->leaves.items + from, count * sizeof(struct leaf *));
+    memmove(map->bounds.items + to, map->bounds.items + from, count * sizeof(uint64_t));
+}
+
 static struct leaf *add_leaf(struct ordmap *map, size_t at, uint64_t bound)
 {
     struct leaf *leaf = map->spare ? map->spare : new_leaf(map);
@@ -30,8 +38,7 @@ static struct leaf *add_leaf(struct ordmap *map, size_t at, uint64_t bound)
     size_t later = map->leaves.count - at;
     (void)vec_push(&map->leaves);
     (void)vec_push(&map->bounds);
-    memmove(map->leaves.items + at + 1, map->leaves.items + at, later * sizeof leaf);
-    memmove(map->bounds.items + at + 1, map->bounds.items + at, later * sizeof bound);
+    move_leaves(map, at + 1, at, later);
     map->leaves.items[at] = leaf;
     map->bounds.items[at] = bound;
     return leaf;
@@ -68,8 +75,7 @@ void ordmap_drop_leaf(struct ordmap *map, size_t at)
     map->spare = map->leaves.items[at];
     size_t later = --map->leaves.count - at;
     map->bounds.count--;
-    memmove(map->leaves.items + at, map->leaves.items + at + 1, later * sizeof(struct leaf *));
-    memmove(map->bounds.items + at, map->bounds.items + at + 1, later * sizeof(uint64_t));
+    move_leaves(map, at, at + 1, later);
     map->bounds.items[0] = 0;
 }
 

@@ -65,7 +65,7 @@ struct thread_view {
 };
 
 /* All NULL on a thread that Python does not know. */
-static struct thread_view view_own_thread(const struct interpreter *python)
+HOT static struct thread_view view_own_thread(const struct interpreter *python)
 {
     const void *thread = python && !own_state_is_gone(python) ? python->thread_state() : NULL;
     if (!thread)
@@ -201,7 +201,7 @@ SPECIALIZED uint64_t walk(struct python_stack *stack, const struct interpreter *
     return stack->truncated ? ~hash : hash;
 }
 
-uint64_t python_walk(struct python_stack *stack)
+HOT uint64_t python_walk(struct python_stack *stack)
 {
     const struct interpreter *python = interpreter;
     struct thread_view thread = view_own_thread(python);
@@ -218,8 +218,9 @@ uint64_t python_walk(struct python_stack *stack)
 }
 
 /* An instruction's address and its code object's version stand for all that a walk reads. */
-uint64_t python_fingerprint(struct python_stack *scratch)
+HOT uint64_t python_fingerprint(struct python_stack *scratch)
 {
+    enum { CALLERS_AHEAD = 512 };
     const struct interpreter *python = interpreter;
     if (!python || python->layout.code_version == ABSENT)
         return python_walk(scratch);
@@ -232,6 +233,8 @@ uint64_t python_fingerprint(struct python_stack *scratch)
     const int id = layout->interpreter_id;
     uint64_t hash = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
     for (const void *frame = thread.frame; frame; frame = FIELD(void *, frame, back)) {
+        /* Callers lie just below, where the processor's own prefetching does not look. */
+        __builtin_prefetch((const char *)frame - CALLERS_AHEAD);
         if (FIELD(uint8_t, frame, owner) >= OWNED_BY_NATIVE_CALLER) {
             hash++;
             continue;
@@ -268,7 +271,7 @@ uint32_t python_describe(const struct python_frame *frame, struct buffer *out)
     return layout->line(table, first_line, frame->offset);
 }
 
-bool python_is_collecting(void)
+HOT bool python_is_collecting(void)
 {
     const struct interpreter *python = interpreter;
     const void *owner = view_own_thread(python).interpreter;

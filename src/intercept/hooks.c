@@ -59,8 +59,9 @@ static int dispatch(struct hook *hook, hooked_function *real, const void *caller
 
 /* This runs twice for every tensor. Once the function behind it is known, and nothing needs the
  * loader, most of dispatch can go. A process has one libc10, whoever the caller is. */
-static inline void dispatch_tensor(struct hook *hook, const struct call_site *_Atomic *last_site,
-                                   const void *caller, const uintptr_t in[5])
+HOT static inline void dispatch_tensor(struct hook *hook,
+                                       const struct call_site *_Atomic *last_site,
+                                       const void *caller, const uintptr_t in[5])
 {
     typedef void report(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
     const struct call_site *site = *last_site;
@@ -116,7 +117,7 @@ static inline void dispatch_tensor(struct hook *hook, const struct call_site *_A
 
 #define DEFINE_TENSOR_HOOK(symbol, lookup_name, version, handler)                                  \
     static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, .wrappers = {0}};  \
-    EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)          \
+    HOT EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)          \
     {                                                                                              \
         static const struct call_site *_Atomic last_site;                                          \
         dispatch_tensor(&hook_##symbol, &last_site, __builtin_return_address(0),                   \

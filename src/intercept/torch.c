@@ -122,7 +122,7 @@ static bool is_unwinding(const void *caller)
     return !uncaught || uncaught();
 }
 
-void torch_see_request(uint64_t size)
+HOT void torch_see_request(uint64_t size)
 {
     uint64_t grains = (size - 1) / GRAIN + 1;
     allocator.asked = grains <= UINT32_MAX ? (uint32_t)grains : 0;
@@ -147,14 +147,14 @@ static uint64_t take_excess(uint64_t block)
     return block - asked;
 }
 
-bool torch_tensor_is_routine(const uintptr_t *in)
+HOT bool torch_tensor_is_routine(const uintptr_t *in)
 {
     return (uint16_t)in[4] == allocator.last_device && allocator.last_device &&
            !allocator.just_failed && recorder_is_active();
 }
 
 /* (address, size or its negative, allocated, reserved, device) */
-void torch_record_tensor(const uintptr_t *in, const void *caller)
+HOT void torch_record_tensor(const uintptr_t *in, const void *caller)
 {
     struct event event = {.device = in[4] >> 8 & 0xff, .address = in[0], .a = in[2], .b = in[3]};
     if ((int64_t)in[1] < 0) {

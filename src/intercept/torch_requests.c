@@ -43,13 +43,13 @@ static inline size_t pass_on(const char *name, const struct call_site *_Atomic *
 EXPORTED size_t divisions(size_t size) __asm__(DIVISIONS);
 EXPORTED size_t cuda_divisions(size_t size) __asm__(CUDA_DIVISIONS);
 
-size_t divisions(size_t size)
+HOT size_t divisions(size_t size)
 {
     static const struct call_site *_Atomic last_site;
     return pass_on(DIVISIONS, &last_site, __builtin_return_address(0), size);
 }
 
-size_t cuda_divisions(size_t size)
+HOT size_t cuda_divisions(size_t size)
 {
     static const struct call_site *_Atomic last_site;
     return pass_on(CUDA_DIVISIONS, &last_site, __builtin_return_address(0), size);

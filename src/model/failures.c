@@ -158,7 +158,7 @@ static void see_failed_request(const struct model *model, struct device *device,
     uint32_t stack = steps_usual_stack(&device->steps, model->catalog, event->stack);
     if (steps_habit(&device->steps, stack))
         steps_see(&device->steps, model->catalog,
-                  (struct allocation){stack, event->time, 0, device_totals(device).allocated});
+                  &(struct allocation){stack, event->time, 0, device_totals(device).allocated});
 }
 
 void on_failure(struct model *model, const struct event *event, const uint8_t *payload)

@@ -19,16 +19,15 @@ static inline uint16_t *nursery_cell(struct nursery *nursery, uint64_t address)
     return &nursery->cells[(address >> 9) * 0x9e3779b97f4a7c15 / (UINT64_MAX / NURSERY_CELLS + 1)];
 }
 
-/* False if there is no room for this address. */
-static inline bool nursery_admit(struct nursery *nursery, const struct block *block)
+/* The place for `block`, for the caller to fill; NULL if there is no room for this address. */
+static inline struct block *nursery_admit(struct nursery *nursery, const struct block *block)
 {
     uint16_t *cell = nursery_cell(nursery, block->address);
     if (*cell || !block->size || (!nursery->vacant_count && nursery->used == NURSERY_BLOCKS))
-        return false;
+        return NULL;
     *cell = nursery->vacant_count ? nursery->vacant[--nursery->vacant_count]
                                   : (uint16_t)++nursery->used;
-    nursery->blocks[*cell] = *block;
-    return true;
+    return &nursery->blocks[*cell];
 }
 
 static inline struct block *nursery_find(struct nursery *nursery, uint64_t address)

@@ -112,5 +112,5 @@ static inline void follow_allocation(struct model *model, const struct event *ev
     if (!device->steps.allocations)
         steps_mark(&device->steps, model->annotations.steps, event->time, 0);
     device->pressure.retrying = false;
-    steps_see(&device->steps, model->catalog, allocation);
+    steps_see(&device->steps, model->catalog, &allocation);
 }

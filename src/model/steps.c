@@ -227,26 +227,27 @@ static void learn(struct steps *steps, struct habit *habit, uint64_t size,
         steps->last_backward = steps->allocations;
 }
 
-void steps_see(struct steps *steps, const struct catalog *catalog, struct allocation allocation)
+void steps_see(struct steps *steps, const struct catalog *catalog,
+               const struct allocation *allocation)
 {
     /* Memory is lowest just before some allocation, so frees need no watching. */
-    uint64_t before = allocation.level - min_u64(allocation.size, allocation.level);
-    struct step_levels next = {allocation.time, before, allocation.level};
+    uint64_t before = allocation->level - min_u64(allocation->size, allocation->level);
+    struct step_levels next = {allocation->time, before, allocation->level};
     steps->allocations++;
     steps->last_drop = before < steps->level ? steps->allocations : steps->last_drop;
-    steps->level = allocation.level;
-    if (allocation.time >= steps->window_end)
+    steps->level = allocation->level;
+    if (allocation->time >= steps->window_end)
         follow_clock(steps, next);
 
-    struct habit *habit = steps_habit(steps, allocation.stack);
-    if (!habit && allocation.stack && steps->habits.count < MAX_HABITS)
-        habit = meet(steps, catalog, allocation);
+    struct habit *habit = steps_habit(steps, allocation->stack);
+    if (!habit && allocation->stack && steps->habits.count < MAX_HABITS)
+        habit = meet(steps, catalog, *allocation);
     if (habit) {
         look_for_step(steps, habit, next);
-        learn(steps, habit, allocation.size, next);
+        learn(steps, habit, allocation->size, next);
     }
     steps->floor = min_u64(steps->floor, before);
-    steps->peak = max_u64(steps->peak, allocation.level);
+    steps->peak = max_u64(steps->peak, allocation->level);
 }
 
 /* Without the allocator's own frames, which differ between a failure and a success. */

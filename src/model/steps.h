@@ -49,7 +49,8 @@ struct allocation {
     uint64_t level; /* allocated bytes, this included */
 };
 
-void steps_see(struct steps *steps, const struct catalog *catalog, struct allocation allocation);
+void steps_see(struct steps *steps, const struct catalog *catalog,
+               const struct allocation *allocation);
 /* The stack that a failed request has had when it succeeded, or else its own. */
 uint32_t steps_usual_stack(const struct steps *steps, const struct catalog *catalog,
                            uint32_t stack);

@@ -165,10 +165,11 @@ static struct place make_way(struct model *model, const struct block *block)
     }
 }
 
-static inline void enter_in_table(struct model *model, const struct block *block)
+/* The place for `block` in the table, for the caller to fill. */
+static inline struct block *enter_in_table(struct model *model, const struct block *block)
 {
     struct place place = make_way(model, block);
-    *(struct block *)ordmap_insert(&model->tables[TABLE_TENSORS], place, block->address) = *block;
+    return ordmap_insert(&model->tables[TABLE_TENSORS], place, block->address);
 }
 
 /* Moves the tensors of the nursery, if there is one, into their table. */
@@ -179,7 +180,7 @@ __attribute__((noinline)) static void tensors_gather(struct model *model)
         return;
     for (size_t i = 1; i <= nursery->used; i++) {
         if (nursery->blocks[i].size) {
-            enter_in_table(model, &nursery->blocks[i]);
+            *enter_in_table(model, &nursery->blocks[i]) = nursery->blocks[i];
             nursery_remove(nursery, &nursery->blocks[i]);
         }
     }
@@ -239,8 +240,9 @@ FLATTEN void on_tensor_alloc(struct model *model, const struct event *event, con
     bool may_wait = model->nursery && is_plain_allocation(model, device, event);
     if (!may_wait)
         tensors_gather(model);
-    if (!may_wait || !nursery_admit(model->nursery, &block))
-        enter_in_table(model, &block);
+    struct block *home = may_wait ? nursery_admit(model->nursery, &block) : NULL;
+    home = home ? home : enter_in_table(model, &block);
+    *home = new_block(model, event, ROLE_TENSOR); /* a copy would wait for `block`'s stores */
     count_in(model, device, &block);
     model->coverage.recovered += (event->flags & FLAG_RETRIED) != 0;
     tensors_reconcile(model, device, event);
@@ -277,7 +279,7 @@ FLATTEN void on_tensor_free(struct model *model, const struct event *event, cons
     if (event->flags & FLAG_PENDING) {
         struct block pending = new_block(model, event, ROLE_PENDING);
         release(model, event, &pending);
-        enter_in_table(model, &pending);
+        *enter_in_table(model, &pending) = pending;
         count_in(model, device, &pending);
     } else if (young) {
         count_out(model, young);

@@ -32,7 +32,7 @@ static struct {
 
 /* Held for some tens of nanoseconds, unless its holder is preempted or waits for room. Unlike a
  * mutex's, this release is a plain store. */
-static void lock(void)
+HOT static void lock(void)
 {
     enum { SPINS = 64, YIELDS = 16 };
     for (unsigned tries = 0;
@@ -68,7 +68,7 @@ static uint64_t room(void)
     return queue.journal.size - (producers.head - queue.journal.marks->tail);
 }
 
-static void append(struct event *event, const void *payload)
+HOT static void append(struct event *event, const void *payload)
 {
     /* The run's first allocation is at 0, however long the trace then took to open. */
     event->time =
@@ -116,7 +116,7 @@ static void warn_of_loss(void)
         say_text(message, sizeof message - 1);
 }
 
-uint64_t queue_push(struct event *event, const void *payload)
+HOT uint64_t queue_push(struct event *event, const void *payload)
 {
     uint64_t size = journal_record_size(event), position = 0;
     bool wakes = false, drops = false;

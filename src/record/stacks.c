@@ -186,7 +186,7 @@ static void anticipate(struct stack_cache *cache, struct remembered *stack, uint
         __builtin_prefetch(line, 0, 2);
 }
 
-static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t caller)
+HOT static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t caller)
 {
     if (cache->unloads != loader_unloads) {
         cache->unloads = loader_unloads;
@@ -224,7 +224,7 @@ static uint32_t backward_caller(void)
     return caller;
 }
 
-__attribute__((noinline)) uint32_t stacks_capture(void)
+HOT __attribute__((noinline)) uint32_t stacks_capture(void)
 {
     const void *anchor = __builtin_frame_address(0);
     struct stack_cache *cache = own_cache();

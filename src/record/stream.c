@@ -13,6 +13,7 @@
 static struct {
     struct archive archive;
     uint64_t position; /* in the queue, of the next event */
+    uint64_t offset;   /* of that position in the data, which saves a division */
     uint64_t batch_start;
     uint64_t summary_due, summarized_events, summarized_kills;
 } stream;
@@ -76,13 +77,29 @@ static bool batch_is_full(void)
            stream.position - stream.batch_start >= queue.journal.size * 15 / 32;
 }
 
+static bool take_event(uint64_t head, struct event *event, uint8_t payload[MAX_PAYLOAD])
+{
+    enum { PREFETCH_DISTANCE = 1024 };
+    const uint8_t *slot = queue.journal.data + stream.offset;
+    if (head - stream.position > PREFETCH_DISTANCE &&
+        stream.offset + PREFETCH_DISTANCE < queue.journal.size && journal_read_bare(slot, event)) {
+        __builtin_prefetch(slot + PREFETCH_DISTANCE); /* another processor wrote it */
+        stream.position += journal_record_size(event);
+        stream.offset += journal_record_size(event);
+        return true;
+    }
+    bool found = journal_read(&queue.journal, &stream.position, head, event, payload);
+    stream.offset = stream.position % queue.journal.size;
+    return found;
+}
+
 static void drain(void)
 {
     static uint8_t payload[MAX_PAYLOAD];
     struct model *model = &stream.archive.model;
     uint64_t head = queue.journal.marks->head;
     struct event event;
-    while (journal_read(&queue.journal, &stream.position, head, &event, payload)) {
+    while (take_event(head, &event, payload)) {
         uint64_t failures = model->failure_count;
         archive_add(&stream.archive, &event, payload);
         /* A checkpoint keeps the failure as it was reported, even if later ones have to fold. */

@@ -40,6 +40,12 @@ static inline uint64_t journal_record_size(const struct event *event)
     return sizeof *event + ((uint64_t)event->payload_size + 7) / 8 * 8 + sizeof(uint64_t);
 }
 
+static inline bool journal_event_is_valid(const struct event *event)
+{
+    return event->kind && event->kind < EVENT_KINDS && event->device < MAX_DEVICES &&
+           event->payload_size <= MAX_PAYLOAD;
+}
+
 static inline uint64_t journal_checksum(uint64_t position, const struct event *event,
                                         const void *payload)
 {
@@ -92,6 +98,14 @@ static inline void journal_write_bare(uint8_t *slot, uint64_t position, const st
     memcpy(slot + sizeof *event, &checksum, sizeof checksum);
 }
 
+/* Reads a record that has no payload and does not wrap, from its place in the data. False if the
+ * one there is anything else. */
+static inline bool journal_read_bare(const uint8_t *slot, struct event *event)
+{
+    memcpy(event, slot, sizeof *event);
+    return !event->payload_size && journal_event_is_valid(event);
+}
+
 /* Reads the record at `*position` and moves past it, without looking at its checksum. False if no
  * well-formed record ends by `head`. */
 static inline bool journal_read(const struct journal *journal, uint64_t *position, uint64_t head,
@@ -100,8 +114,7 @@ static inline bool journal_read(const struct journal *journal, uint64_t *positio
     if (head - *position < sizeof *event)
         return false;
     journal_load(journal, *position, event, sizeof *event);
-    if (!event->kind || event->kind >= EVENT_KINDS || event->device >= MAX_DEVICES ||
-        event->payload_size > MAX_PAYLOAD || journal_record_size(event) > head - *position)
+    if (!journal_event_is_valid(event) || journal_record_size(event) > head - *position)
         return false;
     if (event->payload_size)
         journal_load(journal, *position + sizeof *event, payload, event->payload_size);
