@@ -22,17 +22,15 @@ PEERS = ('PyTorch stacks="python"', 'PyTorch stacks="all"')
 SETS_OF_WORKERS = 3
 
 
-def torch_times(folder, workload, **timing):
+def torch_times(folder, workload, peers=PEERS, sets=SETS_OF_WORKERS, **timing):
     job = Job(folder, "real" if ON_GPU else "sim-torch")
     modes = {
         "untraced": ((*WORKER, workload), {"traced": False}),
         "cutrace": ((*WORKER, workload), {}),
-        PEERS[0]: ((*WORKER, workload, "python"), {"traced": False}),
-        PEERS[1]: ((*WORKER, workload, "all"), {"traced": False}),
-    }
+    } | {peer: ((*WORKER, workload, peer.split('"')[1]), {"traced": False}) for peer in peers}
     # One process can be some percent faster than the next for as long as it lives.
     times = {name: [] for name in modes}
-    for _ in range(SETS_OF_WORKERS):
+    for _ in range(sets):
         for name, rounds in interleave(job, modes, **timing).items():
             times[name] += rounds
         assert_complete(job, ["driver", "tensor", "native", "python"])
@@ -68,10 +66,22 @@ def tensor(folder):
 def training(folder):
     """A step of training a 24-layer transformer, with varying sequence lengths"""
     # Single steps differ by more than the target, so the median needs many.
-    times = torch_times(folder, "training", count=1, rounds=100, warm_up=20)
+    show_steps(torch_times(folder, "training", count=1, rounds=100, warm_up=20))
+
+
+def large_training(folder):
+    """A step of a wider transformer, on 4,096 tokens, whose kernels keep a GPU busy"""
+    if not ON_GPU:
+        row("only with CUTRACE_BENCH_GPU=1", "")
+        return
+    # A fourth worker would not fit in 80 GB.
+    show_steps(torch_times(folder, "large_training", PEERS[1:], 1, count=1, rounds=60, warm_up=10))
+
+
+def show_steps(times):
     row("untraced", untraced(times).show(1e3, "ms"))
     most = 1 if ON_GPU else 5
-    for name in ("cutrace", *PEERS):
+    for name in list(times)[1:]:
         share = added(times, name, WALL, relative=True)
         target = (f"at most +{most}%", share.median * 100 <= most) if name == "cutrace" else ()
         row(name, share.show(100, "%", "+"), *target)
@@ -137,6 +147,19 @@ def oom(folder):
         assert list(job.out.glob("*.oom.txt"))
     wait = Spread.of(waits)
     row("cutrace", wait.show(1e3, "ms"), "at most 200 ms", wait.median <= 0.2)
+
+
+def tensor_oom(folder):
+    """How long PyTorch takes to raise its first OOM, with 100,000 live tensors from 1,000 stacks"""
+    job = Job(folder, "real" if ON_GPU else "sim-torch")
+    worker = (*WORKER, "oom")
+    modes = {"untraced": (worker, {"traced": False}), "cutrace": (worker, {})}
+    runs = [interleave(job, modes, count=1, rounds=1, warm_up=0) for _ in range(5)]
+    times = {name: [run[name][0] for run in runs] for name in modes}
+    assert len(list(job.out.glob("*.oom.txt"))) == len(runs)
+    row("untraced", untraced(times).show(1e3, "ms"))
+    wait = added(times, "cutrace", WALL)
+    row("cutrace", wait.show(1e3, "ms", "+"), "at most 200 ms", wait.median <= 0.2)
 
 
 def endurance(folder):
@@ -222,7 +245,8 @@ def threads(folder):
         row(f"{count} at once", Spread.of([8 / wall for wall in walls]).show(1, "M events/s"))
 
 
-SECTIONS = (tensor, training, size, driver, startup, oom, endurance, ranks, scaling, threads)
+WITH_PYTORCH = (tensor, training, large_training, size, tensor_oom)
+SECTIONS = (*WITH_PYTORCH, driver, startup, oom, endurance, ranks, scaling, threads)
 
 
 def main():

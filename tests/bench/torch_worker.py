@@ -1,11 +1,13 @@
 """For each count on stdin, repeats a workload that often and prints the seconds that one took:
 on this thread, and of the whole process's processor time.
 
-usage: torch_worker.py tensor|training [python|all]
+usage: torch_worker.py tensor|training|large_training|oom [python|all]
 
 The second argument turns on PyTorch's own recorder with those stacks.
 """
 
+import contextlib
+import os
 import random
 import sys
 import time
@@ -24,20 +26,48 @@ def allocate_and_free(count):
         empty(1024, device=device)
 
 
-def nested(inner, depth):
+def nested(inner, depth, name="layer"):
     """`inner` behind `depth` distinct functions, as in a real stack."""
     for level in range(depth):
         scope = {"inner": inner}
-        exec(compile("def call(count):\n    inner(count)", f"layer_{level}.py", "exec"), scope)
+        exec(compile("def call(count):\n    inner(count)", f"{name}_{level}.py", "exec"), scope)
         inner = scope["call"]
     return inner
 
 
-def training():
+def tensor():
+    return nested(allocate_and_free, DEPTH - 3)
+
+
+def oom():
+    held = []
+
+    def hold(count):
+        held.extend(torch.empty(1024, device="cuda") for _ in range(count))
+
+    for site in range(1000):
+        nested(hold, DEPTH - 4, f"site_{site}")(100)
+
+    def fail(count):
+        for _ in range(count):
+            with contextlib.suppress(torch.OutOfMemoryError):
+                held.append(torch.empty(1 << 40, device="cuda"))
+
+    return fail
+
+
+def large_training():
+    return training(width=2048, depth=16, shortest=1024)
+
+
+def training(width=1024, depth=24, shortest=64):
     from transformers import AutoModelForCausalLM, LlamaConfig
 
     config = LlamaConfig(
-        hidden_size=1024, intermediate_size=2816, num_hidden_layers=24, num_attention_heads=16
+        hidden_size=width,
+        intermediate_size=width * 11 // 4,
+        num_hidden_layers=depth,
+        num_attention_heads=16,
     )
     with torch.device("cuda"):
         model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
@@ -46,7 +76,8 @@ def training():
 
     def train(steps):
         for _ in range(steps):
-            tokens = torch.zeros(4, lengths.randint(64, 1024), dtype=torch.long, device="cuda")
+            shape = 4, lengths.randint(shortest, 1024)
+            tokens = torch.randint(config.vocab_size, shape, device="cuda")
             model(input_ids=tokens, labels=tokens).loss.backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -58,14 +89,18 @@ def main():
     torch.cuda.init()
     if len(sys.argv) > 2:
         torch.cuda.memory._record_memory_history(stacks=sys.argv[2], max_entries=HISTORY_ENTRIES)
-    workload = training() if sys.argv[1] == "training" else nested(allocate_and_free, DEPTH - 3)
+    workload = globals()[sys.argv[1]]()
+    # Training is judged by wall time alone, which the recorder's threads touch only on few cores.
+    must_drain = sys.argv[1] == "tensor" or len(os.sched_getaffinity(0)) < 8
     for count in map(int, sys.stdin):
         wall, work = time.perf_counter(), time.process_time()
         workload(count)
         torch.cuda.synchronize()
         wall = time.perf_counter() - wall
-        time.sleep(DRAIN_SECONDS)
-        print(wall / count, (time.process_time() - work) / count, flush=True)
+        if must_drain:
+            time.sleep(DRAIN_SECONDS)
+        work = time.process_time() - work
+        print(wall / max(count, 1), work / max(count, 1), flush=True)
 
 
 main()

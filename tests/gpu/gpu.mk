@@ -4,6 +4,7 @@
 .PHONY: test-gpu rehearse-gpu
 test-gpu:
 	@test -f $(BUILD)/libcutrace.so -a -f $(BUILD)/cutrace || $(MAKE) --no-print-directory all
+	@test -f $(BUILD)/sim/libcuda.so.1 || $(MAKE) --no-print-directory sim
 	@$(PYTHON) -c 'import pytest' 2>/dev/null || \
 		{ echo "make test-gpu needs pytest in $(PYTHON); PYTHON=... picks another" >&2; exit 1; }
 	CUTRACE_TEST_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/gpu $(PYTEST_ARGS)

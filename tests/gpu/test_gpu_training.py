@@ -1,0 +1,30 @@
+"""Totals, steps and uses hold under the frameworks that people train with."""
+
+from pathlib import Path
+
+import pytest
+from harness import recorder_lines
+from workloads import SOURCES, assert_exact
+
+PROGRAM = Path(__file__).with_name("programs") / "training.py"
+STEPS = 8
+WEIGHTS = (2 * 1024 * 4096 + 4096 + 1024) * 4
+SETTINGS = {"PYTHONPATH": SOURCES, "NCCL_SOCKET_IFNAME": "lo"}
+
+
+@pytest.mark.parametrize(
+    "scene", ["forked_workers", "compiled", "graphed", "replicated", "sharded", "lightning"]
+)
+def test_a_way_to_train(run, need, rehearsal, scene):
+    if scene == "lightning":
+        need("lightning")
+    if rehearsal and scene in ("compiled", "graphed"):
+        pytest.skip("Triton needs a real GPU")
+    traced = run(PROGRAM, scene, **SETTINGS)
+    assert traced.results() == run(PROGRAM, scene, traced=False, **SETTINGS).results()
+    assert recorder_lines(traced.stderr) == []
+    assert_exact(traced)
+    (device,) = traced.process["devices"]
+    assert device["inferred_steps"]["kind"] == "training"
+    assert device["inferred_steps"]["count"] == len(traced.points) == STEPS
+    assert device["peak_uses"]["optimizer_state"] == pytest.approx(2 * WEIGHTS, rel=0.02)
