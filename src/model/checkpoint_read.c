@@ -2,6 +2,7 @@
 
 #include "model/records.h"
 #include "model/rules.h"
+#include "model/segments.h"
 #include "model/timeline.h"
 #include "trace/batch.h"
 

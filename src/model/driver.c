@@ -2,6 +2,8 @@
  * PyTorch turns out to own it, when it is adopted as a segment. */
 #include "model/rules.h"
 
+#include "model/segments.h"
+
 enum { MAX_UNDOS = 1024 };
 
 static struct region *find(const struct model *model, enum table table, uint64_t key)

@@ -19,11 +19,11 @@ static inline uint16_t *nursery_cell(struct nursery *nursery, uint64_t address)
     return &nursery->cells[(address >> 9) * 0x9e3779b97f4a7c15 / (UINT64_MAX / NURSERY_CELLS + 1)];
 }
 
-/* The place for `block`, for the caller to fill; NULL if there is no room for this address. */
-static inline struct block *nursery_admit(struct nursery *nursery, const struct block *block)
+/* A new block's place, for the caller to fill; NULL if there is no room for this address. */
+static inline struct block *nursery_admit(struct nursery *nursery, uint64_t address)
 {
-    uint16_t *cell = nursery_cell(nursery, block->address);
-    if (*cell || !block->size || (!nursery->vacant_count && nursery->used == NURSERY_BLOCKS))
+    uint16_t *cell = nursery_cell(nursery, address);
+    if (*cell || (!nursery->vacant_count && nursery->used == NURSERY_BLOCKS))
         return NULL;
     *cell = nursery->vacant_count ? nursery->vacant[--nursery->vacant_count]
                                   : (uint16_t)++nursery->used;

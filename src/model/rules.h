@@ -16,18 +16,28 @@ static inline uint64_t block_end(const struct block *block)
     return block->address + block->size;
 }
 
+/* Member by member: a copy of a whole block would wait for the stores that made it. */
+static inline void block_begin(struct block *block, const struct model *model,
+                               const struct event *event, enum role role)
+{
+    block->address = event->address;
+    block->size = event->size;
+    block->serial = model->serial;
+    block->born = event->time;
+    block->link = 0;
+    block->stack = event->stack;
+    block->device = event->device;
+    block->role = role;
+    block->flags = (event->flags & FLAG_TORCH ? BLOCK_TORCH : 0) |
+                   (model->captures && role != ROLE_TENSOR ? BLOCK_CAPTURED : 0);
+}
+
 static inline struct block new_block(const struct model *model, const struct event *event,
                                      enum role role)
 {
-    return (struct block){.address = event->address,
-                          .size = event->size,
-                          .serial = model->serial,
-                          .born = event->time,
-                          .stack = event->stack,
-                          .device = event->device,
-                          .role = role,
-                          .flags = (event->flags & FLAG_TORCH ? BLOCK_TORCH : 0) |
-                                   (model->captures && role != ROLE_TENSOR ? BLOCK_CAPTURED : 0)};
+    struct block block;
+    block_begin(&block, model, event, role);
+    return block;
 }
 
 static inline void count_event(struct model *model, const struct event *event)
@@ -72,9 +82,6 @@ static inline void marks_observe(struct model *model, struct device *device)
 /* tensors.c */
 void tensors_reconcile(struct model *model, struct device *device, const struct event *event);
 void tensors_begin(struct model *model, struct device *device);
-void segment_add(struct model *model, struct region segment);
-void segment_remove(struct model *model, uint64_t address);
-void segments_recount(struct model *model);
 /* Applies `events` from `first` on, while they concern nothing but tensors. Returns the next. */
 size_t tensors_apply_run(struct model *model, struct nursery *nursery, const decoded_list *events,
                          size_t first, uint64_t until);

@@ -1,132 +1,11 @@
-/* The tensor layer: PyTorch's blocks, and how they fill its segments. */
+/* The tensor layer: PyTorch's blocks, from their allocation to the end of their last wait. */
 #include "model/rules.h"
 
-#include "model/layout.h"
 #include "model/nursery.h"
+#include "model/segments.h"
 
 /* For the code that nearly every event takes. */
 #define FLATTEN __attribute__((flatten))
-
-static uint64_t overlap(const struct block *a, const struct block *b)
-{
-    uint64_t start = max_u64(a->address, b->address), end = min_u64(block_end(a), block_end(b));
-    return minus_or_zero(end, start);
-}
-
-static uint64_t *use_of(struct region *segment, const struct block *block)
-{
-    return block->role == ROLE_PENDING ? &segment->pending : &segment->live;
-}
-
-static inline void change_use(struct model *model, struct region *segment,
-                              const struct block *block, uint64_t bytes)
-{
-    struct device *device = model->devices[segment->block.device];
-    device->stranded_bytes -= segment_stranded(segment);
-    *use_of(segment, block) += bytes;
-    device->stranded_bytes += segment_stranded(segment);
-    segment->hole_state = HOLE_CHANGING;
-    if (segment->block.flags & BLOCK_FRESH) {
-        segment->block.flags &= ~BLOCK_FRESH;
-        device->fresh_bytes -= segment->block.size;
-    }
-}
-
-/* No segment is smaller than 2 MiB. */
-static struct region **recent_segment(struct model *model, uint64_t address)
-{
-    return &model->recent_segments[(address >> 21) * 0x9e3779b97f4a7c15 /
-                                   (UINT64_MAX / RECENT_SEGMENTS + 1)];
-}
-
-__attribute__((noinline)) static uint64_t occupy_each(struct model *model,
-                                                      const struct block *block, uint64_t sign)
-{
-    const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
-    struct place place = seek_overlap(segments, block->address);
-    uint64_t covered = 0;
-    for (struct region *segment;
-         covered < block->size && (segment = ordmap_next(segments, &place));) {
-        uint64_t bytes = overlap(&segment->block, block);
-        if (!bytes)
-            break;
-        if (!covered)
-            *recent_segment(model, block->address) = segment;
-        change_use(model, segment, block, sign * bytes);
-        covered += bytes;
-    }
-    return covered;
-}
-
-/* Adds a block to the segments under it, or with `sign` -1 takes it out. Returns the bytes of it
- * that segments cover. */
-static inline uint64_t occupy(struct model *model, const struct block *block, uint64_t sign)
-{
-    struct region *segment = *recent_segment(model, block->address);
-    uint64_t offset = segment ? block->address - segment->block.address : 0;
-    if (!segment || offset >= segment->block.size ||
-        block->size - 1 >= segment->block.size - offset)
-        return occupy_each(model, block, sign);
-    change_use(model, segment, block, sign * block->size);
-    return block->size;
-}
-
-static void count_use(const struct model *model, struct region *segment)
-{
-    const struct ordmap *tensors = &model->tables[TABLE_TENSORS];
-    struct place place = seek_overlap(tensors, segment->block.address);
-    segment->live = segment->pending = 0;
-    for (struct block *block;
-         (block = ordmap_next(tensors, &place)) && overlap(block, &segment->block);)
-        *use_of(segment, block) += overlap(block, &segment->block);
-}
-
-void segments_recount(struct model *model)
-{
-    struct region *segment;
-    map_each (segment, &model->tables[TABLE_SEGMENTS]) {
-        count_use(model, segment);
-        model->devices[segment->block.device]->stranded_bytes += segment_stranded(segment);
-    }
-}
-
-void segment_remove(struct model *model, uint64_t address)
-{
-    struct region *segment = ordmap_find(&model->tables[TABLE_SEGMENTS], address);
-    if (!segment)
-        return;
-    struct device *device = model->devices[segment->block.device];
-    device->segment_bytes -= segment->block.size;
-    device->stranded_bytes -= segment_stranded(segment);
-    device->fresh_bytes -= segment->block.flags & BLOCK_FRESH ? segment->block.size : 0;
-    marks_bury(device, &segment->block);
-    ordmap_erase(&model->tables[TABLE_SEGMENTS], address);
-    memset(model->recent_segments, 0, sizeof model->recent_segments);
-}
-
-void segment_add(struct model *model, struct region segment)
-{
-    struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
-    /* Only a lost free leaves a segment in the way. */
-    for (struct block *old;
-         (old = ordmap_after(segments, seek_overlap(segments, segment.block.address))) &&
-         overlap(old, &segment.block);)
-        segment_remove(model, old->address);
-
-    count_use(model, &segment);
-    segment.block.role = ROLE_SEGMENT;
-    segment.hole_state = HOLE_CHANGING;
-    segment.block.serial = model->serial;
-    struct device *device = model_device(model, segment.block.device);
-    if (!segment.live && !segment.pending) {
-        segment.block.flags |= BLOCK_FRESH;
-        device->fresh_bytes += segment.block.size;
-    }
-    device->segment_bytes += segment.block.size;
-    device->stranded_bytes += segment_stranded(&segment);
-    *(struct region *)ordmap_obtain(segments, segment.block.address) = segment;
-    memset(model->recent_segments, 0, sizeof model->recent_segments);
-}
 
 static uint64_t *total_of(struct device *device, const struct block *block)
 {
@@ -137,7 +16,7 @@ static inline void count_out(struct model *model, const struct block *block)
 {
     struct device *device = model->devices[block->device];
     *total_of(device, block) -= block->size;
-    occupy(model, block, -1);
+    segments_occupy(model, block, -1);
     marks_bury(device, block);
 }
 
@@ -190,7 +69,7 @@ __attribute__((noinline)) static void tensors_gather(struct model *model)
 static inline void count_in(struct model *model, struct device *device, const struct block *block)
 {
     *total_of(device, block) += block->size;
-    if (occupy(model, block, 1) < block->size) {
+    if (segments_occupy(model, block, 1) < block->size) {
         tensors_gather(model);
         adopt_range(model, block->address, block->size);
     }
@@ -240,9 +119,9 @@ FLATTEN void on_tensor_alloc(struct model *model, const struct event *event, con
     bool may_wait = model->nursery && is_plain_allocation(model, device, event);
     if (!may_wait)
         tensors_gather(model);
-    struct block *home = may_wait ? nursery_admit(model->nursery, &block) : NULL;
-    home = home ? home : enter_in_table(model, &block);
-    *home = new_block(model, event, ROLE_TENSOR); /* a copy would wait for `block`'s stores */
+    struct block *home =
+        may_wait && block.size ? nursery_admit(model->nursery, block.address) : NULL;
+    block_begin(home ? home : enter_in_table(model, &block), model, event, ROLE_TENSOR);
     count_in(model, device, &block);
     model->coverage.recovered += (event->flags & FLAG_RETRIED) != 0;
     tensors_reconcile(model, device, event);
@@ -290,27 +169,69 @@ FLATTEN void on_tensor_free(struct model *model, const struct event *event, cons
     tensors_reconcile(model, device, event);
 }
 
+/* Whether the model agrees with PyTorch on this device, and no block is pending. */
+static bool is_steady(const struct model *model, const struct device *device)
+{
+    return device->has_tensors && coverage_is_exact(&model->coverage) && !device->pending_bytes &&
+           !device->allocated_gap && !device->reserved_gap;
+}
+
+/* The two rules above, for what nearly all events are: a young tensor comes or goes inside one
+ * segment, and leaves its device steady. False, with nothing changed, for any other. */
+static inline bool apply_steadily(struct model *model, struct nursery *nursery,
+                                  struct device *device, const struct event *event, bool allocates)
+{
+    uint64_t change = allocates ? event->size : -event->size;
+    struct region *segment = segment_around(model, event->address, event->size);
+    if (!segment || event->flags || event->device != device->index ||
+        event->a != device->tensor_bytes + change || event->b != device->segment_bytes)
+        return false;
+    struct block *block =
+        allocates ? nursery_admit(nursery, event->address) : nursery_find(nursery, event->address);
+    if (!block || (!allocates && (block->size != event->size || block->device != event->device)))
+        return false;
+    count_event(model, event);
+    if (allocates) {
+        block_begin(block, model, event, ROLE_TENSOR);
+    } else {
+        marks_bury(device, block);
+        nursery_remove(nursery, block);
+    }
+    device->tensor_bytes += change;
+    segment_change_use(model, segment, &segment->live, change);
+    marks_observe(model, device);
+    return true;
+}
+
+/* Returns the event's device if it is steady afterwards. */
+__attribute__((noinline)) static struct device *
+apply_by_rule(struct model *model, const struct event *event, model_rule *rule)
+{
+    count_event(model, event);
+    rule(model, event, NULL);
+    struct device *device = model->devices[event->device];
+    return is_steady(model, device) ? device : NULL;
+}
+
 FLATTEN size_t tensors_apply_run(struct model *model, struct nursery *nursery,
                                  const decoded_list *events, size_t first, uint64_t until)
 {
-    enum { LOOK_AHEAD = 4 };
     uint64_t end_time = until < model->interval_end ? until + 1 : model->interval_end;
     const struct decoded_event *next = events->items + first, *end = events->items + events->count;
+    struct device *steady = NULL;
     if (model->open_failure)
         return first;
     model->nursery = nursery;
     for (; next < end && next->event.time < end_time; next++) {
         const struct event *event = &next->event;
         __builtin_prefetch(next + PREFETCHED_EVENTS);
-        if (end - next > LOOK_AHEAD)
-            __builtin_prefetch(nursery_cell(nursery, next[LOOK_AHEAD].event.address));
         if (event->kind == EVENT_TENSOR_ALLOC) {
-            count_event(model, event);
-            on_tensor_alloc(model, event, NULL);
+            if (!steady || !apply_steadily(model, nursery, steady, event, true))
+                steady = apply_by_rule(model, event, on_tensor_alloc);
             follow_allocation(model, event);
         } else if (event->kind == EVENT_TENSOR_FREE) {
-            count_event(model, event);
-            on_tensor_free(model, event, NULL);
+            if (!steady || !apply_steadily(model, nursery, steady, event, false))
+                steady = apply_by_rule(model, event, on_tensor_free);
         } else if (event->kind == EVENT_REQUEST) {
             count_event(model, event);
         } else {

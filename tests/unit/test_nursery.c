@@ -9,7 +9,16 @@
 
 enum { SLOTS = 3 * NURSERY_BLOCKS, EVENTS = 60000 };
 
-enum fault { FAULT_NONE, FAULT_LOST_FREE, FAULT_UNSEEN_WAIT, FAULT_NO_SEGMENT, FAULTS };
+enum fault {
+    FAULT_NONE,
+    FAULT_LOST_FREE,
+    FAULT_UNSEEN_WAIT,
+    FAULT_NO_SEGMENT,
+    FAULT_OTHER_SIZE,
+    FAULT_OTHER_DEVICE,
+    FAULT_OTHER_RESERVED,
+    FAULTS
+};
 
 /* Returns the model's whole state. It takes `burst` events at once, or with 0 has no nursery. */
 static struct buffer replay(const step_list *steps, size_t burst, bool is_lawful)
@@ -73,6 +82,7 @@ static step_list tensors_alone(size_t slots, enum fault fault)
         struct event event = {.kind = EVENT_TENSOR_FREE, .address = START + slot * ROOM};
         event.size = sizes[slot];
         if (event.size) {
+            event.size -= is_faulty && fault == FAULT_OTHER_SIZE ? 256 : 0;
             event.flags = is_faulty && fault == FAULT_UNSEEN_WAIT ? FLAG_PENDING
                           : random_below(20000)                   ? 0
                                                                   : FLAG_COLLECTOR;
@@ -84,7 +94,8 @@ static step_list tensors_alone(size_t slots, enum fault fault)
             allocated += event.size = sizes[slot] = 512 * (1 + random_below(ROOM / 512));
         }
         event.a = allocated;
-        event.b = reserved;
+        event.b = reserved + (is_faulty && fault == FAULT_OTHER_RESERVED ? ROOM : 0);
+        event.device = is_faulty && fault == FAULT_OTHER_DEVICE;
         if (is_faulty && fault == FAULT_LOST_FREE && event.kind == EVENT_TENSOR_FREE)
             continue; /* the next tensor takes its place */
         add(&steps, event);
