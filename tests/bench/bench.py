@@ -49,7 +49,7 @@ def untraced(times):
 
 def tensor(folder):
     """A tensor's allocate and free, 40 Python frames deep"""
-    times = torch_times(folder, "tensor", count=20_000, rounds=20, warm_up=120_000)
+    times = torch_times(folder, "tensor", count=20_000, rounds=40, warm_up=120_000)
     row("untraced", untraced(times).show(1e6, "us"))
     for column, where, most in ((WALL, "calling thread", 8), (WORK, "all threads", 5)):
         for name in ("cutrace", *PEERS):
