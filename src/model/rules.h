@@ -82,7 +82,7 @@ static inline void marks_observe(struct model *model, struct device *device)
 /* tensors.c */
 void tensors_reconcile(struct model *model, struct device *device, const struct event *event);
 void tensors_begin(struct model *model, struct device *device);
-/* Applies `events` from `first` on, while they concern nothing but tensors. Returns the next. */
+/* Applies `events` from `first` on, while no rule needs the tensors in order. Returns the next. */
 size_t tensors_apply_run(struct model *model, struct nursery *nursery, const decoded_list *events,
                          size_t first, uint64_t until);
 

@@ -203,6 +203,13 @@ static inline bool apply_steadily(struct model *model, struct nursery *nursery,
     return true;
 }
 
+/* These come all through a run, and their rules look at no block. */
+static bool event_ignores_tensors(const struct event *event)
+{
+    return event->kind == EVENT_REQUEST || event->kind == EVENT_HOST_SAMPLE ||
+           event->kind == EVENT_FRAME || event->kind == EVENT_SYMBOL || event->kind == EVENT_STACK;
+}
+
 /* Returns the event's device if it is steady afterwards. */
 __attribute__((noinline)) static struct device *
 apply_by_rule(struct model *model, const struct event *event, model_rule *rule)
@@ -232,8 +239,8 @@ FLATTEN size_t tensors_apply_run(struct model *model, struct nursery *nursery,
         } else if (event->kind == EVENT_TENSOR_FREE) {
             if (!steady || !apply_steadily(model, nursery, steady, event, false))
                 steady = apply_by_rule(model, event, on_tensor_free);
-        } else if (event->kind == EVENT_REQUEST) {
-            count_event(model, event);
+        } else if (event_ignores_tensors(event)) {
+            model_apply(model, event, next->payload);
         } else {
             break;
         }

@@ -218,6 +218,13 @@ static inline uint64_t get(struct decoder *decoder, enum column column)
     return value;
 }
 
+/* For a column whose lengths are easy to predict. */
+static inline uint64_t get_usually_short(struct decoder *decoder, enum column column)
+{
+    struct cursor *cursor = &decoder->columns[column];
+    return cursor->at < cursor->end && *cursor->at < 0x80 ? *cursor->at++ : get(decoder, column);
+}
+
 static struct past_tensor follow(struct decoder *decoder, uint64_t distance)
 {
     if (distance && distance <= decoder->state.count)
@@ -260,12 +267,12 @@ static void decode_tensor(struct decoder *decoder, struct event *event, bool unu
 
 static const uint8_t *decode_fields(struct decoder *decoder, struct event *event)
 {
-    event->stack = (uint32_t)get(decoder, COLUMN_FIELDS);
-    event->address = get(decoder, COLUMN_FIELDS);
-    event->size = get(decoder, COLUMN_FIELDS);
-    event->a = get(decoder, COLUMN_FIELDS);
-    event->b = get(decoder, COLUMN_FIELDS);
-    event->payload_size = (uint32_t)get(decoder, COLUMN_FIELDS);
+    event->stack = (uint32_t)get_usually_short(decoder, COLUMN_FIELDS);
+    event->address = get_usually_short(decoder, COLUMN_FIELDS);
+    event->size = get_usually_short(decoder, COLUMN_FIELDS);
+    event->a = get_usually_short(decoder, COLUMN_FIELDS);
+    event->b = get_usually_short(decoder, COLUMN_FIELDS);
+    event->payload_size = (uint32_t)get_usually_short(decoder, COLUMN_FIELDS);
     struct cursor payload = cursor_take(&decoder->columns[COLUMN_PAYLOAD], event->payload_size);
     decoder->malformed |= payload.failed || event->payload_size > MAX_PAYLOAD;
     return payload.at;
@@ -282,7 +289,7 @@ static const uint8_t *decode_event(struct decoder *decoder, struct event *event,
         event->thread = (uint32_t)get(decoder, COLUMN_CONTEXT);
         event->flags = (uint8_t)get(decoder, COLUMN_CONTEXT);
     }
-    event->time += get(decoder, COLUMN_TIME);
+    event->time += get_usually_short(decoder, COLUMN_TIME);
     if (!is_tensor(event->kind))
         return decode_fields(decoder, event);
     decode_tensor(decoder, event, kind & UNUSUAL_TOTALS);
