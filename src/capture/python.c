@@ -234,7 +234,7 @@ HOT uint64_t python_fingerprint(struct python_stack *scratch)
     uint64_t hash = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
     for (const void *frame = thread.frame; frame; frame = FIELD(void *, frame, back)) {
         /* Callers lie just below, where the processor's own prefetching does not look. */
-        __builtin_prefetch((const char *)frame - CALLERS_AHEAD);
+        __builtin_prefetch((const void *)((uintptr_t)frame - CALLERS_AHEAD));
         if (FIELD(uint8_t, frame, owner) >= OWNED_BY_NATIVE_CALLER) {
             hash++;
             continue;

@@ -117,7 +117,7 @@ HOT static inline void dispatch_tensor(struct hook *hook,
 
 #define DEFINE_TENSOR_HOOK(symbol, lookup_name, version, handler)                                  \
     static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, .wrappers = {0}};  \
-    HOT EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)          \
+    HOT EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)      \
     {                                                                                              \
         static const struct call_site *_Atomic last_site;                                          \
         dispatch_tensor(&hook_##symbol, &last_site, __builtin_return_address(0),                   \

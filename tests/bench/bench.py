@@ -9,6 +9,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from harness import BUILD, LIBRARY, MIB, Job
@@ -149,6 +150,20 @@ def oom(folder):
     row("cutrace", wait.show(1e3, "ms"), "at most 200 ms", wait.median <= 0.2)
 
 
+def caught_ooms(folder):
+    """A job that catches 10,000 OOMs"""
+
+    def seconds(job, **options):
+        start = time.perf_counter()
+        job.run(BUILD / "programs/safety_script", "keep=100", "oom=10000", **options)
+        return time.perf_counter() - start
+
+    jobs = [Job(folder / str(run)) for run in range(9)]
+    delay = Spread.of([(seconds(job) - seconds(job, traced=False)) / 10_000 for job in jobs])
+    assert jobs[0].process()["oom_count"] == 10_000
+    row("cutrace, for each", delay.show(1e6, "us", "+"))
+
+
 def tensor_oom(folder):
     """How long PyTorch takes to raise its first OOM, with 100,000 live tensors from 1,000 stacks"""
     job = Job(folder, "real" if ON_GPU else "sim-torch")
@@ -246,7 +261,7 @@ def threads(folder):
 
 
 WITH_PYTORCH = (tensor, training, large_training, size, tensor_oom)
-SECTIONS = (*WITH_PYTORCH, driver, startup, oom, endurance, ranks, scaling, threads)
+SECTIONS = (*WITH_PYTORCH, driver, startup, oom, caught_ooms, endurance, ranks, scaling, threads)
 
 
 def main():

@@ -3,8 +3,9 @@
 
 #include <stdint.h>
 
-void report_tensor(
-    uint64_t address, int64_t size, uint64_t allocated, uint64_t reserved,
-    uint16_t device) __asm__("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
+#define REPORT_TENSOR "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+
+void report_tensor(uint64_t address, int64_t size, uint64_t allocated, uint64_t reserved,
+                   uint16_t device) __asm__(REPORT_TENSOR);
 void report_oom(int64_t size, uint64_t allocated, uint64_t reserved,
                 uint16_t device) __asm__("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE");

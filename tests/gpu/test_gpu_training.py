@@ -20,8 +20,10 @@ def test_a_way_to_train(run, need, rehearsal, scene):
         need("lightning")
     if rehearsal and scene in ("compiled", "graphed"):
         pytest.skip("Triton needs a real GPU")
+    # This one fills Inductor's cache, so that its tuning does not make the traced run's peak.
+    untraced = run(PROGRAM, scene, traced=False, **SETTINGS)
     traced = run(PROGRAM, scene, **SETTINGS)
-    assert traced.results() == run(PROGRAM, scene, traced=False, **SETTINGS).results()
+    assert traced.results() == untraced.results()
     assert recorder_lines(traced.stderr) == []
     assert_exact(traced)
     (device,) = traced.process["devices"]

@@ -18,8 +18,13 @@ $(BUILD)/programs/libsafety_exceptions.so: $(SAFETY)/exceptions.cpp $(PROGRAM_HE
 	@mkdir -p $(@D)
 	@$(CXX) $(OPTIMIZE) -Wall -Wextra $(WERROR) -pthread -fPIC -shared -o $@ $< $(SAFETY_CUDA)
 
+$(BUILD)/programs/libsafety_c10.so: tests/bench/libc10.c tests/bench/libc10.h
+	@mkdir -p $(@D)
+	@$(CC) $(PROGRAM_FLAGS) -fPIC -shared -o $@ $<
+
 .PHONY: safety-programs
 safety-programs: $(SAFETY_PLUGINS) $(SAFETY_PRELOADS) $(BUILD)/programs/libsafety_exceptions.so \
+	$(BUILD)/programs/libsafety_c10.so \
 	$(patsubst tests/scenarios/%.c,$(BUILD)/%,$(wildcard $(SAFETY)_*.c))
 QUICK_NEEDS += safety-programs
 

@@ -37,12 +37,12 @@ def run_traced(job, program, *arguments, status=0, preload=None, prefix=(), **va
     return job.run(*line, traced=False, status=status, timeout=60, **variables)
 
 
-def run_both(job, program, *arguments, status=0, **options):
+def run_both(job, program, *arguments, status=0, gpus=1, **options):
     """Returns the traced run, with `holds`: the last count that it printed from the ledger."""
     line = command(program, *arguments, traced=False, preload=options.get("preload"))
-    plain = job.run(*line, traced=False, status=status, timeout=60)
+    plain = job.run(*line, traced=False, status=status, timeout=60, CUSIM_GPUS=gpus)
     assert not plain.stderr, plain.stderr
-    traced = run_traced(job, program, *arguments, status=status, **options)
+    traced = run_traced(job, program, *arguments, status=status, CUSIM_GPUS=gpus, **options)
     assert traced.stdout == plain.stdout, (traced.stdout, plain.stdout)
     traced.lines = recorder_lines(traced.stderr)
     assert "Sanitizer" not in traced.stderr, traced.stderr

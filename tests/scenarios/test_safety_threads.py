@@ -11,6 +11,17 @@ def test_64_threads_that_free_each_others_blocks(job):
     assert bytes_under(process, "function", "trade_blocks") == run.holds
 
 
+def test_64_threads_that_free_each_others_tensors(job):
+    until_kept_up(job, lambda: run_both(job, "threads", "tensors", gpus=2))
+    on_each_gpu = 512 * sum(range(1, 257))
+    process = exact_process(job, 2 * on_each_gpu)
+    assert process["events"] == 2 * 64 * 500 - 2 * 256 + 2
+    assert bytes_under(process, "function", "trade_tensors") == on_each_gpu
+    assert [device["stranded_bytes"] for device in process["devices"]] == [
+        256 * 256 * 512 - on_each_gpu
+    ] * 2
+
+
 @unsanitized("frames are larger")
 def test_the_smallest_thread_stack_is_enough(job):
     run_both(job, "threads", "small-stacks")

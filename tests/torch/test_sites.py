@@ -7,12 +7,12 @@ import pytest
 from harness import PROGRAMS
 from workloads import lines_in
 
-SCENES = ("forward", "backward", "recomputation", "failed_backward", "pinned", "collector")
+SCENES = "forward backward recomputation failed_backward overlapping_backward pinned collector"
 
 
 @pytest.fixture
 def traced(run):
-    return run("sites.py", *SCENES)
+    return run("sites.py", *SCENES.split())
 
 
 def site_of(traced, name):
@@ -51,6 +51,7 @@ def test_forward(traced, name, call, operator):
         ("grad", "TanhBackward0", "aten::tanh_backward"),
         ("checkpoint", "ExpBackward0", "aten::mul"),
         ("reentrant checkpoint", "ExpBackward0", "aten::mul"),
+        ("outlasting", "SinhBackward0", "aten::mul"),
         ("after an exception", "SigmoidBackward0", "aten::sigmoid_backward"),
     ],
 )
@@ -58,6 +59,12 @@ def test_backward_shows_the_node_under_the_calling_line(traced, name, node, oper
     site = site_of(traced, name)
     assert site["name"].endswith(f" -> {node} -> {operator}")
     assert (site["call"], site["node"], site["operator"]) == (None, node, operator)
+
+
+def test_a_node_has_no_line_while_two_lines_are_in_backward(traced):
+    sites = traced.device_at(traced.point("overlapped"))["live_sites"]
+    (site,) = [site for site in sites if site["node"] == "CoshBackward0"]
+    assert lines_in(site, "sites.py") == []
 
 
 def test_a_custom_function_leads_with_its_own_line(traced):

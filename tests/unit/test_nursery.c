@@ -12,6 +12,7 @@ enum { SLOTS = 3 * NURSERY_BLOCKS, EVENTS = 60000 };
 enum fault {
     FAULT_NONE,
     FAULT_LOST_FREE,
+    FAULT_STATED_LOSS,
     FAULT_UNSEEN_WAIT,
     FAULT_NO_SEGMENT,
     FAULT_OTHER_SIZE,
@@ -98,6 +99,10 @@ static step_list tensors_alone(size_t slots, enum fault fault)
         event.device = is_faulty && fault == FAULT_OTHER_DEVICE;
         if (is_faulty && fault == FAULT_LOST_FREE && event.kind == EVENT_TENSOR_FREE)
             continue; /* the next tensor takes its place */
+        if (is_faulty && fault == FAULT_STATED_LOSS && event.kind == EVENT_TENSOR_FREE) {
+            allocated += event.size; /* so that no total gives the lost free away */
+            event = (struct event){.kind = EVENT_LOST, .size = 1};
+        }
         add(&steps, event);
         slot = random_below(slots);
     }

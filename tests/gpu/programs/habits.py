@@ -3,7 +3,6 @@
 A point's `result` is what the driver said, and `held` the bytes of the GPU's that are then alive.
 """
 
-import ctypes
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor

@@ -1,5 +1,6 @@
 /* Threads that share blocks, are short of stack, or end in the middle of things; and libraries
  * that come and go. */
+#include "../../bench/libc10.h"
 #include "safety.h"
 
 #include <dlfcn.h>
@@ -28,14 +29,67 @@ static void *trade_blocks(void *number)
     return NULL;
 }
 
-static void many_threads(void)
+static void run_together(void *(*work)(void *))
 {
     pthread_t threads[THREADS];
     pthread_barrier_init(&everyone, NULL, THREADS);
     for (size_t i = 0; i < THREADS; i++)
-        threads[i] = start_thread(trade_blocks, i);
+        threads[i] = start_thread(work, i);
     for (size_t i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
+}
+
+static void many_threads(void)
+{
+    run_together(trade_blocks);
+}
+
+/* A caching allocator for each of two GPUs, which reports under its lock as PyTorch's does. */
+enum { SLOTS = 256, SLOT_BYTES = SLOTS * 512, SEGMENT_BYTES = SLOTS * SLOT_BYTES };
+
+static __typeof__(report_tensor) *report;
+static struct cache {
+    pthread_mutex_t lock;
+    uint64_t segment, allocated;
+    bool taken[SLOTS];
+} caches[2] = {{.lock = PTHREAD_MUTEX_INITIALIZER}, {.lock = PTHREAD_MUTEX_INITIALIZER}};
+
+static void report_slot(size_t gpu, size_t slot, int sign)
+{
+    int64_t size = sign * (int64_t)(512 * (1 + slot));
+    caches[gpu].allocated += (uint64_t)size;
+    report(caches[gpu].segment + slot * SLOT_BYTES, size, caches[gpu].allocated, SEGMENT_BYTES,
+           (uint16_t)(1 | gpu << 8));
+}
+
+OWN_FRAME static void *trade_tensors(void *number)
+{
+    unsigned seed = (unsigned)(uintptr_t)number;
+    size_t gpu = seed % COUNT_OF(caches);
+    pthread_barrier_wait(&everyone);
+    for (size_t round = 0; round < ROUNDS; round++) {
+        size_t slot = round < SLOTS ? round : (size_t)rand_r(&seed) % SLOTS;
+        pthread_mutex_lock(&caches[gpu].lock);
+        errno = EDOM;
+        if (caches[gpu].taken[slot])
+            report_slot(gpu, slot, -1);
+        report_slot(gpu, slot, 1);
+        MUST(errno == EDOM);
+        caches[gpu].taken[slot] = true;
+        pthread_mutex_unlock(&caches[gpu].lock);
+    }
+    return NULL;
+}
+
+static void many_tensor_threads(void)
+{
+    MUST(dlopen("libsafety_c10.so", RTLD_NOW | RTLD_GLOBAL));
+    MUST(report = dlsym(RTLD_DEFAULT, REPORT_TENSOR));
+    for (size_t gpu = 0; gpu < COUNT_OF(caches); gpu++) {
+        MUST(cudaSetDevice((int)gpu) == 0);
+        caches[gpu].segment = (uintptr_t)allocate(SEGMENT_BYTES);
+    }
+    run_together(trade_tensors);
 }
 
 OWN_FRAME static void *allocate_and_fail(void *unused)
@@ -154,5 +208,6 @@ static void exceptions(void)
     ((void (*)(void))dlsym(load("libsafety_exceptions.so"), "throw_and_exit"))();
 }
 
-SCENARIOS({"many", many_threads}, {"small-stacks", small_stacks}, {"cancellation", cancellation},
-          {"destructors", destructors}, {"unloading", unloading}, {"exceptions", exceptions})
+SCENARIOS({"many", many_threads}, {"tensors", many_tensor_threads}, {"small-stacks", small_stacks},
+          {"cancellation", cancellation}, {"destructors", destructors}, {"unloading", unloading},
+          {"exceptions", exceptions})

@@ -33,10 +33,13 @@ static bool take_number(const char **text, uint64_t *number)
     if (!isdigit((unsigned char)**text))
         return false;
     char *end;
+    int job_errno = errno; /* the tests check that a call leaves it alone */
     errno = 0;
     *number = strtoull(*text, &end, 10);
     *text = end;
-    return errno == 0;
+    bool fits = errno == 0;
+    errno = job_errno;
+    return fits;
 }
 
 static bool take_char(const char **text, char wanted)

@@ -1,6 +1,7 @@
 """Each scene leaves a tensor alive, and prints its size and the lines that must be named."""
 
 import gc
+import threading
 
 import torch
 import torch.nn.functional as F
@@ -95,6 +96,34 @@ def failed_backward():
         x, loss = leaf_and_loss(torch.sigmoid)
         line, _ = here(), loss.backward()
         mark("after an exception", x.grad, line)
+
+
+def overlapping_backward():
+    """Another thread's backward() begins first, and ends in the middle of this one's second."""
+    entered, released = threading.Event(), threading.Event()
+
+    def pause(_):
+        entered.set()
+        released.wait()
+
+    def end_other(_):
+        released.set()
+        other.join()
+
+    on_host = torch.ones(1, requires_grad=True)
+    on_host.register_hook(pause)
+    other = threading.Thread(target=lambda: on_host.sum().backward())
+    other.start()
+    entered.wait()
+    x, loss = leaf_and_loss(torch.cosh)
+    loss.backward()
+    mark("overlapped", x.grad, None)
+
+    x, loss = leaf_and_loss(torch.sinh)
+    loss = loss.cpu()
+    loss.register_hook(end_other)
+    line, _ = here(), loss.backward()
+    mark("outlasting", x.grad, line)
 
 
 def collector():
