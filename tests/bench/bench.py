@@ -66,8 +66,16 @@ def tensor(folder):
 
 def training(folder):
     """A step of training a 24-layer transformer, with varying sequence lengths"""
-    # Single steps differ by more than the target, so the median needs many.
-    show_steps(torch_times(folder, "training", count=1, rounds=100, warm_up=20))
+    # Steps differ by more than the target, and so do processes, so the median needs many of both.
+    sets, rounds = (3, 100) if ON_GPU else (8, 40)
+    times = torch_times(folder, "training", sets=sets, count=1, rounds=rounds, warm_up=20)
+    show_steps(times)
+    parts = (
+        {name: each[first : first + rounds] for name, each in times.items()}
+        for first in range(0, sets * rounds, rounds)
+    )
+    shares = (added(part, "cutrace", WALL, relative=True).median for part in parts)
+    row("cutrace, in each set of workers", " ".join(f"{share:+.1%}" for share in shares))
 
 
 def large_training(folder):
@@ -88,19 +96,35 @@ def show_steps(times):
         row(name, share.show(100, "%", "+"), *target)
 
 
-def size(folder):
-    """The trace of that training"""
+def train(folder, steps):
     job = Job(folder, "real" if ON_GPU else "sim-torch")
     with job.start(*WORKER, "training", popen={"stdin": subprocess.PIPE}) as worker:
-        worker.communicate("360\n")
-    events = assert_complete(job, ["driver", "tensor", "native", "python"])["events"]
+        worker.communicate(f"{steps}\n")
+    return job, assert_complete(job, ["driver", "tensor", "native", "python"])["events"]
+
+
+def size(folder):
+    """The trace of that training"""
+    job, events = train(folder, 360)
     assert events >= 2_000_000, events
     each = job.traces()[0].stat().st_size / events
     row(f"bytes an event, over {events:,}", f"{each:.2f}", "at most 2", each <= 2)
+    show_replay(job, events)
+
+
+def replay(folder):
+    """Five times as much of it, so that start-up and the chart weigh less"""
+    show_replay(*train(folder, 1800))
+
+
+def show_replay(job, events):
     seconds, resident = time_cli("timeline", job.out, runs=21), cli_memory("timeline", job.out)
     rate = events / seconds.median / 1e6
     row(
-        "timeline", f"{rate:.1f} M events/s, in {resident / MIB:.0f} MiB", "at least 10", rate >= 10
+        f"timeline, {events / 1e6:.1f} M events",
+        f"{rate:.1f} M events/s, in {resident / MIB:.0f} MiB",
+        "at least 10",
+        rate >= 10,
     )
 
 
@@ -140,14 +164,17 @@ def synthesize(job, live=10_000, events=4_000_000, stacks=500, threads=1, **opti
 
 def oom(folder):
     """From the failure to the report on disk, with 100,000 live blocks"""
-    waits = []
+    saves, waits = [], []
     for run in range(9):
         job = Job(folder / str(run))
-        waits.append(synthesize(job, live=100_000)["oom"])
+        timings = synthesize(job, live=100_000)
         assert sum(site["blocks"] for site in job.process()["oom"]["sites"]) == 100_000
-        assert list(job.out.glob("*.oom.txt"))
-    wait = Spread.of(waits)
-    row("cutrace", wait.show(1e3, "ms"), "at most 200 ms", wait.median <= 0.2)
+        (report,) = job.out.glob("*.oom.txt")
+        saves.append(report.stat().st_ctime - timings["failed_at"])
+        waits.append(timings["oom"])
+    save = Spread.of(saves)
+    row("until the report is there", save.show(1e3, "ms"), "at most 200 ms", save.median <= 0.2)
+    row("until the failing call returns", Spread.of(waits).show(1e3, "ms"))
 
 
 def caught_ooms(folder):
@@ -260,7 +287,7 @@ def threads(folder):
         row(f"{count} at once", Spread.of([8 / wall for wall in walls]).show(1, "M events/s"))
 
 
-WITH_PYTORCH = (tensor, training, large_training, size, tensor_oom)
+WITH_PYTORCH = (tensor, training, large_training, size, replay, tensor_oom)
 SECTIONS = (*WITH_PYTORCH, driver, startup, oom, caught_ooms, endurance, ranks, scaling, threads)
 
 

@@ -128,10 +128,11 @@ int main(int argc, char **argv)
     for (int i = 0; i < threads; i++)
         pthread_join(gpus[i].thread, NULL);
 
-    double failure = seconds_on(CLOCK_MONOTONIC);
+    double failure = seconds_on(CLOCK_MONOTONIC), failed_at = seconds_on(CLOCK_REALTIME);
     report_oom((int64_t)1 << 40, gpus->allocated, gpus->reserved, 1);
     double end = seconds_on(CLOCK_MONOTONIC);
-    printf("{\"wall\": %g, \"work\": %g, \"oom\": %g, \"resident\": [", failure - start,
+    printf("{\"failed_at\": %f, ", failed_at);
+    printf("\"wall\": %g, \"work\": %g, \"oom\": %g, \"resident\": [", failure - start,
            seconds_on(CLOCK_PROCESS_CPUTIME_ID), end - failure);
     for (int i = 0; i < MEMORY_SAMPLES; i++)
         printf("%ld, ", resident[i]);
