@@ -39,7 +39,9 @@ native_word(const void *anchor, uint32_t offset)
 static inline size_t native_proof_check(const struct stack_word *proof, size_t first, size_t count,
                                         const void *anchor)
 {
-    while (first < count && native_word(anchor, proof[first].offset) == proof[first].value)
-        first++;
+#pragma GCC unroll 8
+    for (; first < count; first++)
+        if (native_word(anchor, proof[first].offset) != proof[first].value)
+            break;
     return first;
 }
