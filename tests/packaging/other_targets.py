@@ -28,7 +28,7 @@ CANNOT_RUN = {
         "read_while_it_is_written": "qemu tells a guest another start time than the kernel's",
         "native_frames_lie": "ffi_call ends in a tail call there, and so has no frame",
         "than_the_recorder_keeps": "110,000 unwinds take qemu longer than the test waits",
-        "64_threads": "its errno changes under qemu, untraced as well",
+        "each_others_blocks": "its errno changes under qemu, untraced as well",
         "a_walk_survives": "its reader is built for this machine",
     },
     "old-glibc": {
