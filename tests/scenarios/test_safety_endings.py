@@ -94,6 +94,7 @@ def test_sigkill_loses_no_call_that_returned(job):
             assert process["events_lost"], process["notes"]
             admitted += 1
         assert process["exact"] and process["events"] >= returned, microseconds
+    assert admitted <= kills // 20
     print(f"{kills} kills, {admitted} tries with a stated loss")
 
 
