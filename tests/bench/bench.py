@@ -193,12 +193,8 @@ def caught_ooms(folder):
 
 def tensor_oom(folder):
     """How long PyTorch takes to raise its first OOM, with 100,000 live tensors from 1,000 stacks"""
-    job = Job(folder, "real" if ON_GPU else "sim-torch")
-    worker = (*WORKER, "oom")
-    modes = {"untraced": (worker, {"traced": False}), "cutrace": (worker, {})}
-    runs = [interleave(job, modes, count=1, rounds=1, warm_up=0) for _ in range(5)]
-    times = {name: [run[name][0] for run in runs] for name in modes}
-    assert len(list(job.out.glob("*.oom.txt"))) == len(runs)
+    times = torch_times(folder, "oom", peers=(), sets=5, count=1, rounds=1, warm_up=0)
+    assert len(list(folder.rglob("*.oom.txt"))) == len(times["cutrace"])
     row("untraced", untraced(times).show(1e3, "ms"))
     wait = added(times, "cutrace", WALL)
     row("cutrace", wait.show(1e3, "ms", "+"), "at most 200 ms", wait.median <= 0.2)

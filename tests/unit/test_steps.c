@@ -171,9 +171,8 @@ TEST(a_layer_is_trained_within_one_marked_step_of_micro_batches)
 }
 
 /* Step n starts at time 10n. */
-static void a_time_is_in_its_step_or_long_ago_in_its_stretch(void **state)
+TEST(a_time_is_in_its_step_or_long_ago_in_its_stretch)
 {
-    (void)state;
     struct cadence cadence = {0};
     cadence_restart(&cadence, CADENCE_LOOP, (struct step_levels){.start = 10});
     for (uint64_t current = 1; current < 300; current++) {
