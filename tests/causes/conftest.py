@@ -26,7 +26,7 @@ def play(stage, in_namespaces):
         if scene.host:
             in_namespaces("--mount")
         outcome = stage.outcome(scene)
-        assert list(flaws(outcome)) == []
+        assert list(flaws(outcome)) == [], outcome.facts
         return outcome
 
     return outcome_of

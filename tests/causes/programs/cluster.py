@@ -26,6 +26,12 @@ def join_group():
     dist.init_process_group("nccl", store=store, rank=rank(), world_size=world_size())
 
 
+def let_collectives_go():
+    """NCCL's process group holds a collective's tensors until its watchdog, which wakes every
+    100 ms, has seen it end. A simulated step can be shorter than that."""
+    dist.group.WORLD._wait_for_pending_works()
+
+
 def barrier(name):
     Path(f"{name}-{rank()}").touch()
     while not all(Path(f"{name}-{other}").exists() for other in range(world_size())):

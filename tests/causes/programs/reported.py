@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 import torch
-from cluster import barrier, join_group, lead, rank
+from cluster import barrier, join_group, lead, let_collectives_go, rank
 from diff_output import write_tree
 from harness import BUILD, ROOT
 from models import LanguageModel, text, token_loss, train_step, update
@@ -71,8 +71,10 @@ def pretrain_with_samples(steps):
     corpus = TensorDataset(torch.zeros(8 * steps, 1024, dtype=torch.long))
     samples = []
     for _ in range(2):
-        for (tokens,) in DataLoader(corpus, batch_size=8, num_workers=2):
+        for step, (tokens,) in enumerate(DataLoader(corpus, batch_size=8, num_workers=2)):
             train_step(replica, optimizer, tokens.cuda())  # mark: long-run-step
+            if step == 0:  # DDP now replaces its first bucket, which holds every gradient
+                let_collectives_go()
         lead()
         samples = sample_endings(model)
     return len(samples)
