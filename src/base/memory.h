@@ -11,6 +11,11 @@
 /* For what runs in the job at every tensor. The linker packs these into a few pages, since between
  * two tensors the job pushes them out of the processor's caches. */
 #define HOT __attribute__((hot))
+/* Inlines all that a function calls, for the code that nearly every event takes. The processor
+ * predicts only the last 16 or 32 returns, so each level of calls in a hook also costs the job a
+ * wrong prediction on its way back out. */
+#define FLATTEN __attribute__((flatten))
+#define NOINLINE __attribute__((noinline))
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

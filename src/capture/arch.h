@@ -8,6 +8,7 @@
  * FORWARD_TO_CHOSEN  the body of a function of two arguments, which passes them and its return
  *                    address to `choose`, and then jumps to what that gave, with the same two
  * arch_ticks         the processor's counter, read without a fence
+ * arch_claim_line    takes a cache line from other processors, ahead of a store
  * arch_code_address  a saved return address, less any signature in its high bits */
 #pragma once
 
@@ -37,6 +38,12 @@ enum { LARGEST_PAGE = 4096, STRUCT_REGISTERS = 0 };
 static inline uint64_t arch_ticks(void)
 {
     return __builtin_ia32_rdtsc();
+}
+
+/* The builtin only reads, unless the whole build is for newer processors. Older ones skip this. */
+static inline void arch_claim_line(const void *address)
+{
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
 }
 
 static inline uintptr_t arch_code_address(uintptr_t saved)
@@ -75,6 +82,11 @@ static inline uint64_t arch_ticks(void)
     uint64_t ticks;
     __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
     return ticks;
+}
+
+static inline void arch_claim_line(const void *address)
+{
+    __builtin_prefetch(address, 1);
 }
 
 /* Hint 7 is "xpaclri", which does nothing on a processor without pointer authentication. */

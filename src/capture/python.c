@@ -65,7 +65,7 @@ struct thread_view {
 };
 
 /* All NULL on a thread that Python does not know. */
-HOT static struct thread_view view_own_thread(const struct interpreter *python)
+static struct thread_view view_own_thread(const struct interpreter *python)
 {
     const void *thread = python && !own_state_is_gone(python) ? python->thread_state() : NULL;
     if (!thread)
@@ -201,7 +201,7 @@ SPECIALIZED uint64_t walk(struct python_stack *stack, const struct interpreter *
     return stack->truncated ? ~hash : hash;
 }
 
-HOT uint64_t python_walk(struct python_stack *stack)
+HOT NOINLINE uint64_t python_walk(struct python_stack *stack)
 {
     const struct interpreter *python = interpreter;
     struct thread_view thread = view_own_thread(python);
@@ -218,7 +218,7 @@ HOT uint64_t python_walk(struct python_stack *stack)
 }
 
 /* An instruction's address and its code object's version stand for all that a walk reads. */
-HOT uint64_t python_fingerprint(struct python_stack *scratch)
+HOT FLATTEN uint64_t python_fingerprint(struct python_stack *scratch)
 {
     enum { CALLERS_AHEAD = 512 };
     const struct interpreter *python = interpreter;
@@ -232,6 +232,7 @@ HOT uint64_t python_fingerprint(struct python_stack *scratch)
     const size_t instruction = layout->instruction, version_at = layout->code_version;
     const int id = layout->interpreter_id;
     uint64_t hash = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
+    uint64_t other_hash = 0; /* the two take turns, so that no frame waits for the last one's */
     for (const void *frame = thread.frame; frame; frame = FIELD(void *, frame, back)) {
         /* Callers lie just below, where the processor's own prefetching does not look. */
         __builtin_prefetch((const void *)((uintptr_t)frame - CALLERS_AHEAD));
@@ -243,9 +244,11 @@ HOT uint64_t python_fingerprint(struct python_stack *scratch)
         uint64_t version = code ? FIELD(uint32_t, code, version_at) : 0;
         if (!version)
             return python_walk(scratch);
-        hash = hash_step(hash, FIELD(uintptr_t, frame, instruction) ^ version << 32);
+        uint64_t next = hash_step(hash, FIELD(uintptr_t, frame, instruction) ^ version << 32);
+        hash = other_hash;
+        other_hash = next;
     }
-    return hash;
+    return hash_step(hash_step(0, hash), other_hash);
 }
 
 uint32_t python_describe(const struct python_frame *frame, struct buffer *out)
@@ -271,7 +274,7 @@ uint32_t python_describe(const struct python_frame *frame, struct buffer *out)
     return layout->line(table, first_line, frame->offset);
 }
 
-HOT bool python_is_collecting(void)
+HOT FLATTEN bool python_is_collecting(void)
 {
     const struct interpreter *python = interpreter;
     const void *owner = view_own_thread(python).interpreter;

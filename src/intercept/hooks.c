@@ -57,11 +57,20 @@ static int dispatch(struct hook *hook, hooked_function *real, const void *caller
     return result;
 }
 
+NOINLINE static void dispatch_and_remember(struct hook *hook,
+                                           const struct call_site *_Atomic *last_site,
+                                           const void *caller, const uintptr_t in[5])
+{
+    struct call call = {.arguments = {in[0], in[1], in[2], in[3], in[4]}};
+    dispatch(hook, NULL, caller, &call);
+    if (call_site_is_lasting(call.site))
+        *last_site = call.site;
+}
+
 /* This runs twice for every tensor. Once the function behind it is known, and nothing needs the
  * loader, most of dispatch can go. A process has one libc10, whoever the caller is. */
-HOT static inline void dispatch_tensor(struct hook *hook,
-                                       const struct call_site *_Atomic *last_site,
-                                       const void *caller, const uintptr_t in[5])
+static inline void dispatch_tensor(struct hook *hook, const struct call_site *_Atomic *last_site,
+                                   const void *caller, const uintptr_t in[5])
 {
     typedef void report(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
     const struct call_site *site = *last_site;
@@ -75,10 +84,7 @@ HOT static inline void dispatch_tensor(struct hook *hook,
         ((report *)site->real)(in[0], in[1], in[2], in[3], in[4]);
         return;
     }
-    struct call call = {.arguments = {in[0], in[1], in[2], in[3], in[4]}};
-    dispatch(hook, NULL, caller, &call);
-    if (call_site_is_lasting(call.site))
-        *last_site = call.site;
+    dispatch_and_remember(hook, last_site, caller, in);
 }
 
 #define PARAMETERS                                                                             \
@@ -117,7 +123,7 @@ HOT static inline void dispatch_tensor(struct hook *hook,
 
 #define DEFINE_TENSOR_HOOK(symbol, lookup_name, version, handler)                                  \
     static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, .wrappers = {0}};  \
-    HOT EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)      \
+    HOT FLATTEN EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) \
     {                                                                                              \
         static const struct call_site *_Atomic last_site;                                          \
         dispatch_tensor(&hook_##symbol, &last_site, __builtin_return_address(0),                   \

@@ -154,7 +154,7 @@ HOT bool torch_tensor_is_routine(const uintptr_t *in)
 }
 
 /* (address, size or its negative, allocated, reserved, device) */
-HOT void torch_record_tensor(const uintptr_t *in, const void *caller)
+HOT FLATTEN void torch_record_tensor(const uintptr_t *in, const void *caller)
 {
     struct event event = {.device = in[4] >> 8 & 0xff, .address = in[0], .a = in[2], .b = in[3]};
     if ((int64_t)in[1] < 0) {
@@ -171,7 +171,8 @@ HOT void torch_record_tensor(const uintptr_t *in, const void *caller)
         allocator.retrying = false;
         uint64_t excess = take_excess(event.size);
         if (excess)
-            record((struct event){.kind = EVENT_REQUEST, .device = event.device, .size = excess});
+            record_in_place(
+                &(struct event){.kind = EVENT_REQUEST, .device = event.device, .size = excess});
     }
     record_in_place(&event);
     for (size_t i = 0; event.flags & FLAG_PENDING && i < allocator.event_count; i++)

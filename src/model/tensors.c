@@ -4,9 +4,6 @@
 #include "model/nursery.h"
 #include "model/segments.h"
 
-/* For the code that nearly every event takes. */
-#define FLATTEN __attribute__((flatten))
-
 static uint64_t *total_of(struct device *device, const struct block *block)
 {
     return block->role == ROLE_PENDING ? &device->pending_bytes : &device->tensor_bytes;
@@ -52,7 +49,7 @@ static inline struct block *enter_in_table(struct model *model, const struct blo
 }
 
 /* Moves the tensors of the nursery, if there is one, into their table. */
-__attribute__((noinline)) static void tensors_gather(struct model *model)
+NOINLINE static void tensors_gather(struct model *model)
 {
     struct nursery *nursery = model->nursery;
     if (!nursery)
@@ -211,8 +208,8 @@ static bool event_ignores_tensors(const struct event *event)
 }
 
 /* Returns the event's device if it is steady afterwards. */
-__attribute__((noinline)) static struct device *
-apply_by_rule(struct model *model, const struct event *event, model_rule *rule)
+NOINLINE static struct device *apply_by_rule(struct model *model, const struct event *event,
+                                             model_rule *rule)
 {
     count_event(model, event);
     rule(model, event, NULL);

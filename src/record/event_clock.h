@@ -1,5 +1,5 @@
 /* The monotonic clock for a stream of events. Reading it would be a tenth of what an event costs,
- * so between readings a few microseconds apart the processor's counter stands in for it. A counter
+ * so between readings about 100 us apart the processor's counter stands in for it. A counter
  * that jumps or drifts can put a time off by no more than that. Callers serialize. */
 #pragma once
 
@@ -11,13 +11,13 @@
 struct event_clock {
     uint64_t first_ticks, first_ns;
     uint64_t read_ticks, read_ns;
-    uint64_t rate; /* nanoseconds in 2^16 ticks; 0 until it is known */
+    uint64_t rate; /* nanoseconds in TRUSTED_TICKS; 0 until it is known */
     uint64_t latest_ns;
 };
 
 static inline uint64_t event_clock_now(struct event_clock *clock)
 {
-    enum { TRUSTED_TICKS = 1 << 16, READING_TICKS = 1024 };
+    enum { TRUSTED_TICKS = 1 << 18, READING_TICKS = 1024 };
     uint64_t ticks = arch_ticks(), since = ticks - clock->read_ticks, now;
     if (since < TRUSTED_TICKS && clock->rate) {
         now = clock->read_ns + since * clock->rate / TRUSTED_TICKS;

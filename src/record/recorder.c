@@ -70,7 +70,7 @@ static uint32_t own_thread_id(void)
     return this_thread.id;
 }
 
-HOT uint64_t record_in_place(struct event *event)
+HOT FLATTEN uint64_t record_in_place(struct event *event)
 {
     event->thread = own_thread_id();
     return queue_push(event, NULL);

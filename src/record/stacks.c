@@ -58,7 +58,7 @@ static bool lock_within_wait(void)
 
 /* A fork that holds the lock may be waiting, in a library's own fork handler, for a lock that
  * this thread holds. The stack is then given up. */
-static void run_locked(void (*work)(void *), void *argument)
+NOINLINE static void run_locked(void (*work)(void *), void *argument)
 {
     while (!lock_within_wait())
         if (forking_thread)
@@ -84,7 +84,7 @@ void stacks_after_fork(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void forget_all(struct stack_cache *cache)
+NOINLINE static void forget_all(struct stack_cache *cache)
 {
     for (size_t i = 0; i < cache->known.capacity; i++)
         free((void *)cache->known.slots[i].value);
@@ -186,7 +186,7 @@ static void anticipate(struct stack_cache *cache, struct remembered *stack, uint
         __builtin_prefetch(line, 0, 2);
 }
 
-HOT static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t caller)
+static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t caller)
 {
     if (cache->unloads != loader_unloads) {
         cache->unloads = loader_unloads;
@@ -224,7 +224,7 @@ static uint32_t backward_caller(void)
     return caller;
 }
 
-HOT __attribute__((noinline)) uint32_t stacks_capture(void)
+HOT FLATTEN NOINLINE uint32_t stacks_capture(void)
 {
     const void *anchor = __builtin_frame_address(0);
     struct stack_cache *cache = own_cache();

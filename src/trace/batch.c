@@ -345,7 +345,7 @@ static inline bool keep(void *context, const struct event *event, const uint8_t 
 }
 
 /* Flattened, the event stays in registers until it is kept. */
-__attribute__((flatten)) bool batch_decode_all(struct cursor batch, decoded_list *events)
+FLATTEN bool batch_decode_all(struct cursor batch, decoded_list *events)
 {
     vec_reserve(events, min_u64(BATCH_EVENTS, cursor_left(&batch)) + PREFETCHED_EVENTS);
     struct decoded_event *end = events->items;

@@ -30,6 +30,11 @@ struct journal {
     uint64_t size;
 };
 
+struct bare_record { /* one with no payload */
+    struct event event;
+    uint64_t checksum;
+};
+
 static inline struct journal journal_over(void *region, uint64_t size)
 {
     return (struct journal){region, (uint8_t *)region + sizeof(struct journal_marks), size};
@@ -87,15 +92,6 @@ static inline void journal_write(const struct journal *journal, uint64_t *positi
         journal_store(journal, *position + sizeof *event, payload, event->payload_size);
     *position += journal_record_size(event);
     journal_store(journal, *position - sizeof checksum, &checksum, sizeof checksum);
-}
-
-/* Stores a record that has no payload and does not wrap. `slot` is where `position` falls in the
- * data, which the caller knows without a division. */
-static inline void journal_write_bare(uint8_t *slot, uint64_t position, const struct event *event)
-{
-    uint64_t checksum = journal_checksum(position, event, NULL);
-    memcpy(slot, event, sizeof *event);
-    memcpy(slot + sizeof *event, &checksum, sizeof checksum);
 }
 
 /* Reads a record that has no payload and does not wrap, from its place in the data. False if the

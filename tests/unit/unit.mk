@@ -12,6 +12,8 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(LO
 	@echo "LD $@"
 	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a -l:libjansson.a -lzip -Wl,--gc-sections
 
+$(BUILD)/unit/test_queue: $(BUILD)/obj/src/record/queue.o
+
 test-unit: $(UNIT_TESTS)
 	@for test in $(UNIT_TESTS); do \
 		$(FIXED_ADDRESSES) $$test > $$test.log 2>&1 || { cat $$test.log; echo "$$test failed"; exit 1; }; \

@@ -1,0 +1,148 @@
+/* The queue opens once in a process, so these tests share it and run in order. */
+#include "unit.h"
+
+#include "record/queue.h"
+#include "record/say.h"
+
+enum { QUEUE_SIZE = 16384 + 40, LARGEST_PAYLOAD = 700 };
+
+/* What was pushed: a record's number fixes its payload, and rides in its address. */
+static struct {
+    uint64_t head, tail;
+    uint64_t pushed, checked;
+    uint64_t latest_time;
+} ledger;
+static int warnings;
+
+void say_text(__attribute__((unused)) const void *text, __attribute__((unused)) size_t size)
+{
+    warnings++;
+}
+
+static uint64_t room(void)
+{
+    return QUEUE_SIZE - (ledger.head - ledger.tail);
+}
+
+static void fill_payload(const struct event *event, uint8_t *payload)
+{
+    for (uint32_t i = 0; i < event->payload_size; i++)
+        payload[i] = (uint8_t)(event->address * 31 + i);
+}
+
+static struct event next_event(uint32_t payload_size)
+{
+    return (struct event){
+        .kind = EVENT_TENSOR_ALLOC, .address = ledger.pushed, .payload_size = payload_size};
+}
+
+static void push(struct event event)
+{
+    uint8_t payload[LARGEST_PAYLOAD];
+    fill_payload(&event, payload);
+    ledger.head += journal_record_size(&event);
+    ledger.pushed++;
+    assert_int_equal(queue_push(&event, event.payload_size ? payload : NULL), ledger.head);
+    assert_int_equal(queue.journal.marks->head, ledger.head);
+    assert_int_equal(queue.journal.marks->head_copy, ledger.head);
+}
+
+static struct event take(uint8_t payload[MAX_PAYLOAD])
+{
+    struct event event;
+    uint64_t start = ledger.tail, checksum;
+    assert_true(journal_read(&queue.journal, &ledger.tail, ledger.head, &event, payload));
+    journal_load(&queue.journal, ledger.tail - sizeof checksum, &checksum, sizeof checksum);
+    assert_int_equal(checksum, journal_checksum(start, &event, payload));
+    assert_true(event.time >= ledger.latest_time);
+    ledger.latest_time = event.time;
+    queue_release(ledger.tail);
+    return event;
+}
+
+static void check_oldest(void)
+{
+    static uint8_t payload[MAX_PAYLOAD];
+    uint8_t expected[LARGEST_PAYLOAD];
+    struct event event = take(payload);
+    assert_int_equal(event.address, ledger.checked++);
+    fill_payload(&event, expected);
+    assert_memory_equal(payload, expected, event.payload_size);
+}
+
+static void check_all(void)
+{
+    while (ledger.tail < ledger.head)
+        check_oldest();
+}
+
+TEST(records_come_out_whole_and_in_order_however_full_it_runs)
+{
+    random_seed(1);
+    for (size_t i = 0; i < sample(200000, 5000000); i++) {
+        struct event event = next_event(random_below(40) ? 0 : random_below(LARGEST_PAYLOAD));
+        if (!random_below(2000))
+            check_all();
+        while (room() < journal_record_size(&event))
+            check_oldest();
+        push(event);
+    }
+    check_all();
+}
+
+TEST(the_reader_is_woken_at_each_eighth_of_the_queue)
+{
+    uint64_t woken_at = ledger.head;
+    for (int i = 0; i < 5000; i++) {
+        uint32_t wakes = queue.filled.count;
+        push(next_event(0));
+        if (queue.filled.count != wakes)
+            woken_at = ledger.head;
+        assert_in_range(ledger.head - woken_at, 0, QUEUE_SIZE / 8);
+        check_all();
+    }
+}
+
+TEST(a_full_queue_keeps_its_records_and_counts_what_it_drops)
+{
+    enum { DROPPED = 25 };
+    static uint8_t payload[MAX_PAYLOAD];
+    while (room() >= sizeof(struct bare_record))
+        push(next_event(0));
+    for (int i = 0; i < DROPPED; i++) {
+        assert_int_equal(queue_push(&(struct event){.kind = EVENT_TENSOR_FREE}, NULL), 0);
+        check_oldest();
+    }
+    assert_int_equal(queue.journal.marks->lost, DROPPED);
+    assert_int_equal(warnings, 1);
+    check_all();
+
+    ledger.head += sizeof(struct bare_record);
+    push(next_event(0));
+    struct event loss = take(payload);
+    assert_int_equal(loss.kind, EVENT_LOST);
+    assert_int_equal(loss.size, DROPPED);
+    check_all();
+}
+
+TEST(the_exit_event_closes_it)
+{
+    push(next_event(0));
+    push((struct event){.kind = EVENT_EXIT, .address = ledger.pushed});
+    assert_int_equal(queue_push(&(struct event){.kind = EVENT_TENSOR_FREE}, NULL), 0);
+    assert_int_equal(queue.journal.marks->head, ledger.head);
+    check_all();
+}
+
+int main(void)
+{
+    static _Alignas(64) uint8_t region[sizeof(struct journal_marks) + QUEUE_SIZE];
+    queue_open(region, QUEUE_SIZE, now_ns());
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(records_come_out_whole_and_in_order_however_full_it_runs),
+        cmocka_unit_test(the_reader_is_woken_at_each_eighth_of_the_queue),
+        cmocka_unit_test(a_full_queue_keeps_its_records_and_counts_what_it_drops),
+        cmocka_unit_test(the_exit_event_closes_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
