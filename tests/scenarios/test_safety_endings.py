@@ -8,7 +8,7 @@ import pytest
 from harness import sample
 from safety import clear, command, exact_process, live_bytes, run_both, run_traced, unsanitized
 
-LIVE, TIMES = 16, 4096  # as in safety_killed.c
+LIVE, TIMES, GRAIN, GRAINS = 16, 4096, 512, 10007  # as in safety_killed.c
 CAUGHT = unsanitized("it takes over the signal")
 OWN_THREAD = unsanitized("its own thread keeps the process alive")
 
@@ -61,24 +61,27 @@ def test_an_exit_in_the_middle_of_calls(job, ending, status, in_flight):
 def held_after(calls):
     allocations = calls if calls <= LIVE else LIVE + (calls - LIVE) // 2
     frees = calls - allocations
-    return sum(1 + i * i % 100003 for i in range(frees, allocations))
+    return sum(GRAIN * (1 + i * i % GRAINS) for i in range(frees, allocations))
 
 
-def kill(job, microseconds, pause=0, **options):
-    """Returns the report, the calls that had returned, and the milliseconds missing from it."""
+def kill(job, microseconds, pause=0, layer="driver", **options):
+    """Returns the report, and the returned calls and the milliseconds that are missing from it."""
     clear(job)
-    run_traced(job, "killed", "progress", microseconds, pause, status=-signal.SIGKILL, **options)
+    arguments = ("progress", microseconds, pause, layer)
+    run_traced(job, "killed", *arguments, status=-signal.SIGKILL, **options)
     returned, *times = struct.unpack(f"{1 + TIMES}Q", (job.folder / "progress").read_bytes())
     process = job.process()
-    assert process["events"] <= returned + 1
+    recorded = process["events"] - (layer == "tensor")  # one is the tensors' segment
+    assert recorded <= returned + 1
     if process["exact"]:
-        assert live_bytes(process) == held_after(process["events"])
-    first_missing = min(process["events"], returned - 1)
+        assert live_bytes(process) == held_after(recorded)
+    first_missing = min(recorded, returned - 1)
     missing = times[(returned - 1) % TIMES] - times[first_missing % TIMES]
-    return process, returned, missing / 1e6
+    return process, max(returned - recorded, 0), missing / 1e6
 
 
-def test_sigkill_loses_no_call_that_returned(job):
+@pytest.mark.parametrize("layer", ["driver", "tensor"])
+def test_sigkill_loses_no_call_that_returned(job, layer):
     """A recorder that is starved for half a second gives up events and says so. Such a moment gets
     three tries, since a stall does not come back."""
     generator = random.Random(1)
@@ -87,19 +90,19 @@ def test_sigkill_loses_no_call_that_returned(job):
         microseconds = int(10 ** generator.uniform(1, 5.5))
         size = generator.choice(["1M", "64M"])
         for _ in range(3):
-            process, returned, _ = kill(job, microseconds, CUTRACE_SIZE=size)
+            process, missing, _ = kill(job, microseconds, layer=layer, CUTRACE_SIZE=size)
             assert process["ended"] == "killed"
             if process["exact"]:
                 break
             assert process["events_lost"], process["notes"]
             admitted += 1
-        assert process["exact"] and process["events"] >= returned, microseconds
+        assert process["exact"] and not missing, microseconds
     assert admitted <= kills // 20
     print(f"{kills} kills, {admitted} tries with a stated loss")
 
 
 def test_a_trace_can_be_read_while_it_is_written(job):
-    line = command("killed", "progress", 120_000_000, 0)
+    line = command("killed", "progress", 120_000_000, 0, "driver")
     with job.start(*line, traced=False, CUTRACE_SIZE="1M") as running:
         try:
             reports = []
@@ -127,11 +130,11 @@ def test_sigkill_without_the_mapping_loses_at_most_100_ms(job, unmapped):
     for _ in range(sample(5, 100)):
         microseconds = generator.randrange(150_000, 400_000)
         for _ in range(3):
-            process, returned, milliseconds = kill(job, microseconds, 1000, **unmapped)
+            process, missing, milliseconds = kill(job, microseconds, 1000, **unmapped)
             losses.append(milliseconds)
-            if returned - process["events"] <= 100 and process["exact"]:
+            if missing <= 100 and process["exact"]:
                 break
         else:
-            pytest.fail(f"{returned - process['events']} calls are missing at {microseconds} us")
+            pytest.fail(f"{missing} calls are missing at {microseconds} us")
     losses.sort()
     print(f"{len(losses)} kills: median {losses[len(losses) // 2]:.0f} ms, most {losses[-1]:.0f}")

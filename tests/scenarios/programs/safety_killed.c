@@ -1,13 +1,15 @@
 /* Allocates and frees until a timer kills it, counting in a shared file the calls that returned.
- * usage: safety_killed FILE MICROSECONDS_TO_LIVE MICROSECONDS_BETWEEN_CALLS */
+ * usage: safety_killed FILE MICROSECONDS_TO_LIVE MICROSECONDS_BETWEEN_CALLS driver|tensor */
+#include "../../bench/libc10.h"
 #include "safety.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <time.h>
 
-enum { LIVE = 16, TIMES = 4096 };
+enum { LIVE = 16, TIMES = 4096, GRAIN = 512, GRAINS = 10007, SLOT_BYTES = GRAINS * GRAIN };
 
 struct progress {
     _Atomic uint64_t returned;
@@ -33,9 +35,52 @@ static void count_call(void)
         nanosleep(&pause_between, NULL);
 }
 
+static uint64_t size_of(uint64_t number)
+{
+    return GRAIN * (1 + number * number % GRAINS);
+}
+
+static void *blocks[LIVE];
+
+static void allocate_block(uint64_t number)
+{
+    blocks[number % LIVE] = allocate_by_path(size_of(number), (unsigned)number / 64, 6);
+}
+
+static void release_block(uint64_t number)
+{
+    release(blocks[number % LIVE]);
+}
+
+static __typeof__(report_tensor) *report;
+static uint64_t segment, allocated;
+
+static void open_segment(void)
+{
+    MUST(dlopen("libsafety_c10.so", RTLD_NOW | RTLD_GLOBAL));
+    MUST(report = dlsym(RTLD_DEFAULT, REPORT_TENSOR));
+    segment = (uintptr_t)allocate((size_t)LIVE * SLOT_BYTES);
+}
+
+static void report_change(uint64_t number, int64_t change)
+{
+    allocated += (uint64_t)change;
+    report(segment + number % LIVE * SLOT_BYTES, change, allocated, (uint64_t)LIVE * SLOT_BYTES, 1);
+}
+
+static void allocate_tensor(uint64_t number)
+{
+    report_change(number, (int64_t)size_of(number));
+}
+
+static void release_tensor(uint64_t number)
+{
+    report_change(number, -(int64_t)size_of(number));
+}
+
 int main(int argc, char **argv)
 {
-    MUST(argc == 4);
+    MUST(argc == 5);
     int fd = open(argv[1], O_RDWR | O_CREAT | O_TRUNC, 0600);
     MUST(ftruncate(fd, sizeof *progress) == 0);
     progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -45,13 +90,15 @@ int main(int argc, char **argv)
     timer_t timer;
     struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     MUST(timer_create(CLOCK_MONOTONIC, &death, &timer) == 0);
-    void *blocks[LIVE] = {0};
+    bool tensors = strcmp(argv[4], "tensor") == 0;
+    if (tensors)
+        open_segment();
     for (uint64_t i = 0;; i++) {
         if (i >= LIVE) {
-            release(blocks[i % LIVE]);
+            (tensors ? release_tensor : release_block)(i - LIVE);
             count_call();
         }
-        blocks[i % LIVE] = allocate_by_path(1 + i * i % 100003, (unsigned)i / 64, 6);
+        (tensors ? allocate_tensor : allocate_block)(i);
         count_call();
         if (!i)
             timer_settime(timer, 0, &(struct itimerspec){.it_value = timespec_of(argv[2])}, NULL);
