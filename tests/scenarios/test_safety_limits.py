@@ -3,7 +3,18 @@
 import signal
 
 from harness import MIB, sample, without_native_lines
-from safety import TIB, bytes_under, clear, exact_process, live_bytes, run_both, until_kept_up
+from safety import (
+    TIB,
+    bytes_under,
+    clear,
+    exact_process,
+    live_bytes,
+    run_both,
+    unsanitized,
+    until_kept_up,
+)
+
+OWN_MALLOC = unsanitized("its malloc comes before the scarce one")
 
 
 def run_in_small_ring(job, *steps, **options):
@@ -68,6 +79,7 @@ def test_more_stacks_than_the_recorder_keeps_become_one_unknown_site(job):
     assert job.timeline()[-1]["allocated_bytes"] == run.holds
 
 
+@OWN_MALLOC
 def test_the_recorder_may_run_out_of_host_memory_anywhere(job):
     for number in sample([1, 9, 20, 30, 45, 100], range(1, 150)):
         clear(job)
@@ -79,6 +91,7 @@ def test_the_recorder_may_run_out_of_host_memory_anywhere(job):
             assert not process["exact"] or live_bytes(process) == run.holds
 
 
+@OWN_MALLOC
 def test_a_recorder_that_stalls_drops_events_and_counts_them(job):
     steps = ["keep=10", "stall=1", "churn=20000", "stall=0", "churn=20000"]
     run = run_both(job, "script", *steps, preload="scarce_memory", CUTRACE_SIZE="1M")
