@@ -24,6 +24,14 @@ def test_fork_while_other_threads_work(job, others):
     exact_process(job, holds(run.stdout))
 
 
+@unsanitized("its own locks do not survive a fork among threads")
+def test_fork_while_a_thread_makes_tensors(job):
+    run = until_kept_up(job, lambda: run_traced(job, "forks", "tensors"))
+    assert not run.stderr
+    made = int(run.stdout.split()[0])
+    assert exact_process(job, 0)["events"] == 1 + 2 * made
+
+
 def test_a_fork_handler_may_wait_for_a_thread_that_allocates(job):
     run_both(job, "forks", "fork-handler", preload="locked_pool")
     exact_process(job, 3000)

@@ -1,5 +1,6 @@
 """Threads, destructors, unloading and unwinding inside the job."""
 
+from harness import MIB
 from safety import TIB, bytes_under, exact_process, run_both, unsanitized, until_kept_up
 
 
@@ -34,6 +35,17 @@ def test_no_hook_is_a_cancellation_point(job):
     run = run_both(job, "threads", "cancellation")
     assert "8 returned" in run.stdout
     assert exact_process(job, 8000)["oom_count"] == 8
+
+
+@unsanitized("frames are larger")
+def test_tensors_on_the_smallest_stack_with_a_cancellation_pending(job):
+    run = until_kept_up(
+        job, lambda: run_both(job, "threads", "cancelled-tensors", CUTRACE_SIZE="1M")
+    )
+    assert "20000 made" in run.stdout
+    process = exact_process(job, 2 * MIB)
+    assert process["events"] == 2 * 20000
+    assert bytes_under(process, "function", "make_tensors_while_cancelled") == 2 * MIB
 
 
 def test_destructors_of_threads_and_libraries_are_recorded(job):

@@ -1,5 +1,5 @@
 /* Children of every kind, and a job that changes what it shares with the recorder. */
-#include "safety.h"
+#include "safety_tensors.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -67,6 +67,36 @@ static void fork_while_unwinding(void)
 static void fork_while_loading(void)
 {
     fork_among_threads(true);
+}
+
+static _Atomic uint64_t tensors_made;
+
+static void *churn_tensors(void *segment)
+{
+    for (; !finished; tensors_made++) {
+        report_lone_tensor(segment, 1);
+        report_lone_tensor(segment, -1);
+    }
+    return NULL;
+}
+
+/* Each child makes a tensor, whatever the parent's thread was in the middle of. */
+static void fork_among_tensors(void)
+{
+    load_reporter();
+    void *segment = allocate(LONE_BYTES);
+    pthread_t thread = start_thread(churn_tensors, (uintptr_t)segment);
+    for (int i = 0; i < 40 || !tensors_made; i++) {
+        pid_t child = (i % 2 ? (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) : fork());
+        if (!child) {
+            report_lone_tensor(segment, 1);
+            _exit(0);
+        }
+        reap(child);
+    }
+    finished = true;
+    pthread_join(thread, NULL);
+    printf("%" PRIu64 " made\n", tensors_made);
 }
 
 static void fork_against_a_lock(void)
@@ -138,6 +168,6 @@ static void spawned_children(void)
 }
 
 SCENARIOS({"unwinding", fork_while_unwinding}, {"loading", fork_while_loading},
-          {"fork-handler", fork_against_a_lock}, {"data-workers", data_workers},
-          {"bare-fork", bare_fork}, {"early-children", early_children},
-          {"spawned", spawned_children})
+          {"tensors", fork_among_tensors}, {"fork-handler", fork_against_a_lock},
+          {"data-workers", data_workers}, {"bare-fork", bare_fork},
+          {"early-children", early_children}, {"spawned", spawned_children})

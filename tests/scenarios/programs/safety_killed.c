@@ -1,9 +1,7 @@
 /* Allocates and frees until a timer kills it, counting in a shared file the calls that returned.
  * usage: safety_killed FILE MICROSECONDS_TO_LIVE MICROSECONDS_BETWEEN_CALLS driver|tensor */
-#include "../../bench/libc10.h"
-#include "safety.h"
+#include "safety_tensors.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -52,13 +50,11 @@ static void release_block(uint64_t number)
     release(blocks[number % LIVE]);
 }
 
-static __typeof__(report_tensor) *report;
 static uint64_t segment, allocated;
 
 static void open_segment(void)
 {
-    MUST(dlopen("libsafety_c10.so", RTLD_NOW | RTLD_GLOBAL));
-    MUST(report = dlsym(RTLD_DEFAULT, REPORT_TENSOR));
+    load_reporter();
     segment = (uintptr_t)allocate((size_t)LIVE * SLOT_BYTES);
 }
 

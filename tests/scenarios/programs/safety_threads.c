@@ -1,7 +1,6 @@
 /* Threads that share blocks, are short of stack, or end in the middle of things; and libraries
  * that come and go. */
-#include "../../bench/libc10.h"
-#include "safety.h"
+#include "safety_tensors.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -47,7 +46,6 @@ static void many_threads(void)
 /* A caching allocator for each of two GPUs, which reports under its lock as PyTorch's does. */
 enum { SLOTS = 256, SLOT_BYTES = SLOTS * 512, SEGMENT_BYTES = SLOTS * SLOT_BYTES };
 
-static __typeof__(report_tensor) *report;
 static struct cache {
     pthread_mutex_t lock;
     uint64_t segment, allocated;
@@ -83,8 +81,7 @@ OWN_FRAME static void *trade_tensors(void *number)
 
 static void many_tensor_threads(void)
 {
-    MUST(dlopen("libsafety_c10.so", RTLD_NOW | RTLD_GLOBAL));
-    MUST(report = dlsym(RTLD_DEFAULT, REPORT_TENSOR));
+    load_reporter();
     for (size_t gpu = 0; gpu < COUNT_OF(caches); gpu++) {
         MUST(cudaSetDevice((int)gpu) == 0);
         caches[gpu].segment = (uintptr_t)allocate(SEGMENT_BYTES);
@@ -101,7 +98,7 @@ OWN_FRAME static void *allocate_and_fail(void *unused)
 }
 
 /* The recorder starts, unwinds and reports on the smallest stack that there is. */
-static void small_stacks(void)
+static void *run_on_small_stack(void *(*work)(void *), void *argument)
 {
     pthread_attr_t small;
     pthread_attr_init(&small);
@@ -111,8 +108,15 @@ static void small_stacks(void)
     MUST(pthread_setattr_default_np(&small) == 0);
 #endif
     pthread_t thread;
-    MUST(pthread_create(&thread, &small, allocate_and_fail, NULL) == 0);
-    pthread_join(thread, NULL);
+    void *result;
+    MUST(pthread_create(&thread, &small, work, argument) == 0);
+    pthread_join(thread, &result);
+    return result;
+}
+
+static void small_stacks(void)
+{
+    run_on_small_stack(allocate_and_fail, NULL);
 }
 
 /* With a cancellation pending, any cancellation point inside a hook would act on it. */
@@ -150,6 +154,29 @@ static void cancellation(void)
         pthread_join(thread, NULL);
     }
     printf("%d returned\n", calls_returned);
+}
+
+/* Enough of them to fill a small queue, and so to wait for it. */
+OWN_FRAME static void *make_tensors_while_cancelled(void *made)
+{
+    pthread_cancel(pthread_self());
+    void *segment = allocate(LONE_BYTES);
+    for (int i = 0; i < 20000; i++) {
+        if (i)
+            report_lone_tensor(segment, -1);
+        report_lone_tensor(segment, 1);
+        ++*(int *)made;
+    }
+    pthread_testcancel();
+    return NULL;
+}
+
+static void cancelled_tensors(void)
+{
+    int made = 0;
+    load_reporter();
+    MUST(run_on_small_stack(make_tensors_while_cancelled, &made) == PTHREAD_CANCELED);
+    printf("%d made\n", made);
 }
 
 static pthread_key_t key;
@@ -209,5 +236,5 @@ static void exceptions(void)
 }
 
 SCENARIOS({"many", many_threads}, {"tensors", many_tensor_threads}, {"small-stacks", small_stacks},
-          {"cancellation", cancellation}, {"destructors", destructors}, {"unloading", unloading},
-          {"exceptions", exceptions})
+          {"cancellation", cancellation}, {"cancelled-tensors", cancelled_tensors},
+          {"destructors", destructors}, {"unloading", unloading}, {"exceptions", exceptions})
