@@ -1,5 +1,5 @@
 /* The monotonic clock for a stream of events. Reading it would be a tenth of what an event costs,
- * so between readings about 100 us apart the processor's counter stands in for it. A counter
+ * so between readings 100 to 300 us apart the processor's counter stands in for it. A counter
  * that jumps or drifts can put a time off by no more than that. Callers serialize. */
 #pragma once
 
