@@ -32,6 +32,10 @@ __attribute__((constructor)) static void watch_forks(void)
 
 CUresult call_enter(const char *function, unsigned needs)
 {
+    /* In glibc 2.17 a thread's first use of its storage takes the loader's lock. A library's
+     * constructor may hold that one while it waits for ours. */
+    static _Thread_local volatile bool has_storage;
+    (void)has_storage;
     take_lock();
     if ((needs & NEEDS_INIT) && state != INITIALIZED)
         return CUDA_ERROR_NOT_INITIALIZED;
