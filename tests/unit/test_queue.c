@@ -49,7 +49,7 @@ static void push(struct event event)
 
 static struct event take(uint8_t payload[MAX_PAYLOAD])
 {
-    struct event event;
+    struct event event = {0};
     uint64_t start = ledger.tail, checksum;
     assert_true(journal_read(&queue.journal, &ledger.tail, ledger.head, &event, payload));
     journal_load(&queue.journal, ledger.tail - sizeof checksum, &checksum, sizeof checksum);

@@ -74,7 +74,8 @@ static uint64_t check_wrapped(size_t slots, uint32_t stacks, uint64_t ring_size)
 TEST(a_wrapped_ring_keeps_whole_epochs_and_the_peak)
 {
     random_seed(1);
-    assert_int_equal(check_wrapped(100, 20, 256 * KIB), 0);
+    /* A checkpoint holds the run's steps too, which grow until they reach their limit. */
+    assert_int_equal(check_wrapped(100, 20, sample(256, 512) * KIB), 0);
 }
 
 TEST(too_many_blocks_fold_and_the_totals_hold)
