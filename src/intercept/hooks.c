@@ -8,7 +8,7 @@
 
 #include <errno.h>
 
-_Thread_local struct nesting nesting;
+__attribute__((tls_model("initial-exec"))) _Thread_local struct nesting nesting;
 
 static int invoke(const struct call *call)
 {

@@ -45,6 +45,11 @@ def test_it_calls_nothing_that_takes_pages_of_the_jobs_stack():
     assert not symbols("--undefined-only") & {"realpath", "canonicalize_file_name", "glob", "nftw"}
 
 
+def test_its_thread_storage_needs_no_help_from_the_loader():
+    """In glibc 2.17 that takes the loader's lock, which a thread that waits for ours may hold."""
+    assert "__tls_get_addr" not in symbols("--undefined-only")
+
+
 def test_it_needs_no_executable_stack_and_little_thread_storage():
     segments = {line.split()[0]: line.split() for line in output_of("readelf", "-lW").split("\n  ")}
     assert segments["GNU_STACK"][6] == "RW"
