@@ -198,20 +198,23 @@ void dump_save(void)
     wake(&dump.progress);
 }
 
-bool dump_rescue(void)
+static void take_unsaved(void *text)
 {
     static const size_t oldest_first[] = {SAVING, FIRST, LATEST};
-    struct buffer text = {0};
-    pthread_mutex_lock(&dump.lock);
     for (size_t i = 0; i < COUNT_OF(oldest_first); i++) {
         struct report *report = &dump.reports[oldest_first[i]];
         struct buffer brief = take_brief(report);
-        buffer_append(&text, brief.items, brief.count);
+        buffer_append(text, brief.items, brief.count);
         if (brief.count)
-            append_unsaved(&text, "the disk does not answer", &report->full);
+            append_unsaved(text, "the disk does not answer", &report->full);
         vec_free(&brief);
     }
-    pthread_mutex_unlock(&dump.lock);
+}
+
+bool dump_rescue(void)
+{
+    struct buffer text = {0};
+    recorder_with_lock(&dump.lock, take_unsaved, &text);
     bool printed = text.count;
     say_text(text.items, text.count);
     vec_free(&text);

@@ -34,11 +34,15 @@ static struct {
     struct wakeup work, done;
 } helper = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static void add_unnamed(void *frame)
+{
+    *vec_push(&helper.unnamed) = *(struct unnamed *)frame;
+}
+
 void helper_name_frame(uint32_t id, const struct module *module, uint64_t address)
 {
-    pthread_mutex_lock(&helper.lock);
-    *vec_push(&helper.unnamed) = (struct unnamed){module, {.address = address, .tag = id}};
-    pthread_mutex_unlock(&helper.lock);
+    struct unnamed frame = {module, {.address = address, .tag = id}};
+    recorder_with_lock(&helper.lock, add_unnamed, &frame);
 }
 
 static int by_module(const void *left, const void *right)

@@ -41,9 +41,13 @@ static void mark_abandoned(void)
 _Noreturn void memory_exhausted(void)
 {
     static const char message[] = "cutrace: out of host memory; recording has stopped\n";
-    if (atomic_exchange(&recorder.state, RECORDER_STOPPED) != RECORDER_STOPPED)
-        say_text(message, sizeof message - 1);
+    /* Before the hooks stop, since the job may end at any moment after; and again, in case the
+     * queue opened in between. */
     mark_abandoned();
+    bool is_first = atomic_exchange(&recorder.state, RECORDER_STOPPED) != RECORDER_STOPPED;
+    mark_abandoned();
+    if (is_first)
+        say_text(message, sizeof message - 1);
     longjmp(*this_thread.rescue, 1);
 }
 
@@ -61,6 +65,15 @@ bool recorder_guard(void (*work)(void *), void *argument)
     this_thread.rescue = outer;
     pthread_setcancelstate(cancellation, NULL);
     return finished;
+}
+
+void recorder_with_lock(pthread_mutex_t *lock, void (*work)(void *), void *argument)
+{
+    pthread_mutex_lock(lock);
+    bool finished = recorder_guard(work, argument);
+    pthread_mutex_unlock(lock);
+    if (!finished)
+        memory_exhausted();
 }
 
 static uint32_t own_thread_id(void)

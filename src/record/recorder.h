@@ -6,6 +6,7 @@
 #include "trace/event.h"
 #include "trace/header.h"
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdatomic.h>
 
@@ -51,5 +52,8 @@ void record_trouble(enum trouble trouble);
 /* Runs work that allocates, with cancellation off. If memory runs out, recording stops and this
  * returns false; locks that `work` took stay taken. */
 bool recorder_guard(void (*work)(void *), void *argument);
+/* Inside a guard, runs work that allocates under a lock, which is released even if memory runs
+ * out. */
+void recorder_with_lock(pthread_mutex_t *lock, void (*work)(void *), void *argument);
 /* Starts one of the recorder's threads, with every signal blocked. */
 bool recorder_spawn(void (*work)(void *));

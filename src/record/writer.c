@@ -129,7 +129,7 @@ static void create_file(void)
     wake(&writer.done);
 }
 
-static void run(void *unused)
+static void serve(void *unused)
 {
     (void)unused;
     create_file();
@@ -157,6 +157,13 @@ static void run(void *unused)
         store_truncate(writer.extent);
     writer.closed = true;
     wake(&writer.done);
+}
+
+static void run(void *unused)
+{
+    /* If this thread runs out of memory, the file must still learn that recording has stopped. */
+    if (!recorder_guard(serve, unused) && writer.queue_is_open && copies_queue())
+        flush_queue();
 }
 
 static uint64_t allowed_size(uint64_t size)
@@ -191,6 +198,11 @@ bool writer_start(void)
     return true;
 }
 
+static void add_write(void *write)
+{
+    *vec_push(&writer.waiting) = *(struct write *)write;
+}
+
 void writer_submit(struct buffer *bytes, uint64_t offset, uint64_t queue_end)
 {
     if (writer.backlog > BACKLOG_LIMIT) {
@@ -202,9 +214,7 @@ void writer_submit(struct buffer *bytes, uint64_t offset, uint64_t queue_end)
         return;
     }
     writer.backlog += bytes->count;
-    pthread_mutex_lock(&writer.lock);
-    *vec_push(&writer.waiting) = (struct write){*bytes, offset, queue_end};
-    pthread_mutex_unlock(&writer.lock);
+    recorder_with_lock(&writer.lock, add_write, &(struct write){*bytes, offset, queue_end});
     *bytes = (struct buffer){0};
     writer_nudge();
 }

@@ -1,7 +1,9 @@
 /* A preload that refuses the recorder its heap, from its allocation number SCARCE_FROM on.
+ * With SCARCE_FREEZES, one of its own threads that then prepares to say so never runs again.
  * While the file "stall" exists, the recorder's own threads wait for their memory. */
 #include <limits.h>
 #include <link.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -36,13 +38,27 @@ __attribute__((constructor)) static void start(void)
     dl_iterate_phdr(find_recorder, NULL);
 }
 
+static bool is_jobs_thread(void)
+{
+    return syscall(SYS_gettid) == getpid();
+}
+
 static bool refuses(const void *caller)
 {
     if ((uintptr_t)caller < recorder_start || (uintptr_t)caller >= recorder_end)
         return false;
-    while (syscall(SYS_gettid) != getpid() && access("stall", F_OK) == 0)
+    while (!is_jobs_thread() && access("stall", F_OK) == 0)
         usleep(1000);
     return --allocations_left <= 0;
+}
+
+/* The recorder blocks some signals before it writes to stderr. */
+int sigemptyset(sigset_t *set)
+{
+    while (allocations_left <= 0 && !is_jobs_thread() && getenv("SCARCE_FREEZES"))
+        pause();
+    memset(set, 0, sizeof *set);
+    return 0;
 }
 
 void *malloc(size_t size)
