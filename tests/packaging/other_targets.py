@@ -29,6 +29,7 @@ CANNOT_RUN = {
         "native_frames_lie": "ffi_call ends in a tail call there, and so has no frame",
         "than_the_recorder_keeps": "110,000 unwinds take qemu longer than the test waits",
         "each_others_blocks": "its errno changes under qemu, untraced as well",
+        r"makes_tensors\[clone": "qemu ignores MADV_WIPEONFORK",
         "a_walk_survives": "its reader is built for this machine",
     },
     "old-glibc": {
@@ -78,6 +79,8 @@ def on_the_target(request, monkeypatch, tmp_path, guest_root):
             pytest.skip(f"{TARGET}: {reason}")
     if TARGET != "aarch64":
         return
+    if "more_blocks" in request.node.name:
+        monkeypatch.setattr(harness, "LONG", False)  # a million do not fit in CAPACITY
     monkeypatch.setenv("QEMU_LD_PREFIX", str(guest_root))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     native_start = harness.Job.start
