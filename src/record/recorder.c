@@ -46,6 +46,8 @@ _Noreturn void memory_exhausted(void)
     mark_abandoned();
     bool is_first = atomic_exchange(&recorder.state, RECORDER_STOPPED) != RECORDER_STOPPED;
     mark_abandoned();
+    if (has_queue())
+        writer_flush_if_caller();
     if (is_first)
         say_text(message, sizeof message - 1);
     longjmp(*this_thread.rescue, 1);
@@ -155,9 +157,11 @@ static void open_trace(void *unused)
             mark_abandoned();
         at_quick_exit(recorder_note_exit);
     } else {
-        recorder.state = RECORDER_STOPPED;
-        if (queue.journal.marks)
+        if (queue.journal.marks) {
             queue.journal.marks->abandoned = true;
+            writer_flush(now_ns() + MILLISECONDS(200));
+        }
+        recorder.state = RECORDER_STOPPED;
         say("cannot start the recorder's threads; nothing is recorded");
     }
 }
@@ -197,8 +201,9 @@ static void finish(void *unused)
     (void)unused;
     uint64_t deadline = now_ns() + MILLISECONDS(3000);
     helper_catch_up(NULL, now_ns() + MILLISECONDS(1000));
-    recorder.state = RECORDER_STOPPED;
-    if (!record((struct event){.kind = EVENT_EXIT})) {
+    /* An exit event would vouch for a trace that was abandoned meanwhile. */
+    if (atomic_exchange(&recorder.state, RECORDER_STOPPED) != RECORDER_ACTIVE ||
+        !record((struct event){.kind = EVENT_EXIT})) {
         queue.journal.marks->exited = true;
         writer_flush(now_ns() + MILLISECONDS(200));
         return;

@@ -32,8 +32,9 @@ static struct {
     void *_Atomic mapping; /* set once, by whichever of the two threads decides first */
     _Atomic bool queue_is_open, lost, closing, closed;
     struct wakeup work, done;
+    _Atomic pthread_t thread;
     /* The writer's own. */
-    bool has_file;
+    bool has_file, out_of_memory;
     uint64_t extent;
     struct journal_marks flushed;
 } writer = {.lock = PTHREAD_MUTEX_INITIALIZER, .extent = HEADER_SIZE};
@@ -129,41 +130,43 @@ static void create_file(void)
     wake(&writer.done);
 }
 
-static void serve(void *unused)
+static void work_one_round(void *unused)
 {
     (void)unused;
+    if (!writer.out_of_memory)
+        dump_save();
+    write_waiting();
+    writer_flush_if_caller();
+}
+
+static void run(void *unused)
+{
     create_file();
+    writer.thread = pthread_self();
     for (bool closing = false; !closing;) {
         uint32_t seen = writer.work.count;
         closing = writer.closing;
         writer.busy_since = now_ns();
-        dump_save();
-        write_waiting();
-        if (writer.queue_is_open && copies_queue())
-            flush_queue();
+        /* The file has yet to learn how the job ends, so this thread outlives its memory. */
+        if (!recorder_guard(work_one_round, unused))
+            writer.out_of_memory = true;
         writer.busy_since = 0;
         writer.rounds++;
         wake(&writer.done);
         if (!closing)
             sleep_until(&writer.work, seen, now_ns() + FLUSH_PERIOD * (copies_queue() ? 1 : 100));
     }
+    writer.thread = 0;
     if (store_is_deleted())
         say("the trace in %s was deleted while the job ran", recorder.settings.folder);
     /* A thread that slips past the closed queue must find memory there, not a hole in the file. */
     bool detached = writer.mapping == NO_MAPPING ||
                     mmap(writer.mapping, queue_region_size(), PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
-    if (detached && !writer.lost)
+    if (detached && !writer.lost && !writer.out_of_memory)
         store_truncate(writer.extent);
     writer.closed = true;
     wake(&writer.done);
-}
-
-static void run(void *unused)
-{
-    /* If this thread runs out of memory, the file must still learn that recording has stopped. */
-    if (!recorder_guard(serve, unused) && writer.queue_is_open && copies_queue())
-        flush_queue();
 }
 
 static uint64_t allowed_size(uint64_t size)
@@ -245,6 +248,12 @@ bool writer_wait_closed(uint64_t deadline)
 {
     wait_until(&writer.done, writer.closed, deadline);
     return writer.closed;
+}
+
+void writer_flush_if_caller(void)
+{
+    if (pthread_equal(pthread_self(), writer.thread) && writer.queue_is_open && copies_queue())
+        flush_queue();
 }
 
 void writer_flush(uint64_t deadline)

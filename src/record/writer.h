@@ -20,3 +20,5 @@ void writer_close(void);
 bool writer_wait_closed(uint64_t deadline);
 /* Waits until the file has everything that is queued. Safe in a signal handler. */
 void writer_flush(uint64_t deadline);
+/* The same at once, for the writer's own thread before it risks a wait. On others, nothing. */
+void writer_flush_if_caller(void);

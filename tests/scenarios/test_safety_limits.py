@@ -2,6 +2,7 @@
 
 import signal
 
+import pytest
 from harness import MIB, sample, without_native_lines
 from safety import (
     TIB,
@@ -80,33 +81,37 @@ def test_more_stacks_than_the_recorder_keeps_become_one_unknown_site(job):
 
 
 def run_out_of_host_memory(job, number, **options):
-    """Refuses the recorder's allocations from that number on. Returns how often it said so."""
+    """Refuses the recorder's allocations from that number on. Returns the run and its report."""
     clear(job)
     steps = ["keep=10", "churn=3000", "oom", "keep=10"]
     run = run_both(job, "script", *steps, preload="scarce_memory", SCARCE_FROM=number, **options)
-    if job.traces() and job.traces()[0].stat().st_size:
-        process = job.process()
-        assert not process["exact"] or live_bytes(process) == run.holds, number
-    return run.stderr.count("out of host memory")
+    process = job.process() if job.traces() and job.traces()[0].stat().st_size else None
+    assert not process or not process["exact"] or live_bytes(process) == run.holds, number
+    return run, process
 
 
 @OWN_MALLOC
 def test_the_recorder_may_run_out_of_host_memory_anywhere(job):
     for number in sample([1, 9, 20, 30, 45, 100], range(1, 150)):
-        assert run_out_of_host_memory(job, number) == 1
+        run, _ = run_out_of_host_memory(job, number)
+        assert run.stderr.count("out of host memory") == 1
 
 
 @OWN_MALLOC
 def test_a_trace_without_the_mapping_learns_that_host_memory_ran_out(job):
     """The later numbers fall on the thread that writes the file, as it saves the report."""
-    for number in sample([218, 386, 393], range(30, 420, 3)):
-        assert run_out_of_host_memory(job, number, CUTRACE_OFF="mmap") <= 1
+    for number in sample([218, 386, 393], range(150, 400, 5)):
+        run, process = run_out_of_host_memory(job, number, CUTRACE_OFF="mmap")
+        assert run.stderr.count("out of host memory") == 1
+        assert (process["exact"], process["ended"]) == (False, "exit"), number
 
 
+@pytest.mark.parametrize("off", ["", "mmap"])
 @OWN_MALLOC
-def test_the_job_may_end_before_the_recorder_says_that_host_memory_ran_out(job):
-    for number in sample([99, 120, 162], range(78, 220, 7)):
-        assert run_out_of_host_memory(job, number, SCARCE_FREEZES=1) <= 1
+def test_the_job_may_end_before_the_recorder_says_that_host_memory_ran_out(job, off):
+    for number in sample([120, 162, 386], range(99, 400, 21)):
+        _, process = run_out_of_host_memory(job, number, SCARCE_FREEZES=1, CUTRACE_OFF=off)
+        assert not process["exact"], number
 
 
 @OWN_MALLOC
