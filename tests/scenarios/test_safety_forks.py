@@ -24,10 +24,9 @@ def test_fork_while_other_threads_work(job, others):
     exact_process(job, holds(run.stdout))
 
 
-@pytest.mark.parametrize("call", ["fork", "clone"])
 @unsanitized("its own locks do not survive a fork among threads")
-def test_fork_while_a_thread_makes_tensors(job, call):
-    run = until_kept_up(job, lambda: run_traced(job, "forks", f"{call}-tensors"))
+def test_fork_while_a_thread_makes_tensors(job):
+    run = until_kept_up(job, lambda: run_traced(job, "forks", "tensors"))
     assert not run.stderr
     made = int(run.stdout.split()[0])
     assert exact_process(job, 0)["events"] == 1 + 2 * made

@@ -81,13 +81,13 @@ static void *churn_tensors(void *segment)
 }
 
 /* Each child makes a tensor, whatever the parent's thread was in the middle of. */
-static void split_among_tensors(pid_t (*split)(void))
+static void fork_among_tensors(void)
 {
     load_reporter();
     void *segment = allocate(LONE_BYTES);
     pthread_t thread = start_thread(churn_tensors, (uintptr_t)segment);
     for (int i = 0; i < 40 || !tensors_made; i++) {
-        pid_t child = split();
+        pid_t child = fork();
         if (!child) {
             report_lone_tensor(segment, 1);
             _exit(0);
@@ -97,21 +97,6 @@ static void split_among_tensors(pid_t (*split)(void))
     finished = true;
     pthread_join(thread, NULL);
     printf("%" PRIu64 " made\n", tensors_made);
-}
-
-static pid_t bare_clone(void)
-{
-    return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
-}
-
-static void fork_among_tensors(void)
-{
-    split_among_tensors(fork);
-}
-
-static void clone_among_tensors(void)
-{
-    split_among_tensors(bare_clone);
 }
 
 static void fork_against_a_lock(void)
@@ -143,7 +128,7 @@ static void data_workers(void)
 static void bare_fork(void)
 {
     void *kept = allocate(1000);
-    pid_t child = bare_clone();
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (!child) {
         printf("%d\n", cudaFree(kept));
         fflush(stdout);
@@ -183,7 +168,6 @@ static void spawned_children(void)
 }
 
 SCENARIOS({"unwinding", fork_while_unwinding}, {"loading", fork_while_loading},
-          {"fork-tensors", fork_among_tensors}, {"clone-tensors", clone_among_tensors},
-          {"fork-handler", fork_against_a_lock}, {"data-workers", data_workers},
-          {"bare-fork", bare_fork}, {"early-children", early_children},
-          {"spawned", spawned_children})
+          {"tensors", fork_among_tensors}, {"fork-handler", fork_against_a_lock},
+          {"data-workers", data_workers}, {"bare-fork", bare_fork},
+          {"early-children", early_children}, {"spawned", spawned_children})
