@@ -2,16 +2,19 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { HIGH_DESCRIPTOR = 700 };
 
+/* The number may be one of the job's, in use on another thread. That is harmless, but in a job
+ * built with ThreadSanitizer libc's fstat would report it as a race. */
 struct kept_file kept_file_watch(int fd)
 {
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fd < 0 || syscall(SYS_fstat, fd, &status) < 0)
         return (struct kept_file){.fd = -1};
-    return (struct kept_file){fd, status.st_dev, status.st_ino};
+    return (struct kept_file){fd, status.st_mode, status.st_dev, status.st_ino};
 }
 
 struct kept_file kept_file_adopt(int fd)

@@ -6,6 +6,7 @@
 
 struct kept_file {
     int fd; /* -1 if there is none */
+    mode_t mode;
     dev_t device;
     ino_t inode;
 };

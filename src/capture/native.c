@@ -80,12 +80,9 @@ enum { NEARBY = 64 };
 static uint64_t nonblocking_pipes(int first)
 {
     uint64_t found = 0;
-    for (int i = 0; i < NEARBY; i++) {
-        struct stat status;
-        if (fstat(first + i, &status) == 0 && S_ISFIFO(status.st_mode) &&
-            fcntl(first + i, F_GETFL) & O_NONBLOCK)
+    for (int i = 0; i < NEARBY; i++)
+        if (S_ISFIFO(kept_file_watch(first + i).mode) && fcntl(first + i, F_GETFL) & O_NONBLOCK)
             found |= (uint64_t)1 << i;
-    }
     return found;
 }
 

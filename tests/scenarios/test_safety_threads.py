@@ -23,6 +23,12 @@ def test_64_threads_that_free_each_others_tensors(job):
     ] * 2
 
 
+def test_the_first_unwind_does_not_race_with_a_thread_that_opens_a_file(job):
+    """Under TSan, a look at the other thread's descriptor through libc would fail the job."""
+    run_both(job, "threads", "other-file")
+    assert bytes_under(exact_process(job, 1000), "function", "allocate") == 1000
+
+
 @unsanitized("frames are larger")
 def test_the_smallest_thread_stack_is_enough(job):
     run_both(job, "threads", "small-stacks")

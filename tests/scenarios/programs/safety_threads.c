@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 
 enum { THREADS = 64, ROUNDS = 500 };
@@ -41,6 +42,24 @@ static void run_together(void *(*work)(void *))
 static void many_threads(void)
 {
     run_together(trade_blocks);
+}
+
+/* Relaxed, so that nothing orders the two threads in a race detector's eyes. */
+static void *open_a_file(void *opened)
+{
+    MUST(open("/dev/null", O_RDONLY) >= 0);
+    atomic_store_explicit((_Atomic bool *)opened, true, memory_order_relaxed);
+    return NULL;
+}
+
+static void file_of_another_thread(void)
+{
+    _Atomic bool opened = false;
+    pthread_t thread = start_thread(open_a_file, (uintptr_t)&opened);
+    while (!atomic_load_explicit(&opened, memory_order_relaxed))
+        sched_yield();
+    allocate(1000);
+    pthread_join(thread, NULL);
 }
 
 /* A caching allocator for each of two GPUs, which reports under its lock as PyTorch's does. */
@@ -237,4 +256,5 @@ static void exceptions(void)
 
 SCENARIOS({"many", many_threads}, {"tensors", many_tensor_threads}, {"small-stacks", small_stacks},
           {"cancellation", cancellation}, {"cancelled-tensors", cancelled_tensors},
-          {"destructors", destructors}, {"unloading", unloading}, {"exceptions", exceptions})
+          {"destructors", destructors}, {"unloading", unloading}, {"exceptions", exceptions},
+          {"other-file", file_of_another_thread})
