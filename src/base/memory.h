@@ -16,6 +16,8 @@
  * wrong prediction on its way back out. */
 #define FLATTEN __attribute__((flatten))
 #define NOINLINE __attribute__((noinline))
+/* Any other model goes through the loader, which may allocate or take its lock. */
+#define PER_THREAD __attribute__((tls_model("initial-exec"))) _Thread_local
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

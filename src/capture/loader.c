@@ -64,7 +64,7 @@ const char *loader_path_of(const void *address)
 
 /* glibc 2.34 and later keep a thread's error behind one pointer, which no public call saves. Its
  * distance from another thread-local variable is the same in every thread. */
-static __attribute__((tls_model("initial-exec"))) _Thread_local char anchor;
+static PER_THREAD char anchor;
 static uintptr_t error_distance;
 
 __attribute__((constructor)) static void locate_error(void)

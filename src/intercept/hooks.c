@@ -8,7 +8,7 @@
 
 #include <errno.h>
 
-__attribute__((tls_model("initial-exec"))) _Thread_local struct nesting nesting;
+PER_THREAD struct nesting nesting;
 
 static int invoke(const struct call *call)
 {

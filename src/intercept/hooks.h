@@ -72,4 +72,4 @@ struct nesting {
     bool from_torch;
 };
 
-extern __attribute__((tls_model("initial-exec"))) _Thread_local struct nesting nesting;
+extern PER_THREAD struct nesting nesting;

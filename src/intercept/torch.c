@@ -24,7 +24,7 @@
 
 enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128, GRAIN = 512 };
 
-static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
+static PER_THREAD struct {
     uint64_t *events;     /* that the allocator recorded since this thread's last report */
     uint32_t asked;       /* for the coming report, in grains; 0 if unseen */
     uint16_t last_device; /* as a c10::Device */

@@ -6,7 +6,7 @@
 #include "record/dump.h"
 #include "record/recorder.h"
 
-static __attribute__((tls_model("initial-exec"))) _Thread_local struct event held;
+static PER_THREAD struct event held;
 
 static bool release_held(void)
 {

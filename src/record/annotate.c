@@ -20,7 +20,7 @@ static struct {
     struct range ranges[EARLY_RANGES];
 } early = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
+static PER_THREAD struct {
     uint32_t owner, depth;
 } own;
 

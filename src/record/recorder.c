@@ -17,7 +17,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-__attribute__((tls_model("initial-exec"))) _Thread_local struct thread this_thread;
+PER_THREAD struct thread this_thread;
 struct recorder recorder;
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;

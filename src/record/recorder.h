@@ -19,7 +19,7 @@ struct thread {
     bool is_autograd;
 };
 
-extern __attribute__((tls_model("initial-exec"))) _Thread_local struct thread this_thread;
+extern PER_THREAD struct thread this_thread;
 
 enum recorder_state { RECORDER_IDLE, RECORDER_ACTIVE, RECORDER_STOPPED };
 
