@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-/* The path leads through someone else's link, in a folder where anyone can put one. */
+/* The path leads through someone else's link, in a folder where others can put one. */
 #define FOLDER_PLANTED_LINK (-ELOOP)
 
 /* Opens a folder for the *at calls, and creates what is missing of it. Returns the descriptor,

@@ -9,6 +9,9 @@ from safety import command, exact_process, holds, run_both, run_traced
 
 KILLED = {"status": -9}
 STRANGER = 12345
+NEEDS_ROOT = pytest.mark.skipif(
+    os.geteuid() != 0, reason="needs root, to make a link another user's"
+)
 
 
 def planned_size(job, **settings):
@@ -108,11 +111,11 @@ def test_links_in_place_of_files_are_not_followed(job):
     exact_process(job, holds(stdout))
 
 
-def shared_link(job):
+def shared_link(job, mode=0o1777):
     shared, target = job.folder / "shared", job.folder / "target"
     target.mkdir()
     shared.mkdir()
-    shared.chmod(0o1777)
+    shared.chmod(mode)
     (shared / "link").symlink_to(target)
     return shared / "link", target
 
@@ -122,11 +125,41 @@ def test_the_users_own_link_to_a_folder_is_followed(job):
     exact_process(job, run_both(job, "script", "keep", CUTRACE_DIR=link).holds)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to make a link another user's")
-@pytest.mark.parametrize("below", ["", "traces"])
-def test_a_strangers_link_to_a_folder_is_refused(job, below):
-    link, target = shared_link(job)
+@pytest.mark.parametrize(
+    "text", ["shared/link", "./shared/../shared//link/", "/proc/self/cwd/target"]
+)
+def test_a_chain_of_the_users_own_links_is_followed(job, text):
+    _, target = shared_link(job)
+    (job.folder / "mine").symlink_to(text)
+    job.out = target / "traces"
+    exact_process(job, run_both(job, "script", "keep", CUTRACE_DIR="mine/traces").holds)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("missing", "No such file"), ("mine", "a loop of links"), ("/dev/null", "Not a directory")],
+)
+def test_a_link_that_leads_to_no_folder(job, text, cause):
+    (job.folder / "mine").symlink_to(text)
+    (line,) = run_both(job, "script", "keep", CUTRACE_DIR="mine").lines
+    assert cause in line and not (job.folder / "missing").exists()
+
+
+@NEEDS_ROOT
+@pytest.mark.parametrize("mode", [0o1777, 0o2775, 0o3770], ids=oct)
+@pytest.mark.parametrize("path", ["shared/link", "shared/link/traces", "mine", "mine/traces"])
+def test_a_strangers_link_to_a_folder_is_refused(job, mode, path):
+    link, target = shared_link(job, mode)
     os.lchown(link, STRANGER, STRANGER)
-    run = run_both(job, "script", "keep", "oom", CUTRACE_DIR=link / below)
+    (job.folder / "mine").symlink_to(link)
+    run = run_both(job, "script", "keep", "oom", CUTRACE_DIR=path)
     assert not list(target.iterdir())
     assert "another user's link" in run.lines[0] and "so here it is" in run.stderr
+
+
+@NEEDS_ROOT
+def test_the_link_of_a_shared_folders_owner_is_followed(job):
+    link, job.out = shared_link(job, 0o2775)
+    for path in (link, link.parent):
+        os.lchown(path, STRANGER, STRANGER)
+    exact_process(job, run_both(job, "script", "keep", CUTRACE_DIR=link).holds)
