@@ -19,6 +19,7 @@
 #define REPORT_WAIT MILLISECONDS(2000)
 #define QUIET_SAVE_PERIOD MILLISECONDS(1000)
 #define PRINT_PERIOD MILLISECONDS(600000)
+#define UNSAVED(reason) "cutrace: the report could not be saved (" reason "), so here it is:\n\n"
 
 enum { PRINT_BURST = 3, STACKS_AWAITED = 64 };
 
@@ -140,19 +141,6 @@ void dump_follow(const struct model *model, uint64_t position)
     wake(&dump.progress);
 }
 
-static struct buffer take_brief(struct report *report)
-{
-    struct buffer brief = report->brief;
-    report->brief = (struct buffer){0};
-    return brief;
-}
-
-static void append_unsaved(struct buffer *text, const char *reason, const struct buffer *full)
-{
-    buffer_printf(text, "cutrace: the report could not be saved (%s), so here it is:\n\n", reason);
-    buffer_append(text, full->items, full->count);
-}
-
 static void save(size_t slot)
 {
     struct report *report = &dump.reports[SAVING];
@@ -168,10 +156,12 @@ static void save(size_t slot)
     bool speaks_for_node = !error && report->line.count &&
                            spokesman_claim(recorder.settings.folder, &recorder.identity);
     pthread_mutex_lock(&dump.lock);
-    struct buffer text = take_brief(report);
+    struct buffer text = report->brief;
+    report->brief = (struct buffer){0};
     pthread_mutex_unlock(&dump.lock);
     if (error && (text.count || slot == ON_REQUEST)) {
-        append_unsaved(&text, strerror(-error), &report->full);
+        buffer_printf(&text, UNSAVED("%s"), strerror(-error));
+        buffer_append(&text, report->full.items, report->full.count);
     } else if (text.count && speaks_for_node) {
         report_whereabouts(&text, buffer_string(&path), recorder.settings.folder);
     } else if (text.count) {
@@ -198,26 +188,29 @@ void dump_save(void)
     wake(&dump.progress);
 }
 
-static void take_unsaved(void *text)
-{
-    static const size_t oldest_first[] = {SAVING, FIRST, LATEST};
-    for (size_t i = 0; i < COUNT_OF(oldest_first); i++) {
-        struct report *report = &dump.reports[oldest_first[i]];
-        struct buffer brief = take_brief(report);
-        buffer_append(text, brief.items, brief.count);
-        if (brief.count)
-            append_unsaved(text, "the disk does not answer", &report->full);
-        vec_free(&brief);
-    }
-}
-
 bool dump_rescue(void)
 {
-    struct buffer text = {0};
-    recorder_with_lock(&dump.lock, take_unsaved, &text);
-    bool printed = text.count;
-    say_text(text.items, text.count);
-    vec_free(&text);
+    static const size_t oldest_first[] = {SAVING, FIRST, LATEST};
+    static const char hung[] = UNSAVED("the disk does not answer");
+    /* A signal handler may have interrupted the lock's holder. */
+    uint64_t deadline = now_ns() + MILLISECONDS(100);
+    while (pthread_mutex_trylock(&dump.lock) != 0) {
+        if (now_ns() >= deadline)
+            return false;
+        sleep_until(&dump.progress, dump.progress.count, now_ns() + MILLISECONDS(1));
+    }
+    bool printed = false;
+    for (size_t i = 0; i < COUNT_OF(oldest_first); i++) {
+        struct report *report = &dump.reports[oldest_first[i]];
+        if (!report->brief.count)
+            continue;
+        say_text(report->brief.items, report->brief.count);
+        say_text(hung, sizeof hung - 1);
+        say_text(report->full.items, report->full.count);
+        report->brief.count = 0;
+        printed = true;
+    }
+    pthread_mutex_unlock(&dump.lock);
     return printed;
 }
 
@@ -299,7 +292,8 @@ void dump_last_failure(uint64_t deadline)
         return;
     dump.ending = true;
     dump.failure.served = 0;
-    await_report(&dump.failure, queue.journal.marks->head, deadline);
+    if (!await_report(&dump.failure, queue.journal.marks->head, deadline))
+        dump_rescue();
 }
 
 void dump_failure(struct event failure)

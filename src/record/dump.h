@@ -22,5 +22,6 @@ void dump_follow(const struct model *model, uint64_t position);
 
 /* On the writer's thread. */
 void dump_save(void);
-/* Prints in full what the writer has not saved. Returns whether there was anything. */
+/* Prints in full what the writer has not saved, and returns whether there was anything. Safe in a
+ * signal handler. */
 bool dump_rescue(void);

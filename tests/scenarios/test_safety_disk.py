@@ -109,8 +109,9 @@ def test_a_tiny_file_size_limit_raises_no_signal(job, first):
 
 
 @pytest.mark.parametrize("error", [errno.EROFS, errno.EACCES, errno.EDQUOT])
-def test_with_a_read_only_folder_the_report_goes_to_stderr(job, error):
-    run = run_on_bad_disk(job, f"openat {error} 1 {FOREVER}")
+@pytest.mark.parametrize("call", ["openat", "mkdirat"])
+def test_with_a_read_only_folder_the_report_goes_to_stderr(job, call, error):
+    run = run_on_bad_disk(job, f"{call} {error} 1 {FOREVER}")
     (complaint,) = complaints(run)
     assert str(job.out) in complaint and os.strerror(error) in complaint
     assert not job.traces()
@@ -149,6 +150,13 @@ def test_a_write_that_hangs(job):
     assert "the disk does not answer" in run.stderr
     assert_report_is_somewhere(job, run)
     assert not job.process()["exact"]
+
+
+@pytest.mark.parametrize("ending", [(), ("quit",)], ids=["exit", "_exit"])
+def test_the_last_of_many_ooms_is_printed_though_the_disk_hangs(job, ending):
+    run = run_on_bad_disk(job, f"pwrite hang 2 {FOREVER}", "keep", "oom=6", *ending)
+    reports = run.stderr.split("so here it is:\n")[1:]
+    assert len(reports) == 4 and "failure 6 of this process" in reports[-1]
 
 
 def test_a_trace_that_never_opens(job):

@@ -84,6 +84,12 @@ static void die(UNUSED size_t number)
     MUST(kill(getpid(), SIGKILL) == 0);
 }
 
+static void quit(UNUSED size_t number)
+{
+    print_ledger();
+    _exit(0);
+}
+
 static const struct {
     const char *name;
     void (*run)(size_t number);
@@ -100,6 +106,7 @@ static const struct {
     {"stall", stall_recorder},
     {"wait", wait_for_input},
     {"die", die},
+    {"quit", quit},
 };
 
 int main(int argc, char **argv)

@@ -1,8 +1,8 @@
 /* A preload that makes the disk fail. The programs under test use none of these calls themselves.
  *
- * BAD_DISK is "CALL HOW FIRST LAST": from the FIRST to the LAST call of pwrite or openat, HOW is
- * an errno, "hang", "slow", "short" or "torn". The file "disk-failed" shows that one of them came.
- * With BAD_DISK_REMOTE, the disk is NFS. */
+ * BAD_DISK is "CALL HOW FIRST LAST": from the FIRST to the LAST call of pwrite, openat or mkdirat,
+ * HOW is an errno, "hang", "slow", "short" or "torn". The file "disk-failed" shows that one of them
+ * came. With BAD_DISK_REMOTE, the disk is NFS. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -58,6 +59,15 @@ int openat(int folder, const char *path, int flags, ...)
     int fault = flags & O_CREAT ? next_fault("openat") : SOUND;
     if (!fault)
         return (int)syscall(SYS_openat, folder, path, flags, mode);
+    errno = fault;
+    return -1;
+}
+
+int mkdirat(int folder, const char *path, mode_t mode)
+{
+    int fault = next_fault("mkdirat");
+    if (!fault)
+        return (int)syscall(SYS_mkdirat, folder, path, mode);
     errno = fault;
     return -1;
 }
