@@ -150,17 +150,18 @@ static void open_trace(void *unused)
     identity->start_unix_ns = clock_ns(CLOCK_REALTIME);
     identity->start_monotonic_ns = now_ns();
     identity->salt = hash_step(identity->start_unix_ns, identity->pid);
-    if (writer_start() && stream_start() && helper_start()) {
+    if (writer_start()) {
+        queue_owner = (pid_t)syscall(SYS_getpid);
+        at_quick_exit(recorder_note_exit);
+    }
+    if (has_queue() && stream_start() && helper_start()) {
         enum recorder_state idle = RECORDER_IDLE; /* unless a thread ran out of memory */
-        queue_owner = getpid();
         if (!atomic_compare_exchange_strong(&recorder.state, &idle, RECORDER_ACTIVE))
             mark_abandoned();
-        at_quick_exit(recorder_note_exit);
     } else {
-        if (queue.journal.marks) {
-            queue.journal.marks->abandoned = true;
+        mark_abandoned();
+        if (has_queue())
             writer_flush(now_ns() + MILLISECONDS(200));
-        }
         recorder.state = RECORDER_STOPPED;
         say("cannot start the recorder's threads; nothing is recorded");
     }

@@ -62,20 +62,17 @@ static int create_in(int folder, struct buffer *path)
     return fd < 0 ? -errno : fd;
 }
 
-static int create_trace(int folder, struct identity identity)
+static int create_trace(int folder, const struct identity *identity, const struct buffer *header)
 {
     int fd = -EEXIST;
     for (int attempt = 1; fd == -EEXIST && attempt <= NAMES_TRIED; attempt++) {
-        choose_name(&identity, attempt < NAMES_TRIED ? attempt : (int)(identity.salt >> 34));
+        choose_name(identity, attempt < NAMES_TRIED ? attempt : (int)(identity->salt >> 34));
         fd = create_in(folder, &store.path);
     }
     if (fd < 0)
         return fd;
     store.file = kept_file_adopt(fd);
-    struct buffer header = {0};
-    header_encode(&header, &identity);
-    int error = store_write(header.items, header.count, 0);
-    vec_free(&header);
+    int error = store_write(header->items, header->count, 0);
     if (error) {
         unlinkat(folder, leaf_of(&store.path), 0);
         close(store.file.fd);
@@ -88,11 +85,14 @@ int store_create(const char *path, const struct identity *identity)
 {
     store.folder = path;
     choose_name(identity, 1); /* a report may yet be saved where the trace cannot be */
+    struct buffer header = {0};
+    struct identity copy = *identity;
+    header_encode(&header, &copy); /* first, or a lack of memory would leave an empty file */
     int folder = folder_open(path);
-    if (folder < 0)
-        return folder;
-    int error = create_trace(folder, *identity);
-    close(folder);
+    int error = folder < 0 ? folder : create_trace(folder, identity, &header);
+    if (folder >= 0)
+        close(folder);
+    vec_free(&header);
     return error;
 }
 

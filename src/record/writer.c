@@ -110,8 +110,9 @@ static void write_waiting(void)
     vec_free(&writes);
 }
 
-static void create_file(void)
+static void create_file(void *unused)
 {
+    (void)unused;
     int error = store_create(recorder.settings.folder, &recorder.identity);
     writer.has_file = !error;
     if (error)
@@ -120,6 +121,10 @@ static void create_file(void)
             recorder.settings.folder,
             error == FOLDER_PLANTED_LINK ? "the path has another user's link, or a loop of links"
                                          : strerror(-error));
+}
+
+static void map_queue(void)
+{
     void *undecided = NULL, *region = NULL;
     if (writer.has_file && settings_allow(PART_MMAP))
         region = store_map(recorder.identity.queue_offset, queue_region_size());
@@ -141,7 +146,8 @@ static void work_one_round(void *unused)
 
 static void run(void *unused)
 {
-    create_file();
+    writer.out_of_memory = !recorder_guard(create_file, unused);
+    map_queue();
     writer.thread = pthread_self();
     for (bool closing = false; !closing;) {
         uint32_t seen = writer.work.count;

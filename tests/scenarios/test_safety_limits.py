@@ -11,6 +11,7 @@ from safety import (
     exact_process,
     live_bytes,
     run_both,
+    run_traced,
     unsanitized,
     until_kept_up,
 )
@@ -85,14 +86,14 @@ def run_out_of_host_memory(job, number, **options):
     clear(job)
     steps = ["keep=10", "churn=3000", "oom", "keep=10"]
     run = run_both(job, "script", *steps, preload="scarce_memory", SCARCE_FROM=number, **options)
-    process = job.process() if job.traces() and job.traces()[0].stat().st_size else None
+    process = job.process() if job.traces() else None
     assert not process or not process["exact"] or live_bytes(process) == run.holds, number
     return run, process
 
 
 @OWN_MALLOC
 def test_the_recorder_may_run_out_of_host_memory_anywhere(job):
-    for number in sample([1, 9, 20, 30, 45, 100], range(1, 150)):
+    for number in sample([1, 9, 14, 20, 30, 45, 100], range(1, 150)):
         run, _ = run_out_of_host_memory(job, number)
         assert run.stderr.count("out of host memory") == 1
 
@@ -112,6 +113,27 @@ def test_the_job_may_end_before_the_recorder_says_that_host_memory_ran_out(job, 
     for number in sample([120, 162, 386], range(99, 400, 21)):
         _, process = run_out_of_host_memory(job, number, SCARCE_FREEZES=1, CUTRACE_OFF=off)
         assert not process["exact"], number
+
+
+@pytest.mark.parametrize("off", ["", "mmap"])
+@pytest.mark.parametrize("threads", [0, 1, 2])
+@OWN_MALLOC
+def test_the_recorder_may_be_refused_its_threads(job, threads, off):
+    options = {"preload": "scarce_memory", "SCARCE_THREADS": threads, "CUTRACE_OFF": off}
+    (line,) = run_both(job, "script", "keep", "oom", **options).lines
+    assert "cannot start the recorder's threads" in line
+    assert len(job.traces()) == min(threads, 1)
+    if threads:
+        process = job.process()
+        assert (process["exact"], process["ended"]) == (False, "exit")
+
+
+@OWN_MALLOC
+def test_events_that_were_dropped_just_before_a_kill_are_counted(job):
+    steps = ["keep=10", "stall=1", "churn=20000", "die"]
+    run_traced(job, "script", *steps, preload="scarce_memory", CUTRACE_SIZE="1M", status=-9)
+    process = job.process()
+    assert not process["exact"] and process["events"] + process["events_lost"] == 10 + 40000
 
 
 @OWN_MALLOC

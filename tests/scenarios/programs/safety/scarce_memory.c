@@ -1,8 +1,12 @@
 /* A preload that refuses the recorder its heap, from its allocation number SCARCE_FROM on.
  * With SCARCE_FREEZES, one of its own threads that then prepares to say so never runs again.
- * While the file "stall" exists, the recorder's own threads wait for their memory. */
+ * While the file "stall" exists, the recorder's own threads wait for their memory.
+ * With SCARCE_THREADS, it can start only that many. */
+#include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <link.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -43,9 +47,14 @@ static bool is_jobs_thread(void)
     return syscall(SYS_gettid) == getpid();
 }
 
+static bool is_recorder(const void *caller)
+{
+    return (uintptr_t)caller >= recorder_start && (uintptr_t)caller < recorder_end;
+}
+
 static bool refuses(const void *caller)
 {
-    if ((uintptr_t)caller < recorder_start || (uintptr_t)caller >= recorder_end)
+    if (!is_recorder(caller))
         return false;
     while (!is_jobs_thread() && access("stall", F_OK) == 0)
         usleep(1000);
@@ -59,6 +68,17 @@ int sigemptyset(sigset_t *set)
         pause();
     memset(set, 0, sizeof *set);
     return 0;
+}
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                   void *argument)
+{
+    static _Atomic long started;
+    const char *most = getenv("SCARCE_THREADS");
+    if (most && is_recorder(__builtin_return_address(0)) && started++ >= atol(most))
+        return EAGAIN;
+    __typeof__(pthread_create) *next = dlsym(RTLD_NEXT, "pthread_create");
+    return next(thread, attributes, run, argument);
 }
 
 void *malloc(size_t size)
