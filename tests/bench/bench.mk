@@ -16,7 +16,7 @@ $(BENCH_PROGRAMS): $(wildcard tests/bench/*.h) | $(SIM_LIBS)
 	@$(CC) $(CFLAGS) -Itests/sim -pthread -o $@ $(filter %.c,$^) $(BENCH_FLAGS)
 
 .PHONY: bench
-bench: all sim-torch $(BENCH_PROGRAMS) $(BUILD)/programs/safety_script
+bench: all sim-torch $(BENCH_PROGRAMS) safety-programs
 	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(VENV)/bin/python tests/bench/bench.py $(ONLY)
 
 # So that they keep compiling.

@@ -78,6 +78,11 @@ def training(folder):
     row("cutrace, in each set of workers", " ".join(f"{share:+.1%}" for share in shares))
 
 
+def unbroken_training(folder):
+    """The same, 20 steps to a turn, so that the recorder's threads get no pause to work in"""
+    show_steps(torch_times(folder, "training", (), 8, count=20, rounds=12, warm_up=20))
+
+
 def large_training(folder):
     """A step of a wider transformer, on 4,096 tokens, whose kernels keep a GPU busy"""
     if not ON_GPU:
@@ -191,6 +196,22 @@ def caught_ooms(folder):
     row("cutrace, for each", delay.show(1e6, "us", "+"))
 
 
+def hung_disk(folder):
+    """How long a disk that never answers holds up a job"""
+    programs = BUILD / "programs"
+    preload = f"{LIBRARY}:{programs / 'libsafety_bad_disk.so'}"
+    script = ("env", f"LD_PRELOAD={preload}", programs / "safety_script")
+    for name, call, steps, most in (
+        ("first allocation and _exit", "openat hang 1", ("keep", "quit"), 2.5),
+        ("OOM and _exit", "pwrite hang 2", ("keep", "oom", "quit"), 3.5),
+        ("exit", "pwrite hang 2", ("keep",), 3.5),
+    ):
+        start = time.perf_counter()
+        Job(folder / name).run(*script, *steps, traced=False, BAD_DISK=f"{call} {10**9}")
+        seconds = time.perf_counter() - start
+        row(name, f"{seconds:.1f} s", f"at most {most} s", seconds <= most)
+
+
 def tensor_oom(folder):
     """How long PyTorch takes to raise its first OOM, with 100,000 live tensors from 1,000 stacks"""
     times = torch_times(folder, "oom", peers=(), sets=5, count=1, rounds=1, warm_up=0)
@@ -283,8 +304,9 @@ def threads(folder):
         row(f"{count} at once", Spread.of([8 / wall for wall in walls]).show(1, "M events/s"))
 
 
-WITH_PYTORCH = (tensor, training, large_training, size, replay, tensor_oom)
-SECTIONS = (*WITH_PYTORCH, driver, startup, oom, caught_ooms, endurance, ranks, scaling, threads)
+WITH_PYTORCH = (tensor, training, unbroken_training, large_training, size, replay, tensor_oom)
+IN_C = (driver, startup, oom, caught_ooms, hung_disk, endurance, ranks, scaling, threads)
+SECTIONS = (*WITH_PYTORCH, *IN_C)
 
 
 def main():
