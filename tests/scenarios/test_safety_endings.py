@@ -101,6 +101,14 @@ def test_sigkill_loses_no_call_that_returned(job, layer):
     print(f"{kills} kills, {admitted} tries with a stated loss")
 
 
+@pytest.mark.parametrize("layer", ["driver", "tensor"])
+def test_sigkill_without_the_mapping_at_full_speed_gives_no_wrong_total(job, layer):
+    """The queue wraps many times. `kill` checks the total of each trace that claims to be exact."""
+    moments = range(100_000, 300_000, sample(50_000, 5_000))
+    kills = [kill(job, at, layer=layer, CUTRACE_SIZE="1M", CUTRACE_OFF="mmap") for at in moments]
+    assert any(process["exact"] and process["events"] for process, _, _ in kills)
+
+
 def test_a_trace_can_be_read_while_it_is_written(job):
     line = command("killed", "progress", 120_000_000, 0, "driver")
     with job.start(*line, traced=False, CUTRACE_SIZE="1M") as running:
@@ -125,10 +133,8 @@ def test_sigkill_without_the_mapping_loses_at_most_100_ms(job, unmapped):
     """The clock is the job's own, a call after each millisecond of sleep, so it slows down with
     the machine. A moment also gets three tries: a stall does not come back at the same moment,
     and a flush period that is too long does."""
-    generator = random.Random(2)
     losses = []
-    for _ in range(sample(5, 100)):
-        microseconds = generator.randrange(150_000, 400_000)
+    for microseconds in range(150_000, 400_000, sample(25_000, 2_500)):
         for _ in range(3):
             process, missing, milliseconds = kill(job, microseconds, 1000, **unmapped)
             losses.append(milliseconds)

@@ -31,7 +31,8 @@ def test_the_exports_are_the_hooks_and_the_public_header():
 
 def test_it_depends_on_the_c_library_alone():
     needed = set(re.findall(r"\(NEEDED\).*\[(.+)\]", output_of("readelf", "-d")))
-    assert needed - {"libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"} == {"libc.so.6"}
+    loaders = {"ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
+    assert needed - loaders - {"libdl.so.2", "libpthread.so.0"} == {"libc.so.6"}
 
 
 def test_it_cannot_unwind_abort_or_use_the_jobs_streams():
@@ -48,6 +49,7 @@ def test_it_calls_nothing_that_takes_pages_of_the_jobs_stack():
 def test_its_thread_storage_needs_no_help_from_the_loader():
     """In glibc 2.17 that takes the loader's lock, which a thread that waits for ours may hold."""
     assert "__tls_get_addr" not in symbols("--undefined-only")
+    assert "TLSDESC" not in output_of("readelf", "-rW")
 
 
 def test_it_needs_no_executable_stack_and_little_thread_storage():

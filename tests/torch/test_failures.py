@@ -1,7 +1,7 @@
 """An OOM that reaches the job is printed once; one that PyTorch gets past prints nothing."""
 
 import pytest
-from harness import LIBRARY, MIB, PROGRAMS, recorder_lines
+from harness import LIBRARY, MIB, PROGRAMS, recorder_lines, sample
 from workloads import ALLOCATORS, assert_exact, lines_in, sites_through, total
 
 each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS.values(), ids=ALLOCATORS)
@@ -41,6 +41,18 @@ def test_an_oom(run, allocator):
     assert sites_through(oom["sites"], "failures.py", point["held_at"]) == oom["sites"][:1]
     # PyTorch emptied its cache before it gave up.
     assert oom["stranded_bytes"] == point["reserved"] - point["allocated"] > 0
+
+
+def test_a_size_finder_leaves_little_and_keeps_the_first_and_last(run):
+    tries = sample(1000, 10000)
+    traced = run("failures.py", f"size_finder:{tries}")
+    point, process = traced.point("oom"), traced.process
+    assert process["exact"] and process["oom_count"] == point["ooms"] == tries
+    assert process["first_oom"]["requested_bytes"] == point["least"] + 512 * (tries - 1)
+    assert process["oom"]["requested_bytes"] == point["least"]
+    assert process["oom"]["allocated_bytes"] == point["allocated"]
+    assert 5 <= len(recorder_lines(traced.stderr)) <= 30
+    assert len(list(traced.job.out.iterdir())) == 3
 
 
 def test_an_oom_does_not_spoil_a_capture(run):

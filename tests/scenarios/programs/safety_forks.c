@@ -159,6 +159,12 @@ static void spawned_children(void)
         _exit(0);
     reap(child);
     char *const arguments[] = {"sh", "-c", "ls /proc/self/fd", NULL};
+    child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (!child) {
+        execv("/bin/sh", arguments);
+        _exit(1);
+    }
+    reap(child);
     MUST(posix_spawnp(&child, "sh", NULL, NULL, arguments, environ) == 0);
     reap(child);
     MUST(system("echo from a shell") == 0);

@@ -73,6 +73,14 @@ def hoard():
     point("oom", line=line, requested=size + 1, free=free, capacity=capacity, error=error, **facts)
 
 
+def size_finder(tries):
+    """Tries ever smaller sizes, none of which fits."""
+    held, least = take(MIB), share(1.5)
+    for left in reversed(range(tries)):
+        refused(lambda size=least + 512 * left: take(size))
+    point("oom", least=least, held=held.nbytes)
+
+
 def fraction():
     """The cap refuses the request with no failing CUDA call."""
     torch.cuda.set_per_process_memory_fraction(200 * MIB / torch.cuda.mem_get_info()[1])
