@@ -20,6 +20,7 @@ WORKER = (sys.executable, Path(__file__).parent / "torch_worker.py")
 ON_GPU = os.environ.get("CUTRACE_BENCH_GPU") == "1"
 WALL, WORK = 0, 1
 PEERS = ('PyTorch stacks="python"', 'PyTorch stacks="all"')
+CONTROL = "a second untraced worker"
 SETS_OF_WORKERS = 3
 
 
@@ -28,7 +29,7 @@ def torch_times(folder, workload, peers=PEERS, sets=SETS_OF_WORKERS, **timing):
     modes = {
         "untraced": ((*WORKER, workload), {"traced": False}),
         "cutrace": ((*WORKER, workload), {}),
-    } | {peer: ((*WORKER, workload, peer.split('"')[1]), {"traced": False}) for peer in peers}
+    } | {peer: ((*WORKER, workload, *peer.split('"')[1:2]), {"traced": False}) for peer in peers}
     # One process can be some percent faster than the next for as long as it lives.
     times = {name: [] for name in modes}
     for _ in range(sets):
@@ -79,8 +80,8 @@ def training(folder):
 
 
 def unbroken_training(folder):
-    """The same, 20 steps to a turn, so that the recorder's threads get no pause to work in"""
-    show_steps(torch_times(folder, "training", (), 8, count=20, rounds=12, warm_up=20))
+    """The same, five steps to a turn, so that the recorder's threads work during the steps"""
+    show_steps(torch_times(folder, "training", (CONTROL,), 8, count=5, rounds=40, warm_up=20))
 
 
 def large_training(folder):
