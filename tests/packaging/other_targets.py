@@ -67,7 +67,7 @@ def guest_root(tmp_path_factory):
     (root / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
     link = root / scratch.relative_to("/")
     link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(scratch)
+    link.symlink_to(os.path.relpath(scratch, link.parent))  # an absolute one would lead to itself
     return root
 
 
