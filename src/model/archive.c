@@ -42,7 +42,7 @@ void archive_add(struct archive *archive, struct event *event, const uint8_t *pa
                            archive);
     model_describe_free(&archive->model, event);
     batch_add(&archive->batch, event, payload);
-    model_apply(&archive->model, event, payload);
+    model_apply_in_run(&archive->model, archive->nursery, event, payload);
     /* Folded blocks do not say which context is theirs. */
     archive->owes_checkpoint |= archive->folded && event->kind == EVENT_CONTEXT_END;
 }
@@ -63,6 +63,7 @@ static void emit(struct archive *archive, struct buffer *chunk, enum chunk_type 
 static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint64_t queue_end)
 {
     struct buffer raw = {0};
+    model_end_run(&archive->model);
     uint64_t start = archive->ring.position;
     const struct ordmap *tables = archive->model.tables;
     size_t blocks = tables[TABLE_TENSORS].count + tables[TABLE_DIRECT].count;

@@ -12,6 +12,7 @@ typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset, ui
 struct archive {
     struct catalog catalog;
     struct model model;
+    struct nursery *nursery; /* optional; with one, call model_end_run before reading the model */
     struct batch_encoder batch;
     struct ring ring;
     struct catalog_progress defined; /* in this epoch */

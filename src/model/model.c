@@ -1,5 +1,6 @@
 #include "model/rules.h"
 
+#include "model/nursery.h"
 #include "model/timeline.h"
 
 enum { RECORDER_INTERVALS = 128 };
@@ -124,7 +125,10 @@ void model_describe_free(const struct model *model, struct event *event)
     if (event->kind != EVENT_TENSOR_FREE && event->kind != EVENT_FREE)
         return;
     enum table table = event->kind == EVENT_FREE ? TABLE_DIRECT : TABLE_TENSORS;
-    const struct block *block = ordmap_find(&model->tables[table], event->address);
+    const struct block *block = model->nursery && table == TABLE_TENSORS
+                                    ? nursery_find(model->nursery, event->address)
+                                    : NULL;
+    block = block ? block : ordmap_find(&model->tables[table], event->address);
     if (!block)
         return;
     event->stack = block->stack;

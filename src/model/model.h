@@ -180,7 +180,8 @@ struct model {
 
     /* Addresses are unique across a process's devices, and a free does not name its device. */
     struct ordmap tables[TABLES];
-    struct nursery *nursery; /* NULL except within model_apply_all */
+    struct nursery *nursery; /* NULL outside a run */
+    struct device *steady;   /* in a run: the last tensor's device, if it agrees with PyTorch */
     struct ordmap undos;
     struct region *recent_segments[RECENT_SEGMENTS]; /* by address; emptied when segments change */
     struct device *devices[MAX_DEVICES];
@@ -204,6 +205,11 @@ void model_apply(struct model *model, const struct event *event, const uint8_t *
 /* The same for each of `events` up to the time `until`, but faster. Returns how many that was. */
 size_t model_apply_all(struct model *model, struct nursery *nursery, const decoded_list *events,
                        uint64_t until);
+/* As fast, for events that come one by one; `nursery` may be NULL. Tensors can stay in it, so end
+ * the run before any use of the model other than this and model_describe_free. */
+void model_apply_in_run(struct model *model, struct nursery *nursery, const struct event *event,
+                        const uint8_t *payload);
+void model_end_run(struct model *model);
 /* Copies into a free event what the model knows of its block, for readers that start from a
  * folded checkpoint. Call it before model_apply. */
 void model_describe_free(const struct model *model, struct event *event);

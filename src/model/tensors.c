@@ -217,6 +217,33 @@ NOINLINE static struct device *apply_by_rule(struct model *model, const struct e
     return is_steady(model, device) ? device : NULL;
 }
 
+/* False, with nothing changed, for an event whose rule needs the tensors in order. */
+static inline bool apply_in_run(struct model *model, struct nursery *nursery,
+                                struct device **steady, const struct event *event,
+                                const uint8_t *payload)
+{
+    if (event->kind == EVENT_TENSOR_ALLOC) {
+        if (!*steady || !apply_steadily(model, nursery, *steady, event, true))
+            *steady = apply_by_rule(model, event, on_tensor_alloc);
+        follow_allocation(model, event);
+    } else if (event->kind == EVENT_TENSOR_FREE) {
+        if (!*steady || !apply_steadily(model, nursery, *steady, event, false))
+            *steady = apply_by_rule(model, event, on_tensor_free);
+    } else if (event_ignores_tensors(event)) {
+        model_apply(model, event, payload);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void model_end_run(struct model *model)
+{
+    tensors_gather(model);
+    model->nursery = NULL;
+    model->steady = NULL;
+}
+
 FLATTEN size_t tensors_apply_run(struct model *model, struct nursery *nursery,
                                  const decoded_list *events, size_t first, uint64_t until)
 {
@@ -227,24 +254,23 @@ FLATTEN size_t tensors_apply_run(struct model *model, struct nursery *nursery,
         return first;
     model->nursery = nursery;
     for (; next < end && next->event.time < end_time; next++) {
-        const struct event *event = &next->event;
         __builtin_prefetch(next + PREFETCHED_EVENTS);
-        if (event->kind == EVENT_TENSOR_ALLOC) {
-            if (!steady || !apply_steadily(model, nursery, steady, event, true))
-                steady = apply_by_rule(model, event, on_tensor_alloc);
-            follow_allocation(model, event);
-        } else if (event->kind == EVENT_TENSOR_FREE) {
-            if (!steady || !apply_steadily(model, nursery, steady, event, false))
-                steady = apply_by_rule(model, event, on_tensor_free);
-        } else if (event_ignores_tensors(event)) {
-            model_apply(model, event, next->payload);
-        } else {
+        if (!apply_in_run(model, nursery, &steady, &next->event, next->payload))
             break;
-        }
     }
-    tensors_gather(model);
-    model->nursery = NULL;
+    model_end_run(model);
     return (size_t)(next - events->items);
+}
+
+FLATTEN void model_apply_in_run(struct model *model, struct nursery *nursery,
+                                const struct event *event, const uint8_t *payload)
+{
+    model->nursery = nursery;
+    if (nursery && event->time < model->interval_end && !model->open_failure &&
+        apply_in_run(model, nursery, &model->steady, event, payload))
+        return;
+    model_end_run(model);
+    model_apply(model, event, payload);
 }
 
 static struct block *find_pending(const struct model *model, uint64_t address)

@@ -2,6 +2,7 @@
 
 #include "analyze/summary.h"
 #include "model/archive.h"
+#include "model/nursery.h"
 #include "record/dump.h"
 #include "record/queue.h"
 #include "record/recorder.h"
@@ -12,6 +13,7 @@
 
 static struct {
     struct archive archive;
+    struct nursery nursery;
     uint64_t position; /* in the queue, of the next event */
     uint64_t offset;   /* of that position in the data, which saves a division */
     uint64_t batch_start;
@@ -110,6 +112,7 @@ static void drain(void)
             end_batch(false);
         }
     }
+    model_end_run(model);
 }
 
 /* After a kill for host memory, the launcher may end this process at any moment. */
@@ -125,6 +128,7 @@ static void run(void *unused)
     struct model *model = &stream.archive.model;
     archive_init(&stream.archive, recorder.identity.ring_size, recorder.identity.salt, submit,
                  NULL);
+    stream.archive.nursery = &stream.nursery;
     while (!model->exited) {
         uint32_t seen = queue.filled.count;
         drain();

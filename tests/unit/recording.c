@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "model/archive.h"
+#include "model/nursery.h"
 #include "unit.h"
 
 #include <stdio.h>
@@ -46,6 +47,7 @@ struct recording recording_make(const struct step *steps, size_t count, uint64_t
     struct journal journal = journal_over(memory_zeroed(sizeof *journal.marks + size), size);
     struct archive *archive = memory_zeroed(sizeof *archive);
     archive_init(archive, ring_size, recording.identity.salt, recording_take, &recording);
+    archive->nursery = memory_zeroed(sizeof *archive->nursery);
     for (size_t i = 0; i < count; i++) {
         struct event event = steps[i].event;
         journal_write(&journal, &head, &event, steps[i].payload.items);
@@ -64,6 +66,7 @@ struct recording recording_make(const struct step *steps, size_t count, uint64_t
         put(&recording.file, recording.identity.queue_offset, journal.marks,
             sizeof *journal.marks + size);
     }
+    free(archive->nursery);
     archive_free(archive);
     free(archive);
     free(journal.marks);

@@ -1,6 +1,7 @@
 #include "unit.h"
 #include "workload.h"
 
+#include "model/archive.h"
 #include "model/checkpoint.h"
 #include "model/nursery.h"
 
@@ -54,13 +55,46 @@ static struct buffer replay(const step_list *steps, size_t burst, bool is_lawful
     return whole;
 }
 
-static void assert_same_with_nursery(step_list steps, size_t burst, bool is_lawful)
+static void append_chunk(void *chunks, struct buffer *chunk, uint64_t offset, uint64_t queue_end)
 {
-    struct buffer without = replay(&steps, 0, is_lawful), with = replay(&steps, burst, is_lawful);
+    (void)offset, (void)queue_end;
+    buffer_append(chunks, chunk->items, chunk->count);
+}
+
+/* Returns every chunk that the recorder would write, if it woke for `burst` events at a time. */
+static struct buffer record(const step_list *steps, size_t burst)
+{
+    struct buffer chunks = {0};
+    struct archive *archive = memory_zeroed(sizeof *archive);
+    archive_init(archive, MIB, 1, append_chunk, &chunks);
+    archive->nursery = burst ? memory_zeroed(sizeof *archive->nursery) : NULL;
+    for (size_t count = 1; count <= steps->count; count++) {
+        struct step step = steps->items[count - 1];
+        bool checkpoint = count == steps->count * 2 / 3 || count == steps->count;
+        archive_add(archive, &step.event, step.payload.items);
+        if (checkpoint || archive_batch_is_full(archive))
+            archive_flush(archive, count, checkpoint);
+        if (burst && count % burst == 0)
+            model_end_run(&archive->model);
+    }
+    free(archive->nursery);
+    archive_free(archive);
+    free(archive);
+    return chunks;
+}
+
+static void assert_same_bytes(struct buffer without, struct buffer with)
+{
     assert_int_equal(with.count, without.count);
     assert_memory_equal(with.items, without.items, with.count);
     vec_free(&without);
     vec_free(&with);
+}
+
+static void assert_same_with_nursery(step_list steps, size_t burst, bool is_lawful)
+{
+    assert_same_bytes(replay(&steps, 0, is_lawful), replay(&steps, burst, is_lawful));
+    assert_same_bytes(record(&steps, 0), record(&steps, burst));
     workload_free(&steps);
 }
 
