@@ -15,10 +15,11 @@
 
 enum { BACKWARD_SLOTS = 32 };
 
-/* The stack that last followed another. Only a guess, for prefetching. */
+/* The stack that last followed another. Only a guess: it is prefetched, and tried first. */
 struct successor {
-    const char *start, *end;
-    uint64_t key;
+    struct remembered *stack;
+    const char *end;
+    uint64_t key; /* of its tree */
 };
 
 /* The stacks seen with one Python stack and stack pointer form a tree. Where the thread's stack
@@ -35,6 +36,7 @@ struct remembered {
 struct stack_cache {
     struct hash_table known; /* of struct remembered */
     struct remembered *latest;
+    struct successor expected; /* the latest's, which has left the processor's cache by now */
     uint64_t memory, unloads;
     _Atomic uint32_t *backward_slot;
     const void *backward_frame;
@@ -90,6 +92,7 @@ NOINLINE static void forget_all(struct stack_cache *cache)
         free((void *)cache->known.slots[i].value);
     hash_clear(&cache->known);
     cache->latest = NULL;
+    cache->expected = (struct successor){0};
     all_caches_memory -= cache->memory;
     cache->memory = 0;
 }
@@ -171,19 +174,24 @@ static void identify(void *argument)
 
 /* Between two allocations the job pushes proofs out of the processor's cache, but training repeats
  * itself, so the next one can be on its way meanwhile. */
-static void anticipate(struct stack_cache *cache, struct remembered *stack, uint64_t key)
+static void expect_successor(struct stack_cache *cache, struct remembered *stack)
 {
     enum { CACHE_LINE = 64 };
-    struct remembered *latest = cache->latest;
-    if (latest == stack)
-        return;
-    if (latest)
-        latest->successor = (struct successor){
-            (const char *)stack, (const char *)(stack->proof + stack->proof_count), key};
     cache->latest = stack;
-    __builtin_prefetch(&cache->known.slots[stack->successor.key & (cache->known.capacity - 1)]);
-    for (const char *line = stack->successor.start; line < stack->successor.end; line += CACHE_LINE)
+    cache->expected = stack->successor;
+    for (const char *line = (const char *)cache->expected.stack; line < cache->expected.end;
+         line += CACHE_LINE)
         __builtin_prefetch(line, 0, 2);
+}
+
+static void learn_successor(struct stack_cache *cache, struct remembered *stack, uint64_t key)
+{
+    if (cache->latest == stack)
+        return;
+    if (cache->latest)
+        cache->latest->successor =
+            (struct successor){stack, (const char *)(stack->proof + stack->proof_count), key};
+    expect_successor(cache, stack);
 }
 
 static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t caller)
@@ -194,13 +202,19 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t 
     }
     uint64_t key =
         hash_step(hash_step(python_fingerprint(&cache->python), (uintptr_t)anchor), caller);
+    struct remembered *expected = cache->expected.key == key ? cache->expected.stack : NULL;
+    if (expected && native_proof_check(expected->proof, 0, expected->proof_count, anchor) ==
+                        expected->proof_count) {
+        expect_successor(cache, expected);
+        return expected->id;
+    }
     struct miss miss = {cache, anchor, key, caller, 0, NULL, 0};
     for (struct remembered *stack; (stack = (void *)hash_get(&cache->known, miss.key));) {
         miss.nearest = stack;
         miss.matched =
             native_proof_check(stack->proof, stack->inherited, stack->proof_count, anchor);
         if (miss.matched == stack->proof_count) {
-            anticipate(cache, stack, key);
+            learn_successor(cache, stack, key);
             return stack->id;
         }
         miss.key = hash_step(miss.key + miss.matched,
