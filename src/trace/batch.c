@@ -137,7 +137,8 @@ static void encode_fields(struct batch_encoder *encoder, const struct event *eve
     buffer_append(&encoder->parts[1 + COLUMN_PAYLOAD], payload, event->payload_size);
 }
 
-void batch_add(struct batch_encoder *encoder, const struct event *event, const uint8_t *payload)
+FLATTEN void batch_add(struct batch_encoder *encoder, const struct event *event,
+                       const uint8_t *payload)
 {
     if (!encoder->history) {
         encoder->history = memory_zeroed(sizeof *encoder->history);
@@ -153,6 +154,9 @@ void batch_add(struct batch_encoder *encoder, const struct event *event, const u
         put(encoder, COLUMN_CONTEXT, event->device);
         put(encoder, COLUMN_CONTEXT, event->thread);
         put(encoder, COLUMN_CONTEXT, event->flags);
+        previous->device = event->device;
+        previous->thread = event->thread;
+        previous->flags = event->flags;
     }
     put(encoder, COLUMN_TIME, event->time - previous->time);
     if (is_tensor(event->kind))
@@ -160,7 +164,7 @@ void batch_add(struct batch_encoder *encoder, const struct event *event, const u
     else
         encode_fields(encoder, event, payload);
     *vec_push(&encoder->parts[1 + COLUMN_KIND]) = (uint8_t)kind;
-    *previous = *event;
+    previous->time = event->time;
 }
 
 size_t batch_size(const struct batch_encoder *encoder)

@@ -4,7 +4,7 @@
 
 #include <zstd.h>
 
-enum { COMPRESSION_LEVEL = 3 };
+enum { COMPRESSION_LEVEL = 1 };
 
 uint64_t ring_epoch_size(const struct ring *ring)
 {
