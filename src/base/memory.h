@@ -11,6 +11,8 @@
 /* For what runs in the job at every tensor. The linker packs these into a few pages, since between
  * two tensors the job pushes them out of the processor's caches. */
 #define HOT __attribute__((hot))
+/* Likewise, for the variables that such code reads and seldom writes. */
+#define HOT_DATA __attribute__((section(".hot_data")))
 /* Inlines all that a function calls, for the code that nearly every event takes. The processor
  * predicts only the last 16 or 32 returns, so each level of calls in a hook also costs the job a
  * wrong prediction on its way back out. */

@@ -5,7 +5,7 @@
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _etext[] __attribute__((visibility("hidden")));
 
-_Atomic uint64_t loader_unloads;
+HOT_DATA _Atomic uint64_t loader_unloads;
 
 dlsym_function *loader_real_dlsym(void)
 {

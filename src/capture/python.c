@@ -15,7 +15,7 @@ struct interpreter {
     const void *runtime, *code_type;
 };
 
-static struct interpreter *_Atomic interpreter;
+HOT_DATA static struct interpreter *_Atomic interpreter;
 
 static void *exported(const char *name)
 {

@@ -9,6 +9,7 @@
 #include <errno.h>
 
 PER_THREAD struct nesting nesting;
+static PER_THREAD int *own_errno; /* naming errno is a call into libc */
 
 static int invoke(const struct call *call)
 {
@@ -62,6 +63,7 @@ NOINLINE static void dispatch_and_remember(struct hook *hook,
                                            const void *caller, const uintptr_t in[5])
 {
     struct call call = {.arguments = {in[0], in[1], in[2], in[3], in[4]}};
+    own_errno = &errno;
     dispatch(hook, NULL, caller, &call);
     if (call_site_is_lasting(call.site))
         *last_site = call.site;
@@ -74,13 +76,13 @@ static inline void dispatch_tensor(struct hook *hook, const struct call_site *_A
 {
     typedef void report(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
     const struct call_site *site = *last_site;
-    if (site && site->valid_for == loader_unloads + 1 && !this_thread.busy &&
+    if (site && site->valid_for == loader_unloads + 1 && !this_thread.busy && own_errno &&
         torch_tensor_is_routine(in)) {
-        int *error = &errno, job_errno = *error;
+        int job_errno = *own_errno;
         this_thread.busy = true;
         torch_record_tensor(in, caller);
         this_thread.busy = false;
-        *error = job_errno;
+        *own_errno = job_errno;
         ((report *)site->real)(in[0], in[1], in[2], in[3], in[4]);
         return;
     }
@@ -125,7 +127,7 @@ static inline void dispatch_tensor(struct hook *hook, const struct call_site *_A
     static struct hook hook_##symbol = {#symbol, lookup_name, version, handler, .wrappers = {0}};  \
     HOT FLATTEN EXPORTED void symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) \
     {                                                                                              \
-        static const struct call_site *_Atomic last_site;                                          \
+        HOT_DATA static const struct call_site *_Atomic last_site;                                 \
         dispatch_tensor(&hook_##symbol, &last_site, __builtin_return_address(0),                   \
                         (uintptr_t[]){a, b, c, d, e});                                             \
     }

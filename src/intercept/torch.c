@@ -137,7 +137,7 @@ static void note_requests(void *unused)
 /* How much larger than this thread's request its block is; 0 if the request was not seen. */
 static uint64_t take_excess(uint64_t block)
 {
-    static _Atomic bool noted;
+    HOT_DATA static _Atomic bool noted;
     uint64_t asked = (uint64_t)allocator.asked * GRAIN;
     allocator.asked = 0;
     if (!asked || asked > block)

@@ -45,12 +45,12 @@ EXPORTED size_t cuda_divisions(size_t size) __asm__(CUDA_DIVISIONS);
 
 HOT size_t divisions(size_t size)
 {
-    static const struct call_site *_Atomic last_site;
+    HOT_DATA static const struct call_site *_Atomic last_site;
     return pass_on(DIVISIONS, &last_site, __builtin_return_address(0), size);
 }
 
 HOT size_t cuda_divisions(size_t size)
 {
-    static const struct call_site *_Atomic last_site;
+    HOT_DATA static const struct call_site *_Atomic last_site;
     return pass_on(CUDA_DIVISIONS, &last_site, __builtin_return_address(0), size);
 }

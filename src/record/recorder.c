@@ -18,7 +18,7 @@
 #include <pthread.h>
 
 PER_THREAD struct thread this_thread;
-struct recorder recorder;
+HOT_DATA struct recorder recorder;
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 

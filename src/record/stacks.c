@@ -11,6 +11,7 @@
 
 #define THREAD_CACHE_LIMIT (12 * MIB)
 #define ALL_CACHES_LIMIT (24 * MIB)
+#define LARGEST_SLAB (64 * KIB)
 #define LOCK_WAIT MILLISECONDS(1000)
 
 enum { BACKWARD_SLOTS = 32 };
@@ -33,13 +34,23 @@ struct remembered {
     struct stack_word proof[];
 };
 
+/* Stacks lie together, in the order of their first use. Allocated one by one they would be strewn
+ * among the job's own objects, each on a page of its own. */
+struct slab {
+    struct slab *older;
+    size_t used, size;
+    char bytes[];
+};
+
 struct stack_cache {
-    struct hash_table known; /* of struct remembered */
     struct remembered *latest;
     struct successor expected; /* the latest's, which has left the processor's cache by now */
-    uint64_t memory, unloads;
+    uint64_t unloads;
     _Atomic uint32_t *backward_slot;
     const void *backward_frame;
+    struct hash_table known; /* of struct remembered */
+    struct slab *slab;
+    uint64_t memory;
     struct python_stack python;
 };
 
@@ -47,8 +58,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct native_stack unwound; /* under the lock */
 static struct thread *_Atomic forking_thread;
 static _Atomic uint64_t all_caches_memory;
-static _Atomic uint32_t backward_callers[BACKWARD_SLOTS];
-static _Atomic size_t backward_slots_used;
+HOT_DATA static _Atomic uint32_t backward_callers[BACKWARD_SLOTS];
+HOT_DATA static _Atomic size_t backward_slots_used;
 static pthread_key_t cache_key;
 
 static bool lock_within_wait(void)
@@ -88,8 +99,8 @@ void stacks_after_fork(void)
 
 NOINLINE static void forget_all(struct stack_cache *cache)
 {
-    for (size_t i = 0; i < cache->known.capacity; i++)
-        free((void *)cache->known.slots[i].value);
+    for (struct slab *slab; (slab = cache->slab); free(slab))
+        cache->slab = slab->older;
     hash_clear(&cache->known);
     cache->latest = NULL;
     cache->expected = (struct successor){0};
@@ -129,17 +140,37 @@ struct miss {
     size_t matched;                   /* the words of its proof that held */
 };
 
+static void charge(struct stack_cache *cache, size_t memory)
+{
+    cache->memory += memory;
+    all_caches_memory += memory;
+}
+
+/* Slabs grow with the cache, so a thread with few stacks takes little. */
+static struct remembered *new_stack(struct stack_cache *cache, size_t size)
+{
+    if (!cache->slab || cache->slab->size - cache->slab->used < size) {
+        size_t slab_size = max_u64(size, min_u64(cache->memory, LARGEST_SLAB));
+        struct slab *slab = memory_zeroed(sizeof *slab + slab_size);
+        *slab = (struct slab){cache->slab, 0, slab_size};
+        cache->slab = slab;
+        charge(cache, sizeof *slab + slab_size);
+    }
+    struct remembered *stack = (void *)(cache->slab->bytes + cache->slab->used);
+    cache->slab->used += size;
+    return stack;
+}
+
 static void remember(const struct miss *miss)
 {
     struct stack_cache *cache = miss->cache;
     size_t proof_size = unwound.proof_count * sizeof *unwound.proof;
-    size_t memory = sizeof(struct remembered) + proof_size + 4 * sizeof(struct hash_slot);
     if (cache->memory > THREAD_CACHE_LIMIT ||
         (cache->memory && all_caches_memory > ALL_CACHES_LIMIT)) {
         forget_all(cache);
         return;
     }
-    struct remembered *stack = memory_zeroed(sizeof *stack + proof_size);
+    struct remembered *stack = new_stack(cache, sizeof *stack + proof_size);
     stack->id = miss->id;
     stack->proof_count = (uint16_t)unwound.proof_count;
     while (stack->inherited < min_u64(miss->matched, unwound.proof_count) &&
@@ -148,8 +179,7 @@ static void remember(const struct miss *miss)
         stack->inherited++;
     memcpy(stack->proof, unwound.proof, proof_size);
     hash_put(&cache->known, miss->key, (uintptr_t)stack);
-    cache->memory += memory;
-    all_caches_memory += memory;
+    charge(cache, 4 * sizeof(struct hash_slot));
 }
 
 static void identify(void *argument)
