@@ -244,7 +244,9 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t 
         miss.matched =
             native_proof_check(stack->proof, stack->inherited, stack->proof_count, anchor);
         if (miss.matched == stack->proof_count) {
-            learn_successor(cache, stack, key);
+            /* An empty proof always holds, so as a guess it would hide those above it. */
+            if (stack->proof_count || miss.key == key)
+                learn_successor(cache, stack, key);
             return stack->id;
         }
         miss.key = hash_step(miss.key + miss.matched,

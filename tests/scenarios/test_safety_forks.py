@@ -83,6 +83,14 @@ def test_a_job_may_close_every_descriptor_and_reuse_the_numbers(job, first, off)
     assert len(list(job.out.glob("*.oom.txt"))) == 1
 
 
+@unsanitized("to replace a descriptor that another thread has used counts as a race")
+def test_a_known_stack_is_not_taken_for_one_that_could_not_be_unwound(job):
+    before = ["churn", "first-twin=1024", "take-descriptors=3"]
+    after = ["churn", "second-twin=2048"] * 3 + ["churn", "first-twin=4096"]
+    process = exact_process(job, run_both(job, "script", *before, *after).holds)
+    assert bytes_under(process, "function", "first_twin") == 1024 + 4096
+
+
 def test_a_broken_stderr_does_not_kill_the_job(job):
     run = run_both(job, "script", "keep", "break-stderr", "oom")
     assert exact_process(job, run.holds)["oom_count"] == 1

@@ -20,6 +20,17 @@ OWN_FRAME static void keep_by_new_stacks(size_t count)
         allocate_by_path(1 + random() % 4096, (unsigned)i, 17);
 }
 
+/* These two allocate with the same stack pointer. */
+OWN_FRAME static void first_twin(size_t bytes)
+{
+    MUST(allocate(bytes));
+}
+
+OWN_FRAME static void second_twin(size_t bytes)
+{
+    MUST(allocate(bytes));
+}
+
 OWN_FRAME static void churn(size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -96,6 +107,8 @@ static const struct {
 } steps[] = {
     {"keep", keep},
     {"stacks", keep_by_new_stacks},
+    {"first-twin", first_twin},
+    {"second-twin", second_twin},
     {"churn", churn},
     {"oom", run_out},
     {"chdir", change_folder},
