@@ -1,5 +1,6 @@
 #include "capture/loader.h"
 
+#include <errno.h>
 #include <link.h>
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
@@ -63,23 +64,22 @@ const char *loader_path_of(const void *address)
 }
 
 /* glibc 2.34 and later keep a thread's error behind one pointer, which no public call saves. Its
- * distance from another thread-local variable is the same in every thread. */
-static PER_THREAD char anchor;
+ * distance from errno, another of libc's thread-local variables, is the same in every thread. */
 static uintptr_t error_distance;
 
 __attribute__((constructor)) static void locate_error(void)
 {
     void *error = dlvsym(RTLD_NEXT, "__libc_dlerror_result", "GLIBC_PRIVATE");
     if (error)
-        error_distance = (uintptr_t)error - (uintptr_t)&anchor;
+        error_distance = (uintptr_t)error - (uintptr_t)&errno;
     else
         dlerror();
 }
 
 static void **error_of_this_thread(void)
 {
-    uintptr_t from = (uintptr_t)&anchor;
-    __asm__("" : "+r"(from)); /* the sum is not a pointer into `anchor` */
+    uintptr_t from = (uintptr_t)&errno;
+    __asm__("" : "+r"(from)); /* the sum is not a pointer into errno */
     return error_distance ? (void **)(from + error_distance) : NULL;
 }
 
