@@ -37,14 +37,15 @@ static int examine(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
     struct search *search = context;
-    struct module module = {.start = UINTPTR_MAX, .bias = info->dlpi_addr};
+    struct module module = {.bias = info->dlpi_addr};
     for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
-        if (at->p_type == PT_LOAD) {
-            module.start = min_u64(module.start, module.bias + at->p_vaddr);
-            module.end = max_u64(module.end, module.bias + at->p_vaddr + at->p_memsz);
+        uintptr_t start = module.bias + at->p_vaddr;
+        if (at->p_type == PT_LOAD && search->address - start < at->p_memsz) {
+            module.start = start;
+            module.end = start + at->p_memsz;
         }
     }
-    if (search->address < module.start || search->address >= module.end)
+    if (!module.end)
         return 0;
     for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++)
         if (at->p_type == PT_NOTE)

@@ -3,6 +3,7 @@
 
 #include "symbols/elf.h"
 
+/* One segment of a binary: another library may lie in the gap between two. */
 struct module {
     uintptr_t start, end, bias; /* `end` is 0 while it may be unloaded */
     char *path;

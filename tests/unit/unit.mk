@@ -13,6 +13,7 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(LO
 	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a -l:libjansson.a -lzip -Wl,--gc-sections
 
 $(BUILD)/unit/test_queue: $(BUILD)/obj/src/record/queue.o
+$(BUILD)/unit/test_modules: $(addprefix $(BUILD)/obj/src/capture/,modules.o proc_file.o)
 
 test-unit: $(UNIT_TESTS)
 	@for test in $(UNIT_TESTS); do \
