@@ -25,6 +25,8 @@ static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Once the queue is open, and never in a child. */
 static _Atomic pid_t queue_owner;
 
+static _Atomic bool exhaustion_is_unsaid;
+
 /* Children of vfork and of a bare clone run no fork handlers, so this asks the kernel. Before
  * glibc 2.25, getpid gives such a child its parent's pid. */
 static bool has_queue(void)
@@ -40,7 +42,6 @@ static void mark_abandoned(void)
 
 _Noreturn void memory_exhausted(void)
 {
-    static const char message[] = "cutrace: out of host memory; recording has stopped\n";
     /* Before the hooks stop, since the job may end at any moment after; and again, in case the
      * queue opened in between. */
     mark_abandoned();
@@ -49,11 +50,11 @@ _Noreturn void memory_exhausted(void)
     if (has_queue())
         writer_flush_if_caller();
     if (is_first)
-        say_text(message, sizeof message - 1);
+        exhaustion_is_unsaid = true;
     longjmp(*this_thread.rescue, 1);
 }
 
-bool recorder_guard(void (*work)(void *), void *argument)
+static bool guard_silently(void (*work)(void *), void *argument)
 {
     jmp_buf rescue, *outer = this_thread.rescue;
     int cancellation;
@@ -69,10 +70,20 @@ bool recorder_guard(void (*work)(void *), void *argument)
     return finished;
 }
 
+bool recorder_guard(void (*work)(void *), void *argument)
+{
+    static const char message[] = "cutrace: out of host memory; recording has stopped\n";
+    bool finished = guard_silently(work, argument);
+    if (!finished && atomic_exchange(&exhaustion_is_unsaid, false))
+        say_text(message, sizeof message - 1);
+    return finished;
+}
+
+/* Silent under the lock: stderr may block, and the writer needs its lock to mark the trace. */
 void recorder_with_lock(pthread_mutex_t *lock, void (*work)(void *), void *argument)
 {
     pthread_mutex_lock(lock);
-    bool finished = recorder_guard(work, argument);
+    bool finished = guard_silently(work, argument);
     pthread_mutex_unlock(lock);
     if (!finished)
         memory_exhausted();

@@ -1,4 +1,5 @@
 /* A preload that refuses the recorder its heap, from its allocation number SCARCE_FROM on.
+ * With SCARCE_UNDER_LOCK, from the first that one of its own threads makes while it holds a mutex.
  * With SCARCE_FREEZES, one of its own threads that then prepares to say so never runs again.
  * While the file "stall" exists, the recorder's own threads wait for their memory.
  * With SCARCE_THREADS, it can start only that many. */
@@ -21,6 +22,7 @@ void *__libc_realloc(void *block, size_t size);
 
 static uintptr_t recorder_start, recorder_end;
 static _Atomic long allocations_left;
+static __thread __attribute__((tls_model("initial-exec"))) pthread_mutex_t *last_lock;
 
 static int find_recorder(struct dl_phdr_info *info, size_t size, void *unused)
 {
@@ -52,12 +54,22 @@ static bool is_recorder(const void *caller)
     return (uintptr_t)caller >= recorder_start && (uintptr_t)caller < recorder_end;
 }
 
+int pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+    if (is_recorder(__builtin_return_address(0)) && !is_jobs_thread())
+        last_lock = mutex;
+    return pthread_mutex_timedlock(mutex, &(struct timespec){.tv_sec = time(NULL) + 3600});
+}
+
 static bool refuses(const void *caller)
 {
     if (!is_recorder(caller))
         return false;
     while (!is_jobs_thread() && access("stall", F_OK) == 0)
         usleep(1000);
+    if (getenv("SCARCE_UNDER_LOCK") && last_lock &&
+        last_lock->__data.__owner == syscall(SYS_gettid))
+        allocations_left = 0;
     return --allocations_left <= 0;
 }
 
