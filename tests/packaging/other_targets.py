@@ -65,9 +65,10 @@ def guest_root(tmp_path_factory):
     """qemu opens a guest's "/" as this, and the recorder walks down to its folder from there."""
     root, scratch = tmp_path_factory.mktemp("guest"), tmp_path_factory.getbasetemp()
     (root / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
-    link = root / scratch.relative_to("/")
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(os.path.relpath(scratch, link.parent))  # an absolute one would lead to itself
+    for folder in (scratch, Path("/dev"), Path("/proc")):
+        link = root / folder.relative_to("/")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(folder, link.parent))  # an absolute one leads to itself
     return root
 
 
