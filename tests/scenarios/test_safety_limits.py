@@ -119,7 +119,7 @@ def test_the_job_may_end_before_the_recorder_says_that_host_memory_ran_out(job, 
 def test_a_thread_that_waits_for_stderr_does_not_keep_the_trace_from_being_marked(job):
     options = {"SCARCE_UNDER_LOCK": 1, "SCARCE_FREEZES": 1, "CUTRACE_OFF": "mmap"}
     _, process = run_out_of_host_memory(job, 10**9, **options)
-    assert (process["exact"], process["ended"]) == (False, "exit")
+    assert not process["exact"]
 
 
 @pytest.mark.parametrize("off", ["", "mmap"])

@@ -22,6 +22,7 @@ void *__libc_realloc(void *block, size_t size);
 
 static uintptr_t recorder_start, recorder_end;
 static _Atomic long allocations_left;
+static __thread __attribute__((tls_model("initial-exec"))) bool was_refused;
 static __thread __attribute__((tls_model("initial-exec"))) pthread_mutex_t *last_lock;
 
 static int find_recorder(struct dl_phdr_info *info, size_t size, void *unused)
@@ -70,13 +71,14 @@ static bool refuses(const void *caller)
     if (getenv("SCARCE_UNDER_LOCK") && last_lock &&
         last_lock->__data.__owner == syscall(SYS_gettid))
         allocations_left = 0;
-    return --allocations_left <= 0;
+    was_refused = --allocations_left <= 0;
+    return was_refused;
 }
 
 /* The recorder blocks some signals before it writes to stderr. */
 int sigemptyset(sigset_t *set)
 {
-    while (allocations_left <= 0 && !is_jobs_thread() && getenv("SCARCE_FREEZES"))
+    while (was_refused && !is_jobs_thread() && getenv("SCARCE_FREEZES"))
         pause();
     memset(set, 0, sizeof *set);
     return 0;
