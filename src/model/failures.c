@@ -122,35 +122,6 @@ void failure_follow(struct model *model, const struct event *event)
         follow_retry(model, failure, event);
 }
 
-/* In a container NVML lists this process under another pid. It is then known only if no other
- * process is large enough to hold what was traced. */
-static void find_this_process(struct failure *failure, struct cursor processes)
-{
-    const struct totals *totals = &failure->snapshot.totals;
-    uint64_t traced = totals->reserved + totals->other + totals->other_idle;
-    uint64_t own_pid = cursor_varint(&processes), sum = 0, candidates = 0, own = UNKNOWN;
-    bool matched = false;
-    while (cursor_left(&processes)) {
-        uint64_t pid = cursor_varint(&processes), used = cursor_varint(&processes);
-        if (used == UNKNOWN)
-            return;
-        sum += used;
-        if (used >= traced && !matched) {
-            candidates++;
-            own = used;
-            matched = pid == own_pid;
-        }
-    }
-    if (!matched && !traced) { /* any process would do, and this one may have no context */
-        candidates = failure->attempt == ATTEMPT_CONTEXT && sum;
-        own = 0;
-    }
-    if (matched || candidates == 1) {
-        failure->this_process = own;
-        failure->other_processes = sum - own;
-    }
-}
-
 /* It may be the first request of a new step. */
 static void see_failed_request(const struct model *model, struct device *device,
                                const struct event *event)
@@ -185,7 +156,7 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
     failure->capacity = cursor_varint(&answers) - 1;
     failure->free = cursor_varint(&answers) - 1;
     snapshot_take(&failure->snapshot, model, device, NULL);
-    find_this_process(failure, answers);
+    failure_find_this_process(failure, answers);
     see_failed_request(model, device, event);
     if (device->pending_bytes)
         pressure_note_pending(model, device);

@@ -105,6 +105,9 @@ bool fold_release(struct model *model, const struct event *event, enum role role
 void failure_follow(struct model *model, const struct event *event);
 void failures_free(struct model *model);
 
+/* processes.c: `processes` is the rest of a failure's payload, from this process's pid. */
+void failure_find_this_process(struct failure *failure, struct cursor processes);
+
 /* Call this after an allocation's rule. */
 static inline void follow_allocation(struct model *model, const struct event *event)
 {
