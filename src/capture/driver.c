@@ -15,6 +15,7 @@ enum query {
     GET_NAME,
     GET_UUID,
     GET_CAPACITY,
+    GET_ATTRIBUTE,
     GET_MEMORY,
     GET_POINTER_ATTRIBUTE,
     GET_POOL_ATTRIBUTE,
@@ -34,6 +35,7 @@ static const char *const symbols[QUERIES] = {
     [GET_NAME] = "cuDeviceGetName",
     [GET_UUID] = "cuDeviceGetUuid_v2",
     [GET_CAPACITY] = "cuDeviceTotalMem_v2",
+    [GET_ATTRIBUTE] = "cuDeviceGetAttribute",
     [GET_MEMORY] = "cuMemGetInfo_v2",
     [GET_POINTER_ATTRIBUTE] = "cuPointerGetAttribute",
     [GET_POOL_ATTRIBUTE] = "cuMemPoolGetAttribute",
@@ -106,6 +108,9 @@ bool driver_identify(int device, struct device_identity *identity)
             at += snprintf(at, 4, "%s%02x", starts_group ? "-" : "", uuid[i]);
         }
     }
+    int integrated = 0;
+    identity->integrated =
+        ask(GET_ATTRIBUTE, &integrated, CUDA_DEVICE_INTEGRATED, device) && integrated;
     return ask(GET_NAME, identity->name, sizeof identity->name - 1, device) &&
            ask(GET_CAPACITY, &identity->capacity, device, 0);
 }

@@ -8,6 +8,7 @@ struct device_identity {
     char name[96];
     char uuid[44]; /* as nvidia-smi spells it; empty if unknown */
     uint64_t capacity;
+    bool integrated; /* its memory is the host's */
 };
 
 bool driver_is_simulated(void);
