@@ -149,7 +149,7 @@ static void set_snapshot(struct encoder *encoder, json_t *object, const struct s
 static json_t *encode_failure(struct encoder *encoder, const struct failure *failure)
 {
     static const char *const attempts[ATTEMPTS] = {"allocation", "context", "module", "graph",
-                                                   "resource"};
+                                                   "resource",   "launch",  "call"};
     if (!failure)
         return NULL;
     const struct snapshot *snapshot = &failure->snapshot;

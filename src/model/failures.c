@@ -145,7 +145,7 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
     }
     struct cursor answers = cursor_over(payload, event->payload_size);
     struct failure *failure = model->open_failure = memory_zeroed(sizeof *failure);
-    *failure = (struct failure){.attempt = (uint8_t)min_u64(event->address, ATTEMPT_RESOURCE),
+    *failure = (struct failure){.attempt = known_attempt(event->address),
                                 .requested = event->size,
                                 .stack = event->stack,
                                 .thread = event->thread,

@@ -154,7 +154,7 @@ static void code_snapshot(struct codec *codec, struct snapshot *snapshot)
 void code_failure(struct codec *codec, struct failure *failure)
 {
     codec_field(codec, failure->ordinal);
-    failure->attempt = (uint8_t)min_u64(codec_value(codec, failure->attempt), ATTEMPT_RESOURCE);
+    failure->attempt = known_attempt(codec_value(codec, failure->attempt));
     codec_field(codec, failure->requested);
     codec_field(codec, failure->stack);
     codec_field(codec, failure->thread);

@@ -1,6 +1,7 @@
 // The top of the page: what failed, why, and what to try.
 
-const ATTEMPTS = [null, "a CUDA context", "room to load kernels", "a CUDA graph's memory", "a resource of the driver"];
+const ATTEMPTS = [null, "a CUDA context", "room to load kernels", "a CUDA graph's memory", "a resource of the driver",
+  "room to launch a kernel", "room for a CUDA call"];
 const ENDINGS = {exit: "exited", killed: "was killed", running: "was still running", unknown: "has no exit on record"};
 
 const memberName = member => (member.rank !== null ? `rank ${member.rank}` : member.pid ? `pid ${member.pid}` : "a snapshot");

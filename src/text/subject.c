@@ -70,6 +70,8 @@ struct short_text failure_wanted(const struct failure *failure)
         [ATTEMPT_MODULE] = {"room to load kernels"},
         [ATTEMPT_GRAPH] = {"a CUDA graph's memory"},
         [ATTEMPT_RESOURCE] = {"a resource of the driver"},
+        [ATTEMPT_LAUNCH] = {"room to launch a kernel"},
+        [ATTEMPT_CALL] = {"room for a CUDA call"},
     };
     return failure->attempt == ATTEMPT_ALLOCATION ? format_size(failure_request(failure))
                                                   : attempts[failure->attempt];

@@ -64,8 +64,16 @@ enum attempt {
     ATTEMPT_MODULE,
     ATTEMPT_GRAPH,
     ATTEMPT_RESOURCE, /* a stream, a mapping, a limit and the like */
+    ATTEMPT_LAUNCH,   /* a kernel's launch, or the lazy load that it sets off */
+    ATTEMPT_CALL,     /* a CUDA call that has no hook, known only by its error being looked up */
     ATTEMPTS,
 };
+
+/* A number from a later recorder is some call without a size. */
+static inline uint8_t known_attempt(uint64_t number)
+{
+    return (uint8_t)(number < ATTEMPTS ? number : ATTEMPT_CALL);
+}
 
 /* Why a trace tells less than it could. The values are bit positions. */
 enum trouble {
