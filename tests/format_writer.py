@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest as hash_of
 SALT = 7
 ALLOC, FREE, FAILURE, EXIT, RANGE, FRAME, SYMBOL, STACK, NOTE, DEVICE = 3, 4, 10, 28, *range(31, 37)
 PYTHON = 32
+AWAITED = 2
 
 
 def v(*values):
@@ -41,6 +42,18 @@ def python_site(number, file, function):
         event(FRAME, texts(file, function, function), flags=PYTHON, address=number, size=number),
         event(STACK, v(number * 2), address=number),
     ]
+
+
+def stack(number, *frames, caller=0, flags=0):
+    """Defines a stack and its frames, innermost first: (binary, function) for a native one, and
+    (file, function, line) for Python's."""
+    ids = range(number * 100, number * 100 + len(frames))
+    events = [
+        event(FRAME, texts(file, function, ""), flags=PYTHON * len(line), address=i, size=sum(line))
+        for i, (file, function, *line) in zip(ids, frames, strict=True)
+    ]
+    fields = {"address": number, "size": flags, "a": caller, "b": sum(len(f) == 2 for f in frames)}
+    return [*events, event(STACK, v(*(2 * i for i in ids)), **fields)]
 
 
 def batch(events):

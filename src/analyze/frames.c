@@ -40,15 +40,17 @@ static void merge_stack(frame_list *frames, const struct catalog *catalog,
         push_frame(frames, catalog_frame(catalog, stack->links[python] / 2));
 }
 
-size_t frames_merge(frame_list *frames, const struct catalog *catalog, uint32_t id)
+struct stack_parts frames_merge(frame_list *frames, const struct catalog *catalog, uint32_t id)
 {
+    struct stack_parts parts = {SIZE_MAX, SIZE_MAX};
     const struct stack *stack = catalog_stack(catalog, id);
     frames->count = 0;
-    if (!stack)
-        return 0;
-    merge_stack(frames, catalog, stack);
-    size_t own = frames->count;
-    if (catalog_stack(catalog, stack->caller))
-        merge_stack(frames, catalog, catalog_stack(catalog, stack->caller));
-    return own;
+    for (size_t depth = 0; stack && depth < MAX_CHAINED_STACKS; depth++) {
+        merge_stack(frames, catalog, stack);
+        size_t *start = stack->is_awaited ? &parts.waiting : &parts.backward;
+        *start = min_u64(*start, frames->count);
+        stack = catalog_stack(catalog, stack->caller);
+    }
+    return (struct stack_parts){min_u64(parts.backward, frames->count),
+                                min_u64(parts.waiting, frames->count)};
 }

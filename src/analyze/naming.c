@@ -128,7 +128,7 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
 {
     struct site_name name = {0};
     frame_list frames = {0};
-    size_t own = frames_merge(&frames, catalog, stack), line = 0;
+    size_t backward = frames_merge(&frames, catalog, stack).backward, line = 0;
     bool under_python = false;
     const char *outermost_operator = NULL;
     for (size_t i = 0; i < frames.count; i++) {
@@ -149,7 +149,7 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
         name_operator(&name, outermost_operator);
     if (name.line && !*name.node)
         find_call(&name, &frames, line);
-    if (own < frames.count && !*name.node && line < own)
+    if (backward < frames.count && !*name.node && line < backward)
         set_part(name.node, "backward", strlen("backward"));
     match_library(&name, &frames);
     vec_free(&frames);

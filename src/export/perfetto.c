@@ -73,8 +73,10 @@ static uint64_t intern_stack(struct painter *painter, const struct catalog *cata
     sequence_intern(&painter->sequence, INTERNED_NAME, stack + 1, buffer_string(&text));
     text.count = 0;
     frame_list frames = {0};
-    frames_merge(&frames, catalog, stack);
+    size_t waiting = frames_merge(&frames, catalog, stack).waiting;
     vec_each (frame, &frames) {
+        if (frame == frames.items + waiting)
+            buffer_printf(&text, WAITING_HEADING "\n");
         append_frame(&text, *frame);
         buffer_printf(&text, "\n");
     }

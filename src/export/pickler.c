@@ -133,6 +133,18 @@ static void write_frame(struct pickler *pickler, const struct catalog *catalog,
     pickler->frames.items[id] = remember(pickler);
 }
 
+/* PyTorch's viewer shows it as one more frame. */
+static void write_waiting_heading(struct pickler *pickler)
+{
+    pickler_open_dict(pickler);
+    pickler_word_field(pickler, "filename", "");
+    pickler_word_field(pickler, "name", WAITING_HEADING);
+    pickler_number_field(pickler, "line", 0);
+    pickler_bool_field(pickler, "cutrace_waiting", true);
+    pickler_close_dict(pickler);
+    pickler_op(pickler, OP_APPEND);
+}
+
 void pickler_frames_field(struct pickler *pickler, const struct catalog *catalog, uint32_t stack)
 {
     pickler_word(pickler, "frames");
@@ -140,9 +152,11 @@ void pickler_frames_field(struct pickler *pickler, const struct catalog *catalog
     if (recall(pickler, *vec_reach(&pickler->stacks, stack)))
         return;
     frame_list frames = {0};
-    frames_merge(&frames, catalog, stack);
+    size_t waiting = frames_merge(&frames, catalog, stack).waiting;
     pickler_op(pickler, OP_EMPTY_LIST);
     vec_each (frame, &frames) {
+        if (frame == frames.items + waiting)
+            write_waiting_heading(pickler);
         write_frame(pickler, catalog, *frame);
         pickler_op(pickler, OP_APPEND);
     }

@@ -60,7 +60,7 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     frame_list frames = {0};
     json_t *list = json_array();
     append_site_name(&label, encoder->catalog, id);
-    frames_merge(&frames, encoder->catalog, id);
+    size_t waiting = frames_merge(&frames, encoder->catalog, id).waiting;
     vec_each (frame, &frames)
         json_array_append_new(list, encode_frame(encoder, *frame));
     set(object, "name", json_string(buffer_string(&label)));
@@ -71,6 +71,7 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     set(object, "library", text_or_null(name.library));
     set(object, "stack", list);
     set(object, "stack_truncated", json_boolean(stack && stack->truncated));
+    set(object, "waiting_thread_from", waiting < frames.count ? quantity(waiting) : NULL);
     vec_free(&frames);
     vec_free(&label);
 }

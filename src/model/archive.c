@@ -2,8 +2,8 @@
 
 #include "model/checkpoint.h"
 
-/* Room in a batch for one event with its stack, its caller's, and all of their frames. */
-enum { BATCH_RESERVE = 4 * MAX_STACK_FRAMES };
+/* Room in a batch for one event with its stack, its callers', and all of their frames. */
+enum { BATCH_RESERVE = (MAX_CHAINED_STACKS + 1) * MAX_STACK_FRAMES };
 
 /* The report of a killed process replays its last epoch, and should take well under a second. */
 enum { EPOCH_EVENTS = 4000000 };

@@ -73,7 +73,8 @@ static void define_stack(struct catalog *catalog, const struct event *event, str
         .links = memcpy(memory_zeroed(count * sizeof *links), links, count * sizeof *links),
         .count = count,
         .native_count = (uint16_t)min_u64(event->b, count),
-        .truncated = event->size,
+        .truncated = event->size & STACK_TRUNCATED,
+        .is_awaited = event->size & STACK_AWAITED,
         .caller = event->a < event->address ? (uint32_t)event->a : 0, /* so no chain can loop */
     };
 }
@@ -148,7 +149,7 @@ bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char 
 bool catalog_same_python(const struct catalog *catalog, uint32_t first, uint32_t second)
 {
     const struct stack *a = catalog_stack(catalog, first), *b = catalog_stack(catalog, second);
-    if (!a || !b || a->caller != b->caller)
+    if (!a || !b || a->caller != b->caller || a->is_awaited != b->is_awaited)
         return false;
     size_t count = a->count - a->native_count;
     return count == (size_t)(b->count - b->native_count) &&
@@ -211,7 +212,9 @@ void catalog_emit_stack(const struct catalog *catalog, uint32_t id,
             catalog_emit_frame(catalog, stack->links[i] / 2, progress, sink, context);
             buffer_varint(&payload, stack->links[i]);
         }
-        struct event event = {.kind = EVENT_STACK, .address = id, .size = stack->truncated};
+        struct event event = {.kind = EVENT_STACK, .address = id};
+        event.size =
+            (stack->truncated ? STACK_TRUNCATED : 0) | (stack->is_awaited ? STACK_AWAITED : 0);
         event.a = stack->caller;
         event.b = stack->native_count;
         emit(event, &payload, sink, context);

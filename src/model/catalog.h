@@ -38,9 +38,19 @@ static inline struct source_line frame_source(const struct frame *frame)
 struct stack {
     uint32_t *links; /* NULL until the stack is defined */
     uint16_t native_count, count;
-    bool truncated;
-    uint32_t caller; /* on an autograd thread, the stack that called backward() */
+    bool truncated, is_awaited;
+    /* Another thread's stack: the one that waits for this thread if `is_awaited`, and else the one
+     * that called backward(). */
+    uint32_t caller;
 };
+
+/* How much of a chain of callers is read: enough for a backward pass that waits for a worker. */
+enum { MAX_CHAINED_STACKS = 3 };
+
+static inline bool stack_is_backward(const struct stack *stack)
+{
+    return stack->caller && !stack->is_awaited;
+}
 
 struct note {
     char *key, *value;

@@ -75,12 +75,11 @@ void frame_interpret(struct frame *frame)
     }
 }
 
-struct meaning stack_meaning(const struct catalog *catalog, uint32_t id)
+static struct meaning own_meaning(const struct catalog *catalog, const struct stack *stack)
 {
-    const struct stack *stack = catalog_stack(catalog, id);
     struct meaning meaning = {PHASE_PLAIN, 0};
     bool beyond_torch = false, in_closure = false;
-    for (size_t i = stack ? stack->native_count : 0; stack && i < stack->count; i++) {
+    for (size_t i = stack->native_count; i < stack->count; i++) {
         const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
         if (!frame)
             continue;
@@ -94,9 +93,22 @@ struct meaning stack_meaning(const struct catalog *catalog, uint32_t id)
         if (meaning.phase == PHASE_PLAIN && !(frame->phase == PHASE_OPTIMIZER && in_closure))
             meaning.phase = frame->phase;
     }
+    if (stack_is_backward(stack) && meaning.phase != PHASE_OPTIMIZER)
+        meaning.phase = PHASE_BACKWARD;
+    return meaning;
+}
+
+struct meaning stack_meaning(const struct catalog *catalog, uint32_t id)
+{
+    struct meaning meaning = {PHASE_PLAIN, 0};
+    const struct stack *stack = catalog_stack(catalog, id);
+    for (size_t depth = 0; stack && depth < MAX_CHAINED_STACKS; depth++) {
+        struct meaning own = own_meaning(catalog, stack);
+        meaning.phase = meaning.phase == PHASE_PLAIN ? own.phase : meaning.phase;
+        meaning.traits |= own.traits;
+        stack = stack->is_awaited ? catalog_stack(catalog, stack->caller) : NULL;
+    }
     if (meaning.traits & TRAIT_PRETRAINED && meaning.phase == PHASE_LOAD)
         meaning.phase = PHASE_SETUP;
-    if (stack && stack->caller && meaning.phase != PHASE_OPTIMIZER)
-        meaning.phase = PHASE_BACKWARD;
     return meaning;
 }

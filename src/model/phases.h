@@ -37,4 +37,5 @@ struct meaning {
 
 /* Sets a Python frame's phase and traits, once its names are known. */
 void frame_interpret(struct frame *frame);
+/* A thread that waits for this one counts as its outer frames. */
 struct meaning stack_meaning(const struct catalog *catalog, uint32_t stack);

@@ -1,16 +1,19 @@
 // The flame graph of live memory. A frame has the colour of the largest line under it.
 
 const FRAME_HEIGHT = 20;
+// The graph runs outermost first, so the frames of the thread that works follow those of the one that waits.
+const AWAITED_THREAD = {label: "waits for another thread", origin: "framework"};
 const FRAME_FILTERS = {
   brief: frame => frame.origin === "user" || frame.origin === "package",
-  python: frame => frame.origin !== "native",
+  python: frame => isPython(frame),
   native: () => true,
 };
 
 // Outermost first. A stack keeps all its frames if the filter would leave none.
 function flamePath(names, stack, mode) {
-  const all = names.framesOf(stack).reverse(), kept = all.filter(FRAME_FILTERS[mode]);
-  if (!kept.length) return all.length ? all : [{label: stack.site.name, origin: "native"}];
+  const all = names.framesOf(stack).reverse().map(frame => (frame.origin === "heading" ? AWAITED_THREAD : frame));
+  const kept = all.filter(frame => frame === AWAITED_THREAD || FRAME_FILTERS[mode](frame));
+  if (kept.every(frame => frame === AWAITED_THREAD)) return all.length ? all : [{label: stack.site.name, origin: "native"}];
   const operator = mode !== "native" && stack.site.detail.split(" → ").at(-1);
   return operator ? [...kept, {label: operator, origin: "framework"}] : kept;
 }
@@ -75,7 +78,7 @@ function showFlame(root, focus) {
 
 function drawFlame() {
   for (const button of $("frames").children) button.ariaPressed = String(button.value === view.frames);
-  $("frames").hidden = view.process.names.frames.every(frame => frame.origin === "native");
+  $("frames").hidden = !view.process.names.frames.some(isPython);
   const root = flameTree(view);
   if (root.bytes) return showFlame(root, root);
   fill($("flame"), h("p.soft", emptyReason())).style.height = "";

@@ -47,6 +47,7 @@ struct encoder {
     json_t *frames, *sites;
     struct hash_table frame_numbers, site_numbers, nodes; /* each value counts from 1 */
     struct column node_parents, node_frames, ids, stack_nodes, stack_sites;
+    uint64_t heading; /* its number among the frames, plus 1 */
     uint64_t spent;
 };
 
@@ -71,21 +72,38 @@ static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
     return number - 1;
 }
 
+/* It has no origin, since it is no one's code. */
+static uint64_t heading_number(struct encoder *encoder)
+{
+    if (!encoder->heading) {
+        json_array_append_new(encoder->frames, json_pack("[sssn]", WAITING_HEADING, "", ""));
+        encoder->heading = json_array_size(encoder->frames);
+    }
+    return encoder->heading - 1;
+}
+
+static uint64_t child_number(struct encoder *encoder, uint64_t parent, uint64_t frame)
+{
+    uint64_t key = hash_step(0, parent << 32 | frame), node = hash_get(&encoder->nodes, key);
+    if (node)
+        return node;
+    hash_put(&encoder->nodes, key, node = encoder->nodes.count + 1);
+    column_add(&encoder->node_parents, parent);
+    column_add(&encoder->node_frames, frame);
+    encoder->spent += 2;
+    return node;
+}
+
 /* Node 0 is the root, which is not stored. */
 static uint64_t node_number(struct encoder *encoder, uint32_t stack)
 {
     frame_list frames = {0};
     uint64_t node = 0;
-    frames_merge(&frames, encoder->names->catalog, stack);
+    size_t waiting = frames_merge(&frames, encoder->names->catalog, stack).waiting;
     for (size_t i = frames.count; i-- > 0;) {
-        uint64_t parent = node, frame = frame_number(encoder, frames.items[i]);
-        uint64_t key = hash_step(0, parent << 32 | frame);
-        if ((node = hash_get(&encoder->nodes, key)))
-            continue;
-        hash_put(&encoder->nodes, key, node = encoder->nodes.count + 1);
-        column_add(&encoder->node_parents, parent);
-        column_add(&encoder->node_frames, frame);
-        encoder->spent += 2;
+        node = child_number(encoder, node, frame_number(encoder, frames.items[i]));
+        if (i == waiting)
+            node = child_number(encoder, node, heading_number(encoder));
     }
     vec_free(&frames);
     return node;

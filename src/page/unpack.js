@@ -26,7 +26,7 @@ async function unpack(id) {
     value?.column ? readColumn(data.subarray(value.column[0], value.column[0] + value.column[1])) : value);
 }
 
-// enum origin in analyze/frames.h.
+// enum origin in model/origins.h. The heading before a waiting thread's frames has none.
 const ORIGINS = ["native", "native", "framework", "package", "user", "user"];
 
 function bareStack(name, line) {
@@ -40,7 +40,7 @@ function readNames(names) {
   const sites = names.sites.map(([line, name, detail]) => ({line, name, detail: detail.replaceAll(" -> ", " → ")}));
   const stacks = new Map([[0, UNKNOWN_STACK]]);
   names.stackIds.forEach((id, i) => stacks.set(id, {node: names.stackNodes[i], site: sites[names.stackSites[i]]}));
-  const frames = names.frames.map(([label, file, name, origin]) => ({label, file, name, origin: ORIGINS[origin]}));
+  const frames = names.frames.map(([label, file, name, origin]) => ({label, file, name, origin: ORIGINS[origin] ?? "heading"}));
   return {
     ...names,
     frames,

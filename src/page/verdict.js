@@ -6,9 +6,10 @@ const ENDINGS = {exit: "exited", killed: "was killed", running: "was still runni
 
 const memberName = member => (member.rank !== null ? `rank ${member.rank}` : member.pid ? `pid ${member.pid}` : "a snapshot");
 const arrows = text => text.replaceAll(" -> ", " → ");
+const isPython = frame => frame.origin !== "native" && frame.origin !== "heading";
 
 function stackList(names, stack, withNative) {
-  const all = names.framesOf(stack), python = all.filter(frame => frame.origin !== "native");
+  const all = names.framesOf(stack), python = all.some(isPython) ? all.filter(frame => frame.origin !== "native") : [];
   if (!all.length) return h("p.note", "The page has no stack for this.");
   const list = (withNative || !python.length ? all : python).map(frame => h(`li.${frame.origin}`, {title: frame.file}, frame.label));
   const box = h("div", h("ol.stack", list));

@@ -6,6 +6,9 @@ enum { TEXT_LIMIT = 1024 };
 /* A frame's note is its id times two, plus this if it is Python's. Notes of 0 are unset. */
 enum { IS_PYTHON = 1, LEFT_OUT = 1 };
 
+/* The note of the heading that cutrace's own export puts before a waiting thread's frames. */
+enum { WAITING = 2 * MAX_DEFINITIONS };
+
 /* The frames that take the stack, and the interpreter's own. */
 static const char *const machinery[] = {
     "torch::unwind::", "torch::CapturedTraceback::", "_Py", "Py", "_start", "__libc_start"};
@@ -94,6 +97,8 @@ static uint32_t frame_id(struct stacks *stacks, const char *file, const char *fu
 static uint32_t read_frame(struct stacks *stacks, value_id dict)
 {
     const struct pickle *pickle = stacks->pickle;
+    if (pickle_field(pickle, dict, "cutrace_waiting"))
+        return WAITING;
     struct frame_text text;
     uint64_t address = pickle_field_number(pickle, dict, "cutrace_address", UNKNOWN);
     copy_field(text.file, pickle, dict, address == UNKNOWN ? "filename" : "cutrace_binary");
@@ -131,13 +136,13 @@ struct links {
 
 /* A trace keeps the two kinds apart, and merges them where the interpreter's evaluator stands
  * among the native frames. So each run of Python frames leaves one there. */
-static void part_frames(struct stacks *stacks, value_id list, struct links *links)
+static void part_frames(struct stacks *stacks, value_id list, size_t i, size_t end,
+                        struct links *links)
 {
-    size_t count = pickle_length(stacks->pickle, list), i = 0;
     bool in_python = false, has_native = false;
-    for (; i < count && links->native_count + links->python_count + 2 <= MAX_STACK_FRAMES; i++) {
+    for (; i < end && links->native_count + links->python_count + 2 <= MAX_STACK_FRAMES; i++) {
         uint32_t note = note_of_frame(stacks, pickle_item(stacks->pickle, list, i));
-        if (note / 2 == 0)
+        if (note / 2 == 0 || note == WAITING)
             continue;
         if (note & IS_PYTHON) {
             if (!in_python)
@@ -151,20 +156,21 @@ static void part_frames(struct stacks *stacks, value_id list, struct links *link
         }
         in_python = note & IS_PYTHON;
     }
-    links->is_truncated = i < count;
+    links->is_truncated = i < end;
     links->native_count = has_native ? links->native_count : 0;
 }
 
-static uint32_t read_stack(struct stacks *stacks, value_id list)
+static uint32_t read_thread(struct stacks *stacks, value_id list, size_t first, size_t end,
+                            uint32_t waiter)
 {
     struct links links;
     links.native_count = links.python_count = 0;
-    part_frames(stacks, list, &links);
-    uint64_t hash = hash_bytes(links.native, links.native_count * sizeof *links.native, 0);
+    part_frames(stacks, list, first, end, &links);
+    uint64_t hash = hash_bytes(links.native, links.native_count * sizeof *links.native, waiter);
     hash = hash_bytes(links.python, links.python_count * sizeof *links.python, hash);
     uint32_t id = (uint32_t)hash_get(&stacks->stack_ids, hash);
     if (id || !(links.native_count + links.python_count))
-        return id;
+        return id ? id : waiter;
     stacks->is_full |= stacks->stack_count + 1 == MAX_DEFINITIONS;
     if (stacks->is_full)
         return 0;
@@ -177,11 +183,24 @@ static uint32_t read_stack(struct stacks *stacks, value_id list)
                                                                "_PyEval_EvalFrameDefault", 0, 0));
     for (size_t i = 0; i < links.python_count; i++)
         buffer_varint(&payload, links.python[i]);
-    struct event event = {EVENT_STACK, .address = id, .size = links.is_truncated};
+    struct event event = {EVENT_STACK, .address = id, .a = waiter};
+    event.size = (links.is_truncated ? STACK_TRUNCATED : 0) | (waiter ? STACK_AWAITED : 0);
     event.b = links.native_count;
     define(stacks, event, &payload);
     vec_free(&payload);
     return id;
+}
+
+static uint32_t read_stack(struct stacks *stacks, value_id list)
+{
+    size_t count = pickle_length(stacks->pickle, list), own = 0;
+    size_t searched = min_u64(count, 2 * MAX_STACK_FRAMES);
+    while (own < searched &&
+           note_of_frame(stacks, pickle_item(stacks->pickle, list, own)) != WAITING)
+        own++;
+    if (own == searched)
+        return read_thread(stacks, list, 0, count, 0);
+    return read_thread(stacks, list, 0, own, read_thread(stacks, list, own + 1, count, 0));
 }
 
 uint32_t stacks_identify(struct stacks *stacks, value_id dict)

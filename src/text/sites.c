@@ -139,23 +139,36 @@ static void append_frames(struct buffer *out, const frame_list *frames, size_t f
                       plural(to - from - limit));
 }
 
+static void append_thread(struct buffer *out, const frame_list *all, size_t from, size_t to,
+                          const struct frame *line)
+{
+    bool has_python = false;
+    for (size_t i = from; i < to; i++)
+        has_python |= all->items[i]->python;
+    frame_list frames = {0};
+    size_t user = SIZE_MAX;
+    /* Beside Python frames, the site's name has said all that native ones would. */
+    for (size_t i = from; i < to; i++) {
+        if (all->items[i] == line && user == SIZE_MAX)
+            user = frames.count;
+        if (all->items[i]->python == has_python)
+            *vec_push(&frames) = all->items[i];
+    }
+    user = min_u64(user, frames.count);
+    append_frames(out, &frames, 0, user, INNER_FRAMES_SHOWN);
+    append_frames(out, &frames, user, frames.count, OUTER_FRAMES_SHOWN);
+    vec_free(&frames);
+}
+
 void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stack)
 {
     const struct frame *line = name_site(catalog, stack).line;
-    if (!line)
-        return;
     frame_list frames = {0};
-    size_t kept = 0, user = SIZE_MAX;
-    frames_merge(&frames, catalog, stack);
-    /* Beside Python frames, the site's name has said all that native ones would. */
-    vec_each (frame, &frames) {
-        if (*frame == line && user == SIZE_MAX)
-            user = kept;
-        if ((*frame)->python == line->python)
-            frames.items[kept++] = *frame;
+    size_t waiting = frames_merge(&frames, catalog, stack).waiting;
+    append_thread(out, &frames, 0, waiting, line);
+    if (waiting < frames.count) {
+        buffer_printf(out, "  " WAITING_HEADING "\n");
+        append_thread(out, &frames, waiting, frames.count, line);
     }
-    user = min_u64(user, kept);
-    append_frames(out, &frames, 0, user, INNER_FRAMES_SHOWN);
-    append_frames(out, &frames, user, kept, OUTER_FRAMES_SHOWN);
     vec_free(&frames);
 }

@@ -54,6 +54,12 @@ enum event_flag {
     FLAG_OPAQUE = 128, /* the address is only a key: an array's handle, or a part of graph memory */
 };
 
+/* In the `size` of an EVENT_STACK. */
+enum stack_flag {
+    STACK_TRUNCATED = 1,
+    STACK_AWAITED = 2, /* its caller is a thread that waits for it, and not a call to backward() */
+};
+
 /* With this note, a tensor that no EVENT_REQUEST precedes asked for its block's size. */
 #define NOTE_REQUESTS "requests"
 

@@ -4,6 +4,7 @@ import gzip
 import pickle
 import sys
 
+import format_writer as forge
 import pytest
 from harness import ALLOCATE, MIB, ROOT, cutrace
 from page.pages import figures, lines, tell, write_page
@@ -100,3 +101,18 @@ def test_mistakes_lose_nothing(job):
     cutrace("report", job.folder / "missing", "--html", page, status=2)
     assert trace.read_bytes() == whole and page.read_text() == "earlier"
     assert cutrace("report", job.out, "--html", "-").stdout.startswith("<!doctype html>")
+
+
+def test_a_waiting_thread_has_a_heading(browser, job):
+    proxy = forge.stack(2, ("libnccl.so.2", "ncclProxyService"), caller=1, flags=forge.AWAITED)
+    taken = forge.event(forge.ALLOC, time=1, stack=2, address=1 << 40, size=MIB)
+    job.out.mkdir()
+    events = [*forge.stack(1, ("/job/train.py", "main", 31)), *proxy, taken]
+    (job.out / "job.cutrace").write_bytes(forge.trace(events))
+    browser.open(write_page(job))
+    browser.click("#sites .line")
+    assert browser.texts("#sites .stack li") == [
+        "in the thread that waits for it:",
+        "train.py:31 main",
+    ]
+    assert "waits for another thread" in browser.text("#flame")
