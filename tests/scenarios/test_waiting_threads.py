@@ -12,7 +12,8 @@ PACKAGES = "/opt/env/lib/python3.12/site-packages"
 HEADING = "in the thread that waits for it:"
 TRUNCATED = 1
 
-PROXY = ("libnccl.so.2", "ncclCudaCalloc"), ("libnccl.so.2", "ncclProxyService")
+NCCL = f"{PACKAGES}/nvidia/nccl/lib/libnccl.so.2"
+PROXY = (NCCL, "ncclCudaCalloc"), (NCCL, "ncclProxyService")
 COLLECTIVE = (f"{PACKAGES}/torch/distributed/distributed_c10d.py", "all_reduce", 2900)
 USER = ("/job/train.py", "main", 31)
 PROXY_SITE = "train.py:31 main -> torch.distributed.distributed_c10d.all_reduce -> libnccl.so.2"
