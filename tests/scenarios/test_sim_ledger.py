@@ -1,101 +1,43 @@
-"""The simulated device's own behaviour, without PyTorch.
-
-The driver reads its settings once per process, so each test runs its body in a new interpreter:
-this file, started again with the test's name.
-"""
+"""The simulated device's memory, without PyTorch."""
 
 import ctypes
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import byref, c_int, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_int, c_uint64, c_void_p
 from pathlib import Path
 
-from sim_ledger import read_ledger
-
-TESTS = Path(__file__).resolve().parents[1]
-RUN = TESTS / "sim" / "run"
-
-MIB = 1 << 20
-CAPACITY = 1024 * MIB
-CONTEXT = 100 * MIB
-CHUNK = 32 * MIB
-PAGE = MODULE = 2 * MIB
-
-INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_CONTEXT, NOT_READY = 1, 2, 3, 201, 600
-INVALID_HANDLE, CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED = 400, 900, 901
-ON_DEVICE, ON_HOST, AS_FILE = 1, 3, 1
-RELEASE_THRESHOLD, RESERVED_MEM_CURRENT = 4, 5
-GLOBAL_MODE, RELAXED_MODE = 0, 2
-
-BODIES = {}
-
-
-def simulated(**settings):
-    """Turns a function of a Driver into a test that runs on a device with these settings."""
-
-    def make_test(body):
-        BODIES[body.__name__] = body
-
-        def test():
-            defaults = {"CUSIM_CAPACITY": "1G", "CUSIM_CONTEXT": "100M", "PYTHONPATH": str(TESTS)}
-            command = [RUN, sys.executable, __file__, body.__name__]
-            subprocess.run(command, env=os.environ | defaults | settings, check=True, timeout=60)
-
-        return test
-
-    return make_test
-
-
-class Process(ctypes.Structure):
-    _fields_ = [("pid", c_uint), ("bytes", c_uint64), ("instances", c_uint * 2)]
-
-
-class Library:
-    """Passes every integer as 64 bits, which suits sizes, addresses and handles alike."""
-
-    def __init__(self, soname):
-        self.library = ctypes.CDLL(soname)
-
-    def status(self, name, *arguments):
-        widened = [c_uint64(value) if isinstance(value, int) else value for value in arguments]
-        return self.library[name](*widened)
-
-    def call(self, name, *arguments):
-        status = self.status(name, *arguments)
-        assert status == 0, f"{name} gave error {status}"
-
-    def get(self, name, *arguments):
-        """Calls a function whose first argument receives the answer."""
-        answer = c_uint64()
-        self.call(name, byref(answer), *arguments)
-        return answer.value
-
-
-class Driver(Library):
-    def __init__(self):
-        super().__init__("libcuda.so.1")
-        self.call("cuInit", 0)
-        self.call("cuCtxSetCurrent", self.get("cuDevicePrimaryCtxRetain", 0))
-
-    def totals(self):
-        return read_ledger()
-
-    def free_bytes(self):
-        return self.get("cuMemGetInfo_v2", byref(c_uint64()))
-
-    def try_allocate(self, size):
-        return self.status("cuMemAlloc_v2", byref(c_uint64()), size)
-
-
-def nvml_processes(gpu):
-    nvml = Library("libnvidia-ml.so.1")
-    nvml.call("nvmlInit_v2")
-    device, count, rows = c_void_p(), c_uint(8), (Process * 8)()
-    nvml.call("nvmlDeviceGetHandleByIndex_v2", gpu, byref(device))
-    nvml.call("nvmlDeviceGetComputeRunningProcesses_v3", device, byref(count), rows)
-    return {row.pid: row.bytes for row in rows[: count.value]}
+from simulated import (
+    AS_FILE,
+    BODIES,
+    CAPACITY,
+    CAPTURE_INVALIDATED,
+    CAPTURE_UNSUPPORTED,
+    CHUNK,
+    CONTEXT,
+    GLOBAL_MODE,
+    INVALID_HANDLE,
+    INVALID_VALUE,
+    MIB,
+    MODULE,
+    NO_CONTEXT,
+    NOT_INITIALIZED,
+    NOT_READY,
+    ON_DEVICE,
+    ON_HOST,
+    OUT_OF_MEMORY,
+    PAGE,
+    RELAXED_MODE,
+    RELEASE_THRESHOLD,
+    RESERVED_MEM_CURRENT,
+    RUN,
+    TESTS,
+    Library,
+    nvml_processes,
+    run_body,
+    simulated,
+)
 
 
 @simulated()
@@ -285,6 +227,9 @@ def test_graph_memory_is_taken_at_launch_and_kept_until_a_trim(driver):
 
     ballast = driver.get("cuMemAlloc_v2", CAPACITY - CONTEXT - CHUNK)
     assert driver.status("cuGraphLaunch", executable, stream) == OUT_OF_MEMORY
+    and_upload = (c_uint64 * 4)(2)
+    instantiate = "cuGraphInstantiateWithParams", byref(c_void_p()), graph, and_upload
+    assert driver.status(*instantiate) == OUT_OF_MEMORY
     driver.call("cuMemFree_v2", ballast)
     driver.call("cuGraphUpload", executable, stream)
     assert held() == (0, 2 * CHUNK)
@@ -383,6 +328,32 @@ def test_look_up_follows_version_and_stream_flag(driver):
     assert look_up(b"cuNoSuchCall", 13000) is None
 
 
+def look_up_too_new(driver):
+    function = c_void_p()
+    status = driver.status("cuGetProcAddress_v2", b"cuMemAlloc", byref(function), 99000, 0, 0)
+    return status, function.value == ctypes.cast(driver.library.cuMemAlloc_v2, c_void_p).value
+
+
+@simulated()
+def test_cuda_13_refuses_a_version_newer_than_its_own(driver):
+    assert look_up_too_new(driver) == (INVALID_VALUE, False)
+
+
+@simulated(CUSIM_DRIVER_VERSION="12090")
+def test_cuda_12_answers_a_newer_version_with_its_own(driver):
+    assert look_up_too_new(driver) == (0, True)
+
+
+@simulated()
+def test_a_multicast_object_owns_no_memory(driver):
+    group = driver.get("cuMulticastCreate", (c_uint64 * 4)(1, 2 * PAGE, 0, 0))
+    driver.call("cuMulticastAddDevice", group, 0)
+    memory = driver.get("cuMemCreate", PAGE, pool_properties(ON_DEVICE), 0)
+    driver.call("cuMulticastBindMem", group, PAGE, memory, 0, PAGE, 0)
+    assert driver.status("cuMulticastBindMem", group, 0, memory, 0, 2 * PAGE, 0) == INVALID_VALUE
+    assert driver.free_bytes() == CAPACITY - CONTEXT - PAGE
+
+
 def use_the_runtime(driver):
     runtime = Library("libcudart.so.13")
     assert runtime.status("cudaMalloc", byref(c_void_p()), CAPACITY) == OUT_OF_MEMORY
@@ -422,4 +393,4 @@ def test_run_returns_the_status_and_removes_its_ledger():
 
 
 if __name__ == "__main__":
-    BODIES[sys.argv[1]](Driver())
+    run_body()

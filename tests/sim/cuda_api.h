@@ -10,7 +10,7 @@
 
 /* What this process holds on one device, in bytes. */
 struct cusim_totals {
-    uint64_t context;
+    uint64_t context;   /* with its threads' stacks */
     uint64_t direct;    /* cuMemAlloc and cuMemAllocPitch, as requested */
     uint64_t pool_used; /* as requested; a part of pool_reserved */
     uint64_t pool_reserved;
@@ -18,7 +18,7 @@ struct cusim_totals {
     uint64_t arrays;
     uint64_t graph_used; /* as requested, from a launch to the free; a part of graph_reserved */
     uint64_t graph_reserved;
-    uint64_t modules;
+    uint64_t modules; /* with their loaded kernels */
     /* These take none of the device's capacity. */
     uint64_t managed;
     uint64_t pinned;     /* cuMemHostAlloc and cuMemAllocHost */
@@ -50,6 +50,8 @@ typedef struct CUarray_st *CUarray;
 typedef struct CUmipmappedArray_st *CUmipmappedArray;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUlib_st *CUlibrary;
+typedef struct CUfunc_st *CUfunction;
+typedef CUfunction CUkernel;
 
 #define CU_STREAM_LEGACY ((CUstream)1)
 #define CU_STREAM_PER_THREAD ((CUstream)2)
@@ -113,6 +115,7 @@ enum {
     CU_STREAM_CAPTURE_STATUS_ACTIVE = 1,
     CU_STREAM_CAPTURE_STATUS_INVALIDATED = 2,
 };
+enum { CU_LIMIT_STACK_SIZE, CU_LIMIT_PRINTF_FIFO_SIZE, CU_LIMIT_MALLOC_HEAP_SIZE };
 enum { CU_MEMORYTYPE_HOST = 1, CU_MEMORYTYPE_DEVICE = 2 };
 enum {
     CU_MEM_LOCATION_TYPE_DEVICE = 1,
@@ -142,7 +145,10 @@ enum {
     CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH = 3,
 };
 enum { CU_GRAPH_NODE_TYPE_MEM_ALLOC = 10, CU_GRAPH_NODE_TYPE_MEM_FREE = 11 };
-enum { CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH = 1 };
+enum {
+    CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH = 1,
+    CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD = 2
+};
 enum { CU_MEM_ALLOCATION_TYPE_PINNED = 1 };
 enum { CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR = 1, CU_MEM_HANDLE_TYPE_FABRIC = 8 };
 enum { CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3 };
@@ -218,6 +224,26 @@ typedef struct {
     long long reserved2;
 } CUgraphNodeParams;
 
+typedef struct {
+    uint64_t flags;
+    CUstream hUploadStream;
+    CUgraphNode hErrNode_out;
+    int result_out;
+} CUDA_GRAPH_INSTANTIATE_PARAMS;
+
+typedef struct {
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    CUstream hStream;
+    void *attrs;
+    unsigned numAttrs;
+} CUlaunchConfig;
+
+typedef struct {
+    unsigned numDevices;
+    size_t size;
+    unsigned long long handleTypes, flags;
+} CUmulticastObjectProp;
+
 /* ---- Driver: devices and contexts ---- */
 
 CUresult cuGetProcAddress(const char *name, void **function, int version, uint64_t flags);
@@ -254,6 +280,8 @@ CUresult cuCtxGetDevice(CUdevice *device);
 CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context);
 CUresult cuCtxSynchronize(void);
 CUresult cuCtxSynchronize_v2(CUcontext context);
+CUresult cuCtxSetLimit(int limit, size_t value);
+CUresult cuCtxGetLimit(size_t *value, int limit);
 
 /* ---- Driver: memory ---- */
 
@@ -331,7 +359,20 @@ CUresult cuMemPoolExportPointer(CUmemPoolPtrExportData *data, CUdeviceptr addres
 CUresult cuMemPoolImportPointer(CUdeviceptr *address, CUmemoryPool pool,
                                 CUmemPoolPtrExportData *data);
 
-/* ---- Driver: modules and graphs ---- */
+CUresult cuMulticastGetGranularity(size_t *bytes, const CUmulticastObjectProp *properties,
+                                   int option);
+CUresult cuMulticastCreate(CUmemGenericAllocationHandle *object,
+                           const CUmulticastObjectProp *properties);
+CUresult cuMulticastAddDevice(CUmemGenericAllocationHandle object, CUdevice device);
+CUresult cuMulticastBindMem(CUmemGenericAllocationHandle object, size_t offset,
+                            CUmemGenericAllocationHandle memory, size_t memory_offset, size_t bytes,
+                            unsigned long long flags);
+CUresult cuMulticastBindAddr(CUmemGenericAllocationHandle object, size_t offset,
+                             CUdeviceptr address, size_t bytes, unsigned long long flags);
+CUresult cuMulticastUnbind(CUmemGenericAllocationHandle object, CUdevice device, size_t offset,
+                           size_t bytes);
+
+/* ---- Driver: modules, kernels and graphs ---- */
 
 CUresult cuModuleLoad(CUmodule *module, const char *path);
 CUresult cuModuleLoadData(CUmodule *module, const void *image);
@@ -347,6 +388,36 @@ CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, int *jit_op
                                unsigned count);
 CUresult cuLibraryUnload(CUlibrary library);
 
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name);
+CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name);
+CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel);
+CUresult cuKernelGetAttribute(int *value, int attribute, CUkernel kernel, CUdevice device);
+CUresult cuKernelSetAttribute(int attribute, int value, CUkernel kernel, CUdevice device);
+CUresult cuFuncLoad(CUfunction function);
+CUresult cuFuncGetAttribute(int *value, int attribute, CUfunction function);
+CUresult cuFuncSetAttribute(CUfunction function, int attribute, int value);
+CUresult cuFuncSetCacheConfig(CUfunction function, int preference);
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
+                                                     size_t shared_bytes);
+CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
+                                      const CUlaunchConfig *config);
+
+#define CUSIM_LAUNCH_SHAPE                                                                 \
+    unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, \
+        unsigned block_z, unsigned shared_bytes
+CUresult cuLaunchKernel(CUfunction function, CUSIM_LAUNCH_SHAPE, CUstream stream, void **parameters,
+                        void **extra);
+CUresult cuLaunchKernel_ptsz(CUfunction function, CUSIM_LAUNCH_SHAPE, CUstream stream,
+                             void **parameters, void **extra);
+CUresult cuLaunchCooperativeKernel(CUfunction function, CUSIM_LAUNCH_SHAPE, CUstream stream,
+                                   void **parameters);
+CUresult cuLaunchCooperativeKernel_ptsz(CUfunction function, CUSIM_LAUNCH_SHAPE, CUstream stream,
+                                        void **parameters);
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **extra);
+CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                               void **extra);
+
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags);
 CUresult cuGraphDestroy(CUgraph graph);
 CUresult cuGraphAddMemAllocNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
@@ -359,6 +430,14 @@ CUresult cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *
                            const void *edges, size_t count, CUgraphNodeParams *parameters);
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
                                      unsigned long long flags);
+CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, CUgraphNode *bad_node,
+                            char *log, size_t log_bytes);
+CUresult cuGraphInstantiate_v2(CUgraphExec *executable, CUgraph graph, CUgraphNode *bad_node,
+                               char *log, size_t log_bytes);
+CUresult cuGraphInstantiateWithParams(CUgraphExec *executable, CUgraph graph,
+                                      CUDA_GRAPH_INSTANTIATE_PARAMS *parameters);
+CUresult cuGraphInstantiateWithParams_ptsz(CUgraphExec *executable, CUgraph graph,
+                                           CUDA_GRAPH_INSTANTIATE_PARAMS *parameters);
 CUresult cuGraphExecDestroy(CUgraphExec executable);
 CUresult cuGraphUpload(CUgraphExec executable, CUstream stream);
 CUresult cuGraphUpload_ptsz(CUgraphExec executable, CUstream stream);
@@ -421,6 +500,18 @@ struct cudaExtent {
     size_t width, height, depth;
 };
 
+typedef struct {
+    unsigned x, y, z;
+} dim3;
+
+typedef struct {
+    dim3 gridDim, blockDim;
+    size_t dynamicSmemBytes;
+    cudaStream_t stream;
+    void *attrs;
+    unsigned numAttrs;
+} cudaLaunchConfig_t;
+
 struct cudaPitchedPtr {
     void *ptr;
     size_t pitch, xsize, ysize;
@@ -456,6 +547,24 @@ cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int device);
 cudaError_t cudaDeviceGetPCIBusId(char *id, int length, int device);
 cudaError_t cudaDeviceSynchronize(void);
 cudaError_t cudaDeviceReset(void);
+cudaError_t cudaDeviceSetLimit(int limit, size_t value);
+cudaError_t cudaDeviceGetLimit(size_t *value, int limit);
+
+/* Any address serves as a kernel's host function. */
+cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **arguments,
+                             size_t shared_bytes, cudaStream_t stream);
+cudaError_t cudaLaunchKernel_ptsz(const void *function, dim3 grid, dim3 block, void **arguments,
+                                  size_t shared_bytes, cudaStream_t stream);
+cudaError_t cudaLaunchCooperativeKernel(const void *function, dim3 grid, dim3 block,
+                                        void **arguments, size_t shared_bytes, cudaStream_t stream);
+cudaError_t cudaLaunchCooperativeKernel_ptsz(const void *function, dim3 grid, dim3 block,
+                                             void **arguments, size_t shared_bytes,
+                                             cudaStream_t stream);
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *function,
+                                void **arguments);
+cudaError_t cudaLaunchKernelExC_ptsz(const cudaLaunchConfig_t *config, const void *function,
+                                     void **arguments);
+cudaError_t cudaFuncSetAttribute(const void *function, int attribute, int value);
 
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes);
 cudaError_t cudaMalloc(void **pointer, size_t bytes);

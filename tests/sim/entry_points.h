@@ -35,6 +35,16 @@
     CALL(cuCtxGetDevice, 13000, cuCtxGetDevice_v2)                                      \
     CALL(cuCtxSynchronize, 2000, cuCtxSynchronize)                                      \
     CALL(cuCtxSynchronize, 13000, cuCtxSynchronize_v2)                                  \
+    CALL(cuCtxSetLimit, 3010, cuCtxSetLimit)                                            \
+    CALL(cuCtxGetLimit, 3010, cuCtxGetLimit)                                            \
+    CALL(cuKernelGetFunction, 12000, cuKernelGetFunction)                               \
+    CALL(cuFuncGetAttribute, 2020, cuFuncGetAttribute)                                  \
+    CALL(cuFuncSetAttribute, 9000, cuFuncSetAttribute)                                  \
+    CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050,                             \
+         cuOccupancyMaxActiveBlocksPerMultiprocessor)                                   \
+    STREAM_CALL(cuLaunchKernel, 4000, cuLaunchKernel)                                   \
+    STREAM_CALL(cuLaunchKernelEx, 11060, cuLaunchKernelEx)                              \
+    STREAM_CALL(cuLaunchCooperativeKernel, 9000, cuLaunchCooperativeKernel)             \
     CALL(cuMemGetInfo, 3020, cuMemGetInfo_v2)                                           \
     CALL(cuMemAlloc, 3020, cuMemAlloc_v2)                                               \
     CALL(cuMemAllocPitch, 3020, cuMemAllocPitch_v2)                                     \
@@ -103,35 +113,51 @@
     CALL(cuThreadExchangeStreamCaptureMode, 10010, cuThreadExchangeStreamCaptureMode)
 
 /* The calls that our runtime has no use for. */
-#define DRIVER_ONLY_ENTRY_POINTS(CALL)                                          \
-    CALL(cuMemGetAddressRange, 3020, cuMemGetAddressRange_v2)                   \
-    CALL(cuCtxCreate, 3020, cuCtxCreate_v2)                                     \
-    CALL(cuCtxCreate, 11040, cuCtxCreate_v3)                                    \
-    CALL(cuCtxCreate, 12050, cuCtxCreate_v4)                                    \
-    CALL(cuCtxDestroy, 4000, cuCtxDestroy_v2)                                   \
-    CALL(cuArrayCreate, 3020, cuArrayCreate_v2)                                 \
-    CALL(cuModuleLoad, 2000, cuModuleLoad)                                      \
-    CALL(cuModuleLoadData, 2000, cuModuleLoadData)                              \
-    CALL(cuModuleLoadDataEx, 2010, cuModuleLoadDataEx)                          \
-    CALL(cuModuleLoadFatBinary, 2000, cuModuleLoadFatBinary)                    \
-    CALL(cuModuleUnload, 2000, cuModuleUnload)                                  \
-    CALL(cuLibraryLoadData, 12000, cuLibraryLoadData)                           \
-    CALL(cuLibraryLoadFromFile, 12000, cuLibraryLoadFromFile)                   \
-    CALL(cuLibraryUnload, 12000, cuLibraryUnload)                               \
-    CALL(cuGraphAddNode, 12020, cuGraphAddNode)                                 \
-    CALL(cuGraphAddNode, 12030, cuGraphAddNode_v2)                              \
-    CALL(cuMemExportToShareableHandle, 10020, cuMemExportToShareableHandle)     \
-    CALL(cuMemImportFromShareableHandle, 10020, cuMemImportFromShareableHandle) \
-    CALL(cuMemAllocHost, 3020, cuMemAllocHost_v2)                               \
-    CALL(cuMemGetAllocationGranularity, 10020, cuMemGetAllocationGranularity)   \
-    CALL(cuMemAddressReserve, 10020, cuMemAddressReserve)                       \
-    CALL(cuMemAddressFree, 10020, cuMemAddressFree)                             \
-    CALL(cuMemCreate, 10020, cuMemCreate)                                       \
-    CALL(cuMemRelease, 10020, cuMemRelease)                                     \
-    CALL(cuMemMap, 10020, cuMemMap)                                             \
-    CALL(cuMemUnmap, 10020, cuMemUnmap)                                         \
-    CALL(cuMemSetAccess, 10020, cuMemSetAccess)                                 \
-    CALL(cuMemRetainAllocationHandle, 11000, cuMemRetainAllocationHandle)       \
+#define DRIVER_ONLY_ENTRY_POINTS(CALL, STREAM_CALL)                                \
+    CALL(cuMemGetAddressRange, 3020, cuMemGetAddressRange_v2)                      \
+    CALL(cuCtxCreate, 3020, cuCtxCreate_v2)                                        \
+    CALL(cuCtxCreate, 11040, cuCtxCreate_v3)                                       \
+    CALL(cuCtxCreate, 12050, cuCtxCreate_v4)                                       \
+    CALL(cuCtxDestroy, 4000, cuCtxDestroy_v2)                                      \
+    CALL(cuArrayCreate, 3020, cuArrayCreate_v2)                                    \
+    CALL(cuModuleLoad, 2000, cuModuleLoad)                                         \
+    CALL(cuModuleLoadData, 2000, cuModuleLoadData)                                 \
+    CALL(cuModuleLoadDataEx, 2010, cuModuleLoadDataEx)                             \
+    CALL(cuModuleLoadFatBinary, 2000, cuModuleLoadFatBinary)                       \
+    CALL(cuModuleUnload, 2000, cuModuleUnload)                                     \
+    CALL(cuLibraryLoadData, 12000, cuLibraryLoadData)                              \
+    CALL(cuLibraryLoadFromFile, 12000, cuLibraryLoadFromFile)                      \
+    CALL(cuLibraryUnload, 12000, cuLibraryUnload)                                  \
+    CALL(cuModuleGetFunction, 2000, cuModuleGetFunction)                           \
+    CALL(cuLibraryGetKernel, 12000, cuLibraryGetKernel)                            \
+    CALL(cuKernelGetAttribute, 12000, cuKernelGetAttribute)                        \
+    CALL(cuKernelSetAttribute, 12000, cuKernelSetAttribute)                        \
+    CALL(cuFuncLoad, 12040, cuFuncLoad)                                            \
+    CALL(cuFuncSetCacheConfig, 3000, cuFuncSetCacheConfig)                         \
+    CALL(cuOccupancyMaxActiveClusters, 11070, cuOccupancyMaxActiveClusters)        \
+    CALL(cuMulticastGetGranularity, 12010, cuMulticastGetGranularity)              \
+    CALL(cuMulticastCreate, 12010, cuMulticastCreate)                              \
+    CALL(cuMulticastAddDevice, 12010, cuMulticastAddDevice)                        \
+    CALL(cuMulticastBindMem, 12010, cuMulticastBindMem)                            \
+    CALL(cuMulticastBindAddr, 12010, cuMulticastBindAddr)                          \
+    CALL(cuMulticastUnbind, 12010, cuMulticastUnbind)                              \
+    CALL(cuGraphInstantiate, 10000, cuGraphInstantiate)                            \
+    CALL(cuGraphInstantiate, 11000, cuGraphInstantiate_v2)                         \
+    STREAM_CALL(cuGraphInstantiateWithParams, 12000, cuGraphInstantiateWithParams) \
+    CALL(cuGraphAddNode, 12020, cuGraphAddNode)                                    \
+    CALL(cuGraphAddNode, 12030, cuGraphAddNode_v2)                                 \
+    CALL(cuMemExportToShareableHandle, 10020, cuMemExportToShareableHandle)        \
+    CALL(cuMemImportFromShareableHandle, 10020, cuMemImportFromShareableHandle)    \
+    CALL(cuMemAllocHost, 3020, cuMemAllocHost_v2)                                  \
+    CALL(cuMemGetAllocationGranularity, 10020, cuMemGetAllocationGranularity)      \
+    CALL(cuMemAddressReserve, 10020, cuMemAddressReserve)                          \
+    CALL(cuMemAddressFree, 10020, cuMemAddressFree)                                \
+    CALL(cuMemCreate, 10020, cuMemCreate)                                          \
+    CALL(cuMemRelease, 10020, cuMemRelease)                                        \
+    CALL(cuMemMap, 10020, cuMemMap)                                                \
+    CALL(cuMemUnmap, 10020, cuMemUnmap)                                            \
+    CALL(cuMemSetAccess, 10020, cuMemSetAccess)                                    \
+    CALL(cuMemRetainAllocationHandle, 11000, cuMemRetainAllocationHandle)          \
     CALL(cuMemGetAllocationPropertiesFromHandle, 10020, cuMemGetAllocationPropertiesFromHandle)
 
 #endif

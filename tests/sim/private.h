@@ -10,6 +10,7 @@
 
 enum { CUSIM_MAX_GPUS = 16, CUSIM_MAX_PROCESSES = 256 };
 enum { CUSIM_COMPUTE_MAJOR = 8, CUSIM_COMPUTE_MINOR = 0 };
+enum { CUSIM_MULTIPROCESSORS = 108, CUSIM_THREADS_PER_MULTIPROCESSOR = 2048 };
 
 /* A physical GPU. Its index ignores CUDA_VISIBLE_DEVICES. */
 struct cusim_gpu {
@@ -28,6 +29,9 @@ void cusim_describe_gpu(int gpu, struct cusim_gpu *out);
 
 /* Lists the live processes that hold memory on a GPU, and returns their number. */
 int cusim_list_processes(int gpu, struct cusim_process out[CUSIM_MAX_PROCESSES]);
+
+/* The kernel that a program knows by this host function. It is not loaded yet. */
+CUkernel cusim_host_kernel(const void *host_function);
 
 /* cuGetProcAddress_v2 by another name. */
 CUresult cusim_proc_address(const char *name, void **function, int version, uint64_t flags,

@@ -116,3 +116,23 @@ def test_a_convolution_falls_back_to_a_smaller_workspace(run_torch):
         assert torch.cuda.memory_stats()["num_ooms"] == 1
     """
     run_torch(program)
+
+
+def test_a_full_card_fails_a_first_launch_and_a_cublas_handle(run_torch):
+    program = """
+        def error_of(action):
+            try:
+                action()
+            except RuntimeError as error:
+                return str(error)
+
+        matrix = torch.ones(8, 8, device="cuda")
+        ballast = take(torch.cuda.mem_get_info()[0] // MIB)
+        assert error_of(lambda: matrix.fill_(2)) is None
+        assert error_of(matrix.sin_).startswith("CUDA error: out of memory")
+        assert "CUBLAS_STATUS_ALLOC_FAILED" in error_of(lambda: matrix @ matrix)
+        del ballast
+        torch.cuda.empty_cache()
+        assert error_of(matrix.sin_) is None
+    """
+    run_torch(program)

@@ -32,8 +32,10 @@ CUresult context_check(void)
 static CUresult activate(CUcontext context)
 {
     struct device *device = context->device;
-    if (!context->active)
-        context->active = device_take(device, &device->totals.context, settings()->context_bytes);
+    if (context->active)
+        return CUDA_SUCCESS;
+    limits_reset(context);
+    context->active = device_take(device, &device->totals.context, settings()->context_bytes);
     return context->active ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -43,6 +45,8 @@ static void deactivate(CUcontext context)
         return;
     memory_drop_context(context);
     holdings_drop_context(context);
+    kernels_drop_context(context);
+    limits_reset(context);
     device_give_back(context->device, &context->device->totals.context, settings()->context_bytes);
     context->active = false;
 }

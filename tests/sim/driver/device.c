@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../entry_points.h"
 #include "driver.h"
 
 enum { ATTRIBUTE_PCI_BUS = 33, ATTRIBUTE_COUNT = 160, FIRST_PCI_BUS = 0x10 };
@@ -21,12 +20,12 @@ static const int attributes[ATTRIBUTE_COUNT] = {
     [10] = 32,       /* warp size */
     [12] = 65536,    /* registers per block */
     [13] = 1410000,  /* clock, kHz */
-    [16] = 108,      /* multiprocessors */
+    [16] = CUSIM_MULTIPROCESSORS,
     [36] = 1593000,  /* memory clock, kHz */
     [37] = 5120,     /* memory bus width */
     [38] = 40 << 20, /* L2 cache */
-    [39] = 2048,     /* threads per multiprocessor */
-    [41] = 1,        /* unified addressing */
+    [39] = CUSIM_THREADS_PER_MULTIPROCESSOR,
+    [41] = 1, /* unified addressing */
     [75] = CUSIM_COMPUTE_MAJOR,
     [76] = CUSIM_COMPUTE_MINOR,
     [78] = 1,         /* stream priorities */
@@ -101,7 +100,7 @@ static struct cusim_gpu describe(CUdevice device)
 
 CUresult cuDriverGetVersion(int *version)
 {
-    *version = settings()->version ? settings()->version : CUSIM_CUDA_VERSION;
+    *version = settings()->version;
     return CUDA_SUCCESS;
 }
 

@@ -25,11 +25,12 @@ static inline uint64_t larger(uint64_t a, uint64_t b)
 /* settings.c */
 
 struct settings {
-    int version; /* 0: the usual one, which accepts a look-up at any version */
+    int version;
     int gpu_count;
     uint64_t capacity;
     uint64_t context_bytes;
     uint64_t module_bytes;
+    uint64_t kernel_bytes;
     uint64_t event_delay;
     const char *ledger_path; /* NULL: this process is alone */
     int visible_count;
@@ -72,12 +73,15 @@ uint64_t ledger_free_bytes(int gpu);
 
 /* device.c */
 
+enum { LIMIT_COUNT = 7 };
+
 struct CUctx_st {
     struct device *device;
     bool active;
     int references; /* of a primary context */
     uint64_t synchronizations;
     CUstream legacy_stream;
+    size_t limits[LIMIT_COUNT];
 };
 
 struct device {
@@ -100,6 +104,10 @@ void device_give_back(struct device *device, uint64_t *total, uint64_t bytes);
 CUcontext context_current(void); /* NULL if this thread has no live context */
 CUresult context_check(void);
 
+/* limits.c */
+
+void limits_reset(CUcontext context);
+
 /* holdings.c: device memory that has a handle and no address */
 
 enum holding_kind { HOLDING_ARRAY, HOLDING_MIPMAP, HOLDING_MODULE, HOLDING_LIBRARY };
@@ -107,7 +115,14 @@ enum holding_kind { HOLDING_ARRAY, HOLDING_MIPMAP, HOLDING_MODULE, HOLDING_LIBRA
 /* In the current context. With none, it takes nothing. */
 CUresult holding_create(enum holding_kind kind, uint64_t bytes, void **handle);
 CUresult holding_destroy(enum holding_kind kind, void *handle);
+bool holding_exists(enum holding_kind kind, const void *handle);
 void holdings_drop_context(CUcontext context);
+
+/* kernel.c */
+
+CUresult kernel_enter(const char *function, CUfunction kernel); /* call_enter, then loads it */
+void kernels_drop_context(CUcontext context);
+void kernels_drop_owner(const void *owner);
 
 /* ranges.c: every address range that the driver knows */
 
@@ -156,6 +171,12 @@ void addresses_give_back(CUdeviceptr address, uint64_t bytes);
 CUresult memory_free(CUdeviceptr address);
 void memory_release(struct range *range); /* not for pool, graph or virtual memory */
 void memory_drop_context(CUcontext context);
+
+/* vmm.c */
+
+CUresult vmm_create_borrowed(CUmemGenericAllocationHandle *handle, uint64_t bytes,
+                             int handle_types);
+bool vmm_spans(CUmemGenericAllocationHandle handle, uint64_t offset, uint64_t bytes);
 
 /* pool.c */
 

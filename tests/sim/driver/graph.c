@@ -206,15 +206,58 @@ CUresult cuGraphAddMemFreeNode(CUgraphNode *node, CUgraph graph, const CUgraphNo
     return count && !after ? CUDA_ERROR_INVALID_VALUE : add(__func__, node, graph, &general);
 }
 
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
-                                     unsigned long long flags)
+static CUresult instantiate(const char *function, CUgraphExec *executable, CUgraph graph,
+                            uint64_t flags)
 {
-    CUresult status = enter_graph(__func__, graph);
+    CUresult status = enter_graph(function, graph);
+    if (!status && (flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD))
+        status = upload(find_graph((uintptr_t)graph));
     if (!status) {
         find_graph((uintptr_t)graph)->flags = flags;
         *executable = (CUgraphExec)graph;
     }
     return call_leave(status);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+                                     unsigned long long flags)
+{
+    return flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD
+               ? CUDA_ERROR_INVALID_VALUE
+               : instantiate(__func__, executable, graph, flags);
+}
+
+CUresult cuGraphInstantiate_v2(CUgraphExec *executable, CUgraph graph, CUgraphNode *bad_node,
+                               char *log, size_t log_bytes)
+{
+    if (bad_node)
+        *bad_node = NULL;
+    if (log && log_bytes)
+        *log = '\0';
+    return instantiate(__func__, executable, graph, 0);
+}
+
+CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, CUgraphNode *bad_node,
+                            char *log, size_t log_bytes)
+{
+    return cuGraphInstantiate_v2(executable, graph, bad_node, log, log_bytes);
+}
+
+CUresult cuGraphInstantiateWithParams(CUgraphExec *executable, CUgraph graph,
+                                      CUDA_GRAPH_INSTANTIATE_PARAMS *parameters)
+{
+    if (!parameters)
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult status = instantiate(__func__, executable, graph, parameters->flags);
+    parameters->hErrNode_out = NULL;
+    parameters->result_out = status != CUDA_SUCCESS;
+    return status;
+}
+
+CUresult cuGraphInstantiateWithParams_ptsz(CUgraphExec *executable, CUgraph graph,
+                                           CUDA_GRAPH_INSTANTIATE_PARAMS *parameters)
+{
+    return cuGraphInstantiateWithParams(executable, graph, parameters);
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable)

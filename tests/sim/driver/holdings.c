@@ -44,16 +44,28 @@ static void destroy(struct holding **link)
 {
     struct holding *holding = *link;
     give_back(holding);
+    kernels_drop_owner(holding);
     *link = holding->next;
     free(holding);
 }
 
-CUresult holding_destroy(enum holding_kind kind, void *handle)
+static struct holding **find(enum holding_kind kind, const void *handle)
 {
     struct holding **link = &holdings;
     while (*link && *link != handle)
         link = &(*link)->next;
-    if (!*link || (*link)->kind != kind)
+    return *link && (*link)->kind == kind ? link : NULL;
+}
+
+bool holding_exists(enum holding_kind kind, const void *handle)
+{
+    return find(kind, handle) != NULL;
+}
+
+CUresult holding_destroy(enum holding_kind kind, void *handle)
+{
+    struct holding **link = find(kind, handle);
+    if (!link)
         return CUDA_ERROR_INVALID_HANDLE;
     destroy(link);
     return CUDA_SUCCESS;

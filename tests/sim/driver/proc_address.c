@@ -33,11 +33,12 @@ struct entry_point {
 
 #define ROW(name, version, symbol) {#name, version, (void *)(symbol), (void *)(symbol)},
 #define STREAM_ROW(name, version, symbol) {#name, version, (void *)(symbol), (void *)symbol##_ptsz},
-#define ALL_ROWS                          \
-    ROW(cuMemAlloc, 2000, cuMemAlloc)     \
-    ROW(cuMemFree, 2000, cuMemFree)       \
-    RUNTIME_ENTRY_POINTS(ROW, STREAM_ROW) \
-    DRIVER_ONLY_ENTRY_POINTS(ROW)         \
+#define ALL_ROWS                                 \
+    ROW(cuMemAlloc, 2000, cuMemAlloc)            \
+    ROW(cuMemFree, 2000, cuMemFree)              \
+    RUNTIME_ENTRY_POINTS(ROW, STREAM_ROW)        \
+    DRIVER_ONLY_ENTRY_POINTS(ROW, STREAM_ROW)    \
+    ROW(cusim_host_kernel, 0, cusim_host_kernel) \
     ROW(cuMemAlloc, 14000, allocate_in_future)
 
 /* The rows of one name run from the oldest ABI to the newest. */
@@ -66,8 +67,13 @@ CUresult cusim_proc_address(const char *name, void **function, int version, uint
 {
     if (!name || !function || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
         return CUDA_ERROR_INVALID_VALUE;
-    if (settings()->version && version > settings()->version)
-        return CUDA_ERROR_INVALID_VALUE;
+    /* CUDA 13 refuses a version newer than its own. Older drivers give the newest that they have.
+     */
+    if (version > settings()->version) {
+        if (settings()->version >= 13000)
+            return CUDA_ERROR_INVALID_VALUE;
+        version = settings()->version;
+    }
     int found =
         look_up(name, function, version, flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
     if (outcome)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../entry_points.h"
 #include "driver.h"
 
 enum { MAX_FAILURES = 32 };
@@ -111,11 +112,12 @@ static void read_settings(void)
 {
     const uint64_t most_bytes = MIB * MIB;
     const char *ledger = getenv("CUSIM_LEDGER");
-    current.version = (int)read_amount("CUSIM_DRIVER_VERSION", 0, INT32_MAX);
+    current.version = (int)read_amount("CUSIM_DRIVER_VERSION", CUSIM_CUDA_VERSION, INT32_MAX);
     current.gpu_count = (int)read_amount("CUSIM_GPUS", 1, CUSIM_MAX_GPUS);
     current.capacity = read_amount("CUSIM_CAPACITY", 80 * 1024 * MIB, most_bytes);
     current.context_bytes = read_amount("CUSIM_CONTEXT", 300 * MIB, most_bytes);
     current.module_bytes = read_amount("CUSIM_MODULE", 2 * MIB, most_bytes);
+    current.kernel_bytes = read_amount("CUSIM_KERNEL", 2 * MIB, most_bytes);
     current.event_delay = read_amount("CUSIM_EVENT_DELAY", 0, UINT64_MAX);
     current.ledger_path = ledger && *ledger ? strdup(ledger) : NULL;
     read_failures();

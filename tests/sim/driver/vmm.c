@@ -154,6 +154,20 @@ static CUresult create(CUmemGenericAllocationHandle *handle, uint64_t bytes,
     return CUDA_SUCCESS;
 }
 
+CUresult vmm_create_borrowed(CUmemGenericAllocationHandle *handle, uint64_t bytes, int handle_types)
+{
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .requestedHandleTypes = handle_types,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    return create(handle, bytes, &properties, true);
+}
+
+bool vmm_spans(CUmemGenericAllocationHandle handle, uint64_t offset, uint64_t bytes)
+{
+    const struct backing *backing = find_backing(handle);
+    return backing && offset <= backing->bytes && bytes <= backing->bytes - offset;
+}
+
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
                      const CUmemAllocationProp *properties, unsigned long long flags)
 {

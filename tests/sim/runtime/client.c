@@ -31,6 +31,7 @@ static CUresult load_driver(bool bypass_hooks)
     void *nothing;
     look_up("", &nothing, 0, 0, NULL); /* the real runtime opens with this odd query */
     RUNTIME_ENTRY_POINTS(FETCH, FETCH_BOTH)
+    look_up("cusim_host_kernel", (void **)&driver.cusim_host_kernel, 0, 0, NULL);
     return driver.cuInit(0);
 }
 

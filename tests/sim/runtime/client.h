@@ -13,6 +13,7 @@
 
 struct driver {
     RUNTIME_ENTRY_POINTS(DRIVER_FIELD, DRIVER_STREAM_FIELDS)
+    __typeof__(cusim_host_kernel) *cusim_host_kernel;
 };
 
 /* Valid once client_start() has succeeded. */

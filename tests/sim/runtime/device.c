@@ -111,6 +111,16 @@ cudaError_t cudaDeviceSynchronize(void)
     return IN_CONTEXT(cuCtxSynchronize());
 }
 
+cudaError_t cudaDeviceSetLimit(int limit, size_t value)
+{
+    return IN_CONTEXT(cuCtxSetLimit(limit, value));
+}
+
+cudaError_t cudaDeviceGetLimit(size_t *value, int limit)
+{
+    return IN_CONTEXT(cuCtxGetLimit(value, limit));
+}
+
 cudaError_t cudaDeviceCanAccessPeer(int *possible, int device, int peer)
 {
     (void)device, (void)peer;

@@ -63,3 +63,25 @@ cudaError_t cudaDeviceSetGraphMemAttribute(int device, int attribute, void *valu
 {
     return IN_DRIVER(cuDeviceSetGraphMemAttribute(device, attribute, value));
 }
+
+/* One node, because PyTorch warns about an empty graph. */
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, void **nodes, size_t *count)
+{
+    if (nodes && *count > 0)
+        nodes[0] = graph;
+    *count = 1;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *executable, cudaGraph_t graph,
+                                          unsigned long long flags)
+{
+    return IN_CONTEXT(cuGraphInstantiateWithFlags(executable, graph, flags));
+}
+
+/* In CUDA 11 the third argument is something else. */
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph,
+                                 unsigned long long flags)
+{
+    return cudaGraphInstantiateWithFlags(executable, graph, CUSIM_RUNTIME_MAJOR == 11 ? 0 : flags);
+}
