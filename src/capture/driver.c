@@ -14,6 +14,7 @@ enum query {
     GET_GRAPH_ATTRIBUTE,
     GET_NAME,
     GET_UUID,
+    GET_BUS_ID,
     GET_CAPACITY,
     GET_ATTRIBUTE,
     GET_MEMORY,
@@ -34,6 +35,7 @@ static const char *const symbols[QUERIES] = {
     [GET_GRAPH_ATTRIBUTE] = "cuDeviceGetGraphMemAttribute",
     [GET_NAME] = "cuDeviceGetName",
     [GET_UUID] = "cuDeviceGetUuid_v2",
+    [GET_BUS_ID] = "cuDeviceGetPCIBusId",
     [GET_CAPACITY] = "cuDeviceTotalMem_v2",
     [GET_ATTRIBUTE] = "cuDeviceGetAttribute",
     [GET_MEMORY] = "cuMemGetInfo_v2",
@@ -97,22 +99,31 @@ int driver_version(void)
     return version;
 }
 
+static bool has_attribute(int device, int attribute)
+{
+    int value = 0;
+    return ask(GET_ATTRIBUTE, &value, attribute, device) && value;
+}
+
 bool driver_identify(int device, struct device_identity *identity)
 {
     uint8_t uuid[16] = {0};
     *identity = (struct device_identity){0};
+    bool has_name = ask(GET_NAME, identity->name, sizeof identity->name - 1, device);
     if (ask(GET_UUID, uuid, device, 0)) {
-        char *at = stpcpy(identity->uuid, "GPU");
+        char *at = stpcpy(identity->uuid, strstr(identity->name, " MIG ") ? "MIG" : "GPU");
         for (size_t i = 0; i < sizeof uuid; i++) {
             bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
             at += snprintf(at, 4, "%s%02x", starts_group ? "-" : "", uuid[i]);
         }
     }
-    int integrated = 0;
-    identity->integrated =
-        ask(GET_ATTRIBUTE, &integrated, CUDA_DEVICE_INTEGRATED, device) && integrated;
-    return ask(GET_NAME, identity->name, sizeof identity->name - 1, device) &&
-           ask(GET_CAPACITY, &identity->capacity, device, 0);
+    if (!ask(GET_BUS_ID, identity->bus_id, sizeof identity->bus_id - 1, device))
+        *identity->bus_id = '\0';
+    /* A GH200 has memory of its own, but is coherent with the host, whose kernel may use that. */
+    identity->integrated = has_attribute(device, CUDA_DEVICE_INTEGRATED) ||
+                           has_attribute(device, CUDA_DEVICE_USES_HOST_PAGES);
+    identity->under_mps = has_attribute(device, CUDA_DEVICE_MPS);
+    return has_name && ask(GET_CAPACITY, &identity->capacity, device, 0);
 }
 
 int driver_current_device(void)

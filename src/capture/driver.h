@@ -8,7 +8,9 @@ struct device_identity {
     char name[96];
     char uuid[44]; /* as nvidia-smi spells it; empty if unknown */
     uint64_t capacity;
-    bool integrated; /* its memory is the host's */
+    char bus_id[16]; /* PCI; empty if unknown */
+    bool integrated; /* the host can use its memory too */
+    bool under_mps;
 };
 
 bool driver_is_simulated(void);

@@ -108,6 +108,8 @@ void catalog_apply(struct catalog *catalog, const struct event *event, const uin
     } else if (event->kind == EVENT_DEVICE) {
         struct device_facts *facts = &catalog->devices[event->device];
         facts->capacity = event->size;
+        facts->traits = event->a;
+        facts->address_limit = event->b;
         replace_text(&facts->name, &payload);
         replace_text(&facts->uuid, &payload);
     }
@@ -180,6 +182,8 @@ void catalog_emit_facts(const struct catalog *catalog, event_sink *sink, void *c
         buffer_text(&payload, facts->name);
         buffer_text(&payload, facts->uuid);
         struct event event = {.kind = EVENT_DEVICE, .device = i, .size = facts->capacity};
+        event.a = facts->traits;
+        event.b = facts->address_limit;
         emit(event, &payload, sink, context);
     }
 }

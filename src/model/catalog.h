@@ -59,6 +59,8 @@ struct note {
 struct device_facts {
     char *name, *uuid; /* NULL if unknown */
     uint64_t capacity;
+    uint64_t traits;        /* of enum device_trait */
+    uint64_t address_limit; /* the process's RLIMIT_AS; 0 if it has none */
 };
 
 struct catalog {

@@ -9,6 +9,8 @@
 #include "record/wakeup.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 static const struct {
     enum part part;
@@ -86,6 +88,12 @@ static void record_device(void *device)
     buffer_text(&payload, identity.uuid);
     struct event event = {
         .kind = EVENT_DEVICE, .device = *(int *)device, .size = identity.capacity};
+    event.a = (identity.integrated ? DEVICE_INTEGRATED : 0) |
+              (identity.under_mps ? DEVICE_UNDER_MPS : 0) |
+              (access("/dev/dxg", F_OK) == 0 ? DEVICE_UNDER_WSL : 0);
+    struct rlimit addresses;
+    if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY)
+        event.b = addresses.rlim_cur;
     record_with(event, &payload);
     vec_free(&payload);
 }

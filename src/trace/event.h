@@ -81,6 +81,13 @@ static inline uint8_t known_attempt(uint64_t number)
     return (uint8_t)(number < ATTEMPTS ? number : ATTEMPT_CALL);
 }
 
+/* In EVENT_DEVICE: what changes the meaning of a GPU's capacity and free memory. */
+enum device_trait {
+    DEVICE_INTEGRATED = 1, /* the host can use its memory too */
+    DEVICE_UNDER_MPS = 2,
+    DEVICE_UNDER_WSL = 4, /* Windows manages its memory, and may page it out */
+};
+
 /* Why a trace tells less than it could. The values are bit positions. */
 enum trouble {
     TROUBLE_SIMULATED,
