@@ -1,6 +1,7 @@
 #include "capture/driver.h"
 
 #include "capture/cuda_abi.h"
+#include "capture/libraries.h"
 #include "capture/loader.h"
 
 #include <stdio.h>
@@ -48,19 +49,25 @@ static const char *const symbols[QUERIES] = {
 
 typedef int query_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
+static query_function *_Atomic functions[QUERIES];
+static _Atomic bool found_driver;
+
+static void find_all(void *unused)
+{
+    (void)unused;
+    const struct link_map *driver = library_named(DRIVER_LIBRARY);
+    if (!driver)
+        return;
+    for (size_t i = 0; i < QUERIES; i++)
+        functions[i] = (query_function *)dynamic_definition(driver, symbols[i]).address;
+    loader_keep(driver->l_ld);
+    found_driver = true;
+}
+
 static query_function *find(enum query query)
 {
-    static query_function *_Atomic functions[QUERIES];
-    static _Atomic bool loaded;
-    if (!loaded) {
-        /* Never closed, so that the pointers stay good. */
-        void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-        for (size_t i = 0; driver && i < QUERIES; i++)
-            functions[i] = (query_function *)loader_symbol(driver, symbols[i]);
-        dlerror();
-        if (driver)
-            loaded = true;
-    }
+    if (!found_driver)
+        libraries_hold(find_all, NULL);
     return functions[query];
 }
 

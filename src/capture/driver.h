@@ -1,8 +1,11 @@
 /* Questions for the job's own CUDA driver. None of them creates a context, synchronizes or
- * allocates, and none touches the runtime's last error. Not under a lock that a hook takes. */
+ * allocates, and none touches the runtime's last error. Not under a lock that a hook takes.
+ * Ask only after a call of the job's has returned: before, the driver may be half loaded. */
 #pragma once
 
 #include "base/memory.h"
+
+#define DRIVER_LIBRARY "libcuda.so.1"
 
 struct device_identity {
     char name[96];

@@ -1,7 +1,6 @@
 #include "capture/loader.h"
 
-#include <errno.h>
-#include <link.h>
+#include "capture/libraries.h"
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _etext[] __attribute__((visibility("hidden")));
@@ -33,22 +32,43 @@ void *loader_symbol(void *handle, const char *name)
     return found;
 }
 
-static int read_unloads(struct dl_phdr_info *info, size_t size, void *unloads)
+/* The driver and the interpreter, and room to spare. */
+static const void *_Atomic kept[8];
+
+void loader_keep(const void *address)
 {
-    (void)size;
-    *(uint64_t *)unloads = info->dlpi_subs;
-    return 1;
+    for (size_t i = 0; address && i < COUNT_OF(kept); i++) {
+        const void *found = NULL;
+        if (atomic_compare_exchange_strong(&kept[i], &found, address) || found == address)
+            return;
+    }
+}
+
+/* A hook cannot open a library, and until something is closed there is no need to. */
+static void open_kept(void)
+{
+    static _Atomic bool opened[COUNT_OF(kept)];
+    for (size_t i = 0; i < COUNT_OF(kept) && kept[i]; i++) {
+        const char *path = opened[i] ? "" : library_path_of(kept[i]);
+        if (*path)
+            dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+        opened[i] = true;
+    }
 }
 
 int loader_close(void *handle)
 {
     static int (*_Atomic real)(void *);
+    static _Atomic uint64_t unloaded;
     if (!real)
         real = (int (*)(void *))loader_symbol(RTLD_NEXT, "dlclose");
+    open_kept();
     int result = real(handle);
-    uint64_t unloads = 0;
-    dl_iterate_phdr(read_unloads, &unloads);
-    loader_unloads = unloads;
+    uint64_t now = libraries_unloaded();
+    if (unloaded != now) {
+        loader_unloads++;
+        unloaded = now;
+    }
     return result;
 }
 
@@ -57,52 +77,7 @@ bool loader_is_ours(const void *address)
     return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_etext;
 }
 
-const char *loader_path_of(const void *address)
-{
-    Dl_info info;
-    return dladdr(address, &info) && info.dli_fname ? info.dli_fname : "";
-}
-
-/* glibc 2.34 and later keep a thread's error behind one pointer, which no public call saves. Its
- * distance from errno, another of libc's thread-local variables, is the same in every thread. */
-static uintptr_t error_distance;
-
-__attribute__((constructor)) static void locate_error(void)
-{
-    void *error = dlvsym(RTLD_NEXT, "__libc_dlerror_result", "GLIBC_PRIVATE");
-    if (error)
-        error_distance = (uintptr_t)error - (uintptr_t)&errno;
-    else
-        dlerror();
-}
-
-static void **error_of_this_thread(void)
-{
-    uintptr_t from = (uintptr_t)&errno;
-    __asm__("" : "+r"(from)); /* the sum is not a pointer into errno */
-    return error_distance ? (void **)(from + error_distance) : NULL;
-}
-
-void *loader_take_error(void)
-{
-    void **slot = error_of_this_thread(), *error = slot ? *slot : NULL;
-    if (error)
-        *slot = NULL;
-    return error;
-}
-
-void loader_restore_error(void *error)
-{
-    void **slot = error_of_this_thread();
-    /* The first call delivers an error of ours, and the second frees it. */
-    for (int i = 0; i < 2 && slot && *slot; i++)
-        dlerror();
-    if (slot && error)
-        *slot = error;
-}
-
 bool loader_comes_first(void)
 {
-    void *program = dlopen(NULL, RTLD_LAZY);
-    return !program || loader_is_ours(loader_symbol(program, "dlsym"));
+    return loader_is_ours(libraries_global_symbol("dlsym"));
 }

@@ -2,6 +2,7 @@
 
 #include "capture/arch.h"
 #include "capture/kept_file.h"
+#include "capture/libraries.h"
 #include "capture/loader.h"
 
 #include <fcntl.h>
@@ -33,7 +34,7 @@ static struct unwinder *_Atomic unwinder;
 static void *open_unwinder(void)
 {
     static const char *const places[] = {"cutrace/", ""};
-    const char *self = loader_path_of((void *)native_load);
+    const char *self = library_path_of((void *)native_load);
     void *library = NULL;
     for (size_t i = 0; !library && i < COUNT_OF(places); i++) {
         char *path = NULL;
@@ -46,6 +47,23 @@ static void *open_unwinder(void)
     return library ? library : dlopen(UNWINDER, RTLD_NOW | RTLD_LOCAL);
 }
 
+/* Before glibc 2.35, the first use in a process of a library's thread-local variables takes the
+ * loader's lock. That must not be left to an unwind. */
+static void use_thread_storage(void *library)
+{
+    struct {
+        size_t module, offset;
+    } variable = {0, 0};
+    void *(*locate)(void *) = loader_symbol(library, "__tls_get_addr");
+    if (locate && dlinfo(library, RTLD_DI_TLS_MODID, &variable.module) == 0 && variable.module)
+        locate(&variable);
+}
+
+bool native_is_loaded(void)
+{
+    return unwinder;
+}
+
 bool native_load(void)
 {
     void *library = unwinder ? NULL : open_unwinder();
@@ -54,6 +72,7 @@ bool native_load(void)
         dlerror();
         return unwinder;
     }
+    use_thread_storage(library);
     *loaded = (struct unwinder){
         loader_symbol(library, EXPORTED_NAME(unw_init_local)),
         loader_symbol(library, EXPORTED_NAME(unw_step)),

@@ -20,8 +20,9 @@ struct native_stack {
     struct stack_word proof[2 * (NATIVE_FRAMES + OWN_FRAMES)];
 };
 
-/* Loads libunwind privately. Not under a lock of ours. */
+/* Loads libunwind privately. Takes the loader's lock. */
 bool native_load(void);
+bool native_is_loaded(void);
 
 /* Unwinds the calling thread; the proof covers the frames above `anchor`, a frame address of the
  * caller's. Callers serialize, and hold off fork. False if the unwinder cannot be used. */

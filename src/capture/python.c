@@ -1,6 +1,7 @@
 #include "capture/python.h"
 
 #include "base/hash.h"
+#include "capture/libraries.h"
 #include "capture/loader.h"
 #include "capture/python_text.h"
 
@@ -19,7 +20,7 @@ HOT_DATA static struct interpreter *_Atomic interpreter;
 
 static void *exported(const char *name)
 {
-    return loader_symbol(RTLD_DEFAULT, name);
+    return libraries_global_symbol(name);
 }
 
 static bool inspect(struct interpreter *python, const char *version)
@@ -40,17 +41,15 @@ static bool inspect(struct interpreter *python, const char *version)
 enum python_support python_find(char *version, size_t capacity)
 {
     const char *(*get_version)(void) = exported("Py_GetVersion");
-    if (!get_version) {
-        dlerror();
+    if (!get_version)
         return PYTHON_ABSENT;
-    }
+    loader_keep(get_version);
     const char *text = get_version();
     snprintf(version, capacity, "%.*s", (int)strcspn(text, " "), text);
     struct interpreter *found = malloc(sizeof *found), *none = NULL;
     if (!found || !inspect(found, version) ||
         !atomic_compare_exchange_strong(&interpreter, &none, found))
         free(found);
-    dlerror();
     return interpreter ? PYTHON_READY : PYTHON_UNSUPPORTED;
 }
 

@@ -3,76 +3,58 @@
  * library that dlopen was asked for and that needs the caller, all which that library needs. */
 #include "intercept/binding.h"
 
+#include "capture/libraries.h"
 #include "capture/loader.h"
 
-#include <link.h>
+#define RUNTIME "libcudart"
 
-static struct link_map *library_of(const void *address)
-{
-    Dl_info info;
-    struct link_map *library = NULL;
-    return dladdr1(address, &info, (void **)&library, RTLD_DL_LINKMAP) ? library : NULL;
-}
+struct search {
+    const char *name;
+    const void *return_address;
+    const struct link_map *ours, *caller;
+    /* A library is tied to its own release of the runtime by a version such as "libcudart.so.12".
+     * With NULL, any will do. */
+    const char *runtime_version;
+    void *found;
+};
 
-static struct link_map *our_library(void)
+static void begin(struct search *search)
 {
-    return library_of((const void *)our_library);
+    search->ours = libraries_ours();
+    search->caller = library_at(search->return_address);
 }
 
 /* The program and earlier preloads. They come to us, so going on to them would never end. */
-static bool precedes_us(const struct link_map *library)
+static bool precedes_us(const struct search *search, const struct link_map *library)
 {
-    for (const struct link_map *earlier = our_library()->l_prev; earlier; earlier = earlier->l_prev)
+    for (const struct link_map *earlier = search->ours->l_prev; earlier; earlier = earlier->l_prev)
         if (earlier == library)
             return true;
     return false;
 }
 
-/* In glibc a handle is the library's link map. The empty path is the program's. */
-static struct link_map *open_loaded(const char *path)
+/* Another preload has no versions, and so serves the callers of every runtime. */
+static void *find_in(const struct search *search, const struct link_map *library)
 {
-    return dlopen(*path ? path : NULL, RTLD_LAZY | RTLD_NOLOAD);
+    struct definition definition = dynamic_definition(library, search->name);
+    bool is_other_runtime = search->runtime_version && starts_with(definition.version, RUNTIME) &&
+                            strcmp(definition.version, search->runtime_version) != 0;
+    return is_other_runtime ? NULL : definition.address;
 }
 
-/* With a NULL version, any will do. */
-static void *find_under(const char *path, const char *name, const char *version)
+static void *find_globally(const struct search *search)
 {
-    void *library = open_loaded(path);
-    if (!library)
-        return NULL;
-    void *found = version ? dlvsym(library, name, version) : loader_symbol(library, name);
-    loader_close(library);
+    void *found = NULL;
+    size_t best = NOT_GLOBAL;
+    for (const struct link_map *later = search->ours->l_next; later; later = later->l_next) {
+        void *address = find_in(search, later);
+        size_t rank = address ? library_global_rank(later) : NOT_GLOBAL;
+        if (rank < best) {
+            best = rank;
+            found = address;
+        }
+    }
     return found;
-}
-
-static bool follows_us(const void *function)
-{
-    return function && !loader_is_ours(function) && !precedes_us(library_of(function));
-}
-
-/* The loader relocates some entries of the dynamic section, and not others. */
-static const char *dynamic_table(const struct link_map *library, ElfW(Sxword) tag)
-{
-    for (const ElfW(Dyn) *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        uintptr_t address = entry->d_un.d_ptr;
-        if (entry->d_tag == tag)
-            return (const char *)(address < library->l_addr ? address + library->l_addr : address);
-    }
-    return NULL;
-}
-
-/* A library is tied to its own release of the runtime by a version such as "libcudart.so.12". */
-static const char *runtime_version_needed(const struct link_map *library)
-{
-    const char *strings = dynamic_table(library, DT_STRTAB);
-    for (const char *at = dynamic_table(library, DT_VERNEED); at && strings;) {
-        const ElfW(Verneed) *file = (const void *)at;
-        const ElfW(Vernaux) *version = (const void *)(at + file->vn_aux);
-        if (starts_with(strings + version->vna_name, "libcudart"))
-            return strings + version->vna_name;
-        at = file->vn_next ? at + file->vn_next : NULL;
-    }
-    return NULL;
 }
 
 /* The libraries that a search has reached. Far more than any real tree of dependencies has. */
@@ -89,122 +71,128 @@ static bool tree_has(const struct tree *tree, const struct link_map *library)
     return false;
 }
 
-static void tree_add(struct tree *tree, const char *path)
+static void tree_add(struct tree *tree, const struct link_map *library)
 {
-    struct link_map *library = open_loaded(path);
-    if (!library)
-        return;
-    if (!tree_has(tree, library) && tree->count < COUNT_OF(tree->libraries))
+    if (library && !tree_has(tree, library) && tree->count < COUNT_OF(tree->libraries))
         tree->libraries[tree->count++] = library;
-    loader_close(library);
 }
 
-static bool needs(const char *path, const struct link_map *wanted)
+/* Breadth first, as the loader goes. */
+static void *find_under(const struct search *search, const struct link_map *root)
 {
-    void *root = open_loaded(path); /* keeps the whole tree loaded */
-    if (!root)
-        return false;
     struct tree tree = {{root}, 1};
-    for (size_t i = 0; i < tree.count && !tree_has(&tree, wanted); i++) {
-        const char *strings = dynamic_table(tree.libraries[i], DT_STRTAB);
-        for (const ElfW(Dyn) *entry = tree.libraries[i]->l_ld; strings && entry->d_tag; entry++)
-            if (entry->d_tag == DT_NEEDED)
-                tree_add(&tree, strings + entry->d_un.d_val);
-    }
-    loader_close(root);
-    return tree_has(&tree, wanted);
-}
-
-struct library_choice {
-    size_t skip;
-    char *path;
-};
-
-static int choose_library(struct dl_phdr_info *info, size_t size, void *context)
-{
-    (void)size;
-    struct library_choice *choice = context;
-    if (choice->skip--)
-        return 0;
-    choice->path = strdup(info->dlpi_name);
-    return 1;
-}
-
-/* Looks under every library that needs `member`, or with NULL under all. */
-static void *find_in_groups(const char *name, const struct link_map *member)
-{
-    for (size_t i = 1;; i++) {
-        struct library_choice choice = {.skip = i};
-        dl_iterate_phdr(choose_library, &choice); /* dlopen may not run inside it */
-        if (!choice.path)
-            return NULL;
-        void *found = find_under(choice.path, name, NULL);
-        bool fits = follows_us(found) && (!member || needs(choice.path, member));
-        free(choice.path);
-        if (fits)
+    for (size_t i = 0; i < tree.count; i++) {
+        const struct link_map *library = tree.libraries[i];
+        void *found = find_in(search, library);
+        if (found && library != search->ours && !precedes_us(search, library))
             return found;
+        struct needed_names names = {.library = library};
+        for (const char *name; (name = dynamic_next_needed(&names));)
+            tree_add(&tree, library_named(name));
+    }
+    return NULL;
+}
+
+static void add_dependents(struct tree *tree, const struct link_map *needed)
+{
+    const char *soname = dynamic_soname(needed);
+    for (const struct link_map *library = libraries_first(); library; library = library->l_next) {
+        struct needed_names names = {.library = library};
+        for (const char *name; (name = dynamic_next_needed(&names));)
+            if (library_is_named(needed, soname, name))
+                tree_add(tree, library);
     }
 }
 
-static void *find_locally(const char *name, const struct link_map *caller)
+/* Of the libraries that need the caller, the first loaded is the one that dlopen was asked for. */
+static void *find_locally(const struct search *search)
 {
-    if (!caller || precedes_us(caller))
+    if (!search->caller || precedes_us(search, search->caller))
         return NULL;
-    void *found = find_under(caller->l_name, name, NULL);
-    return follows_us(found) ? found : find_in_groups(name, caller);
+    struct tree dependents = {{search->caller}, 1};
+    for (size_t i = 0; i < dependents.count; i++)
+        add_dependents(&dependents, dependents.libraries[i]);
+    void *found = NULL;
+    for (const struct link_map *root = search->ours->l_next; root && !found; root = root->l_next)
+        found = tree_has(&dependents, root) ? find_under(search, root) : NULL;
+    return found;
 }
 
-static void *find_in_own_runtime(const char *name, const struct link_map *caller)
+/* Counts the definitions past ours, and notes the first that was loaded. */
+static size_t count_definitions(struct search *search)
 {
-    const char *version = caller ? runtime_version_needed(caller) : NULL;
-    void *volatile found = version ? dlvsym(RTLD_NEXT, name, version) : NULL;
-    return found || !version ? found : find_under(caller->l_name, name, version);
+    size_t count = 0;
+    for (const struct link_map *later = search->ours->l_next; later; later = later->l_next) {
+        void *address = find_in(search, later);
+        if (address && !count++)
+            search->found = address;
+    }
+    return count;
+}
+
+/* After a tail call, or a call through a pointer, the return address is another library's. So a
+ * definition of the wrong version, or in none of the caller's scopes, is better than none. */
+static void bind(void *argument)
+{
+    struct search *search = argument;
+    begin(search);
+    search->runtime_version =
+        search->caller ? dynamic_version_needed(search->caller, RUNTIME) : NULL;
+    size_t count = count_definitions(search);
+    if (!count && search->runtime_version) {
+        search->runtime_version = NULL;
+        count = count_definitions(search);
+    }
+    if (count < 2)
+        return;
+    void *in_scope = find_globally(search);
+    if (!in_scope)
+        in_scope = find_locally(search);
+    if (in_scope)
+        search->found = in_scope;
 }
 
 void *binding_for_call(const char *name, const void *caller)
 {
-    const struct link_map *library = library_of(caller);
-    void *found = loader_symbol(RTLD_NEXT, name);
-    /* Another preload has no versions, and so comes before every runtime. */
-    if (!found || starts_with(path_leaf(loader_path_of(found)), "libcudart")) {
-        void *own = find_in_own_runtime(name, library);
-        found = own ? own : found;
-    }
-    if (!found)
-        found = find_locally(name, library);
-    /* After a tail call, or a call through a pointer, the return address is another library's. */
-    if (!found)
-        found = find_in_groups(name, NULL);
-    dlerror(); /* our failed look-ups are not the job's */
-    return found;
+    struct search search = {.name = name, .return_address = caller};
+    libraries_hold(bind, &search);
+    return search.found;
 }
 
-static bool defines(const struct link_map *library, const char *name)
+/* Whether a search that starts after `start`, or with NULL at the program, gets as far as us. */
+static bool reaches_us(const struct search *search, const struct link_map *start)
 {
-    void *found = find_under(library->l_name, name, NULL);
-    return found && library_of(found) == library;
+    const struct link_map *library = start ? start->l_next : libraries_first();
+    while (library != search->ours && !find_in(search, library))
+        library = library->l_next;
+    return library == search->ours && find_in(search, library);
 }
 
-/* Whether a search that starts after `caller` gets as far as us. */
-static bool is_next(const char *name, const struct link_map *caller)
+struct probe {
+    struct search search;
+    bool is_next, is_only_ours;
+};
+
+static void probe_scope(void *argument)
 {
-    if (!precedes_us(caller))
-        return false;
-    for (const struct link_map *later = caller->l_next; later != our_library();
-         later = later->l_next)
-        if (defines(later, name))
-            return false;
-    return true;
+    struct probe *probe = argument;
+    struct search *search = &probe->search;
+    begin(search);
+    if (find_globally(search))
+        return;
+    if (probe->is_next)
+        probe->is_only_ours =
+            precedes_us(search, search->caller) && reaches_us(search, search->caller);
+    else
+        probe->is_only_ours =
+            reaches_us(search, NULL) && !(count_definitions(search) && find_locally(search));
 }
 
 bool binding_is_only_ours(void *handle, const char *name, const void *caller)
 {
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
         return loader_is_ours(loader_symbol(handle, name)) && !loader_symbol(RTLD_NEXT, name);
-    if (loader_symbol(RTLD_NEXT, name))
-        return false;
-    const struct link_map *library = library_of(caller);
-    if (handle == RTLD_NEXT)
-        return is_next(name, library);
-    return loader_is_ours(find_under("", name, NULL)) && !find_locally(name, library);
+    struct probe probe = {{.name = name, .return_address = caller}, handle == RTLD_NEXT, false};
+    libraries_hold(probe_scope, &probe);
+    return probe.is_only_ours;
 }

@@ -1,5 +1,4 @@
-/* What the dynamic loader would have done if we did not export a name. These use the loader, so
- * none may be called under a lock of ours. */
+/* What the dynamic loader would have done if we did not export a name. */
 #pragma once
 
 #include "base/memory.h"
@@ -7,5 +6,6 @@
 /* The function that a call from `caller` would have reached past us; NULL if there is none. */
 void *binding_for_call(const char *name, const void *caller);
 
-/* Whether dlsym would find our export where without us it would find nothing. */
+/* Whether dlsym would find our export where without us it would find nothing. Only for the job's
+ * own dlsym, since it may take the loader's lock. */
 bool binding_is_only_ours(void *handle, const char *name, const void *caller);

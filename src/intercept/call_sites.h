@@ -23,4 +23,6 @@ struct call_site *call_site_find(const char *name, const void *caller, bool need
 /* Whether it is in the table, and no spare. */
 bool call_site_is_lasting(const struct call_site *site);
 
+/* PyTorch's CUDA library, which has its allocator. */
 bool is_in_torch_library(const void *address);
+size_t count_in_torch_library(const uintptr_t *addresses, size_t count);

@@ -22,11 +22,9 @@ int call_real(struct call *call)
     bool outer_from_torch = nesting.from_torch;
     nesting.from_torch = call_is_from_torch(call);
     this_thread.busy = false;
-    loader_restore_error(call->job_dlerror);
     errno = call->job_errno;
     int result = invoke(call);
     call->job_errno = errno;
-    call->job_dlerror = loader_take_error();
     this_thread.busy = true;
     nesting.from_torch = outer_from_torch;
     return result;
@@ -43,7 +41,6 @@ static int dispatch(struct hook *hook, hooked_function *real, const void *caller
     struct call_site spare;
     bool reentered = this_thread.busy;
     call->job_errno = errno;
-    call->job_dlerror = loader_take_error();
     this_thread.busy = true;
     call->site = call_site_find(hook->name, caller, !real, &spare);
     call->real = real ? real : (hooked_function *)call->site->real;
@@ -51,7 +48,6 @@ static int dispatch(struct hook *hook, hooked_function *real, const void *caller
     if (call->real && !reentered)
         result = hook->handler(call);
     this_thread.busy = reentered;
-    loader_restore_error(call->job_dlerror);
     errno = call->job_errno;
     if (call->real && reentered)
         result = invoke(call);

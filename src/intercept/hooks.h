@@ -23,7 +23,6 @@ struct call {
     uintptr_t arguments[ARGUMENTS];
     struct call_site *site;
     int job_errno;
-    void *job_dlerror;
 };
 
 /* x86-64 passes an extent on the stack, where FIRST_OF_EXTENT finds it. aarch64 passes the address

@@ -6,6 +6,7 @@
 #include "capture/driver.h"
 #include "capture/loader.h"
 #include "intercept/binding.h"
+#include "record/unwinder.h"
 
 #include <errno.h>
 #include <gnu/lib-names.h>
@@ -90,6 +91,7 @@ __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const ch
     if (!hook_by_name(name) && !is_torch_name(name))
         return loader_next_dlsym();
     int job_errno = errno;
+    unwinder_load_early();
     dlsym_function *chosen = choose_for_hook(handle, name, caller);
     errno = job_errno;
     return chosen;

@@ -21,11 +21,9 @@ static void *find_real(const char *name, const struct call_site *_Atomic *last_s
 {
     struct call_site spare;
     int job_errno = errno;
-    void *job_dlerror = loader_take_error();
     const struct call_site *site = call_site_find(name, caller, true, &spare);
     if (call_site_is_lasting(site))
         *last_site = site;
-    loader_restore_error(job_dlerror);
     errno = job_errno;
     return site->real;
 }

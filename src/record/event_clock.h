@@ -3,8 +3,8 @@
  * that jumps or drifts can put a time off by no more than that. Callers serialize. */
 #pragma once
 
+#include "base/wakeup.h"
 #include "capture/arch.h"
-#include "record/wakeup.h"
 
 #include <stdbool.h>
 

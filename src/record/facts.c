@@ -1,12 +1,12 @@
 #include "record/facts.h"
 
+#include "base/wakeup.h"
 #include "capture/loader.h"
-#include "capture/native.h"
 #include "capture/software.h"
 #include "record/annotate.h"
 #include "record/recorder.h"
 #include "record/say.h"
-#include "record/wakeup.h"
+#include "record/unwinder.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
@@ -27,7 +27,6 @@ static _Atomic bool python_awaited;
 struct process_facts facts_gather(void)
 {
     struct process_facts facts = {.simulated = driver_is_simulated(),
-                                  .has_unwinder = native_load(),
                                   .comes_first = loader_comes_first(),
                                   .driver_version = driver_version()};
     if (settings_allow(PART_PYTHON))
@@ -63,10 +62,7 @@ void facts_record(const struct process_facts *facts)
     for (size_t i = 0; i < COUNT_OF(parts_that_hide); i++)
         if (!settings_allow(parts_that_hide[i].part))
             record_trouble(parts_that_hide[i].trouble);
-    if (!facts->has_unwinder && settings_allow(PART_NATIVE)) {
-        record_trouble(TROUBLE_NO_UNWINDER);
-        say("libunwind.so.8 is neither installed nor beside libcutrace.so; no native stacks");
-    }
+    unwinder_note_absence();
     record_python(facts->python, facts->python_version);
     if (facts->driver_version) {
         char version[32];

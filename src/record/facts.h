@@ -5,13 +5,12 @@
 #include "capture/python.h"
 
 struct process_facts {
-    bool simulated, has_unwinder, comes_first;
+    bool simulated, comes_first;
     int driver_version;
     enum python_support python;
     char python_version[32];
 };
 
-/* Loads what stacks need. Takes the loader's lock. */
 struct process_facts facts_gather(void);
 void facts_record(const struct process_facts *facts);
 /* Notices an interpreter that was loaded after recording began. */

@@ -1,5 +1,6 @@
 #include "record/helper.h"
 
+#include "base/wakeup.h"
 #include "capture/host_memory.h"
 #include "capture/nvml.h"
 #include "capture/process.h"
@@ -7,7 +8,6 @@
 #include "record/facts.h"
 #include "record/peers.h"
 #include "record/recorder.h"
-#include "record/wakeup.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  * One short lock orders events and their times. Nothing else is ever taken under it. */
 #pragma once
 
-#include "record/wakeup.h"
+#include "base/wakeup.h"
 #include "trace/journal.h"
 
 struct queue {

@@ -12,6 +12,7 @@
 #include "record/stacks.h"
 #include "record/stream.h"
 #include "record/threads.h"
+#include "record/unwinder.h"
 #include "record/writer.h"
 
 #include <errno.h>
@@ -180,7 +181,7 @@ static void open_trace(void *unused)
 
 static void start(void *unused)
 {
-    /* Whatever needs the loader's lock comes before ours. */
+    unwinder_load();
     struct process_facts facts = facts_gather();
     pthread_mutex_lock(&start_lock);
     bool opened = recorder.state == RECORDER_IDLE && recorder_guard(open_trace, unused);

@@ -4,8 +4,8 @@
 
 #include "base/hash.h"
 #include "base/host.h"
+#include "base/wakeup.h"
 #include "capture/process.h"
-#include "record/wakeup.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,11 +1,11 @@
 #include "record/stacks.h"
 
 #include "base/hash.h"
+#include "base/wakeup.h"
 #include "capture/loader.h"
 #include "record/definitions.h"
 #include "record/recorder.h"
 #include "record/say.h"
-#include "record/wakeup.h"
 
 #include <pthread.h>
 

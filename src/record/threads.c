@@ -1,8 +1,8 @@
 #include "record/threads.h"
 
 #include "base/host.h"
+#include "base/wakeup.h"
 #include "record/recorder.h"
-#include "record/wakeup.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -1,0 +1,78 @@
+#include "record/unwinder.h"
+
+#include "base/wakeup.h"
+#include "capture/driver.h"
+#include "capture/libraries.h"
+#include "capture/loader.h"
+#include "capture/native.h"
+#include "record/recorder.h"
+#include "record/say.h"
+#include "record/threads.h"
+
+#include <errno.h>
+
+#define LOAD_WAIT MILLISECONDS(1000)
+
+static struct {
+    _Atomic bool tried_early, absent, recording, noted;
+    _Atomic pid_t started_in, finished_in; /* a forked child does not have the thread */
+    struct wakeup finished;
+} unwinder;
+
+static void find_driver(void *found)
+{
+    *(bool *)found = library_named(DRIVER_LIBRARY) != NULL;
+}
+
+void unwinder_load_early(void)
+{
+    bool has_driver = false;
+    if (!unwinder.tried_early && recorder.state == RECORDER_IDLE)
+        libraries_hold(find_driver, &has_driver);
+    if (has_driver && !atomic_exchange(&unwinder.tried_early, true))
+        native_load();
+}
+
+/* A program that is linked to the driver may never call dlsym. */
+__attribute__((constructor)) static void load_at_start(void)
+{
+    int job_errno = errno;
+    unwinder_load_early();
+    errno = job_errno;
+}
+
+static void note_if_absent(void)
+{
+    if (!unwinder.absent || !unwinder.recording || !settings_allow(PART_NATIVE) ||
+        atomic_exchange(&unwinder.noted, true))
+        return;
+    record_trouble(TROUBLE_NO_UNWINDER);
+    say("libunwind.so.8 is neither installed nor beside libcutrace.so; no native stacks");
+}
+
+void unwinder_note_absence(void)
+{
+    unwinder.recording = true;
+    note_if_absent();
+}
+
+static void load(void *unused)
+{
+    (void)unused;
+    unwinder.absent = !native_load();
+    /* If a hook gave up waiting, its stack is remembered without native frames. */
+    loader_unloads++;
+    unwinder.finished_in = getpid();
+    wake(&unwinder.finished);
+    note_if_absent();
+}
+
+void unwinder_load(void)
+{
+    if (native_is_loaded())
+        return;
+    pid_t process = getpid();
+    uint64_t deadline = now_ns() + LOAD_WAIT;
+    if (atomic_exchange(&unwinder.started_in, process) == process || recorder_spawn(load))
+        wait_until(&unwinder.finished, unwinder.finished_in == process, deadline);
+}
