@@ -8,6 +8,7 @@ import ctypes
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from ctypes import byref, c_uint, c_uint64, c_void_p
 from pathlib import Path
 
@@ -97,5 +98,20 @@ def nvml_processes(gpu):
     return {row.pid: row.bytes for row in rows[: count.value]}
 
 
+@contextmanager
+def neighbour(size):
+    """Another process, which holds a context and this many bytes."""
+    command = [sys.executable, __file__, str(size)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        assert other.stdout.readline() == b"holding\n"
+        yield other
+
+
 def run_body():
     BODIES[sys.argv[1]](Driver())
+
+
+if __name__ == "__main__":
+    Driver().get("cuMemAlloc_v2", int(sys.argv[1]))
+    print("holding", flush=True)
+    sys.stdin.read()

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_int, c_uint64, c_void_p
 from pathlib import Path
 
+import pytest
 from simulated import (
     AS_FILE,
-    BODIES,
     CAPACITY,
     CAPTURE_INVALIDATED,
     CAPTURE_UNSUPPORTED,
@@ -32,8 +32,8 @@ from simulated import (
     RELEASE_THRESHOLD,
     RESERVED_MEM_CURRENT,
     RUN,
-    TESTS,
     Library,
+    neighbour,
     nvml_processes,
     run_body,
     simulated,
@@ -63,20 +63,9 @@ def test_addresses_touch_and_are_reused(driver):
     assert driver.get("cuMemAlloc_v2", 4 * PAGE) == first
 
 
-def hold_memory(driver):
-    driver.get("cuMemAlloc_v2", 500 * MIB)
-    print("holding", flush=True)
-    sys.stdin.read()
-
-
-BODIES["hold_memory"] = hold_memory
-
-
 @simulated()
 def test_processes_share_a_gpu_until_one_is_killed(driver):
-    command = [sys.executable, __file__, "hold_memory"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
-        assert other.stdout.readline() == b"holding\n"
+    with neighbour(500 * MIB) as other:
         assert driver.free_bytes() == CAPACITY - 2 * CONTEXT - 500 * MIB
         assert driver.try_allocate(500 * MIB) == OUT_OF_MEMORY
         assert nvml_processes(0) == {os.getpid(): CONTEXT, other.pid: CONTEXT + 500 * MIB}
@@ -370,17 +359,17 @@ test_runtime = simulated()(use_the_runtime)
 test_runtime_by_its_private_route = simulated(CUSIM_RUNTIME_BYPASS="1")(use_the_runtime)
 
 
-def test_a_bad_setting_is_refused():
-    command = [RUN, sys.executable, __file__, "hold_memory"]
+@pytest.mark.parametrize("setting", ["CUSIM_CAPACITY", "CUSIM_NVML", "CUSIM_MIG"])
+def test_a_bad_setting_is_refused(setting):
+    command = [RUN, sys.executable, "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"]
     result = subprocess.run(
         command,
-        env=os.environ | {"CUSIM_CAPACITY": "lots", "PYTHONPATH": str(TESTS)},
-        input="",
+        env=os.environ | {setting: "lots"},
         capture_output=True,
         text=True,
     )
     assert result.returncode == 2
-    assert "CUSIM_CAPACITY" in result.stderr
+    assert setting in result.stderr
 
 
 def test_run_returns_the_status_and_removes_its_ledger():

@@ -3,6 +3,8 @@
 #ifndef CUSIM_PRIVATE_H
 #define CUSIM_PRIVATE_H
 
+#include <stdbool.h>
+
 #include "cuda_api.h"
 
 #define MIB (UINT64_C(1) << 20)
@@ -15,8 +17,11 @@ enum { CUSIM_MULTIPROCESSORS = 108, CUSIM_THREADS_PER_MULTIPROCESSOR = 2048 };
 /* A physical GPU. Its index ignores CUDA_VISIBLE_DEVICES. */
 struct cusim_gpu {
     CUuuid uuid;
+    CUuuid cuda_uuid; /* under MIG, that of its one slice */
     char pci_bus_id[16];
-    uint64_t capacity;
+    uint64_t capacity, page_cache_bytes;
+    bool integrated, mig;
+    bool sandboxed; /* its processes are one to the kernel driver */
 };
 
 struct cusim_process {

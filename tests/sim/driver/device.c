@@ -4,7 +4,12 @@
 
 #include "driver.h"
 
-enum { ATTRIBUTE_PCI_BUS = 33, ATTRIBUTE_COUNT = 160, FIRST_PCI_BUS = 0x10 };
+enum {
+    ATTRIBUTE_INTEGRATED = 18,
+    ATTRIBUTE_PCI_BUS = 33,
+    ATTRIBUTE_COUNT = 160,
+    FIRST_PCI_BUS = 0x10
+};
 
 /* By CUdevice_attribute. The rest are 0, which mostly means "not supported". */
 static const int attributes[ATTRIBUTE_COUNT] = {
@@ -54,7 +59,7 @@ struct device *device_of(CUdevice ordinal)
 
 bool device_take(struct device *device, uint64_t *total, uint64_t bytes)
 {
-    if (!ledger_take(device->gpu, bytes))
+    if (!ledger_take(device->gpu, ACCOUNT_DEVICE, bytes))
         return false;
     *total += bytes;
     return true;
@@ -63,7 +68,7 @@ bool device_take(struct device *device, uint64_t *total, uint64_t bytes)
 void device_give_back(struct device *device, uint64_t *total, uint64_t bytes)
 {
     *total -= bytes;
-    ledger_give_back(device->gpu, bytes);
+    ledger_give_back(device->gpu, ACCOUNT_DEVICE, bytes);
 }
 
 void cusim_ledger(int device, struct cusim_totals *out)
@@ -85,8 +90,17 @@ int cusim_gpu_count(void)
 
 void cusim_describe_gpu(int gpu, struct cusim_gpu *out)
 {
-    *out = (struct cusim_gpu){.uuid = {"simulated-gpu"}, .capacity = settings()->capacity};
-    out->uuid.bytes[sizeof out->uuid.bytes - 1] = (char)gpu;
+    *out = (struct cusim_gpu){
+        .uuid = {"simulated-gpu"},
+        .capacity = settings()->capacity,
+        .page_cache_bytes = settings()->page_cache_bytes,
+        .integrated = settings()->integrated,
+        .mig = settings()->mig,
+        .sandboxed = settings()->sandboxed,
+    };
+    out->cuda_uuid = out->mig ? (CUuuid){"simulated-slice"} : out->uuid;
+    const size_t last = sizeof out->uuid.bytes - 1;
+    out->uuid.bytes[last] = out->cuda_uuid.bytes[last] = (char)gpu;
     snprintf(out->pci_bus_id, sizeof out->pci_bus_id, "0000:%02X:00.0",
              (unsigned char)(FIRST_PCI_BUS + gpu));
 }
@@ -132,13 +146,17 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
 {
     CUresult status = call_enter_device(__func__, device);
     if (!status)
-        *uuid = describe(device).uuid;
+        *uuid = describe(device).cuda_uuid;
     return call_leave(status);
 }
 
+/* The first version knows nothing of MIG. */
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
 {
-    return cuDeviceGetUuid_v2(uuid, device);
+    CUresult status = cuDeviceGetUuid_v2(uuid, device);
+    if (!status)
+        *uuid = describe(device).uuid;
+    return status;
 }
 
 CUresult cuDeviceGetPCIBusId(char *id, int length, CUdevice device)
@@ -157,13 +175,24 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
     return call_leave(status);
 }
 
+static int attribute_of(const struct device *device, int attribute)
+{
+    switch (attribute) {
+    case ATTRIBUTE_INTEGRATED:
+        return settings()->integrated;
+    case ATTRIBUTE_PCI_BUS:
+        return FIRST_PCI_BUS + device->gpu;
+    default:
+        return attributes[attribute];
+    }
+}
+
 CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
 {
     if (attribute <= 0 || attribute >= ATTRIBUTE_COUNT)
         return CUDA_ERROR_INVALID_VALUE;
     CUresult status = call_enter_device(__func__, device);
     if (!status)
-        *value = attribute == ATTRIBUTE_PCI_BUS ? FIRST_PCI_BUS + device_of(device)->gpu
-                                                : attributes[attribute];
+        *value = attribute_of(device_of(device), attribute);
     return call_leave(status);
 }

@@ -31,6 +31,9 @@ struct settings {
     uint64_t context_bytes;
     uint64_t module_bytes;
     uint64_t kernel_bytes;
+    uint64_t page_cache_bytes;
+    uint64_t process_limit;
+    bool integrated, mig, sandboxed;
     uint64_t event_delay;
     const char *ledger_path; /* NULL: this process is alone */
     int visible_count;
@@ -67,8 +70,11 @@ void *new_object(size_t bytes);
 
 /* ledger.c: by physical GPU */
 
-bool ledger_take(int gpu, uint64_t bytes);
-void ledger_give_back(int gpu, uint64_t bytes);
+/* NVML leaves the host memory that an integrated GPU uses out of a process's figure. */
+enum account { ACCOUNT_DEVICE, ACCOUNT_HOST, ACCOUNT_COUNT };
+
+bool ledger_take(int gpu, enum account account, uint64_t bytes);
+void ledger_give_back(int gpu, enum account account, uint64_t bytes);
 uint64_t ledger_free_bytes(int gpu);
 
 /* device.c */

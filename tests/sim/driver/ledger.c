@@ -15,7 +15,7 @@ enum { TABLE_LOCK = CUSIM_MAX_PROCESSES };
 
 struct row {
     int64_t pid; /* 0: not in use */
-    uint64_t bytes[CUSIM_MAX_GPUS];
+    uint64_t bytes[CUSIM_MAX_GPUS][ACCOUNT_COUNT];
 };
 
 static struct row *rows, *own_row;
@@ -77,29 +77,31 @@ static struct row *claim_row(void)
 
 static uint64_t count_free_bytes(int gpu)
 {
-    uint64_t used = 0;
+    uint64_t used = settings()->page_cache_bytes;
     for (int i = 0; i < CUSIM_MAX_PROCESSES; i++)
-        used += rows[i].bytes[gpu];
+        used += rows[i].bytes[gpu][ACCOUNT_DEVICE] + rows[i].bytes[gpu][ACCOUNT_HOST];
     return used < settings()->capacity ? settings()->capacity - used : 0;
 }
 
-bool ledger_take(int gpu, uint64_t bytes)
+bool ledger_take(int gpu, enum account account, uint64_t bytes)
 {
     lock_table();
     if (!own_row)
         own_row = claim_row();
-    bool fits = bytes <= count_free_bytes(gpu);
+    uint64_t *held = &own_row->bytes[gpu][account];
+    bool fits = bytes <= count_free_bytes(gpu) &&
+                (account == ACCOUNT_HOST || *held + bytes <= settings()->process_limit);
     if (fits)
-        own_row->bytes[gpu] += bytes;
+        *held += bytes;
     unlock_table();
     return fits;
 }
 
 /* Needs no table lock: only the owner writes a live row, and less use harms no other taker. */
-void ledger_give_back(int gpu, uint64_t bytes)
+void ledger_give_back(int gpu, enum account account, uint64_t bytes)
 {
     if (bytes)
-        __atomic_fetch_sub(&own_row->bytes[gpu], bytes, __ATOMIC_RELAXED);
+        __atomic_fetch_sub(&own_row->bytes[gpu][account], bytes, __ATOMIC_RELAXED);
 }
 
 uint64_t ledger_free_bytes(int gpu)
@@ -116,8 +118,8 @@ int cusim_list_processes(int gpu, struct cusim_process out[CUSIM_MAX_PROCESSES])
     call_enter(__func__, NEEDS_NOTHING);
     lock_table();
     for (const struct row *row = rows; row < rows + CUSIM_MAX_PROCESSES; row++)
-        if (row->bytes[gpu])
-            out[count++] = (struct cusim_process){(int)row->pid, row->bytes[gpu]};
+        if (row->bytes[gpu][ACCOUNT_DEVICE])
+            out[count++] = (struct cusim_process){(int)row->pid, row->bytes[gpu][ACCOUNT_DEVICE]};
     unlock_table();
     call_leave(CUDA_SUCCESS);
     return count;

@@ -31,18 +31,31 @@ static void adopt(struct range *range)
     *total_of(range->device, range->kind) += range->bytes;
 }
 
-/* Only direct memory counts against the capacity: managed memory can always be evicted. */
+static enum account account_of(enum range_kind kind)
+{
+    return kind == RANGE_DIRECT ? ACCOUNT_DEVICE : ACCOUNT_HOST;
+}
+
+/* What a block takes of the capacity. Managed memory can be evicted to the host, unless the host's
+ * memory is the GPU's. */
+static uint64_t charge_of(enum range_kind kind, uint64_t bytes)
+{
+    if (kind == RANGE_DIRECT)
+        return bytes;
+    return settings()->integrated && (kind == RANGE_MANAGED || kind == RANGE_PINNED) ? bytes : 0;
+}
+
 static CUresult allocate(enum range_kind kind, CUdeviceptr *address, uint64_t bytes)
 {
     if (!address || bytes == 0)
         return CUDA_ERROR_INVALID_VALUE;
     struct device *device = context_current()->device;
-    uint64_t charge = kind == RANGE_DIRECT ? bytes : 0;
-    if (!ledger_take(device->gpu, charge))
+    uint64_t charge = charge_of(kind, bytes);
+    if (!ledger_take(device->gpu, account_of(kind), charge))
         return CUDA_ERROR_OUT_OF_MEMORY;
     struct range *range = range_allocate(kind, device, bytes);
     if (!range) {
-        ledger_give_back(device->gpu, charge);
+        ledger_give_back(device->gpu, account_of(kind), charge);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     adopt(range);
@@ -54,8 +67,8 @@ static CUresult allocate(enum range_kind kind, CUdeviceptr *address, uint64_t by
 void memory_release(struct range *range)
 {
     *total_of(range->device, range->kind) -= range->bytes;
-    if (range->kind == RANGE_DIRECT)
-        ledger_give_back(range->device->gpu, range->bytes);
+    ledger_give_back(range->device->gpu, account_of(range->kind),
+                     charge_of(range->kind, range->bytes));
     range_remove(range);
 }
 

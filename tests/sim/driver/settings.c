@@ -69,6 +69,19 @@ static uint64_t read_amount(const char *variable, uint64_t fallback, uint64_t mo
     return number << shift;
 }
 
+static bool read_choice(const char *variable, const char *off, const char *on)
+{
+    const char *text = getenv(variable);
+    if (!text || !*text || strcmp(text, off) == 0)
+        return false;
+    if (strcmp(text, on) != 0) {
+        char problem[64];
+        snprintf(problem, sizeof problem, "expected %s or %s", off, on);
+        die(variable, problem);
+    }
+    return true;
+}
+
 static bool take_failure(const char **text, struct failure *failure)
 {
     size_t length = strcspn(*text, ":,");
@@ -118,6 +131,11 @@ static void read_settings(void)
     current.context_bytes = read_amount("CUSIM_CONTEXT", 300 * MIB, most_bytes);
     current.module_bytes = read_amount("CUSIM_MODULE", 2 * MIB, most_bytes);
     current.kernel_bytes = read_amount("CUSIM_KERNEL", 2 * MIB, most_bytes);
+    current.page_cache_bytes = read_amount("CUSIM_PAGE_CACHE", 0, current.capacity);
+    current.process_limit = read_amount("CUSIM_PROCESS_LIMIT", most_bytes, most_bytes);
+    current.integrated = read_choice("CUSIM_INTEGRATED", "0", "1");
+    current.mig = read_choice("CUSIM_MIG", "0", "1");
+    current.sandboxed = read_choice("CUSIM_NVML", "processes", "summed");
     current.event_delay = read_amount("CUSIM_EVENT_DELAY", 0, UINT64_MAX);
     current.ledger_path = ledger && *ledger ? strdup(ledger) : NULL;
     read_failures();

@@ -48,7 +48,7 @@ static void free_if_unused(struct backing *backing)
     if (backing->references > 0 || backing->mappings > 0)
         return;
     *backing->total -= backing->bytes;
-    ledger_give_back(backing->device->gpu, backing->device_bytes);
+    ledger_give_back(backing->device->gpu, ACCOUNT_DEVICE, backing->device_bytes);
     tdelete(backing, &backings, compare_pointers);
     free(backing);
 }
@@ -139,7 +139,7 @@ static CUresult create(CUmemGenericAllocationHandle *handle, uint64_t bytes,
     if (!device)
         return CUDA_ERROR_INVALID_DEVICE;
     uint64_t device_bytes = on_device && !imported ? bytes : 0;
-    if (!ledger_take(device->gpu, device_bytes))
+    if (!ledger_take(device->gpu, ACCOUNT_DEVICE, device_bytes))
         return CUDA_ERROR_OUT_OF_MEMORY;
     uint64_t *total = imported    ? &device->totals.borrowed
                       : on_device ? &device->totals.vmm

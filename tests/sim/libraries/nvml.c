@@ -35,22 +35,26 @@ struct process_info_v2 {
     unsigned gpu_instance, compute_instance;
 };
 
-/* A device handle is the GPU's index plus one. */
+/* A device handle is the GPU's index plus one, with SLICE set if it names the GPU's MIG slice. */
 typedef uintptr_t nvml_device;
+enum { SLICE = 0x100 };
+
+/* Linux gives no process this pid. */
+enum { SANDBOX_PID = 1 << 22 };
 
 static atomic_int users;
 
 static int gpu_of(nvml_device device)
 {
-    return (int)device - 1;
+    return (int)(device & ~(nvml_device)SLICE) - 1;
 }
 
 static int check(nvml_device device)
 {
     if (users == 0)
         return NVML_ERROR_UNINITIALIZED;
-    return device >= 1 && device <= (nvml_device)cusim_gpu_count() ? NVML_SUCCESS
-                                                                   : NVML_ERROR_INVALID_ARGUMENT;
+    return gpu_of(device) >= 0 && gpu_of(device) < cusim_gpu_count() ? NVML_SUCCESS
+                                                                     : NVML_ERROR_INVALID_ARGUMENT;
 }
 
 static struct cusim_gpu describe(nvml_device device)
@@ -62,8 +66,8 @@ static struct cusim_gpu describe(nvml_device device)
 
 static void format_uuid(nvml_device device, char text[UUID_TEXT_BYTES])
 {
-    CUuuid uuid = describe(device).uuid;
-    text += sprintf(text, "GPU");
+    CUuuid uuid = device & SLICE ? describe(device).cuda_uuid : describe(device).uuid;
+    text += sprintf(text, device & SLICE ? "MIG" : "GPU");
     for (int i = 0; i < (int)sizeof uuid.bytes; i++) {
         int starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
         text += sprintf(text, "%s%02x", starts_group ? "-" : "", (unsigned char)uuid.bytes[i]);
@@ -120,15 +124,22 @@ int nvmlDeviceGetCount_v2(unsigned *count)
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml_device *device)
 {
     *device = (nvml_device)index + 1;
-    return check(*device);
+    return users && index >= CUSIM_MAX_GPUS ? NVML_ERROR_INVALID_ARGUMENT : check(*device);
+}
+
+static bool has_uuid(nvml_device device, const char *wanted)
+{
+    char uuid[UUID_TEXT_BYTES];
+    format_uuid(device, uuid);
+    return strcasecmp(uuid, wanted) == 0;
 }
 
 int nvmlDeviceGetHandleByUUID(const char *wanted, nvml_device *device)
 {
     for (*device = 1; check(*device) == NVML_SUCCESS; ++*device) {
-        char uuid[UUID_TEXT_BYTES];
-        format_uuid(*device, uuid);
-        if (strcasecmp(uuid, wanted) == 0)
+        if (describe(*device).mig && has_uuid(*device | SLICE, wanted))
+            *device |= SLICE;
+        if (has_uuid(*device, wanted))
             return NVML_SUCCESS;
     }
     return users ? NVML_ERROR_NOT_FOUND : NVML_ERROR_UNINITIALIZED;
@@ -171,8 +182,11 @@ int nvmlDeviceGetMemoryInfo(nvml_device device, struct memory_info *memory)
     int status = check(device);
     if (status)
         return status;
+    struct cusim_gpu gpu = describe(device);
+    if (gpu.integrated) /* it has no memory of its own */
+        return NVML_ERROR_NOT_SUPPORTED;
     struct cusim_process processes[CUSIM_MAX_PROCESSES];
-    *memory = (struct memory_info){.total = describe(device).capacity};
+    *memory = (struct memory_info){.total = gpu.capacity, .used = gpu.page_cache_bytes};
     for (int i = cusim_list_processes(gpu_of(device), processes); i-- > 0;)
         memory->used += processes[i].bytes;
     memory->free = memory->used < memory->total ? memory->total - memory->used : 0;
@@ -198,11 +212,17 @@ static int list_processes(nvml_device device, unsigned *count, void *rows, size_
     for (unsigned i = *count; getenv("CUSIM_LISTS_ONLY_SELF") && i-- > 0;)
         if ((pid_t)processes[i].pid != getpid())
             processes[i] = processes[--*count];
+    if (describe(device).sandboxed && *count > 0) {
+        processes[0].pid = SANDBOX_PID;
+        while (*count > 1)
+            processes[0].bytes += processes[--*count].bytes;
+    }
     if (*count > room)
         return NVML_ERROR_INSUFFICIENT_SIZE;
     for (unsigned i = 0; i < *count; i++) {
+        unsigned instance = describe(device).mig ? 0 : UINT32_MAX;
         struct process_info_v2 row = {
-            {processes[i].pid + pid_offset(), processes[i].bytes}, UINT32_MAX, UINT32_MAX};
+            {processes[i].pid + pid_offset(), processes[i].bytes}, instance, instance};
         memcpy((char *)rows + i * row_bytes, &row, row_bytes);
     }
     return NVML_SUCCESS;
