@@ -6,7 +6,7 @@ import ctypes
 KINDS = (
     *("context", "direct", "pool_used", "pool_reserved", "vmm", "arrays"),
     *("graph_used", "graph_reserved", "modules", "managed", "pinned", "registered", "borrowed"),
-    *("host_pool_used", "host_pool_reserved", "host_vmm"),
+    *("host_pool_used", "host_pool_reserved", "host_vmm", "rounding"),
 )
 
 

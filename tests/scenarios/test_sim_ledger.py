@@ -42,14 +42,29 @@ from simulated import (
 
 @simulated()
 def test_capacity_is_exact(driver):
-    address = driver.get("cuMemAlloc_v2", 1000)
-    left = CAPACITY - CONTEXT - 1000
+    address = driver.get("cuMemAlloc_v2", PAGE)
+    left = CAPACITY - CONTEXT - PAGE
     assert driver.free_bytes() == left
     assert driver.try_allocate(left + 1) == OUT_OF_MEMORY
     assert driver.try_allocate(2**64 - 1) == OUT_OF_MEMORY
     assert driver.try_allocate(left) == 0
     driver.call("cuMemFree_v2", address)
     assert (driver.totals().context, driver.totals().direct) == (CONTEXT, left)
+
+
+@simulated()
+def test_a_block_above_one_mib_costs_whole_pages(driver):
+    for size, cost in [(MIB, MIB), (MIB + 1, PAGE), (PAGE, PAGE), (PAGE + MIB // 8, 2 * PAGE)]:
+        address = driver.get("cuMemAlloc_v2", size)
+        assert (driver.totals().direct, driver.totals().rounding) == (size, cost - size)
+        assert driver.free_bytes() == CAPACITY - CONTEXT - cost
+        assert nvml_processes(0) == {os.getpid(): CONTEXT + cost}
+        driver.call("cuMemFree_v2", address)
+    driver.get("cuMemAlloc_v2", 1000)
+    assert driver.try_allocate(driver.free_bytes()) == OUT_OF_MEMORY
+    assert driver.try_allocate(driver.free_bytes() // PAGE * PAGE - 1) == 0
+    driver.call("cuDevicePrimaryCtxReset_v2", 0)
+    assert (driver.totals().rounding, nvml_processes(0)) == (0, {})
 
 
 @simulated()

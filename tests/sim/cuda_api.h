@@ -28,6 +28,8 @@ struct cusim_totals {
     uint64_t host_pool_used;
     uint64_t host_pool_reserved;
     uint64_t host_vmm;
+    /* The rest of the last page of each direct allocation above 1 MiB. It takes capacity. */
+    uint64_t rounding;
 };
 
 int cusim_simulated(void);

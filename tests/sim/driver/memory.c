@@ -25,10 +25,17 @@ static uint64_t *total_of(struct device *device, enum range_kind kind)
     }
 }
 
+/* Above 1 MiB a block has its pages to itself. */
+static uint64_t rounding_of(enum range_kind kind, uint64_t bytes)
+{
+    return kind == RANGE_DIRECT && bytes > MIB ? -bytes % PAGE_BYTES : 0;
+}
+
 static void adopt(struct range *range)
 {
     range->context = context_current();
     *total_of(range->device, range->kind) += range->bytes;
+    range->device->totals.rounding += rounding_of(range->kind, range->bytes);
 }
 
 static enum account account_of(enum range_kind kind)
@@ -41,7 +48,7 @@ static enum account account_of(enum range_kind kind)
 static uint64_t charge_of(enum range_kind kind, uint64_t bytes)
 {
     if (kind == RANGE_DIRECT)
-        return bytes;
+        return larger(bytes, bytes + rounding_of(kind, bytes)); /* the sum can overflow */
     return settings()->integrated && (kind == RANGE_MANAGED || kind == RANGE_PINNED) ? bytes : 0;
 }
 
@@ -67,6 +74,7 @@ static CUresult allocate(enum range_kind kind, CUdeviceptr *address, uint64_t by
 void memory_release(struct range *range)
 {
     *total_of(range->device, range->kind) -= range->bytes;
+    range->device->totals.rounding -= rounding_of(range->kind, range->bytes);
     ledger_give_back(range->device->gpu, account_of(range->kind),
                      charge_of(range->kind, range->bytes));
     range_remove(range);
