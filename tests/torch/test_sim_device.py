@@ -11,7 +11,7 @@ import torch
 from sim_ledger import read_ledger
 
 MIB = 1 << 20
-CUBLAS_HANDLE = 8 * MIB
+CUBLAS_HANDLE, CUDNN_HANDLE = 8 * MIB, 4 * MIB
 
 def take(mebibytes):
     return torch.empty(mebibytes * MIB, dtype=torch.uint8, device="cuda")
@@ -54,7 +54,7 @@ def test_trains_and_runs_out_of_memory(run_torch, allocator, column):
         assert fits(512) and not fits(1024)
 
         held = read_ledger()
-        held.direct -= 2 * CUBLAS_HANDLE  # this thread's and autograd's
+        held.direct -= 2 * (CUBLAS_HANDLE + CUDNN_HANDLE)  # this thread's and autograd's
         assert held.{column} == torch.cuda.memory_reserved() > 0
     """
     run_torch(program, PYTORCH_CUDA_ALLOC_CONF=allocator)
@@ -134,5 +134,19 @@ def test_a_full_card_fails_a_first_launch_and_a_cublas_handle(run_torch):
         del ballast
         torch.cuda.empty_cache()
         assert error_of(matrix.sin_) is None
+    """
+    run_torch(program)
+
+
+def test_attention_goes_to_cudnn(run_torch):
+    program = """
+        assert torch.cuda.get_device_capability() == (9, 0)
+        query = torch.randn(2, 8, 4096, 64, device="cuda", dtype=torch.bfloat16).requires_grad_()
+        attention = torch.nn.functional.scaled_dot_product_attention
+        output = attention(query, query, query, is_causal=True)
+        assert "Cudnn" in output.grad_fn.name()
+        output.sum().backward()
+        scores = 2 * 8 * 4096 * 4096 * 2
+        assert torch.cuda.max_memory_allocated() < scores / 4
     """
     run_torch(program)

@@ -1,4 +1,4 @@
-/* What the devices say about themselves. Apart from its capacity, each looks like an A100. */
+/* What the devices say about themselves. Apart from its capacity, each looks like an H100. */
 #include <stdio.h>
 #include <string.h>
 
@@ -24,24 +24,26 @@ static const int attributes[ATTRIBUTE_COUNT] = {
     [9] = 64 << 10,  /* constant memory */
     [10] = 32,       /* warp size */
     [12] = 65536,    /* registers per block */
-    [13] = 1410000,  /* clock, kHz */
+    [13] = 1980000,  /* clock, kHz */
     [16] = CUSIM_MULTIPROCESSORS,
-    [36] = 1593000,  /* memory clock, kHz */
+    [36] = 2619000,  /* memory clock, kHz */
     [37] = 5120,     /* memory bus width */
-    [38] = 40 << 20, /* L2 cache */
+    [38] = 50 << 20, /* L2 cache */
     [39] = CUSIM_THREADS_PER_MULTIPROCESSOR,
     [41] = 1, /* unified addressing */
     [75] = CUSIM_COMPUTE_MAJOR,
     [76] = CUSIM_COMPUTE_MINOR,
     [78] = 1,         /* stream priorities */
-    [81] = 164 << 10, /* shared memory per multiprocessor */
+    [81] = 228 << 10, /* shared memory per multiprocessor */
     [82] = 65536,     /* registers per multiprocessor */
     [83] = 1,         /* managed memory */
     [95] = 1,         /* cooperative launch */
-    [97] = 163 << 10, /* shared memory per block, on request */
+    [97] = 227 << 10, /* shared memory per block, on request */
     [102] = 1,        /* virtual memory management */
     [106] = 32,       /* blocks per multiprocessor */
     [115] = 1,        /* memory pools */
+    [120] = 1,        /* cluster launch */
+    [127] = 1,        /* tensor maps */
 };
 
 static struct device devices[CUSIM_MAX_GPUS];

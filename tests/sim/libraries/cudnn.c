@@ -1,7 +1,8 @@
-/* cuDNN: enough of the graph interface for PyTorch to choose a convolution engine.
+/* cuDNN: enough of the graph interface for PyTorch to convolve and to attend.
  *
- * Every operation has three engines, offered from the largest workspace to none. So when memory
- * is short PyTorch catches its own out-of-memory error and tries the next, as it does on a GPU. */
+ * Every operation has three engines. A convolution's are offered from the largest workspace to
+ * none, so when memory is short PyTorch catches its own out-of-memory error and tries the next, as
+ * it does on a GPU. Other operations need no workspace. */
 #include <stdlib.h>
 
 #include "../runtime/client.h"
@@ -12,9 +13,11 @@
 enum { MAJOR = CUSIM_CUDNN_MAJOR, MINOR = CUSIM_CUDNN_MINOR };
 enum { TYPE_DESCRIPTOR = 15 };
 enum {
+    CONVOLUTION_MODE = 101,
     HEURISTIC_RESULTS = 202,
     CONFIGURATION_ENGINE = 300,
     CONFIGURATION_WORKSPACE = 303,
+    CONFIGURATION_SHARED_MEMORY = 304,
     PLAN_WORKSPACE = 402,
     GRAPH_ENGINE_COUNT = 802,
     TENSOR_DIMENSIONS = 902,
@@ -22,11 +25,12 @@ enum {
     ENGINE_INDEX = 1301,
 };
 
-/* One type serves for tensors, operations, graphs, engines and plans. Each inherits these two
+/* One type serves for tensors, operations, graphs, engines and plans. Each inherits these
  * facts from the descriptors that it is built of. */
 struct descriptor {
     int64_t elements; /* of the largest tensor */
     int64_t engine;
+    bool convolves;
 };
 
 size_t cudnnGetVersion(void)
@@ -77,9 +81,12 @@ int cudnnBackendDestroyDescriptor(struct descriptor *descriptor)
 
 static void inherit(struct descriptor *whole, const struct descriptor *part)
 {
-    if (part && part->elements > whole->elements)
+    if (!part)
+        return;
+    whole->convolves |= part->convolves;
+    if (part->elements > whole->elements)
         whole->elements = part->elements;
-    if (part && part->engine > whole->engine)
+    if (part->engine > whole->engine)
         whole->engine = part->engine;
 }
 
@@ -94,6 +101,8 @@ int cudnnBackendSetAttribute(struct descriptor *descriptor, int attribute, int t
         descriptor->elements = 1;
         for (int64_t i = 0; i < count; i++)
             descriptor->elements *= numbers[i];
+    } else if (attribute == CONVOLUTION_MODE) {
+        descriptor->convolves = true;
     } else if (attribute == ENGINE_INDEX) {
         descriptor->engine = (int64_t)((uint64_t)numbers[0] % ENGINE_COUNT);
     }
@@ -108,6 +117,7 @@ static int64_t count_values(int attribute)
         return ENGINE_COUNT;
     case CONFIGURATION_ENGINE:
     case CONFIGURATION_WORKSPACE:
+    case CONFIGURATION_SHARED_MEMORY:
     case PLAN_WORKSPACE:
     case GRAPH_ENGINE_COUNT:
     case ENGINE_GRAPH:
@@ -124,7 +134,7 @@ static int64_t read_number(const struct descriptor *descriptor, int attribute)
         return ENGINE_COUNT;
     if (attribute == ENGINE_INDEX)
         return descriptor->engine;
-    return workspace_bytes(descriptor->engine, descriptor->elements);
+    return descriptor->convolves ? workspace_bytes(descriptor->engine, descriptor->elements) : 0;
 }
 
 int cudnnBackendGetAttribute(const struct descriptor *descriptor, int attribute, int type,
@@ -134,6 +144,10 @@ int cudnnBackendGetAttribute(const struct descriptor *descriptor, int attribute,
     if (count)
         *count = values && room > 0 && room < available ? room : available;
     for (int64_t i = 0; values && i < room && i < available; i++) {
+        if (attribute == CONFIGURATION_SHARED_MEMORY) {
+            ((int32_t *)values)[i] = 0;
+            continue;
+        }
         if (type != TYPE_DESCRIPTOR) {
             ((int64_t *)values)[i] = read_number(descriptor, attribute);
             continue;
