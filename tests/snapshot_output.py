@@ -60,6 +60,11 @@ def frames(file="train.py", name="step", line=1):
     return [{"filename": file, "name": name, "line": line}]
 
 
+def stack(*triples):
+    """Each frame is (file, function, line), innermost first."""
+    return [frame for triple in triples for frame in frames(*triple)]
+
+
 def segment(*blocks, address=BASE, **fields):
     """Each block is a size in MiB, negative if it is idle."""
     states = {True: "active_allocated", False: "inactive"}

@@ -2,10 +2,11 @@
 
 #include "analyze/frames.h"
 #include "base/hash.h"
+#include "base/packages.h"
 
 struct library {
     const char *name;
-    const char *files[3]; /* parts of the path of a binary or of a Python file */
+    const char *files[3]; /* packages, with a slash; or how the names of binaries begin */
     const char *function; /* how its functions begin, for where it is linked statically */
     const char *hidden, *smaller_pool;
     struct {
@@ -14,22 +15,22 @@ struct library {
 };
 
 static const struct library libraries[] = {
-    {.name = "NCCL", .files = {"/libnccl"}, .function = "nccl"},
-    {.name = "cuBLAS", .files = {"/libcublas"}, .function = "cublas"},
-    {.name = "cuDNN", .files = {"/libcudnn"}, .function = "cudnn"},
-    {.name = "cuFFT", .files = {"/libcufft"}, .function = "cufft"},
-    {.name = "cuSOLVER", .files = {"/libcusolver"}, .function = "cusolver"},
-    {.name = "cuSPARSE", .files = {"/libcusparse"}, .function = "cusparse"},
-    {.name = "PyTorch", .files = {"/libc10", "/libtorch", "-packages/torch/"}},
+    {.name = "NCCL", .files = {"libnccl"}, .function = "nccl"},
+    {.name = "cuBLAS", .files = {"libcublas"}, .function = "cublas"},
+    {.name = "cuDNN", .files = {"libcudnn"}, .function = "cudnn"},
+    {.name = "cuFFT", .files = {"libcufft"}, .function = "cufft"},
+    {.name = "cuSOLVER", .files = {"libcusolver"}, .function = "cusolver"},
+    {.name = "cuSPARSE", .files = {"libcusparse"}, .function = "cusparse"},
+    {.name = "PyTorch", .files = {"libc10", "libtorch", "torch/"}},
     {.name = "JAX",
-     .files = {"/jaxlib/", "/jax_plugins/", "-packages/jax/"},
+     .files = {"jaxlib/", "jax_plugins/", "jax/"},
      .hidden = "JAX carves its arrays out of a pool, where they are not visible; "
                "XLA_PYTHON_CLIENT_ALLOCATOR=platform shows each one, slowly.",
      .smaller_pool = "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, or JAX_PLATFORMS=cpu if JAX needs "
                      "no GPU: by default it takes 75% at its first use.",
      .shown_by = {"env:XLA_PYTHON_CLIENT_ALLOCATOR", "platform"}},
     {.name = "TensorFlow",
-     .files = {"/libtensorflow", "-packages/tensorflow/"},
+     .files = {"libtensorflow", "tensorflow/"},
      .hidden = "TensorFlow carves its tensors out of a pool, where they are not visible; "
                "TF_GPU_ALLOCATOR=cuda_malloc_async shows each one.",
      .smaller_pool =
@@ -37,17 +38,17 @@ static const struct library libraries[] = {
          "first: by default TensorFlow takes nearly all of the GPU.",
      .shown_by = {"env:TF_GPU_ALLOCATOR", "cuda_malloc"}},
     {.name = "CuPy",
-     .files = {"/cupy_backends/", "-packages/cupy/"},
+     .files = {"cupy_backends/", "cupy/"},
      .hidden = "CuPy keeps freed arrays in a pool, where they look alive; "
                "cupy.cuda.set_allocator(None) turns the pool off.",
      .smaller_pool = "Call cupy.get_default_memory_pool().free_all_blocks() after using CuPy, or "
                      "set CUPY_GPU_MEMORY_LIMIT."},
     {.name = "RMM",
-     .files = {"/librmm", "-packages/rmm/"},
+     .files = {"librmm", "rmm/"},
      .hidden = "If RMM runs a pool or an arena, the buffers inside are not visible; "
                "rmm.reinitialize(pool_allocator=False) shows each one.",
      .smaller_pool = "Give rmm.reinitialize() a lower initial_pool_size and a maximum_pool_size."},
-    {.name = "Numba", .files = {"/numba_cuda/", "-packages/numba/"}},
+    {.name = "Numba", .files = {"numba_cuda/", "numba/"}},
 };
 
 static bool note_has(const struct catalog *catalog, const char *key, const char *text)
@@ -64,11 +65,17 @@ static const struct library *library_by_function(const struct frame *frame)
     return NULL;
 }
 
+static bool is_from(const struct frame *frame, const char *file)
+{
+    return ends_with(file, "/") ? path_is_under(frame->file, file)
+                                : !frame->python && starts_with(path_leaf(frame->file), file);
+}
+
 static const struct library *library_by_file(const struct frame *frame)
 {
     for (const struct library *at = libraries; at < libraries + COUNT_OF(libraries); at++)
         for (size_t i = 0; i < COUNT_OF(at->files) && at->files[i]; i++)
-            if (strstr(frame->file, at->files[i]))
+            if (is_from(frame, at->files[i]))
                 return at;
     return NULL;
 }
@@ -113,11 +120,12 @@ static struct library_share share_of(const struct library *library, const struct
 /* Code that only carries a call from Python to the driver. */
 static bool is_conduit(const struct frame *frame)
 {
-    static const char *const parts[] = {"/libffi", "/_ctypes", "/cuda/bindings/", "/libpython3"};
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        if (strstr(frame->file, parts[i]))
+    static const char *const files[] = {"libffi", "_ctypes", "cuda/bindings/", "libpython3",
+                                        "libcuda"};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (is_from(frame, files[i]))
             return true;
-    return !frame->python && starts_with(path_leaf(frame->file), "libcuda");
+    return false;
 }
 
 /* The innermost binary decides. A library linked into a framework's shows in its functions. */

@@ -1,6 +1,7 @@
 #include "analyze/naming.h"
 
 #include "analyze/operators.h"
+#include "base/packages.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -105,7 +106,7 @@ static void name_python_node(struct site_name *name, const frame_list *frames, s
     for (size_t i = node; i-- > 0;) {
         const struct frame *frame = frames->items[i];
         if (frame->python && !is_wrapper(frame) &&
-            !ends_with(frame->file, "/autograd/function.py")) {
+            !path_is_under(frame->file, "torch/autograd/function.py")) {
             name_call(name->node, frame);
             return;
         }

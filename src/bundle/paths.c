@@ -1,4 +1,4 @@
-/* What is kept of a path. The parts that analysis goes by stay: see analyze/frames.c. */
+/* What is kept of a path. The parts that analysis goes by stay: see base/packages.c. */
 #include "bundle/scrub.h"
 
 #include "base/packages.h"
@@ -32,10 +32,9 @@ static const char *const source_trees[] = {
     "/torch/_ops.py",      "/torch/functional.py",  "/torch/serialization.py",
     "/megatron/core/",     "/deepspeed/runtime/",   "/src/transformers/",
     "/src/accelerate/",    "/src/diffusers/",       "/src/peft/",
-    "/trl/trainer/",       "/vllm/model_executor/",
+    "/trl/trainer/",       "/vllm/model_executor/", "/src/lightning/",
 };
 
-static const char *const standard_folders[] = {"/lib/python3", "/lib64/python3"};
 static const char *const system_folders[] = {
     "/usr/lib/x86_64-linux-gnu/",
     "/usr/lib/aarch64-linux-gnu/",
@@ -87,13 +86,6 @@ static const char *after_folder(const char *slash)
     return strchrnul(slash + 1, '/') + (strchr(slash + 1, '/') != NULL);
 }
 
-static const char *standard_library_in(const char *path)
-{
-    const char *found = FIND_LAST(path, standard_folders);
-    const char *version = found ? strchr(found, '3') + 1 : "";
-    return *version == '.' && version[strspn(version, ".0123456789t")] == '/' ? found : NULL;
-}
-
 static bool is_known_binary(const char *leaf)
 {
     if (starts_with(leaf, "python"))
@@ -124,7 +116,7 @@ static struct parts split(const char *path)
         return (struct parts){found,
                               package_is_public(package, strcspn(package, "/.")) ? end : package};
     }
-    if (!found && (found = standard_library_in(path)) && stays_inside(after_folder(found)))
+    if (!found && (found = path_standard_folder(path)) && stays_inside(after_folder(found)))
         return (struct parts){found, end};
 
     const char *own = is_known_binary(leaf) ? end : leaf;
@@ -153,9 +145,7 @@ static size_t generated_prefix(const char *path)
 static char *with_slashes(const char *path)
 {
     char *copy = memory_strdup(path);
-    if (*path && (starts_with(path + 1, ":\\") || starts_with(path, "\\\\")))
-        for (char *at = copy; (at = strchr(at, '\\'));)
-            *at = '/';
+    path_use_slashes(copy);
     return copy;
 }
 
@@ -184,6 +174,9 @@ void scrub_path(struct scrubber *scrubber, struct buffer *out, const char *origi
     char *path = with_slashes(original);
     struct parts parts = split(path);
     scrubber_learn_from_path(scrubber, path);
+    /* Without its drive, only the capital tells Windows's library from a program's "lib". */
+    if (parts.kept == path_standard_folder(path) && !path_standard_folder(parts.kept))
+        path[parts.kept + 1 - path] = 'L';
     if (generated_prefix(path)) {
         buffer_append(out, path, generated_prefix(path));
     } else if (*path == '<') {

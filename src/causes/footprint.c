@@ -42,7 +42,8 @@ static uint64_t whole_state(const struct situation *situation)
     uint64_t state = evidence->uses[USE_OPTIMIZER], gradients = 0, buckets = 0;
     if (evidence->failed.phase != PHASE_OPTIMIZER || evidence->failed.usual_steps ||
         evidence->failed.use == USE_TEMPORARIES ||
-        has_python_file(situation, situation->failure->stack, "zero_redundancy_optimizer") ||
+        has_python_file(situation, situation->failure->stack,
+                        "torch/distributed/optim/zero_redundancy_optimizer.py") ||
         !has_python_file(situation, situation->failure->stack, "torch/optim/adam"))
         return state;
     vec_each (study, &evidence->sites) {

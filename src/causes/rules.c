@@ -1,6 +1,7 @@
 #include "causes/rules.h"
 
 #include "analyze/groups.h"
+#include "base/packages.h"
 
 #include <stdio.h>
 
@@ -155,12 +156,12 @@ bool operator_is(const struct situation *situation, uint32_t stack, const char *
     return false;
 }
 
-bool has_python_file(const struct situation *situation, uint32_t id, const char *part)
+bool has_python_file(const struct situation *situation, uint32_t id, const char *prefix)
 {
     const struct stack *stack = catalog_stack(situation->catalog, id);
     for (size_t i = stack ? stack->native_count : 0; stack && i < stack->count; i++) {
         const struct frame *frame = catalog_frame(situation->catalog, stack->links[i] / 2);
-        if (frame && strstr(frame->file, part))
+        if (frame && path_is_under(frame->file, prefix))
             return true;
     }
     return false;

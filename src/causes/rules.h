@@ -86,7 +86,8 @@ enum confidence confidence_by_share(const struct situation *situation, uint64_t 
 unsigned traits_of(const struct situation *situation, const struct site_study *study);
 /* Whether its operator is one of `names`, which are separated by spaces and end with one. */
 bool operator_is(const struct situation *situation, uint32_t stack, const char *names);
-bool has_python_file(const struct situation *situation, uint32_t stack, const char *part);
+/* `prefix` is how the file's path begins, from its package down. */
+bool has_python_file(const struct situation *situation, uint32_t stack, const char *prefix);
 /* Operators that make a tensor to be filled, not a result. */
 #define FACTORIES "empty zeros ones full rand randn randint arange empty_strided "
 #define CONCATENATIONS "cat concat concatenate stack vstack hstack "

@@ -3,6 +3,7 @@
  * only with the one at the same place in the new folder. */
 #include "compare/files.h"
 
+#include "base/packages.h"
 #include "load/folder.h"
 
 #include <ctype.h>
@@ -47,18 +48,13 @@ static void append_folder(struct buffer *out, const char *path)
     }
 }
 
-/* A cell's name changes with its text, and with the kernel's pid. */
-static bool is_notebook_cell(const char *path)
-{
-    return starts_with(path, "<ipython-input-") || strstr(path, "/ipykernel_");
-}
-
 static struct file file_of(const struct frame *frame)
 {
     struct buffer path = {0};
     const char *short_file = frame_short_file(frame);
     bool in_package = short_file != path_leaf(frame->file) || frame_origin(frame) == ORIGIN_PACKAGE;
-    if (frame->python && is_notebook_cell(frame->file))
+    /* A cell's name changes with its text, and with the kernel's pid. */
+    if (frame->python && path_is_notebook_cell(frame->file))
         return (struct file){.path = memory_strdup("<notebook>"), .kind = FILE_PACKAGE};
     append_folder(&path, in_package ? short_file : frame->file);
     if (frame->python)

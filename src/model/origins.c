@@ -2,25 +2,11 @@
 
 #include "base/packages.h"
 
-static const char *const standard_folders[] = {"/lib/python3", "/lib64/python3"};
-static const char *const generated_files[] = {"<frozen ", "<eval_with_key>", "/torchinductor_"};
 static const char *const native_libraries[] = {
     "libcuda",   "libcublas",  "libcudnn",    "libcufft", "libcusolver", "libcusparse",
     "libcurand", "libnccl",    "libnv",       "libc10",   "libtorch",    "libc.so",
     "libstdc++", "libpthread", "libpython3.", "libffi",   "libgomp",     "ld-linux",
 };
-
-/* What follows the last of `parts` in `text`, or NULL. */
-static const char *after_any(const char *text, const char *const *parts, size_t count)
-{
-    const char *rest = NULL;
-    for (size_t i = 0; i < count; i++)
-        for (const char *at = rest ? rest : text; (at = strstr(at, parts[i]));)
-            rest = at += strlen(parts[i]);
-    return rest;
-}
-
-#define AFTER_ANY(text, parts) after_any(text, parts, COUNT_OF(parts))
 
 bool frame_is_cuda(const struct frame *frame)
 {
@@ -39,10 +25,14 @@ static enum origin native_origin(const struct frame *frame)
     return frame_is_cuda(frame) || !*frame->file ? ORIGIN_NATIVE_LIBRARY : ORIGIN_NATIVE_PROGRAM;
 }
 
-/* The few lines that pip writes to start a package's command. */
+/* The few lines that pip or conda writes to start a package's command. */
 static bool is_console_script(const char *file)
 {
     const char *leaf = path_leaf(file);
+    if (ends_with(file, ".exe/__main__.py"))
+        return true;
+    if (leaf - file >= 9 && starts_with(leaf - 9, "/Scripts/"))
+        return ends_with(leaf, "-script.py");
     return leaf - file >= 5 && starts_with(leaf - 5, "/bin/") && !strchr(leaf, '.');
 }
 
@@ -50,10 +40,10 @@ enum origin frame_find_origin(const struct frame *frame)
 {
     if (!frame->python)
         return native_origin(frame);
-    const char *in_package = AFTER_ANY(frame->file, package_folders);
+    const char *in_package = path_in_installed(frame->file);
     if (in_package)
         return starts_with(in_package, "torch/") ? ORIGIN_FRAMEWORK : ORIGIN_PACKAGE;
-    if (AFTER_ANY(frame->file, standard_folders) || AFTER_ANY(frame->file, generated_files) ||
+    if (path_standard_folder(frame->file) || path_is_generated(frame->file) ||
         is_console_script(frame->file))
         return ORIGIN_FRAMEWORK;
     return *frame->file == '<' && !starts_with(frame->file, "<ipython") ? ORIGIN_ANONYMOUS
@@ -62,6 +52,6 @@ enum origin frame_find_origin(const struct frame *frame)
 
 const char *frame_short_file(const struct frame *frame)
 {
-    const char *in_package = frame->python ? AFTER_ANY(frame->file, package_folders) : NULL;
+    const char *in_package = frame->python ? path_in_installed(frame->file) : NULL;
     return in_package ? in_package : path_leaf(frame->file);
 }

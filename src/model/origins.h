@@ -7,7 +7,7 @@
 enum origin {
     ORIGIN_NATIVE_LIBRARY,
     ORIGIN_NATIVE_PROGRAM,
-    ORIGIN_FRAMEWORK, /* PyTorch's Python, and the standard library */
+    ORIGIN_FRAMEWORK, /* PyTorch's Python, the standard library, and code that they generate */
     ORIGIN_PACKAGE,
     ORIGIN_ANONYMOUS, /* python -c, stdin, exec */
     ORIGIN_USER,

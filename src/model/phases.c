@@ -1,15 +1,18 @@
 #include "model/phases.h"
 
+#include "base/packages.h"
+#include "model/origins.h"
+
 /* The first row that matches a frame gives its meaning. */
 static const struct {
-    const char *file;     /* a part of its path */
+    const char *file;     /* how its path begins, from the package down; empty for any package */
     const char *function; /* how it ends; NULL for any */
     enum phase phase;
     unsigned traits;
 } known_frames[] = {
     {"torch/nn/modules/module.py", "_call_impl", PHASE_FORWARD, 0},
-    {"torch/_functorch/_aot_autograd/runtime_wrappers.py", NULL, PHASE_FORWARD, 0},
-    {"torch/_inductor/output_code.py", "__call__", PHASE_FORWARD, 0},
+    {"torch/_functorch/_aot_autograd/runtime_wrappers.py", NULL, PHASE_PLAIN, TRAIT_COMPILED},
+    {"torch/_inductor/output_code.py", "__call__", PHASE_PLAIN, TRAIT_COMPILED},
 
     {"torch/serialization.py", "load", PHASE_LOAD, 0},
     {"safetensors/torch.py", "load_file", PHASE_LOAD, 0},
@@ -24,7 +27,7 @@ static const struct {
     {"torch/serialization.py", "save", PHASE_SAVE, 0},
     {"safetensors/torch.py", "save_file", PHASE_SAVE, 0},
     {"torch/", "state_dict", PHASE_SAVE, 0},
-    {"-packages/", "save_pretrained", PHASE_SAVE, 0},
+    {"", "save_pretrained", PHASE_SAVE, 0},
 
     {"torch/optim/optimizer.py", "wrapper", PHASE_OPTIMIZER, 0},
     {"torch/optim/", "__init__", PHASE_OPTIMIZER, 0},
@@ -39,8 +42,10 @@ static const struct {
     {"torch/nn/parameter.py", NULL, PHASE_SETUP, 0},
     {"torch/distributed/fsdp/", "__init__", PHASE_SETUP, TRAIT_SHARDED},
     {"torch/distributed/fsdp/", "fully_shard", PHASE_SETUP, TRAIT_SHARDED},
-    {"-packages/", "from_pretrained", PHASE_SETUP, TRAIT_PRETRAINED},
-    {"-packages/", "from_config", PHASE_SETUP, 0},
+    {"", "from_pretrained", PHASE_SETUP, TRAIT_PRETRAINED},
+    {"", "from_config", PHASE_SETUP, 0},
+    {"transformers/core_model_loading.py", "_materialize_copy", PHASE_SETUP, TRAIT_PRETRAINED},
+    {"transformers/core_model_loading.py", "_job", PHASE_SETUP, TRAIT_PRETRAINED},
     {"transformers/models/", "__init__", PHASE_SETUP, 0},
     {"accelerate/utils/modeling.py", NULL, PHASE_SETUP, 0},
 
@@ -48,11 +53,14 @@ static const struct {
     {"torch/autograd/grad_mode.py", "decorate_context", PHASE_PLAIN, TRAIT_NO_GRAD},
     {"transformers/generation/", NULL, PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_GENERATION},
     {"transformers/cache_utils.py", NULL, PHASE_PLAIN, TRAIT_GENERATION},
-    {"-packages/vllm/", NULL, PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_GENERATION},
+    {"vllm/", NULL, PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_GENERATION},
     {"transformers/trainer.py", "evaluation_loop", PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_EVALUATION},
-    {"/loops/evaluation_loop.py", NULL, PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_EVALUATION},
+    {"lightning/pytorch/loops/evaluation_loop.py", NULL, PHASE_PLAIN,
+     TRAIT_NO_GRAD | TRAIT_EVALUATION},
+    {"pytorch_lightning/loops/evaluation_loop.py", NULL, PHASE_PLAIN,
+     TRAIT_NO_GRAD | TRAIT_EVALUATION},
     {"torch/utils/checkpoint.py", NULL, PHASE_PLAIN, TRAIT_CHECKPOINTING},
-    {"/activation_checkpointing/", NULL, PHASE_PLAIN, TRAIT_CHECKPOINTING},
+    {"deepspeed/runtime/activation_checkpointing/", NULL, PHASE_PLAIN, TRAIT_CHECKPOINTING},
     {"torch/distributed/distributed_c10d.py", NULL, PHASE_PLAIN, TRAIT_COLLECTIVE},
     {"torch/distributed/pipelining/", NULL, PHASE_PLAIN, TRAIT_PIPELINE},
     {"deepspeed/runtime/pipe/", NULL, PHASE_PLAIN, TRAIT_PIPELINE},
@@ -64,10 +72,11 @@ static const struct {
 
 void frame_interpret(struct frame *frame)
 {
-    for (size_t i = 0; frame->python && i < COUNT_OF(known_frames); i++) {
+    const char *file = frame->python ? path_in_package(frame->file) : NULL;
+    for (size_t i = 0; file && i < COUNT_OF(known_frames); i++) {
         const char *function = known_frames[i].function;
         if ((!function || ends_with(frame->function, function)) &&
-            strstr(frame->file, known_frames[i].file)) {
+            starts_with(file, known_frames[i].file)) {
             frame->phase = (uint8_t)known_frames[i].phase;
             frame->traits = (uint16_t)known_frames[i].traits;
             return;
@@ -88,11 +97,15 @@ static struct meaning own_meaning(const struct catalog *catalog, const struct st
         in_closure |=
             ends_with(frame->function, "closure") ||
             (frame->phase == PHASE_OPTIMIZER && beyond_torch &&
-             strstr(frame->file, "torch/optim/") && !ends_with(frame->file, "optimizer.py"));
-        beyond_torch |= !strstr(frame->file, "/torch/");
+             path_is_under(frame->file, "torch/optim/") && !ends_with(frame->file, "optimizer.py"));
+        beyond_torch |=
+            frame_origin(frame) != ORIGIN_FRAMEWORK && !path_is_under(frame->file, "torch/");
         if (meaning.phase == PHASE_PLAIN && !(frame->phase == PHASE_OPTIMIZER && in_closure))
             meaning.phase = frame->phase;
     }
+    /* Compiled code is a model's, unless something around it, such as an optimizer, says more. */
+    if (meaning.phase == PHASE_PLAIN && meaning.traits & TRAIT_COMPILED)
+        meaning.phase = PHASE_FORWARD;
     if (stack_is_backward(stack) && meaning.phase != PHASE_OPTIMIZER)
         meaning.phase = PHASE_BACKWARD;
     return meaning;

@@ -28,6 +28,7 @@ enum trait {
     TRAIT_SHARDED = 64,
     TRAIT_PRETRAINED = 128,
     TRAIT_DATA_PARALLEL = 256,
+    TRAIT_COMPILED = 512,
 };
 
 struct meaning {

@@ -1,5 +1,7 @@
 #include "pickle/stacks.h"
 
+#include "base/packages.h"
+
 enum { TEXT_LIMIT = 1024 };
 #define MOST_TEXT (32 * MIB)
 
@@ -106,6 +108,7 @@ static uint32_t read_frame(struct stacks *stacks, value_id dict)
     uint64_t line = pickle_field_number(pickle, dict, "line", 0);
     if (address != UNKNOWN)
         return frame_id(stacks, text.file, text.function, address, 0) * 2;
+    path_use_slashes(text.file);
     if (is_python(text.file, line))
         return frame_id(stacks, text.file, text.function, line, FLAG_PYTHON) * 2 + IS_PYTHON;
     if (is_machinery(&text))
