@@ -54,7 +54,11 @@ RECORDS = {
 }
 
 # What newer writers add at a record's end.
-LATER_FIELDS = {"summary": "host_kill_time gpus:gpu*"}
+LATER_FIELDS = {
+    "summary": "host_kill_time gpus:gpu*",
+    "device": "asleep unmapped most_unmapped peak_asleep",
+    "failure": "asleep",
+}
 
 
 class Cursor:

@@ -1,6 +1,6 @@
 """Allocated, reserved, their peaks and the live blocks, as docs/trace-format.md derives them.
 
-It leaves out fragmentation, failures, other memory, and the repairs that follow a lost event.
+It leaves out fragmentation, failures, other memory, sleep mode, and the repairs after a lost event.
 """
 
 from collections import Counter, defaultdict

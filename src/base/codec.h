@@ -17,6 +17,12 @@ static inline uint64_t codec_value(struct codec *codec, uint64_t value)
     return value;
 }
 
+/* False at the end of a record from a writer that had no more fields. */
+static inline bool codec_goes_on(const struct codec *codec)
+{
+    return codec->out || cursor_left(&codec->in);
+}
+
 /* Any unsigned field, as a varint. */
 #define codec_field(codec, field) ((field) = (__typeof__(field))codec_value(codec, field))
 

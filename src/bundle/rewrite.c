@@ -19,14 +19,14 @@ static const struct rung {
     struct checkpoint_detail detail;
     void (*strip)(struct model *model);
 } ladder[] = {
-    {TRIMMED_EVENTS, {false, ALL_STACKS}, NULL},
-    {TRIMMED_EVENTS, {false, STACKS_IN_USE}, NULL},
-    {TRIMMED_BLOCKS, {true, STACKS_IN_USE}, NULL},
-    {TRIMMED_BLOCKS, {true, 64}, NULL},
-    {TRIMMED_BLOCKS, {true, 8}, NULL},
-    {TRIMMED_TO_TOTALS, {true, 2}, strip_blocks},
-    {TRIMMED_TO_TOTALS, {true, 2}, strip_history},
-    {TRIMMED_TO_TOTALS, {true, 0}, strip_notes},
+    {TRIMMED_EVENTS, {FOLD_NONE, ALL_STACKS}, NULL},
+    {TRIMMED_EVENTS, {FOLD_NONE, STACKS_IN_USE}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, STACKS_IN_USE}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, 64}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, 8}, NULL},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2}, strip_blocks},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2}, strip_history},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 0}, strip_notes},
 };
 
 struct rewriter {
@@ -126,7 +126,7 @@ static void add_model(struct rewriter *rewriter, struct model *model)
 {
     struct catalog redacted;
     redact_model(&rewriter->redactor, model, &redacted);
-    add_checkpoint(rewriter, model, (struct checkpoint_detail){false, ALL_STACKS});
+    add_checkpoint(rewriter, model, (struct checkpoint_detail){FOLD_NONE, ALL_STACKS});
     catalog_free(&redacted);
 }
 

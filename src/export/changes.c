@@ -227,7 +227,12 @@ static void compare_near(struct changes *changes, const struct event *event)
         vec_each (key, &changes->touched)
             compare(changes, event->kind == EVENT_WAIT_DONE ? TABLE_TENSORS : TABLE_HANDLES, *key,
                     1);
+        /* Tensors go to sleep before their segment goes, and wake after it has come. */
+        if (event->kind == EVENT_UNMAP)
+            compare(changes, TABLE_TENSORS, event->address, event->size);
         compare(changes, TABLE_SEGMENTS, event->address, event->size);
+        if (event->kind == EVENT_MAP)
+            compare(changes, TABLE_TENSORS, event->address, event->size);
         break;
     case EVENT_CONTEXT_END:
         compare_all(changes);

@@ -137,6 +137,7 @@ static void set_snapshot(struct encoder *encoder, json_t *object, const struct s
     set(object, "stranded_bytes", quantity(snapshot->totals.stranded));
     set(object, "largest_hole_bytes", quantity(snapshot->largest_hole));
     set(object, "pending_bytes", quantity(snapshot->totals.pending));
+    set(object, "asleep_bytes", quantity(snapshot->totals.asleep));
     set(object, "other_bytes",
         snapshot->coverage.saw_driver ? quantity(snapshot->totals.other) : NULL);
     set(object, "other_sites", encode_sites(encoder, &snapshot->other_sites, snapshot->time));

@@ -10,10 +10,10 @@ enum { EPOCH_EVENTS = 4000000 };
 
 /* A checkpoint takes the first of these that fits in half an epoch. */
 static const struct checkpoint_detail details[] = {
-    {false, ALL_STACKS}, {false, STACKS_IN_USE},
-    {true, ALL_STACKS},  {true, STACKS_IN_USE},
-    {true, 4096},        {true, 512},
-    {true, 64},          {true, 4},
+    {FOLD_NONE, ALL_STACKS}, {FOLD_NONE, STACKS_IN_USE},
+    {FOLD_MOST, ALL_STACKS}, {FOLD_MOST, STACKS_IN_USE},
+    {FOLD_MOST, 4096},       {FOLD_MOST, 512},
+    {FOLD_MOST, 64},         {FOLD_MOST, 4},
 };
 
 void archive_init(struct archive *archive, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
@@ -80,8 +80,8 @@ static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint
         if (chunk->count <= room && raw.count <= CHUNK_MAX_RAW)
             break;
     }
-    /* Segments never fold, so the last try may still be large. Past this it would not leave the
-     * ring an epoch to follow it, and readers go without. */
+    /* Segments and tensors that can sleep never fold, so the last try may still be large. Past this
+     * it would not leave the ring an epoch to follow it, and readers go without. */
     if (chunk->count <= archive->ring.size / 3)
         emit(archive, chunk, CHUNK_CHECKPOINT, archive->model.time, queue_end);
     else

@@ -6,9 +6,13 @@
 #define ALL_STACKS SIZE_MAX
 #define STACKS_IN_USE (SIZE_MAX - 1)
 
+/* Only its address tells when a tensor sleeps and wakes, so FOLD_MOST leaves those that can.
+ * FOLD_ALL is for a checkpoint that no event follows. */
+enum folding { FOLD_NONE, FOLD_MOST, FOLD_ALL };
+
 /* What to give up for room. */
 struct checkpoint_detail {
-    bool fold;
+    enum folding fold;
     size_t stacks; /* ALL_STACKS, STACKS_IN_USE, or how many of the largest to keep */
 };
 

@@ -2,6 +2,7 @@
 
 #include "model/fold.h"
 #include "model/records.h"
+#include "model/rules.h"
 #include "model/timeline.h"
 #include "trace/batch.h"
 
@@ -74,7 +75,8 @@ static site_list stacks_in_use(const struct model *model)
     const struct block *block;
     for (size_t table = 0; table < TABLES; table++)
         map_each (block, &model->tables[table])
-            weigh(&weights, block->stack, table == TABLE_SEGMENTS ? 0 : block->size);
+            weigh(&weights, block->stack,
+                  table == TABLE_SEGMENTS || table == TABLE_UNMAPPED ? 0 : block->size);
     devices_each (device, model)
         vec_each (grave, &device->marks[MARK_PEAK].graves)
             weigh(&weights, grave->stack, grave->size);
@@ -118,10 +120,17 @@ static void write_region(struct writer *writer, struct region region)
     code_region(&writer->codec, &region, &writer->previous);
 }
 
+static bool has_to_fold(const struct writer *writer, const struct block *block)
+{
+    return writer->detail.fold && block_can_fold(block) &&
+           (writer->detail.fold == FOLD_ALL || block->role != ROLE_TENSOR ||
+            block->flags & BLOCK_FOLDED || !sleep_may_come(writer->model, block));
+}
+
 /* Writes `block`, or adds it to `folds` if it has to fold. */
 static void write_or_fold(struct writer *writer, struct region region, struct ordmap *folds)
 {
-    if (writer->detail.fold && block_can_fold(&region.block)) {
+    if (has_to_fold(writer, &region.block)) {
         region.block.stack = kept_stack(writer, region.block.stack);
         fold_add(folds, region.block);
     } else {
@@ -149,12 +158,14 @@ static void write_tables(struct writer *writer)
     struct ordmap folds = {.item_size = sizeof(struct region)};
     for (size_t table = 0; table < TABLES; table++) {
         const struct block *block;
+        if (table == TABLE_ASLEEP && writer->detail.fold == FOLD_ALL)
+            continue;
         buffer_varint(&writer->body, table);
         map_each (block, &writer->model->tables[table]) {
             struct region region = {.block = *block};
             if (table != TABLE_TENSORS)
                 region = *(const struct region *)block;
-            bool folding = writer->detail.fold && block_can_fold(block);
+            bool folding = has_to_fold(writer, block);
             region.block.serial =
                 was_at_peak(writer->model, block) && !folding ? SERIAL_AT_PEAK : SERIAL_AFTER_PEAK;
             write_or_fold(writer, region, &folds);
@@ -179,7 +190,7 @@ static void write_graves(struct writer *writer)
     for (size_t table = 0; writer->detail.fold && table < TABLES; table++) {
         const struct block *block;
         map_each (block, &model->tables[table])
-            if (block_can_fold(block) && was_at_peak(model, block))
+            if (has_to_fold(writer, block) && was_at_peak(model, block))
                 write_or_fold(writer, (struct region){.block = *block}, &folds);
     }
     write_folds(writer, &folds);
@@ -243,7 +254,7 @@ static void write_steps(struct writer *writer, struct device *device)
 static void write_run(struct writer *writer)
 {
     struct model run = *writer->model;
-    run.coverage.troubles |= (uint64_t)writer->detail.fold << TROUBLE_FOLDED;
+    run.coverage.troubles |= (uint64_t)(writer->detail.fold != FOLD_NONE) << TROUBLE_FOLDED;
     run.coverage.troubles |= (uint64_t)(writer->detail.stacks < STACKS_IN_USE)
                              << TROUBLE_STACKS_DROPPED;
     code_run(&writer->codec, &run);

@@ -108,6 +108,8 @@ static void direct_add(struct model *model, struct region direct)
     begin_counting(model, &direct);
     pool_change_use(model, direct.block.link, direct.block.size);
     store(model, TABLE_DIRECT, &direct);
+    if (!(direct.block.flags & BLOCK_OPAQUE))
+        sleep_end(model, &direct.block);
 }
 
 static void adopt_direct(struct model *model, struct region direct)
@@ -359,6 +361,14 @@ void on_undo(struct model *model, const struct event *event, const uint8_t *payl
     marks_observe(model, device_of(model, &region));
 }
 
+/* An allocator may hand out addresses first, and map pages there only once they are needed. */
+static bool lands_under_tensors(const struct model *model, const struct block *mapping)
+{
+    const struct ordmap *tensors = &model->tables[TABLE_TENSORS];
+    const struct block *tensor = ordmap_after(tensors, seek_overlap(tensors, mapping->address));
+    return tensor && tensor->address < block_end(mapping) && !model->coverage.lost;
+}
+
 void on_map(struct model *model, const struct event *event, const uint8_t *payload)
 {
     (void)payload;
@@ -371,14 +381,27 @@ void on_map(struct model *model, const struct event *event, const uint8_t *paylo
     mapping.block.stack = handle->block.stack;
     mapping.block.link = event->a;
     store(model, TABLE_MAPPINGS, &mapping);
-    if (is_adoptable(model, &mapping)) {
-        adopt_mapping(model, mapping);
-        marks_observe(model, device_of(model, &mapping));
+    struct device *device = device_of(model, &mapping);
+    if (!is_gpu_range(&mapping))
+        return;
+    if (lands_under_tensors(model, &mapping.block)) {
+        if ((int64_t)device->reserved_gap > 0) /* PyTorch has counted it already */
+            device->reserved_gap = minus_or_zero(device->reserved_gap, event->size);
+    } else if (!is_adoptable(model, &mapping) && !sleep_awaits(model, &mapping.block)) {
+        sleep_end(model, &mapping.block);
+        return;
     }
+    adopt_mapping(model, mapping);
+    marks_observe(model, device);
+    if (model->annotations.open.count)
+        ranges_observe(model, device);
 }
 
-static void unmap(struct model *model, struct block mapping)
+static void unmap(struct model *model, struct block mapping, bool by_pytorch)
 {
+    const struct region *segment = find(model, TABLE_SEGMENTS, mapping.address);
+    if (segment && !by_pytorch && !(segment->block.flags & BLOCK_TORCH))
+        sleep_begin(model, *segment);
     ordmap_erase(&model->tables[TABLE_MAPPINGS], mapping.address);
     segment_remove(model, mapping.address);
     struct region *handle = find(model, TABLE_HANDLES, mapping.link);
@@ -396,5 +419,5 @@ void on_unmap(struct model *model, const struct event *event, const uint8_t *pay
     for (struct block *mapping;
          (mapping = ordmap_after(mappings, ordmap_seek(mappings, event->address))) &&
          mapping->address - event->address < event->size;)
-        unmap(model, *mapping);
+        unmap(model, *mapping, event->flags & FLAG_TORCH);
 }

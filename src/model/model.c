@@ -129,6 +129,8 @@ void model_describe_free(const struct model *model, struct event *event)
                                     ? nursery_find(model->nursery, event->address)
                                     : NULL;
     block = block ? block : ordmap_find(&model->tables[table], event->address);
+    if (!block && table == TABLE_TENSORS)
+        block = ordmap_find(&model->tables[TABLE_ASLEEP], event->address);
     if (!block)
         return;
     event->stack = block->stack;

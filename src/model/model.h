@@ -9,13 +9,15 @@
 /* The numbers are stored in checkpoints. */
 enum role {
     ROLE_TENSOR = 0,
-    ROLE_PENDING = 1, /* link: the events that it still waits for */
-    ROLE_DIRECT = 2,  /* link: its pool or its context, or 0 */
-    ROLE_SEGMENT = 3, /* link: its context, or 0 */
-    ROLE_HANDLE = 4,  /* address: the handle; link: references and mappings that keep it */
-    ROLE_MAPPING = 5, /* link: its handle */
-    ROLE_POOL = 6,    /* address: the pool; size: what it has reserved */
-    ROLE_WAIT = 7,    /* address: a CUDA event; link: the pending block */
+    ROLE_PENDING = 1,  /* link: the events that it still waits for */
+    ROLE_DIRECT = 2,   /* link: its pool or its context, or 0 */
+    ROLE_SEGMENT = 3,  /* link: its context, or 0 */
+    ROLE_HANDLE = 4,   /* address: the handle; link: references and mappings that keep it */
+    ROLE_MAPPING = 5,  /* link: its handle */
+    ROLE_POOL = 6,     /* address: the pool; size: what it has reserved */
+    ROLE_WAIT = 7,     /* address: a CUDA event; link: the pending block */
+    ROLE_ASLEEP = 8,   /* a tensor whose pages are unmapped */
+    ROLE_UNMAPPED = 9, /* a segment that PyTorch may still count */
 };
 
 enum block_flag {
@@ -58,6 +60,7 @@ struct totals {
     uint64_t stranded; /* UNKNOWN unless the whole segment map is */
     uint64_t pending;
     uint64_t other, other_idle; /* beside tensors: direct allocations, and their pools' slack */
+    uint64_t asleep;            /* tensors with no pages, which are in none of the above */
 };
 
 /* A past moment whose blocks can still be listed: those that are older than it and alive, and
@@ -106,6 +109,8 @@ struct device {
     bool has_tensors;
     bool interval_open;
     uint64_t tensor_bytes, pending_bytes, folded_tensor_bytes;
+    uint64_t asleep_bytes, unmapped_bytes; /* in PyTorch's two totals, and not on the GPU */
+    uint64_t most_unmapped; /* in TABLE_UNMAPPED, of which PyTorch may have freed some */
     uint64_t segment_bytes, fresh_bytes, stranded_bytes;
     uint64_t direct_bytes, pool_idle_bytes;
     uint64_t allocated_gap, reserved_gap; /* PyTorch's total less ours, modulo 2^64 */
@@ -158,6 +163,8 @@ enum table {
     TABLE_POOLS,
     TABLE_WAITS,
     TABLE_FOLDS,
+    TABLE_ASLEEP,
+    TABLE_UNMAPPED,
     TABLES,
 };
 
@@ -241,6 +248,7 @@ static inline struct totals device_totals(const struct device *device)
         .pending = device->pending_bytes,
         .other = device->direct_bytes,
         .other_idle = device->pool_idle_bytes,
+        .asleep = device->asleep_bytes,
     };
 }
 

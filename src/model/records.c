@@ -105,6 +105,12 @@ void code_device(struct codec *codec, struct device *device)
     vec_each (interval, &device->intervals)
         for (size_t i = 0; i < SAMPLES; i++)
             code_sample(codec, &interval->samples[i], &previous);
+    if (!codec_goes_on(codec))
+        return;
+    codec_field(codec, device->asleep_bytes);
+    codec_field(codec, device->unmapped_bytes);
+    codec_field(codec, device->most_unmapped);
+    codec_field(codec, device->marks[MARK_PEAK].totals.asleep);
 }
 
 void code_site(struct codec *codec, struct site *site)
@@ -165,6 +171,9 @@ void code_failure(struct codec *codec, struct failure *failure)
     codec_optional(codec, &failure->other_processes);
     codec_field(codec, failure->deadline);
     code_snapshot(codec, &failure->snapshot);
+    if (!codec_goes_on(codec))
+        return;
+    codec_field(codec, failure->snapshot.totals.asleep);
 }
 
 void code_region(struct codec *codec, struct region *region, struct block *previous)

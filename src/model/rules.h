@@ -82,6 +82,9 @@ static inline void marks_observe(struct model *model, struct device *device)
 /* tensors.c */
 void tensors_reconcile(struct model *model, struct device *device, const struct event *event);
 void tensors_begin(struct model *model, struct device *device);
+/* For a tensor that goes or comes with no event of its own. */
+void tensors_remove(struct model *model, uint64_t address);
+void tensors_restore(struct model *model, const struct block *tensor);
 /* Applies `events` from `first` on, while no rule needs the tensors in order. Returns the next. */
 size_t tensors_apply_run(struct model *model, struct nursery *nursery, const decoded_list *events,
                          size_t first, uint64_t until);
@@ -90,6 +93,21 @@ size_t tensors_apply_run(struct model *model, struct nursery *nursery, const dec
 void adopt_range(struct model *model, uint64_t address, uint64_t size);
 void adopt_requested(struct model *model, const struct device *device);
 void pool_change_use(struct model *model, uint64_t pool, uint64_t difference);
+
+/* sleep.c */
+/* Call this before a segment is removed for an unmapping that PyTorch did not make. */
+void sleep_begin(struct model *model, struct region segment);
+/* Call this once there is memory at `range` again. */
+void sleep_end(struct model *model, const struct block *range);
+bool sleep_covers(const struct model *model, const struct block *block);
+/* Whether a new mapping gives PyTorch a segment back. */
+bool sleep_awaits(const struct model *model, const struct block *mapping);
+/* Whether the tensor's pages were mapped by another allocator than PyTorch's. */
+bool sleep_may_come(const struct model *model, const struct block *tensor);
+void sleep_add_tensor(struct model *model, struct block tensor);
+bool sleep_remove_tensor(struct model *model, uint64_t address);
+/* `reserved` is PyTorch's total. */
+void sleep_reconcile(struct model *model, struct device *device, uint64_t reserved);
 
 /* annotations.c: sees each change of a device while a range is open. */
 void ranges_observe(struct model *model, const struct device *device);

@@ -81,4 +81,5 @@ void segment_add(struct model *model, struct region segment)
     device->stranded_bytes += segment_stranded(&segment);
     *(struct region *)ordmap_obtain(segments, segment.block.address) = segment;
     memset(model->recent_segments, 0, sizeof model->recent_segments);
+    sleep_end(model, &segment.block);
 }

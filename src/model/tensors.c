@@ -72,12 +72,36 @@ static inline void count_in(struct model *model, struct device *device, const st
     }
 }
 
+void tensors_remove(struct model *model, uint64_t address)
+{
+    struct place place = ordmap_seek(&model->tables[TABLE_TENSORS], address);
+    drop(model, place, ordmap_after(&model->tables[TABLE_TENSORS], place));
+}
+
+void tensors_restore(struct model *model, const struct block *tensor)
+{
+    *enter_in_table(model, tensor) = *tensor;
+    model->devices[tensor->device]->tensor_bytes += tensor->size;
+    segments_occupy(model, tensor, 1);
+}
+
+/* What PyTorch's two totals should be. */
+static inline uint64_t expected_allocated(const struct device *device)
+{
+    return device->tensor_bytes + device->asleep_bytes;
+}
+
+static inline uint64_t expected_reserved(const struct device *device)
+{
+    return device->segment_bytes + device->unmapped_bytes;
+}
+
 /* Whether no block can be in the new one's way. A pending one is in neither total. */
 static bool is_plain_allocation(const struct model *model, const struct device *device,
                                 const struct event *event)
 {
     return coverage_is_exact(&model->coverage) && !device->pending_bytes &&
-           event->a == device->tensor_bytes + event->size;
+           event->a == expected_allocated(device) + event->size;
 }
 
 void tensors_begin(struct model *model, struct device *device)
@@ -94,11 +118,13 @@ void tensors_begin(struct model *model, struct device *device)
 
 void tensors_reconcile(struct model *model, struct device *device, const struct event *event)
 {
-    uint64_t allocated_gap = event->a - device->tensor_bytes;
+    if (device->most_unmapped)
+        sleep_reconcile(model, device, event->b);
+    uint64_t allocated_gap = event->a - expected_allocated(device);
     /* PyTorch may count a segment only after another thread's event: it can drop its lock for
      * cudaMalloc. */
-    bool confirmed = device->segment_bytes - event->b <= device->fresh_bytes;
-    uint64_t reserved_gap = confirmed ? 0 : event->b - device->segment_bytes;
+    bool confirmed = expected_reserved(device) - event->b <= device->fresh_bytes;
+    uint64_t reserved_gap = confirmed ? 0 : event->b - expected_reserved(device);
     if (allocated_gap != device->allocated_gap ||
         (reserved_gap && !device->reserved_gap && device->segment_bytes))
         model->coverage.mismatches++;
@@ -113,6 +139,11 @@ FLATTEN void on_tensor_alloc(struct model *model, const struct event *event, con
     struct device *device = model_device(model, event->device);
     struct block block = new_block(model, event, ROLE_TENSOR);
     tensors_begin(model, device);
+    if (device->most_unmapped && sleep_covers(model, &block)) {
+        sleep_add_tensor(model, block);
+        tensors_reconcile(model, device, event);
+        return;
+    }
     bool may_wait = model->nursery && is_plain_allocation(model, device, event);
     if (!may_wait)
         tensors_gather(model);
@@ -152,6 +183,10 @@ FLATTEN void on_tensor_free(struct model *model, const struct event *event, cons
     if (event->flags & (FLAG_PENDING | FLAG_COLLECTOR))
         tensors_gather(model);
     struct block *young = model->nursery ? nursery_find(model->nursery, event->address) : NULL;
+    if (!young && device->asleep_bytes && sleep_remove_tensor(model, event->address)) {
+        tensors_reconcile(model, device, event);
+        return;
+    }
     if (event->flags & FLAG_PENDING) {
         struct block pending = new_block(model, event, ROLE_PENDING);
         release(model, event, &pending);
@@ -181,7 +216,7 @@ static inline bool apply_steadily(struct model *model, struct nursery *nursery,
     uint64_t change = allocates ? event->size : -event->size;
     struct region *segment = segment_around(model, event->address, event->size);
     if (!segment || event->flags || event->device != device->index ||
-        event->a != device->tensor_bytes + change || event->b != device->segment_bytes)
+        event->a != expected_allocated(device) + change || event->b != expected_reserved(device))
         return false;
     struct block *block =
         allocates ? nursery_admit(nursery, event->address) : nursery_find(nursery, event->address);

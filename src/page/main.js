@@ -17,6 +17,7 @@ function drawFigures({process, device: {rows, hasTensors}, moment}) {
     ["Reserved", rows.reserved[row]],
     hasTensors && ["Stranded", rows.stranded[row]],
     hasTensors && ["Largest hole", runs?.reduce((most, run) => Math.max(most, run.largestHole), 0)],
+    rows.asleep[row] > 0 && ["Asleep", rows.asleep[row]],
     moment.pending > 0 && ["Pending", moment.pending],
     hasTensors && process.sawDriver && !process.isSnapshot && ["Outside PyTorch", rows.other[row]],
   ];

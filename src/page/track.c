@@ -107,15 +107,15 @@ static json_t *encode_bands(struct track *track, const row_list *sorted, const s
 
 static json_t *encode_rows(const row_list *rows, struct buffer *data)
 {
-    static const char *const fields[] = {"time",  "allocated", "reserved", "stranded",
-                                         "other", "requested", "moment",   "flags"};
+    static const char *const fields[] = {"time",   "allocated", "reserved", "stranded", "other",
+                                         "asleep", "requested", "moment",   "flags"};
     struct column columns[COUNT_OF(fields)] = {0};
     json_t *object = json_object();
     vec_each (row, rows) {
         const struct totals *totals = &row->totals;
         const uint64_t values[COUNT_OF(fields)] = {
-            row->time,     totals->allocated, totals->reserved, totals->stranded,
-            totals->other, row->requested,    row->moment,      row->flags};
+            row->time,      totals->allocated, totals->reserved, totals->stranded, totals->other,
+            totals->asleep, row->requested,    row->moment,      row->flags};
         for (size_t i = 0; i < COUNT_OF(fields); i++)
             column_add(&columns[i], values[i]);
     }

@@ -25,8 +25,8 @@ static void append_libraries(struct buffer *out, const struct catalog *catalog,
     vec_free(&libraries);
 }
 
-void text_holdings(struct buffer *out, const struct catalog *catalog,
-                   const struct snapshot *snapshot)
+static void append_holdings(struct buffer *out, const struct catalog *catalog,
+                            const struct snapshot *snapshot)
 {
     const struct totals *totals = &snapshot->totals;
     uint64_t idle = totals->reserved - totals->allocated;
@@ -55,6 +55,22 @@ void text_holdings(struct buffer *out, const struct catalog *catalog,
         buffer_printf(out, "%14s%12s  idle in memory pools\n", "", SIZE(totals->other_idle));
 }
 
+static void append_asleep(struct buffer *out, const struct snapshot *snapshot)
+{
+    if (snapshot->totals.asleep)
+        buffer_printf(out,
+                      "Another %s of tensors is asleep: unmapped, and so not on the GPU, though "
+                      "PyTorch still counts it.\n",
+                      SIZE(snapshot->totals.asleep));
+}
+
+void text_holdings(struct buffer *out, const struct catalog *catalog,
+                   const struct snapshot *snapshot)
+{
+    append_holdings(out, catalog, snapshot);
+    append_asleep(out, snapshot);
+}
+
 /* PyTorch releases every wholly idle segment that it may before it gives up. */
 static void append_unreleased(struct buffer *out, const struct failure *failure)
 {
@@ -75,7 +91,7 @@ void text_balance(struct buffer *out, const struct catalog *catalog, const struc
     if (!is_gpu(failure->snapshot.device))
         return;
     buffer_printf(out, "\nBALANCE OF GPU %d\n", failure->snapshot.device);
-    text_holdings(out, catalog, &failure->snapshot);
+    append_holdings(out, catalog, &failure->snapshot);
     buffer_printf(out, "%12s  this process, untraced: context, modules and the like\n",
                   SIZE(balance.untraced));
     buffer_printf(out, "%12s  other processes\n", SIZE(balance.other_processes));
@@ -84,5 +100,6 @@ void text_balance(struct buffer *out, const struct catalog *catalog, const struc
     if (balance.has_remainder)
         buffer_printf(out, "%12s  %s\n", format_signed_size(balance.remainder).text,
                       all_known ? "unexplained" : "the unknown parts together");
+    append_asleep(out, &failure->snapshot);
     append_unreleased(out, failure);
 }

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("reruns", "workloads")
+pytest.register_assert_rewrite("reruns", "sleeping", "workloads")
 
 from reruns import Players  # noqa: E402
 from workloads import Runner  # noqa: E402

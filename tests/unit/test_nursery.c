@@ -47,7 +47,7 @@ static struct buffer replay(const step_list *steps, size_t burst, bool is_lawful
             assert_holdings(&model, step);
     }
     vec_free(&events);
-    checkpoint_write(&whole, &model, (struct checkpoint_detail){false, ALL_STACKS}, &written);
+    checkpoint_write(&whole, &model, (struct checkpoint_detail){FOLD_NONE, ALL_STACKS}, &written);
     model_free(&model);
     catalog_free(&catalog);
     catalog_progress_free(&written);

@@ -75,13 +75,13 @@ TEST(a_wrapped_ring_keeps_whole_epochs_and_the_peak)
 {
     random_seed(1);
     /* A checkpoint holds the run's steps too, which grow until they reach their limit. */
-    assert_int_equal(check_wrapped(100, 20, sample(256, 512) * KIB), 0);
+    assert_int_equal(check_wrapped(100, 20, sample(288, 576) * KIB), 0);
 }
 
 TEST(too_many_blocks_fold_and_the_totals_hold)
 {
     random_seed(2);
-    assert_int_equal(check_wrapped(3000, 20, 320 * KIB), 1 << TROUBLE_FOLDED);
+    assert_int_equal(check_wrapped(3000, 20, 352 * KIB), 1 << TROUBLE_FOLDED);
 }
 
 TEST(too_many_stacks_are_dropped_and_the_totals_hold)

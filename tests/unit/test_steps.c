@@ -59,7 +59,8 @@ static void pass_through_checkpoint(struct job *job)
 {
     struct buffer bytes = {0};
     struct catalog_progress written = {0};
-    checkpoint_write(&bytes, &job->model, (struct checkpoint_detail){false, ALL_STACKS}, &written);
+    checkpoint_write(&bytes, &job->model, (struct checkpoint_detail){FOLD_NONE, ALL_STACKS},
+                     &written);
     model_free(&job->model);
     model_init(&job->model, &job->catalog);
     assert_true(checkpoint_read(&job->model, cursor_over(bytes.items, bytes.count)));

@@ -20,7 +20,8 @@ static struct {
     uint64_t time, pool_used, pool_reserved;
     uint32_t stacks, stack_limit;
     struct slot *tensors, *directs;
-    bool *segments;
+    bool *segments, *asleep;
+    uint64_t unmapped;
 } job;
 
 static struct buffer *emit(struct event event)
@@ -61,9 +62,70 @@ static uint32_t some_stack(void)
 
 static void emit_with_totals(struct event event)
 {
-    event.a = job.held[0].allocated;
-    event.b = job.held[0].reserved;
+    event.a = job.held[0].allocated + job.held[0].asleep;
+    event.b = job.held[0].reserved + job.unmapped;
     emit(event);
+}
+
+static bool can_sleep(size_t segment)
+{
+    return segment % 16 == 2;
+}
+
+static uint64_t live_in(size_t segment)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < TENSORS_PER_SEGMENT; i++) {
+        const struct slot *slot = &job.tensors[segment * TENSORS_PER_SEGMENT + i];
+        bytes += slot->pending ? 0 : slot->size;
+    }
+    return bytes;
+}
+
+/* `sign` is 1 as the segment goes to sleep, and -1 as it wakes. */
+static void count_sleep(size_t segment, uint64_t sign)
+{
+    job.asleep[segment] = sign == 1;
+    job.held[0].allocated -= sign * live_in(segment);
+    job.held[0].asleep += sign * live_in(segment);
+    job.held[0].reserved -= sign * SEGMENT_SIZE;
+    job.held[0].other += sign * SEGMENT_SIZE;
+    job.unmapped += sign * SEGMENT_SIZE;
+}
+
+/* As another allocator than PyTorch's does it, for a new segment or one that is asleep. */
+static void map_pages(size_t segment)
+{
+    struct event event = {.kind = EVENT_HANDLE_CREATE, .size = SEGMENT_SIZE, .stack = 1};
+    event.address = event.a = FIRST_HANDLE + 2 * segment;
+    job.held[0].other += SEGMENT_SIZE;
+    emit(event);
+    if (job.asleep[segment])
+        count_sleep(segment, -1);
+    event.kind = EVENT_MAP;
+    event.address = TENSORS_START + segment * SEGMENT_SIZE;
+    emit(event);
+}
+
+static void sleep_or_wake(size_t segment)
+{
+    if (!can_sleep(segment) || !job.segments[segment])
+        return;
+    if (job.asleep[segment]) {
+        map_pages(segment);
+        return;
+    }
+    count_sleep(segment, 1);
+    emit((struct event){.kind = EVENT_UNMAP,
+                        .address = TENSORS_START + segment * SEGMENT_SIZE,
+                        .size = SEGMENT_SIZE});
+    job.held[0].other -= SEGMENT_SIZE;
+    emit((struct event){.kind = EVENT_HANDLE_RELEASE, .address = FIRST_HANDLE + 2 * segment});
+}
+
+static uint64_t *total_for(size_t tensor)
+{
+    return job.asleep[tensor / TENSORS_PER_SEGMENT] ? &job.held[0].asleep : &job.held[0].allocated;
 }
 
 /* Odd segments are pages of an expandable one. */
@@ -71,6 +133,14 @@ static void add_segment(size_t index)
 {
     struct event event = {.kind = EVENT_ALLOC, .flags = FLAG_TORCH, .size = SEGMENT_SIZE};
     event.stack = some_stack();
+    if (can_sleep(index)) { /* it is a library's until the tensor that comes next */
+        map_pages(index);
+        job.steps.items[job.steps.count - 1].is_new_pool_page = true;
+        job.held[0].other -= SEGMENT_SIZE;
+        job.held[0].reserved += SEGMENT_SIZE;
+        job.segments[index] = true;
+        return;
+    }
     if (index % 2) {
         event.kind = EVENT_HANDLE_CREATE;
         event.address = FIRST_HANDLE + 2 * index;
@@ -91,16 +161,20 @@ static void release_segment_if_empty(size_t index)
     for (size_t i = 0; i < TENSORS_PER_SEGMENT; i++)
         if (job.tensors[index * TENSORS_PER_SEGMENT + i].size)
             return;
+    if (can_sleep(index) && (job.asleep[index] || random_below(2)))
+        return;
     struct event event = {.kind = EVENT_FREE, .address = TENSORS_START + index * SEGMENT_SIZE};
     job.segments[index] = false;
     job.held[0].reserved -= SEGMENT_SIZE;
-    if (index % 2) {
+    if (index % 2 || can_sleep(index)) {
         job.held[0].other += SEGMENT_SIZE;
         emit((struct event){.kind = EVENT_UNMAP, .address = event.address, .size = SEGMENT_SIZE});
         job.held[0].other -= SEGMENT_SIZE;
         event = (struct event){.kind = EVENT_HANDLE_RELEASE, .address = FIRST_HANDLE + 2 * index};
     }
     emit(event);
+    if (can_sleep(index)) /* only PyTorch's next total tells that this was no sleep */
+        emit_with_totals((struct event){.kind = EVENT_TENSOR_FREE, .address = TENSORS_START - 1});
 }
 
 static void change_tensor(size_t index, bool grow)
@@ -112,15 +186,15 @@ static void change_tensor(size_t index, bool grow)
         *slot = (struct slot){0};
         emit((struct event){.kind = EVENT_WAIT_DONE, .a = index + 1});
     } else if (!slot->size && grow) {
+        event.stack = some_stack();
         if (!job.segments[index / TENSORS_PER_SEGMENT])
             add_segment(index / TENSORS_PER_SEGMENT);
         event.kind = EVENT_TENSOR_ALLOC;
-        event.stack = some_stack();
         event.size = slot->size = 512 * (1 + random_below(room / 512));
-        job.held[0].allocated += slot->size;
+        *total_for(index) += slot->size;
         emit_with_totals(event);
     } else if (slot->size && !grow) {
-        job.held[0].allocated -= slot->size;
+        *total_for(index) -= slot->size;
         slot->pending = random_below(10) == 0;
         slot->size *= slot->pending;
         event.flags = slot->pending ? FLAG_PENDING : 0;
@@ -183,6 +257,8 @@ static void act(size_t slots, bool grow)
             .kind = EVENT_FAILURE, .flags = FLAG_TENSOR, .stack = some_stack(), .size = GIB});
     else if (random_below(100) == 0)
         resize_pool();
+    else if (random_below(5) == 0)
+        sleep_or_wake(random_below(slots / TENSORS_PER_SEGMENT));
     else if (random_below(OTHER_EVERY) == 0)
         change_direct(random_below(slots / OTHER_EVERY), grow);
     else
@@ -196,6 +272,7 @@ step_list workload_make(size_t steps, size_t slots, uint32_t stacks)
     job.tensors = memory_zeroed((slots + TENSORS_PER_SEGMENT) * sizeof *job.tensors);
     job.directs = memory_zeroed(slots * sizeof *job.directs);
     job.segments = memory_zeroed(slots);
+    job.asleep = memory_zeroed(slots);
 
     /* A segment counts as a direct allocation until the device's first tensor, so that comes
      * first, with nothing in it. */
@@ -212,6 +289,7 @@ step_list workload_make(size_t steps, size_t slots, uint32_t stacks)
     free(job.tensors);
     free(job.directs);
     free(job.segments);
+    free(job.asleep);
     return job.steps;
 }
 
@@ -235,16 +313,21 @@ static uint64_t sum_of_sites(const site_list *sites)
 void assert_holdings(const struct model *model, const struct step *step)
 {
     for (size_t i = 0; i < WORKLOAD_DEVICES; i++) {
-        const struct holdings *held = &step->after[i];
+        struct holdings ledger = step->after[i], *held = &ledger;
         const struct device *device = model->devices[i];
         struct snapshot now = {0}, peak = {0};
         if (device) {
             snapshot_take(&now, model, device, NULL);
             snapshot_take(&peak, model, device, &device->marks[MARK_PEAK]);
         }
+        if (step->is_new_pool_page && !i && now.totals.other != held->other) {
+            held->other -= SEGMENT_SIZE;
+            held->reserved += SEGMENT_SIZE;
+        }
         assert_int_equal(now.totals.allocated, held->allocated);
         assert_int_equal(now.totals.reserved, held->reserved);
         assert_int_equal(now.totals.other, held->other);
+        assert_int_equal(now.totals.asleep, held->asleep);
         assert_int_equal(peak.totals.allocated, held->peak_allocated);
         assert_int_equal(sum_of_sites(&now.sites), held->allocated);
         assert_int_equal(sum_of_sites(&now.other_sites), held->other);

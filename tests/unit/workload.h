@@ -1,5 +1,6 @@
 /* A random but lawful job: its events, and beside them a ledger of what it holds. Device 0 has
- * PyTorch's segments and pages; both devices have direct, pooled and virtual memory. */
+ * PyTorch's segments and pages, and some that sleep; both devices have direct, pooled and virtual
+ * memory. */
 #pragma once
 
 #include "model/model.h"
@@ -7,13 +8,14 @@
 enum { WORKLOAD_DEVICES = 2 };
 
 struct holdings {
-    uint64_t allocated, reserved, other, peak_allocated;
+    uint64_t allocated, reserved, other, asleep, peak_allocated;
 };
 
 struct step {
     struct event event; /* each has a time of its own */
     struct buffer payload;
     struct holdings after[WORKLOAD_DEVICES];
+    bool is_new_pool_page; /* of device 0: where one lay before, it may be a segment already */
 };
 
 typedef VEC(struct step) step_list;
