@@ -1,81 +1,8 @@
 #include "capture/libraries.h"
 
-#include "base/wakeup.h"
-
-#include <pthread.h>
-
-#define FORK_WAIT MILLISECONDS(1000)
-
-/* A child that is forked while another thread holds the list could never load a library. Neither
- * side waits for ever, since a fork handler of the job's may be waiting for the other. */
-static struct {
-    _Atomic int readers, forks;
-    _Atomic uint64_t deadline;
-    _Atomic pthread_t forking_thread;
-    struct wakeup change;
-} gate;
-
-static void before_fork(void)
-{
-    gate.deadline = now_ns() + FORK_WAIT;
-    gate.forking_thread = pthread_self();
-    gate.forks++;
-    wait_until(&gate.change, !gate.readers, gate.deadline);
-}
-
-static void after_fork(void)
-{
-    gate.forks--;
-    wake(&gate.change);
-}
-
-static void after_fork_in_child(void)
-{
-    gate.forks = gate.readers = 0;
-}
-
-static void leave_gate(void)
-{
-    gate.readers--;
-    if (gate.forks)
-        wake(&gate.change);
-}
-
-static void enter_gate(void)
-{
-    gate.readers++;
-    while (gate.forks && !pthread_equal(gate.forking_thread, pthread_self()) &&
-           now_ns() < gate.deadline) {
-        leave_gate();
-        wait_until(&gate.change, !gate.forks, gate.deadline);
-        gate.readers++;
-    }
-}
-
-static void iterate(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context)
-{
-    enter_gate();
-    dl_iterate_phdr(visit, context);
-    leave_gate();
-}
-
-struct held_work {
-    void (*work)(void *);
-    void *argument;
-};
-
-static int run_held(struct dl_phdr_info *info, size_t size, void *context)
-{
-    (void)info, (void)size;
-    const struct held_work *held = context;
-    held->work(held->argument);
-    return 1;
-}
-
-void libraries_hold(void (*work)(void *), void *argument)
-{
-    iterate(run_held, &(struct held_work){work, argument});
-}
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 const struct link_map *libraries_first(void)
 {
@@ -88,6 +15,92 @@ const struct link_map *libraries_ours(void)
     while (library && library->l_ld != _DYNAMIC)
         library = library->l_next;
     return library;
+}
+
+/* No public call tells a library's segments, or the global scope, without a lock. These members of
+ * a link map do. Their place there varies by release; their order does not. */
+struct private_members {
+    const ElfW(Phdr) * segments;
+    ElfW(Addr) entry;
+    ElfW(Half) segment_count, dynamic_count;
+    const struct link_map *const volatile *_Atomic scope; /* the program's is the global one */
+    _Atomic unsigned scope_count;
+};
+
+/* Stays 0 under a glibc whose link map is not recognized. */
+static _Atomic size_t members_offset;
+
+static const struct private_members *members_of(const struct link_map *library)
+{
+    return (const void *)((const char *)library + members_offset);
+}
+
+static int find_private_members(struct dl_phdr_info *program, size_t size, void *unused)
+{
+    enum { WORDS_IN_ANY_LINK_MAP = 128 };
+    (void)size, (void)unused;
+    const uintptr_t *words = (const void *)libraries_first();
+    for (size_t i = 0; i < WORDS_IN_ANY_LINK_MAP && !members_offset; i++) {
+        const struct private_members *members = (const void *)&words[i];
+        if (members->segments == program->dlpi_phdr &&
+            members->segment_count == program->dlpi_phnum && members->scope_count &&
+            (uintptr_t)members->scope > UINT16_MAX)
+            members_offset = i * sizeof *words;
+    }
+    return 1;
+}
+
+struct walk {
+    library_visitor *visit;
+    void *context;
+    int result;
+};
+
+static void walk_list(void *argument)
+{
+    struct walk *walk = argument;
+    if (!members_offset) {
+        walk->result = dl_iterate_phdr(walk->visit, walk->context);
+        return;
+    }
+    for (const struct link_map *at = libraries_first(); at && !walk->result; at = at->l_next) {
+        struct dl_phdr_info info = {.dlpi_addr = at->l_addr,
+                                    .dlpi_name = at->l_name,
+                                    .dlpi_phdr = members_of(at)->segments,
+                                    .dlpi_phnum = members_of(at)->segment_count};
+        walk->result = walk->visit(&info, offsetof(struct dl_phdr_info, dlpi_adds), walk->context);
+    }
+}
+
+int libraries_each(library_visitor *visit, void *context)
+{
+    struct walk walk = {visit, context, 0};
+    libraries_hold(walk_list, &walk);
+    return walk.result;
+}
+
+static void point_at_our_walk(void **slot, const struct link_map *library)
+{
+    uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE), page = (uintptr_t)slot & -page_size;
+    const struct private_members *members = members_of(library);
+    bool is_sealed = false;
+    for (size_t i = 0; i < members->segment_count; i++) {
+        const ElfW(Phdr) *segment = &members->segments[i];
+        uintptr_t start = library->l_addr + segment->p_vaddr, end = start + segment->p_memsz;
+        is_sealed |= segment->p_type == PT_GNU_RELRO && page >= (start & -page_size) &&
+                     page < (end & -page_size);
+    }
+    if (is_sealed && mprotect((void *)page, page_size, PROT_READ | PROT_WRITE) != 0)
+        return;
+    *slot = (void *)libraries_each;
+    if (is_sealed)
+        mprotect((void *)page, page_size, PROT_READ);
+}
+
+void library_use_our_walk(const struct link_map *library)
+{
+    if (members_offset)
+        dynamic_each_import(library, "dl_iterate_phdr", point_at_our_walk);
 }
 
 static bool holds(const struct dl_phdr_info *info, uintptr_t address)
@@ -115,14 +128,14 @@ static int find_path(struct dl_phdr_info *info, size_t size, void *context)
 const char *library_path_of(const void *address)
 {
     struct path_search search = {address, NULL};
-    iterate(find_path, &search);
+    libraries_each(find_path, &search);
     return search.path ? search.path : "";
 }
 
 const struct link_map *library_at(const void *address)
 {
     struct path_search search = {address, NULL};
-    dl_iterate_phdr(find_path, &search);
+    walk_list(&(struct walk){find_path, &search, 0});
     const struct link_map *library = libraries_first();
     while (library && library->l_name != search.path)
         library = library->l_next;
@@ -148,22 +161,8 @@ static int count_within(struct dl_phdr_info *info, size_t size, void *context)
 size_t libraries_count_within(const char *prefix, const uintptr_t *addresses, size_t count)
 {
     struct tally tally = {prefix, addresses, count, 0};
-    iterate(count_within, &tally);
+    libraries_each(count_within, &tally);
     return tally.within;
-}
-
-static int read_unloads(struct dl_phdr_info *info, size_t size, void *unloads)
-{
-    (void)size;
-    *(uint64_t *)unloads = info->dlpi_subs;
-    return 1;
-}
-
-uint64_t libraries_unloaded(void)
-{
-    uint64_t unloads = 0;
-    iterate(read_unloads, &unloads);
-    return unloads;
 }
 
 bool library_is_named(const struct link_map *library, const char *soname, const char *name)
@@ -179,33 +178,6 @@ const struct link_map *library_named(const char *name)
     while (library && !library_is_named(library, dynamic_soname(library), name))
         library = library->l_next;
     return library;
-}
-
-/* No public call tells the global scope without the loader's lock. It is the list in these members
- * of the program's link map. Their place there varies by release; their order does not. */
-struct private_members {
-    const ElfW(Phdr) * segments;
-    ElfW(Addr) entry;
-    ElfW(Half) segment_count, dynamic_count;
-    const struct link_map *const volatile *_Atomic scope;
-    _Atomic unsigned scope_count;
-};
-
-static int find_private_members(struct dl_phdr_info *program, size_t size, void *found)
-{
-    enum { WORDS_IN_ANY_LINK_MAP = 128 };
-    (void)size;
-    const uintptr_t *words = (const void *)libraries_first();
-    for (size_t i = 0; i < WORDS_IN_ANY_LINK_MAP; i++) {
-        const struct private_members *members = (const void *)&words[i];
-        if (members->segments == program->dlpi_phdr &&
-            members->segment_count == program->dlpi_phnum && members->scope_count &&
-            (uintptr_t)members->scope > UINT16_MAX) {
-            *(const struct private_members **)found = members;
-            break;
-        }
-    }
-    return 1;
 }
 
 /* Stands in for the global scope under a glibc whose link map is not recognized. */
@@ -224,10 +196,11 @@ static size_t rank_at_start(const struct link_map *library)
 __attribute__((no_sanitize("address", "thread"))) size_t
 library_global_rank(const struct link_map *library)
 {
-    const struct private_members *members = NULL;
-    dl_iterate_phdr(find_private_members, &members);
-    if (!members)
+    if (!members_offset)
+        dl_iterate_phdr(find_private_members, NULL);
+    if (!members_offset)
         return rank_at_start(library);
+    const struct private_members *members = members_of(libraries_first());
     for (;;) {
         size_t rank = members->scope_count;
         const struct link_map *const volatile *scope = members->scope;
@@ -273,10 +246,8 @@ static void count_libraries(void *unused)
     libraries_at_start = count;
 }
 
-/* Before the recorder's constructor, so that a fork closes the gate only once it has the lock of
- * the stacks, whose holder may need to pass. */
-__attribute__((constructor(101))) static void watch_libraries(void)
+__attribute__((constructor(102))) static void learn_link_map(void)
 {
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    dl_iterate_phdr(find_private_members, NULL);
     libraries_hold(count_libraries, NULL);
 }

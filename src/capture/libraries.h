@@ -1,9 +1,7 @@
-/* The loaded libraries, for hooks. dlopen holds the loader's lock while it runs constructors, and
- * one of those may wait for a lock that a hook's caller holds. So nothing here takes that lock, as
- * dlsym and dladdr would. The list of libraries has a lock of its own, which glibc holds only to
- * link or unlink one. */
+/* The loaded libraries, for hooks: nothing here waits for a lock that the job may never let go. */
 #pragma once
 
+#include "capture/loader_locks.h"
 #include "symbols/dynamic.h"
 
 /* The path of the library that holds `address`; "" for the program, and for generated code. */
@@ -12,14 +10,15 @@ const char *library_path_of(const void *address);
 size_t libraries_count_within(const char *prefix, const uintptr_t *addresses, size_t count);
 /* What dlsym finds in the global scope, or NULL. */
 void *libraries_global_symbol(const char *name);
-/* Goes up when a library is unloaded. */
-uint64_t libraries_unloaded(void);
 
-/* Runs `work` while no library joins or leaves the list. One in it may be only half loaded. */
-void libraries_hold(void (*work)(void *), void *argument);
+/* As dl_iterate_phdr, with the members up to dlpi_phnum. */
+typedef int library_visitor(struct dl_phdr_info *info, size_t size, void *context);
+int libraries_each(library_visitor *visit, void *context);
+/* Binds the library's calls of dl_iterate_phdr to that. Once only, and the library stays loaded. */
+void library_use_our_walk(const struct link_map *library);
 
-/* The rest is for `work` alone. The program is the first library, and l_next gives the others in
- * the order of loading. */
+/* The rest is for the work of libraries_hold alone. The program is the first library, and l_next
+ * gives the others in the order of loading. */
 const struct link_map *libraries_first(void);
 const struct link_map *libraries_ours(void);
 const struct link_map *library_at(const void *address);

@@ -56,6 +56,18 @@ static void open_kept(void)
     }
 }
 
+static int read_unloads(struct dl_phdr_info *info, size_t size, void *unloads)
+{
+    (void)size;
+    *(uint64_t *)unloads = info->dlpi_subs;
+    return 1;
+}
+
+static void count_unloads(void *unloads)
+{
+    dl_iterate_phdr(read_unloads, unloads);
+}
+
 int loader_close(void *handle)
 {
     static int (*_Atomic real)(void *);
@@ -64,8 +76,8 @@ int loader_close(void *handle)
         real = (int (*)(void *))loader_symbol(RTLD_NEXT, "dlclose");
     open_kept();
     int result = real(handle);
-    uint64_t now = libraries_unloaded();
-    if (unloaded != now) {
+    uint64_t now = 0;
+    if (!libraries_try_hold(count_unloads, &now) || unloaded != now) {
         loader_unloads++;
         unloaded = now;
     }

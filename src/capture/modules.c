@@ -1,6 +1,7 @@
 #include "capture/modules.h"
 
 #include "base/hash.h"
+#include "capture/libraries.h"
 #include "capture/loader.h"
 #include "capture/proc_file.h"
 
@@ -105,7 +106,7 @@ struct module *module_at(uintptr_t address)
         if (address >= (*known)->start && address < (*known)->end)
             return *known;
     struct search search = {.address = address};
-    if (!dl_iterate_phdr(examine, &search))
+    if (!libraries_each(examine, &search))
         return NULL;
     struct module found = search.module;
     found.path = absolute_path(search.name);

@@ -59,6 +59,16 @@ static void use_thread_storage(void *library)
         locate(&variable);
 }
 
+/* It finds each frame's tables with dl_iterate_phdr, which may never return. Releases before 1.8
+ * have no setting for that. */
+static void keep_from_list_lock(void *library)
+{
+    static _Atomic bool done;
+    struct link_map *map = NULL;
+    if (dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 && !atomic_exchange(&done, true))
+        library_use_our_walk(map);
+}
+
 bool native_is_loaded(void)
 {
     return unwinder;
@@ -73,6 +83,7 @@ bool native_load(void)
         return unwinder;
     }
     use_thread_storage(library);
+    keep_from_list_lock(library);
     *loaded = (struct unwinder){
         loader_symbol(library, EXPORTED_NAME(unw_init_local)),
         loader_symbol(library, EXPORTED_NAME(unw_step)),

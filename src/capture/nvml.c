@@ -1,6 +1,7 @@
 #include "capture/nvml.h"
 
 #include "capture/loader.h"
+#include "capture/loader_locks.h"
 
 enum { NVML_OK = 0, MAX_PROCESSES = 256 };
 
@@ -21,6 +22,7 @@ static void *started_library(void)
     if (tried)
         return library;
     tried = true;
+    libraries_await_list();
     void *opened = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
     int (*start)(void) = opened ? loader_symbol(opened, "nvmlInit_v2") : NULL;
     library = start && start() == NVML_OK ? opened : NULL;

@@ -14,7 +14,7 @@
 #define LOAD_WAIT MILLISECONDS(1000)
 
 static struct {
-    _Atomic bool tried_early, absent, recording, noted;
+    _Atomic bool tried_early, absent;
     _Atomic pid_t started_in, finished_in; /* a forked child does not have the thread */
     struct wakeup finished;
 } unwinder;
@@ -28,7 +28,7 @@ void unwinder_load_early(void)
 {
     bool has_driver = false;
     if (!unwinder.tried_early && recorder.state == RECORDER_IDLE)
-        libraries_hold(find_driver, &has_driver);
+        libraries_try_hold(find_driver, &has_driver);
     if (has_driver && !atomic_exchange(&unwinder.tried_early, true))
         native_load();
 }
@@ -41,30 +41,15 @@ __attribute__((constructor)) static void load_at_start(void)
     errno = job_errno;
 }
 
-static void note_if_absent(void)
-{
-    if (!unwinder.absent || !unwinder.recording || !settings_allow(PART_NATIVE) ||
-        atomic_exchange(&unwinder.noted, true))
-        return;
-    record_trouble(TROUBLE_NO_UNWINDER);
-    say("libunwind.so.8 is neither installed nor beside libcutrace.so; no native stacks");
-}
-
-void unwinder_note_absence(void)
-{
-    unwinder.recording = true;
-    note_if_absent();
-}
-
 static void load(void *unused)
 {
     (void)unused;
+    libraries_await_list();
     unwinder.absent = !native_load();
     /* If a hook gave up waiting, its stack is remembered without native frames. */
     loader_unloads++;
     unwinder.finished_in = getpid();
     wake(&unwinder.finished);
-    note_if_absent();
 }
 
 void unwinder_load(void)
@@ -73,6 +58,19 @@ void unwinder_load(void)
         return;
     pid_t process = getpid();
     uint64_t deadline = now_ns() + LOAD_WAIT;
-    if (atomic_exchange(&unwinder.started_in, process) == process || recorder_spawn(load))
+    if (loader_lock_is_held_here() && libraries_list_is_free())
+        load(NULL);
+    else if (atomic_exchange(&unwinder.started_in, process) == process || recorder_spawn(load))
         wait_until(&unwinder.finished, unwinder.finished_in == process, deadline);
+}
+
+void unwinder_note_absence(void)
+{
+    if (native_is_loaded() || !settings_allow(PART_NATIVE))
+        return;
+    record_trouble(TROUBLE_NO_UNWINDER);
+    if (unwinder.absent)
+        say("libunwind.so.8 is neither installed nor beside libcutrace.so; no native stacks");
+    else
+        say("the dynamic loader is busy; no native stacks until libunwind can be loaded");
 }

@@ -5,8 +5,9 @@
 /* For a thread that is about to take the loader's lock anyway. Loads it if the driver is loaded. */
 void unwinder_load_early(void);
 
-/* For a hook. If there was no such moment, has a new thread load it, and waits a second at most. */
+/* For a hook. If there was no such moment, and this thread does not hold the lock already, has a
+ * new thread load it, and waits a second at most. */
 void unwinder_load(void);
 
-/* Once recording has begun: marks the trace if there is none, now or when that is known. */
+/* Once recording has begun: marks the trace if it is not loaded. */
 void unwinder_note_absence(void);

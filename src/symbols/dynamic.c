@@ -4,18 +4,24 @@
 
 enum { VERSION_HIDDEN = 0x8000, WORD_BITS = 64 };
 
+static const ElfW(Dyn) * entry_of(const struct link_map *library, ElfW(Sxword) tag)
+{
+    for (const ElfW(Dyn) *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry;
+    return NULL;
+}
+
 /* The loader relocates some entries in place, and none of the vDSO's. gVisor and old kernels link
  * the vDSO in the top half of the address space, where nothing is ever loaded. */
 static const void *table(const struct link_map *library, ElfW(Sxword) tag)
 {
-    for (const ElfW(Dyn) *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag != tag)
-            continue;
-        uintptr_t address = entry->d_un.d_ptr;
-        bool is_as_linked = address < library->l_addr || (intptr_t)address < 0;
-        return (const void *)(is_as_linked ? address + library->l_addr : address);
-    }
-    return NULL;
+    const ElfW(Dyn) *entry = entry_of(library, tag);
+    if (!entry)
+        return NULL;
+    uintptr_t address = entry->d_un.d_ptr;
+    bool is_as_linked = address < library->l_addr || (intptr_t)address < 0;
+    return (const void *)(is_as_linked ? address + library->l_addr : address);
 }
 
 struct search {
@@ -32,6 +38,8 @@ static struct search search_in(const struct link_map *library, const char *name)
 
 static bool matches(const struct search *search, uint32_t index)
 {
+    if (!search->symbols || !search->strings)
+        return false;
     const ElfW(Sym) *symbol = &search->symbols[index];
     return symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS &&
            ELF64_ST_BIND(symbol->st_info) != STB_LOCAL &&
@@ -100,14 +108,30 @@ struct definition dynamic_definition(const struct link_map *library, const char 
     uint32_t index = gnu    ? find_by_gnu_hash(library, gnu, name)
                      : sysv ? find_by_sysv_hash(library, sysv, name)
                             : 0;
-    if (!index)
-        return (struct definition){NULL, ""};
-    struct search search = search_in(library, name);
+    struct search search = index ? search_in(library, name) : (struct search){0};
+    if (!search.symbols)
+        return (struct definition){NULL, "", 0};
     const ElfW(Sym) *symbol = &search.symbols[index];
     void *address = (void *)(library->l_addr + symbol->st_value);
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         address = ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
-    return (struct definition){address, version_of(library, &search, index)};
+    return (struct definition){address, version_of(library, &search, index), symbol->st_size};
+}
+
+void dynamic_each_import(const struct link_map *library, const char *name,
+                         void (*visit)(void **slot, const struct link_map *library))
+{
+    static const ElfW(Sxword) kinds[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+    struct search search = search_in(library, name);
+    for (size_t kind = 0; search.symbols && search.strings && kind < COUNT_OF(kinds); kind++) {
+        const ElfW(Rela) *relocations = table(library, kinds[kind][0]);
+        const ElfW(Dyn) *size = entry_of(library, kinds[kind][1]);
+        for (size_t i = 0; relocations && size && i < size->d_un.d_val / sizeof *relocations; i++) {
+            const ElfW(Sym) *symbol = &search.symbols[ELF64_R_SYM(relocations[i].r_info)];
+            if (strcmp(search.strings + symbol->st_name, name) == 0)
+                visit((void **)(library->l_addr + relocations[i].r_offset), library);
+        }
+    }
 }
 
 const char *dynamic_version_needed(const struct link_map *library, const char *prefix)
@@ -125,10 +149,8 @@ const char *dynamic_version_needed(const struct link_map *library, const char *p
 
 const char *dynamic_soname(const struct link_map *library)
 {
-    for (const ElfW(Dyn) *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_SONAME)
-            return (const char *)table(library, DT_STRTAB) + entry->d_un.d_val;
-    return "";
+    const ElfW(Dyn) *entry = entry_of(library, DT_SONAME);
+    return entry ? (const char *)table(library, DT_STRTAB) + entry->d_un.d_val : "";
 }
 
 const char *dynamic_next_needed(struct needed_names *names)

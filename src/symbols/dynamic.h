@@ -9,10 +9,15 @@
 struct definition {
     void *address;       /* NULL if the library does not define the name */
     const char *version; /* "" if it has none */
+    size_t size;
 };
 
 /* The library's own definition of a function or variable, in its default version. */
 struct definition dynamic_definition(const struct link_map *library, const char *name);
+
+/* Visits each word in which the loader has put the address of `name` for the library's calls. */
+void dynamic_each_import(const struct link_map *library, const char *name,
+                         void (*visit)(void **slot, const struct link_map *library));
 
 /* The first symbol version that the library needs and that begins with `prefix`, or NULL. */
 const char *dynamic_version_needed(const struct link_map *library, const char *prefix);

@@ -32,7 +32,6 @@ CANNOT_RUN = {
         "a_walk_survives": "its reader is built for this machine",
     },
     "old-glibc": {
-        "an_error_outlasts": "it needs glibc 2.34",
         "cancellation|pthread_exit|last-thread": "this machine's libgcc_s needs a newer glibc",
     },
 }

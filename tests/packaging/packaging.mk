@@ -26,7 +26,7 @@ old-glibc-demo: portable
 # and this machine's CLI reads their traces.
 C_SCENARIOS := $(patsubst %,tests/scenarios/test_%.py,accounting call_sequences dlsym \
 	failed_allocation native_stacks other_preloads runtime_linking safety_disk safety_endings \
-	safety_forks safety_limits safety_settings safety_threads)
+	safety_forks safety_limits safety_loader safety_settings safety_threads)
 C_SCENARIOS_NEED := $(filter $(BUILD)/programs/% $(BUILD)/routes/% safety-programs,$(QUICK_NEEDS))
 scenarios_in = install -D -t $(1) $(PORTABLE)/libcutrace.so $(PORTABLE)/libunwind.so.8 && \
 	ln -sf $(abspath $(BUILD)/cutrace) $(1) && \

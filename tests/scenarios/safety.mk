@@ -18,13 +18,20 @@ $(BUILD)/programs/libsafety_exceptions.so: $(SAFETY)/exceptions.cpp $(PROGRAM_HE
 	@mkdir -p $(@D)
 	@$(CXX) $(OPTIMIZE) -Wall -Wextra $(WERROR) -pthread -fPIC -shared -o $@ $< $(SAFETY_CUDA)
 
+# The program names no CUDA library, and the waiter calls back into it.
+SAFETY_LOADED := $(addprefix $(BUILD)/programs/libsafety_,caller.so waiter.so)
+$(BUILD)/programs/safety_loader: private PROGRAM_FLAGS += -rdynamic
+$(SAFETY_LOADED): $(BUILD)/programs/libsafety_%.so: $(SAFETY)/%.c $(PROGRAM_HEADERS) | $(SIM_LIBS)
+	@mkdir -p $(@D)
+	@$(CC) $(PROGRAM_FLAGS) -fPIC -shared -o $@ $< -Wl,--as-needed $(SAFETY_CUDA) -ldl
+
 $(BUILD)/programs/libsafety_c10.so: tests/bench/libc10.c tests/bench/libc10.h
 	@mkdir -p $(@D)
 	@$(CC) $(PROGRAM_FLAGS) -fPIC -shared -o $@ $<
 
 .PHONY: safety-programs
 safety-programs: $(SAFETY_PLUGINS) $(SAFETY_PRELOADS) $(BUILD)/programs/libsafety_exceptions.so \
-	$(BUILD)/programs/libsafety_c10.so \
+	$(BUILD)/programs/libsafety_c10.so $(SAFETY_LOADED) \
 	$(patsubst tests/scenarios/%.c,$(BUILD)/%,$(wildcard $(SAFETY)_*.c))
 QUICK_NEEDS += safety-programs
 

@@ -52,10 +52,6 @@ def test_each_caller_keeps_its_scope(job, library, scope):
     assert "next missing" in stdout
 
 
-@pytest.mark.skipif(
-    tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split("."))) < (2, 34),
-    reason="needs glibc 2.34",
-)
 def test_an_error_outlasts_a_recorded_call(job):
     library = client("12")
     words = ["local", library, "call", library, "fail", "start"]

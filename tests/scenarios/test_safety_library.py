@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from harness import LIBRARY, ROOT
+from harness import BUILD, LIBRARY, ROOT
 
 C_LIBRARY_HOOKS = {"dlsym", "dlclose", "_exit", "_Exit"}
 BACKWARD = "_ZN5torch8autograd6Engine7execute"
@@ -50,6 +50,22 @@ def test_its_thread_storage_needs_no_help_from_the_loader():
     """In glibc 2.17 that takes the loader's lock, which a thread that waits for ours may hold."""
     assert "__tls_get_addr" not in symbols("--undefined-only")
     assert "TLSDESC" not in output_of("readelf", "-rW")
+
+
+def test_no_other_file_calls_the_loader():
+    takes_a_lock = r"dl(?:open|close|v?sym|addr1?|_iterate_phdr)|loader_symbol|backtrace"
+    folders = ("base", "symbols", "capture", "record", "intercept")
+    objects = [
+        BUILD / f"obj/src/{folder}/{source.stem}.o"
+        for folder in folders
+        for source in ROOT.glob(f"src/{folder}/*.c")
+    ]
+    listing = subprocess.check_output(["nm", "--print-file-name", *objects], text=True)
+    callers = set(re.findall(rf"(\w+)\.o: +U (?:{takes_a_lock})$", listing, re.MULTILINE))
+    at_start = {"process", "libraries", "loader_locks"}
+    in_the_jobs_dlsym_or_dlclose = {"loader", "lookup", "binding"}
+    awaited_with_a_deadline = {"native", "nvml"}
+    assert callers == at_start | in_the_jobs_dlsym_or_dlclose | awaited_with_a_deadline
 
 
 def test_it_needs_no_executable_stack_and_little_thread_storage():

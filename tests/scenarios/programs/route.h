@@ -32,7 +32,8 @@ static inline void *by_proc_address(const char *symbol)
     static const struct {
         const char *symbol, *name;
         int version, flags;
-    } rows[] = {RUNTIME_ENTRY_POINTS(PLAIN_ROW, STREAM_ROWS) DRIVER_ONLY_ENTRY_POINTS(PLAIN_ROW)};
+    } rows[] = {RUNTIME_ENTRY_POINTS(PLAIN_ROW, STREAM_ROWS)
+                    DRIVER_ONLY_ENTRY_POINTS(PLAIN_ROW, STREAM_ROWS)};
     void *function = NULL;
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
         if (strcmp(rows[i].symbol, symbol) == 0)
