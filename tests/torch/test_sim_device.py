@@ -4,7 +4,7 @@ import sys
 import textwrap
 
 import pytest
-from harness import ROOT
+from harness import ROOT, sample
 
 PRELUDE = """
 import torch
@@ -150,3 +150,19 @@ def test_attention_goes_to_cudnn(run_torch):
         assert torch.cuda.max_memory_allocated() < scores / 4
     """
     run_torch(program)
+
+
+@pytest.mark.parametrize("mode", sample(["default"], ["default", "reduce-overhead"]))
+def test_inductor_loads_and_launches_its_kernels(run_torch, tmp_path, mode):
+    program = f"""
+        compiled = torch.compile(lambda x: x.sin() + 1, mode="{mode}")
+        vector = torch.empty(MIB, device="cuda")
+        before = read_ledger().modules
+        for _ in range(3):
+            assert compiled(vector).shape == vector.shape
+        assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
+        assert read_ledger().modules >= before + 4 * MIB  # a module and its kernel
+    """
+    caches = {"TORCHINDUCTOR_CACHE_DIR": tmp_path / "inductor", "TRITON_HOME": tmp_path}
+    run_torch(program, TORCHINDUCTOR_COMPILE_THREADS=1, **caches)
+    assert list((tmp_path / "inductor").rglob("*.cubin"))
