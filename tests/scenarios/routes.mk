@@ -55,3 +55,8 @@ export CUTRACE_TEST_CLIENTS := $(CLIENTS)
 $(CLIENTS)/ready: | $(BUILD)/packages-test.ok
 	@scripts/make-venv $(CLIENTS) tests/requirements-clients.txt
 TORCH_NEEDS += $(CLIENTS)/ready
+
+# NVIDIA's own libcuda.so.1, which answers look-ups with no GPU.
+.PHONY: drivers
+drivers:
+	@scripts/fetch-drivers $(CACHE) $(shell cat $(ROUTES_SRC)/drivers.txt)
