@@ -42,15 +42,18 @@ static void merge_stack(frame_list *frames, const struct catalog *catalog,
 
 struct stack_parts frames_merge(frame_list *frames, const struct catalog *catalog, uint32_t id)
 {
-    struct stack_parts parts = {SIZE_MAX, SIZE_MAX};
+    struct stack_parts parts = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
     const struct stack *stack = catalog_stack(catalog, id);
     frames->count = 0;
     for (size_t depth = 0; stack && depth < MAX_CHAINED_STACKS; depth++) {
         merge_stack(frames, catalog, stack);
         size_t *start = stack->is_awaited ? &parts.waiting : &parts.backward;
         *start = min_u64(*start, frames->count);
+        if (stack->has_forward_caller)
+            parts.forward = min_u64(parts.forward, frames->count);
         stack = catalog_stack(catalog, stack->caller);
     }
     return (struct stack_parts){min_u64(parts.backward, frames->count),
-                                min_u64(parts.waiting, frames->count)};
+                                min_u64(parts.waiting, frames->count),
+                                min_u64(parts.forward, frames->count)};
 }

@@ -125,11 +125,40 @@ static void match_library(struct site_name *name, const frame_list *frames)
         set_part(name->library, binary, strlen(binary));
 }
 
+static bool is_allocator(const struct frame *frame)
+{
+    return starts_with(frame->function, "c10::") ||
+           starts_with(frame->function, "at::detail::empty_") ||
+           starts_with(path_leaf(frame->file), "libc10");
+}
+
+/* With nothing but libraries on the stack, the innermost frame stands for the site. Every tensor
+ * has the same one, the allocator's, so a tensor goes by what called PyTorch's operator. Returns
+ * the count of frames if there is none. */
+static size_t find_native_line(const frame_list *frames, bool in_backward)
+{
+    size_t line = 0;
+    while (line < frames->count && frame_is_cuda(frames->items[line]))
+        line++;
+    if (line == frames->count || !is_allocator(frames->items[line]))
+        return 0;
+    if (in_backward)
+        return frames->count; /* autograd did, and the node says more */
+    for (size_t i = line; i < frames->count; i++)
+        if (is_operator(frames->items[i]->function) ||
+            (i == line && is_allocator(frames->items[i])))
+            line = i + 1;
+    return line;
+}
+
 struct site_name name_site(const struct catalog *catalog, uint32_t stack)
 {
     struct site_name name = {0};
     frame_list frames = {0};
-    size_t backward = frames_merge(&frames, catalog, stack).backward, line = 0;
+    struct stack_parts parts = frames_merge(&frames, catalog, stack);
+    const struct stack *own = catalog_stack(catalog, stack);
+    bool in_backward = parts.backward < frames.count || (own && own->in_backward);
+    size_t line = 0;
     bool under_python = false;
     const char *outermost_operator = NULL;
     for (size_t i = 0; i < frames.count; i++) {
@@ -146,11 +175,18 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
         if (strcmp(name.node, "PyNode") == 0 && ends_with(frame->function, "PyNode::apply"))
             name_python_node(&name, &frames, i);
     }
+    if (name.line && frame_origin(name.line) == ORIGIN_NATIVE_LIBRARY) {
+        line = find_native_line(&frames, in_backward);
+        name.line = line < frames.count ? frames.items[line] : NULL;
+    }
     if (outermost_operator)
         name_operator(&name, outermost_operator);
-    if (name.line && !*name.node)
+    /* What a forward line calls is not what allocates in backward. */
+    if (name.line && !*name.node && line < parts.forward &&
+        frame_origin(name.line) != ORIGIN_NATIVE_LIBRARY)
         find_call(&name, &frames, line);
-    if (backward < frames.count && !*name.node && line < backward)
+    bool is_callee = line < parts.backward && parts.backward < frames.count;
+    if (in_backward && !*name.node && (is_callee || !*name.call))
         set_part(name.node, "backward", strlen("backward"));
     match_library(&name, &frames);
     vec_free(&frames);

@@ -73,10 +73,11 @@ static uint64_t intern_stack(struct painter *painter, const struct catalog *cata
     sequence_intern(&painter->sequence, INTERNED_NAME, stack + 1, buffer_string(&text));
     text.count = 0;
     frame_list frames = {0};
-    size_t waiting = frames_merge(&frames, catalog, stack).waiting;
+    struct stack_parts parts = frames_merge(&frames, catalog, stack);
     vec_each (frame, &frames) {
-        if (frame == frames.items + waiting)
-            buffer_printf(&text, WAITING_HEADING "\n");
+        const char *heading = stack_heading(parts, (size_t)(frame - frames.items));
+        if (heading)
+            buffer_printf(&text, "%s\n", heading);
         append_frame(&text, *frame);
         buffer_printf(&text, "\n");
     }

@@ -134,13 +134,13 @@ static void write_frame(struct pickler *pickler, const struct catalog *catalog,
 }
 
 /* PyTorch's viewer shows it as one more frame. */
-static void write_waiting_heading(struct pickler *pickler)
+static void write_heading(struct pickler *pickler, const char *heading, const char *key)
 {
     pickler_open_dict(pickler);
     pickler_word_field(pickler, "filename", "");
-    pickler_word_field(pickler, "name", WAITING_HEADING);
+    pickler_word_field(pickler, "name", heading);
     pickler_number_field(pickler, "line", 0);
-    pickler_bool_field(pickler, "cutrace_waiting", true);
+    pickler_bool_field(pickler, key, true);
     pickler_close_dict(pickler);
     pickler_op(pickler, OP_APPEND);
 }
@@ -152,11 +152,13 @@ void pickler_frames_field(struct pickler *pickler, const struct catalog *catalog
     if (recall(pickler, *vec_reach(&pickler->stacks, stack)))
         return;
     frame_list frames = {0};
-    size_t waiting = frames_merge(&frames, catalog, stack).waiting;
+    struct stack_parts parts = frames_merge(&frames, catalog, stack);
     pickler_op(pickler, OP_EMPTY_LIST);
     vec_each (frame, &frames) {
-        if (frame == frames.items + waiting)
-            write_waiting_heading(pickler);
+        if (frame == frames.items + parts.waiting)
+            write_heading(pickler, WAITING_HEADING, "cutrace_waiting");
+        else if (frame == frames.items + parts.forward)
+            write_heading(pickler, FORWARD_HEADING, "cutrace_forward");
         write_frame(pickler, catalog, *frame);
         pickler_op(pickler, OP_APPEND);
     }

@@ -60,7 +60,7 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     frame_list frames = {0};
     json_t *list = json_array();
     append_site_name(&label, encoder->catalog, id);
-    size_t waiting = frames_merge(&frames, encoder->catalog, id).waiting;
+    struct stack_parts parts = frames_merge(&frames, encoder->catalog, id);
     vec_each (frame, &frames)
         json_array_append_new(list, encode_frame(encoder, *frame));
     set(object, "name", json_string(buffer_string(&label)));
@@ -71,7 +71,9 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     set(object, "library", text_or_null(name.library));
     set(object, "stack", list);
     set(object, "stack_truncated", json_boolean(stack && stack->truncated));
-    set(object, "waiting_thread_from", waiting < frames.count ? quantity(waiting) : NULL);
+    set(object, "waiting_thread_from",
+        parts.waiting < frames.count ? quantity(parts.waiting) : NULL);
+    set(object, "forward_call_from", parts.forward < frames.count ? quantity(parts.forward) : NULL);
     vec_free(&frames);
     vec_free(&label);
 }
@@ -254,6 +256,9 @@ static json_t *encode_device(struct encoder *encoder, const struct view *view,
     set(object, "room_bytes", quantity(device_room(view->model, device)));
     set(object, "live_bytes", live ? quantity(live->totals.allocated) : NULL);
     set(object, "live_sites", live ? encode_sites(encoder, &live->sites, live->time) : NULL);
+    evidence = shown ? view_evidence(view, shown) : NULL;
+    set(object, "live_uses", json_uses(evidence));
+    evidence_free(evidence);
     if (live) {
         set_snapshot(encoder, object, live);
     } else {

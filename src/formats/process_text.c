@@ -88,7 +88,9 @@ static void append_view(struct buffer *out, const struct subject *subject, const
         if (judged && device->snapshot.device == judged->index)
             continue;
         buffer_printf(out, "%s", out->count > start ? "\n" : "");
-        report_snapshot(out, subject, &device->snapshot, moment);
+        struct evidence *evidence = view_evidence(view, device);
+        report_snapshot(out, subject, &device->snapshot, evidence, moment);
+        evidence_free(evidence);
     }
     if (!view->devices.count)
         buffer_printf(out, "cutrace: the trace shows no GPU memory %s\n", moment);

@@ -69,6 +69,15 @@ bool view_open(struct view *view, struct trace *trace, struct moment moment, boo
     return true;
 }
 
+struct evidence *view_evidence(const struct view *view, const struct device_view *device)
+{
+    const struct mark *peak = &view->model->devices[device->snapshot.device]->marks[MARK_PEAK];
+    if (!is_gpu(device->snapshot.device))
+        return NULL;
+    return evidence_take(view->model, &device->snapshot, view->moment.kind == AT_PEAK ? peak : NULL,
+                         NULL);
+}
+
 void view_free(struct view *view)
 {
     vec_each (device, &view->devices) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "load/trace.h"
-#include "model/snapshot.h"
+#include "model/evidence.h"
 
 enum moment_kind { AT_OOM, AT_PEAK, AT_END, AT_TIME };
 
@@ -30,6 +30,8 @@ struct view {
 bool view_open(struct view *view, struct trace *trace, struct moment moment, bool wants_layout,
                struct buffer *problem);
 void view_free(struct view *view);
+/* NULL for host and managed memory, and for a trace with no steps. The caller frees it. */
+struct evidence *view_evidence(const struct view *view, const struct device_view *device);
 
 /* Accepts oom, peak, end, or a time. */
 bool moment_parse(const char *text, struct moment *moment);

@@ -90,13 +90,15 @@ uint64_t cadence_locate(const struct cadence *cadence, uint64_t time)
     return low;
 }
 
-uint64_t cadence_peak_since(const struct cadence *cadence, uint64_t time)
+struct step_levels cadence_since(const struct cadence *cadence, uint64_t time)
 {
-    uint64_t peak = cadence->current.peak, first = max_u64(cadence_locate(cadence, time), 1);
+    struct step_levels levels = {time, cadence->current.floor, cadence->current.peak};
+    const struct step_levels *stretches = cadence->stretches.items;
+    uint64_t first = max_u64(cadence_locate(cadence, time), 1);
     if (first <= cadence->count)
         for (size_t i = (first - 1) / cadence->stride; i < cadence->stretches.count; i++)
-            peak = max_u64(peak, cadence->stretches.items[i].peak);
-    return peak;
+            step_widen(&levels, stretches[i].floor, stretches[i].peak);
+    return levels;
 }
 
 struct step_levels cadence_usual(const struct cadence *cadence)

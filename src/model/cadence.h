@@ -7,7 +7,7 @@
 enum cadence_kind {
     CADENCE_NONE = 0,
     CADENCE_LOOP = 1,     /* a site repeats */
-    CADENCE_TRAINING = 2, /* a site repeats after a backward pass */
+    CADENCE_TRAINING = 2, /* each step has a backward pass */
     CADENCE_MARKED = 3,   /* the program says so */
     CADENCE_TIME = 4,     /* windows of a second */
     CADENCE_KINDS,
@@ -46,8 +46,8 @@ void cadence_copy(struct cadence *copy, const struct cadence *cadence);
 uint64_t cadence_locate(const struct cadence *cadence, uint64_t time);
 /* Step `number`, from 1 to count + 1; long ago, its whole stretch. */
 struct step_levels cadence_step(const struct cadence *cadence, uint64_t number);
-/* The highest peak from the stretch that `time` is in up to now. */
-uint64_t cadence_peak_since(const struct cadence *cadence, uint64_t time);
+/* The lowest floor and highest peak from the stretch that `time` is in up to now. */
+struct step_levels cadence_since(const struct cadence *cadence, uint64_t time);
 /* The median floor and the median peak of the recent steps, of which there must be one. */
 struct step_levels cadence_usual(const struct cadence *cadence);
 

@@ -75,6 +75,8 @@ static void define_stack(struct catalog *catalog, const struct event *event, str
         .native_count = (uint16_t)min_u64(event->b, count),
         .truncated = event->size & STACK_TRUNCATED,
         .is_awaited = event->size & STACK_AWAITED,
+        .in_backward = event->size & STACK_BACKWARD,
+        .has_forward_caller = event->size & STACK_FORWARD_CALLER,
         .caller = event->a < event->address ? (uint32_t)event->a : 0, /* so no chain can loop */
     };
 }
@@ -217,8 +219,7 @@ void catalog_emit_stack(const struct catalog *catalog, uint32_t id,
             buffer_varint(&payload, stack->links[i]);
         }
         struct event event = {.kind = EVENT_STACK, .address = id};
-        event.size =
-            (stack->truncated ? STACK_TRUNCATED : 0) | (stack->is_awaited ? STACK_AWAITED : 0);
+        event.size = stack_flags(stack);
         event.a = stack->caller;
         event.b = stack->native_count;
         emit(event, &payload, sink, context);

@@ -38,9 +38,9 @@ static inline struct source_line frame_source(const struct frame *frame)
 struct stack {
     uint32_t *links; /* NULL until the stack is defined */
     uint16_t native_count, count;
-    bool truncated, is_awaited;
-    /* Another thread's stack: the one that waits for this thread if `is_awaited`, and else the one
-     * that called backward(). */
+    bool truncated, is_awaited, in_backward, has_forward_caller;
+    /* Another thread's stack: the one that waits for this thread if `is_awaited`, the forward call
+     * that made the autograd node if `has_forward_caller`, and else the call to backward(). */
     uint32_t caller;
 };
 
@@ -49,7 +49,15 @@ enum { MAX_CHAINED_STACKS = 3 };
 
 static inline bool stack_is_backward(const struct stack *stack)
 {
-    return stack->caller && !stack->is_awaited;
+    return stack->in_backward || (stack->caller && !stack->is_awaited);
+}
+
+/* As an EVENT_STACK has them. */
+static inline unsigned stack_flags(const struct stack *stack)
+{
+    return (stack->truncated ? STACK_TRUNCATED : 0) | (stack->is_awaited ? STACK_AWAITED : 0) |
+           (stack->in_backward ? STACK_BACKWARD : 0) |
+           (stack->has_forward_caller ? STACK_FORWARD_CALLER : 0);
 }
 
 struct note {

@@ -15,7 +15,7 @@ struct inquiry {
     VEC(uint64_t) weight_sizes;  /* sorted */
     uint64_t now[CADENCES];      /* the moment's step */
     VEC(struct attempt_span) attempts;
-    bool in_backward;
+    bool in_backward, weights_are_unknown;
 };
 
 /* What is summed for a site on the way. */
@@ -79,6 +79,13 @@ static void survey(struct inquiry *inquiry, const block_list *blocks, const stru
         if (phase_of(inquiry->steps, block->stack) == PHASE_SETUP)
             *vec_push(&inquiry->weight_sizes) = block->size;
     }
+    /* Weights made by hand, or before a snapshot's history, are among what preceded the model's
+     * run. */
+    inquiry->weights_are_unknown = !inquiry->weight_sizes.count;
+    vec_each (block, blocks)
+        if (inquiry->weights_are_unknown &&
+            block->born + 1 < max_u64(inquiry->steps->first_forward_time, 2))
+            *vec_push(&inquiry->weight_sizes) = block->size;
     vec_sort(&inquiry->weight_sizes, ascending_u64);
     enum phase last = failure  ? inquiry->evidence->failed.phase
                       : newest ? phase_of(inquiry->steps, newest->stack)
@@ -175,7 +182,8 @@ static void study_block(struct inquiry *inquiry, struct tally *tallies, const st
                        inquiry->now[i], block->size);
     if (is_from_failed_attempt(inquiry, block))
         study->from_failed_attempt += block->size;
-    if (study->phase != PHASE_SETUP && is_weight_sized(inquiry, block->size))
+    if (study->phase != PHASE_SETUP && !inquiry->weights_are_unknown &&
+        is_weight_sized(inquiry, block->size))
         study->weight_sized += block->size;
 }
 
@@ -260,7 +268,10 @@ struct evidence *evidence_take(const struct model *model, const struct snapshot 
     evidence->traits = steps->traits;
     evidence->saw_backward = steps->last_backward;
     evidence->first_optimizer_time = steps->first_optimizer_time;
-    evidence->working_since = inquiry.now[CADENCE_OUTER] ? 0 : steps->first_forward_time - 1;
+    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
+    bool has_repeated =
+        inquiry.now[CADENCE_OUTER] && (outer->count || outer->kind == CADENCE_MARKED);
+    evidence->working_since = has_repeated ? 0 : steps->first_forward_time - 1;
     evidence->pressure = device->pressure;
     if (failure)
         take_failure(&inquiry, model, failure);

@@ -92,21 +92,35 @@ static void find_loop(struct steps *steps, size_t which, enum cadence_kind kind,
     const struct cadence *around =
         &steps->cadences[which == CADENCE_INNER ? CADENCE_OUTER : CADENCE_CLOCK];
     struct step_levels first = {anchor->time, anchor->level,
-                                cadence_peak_since(around, anchor->time)};
+                                cadence_since(around, anchor->time).peak};
     cadence_restart(cadence, kind, first);
     cadence->anchor = anchor->stack;
     cadence->began = cadence->step_began = anchor->seen;
     advance(steps, which, next);
 }
 
+/* The first backward pass shows that the loops since the model's first run were inside one step. */
+static void begin_training(struct steps *steps)
+{
+    struct cadence *outer = &steps->cadences[CADENCE_OUTER];
+    settle(steps);
+    struct step_levels first = outer->current;
+    if (outer->kind)
+        first = cadence_since(&steps->cadences[CADENCE_CLOCK],
+                              minus_or_zero(steps->first_forward_time, 1));
+    cadence_restart(outer, CADENCE_TRAINING, first);
+    outer->runs_model = steps->last_forward;
+    vec_each (habit, &steps->habits)
+        habit->steps = habit->largest_ever = 0;
+}
+
 static void follow_training(struct steps *steps, const struct habit *habit, struct step_levels next)
 {
     struct cadence *outer = &steps->cadences[CADENCE_OUTER];
-    if (outer->kind == CADENCE_TRAINING || outer->anchor == habit->stack)
+    if (outer->kind == CADENCE_TRAINING && outer->count)
         advance(steps, CADENCE_OUTER, next);
     else
         find_loop(steps, CADENCE_OUTER, CADENCE_TRAINING, habit, next);
-    outer->kind = CADENCE_TRAINING;
 }
 
 /* In a loop that runs a model, a site may allocate several times for one batch. */
@@ -166,14 +180,17 @@ static void look_for_step(struct steps *steps, const struct habit *habit, struct
     const struct cadence *outer = &steps->cadences[CADENCE_OUTER];
     bool is_forward = habit->phase == PHASE_FORWARD;
     /* The loops before a model's first run were those that set it up. */
-    if (is_forward && !steps->last_forward && outer->kind == CADENCE_LOOP) {
-        end_loop(steps, CADENCE_OUTER);
+    if (is_forward && !steps->last_forward && outer->kind <= CADENCE_LOOP) {
+        settle(steps);
+        cadence_restart(&steps->cadences[CADENCE_OUTER], CADENCE_NONE, next);
         end_loop(steps, CADENCE_INNER);
     }
+    if (habit->phase == PHASE_BACKWARD && outer->kind <= CADENCE_LOOP)
+        begin_training(steps);
     if (!habit->seen || (habit->phase != PHASE_PLAIN && !is_forward))
         return;
     if (habit->seen < steps->last_backward && outer->kind != CADENCE_MARKED &&
-        (habit->seen >= outer->step_began || outer->kind != CADENCE_TRAINING))
+        (habit->seen >= outer->step_began || outer->kind != CADENCE_TRAINING || !outer->count))
         follow_training(steps, habit, next);
     /* A loop that frees nothing builds something, and has no steps. */
     else if (!is_forward && steps->last_drop > habit->seen && steps->allocations > habit->seen + 1)
@@ -236,6 +253,8 @@ void steps_see(struct steps *steps, const struct catalog *catalog,
     steps->allocations++;
     steps->last_drop = before < steps->level ? steps->allocations : steps->last_drop;
     steps->level = allocation->level;
+    if (steps->allocations == 1 && !steps->cadences[CADENCE_OUTER].kind)
+        steps->cadences[CADENCE_OUTER].current = next;
     if (allocation->time >= steps->window_end)
         follow_clock(steps, next);
 

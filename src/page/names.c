@@ -47,7 +47,7 @@ struct encoder {
     json_t *frames, *sites;
     struct hash_table frame_numbers, site_numbers, nodes; /* each value counts from 1 */
     struct column node_parents, node_frames, ids, stack_nodes, stack_sites;
-    uint64_t heading; /* its number among the frames, plus 1 */
+    uint64_t waiting, forward; /* the numbers of those headings among the frames, plus 1 */
     uint64_t spent;
 };
 
@@ -73,13 +73,14 @@ static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
 }
 
 /* It has no origin, since it is no one's code. */
-static uint64_t heading_number(struct encoder *encoder)
+static uint64_t heading_number(struct encoder *encoder, const char *heading)
 {
-    if (!encoder->heading) {
-        json_array_append_new(encoder->frames, json_pack("[sssn]", WAITING_HEADING, "", ""));
-        encoder->heading = json_array_size(encoder->frames);
+    uint64_t *number = strcmp(heading, WAITING_HEADING) ? &encoder->forward : &encoder->waiting;
+    if (!*number) {
+        json_array_append_new(encoder->frames, json_pack("[sssn]", heading, "", ""));
+        *number = json_array_size(encoder->frames);
     }
-    return encoder->heading - 1;
+    return *number - 1;
 }
 
 static uint64_t child_number(struct encoder *encoder, uint64_t parent, uint64_t frame)
@@ -99,11 +100,11 @@ static uint64_t node_number(struct encoder *encoder, uint32_t stack)
 {
     frame_list frames = {0};
     uint64_t node = 0;
-    size_t waiting = frames_merge(&frames, encoder->names->catalog, stack).waiting;
+    struct stack_parts parts = frames_merge(&frames, encoder->names->catalog, stack);
     for (size_t i = frames.count; i-- > 0;) {
         node = child_number(encoder, node, frame_number(encoder, frames.items[i]));
-        if (i == waiting)
-            node = child_number(encoder, node, heading_number(encoder));
+        if (stack_heading(parts, i))
+            node = child_number(encoder, node, heading_number(encoder, stack_heading(parts, i)));
     }
     vec_free(&frames);
     return node;

@@ -28,7 +28,8 @@ struct entry {
     uint64_t stream;
     uint32_t stack;
     uint8_t action, device;
-    bool is_private; /* it belongs to a graph's pool, or to a MemPool */
+    bool is_private;  /* it belongs to a graph's pool, or to a MemPool */
+    bool is_backward; /* its block was made in a backward pass; its stack now says so */
 };
 
 /* A segment, a page or a run of pages. */

@@ -3,6 +3,7 @@
 #include "analyze/summary.h"
 #include "model/afresh.h"
 #include "model/snapshot.h"
+#include "pickle/backward.h"
 #include "pickle/retell.h"
 #include "trace/journal.h"
 
@@ -165,13 +166,16 @@ bool snapshot_import(struct buffer *trace, const uint8_t *bytes, size_t size, co
     struct pickle pickle;
     struct dump dump = {0};
     struct archive *archive = memory_zeroed(sizeof *archive);
-    struct stacks stacks = {&pickle, archive_take, .context = archive};
+    struct stacks stacks = {&pickle, archive_take, .context = archive,
+                            .catalog = &archive->catalog};
     struct identity identity = {hash_bytes(bytes, min_u64(size, MIB), size), .rank = UNKNOWN,
                                 .world_size = UNKNOWN, .job_is_given = true};
     (void)vec_reach(trace, HEADER_SIZE - 1);
     archive_init(archive, TRACE_MAX_SIZE, identity.salt, append_chunk, trace);
     bool is_read = pickle_read(&pickle, bytes, size, problem) && dump_read(&dump, &stacks, problem);
     pickle_free(&pickle);
+    if (is_read)
+        backward_find(&dump, &stacks);
     stacks_free(&stacks);
 
     is_read = is_read && write_trace(trace, archive, &dump, stacks.is_full, problem);

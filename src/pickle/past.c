@@ -10,6 +10,7 @@ struct tenant {
     struct range range;
     uint32_t life;
     uint32_t free_stack;
+    bool is_gradient;  /* by its free */
     size_t completion; /* the index of its MOVE_COMPLETE, plus 1; 0 if it has none */
 };
 
@@ -156,6 +157,7 @@ static void revive(struct rewind *rewind, const struct entry *entry, enum move_k
     add_move(rewind, kind, tenant->life);
     tenant->completion = life.is_pending ? rewind->past->moves.count : 0;
     tenant->free_stack = entry->stack;
+    tenant->is_gradient = entry->is_backward;
 }
 
 static void undo_request(struct rewind *rewind, const struct entry *entry)
@@ -168,6 +170,7 @@ static void undo_request(struct rewind *rewind, const struct entry *entry)
     }
     life_of(rewind, tenant)->is_pending = false;
     tenant->free_stack = entry->stack;
+    tenant->is_gradient = entry->is_backward;
     bool is_at_once = tenant->completion && tenant->completion == past->moves.count;
     past->moves.count -= is_at_once;
     add_move(rewind, is_at_once ? MOVE_FREE : MOVE_DEFER, tenant->life);
@@ -182,7 +185,7 @@ static void undo_alloc(struct rewind *rewind, const struct entry *entry)
     }
     if (entry->stack)
         life_of(rewind, tenant)->stack = entry->stack;
-    if (entry->stack && tenant->free_stack)
+    if (entry->stack && tenant->free_stack && !entry->is_backward)
         ++*(entry->stack == tenant->free_stack ? &rewind->equal_stacks : &rewind->other_stacks);
     undo_tenant(rewind, tenant);
 }
@@ -219,7 +222,7 @@ static void undo_opening(struct rewind *rewind)
                             (rewind->equal_stacks >= PAIRS_TO_TRUST && !rewind->other_stacks);
     rewind->time = 0;
     for (const struct tenant *tenant; (tenant = last_overlap(&rewind->tenants, everything));) {
-        if (frees_name_sites && !life_of(rewind, tenant)->stack)
+        if ((frees_name_sites || tenant->is_gradient) && !life_of(rewind, tenant)->stack)
             life_of(rewind, tenant)->stack = tenant->free_stack;
         undo_tenant(rewind, tenant);
     }

@@ -82,7 +82,7 @@ static void render_moment(const struct model *model)
         struct snapshot snapshot;
         snapshot_take(&snapshot, model, device, NULL);
         buffer_printf(&report.full, "%s", report.full.count ? "\n" : "");
-        report_snapshot(&report.full, &subject, &snapshot, moment);
+        report_snapshot(&report.full, &subject, &snapshot, NULL, moment);
         snapshot_free(&snapshot);
     }
     publish(report, ON_REQUEST);

@@ -92,7 +92,8 @@ void report_failure(struct buffer *out, const struct subject *subject,
 }
 
 void report_snapshot(struct buffer *out, const struct subject *subject,
-                     const struct snapshot *snapshot, const char *moment)
+                     const struct snapshot *snapshot, const struct evidence *evidence,
+                     const char *moment)
 {
     buffer_printf(out, "cutrace: %s %s\n",
                   is_gpu(snapshot->device) ? "GPU memory" : device_name(snapshot->device).text,
@@ -100,6 +101,7 @@ void report_snapshot(struct buffer *out, const struct subject *subject,
     append_setting(out, subject, snapshot, NULL);
     buffer_printf(out, "\n");
     text_holdings(out, subject->catalog, snapshot);
+    text_uses(out, evidence);
     append_contents(out, subject->catalog, snapshot);
     if (is_gpu(snapshot->device))
         append_footer(out, subject->catalog, snapshot);

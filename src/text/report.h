@@ -7,9 +7,10 @@
 
 void report_failure(struct buffer *out, const struct subject *subject,
                     const struct failure *failure);
-/* `moment` completes "GPU memory ...", as in "at the peak". */
+/* `moment` completes "GPU memory ...", as in "at the peak". `evidence` may be NULL. */
 void report_snapshot(struct buffer *out, const struct subject *subject,
-                     const struct snapshot *snapshot, const char *moment);
+                     const struct snapshot *snapshot, const struct evidence *evidence,
+                     const char *moment);
 
 /* What a run with no OOM shows beyond its peak. */
 struct run_verdict {

@@ -46,7 +46,10 @@ static void append_members(struct buffer *out, const struct group *group, int64_
         buffer_printf(out, " ");
         if (member->line && group->last_line > group->line->position)
             buffer_printf(out, " line %" PRIu64, member->line->position);
-        buffer_printf(out, "%s\n", *member->detail ? member->detail : " directly");
+        buffer_printf(out, "%s\n",
+                      *member->detail ? member->detail
+                      : member->line  ? " directly"
+                                      : " with no stack");
     }
     if (shown && shown < group->members.count) {
         append_figures(out, &rest, now);
@@ -164,11 +167,15 @@ void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stac
 {
     const struct frame *line = name_site(catalog, stack).line;
     frame_list frames = {0};
-    size_t waiting = frames_merge(&frames, catalog, stack).waiting;
-    append_thread(out, &frames, 0, waiting, line);
-    if (waiting < frames.count) {
-        buffer_printf(out, "  " WAITING_HEADING "\n");
-        append_thread(out, &frames, waiting, frames.count, line);
+    struct stack_parts parts = frames_merge(&frames, catalog, stack);
+    size_t from = 0;
+    for (size_t i = 0; i < frames.count; i++) {
+        if (!stack_heading(parts, i))
+            continue;
+        append_thread(out, &frames, from, i, line);
+        buffer_printf(out, "  %s\n", stack_heading(parts, i));
+        from = i;
     }
+    append_thread(out, &frames, from, frames.count, line);
     vec_free(&frames);
 }

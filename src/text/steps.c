@@ -50,7 +50,9 @@ void text_steps(struct buffer *out, const struct evidence *evidence)
         [CADENCE_TIME] = "SECONDS IN WHICH IT ALLOCATED (no steps were found)",
     };
     const struct cadence *cadence = evidence ? main_cadence(evidence->cadences) : NULL;
-    if (!cadence || cadence->count < (cadence->kind == CADENCE_TIME ? ROWS_SHOWN : 1))
+    if (!cadence ||
+        cadence->count <
+            (cadence->kind == CADENCE_TIME ? ROWS_SHOWN : cadence->kind != CADENCE_TRAINING))
         return;
     buffer_printf(out, "\n%s\n%16s %12s %12s\n", headings[cadence->kind], "", "floor", "peak");
     size_t count = cadence->stretches.count, each = (count + ROWS_SHOWN - 1) / ROWS_SHOWN;

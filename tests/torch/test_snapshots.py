@@ -9,6 +9,7 @@ import pytest
 from harness import cutrace, moment
 from snapshot_checks import EXPANDABLE, PLAIN, TUNED, assert_snapshot_matches
 from snapshot_output import GAPS, report, says
+from workloads import SOURCES
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +86,23 @@ def test_pytorchs_viewer_reads_an_export(scenes, name):
     for plot in (viewer.trace_plot, viewer.segment_plot):
         (encoded,) = re.findall(r'"base64": ("[^"]*")', plot(ours))
         assert layout(pickle.loads(base64.b64decode(json.loads(encoded)))) == layout(ours)
+
+
+RECORDINGS = ("python", "all", "python-anomaly", "all-anomaly")
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_training_has_its_steps_gradients_and_lines(run, name):
+    training = run("training_snapshots.py", *RECORDINGS)
+    point = training.point(name)
+    (device,) = report(training.job.folder / f"{name}.pickle", "--at", "end")["devices"]
+    steps, uses = device["inferred_steps"], device["live_uses"]
+    assert (steps["kind"], steps["count"]) == ("training", point["steps"])
+    assert uses["weights"] == uses["gradients"] == uses["optimizer_state"] / 2 == point["gradients"]
+    source = (SOURCES / "training_snapshots.py").read_text().splitlines()
+    lines = {
+        source[site["user_frame"]["line"] - 1].strip()
+        for site in device["live_sites"]
+        if site["user_frame"]
+    }
+    assert ("x = layer(x).relu()" if "anomaly" in name else "loss.backward()") in lines

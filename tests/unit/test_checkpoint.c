@@ -54,7 +54,7 @@ static void describe_moment(struct buffer *out, const struct model *model,
     struct layout layout = {0};
     snapshot_take(&snapshot, model, device, mark);
     layout_gather(&layout, model, device, mark);
-    report_snapshot(out, &subject, &snapshot, "now");
+    report_snapshot(out, &subject, &snapshot, NULL, "now");
     if (model->last_failure) {
         report_failure(out, &subject, model->first_failure);
         report_failure(out, &subject, model->last_failure);
