@@ -10,16 +10,18 @@
 
 #include <errno.h>
 #include <gnu/lib-names.h>
+#include <limits.h>
 
 /* Tells the ABI of `function` by asking the driver for each one that we know. */
 static struct hook *identify(const char *name, const void *function)
 {
     enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
     struct hook *hook;
-    for (int version = CUDA_NEWEST_KNOWN; (hook = hook_by_lookup_name(name, version));
+    for (int version = INT_MAX; (hook = hook_by_lookup_name(name, version));
          version = hook->version - 1) {
-        /* A driver refuses versions newer than itself. */
-        int newest = driver_version() < version ? driver_version() : version;
+        /* A row may be newer than the headers. A driver refuses versions newer than itself. */
+        uint64_t vouched = max_u64(hook->version, min_u64(version, CUDA_NEWEST_KNOWN));
+        int newest = (int)min_u64(vouched, driver_version());
         if (newest < hook->version)
             continue;
         if (function == driver_entry_point(name, newest, LEGACY_STREAM) ||
