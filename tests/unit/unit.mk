@@ -10,10 +10,13 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(LO
 		$(BUILD)/obj/src/formats/json.o $(BUILD)/obj/src/formats/causes_json.o
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a -l:libjansson.a -lzip -Wl,--gc-sections
+	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a -l:libjansson.a -lzip -ldl \
+		-Wl,--gc-sections
 
 $(BUILD)/unit/test_queue: $(BUILD)/obj/src/record/queue.o
 $(BUILD)/unit/test_modules: $(addprefix $(BUILD)/obj/src/capture/,modules.o proc_file.o)
+$(BUILD)/unit/test_modules $(BUILD)/unit/test_libraries: \
+	$(addprefix $(BUILD)/obj/src/,capture/libraries.o capture/loader_locks.o symbols/dynamic.o)
 
 test-unit: $(UNIT_TESTS)
 	@for test in $(UNIT_TESTS); do \
