@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "capture/driver.h"
 
 /* Appends a pid and its bytes, as varints, for each process; nothing if NVML cannot say. */
-void nvml_list_processes(const char *uuid, struct buffer *out);
+void nvml_list_processes(const struct device_identity *identity, struct buffer *out);

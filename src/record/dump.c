@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "capture/driver.h"
 #include "record/helper.h"
+#include "record/neighbours.h"
 #include "record/queue.h"
 #include "record/recorder.h"
 #include "record/say.h"
@@ -225,8 +226,10 @@ static uint64_t record_failure(const struct event *failure, uint64_t deadline)
     buffer_varint(&answers, capacity + 1);
     buffer_varint(&answers, available + 1);
     buffer_varint(&answers, recorder.identity.pid);
-    struct process_query query = {device.uuid, &answers};
-    helper_catch_up(settings_allow(PART_NVML) ? &query : NULL, deadline);
+    bool is_asked = settings_allow(PART_NVML) && neighbours_ask(&device, deadline);
+    helper_catch_up(deadline);
+    if (is_asked)
+        neighbours_await(&answers, deadline);
     uint64_t position = record_with(*failure, &answers);
     vec_free(&answers);
     return position;
@@ -305,7 +308,7 @@ static void ask_for_moment(void *unused)
 {
     (void)unused;
     uint64_t start = now_ns();
-    helper_catch_up(NULL, start + HELPER_WAIT);
+    helper_catch_up(start + HELPER_WAIT);
     uint64_t position = record((struct event){.kind = EVENT_STEP}); /* of no steps: only a time */
     await_report(&dump.moment, position, start + REPORT_WAIT);
 }

@@ -2,15 +2,11 @@
 
 #include "base/wakeup.h"
 #include "capture/host_memory.h"
-#include "capture/nvml.h"
-#include "capture/process.h"
 #include "capture/software.h"
 #include "record/facts.h"
-#include "record/peers.h"
 #include "record/recorder.h"
 
 #include <pthread.h>
-#include <stdio.h>
 
 /* Each pass over a symbol table costs milliseconds, so names are sought in batches. */
 #define NAMING_PERIOD MILLISECONDS(100)
@@ -24,13 +20,10 @@ struct unnamed {
 typedef VEC(struct unnamed) unnamed_list;
 
 static struct {
-    pthread_mutex_t lock; /* for the next three */
+    pthread_mutex_t lock; /* for `unnamed` */
     unnamed_list unnamed;
-    char uuid[48];
-    struct buffer processes;
     _Atomic uint64_t asked, answered;
     _Atomic uint64_t overdue; /* the last question that outlasted its deadline */
-    _Atomic bool querying;    /* one question for NVML at a time */
     struct wakeup work, done;
 } helper = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -84,25 +77,6 @@ static void name_frames(void)
     vec_free(&frames);
 }
 
-static void list_processes(void)
-{
-    char uuid[sizeof helper.uuid];
-    struct buffer processes = {0};
-    pthread_mutex_lock(&helper.lock);
-    memcpy(uuid, helper.uuid, sizeof uuid);
-    *helper.uuid = '\0';
-    pthread_mutex_unlock(&helper.lock);
-    if (!*uuid)
-        return;
-    nvml_list_processes(uuid, &processes);
-    if (process_may_have_siblings())
-        peers_record(uuid, &processes);
-    pthread_mutex_lock(&helper.lock);
-    vec_free(&helper.processes);
-    helper.processes = processes;
-    pthread_mutex_unlock(&helper.lock);
-}
-
 /* The samples are also the clock by which an open failure becomes final in an idle job. */
 static void sample(void)
 {
@@ -128,7 +102,6 @@ static void run(void *unused)
         uint64_t asked = helper.asked;
         bool is_first = !next_sample;
         name_frames();
-        list_processes();
         /* Once more before the first report, for what has been imported since. */
         if (is_first || (asked && !helper.answered))
             software_describe_versions(record_note);
@@ -149,27 +122,13 @@ bool helper_start(void)
     return recorder_spawn(run);
 }
 
-void helper_catch_up(const struct process_query *query, uint64_t deadline)
+void helper_catch_up(uint64_t deadline)
 {
     if (helper.answered < helper.overdue)
         deadline = 0;
-    if (query)
-        wait_until(&helper.done, !helper.querying, deadline);
-    bool querying = query && !atomic_exchange(&helper.querying, true);
-    if (querying) {
-        pthread_mutex_lock(&helper.lock);
-        snprintf(helper.uuid, sizeof helper.uuid, "%s", query->uuid);
-        pthread_mutex_unlock(&helper.lock);
-    }
     uint64_t ticket = ++helper.asked;
     wake(&helper.work);
     wait_until(&helper.done, helper.answered >= ticket, deadline);
     if (helper.answered < ticket && deadline)
         helper.overdue = ticket;
-    if (!querying)
-        return;
-    if (helper.answered >= ticket && *query->uuid) /* so the helper has let go of the answer */
-        buffer_append(query->answer, helper.processes.items, helper.processes.count);
-    helper.querying = false;
-    wake(&helper.done);
 }

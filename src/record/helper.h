@@ -1,4 +1,4 @@
-/* The thread for slow questions: function names, NVML and host memory. Whoever waits for it has
+/* The thread for slow questions: function names, versions and host memory. Whoever waits for it has
  * a deadline, and goes on with what is ready. */
 #pragma once
 
@@ -10,12 +10,6 @@ bool helper_start(void);
 /* Asks for a native frame's name, which later follows it into the trace. */
 void helper_name_frame(uint32_t id, const struct module *module, uint64_t address);
 
-/* A question for NVML, and its answer. */
-struct process_query {
-    const char *uuid;
-    struct buffer *answer; /* appended to, only if the answer comes in time */
-};
-
-/* Waits until every frame so far is named, and `query` is answered; not at all while an earlier
- * wait's question is still open. With no query it is safe in a signal handler. */
-void helper_catch_up(const struct process_query *query, uint64_t deadline);
+/* Waits until every frame so far is named; not at all while an earlier wait's question is still
+ * open. It is safe in a signal handler. */
+void helper_catch_up(uint64_t deadline);

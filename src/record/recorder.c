@@ -202,7 +202,7 @@ void recorder_note_exit(void)
     if (!has_queue())
         return;
     if (recorder_is_active()) {
-        helper_catch_up(NULL, now_ns() + MILLISECONDS(200));
+        helper_catch_up(now_ns() + MILLISECONDS(200));
         dump_last_failure(now_ns() + MILLISECONDS(1000));
     }
     queue.journal.marks->exited = true;
@@ -213,7 +213,7 @@ static void finish(void *unused)
 {
     (void)unused;
     uint64_t deadline = now_ns() + MILLISECONDS(3000);
-    helper_catch_up(NULL, now_ns() + MILLISECONDS(1000));
+    helper_catch_up(now_ns() + MILLISECONDS(1000));
     /* An exit event would vouch for a trace that was abandoned meanwhile. */
     if (atomic_exchange(&recorder.state, RECORDER_STOPPED) != RECORDER_ACTIVE ||
         !record((struct event){.kind = EVENT_EXIT})) {

@@ -37,12 +37,15 @@ struct process_info_v2 {
 
 /* A device handle is the GPU's index plus one, with SLICE set if it names the GPU's MIG slice. */
 typedef uintptr_t nvml_device;
-enum { SLICE = 0x100 };
+enum { SLICE = 0x100, MOST_SLICES = 7 };
 
 /* Linux gives no process this pid. */
 enum { SANDBOX_PID = 1 << 22 };
 
 static atomic_int users;
+
+/* For tests: a bit for each GPU that a search for a handle has started. */
+atomic_uint cusim_nvml_started;
 
 static int gpu_of(nvml_device device)
 {
@@ -137,6 +140,7 @@ static bool has_uuid(nvml_device device, const char *wanted)
 int nvmlDeviceGetHandleByUUID(const char *wanted, nvml_device *device)
 {
     for (*device = 1; check(*device) == NVML_SUCCESS; ++*device) {
+        cusim_nvml_started |= 1u << gpu_of(*device);
         if (describe(*device).mig && has_uuid(*device | SLICE, wanted))
             *device |= SLICE;
         if (has_uuid(*device, wanted))
@@ -155,10 +159,29 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *wanted, nvml_device *device)
 {
     for (*device = 1; check(*device) == NVML_SUCCESS; ++*device) {
         struct cusim_gpu gpu = describe(*device);
-        if (strcasecmp(skip_domain(gpu.pci_bus_id), skip_domain(wanted)) == 0)
+        if (strcasecmp(skip_domain(gpu.pci_bus_id), skip_domain(wanted)) == 0) {
+            cusim_nvml_started |= 1u << gpu_of(*device);
             return NVML_SUCCESS;
+        }
     }
     return users ? NVML_ERROR_NOT_FOUND : NVML_ERROR_UNINITIALIZED;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(nvml_device device, unsigned *count)
+{
+    int status = check(device);
+    *count = !status && describe(device).mig ? MOST_SLICES : 0;
+    return status;
+}
+
+/* The one slice is the last, since a real GPU's indices can have gaps. */
+int nvmlDeviceGetMigDeviceHandleByIndex(nvml_device device, unsigned index, nvml_device *slice)
+{
+    int status = check(device);
+    if (status || !describe(device).mig)
+        return status ? status : NVML_ERROR_NOT_SUPPORTED;
+    *slice = device | SLICE;
+    return index == MOST_SLICES - 1 ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
 }
 
 int nvmlDeviceGetName(nvml_device device, char *name, unsigned length)
