@@ -57,7 +57,7 @@ RECORDS = {
 LATER_FIELDS = {
     "summary": "host_kill_time gpus:gpu*",
     "device": "asleep unmapped most_unmapped peak_asleep",
-    "failure": "asleep",
+    "failure": "asleep rounding:optional",
 }
 
 

@@ -30,13 +30,13 @@ enum answer fragmentation(const struct situation *situation, struct inquest *inq
     const struct evidence *evidence = situation->evidence;
     if (snapshot->largest_hole == UNKNOWN)
         return not_judged(inquest, "the layout of PyTorch's segments is unknown");
-    uint64_t stranded =
-        min_u64(snapshot->totals.stranded, evidence->split - evidence->other_streams);
+    /* The driver can use no hole, whichever stream it is on. */
+    uint64_t other_streams = is_for_tensor(situation) ? evidence->other_streams : 0;
+    uint64_t stranded = min_u64(snapshot->totals.stranded, evidence->split - other_streams);
     if (stranded < situation->shortfall || stranded < situation->capacity / 10 ||
         situation->is_capped)
-        return evidence->other_streams > stranded
-                   ? ruled_out(inquest, "%s is stranded, but on other streams",
-                               SIZE(evidence->other_streams))
+        return other_streams > stranded
+                   ? ruled_out(inquest, "%s is stranded, but on other streams", SIZE(other_streams))
                    : ruled_out(inquest, "%s is stranded", SIZE(snapshot->totals.stranded));
     vec_each (site, &evidence->pins)
         blame(inquest, *site, site_bytes(site));
@@ -46,8 +46,12 @@ enum answer fragmentation(const struct situation *situation, struct inquest *inq
              " partly used segment%s, pinned above all by %s.",
              SIZE(stranded), SHARE(stranded), snapshot->pinned_count,
              plural(snapshot->pinned_count), CULPRIT);
-    EVIDENCE(inquest, "The largest hole is %s, for a request of %s.", SIZE(snapshot->largest_hole),
-             SIZE(failure_request(situation->failure)));
+    if (is_for_tensor(situation))
+        EVIDENCE(inquest, "The largest hole is %s, for a request of %s.",
+                 SIZE(snapshot->largest_hole), PURPOSE);
+    else
+        EVIDENCE(inquest, "Only tensors can use those holes, and the driver had too little for %s.",
+                 PURPOSE);
     advise_on_setting(situation, inquest);
     ADVISE(inquest, "Allocate long-lived tensors before the large ones, move them to the CPU, or "
                     "pad inputs to a few fixed sizes.");

@@ -10,9 +10,11 @@ enum need {
     NEEDS_STEPS = 8,
     NEEDS_EVERY_EVENT = 16,
     NEEDS_RUN = 32,
+    NEEDS_FULL_GPU = 64,
 
     OF_GPU = NEEDS_FAILURE | NEEDS_GPU,
-    OF_CACHE = OF_GPU | NEEDS_TENSORS,
+    OF_FULL_GPU = OF_GPU | NEEDS_FULL_GPU,
+    OF_CACHE = OF_FULL_GPU | NEEDS_TENSORS,
     OF_PROGRAM = OF_GPU | NEEDS_STEPS | NEEDS_EVERY_EVENT,
 };
 
@@ -32,12 +34,15 @@ static const struct row {
 } rows[] = {
     {"host-kill", "killed for host memory", host_kill, NEEDS_RUN, TIER_NOT_FULL},
     {"pinned-host", "pinned host memory", pinned_host, NEEDS_FAILURE, TIER_NOT_FULL},
-    {"memory-cap", "a memory cap", memory_cap, OF_CACHE, TIER_NOT_FULL},
+    {"memory-cap", "a memory cap", memory_cap, OF_GPU | NEEDS_TENSORS, TIER_NOT_FULL},
+    {"driver-limit", "a refusal with plenty free", driver_limit, OF_GPU, TIER_NOT_FULL},
     {"impossible-request", "an impossible request", impossible_request, OF_GPU, TIER_NOT_FULL},
-    {"other-process", "another process", other_process, OF_GPU, TIER_FAULT},
-    {"ranks-share-gpu", "ranks on one GPU", ranks_share_gpu, OF_GPU, TIER_FAULT},
-    {"second-framework", "a second framework", second_framework, OF_GPU, TIER_FAULT},
+    {"other-process", "another process", other_process, OF_FULL_GPU, TIER_FAULT},
+    {"ranks-share-gpu", "ranks on one GPU", ranks_share_gpu, OF_FULL_GPU, TIER_FAULT},
+    {"shared-with-host", "memory shared with the host", shared_with_host, OF_FULL_GPU, TIER_FAULT},
+    {"second-framework", "a second framework", second_framework, OF_FULL_GPU, TIER_FAULT},
     {"non-framework", "memory outside PyTorch", non_framework, OF_CACHE, TIER_SHAPE},
+    {"rounding", "rounding to whole pages", page_rounding, OF_FULL_GPU, TIER_FAULT},
     {"starved-library", "a starved library", starved_library, OF_CACHE, TIER_FAULT},
     {"fragmentation", "fragmentation", fragmentation, OF_CACHE | NEEDS_STEPS, TIER_FAULT},
     {"stream-delay", "frees that wait for a stream", stream_delay, OF_CACHE | NEEDS_STEPS,
@@ -53,7 +58,7 @@ static const struct row {
     {"optimizer-state", "optimizer state", optimizer_state, OF_PROGRAM, TIER_SHAPE},
     {"load-save-copy", "a second copy of the weights", load_save_copy, OF_PROGRAM, TIER_FAULT},
     {"giant-temporaries", "giant temporaries", giant_temporaries, OF_PROGRAM, TIER_SHAPE},
-    {"does-not-fit", "it does not fit", does_not_fit, OF_PROGRAM, TIER_FALLBACK},
+    {"does-not-fit", "it does not fit", does_not_fit, OF_PROGRAM | NEEDS_FULL_GPU, TIER_FALLBACK},
 };
 
 /* A cause gives way to a more particular one that explains the same memory. */
@@ -89,6 +94,8 @@ static bool applies(const struct row *row, const struct situation *situation)
 static const char *lack_of(const struct row *row, const struct situation *situation)
 {
     const struct snapshot *snapshot = situation->snapshot;
+    if (row->needs & NEEDS_GPU && situation->is_untrue)
+        return "the figures cannot be true";
     if (row->needs & NEEDS_TENSORS && !snapshot->has_tensors)
         return "the trace has no PyTorch tensors";
     if (row->needs & NEEDS_STEPS && !situation->evidence)
@@ -114,12 +121,28 @@ static void cause_free(struct cause *cause)
     sentences_free(&cause->advice);
 }
 
+static enum answer answer_of(const struct row *row, const struct situation *situation,
+                             struct inquest *inquest)
+{
+    const char *lack = lack_of(row, situation);
+    if (lack)
+        return not_judged(inquest, "%s", lack);
+    if (!situation->has_plenty || row->tier == TIER_NOT_FULL)
+        return row->test(situation, inquest);
+    if (row->needs & NEEDS_FULL_GPU && situation->requested)
+        return ruled_out(inquest, "%s was free", SIZE(situation->failure->free));
+    /* Nothing shows that the job would have got through with less in use. */
+    enum answer answer = row->test(situation, inquest);
+    enum confidence most = situation->requested ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW;
+    inquest->cause.confidence = min_u64(inquest->cause.confidence, most);
+    return answer;
+}
+
 static void ask(const struct row *row, struct situation *situation, finding_list *findings,
                 struct diagnosis *diagnosis)
 {
     struct inquest inquest = {.cause = {.id = row->id, .title = row->title}};
-    const char *lack = lack_of(row, situation);
-    enum answer answer = lack ? not_judged(&inquest, "%s", lack) : row->test(situation, &inquest);
+    enum answer answer = answer_of(row, situation, &inquest);
     if (answer == FOUND) {
         if (row->tier == TIER_FAULT && inquest.cause.confidence == CONFIDENCE_HIGH)
             situation->needless = max_u64(situation->needless, inquest.cause.bytes);
@@ -168,7 +191,7 @@ static int likeliest_first(const void *left, const void *right)
 static void diagnose(struct diagnosis *diagnosis, struct situation *situation)
 {
     finding_list findings = {0};
-    *diagnosis = (struct diagnosis){0};
+    *diagnosis = (struct diagnosis){.figures_are_untrue = situation->is_untrue};
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
         if (applies(row, situation))
             ask(row, situation, &findings, diagnosis);

@@ -31,6 +31,7 @@ struct diagnosis {
     VEC(struct cause) causes; /* ranked. A failure has at least one, which may be "unknown" */
     sentence_list useless;    /* what will not help */
     remark_list ruled_out, not_judged;
+    bool figures_are_untrue; /* so no cause on the GPU is named */
 };
 
 /* What is known of a process's end, beyond its model. */

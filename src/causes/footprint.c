@@ -259,9 +259,22 @@ enum answer does_not_fit(const struct situation *situation, struct inquest *inqu
     vec_each (study, &evidence->sites)
         blame(inquest, study->site, site_bytes(&study->site));
     blame_request(situation, inquest);
-    EVIDENCE(inquest,
-             "Live blocks and this request need %s, and there is room for %s; the most is from %s.",
-             SIZE(needed), SIZE(situation->room), CULPRIT);
+    uint64_t spare = less_or_zero(situation->room, allocated);
+    if (situation->requested)
+        EVIDENCE(
+            inquest,
+            "Live blocks and this request need %s, and there is room for %s; the most is from %s.",
+            SIZE(needed), SIZE(situation->room), CULPRIT);
+    else
+        EVIDENCE(
+            inquest,
+            "Live blocks take %s, which leaves the driver at most %s for %s; the most is from %s.",
+            SIZE(allocated), SIZE(spare), PURPOSE, CULPRIT);
+    if (situation->snapshot->has_tensors && !is_for_tensor(situation) &&
+        situation->requested < USUAL_NEED)
+        ADVISE(inquest, "Leave about 1 GiB outside PyTorch: kernels and libraries' handles take "
+                        "their memory at first use. If the job fills the GPU on purpose, as with a "
+                        "KV cache, give that less.");
     if (most != USE_OTHER && situation->snapshot->has_tensors)
         EVIDENCE(inquest, "The largest part is %s: %s, or %s.", use_name(most),
                  SIZE(evidence->uses[most]), SHARE(evidence->uses[most]));
@@ -272,21 +285,8 @@ enum answer does_not_fit(const struct situation *situation, struct inquest *inqu
     advise_on_size(situation, inquest, most);
     /* It may well fit a GPU that it has to itself. */
     bool has_gpu_to_itself = situation->room >= situation->capacity / 4 * 3;
-    return found(inquest, !has_gpu_to_itself  ? CONFIDENCE_LOW
-                          : situation->excess ? CONFIDENCE_HIGH
-                                              : CONFIDENCE_MEDIUM);
-}
-
-enum answer unknown_cause(const struct situation *situation, struct inquest *inquest)
-{
-    bool is_blind =
-        !situation->evidence || situation->pool_hides || situation->snapshot->coverage.lost;
-    EVIDENCE(inquest, "%s",
-             is_blind ? "This trace lacks what most of the rules need."
-                      : "No rule fits what the trace shows.");
-    if (situation->snapshot->has_tensors && !situation->excess &&
-        situation->failure->flags & FLAG_TENSOR)
-        ADVISE(inquest, "Run cutrace whatif, which tries the allocator's settings on this trace.");
-    inquest->cause.bytes = UNKNOWN;
-    return found(inquest, CONFIDENCE_LOW);
+    bool is_over = situation->requested ? situation->excess : spare < USUAL_NEED;
+    return found(inquest, !has_gpu_to_itself ? CONFIDENCE_LOW
+                          : is_over          ? CONFIDENCE_HIGH
+                                             : CONFIDENCE_MEDIUM);
 }

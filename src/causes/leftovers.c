@@ -171,7 +171,8 @@ enum answer load_save_copy(const struct situation *situation, struct inquest *in
     if (!is_material(situation, bytes))
         return RULED_OUT;
     EVIDENCE(inquest, "%s (%s)%s is a second copy of the weights, made while %s at %s.",
-             SIZE(bytes), SHARE(bytes), fails_there ? ", with this request," : "",
+             SIZE(bytes), SHARE(bytes),
+             fails_there && situation->requested ? ", with this request," : "",
              saves ? "saving a state_dict" : "loading a checkpoint", CULPRIT);
     if (saves) {
         EVIDENCE(inquest, "A plain state_dict() copies nothing, so a hook or a wrapper converts or "

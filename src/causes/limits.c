@@ -81,6 +81,71 @@ enum answer memory_cap(const struct situation *situation, struct inquest *inques
     return found(inquest, is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
 }
 
+/* A vGPU is named after its profile, as in "GRID A100-4C" or "NVIDIA L40S-24Q". */
+static bool is_virtual(const struct device_facts *facts)
+{
+    const char *profile = facts->name ? strrchr(facts->name, '-') : NULL;
+    size_t digits = profile ? strspn(++profile, "0123456789") : 0;
+    return digits && profile[digits] && strchr("ABCQ", profile[digits]) && !profile[digits + 1];
+}
+
+/* Returns whether the trace shows any. */
+static bool describe_limits(const struct device_facts *facts, struct inquest *inquest)
+{
+    if (facts->address_limit) {
+        EVIDENCE(inquest,
+                 "The process's address space, in which all GPU memory takes room, is "
+                 "limited to %s.",
+                 SIZE(facts->address_limit));
+        ADVISE(inquest, "Lift the limit on address space: ulimit -v unlimited, or the scheduler's "
+                        "limit on virtual memory.");
+    }
+    if (facts->traits & DEVICE_UNDER_MPS) {
+        EVIDENCE(inquest, "The process is a client of MPS, which can limit each one's memory.");
+        ADVISE(inquest, "Raise CUDA_MPS_PINNED_DEVICE_MEM_LIMIT, or the MPS server's default.");
+    }
+    if (facts->traits & DEVICE_UNDER_WSL) {
+        EVIDENCE(inquest, "Under WSL, Windows decides how much of the GPU a process may have.");
+        ADVISE(inquest, "Update WSL and the Windows driver, give Windows more free memory or a "
+                        "larger page file, or run on Linux itself.");
+    }
+    if (is_virtual(facts)) {
+        EVIDENCE(inquest, "This is a virtual GPU, whose profile limits what a guest may have.");
+        ADVISE(inquest, "Ask for a larger vGPU profile, and check its licence with nvidia-smi -q.");
+    }
+    return inquest->cause.advice.count;
+}
+
+enum answer driver_limit(const struct situation *situation, struct inquest *inquest)
+{
+    const struct failure *failure = situation->failure;
+    if (!situation->has_plenty)
+        return RULED_OUT;
+    blame_request(situation, inquest);
+    inquest->cause.bytes = failure->free;
+    EVIDENCE(inquest, "The driver refused %s%s with %s free (%s), while this process held %s.",
+             situation->requested ? "" : "memory for ", PURPOSE, SIZE(failure->free),
+             SHARE(failure->free), SIZE(totals_traced(&failure->snapshot.totals)));
+    bool has_limit =
+        describe_limits(&situation->catalog->devices[failure->snapshot.device], inquest);
+    if (!has_limit) {
+        EVIDENCE(inquest, "The trace shows no limit, and another process may just have let go.");
+        ADVISE(inquest, "Look for a quota on this process: a container's share of the GPU, MPS, a "
+                        "vGPU profile, ulimit -v, or a memory pool's maximum size.");
+    }
+    if (failure->attempt == ATTEMPT_LAUNCH)
+        ADVISE(inquest, "Check the kernel's local memory (ptxas -v): a launch takes it for every "
+                        "thread that the GPU can hold, which can be many GiB.");
+    if (situation->requested)
+        USELESS(inquest, "Stopping other processes, or another GPU under the same limit: this one "
+                         "had room.");
+    /* A graph may well need more than was free. */
+    bool is_likely = has_limit && failure->attempt != ATTEMPT_GRAPH;
+    return found(inquest, situation->requested && has_limit   ? CONFIDENCE_HIGH
+                          : situation->requested || is_likely ? CONFIDENCE_MEDIUM
+                                                              : CONFIDENCE_LOW);
+}
+
 enum answer impossible_request(const struct situation *situation, struct inquest *inquest)
 {
     const struct failure *failure = situation->failure;

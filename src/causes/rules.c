@@ -62,7 +62,7 @@ void blame_request(const struct situation *situation, struct inquest *inquest)
     uint64_t size = min_u64(situation->requested, INT64_MAX), now = situation->snapshot->time;
     uint32_t stack =
         situation->evidence ? situation->evidence->failed.site.stack : situation->failure->stack;
-    struct site site = {stack, (int64_t)size, 1, size, size, now, now};
+    struct site site = {stack, (int64_t)size, size != 0, size, size, now, now};
     *vec_push(&inquest->cause.sites) = site;
     inquest->cause.bytes += size;
 }

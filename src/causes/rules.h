@@ -7,6 +7,9 @@
 
 #include <inttypes.h>
 
+/* Enough for most launches, lazy loads and handles, whose sizes the driver does not tell. */
+#define USUAL_NEED (192 * MIB)
+
 struct situation {
     const struct identity *identity;
     const struct catalog *catalog;
@@ -22,6 +25,8 @@ struct situation {
     uint64_t excess;    /* live blocks and the request, less the room; 0 if they fit */
     uint64_t needless;  /* the most that an earlier rule has found the job not to need */
     bool is_capped;     /* PyTorch refused without asking the driver */
+    bool has_plenty;    /* the driver refused with far more free than such a request takes */
+    bool is_untrue;     /* the figures contradict each other */
     bool pool_hides;    /* the blocks are a framework's pools, not its tensors */
 };
 
@@ -29,6 +34,12 @@ struct situation situation_of_failure(const struct identity *identity,
                                       const struct catalog *catalog, const struct failure *failure);
 struct situation situation_of_run(const struct identity *identity, const struct run_facts *run);
 void add_useless_advice(const struct situation *situation, struct diagnosis *diagnosis);
+
+/* Whether the request was PyTorch's, which its idle memory can serve and no other. */
+bool is_for_tensor(const struct situation *situation);
+/* What failed, to follow "for": "a kernel's launch", or an allocation's size. */
+struct short_text purpose(const struct situation *situation);
+#define PURPOSE (purpose(situation).text)
 
 /* A rule fills in its cause, and what will not help if that ranks first. */
 struct inquest {
@@ -41,8 +52,9 @@ enum answer { FOUND, RULED_OUT, NOT_JUDGED };
 
 typedef enum answer rule(const struct situation *situation, struct inquest *inquest);
 
-rule host_kill, pinned_host, memory_cap, impossible_request;
-rule other_process, ranks_share_gpu, second_framework, non_framework, starved_library;
+rule host_kill, pinned_host, memory_cap, driver_limit, impossible_request;
+rule other_process, ranks_share_gpu, shared_with_host;
+rule second_framework, non_framework, page_rounding, starved_library;
 rule fragmentation, stream_delay, graph_pools;
 rule leak, accumulated_results, reference_cycles;
 rule previous_step_kept, missing_no_grad, held_exception, load_save_copy;

@@ -26,6 +26,42 @@ static bool is_capped(const struct failure *failure)
            less_or_zero(failure->free, SEGMENT_ROUNDING) >= failure->requested;
 }
 
+/* With no size to go by, it takes more than any usual kernel, context or handle needs. */
+static bool has_plenty(const struct failure *failure)
+{
+    uint64_t requested = failure_request(failure);
+    if (failure->free == UNKNOWN || failure->capacity == UNKNOWN || is_capped(failure))
+        return false;
+    if (requested == UNKNOWN)
+        return failure->free >= max_u64(failure->capacity / 10, 2 * GIB);
+    return less_or_zero(failure->free, requested) >= max_u64(failure->capacity / 20, 256 * MIB);
+}
+
+static bool is_untrue(const struct failure *failure)
+{
+    struct buffer sentence = {0};
+    bool contradicts = append_contradiction(&sentence, failure);
+    vec_free(&sentence);
+    return contradicts;
+}
+
+bool is_for_tensor(const struct situation *situation)
+{
+    const struct failure *failure = situation->failure;
+    return failure->flags & (FLAG_TENSOR | FLAG_TORCH) && failure->attempt == ATTEMPT_ALLOCATION;
+}
+
+struct short_text purpose(const struct situation *situation)
+{
+    static const struct short_text purposes[ATTEMPTS] = {
+        [ATTEMPT_CONTEXT] = {"a new context"},    [ATTEMPT_MODULE] = {"loading kernels"},
+        [ATTEMPT_GRAPH] = {"a CUDA graph"},       [ATTEMPT_RESOURCE] = {"its own use"},
+        [ATTEMPT_LAUNCH] = {"a kernel's launch"}, [ATTEMPT_CALL] = {"a CUDA call"},
+    };
+    uint8_t attempt = situation->failure->attempt;
+    return attempt == ATTEMPT_ALLOCATION ? format_size(situation->requested) : purposes[attempt];
+}
+
 struct situation situation_of_failure(const struct identity *identity,
                                       const struct catalog *catalog, const struct failure *failure)
 {
@@ -40,6 +76,8 @@ struct situation situation_of_failure(const struct identity *identity,
                                   .requested = requested == UNKNOWN ? 0 : requested,
                                   .room = free == UNKNOWN ? UNKNOWN : totals->reserved + free,
                                   .is_capped = is_capped(failure),
+                                  .has_plenty = has_plenty(failure),
+                                  .is_untrue = is_untrue(failure),
                                   .pool_hides = pool_hides_most(catalog, &failure->snapshot)};
     situation.capacity = failure->capacity != UNKNOWN ? failure->capacity
                          : free != UNKNOWN            ? situation.room
@@ -53,7 +91,7 @@ struct situation situation_of_failure(const struct identity *identity,
 uint64_t device_room(const struct model *model, const struct device *device)
 {
     const struct device_facts *facts = &model->catalog->devices[device->index];
-    if (!facts->name || !device->pressure.sampled)
+    if (!facts->name || !device->pressure.sampled || device_exceeds_capacity(model, device))
         return UNKNOWN;
     struct totals totals = device->marks[MARK_PEAK].totals;
     return less_or_zero(facts->capacity,
@@ -72,6 +110,7 @@ struct situation situation_of_run(const struct identity *identity, const struct 
     if (run->snapshot) {
         situation.capacity = model->catalog->devices[run->snapshot->device].capacity;
         situation.room = device_room(model, model->devices[run->snapshot->device]);
+        situation.is_untrue = device_exceeds_capacity(model, model->devices[run->snapshot->device]);
         situation.pool_hides = pool_hides_most(model->catalog, run->snapshot);
     }
     return situation;
@@ -80,7 +119,7 @@ struct situation situation_of_run(const struct identity *identity, const struct 
 void add_useless_advice(const struct situation *situation, struct diagnosis *diagnosis)
 {
     const struct snapshot *snapshot = situation->snapshot;
-    if (!snapshot->has_tensors || situation->is_capped)
+    if (!snapshot->has_tensors || situation->is_capped || situation->is_untrue)
         return;
     if (situation->excess)
         say_in(&diagnosis->useless,

@@ -40,6 +40,7 @@ void json_set_diagnosis(json_t *object, const struct diagnosis *diagnosis, uint6
         json_array_append_new(causes, item);
     }
     set(object, "causes", causes);
+    set(object, "figures_are_untrue", json_boolean(diagnosis->figures_are_untrue));
     set(object, "will_not_help", encode_sentences(&diagnosis->useless));
     set(object, "ruled_out", encode_remarks(&diagnosis->ruled_out));
     set(object, "not_judged", encode_remarks(&diagnosis->not_judged));

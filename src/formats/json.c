@@ -166,6 +166,13 @@ static json_t *encode_failure(struct encoder *encoder, const struct failure *fai
     set(object, "allocated_bytes", quantity(snapshot->totals.allocated));
     set(object, "capacity_bytes", quantity(balance.capacity));
     set(object, "free_bytes", quantity(balance.free));
+    set(object, "rounding_bytes",
+        snapshot->rounding == UNKNOWN ? NULL : quantity(balance.rounding));
+    /* The other keys sum to the capacity without it. */
+    if (balance.untraced == UNKNOWN)
+        balance.remainder += (int64_t)balance.rounding;
+    else
+        balance.untraced += balance.rounding;
     set(object, "untraced_bytes", quantity(balance.untraced));
     set(object, "other_processes_bytes", quantity(balance.other_processes));
     set(object, "unexplained_bytes",
@@ -245,6 +252,7 @@ static json_t *encode_device(struct encoder *encoder, const struct view *view,
     set(object, "name", text_or_null(facts->name));
     set(object, "uuid", text_or_null(facts->uuid));
     set(object, "capacity_bytes", facts->name ? quantity(facts->capacity) : NULL);
+    set(object, "integrated", facts->name ? json_boolean(facts->traits & DEVICE_INTEGRATED) : NULL);
     set(object, "peak_allocated_bytes", quantity(peak.totals.allocated));
     set(object, "peak_reserved_bytes", quantity(device->peak_reserved));
     set(object, "peak_time", seconds(peak.time));

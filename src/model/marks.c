@@ -24,7 +24,11 @@ void marks_move(struct model *model, struct device *device)
     bool opening = !device->interval_open;
     device->interval_open = true;
     device->newest_mark = model->serial;
-    device->peak_reserved = max_u64(device->peak_reserved, now.reserved);
+    if (now.reserved > device->peak_reserved) {
+        device->peak_reserved = now.reserved;
+        if (device_exceeds_capacity(model, device))
+            model->coverage.troubles |= 1 << TROUBLE_OVER_CAPACITY;
+    }
     if (now.allocated > marks[MARK_PEAK].totals.allocated || !marks[MARK_PEAK].serial)
         move_mark(&marks[MARK_PEAK], model, &now);
     if (opening || now.allocated > marks[MARK_HIGH].totals.allocated)

@@ -252,6 +252,24 @@ static inline struct totals device_totals(const struct device *device)
     };
 }
 
+/* All that the trace has this process holding on a device. */
+static inline uint64_t totals_traced(const struct totals *totals)
+{
+    return totals->reserved + totals->other + totals->other_idle;
+}
+
+/* Whether `bytes` is above a reading by more than the time between the two can explain. */
+static inline bool exceeds_reading(uint64_t bytes, uint64_t reading, uint64_t capacity)
+{
+    return minus_or_zero(bytes, reading) > max_u64(capacity / 50, 64 * MIB);
+}
+
+static inline bool device_exceeds_capacity(const struct model *model, const struct device *device)
+{
+    uint64_t capacity = model->catalog->devices[device->index].capacity;
+    return capacity && exceeds_reading(device->peak_reserved, capacity, capacity);
+}
+
 static inline bool coverage_has(const struct coverage *coverage, enum trouble trouble)
 {
     return coverage->troubles >> trouble & 1;

@@ -54,8 +54,7 @@ void on_device_sample(struct model *model, const struct event *event, const uint
     struct totals totals = device_totals(device);
     uint64_t used = event->b - min_u64(event->a, event->b);
     device->pressure.sampled = true;
-    device->pressure.untraced =
-        used - min_u64(used, totals.reserved + totals.other + totals.other_idle);
+    device->pressure.untraced = used - min_u64(used, totals_traced(&totals));
 }
 
 void on_peer(struct model *model, const struct event *event, const uint8_t *payload)

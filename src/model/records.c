@@ -171,9 +171,12 @@ void code_failure(struct codec *codec, struct failure *failure)
     codec_optional(codec, &failure->other_processes);
     codec_field(codec, failure->deadline);
     code_snapshot(codec, &failure->snapshot);
-    if (!codec_goes_on(codec))
+    if (!codec_goes_on(codec)) {
+        failure->snapshot.rounding = UNKNOWN;
         return;
+    }
     codec_field(codec, failure->snapshot.totals.asleep);
+    codec_optional(codec, &failure->snapshot.rounding);
 }
 
 void code_region(struct codec *codec, struct region *region, struct block *previous)

@@ -151,8 +151,10 @@ void snapshot_take(struct snapshot *snapshot, const struct model *model,
                                   .totals = mark ? mark->totals : device_totals(device),
                                   .largest_hole = UNKNOWN,
                                   .coverage = model->coverage};
-    if (!mark)
+    if (!mark) {
         take_context(snapshot, model);
+        snapshot->rounding = layout_rounding(&layout, model);
+    }
     const block_list *held = device->has_tensors ? &layout.tensors : &layout.direct;
     sum_sites(&snapshot->sites, held->items, held->count, snapshot->totals.allocated);
     if (device->has_tensors)

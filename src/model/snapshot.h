@@ -36,10 +36,14 @@ struct snapshot {
     uint64_t step;
     char *ranges;
     uint64_t managed, pinned_host;
+    uint64_t rounding; /* may be UNKNOWN */
     struct host_state host;
 };
 
 struct evidence;
+
+/* A context with PyTorch's kernels loaded. No job is blamed for this much. */
+#define USUAL_CONTEXT (768 * MIB)
 
 struct failure {
     struct snapshot snapshot;

@@ -23,6 +23,7 @@ static json_t *encode_balance(const struct failure *failure)
     set(object, "idle", quantity(balance.idle));
     set(object, "stranded", quantity(failure->snapshot.totals.stranded));
     set(object, "other", quantity(balance.traced_other));
+    set(object, "rounding", quantity(balance.rounding));
     set(object, "untraced", quantity(balance.untraced));
     set(object, "otherProcesses", quantity(balance.other_processes));
     set(object, "free", quantity(balance.free));

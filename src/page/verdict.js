@@ -34,6 +34,7 @@ function failureBar({balance, requested, uses}) {
     ["stranded", balance.stranded, "stranded"],
     ["idle", balance.idle - balance.stranded, "cache"],
     ["other libraries", balance.other, "band2"],
+    ["rounding to pages", balance.rounding, "band5"],
     ["context and untraced", balance.untraced, "band7"],
     ["other processes", balance.otherProcesses, "band3"],
     [balance.free === null || balance.untraced === null ? "not known" : "unexplained", balance.remainder, "rest"],

@@ -29,7 +29,7 @@ static void append_holdings(struct buffer *out, const struct catalog *catalog,
                             const struct snapshot *snapshot)
 {
     const struct totals *totals = &snapshot->totals;
-    uint64_t idle = totals->reserved - totals->allocated;
+    uint64_t idle = minus_or_zero(totals->reserved, totals->allocated);
     buffer_printf(out, "%12s  allocated: %s\n", SIZE(totals->allocated),
                   snapshot->has_tensors ? "live tensors" : "live blocks");
     if (!snapshot->has_tensors)
@@ -75,7 +75,7 @@ void text_holdings(struct buffer *out, const struct catalog *catalog,
 static void append_unreleased(struct buffer *out, const struct failure *failure)
 {
     const struct totals *totals = &failure->snapshot.totals;
-    uint64_t idle = totals->reserved - totals->allocated;
+    uint64_t idle = minus_or_zero(totals->reserved, totals->allocated);
     if (failure->flags & FLAG_TENSOR && totals->stranded != UNKNOWN &&
         idle > totals->stranded + totals->pending)
         buffer_printf(
@@ -92,14 +92,19 @@ void text_balance(struct buffer *out, const struct catalog *catalog, const struc
         return;
     buffer_printf(out, "\nBALANCE OF GPU %d\n", failure->snapshot.device);
     append_holdings(out, catalog, &failure->snapshot);
+    if (balance.rounding)
+        buffer_printf(out, "%12s  rounding: a block above 1 MiB takes whole pages of 2 MiB\n",
+                      SIZE(balance.rounding));
     buffer_printf(out, "%12s  this process, untraced: context, modules and the like\n",
                   SIZE(balance.untraced));
     buffer_printf(out, "%12s  other processes\n", SIZE(balance.other_processes));
     buffer_printf(out, "%12s  free\n", SIZE(balance.free));
     bool all_known = balance.untraced != UNKNOWN && balance.free != UNKNOWN;
+    bool is_shared = catalog->devices[failure->snapshot.device].traits & DEVICE_INTEGRATED;
     if (balance.has_remainder)
-        buffer_printf(out, "%12s  %s\n", format_signed_size(balance.remainder).text,
-                      all_known ? "unexplained" : "the unknown parts together");
+        buffer_printf(out, "%12s  %s%s\n", format_signed_size(balance.remainder).text,
+                      all_known ? "unexplained" : "the unknown parts together",
+                      is_shared ? "; the host uses this memory too" : "");
     append_asleep(out, &failure->snapshot);
     append_unreleased(out, failure);
 }

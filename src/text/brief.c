@@ -7,9 +7,12 @@
 #include "text/sites.h"
 #include "text/steps.h"
 
-static void append_brief_balance(struct buffer *out, const struct failure *failure)
+static void append_brief_balance(struct buffer *out, const struct catalog *catalog,
+                                 const struct failure *failure)
 {
     struct balance balance = balance_of(failure);
+    uint64_t known = balance.traced_other + balance.rounding;
+    bool is_shared = catalog->devices[failure->snapshot.device].traits & DEVICE_INTEGRATED;
     uint64_t stranded = failure->snapshot.totals.stranded;
     buffer_printf(out, "cutrace: %s allocated, %s idle", SIZE(balance.allocated),
                   SIZE(balance.idle));
@@ -17,10 +20,11 @@ static void append_brief_balance(struct buffer *out, const struct failure *failu
         buffer_printf(out, " (%s stranded)", SIZE(stranded));
     if (balance.untraced != UNKNOWN)
         buffer_printf(out, ", %s else in this process, %s in other processes",
-                      SIZE(balance.traced_other + balance.untraced), SIZE(balance.other_processes));
+                      SIZE(known + balance.untraced), SIZE(balance.other_processes));
     else if (balance.has_remainder && balance.free != UNKNOWN)
-        buffer_printf(out, ", %s in libraries, contexts and other processes",
-                      format_signed_size(balance.remainder + (int64_t)balance.traced_other).text);
+        buffer_printf(out, ", %s in libraries, contexts%s and other processes",
+                      format_signed_size(balance.remainder + (int64_t)known).text,
+                      is_shared ? ", the host" : "");
     /* A driver keeps up to about 1% for itself. */
     if (balance.untraced != UNKNOWN && balance.free != UNKNOWN &&
         balance.remainder > (int64_t)(balance.capacity / 50))
@@ -85,8 +89,10 @@ void report_brief(struct buffer *out, const struct subject *subject, const struc
     /* Plain figures serve better than a guess. */
     if (diagnosis.causes.items->confidence > CONFIDENCE_LOW) {
         text_causes_briefly(out, &diagnosis);
+    } else if (diagnosis.figures_are_untrue) {
+        buffer_printf(out, "cutrace: cause unknown. %s\n", *diagnosis.causes.items->evidence.items);
     } else {
-        append_brief_balance(out, failure);
+        append_brief_balance(out, subject->catalog, failure);
         append_largest(out, subject, snapshot);
     }
     diagnosis_free(&diagnosis);

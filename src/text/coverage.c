@@ -39,6 +39,9 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
                                "asked for, so allocated memory before its end may be too low.",
     [TROUBLE_SNAPSHOT_GAPS] = "The snapshot's history leaves entries out, as with skip_actions "
                               "or in PyTorch 2.0, so only the totals at its end are certain.",
+    [TROUBLE_OVER_CAPACITY] = "The peak cannot be true: the trace counts more memory than the GPU "
+                              "has. Some was managed, moved to the host by the driver, or given "
+                              "back unseen.",
 };
 
 size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS])

@@ -6,4 +6,9 @@ $(BUILD)/programs/taker.so: tests/scenarios/libraries/taker.c $(PROGRAM_HEADERS)
 # A failing call must keep its caller's frame, for the test to find it.
 $(BUILD)/programs/shortages: PROGRAM_FLAGS += -fno-inline -fno-optimize-sibling-calls
 
-QUICK_NEEDS += $(BUILD)/programs/taker.so
+$(BUILD)/programs/hanging_nvml.so: tests/scenarios/libraries/hanging_nvml.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(CFLAGS) -fPIC -shared -Wl,-soname,libnvidia-ml.so.1 -o $@ $<
+
+QUICK_NEEDS += $(BUILD)/programs/taker.so $(BUILD)/programs/hanging_nvml.so

@@ -9,33 +9,9 @@ from pathlib import Path
 
 import pytest
 from harness import ALLOCATE, MIB, PROGRAMS
+from neighbours import CONTEXT, balance, fail_beside
 
 TOO_MUCH = "hold=999999"
-CONTEXT = 300 * MIB
-
-
-def fail_beside(job, neighbours, own, **settings):
-    """Fails while holding `own` MiB, beside other processes that hold theirs."""
-    others = [
-        job.start(
-            sys.executable, ALLOCATE, f"hold={size}", f"touch={size}", "wait=done", traced=False
-        )
-        for size in neighbours
-    ]
-    try:
-        for size in neighbours:
-            job.wait_for(str(size))
-        result = job.run(sys.executable, ALLOCATE, f"hold={own}", TOO_MUCH, **settings)
-        (job.folder / "stderr").write_text(result.stderr)
-    finally:
-        (job.folder / "done").touch()
-        for other in others:
-            other.communicate()
-    return job.process()["oom"]
-
-
-def balance(oom):
-    return oom["untraced_bytes"], oom["other_processes_bytes"], oom["unexplained_bytes"]
 
 
 def test_other_processes_are_told_from_this_one(job):
@@ -69,7 +45,7 @@ assert driver.cuInit(0) == driver.cuDeviceGetUuid_v2(raw, 2) == 0
 print(raw.raw.hex())
 """
     physical = uuid.UUID(job.run(sys.executable, "-c", ask, CUSIM_GPUS=3).stdout.strip())
-    job.run(sys.executable, ALLOCATE, "hold=7", TOO_MUCH, CUSIM_GPUS=3, CUDA_VISIBLE_DEVICES="2,0")
+    job.run(sys.executable, ALLOCATE, "hold=8", TOO_MUCH, CUSIM_GPUS=3, CUDA_VISIBLE_DEVICES="2,0")
 
     process = job.process()
     assert [(d["index"], d["uuid"]) for d in process["devices"]] == [(0, f"GPU-{physical}")]

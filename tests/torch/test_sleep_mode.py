@@ -47,3 +47,11 @@ def test_an_export_never_holds_more_than_the_peak(run):
             live += int(row["bytes"]) * {"alloc": 1, "free": -1}[row["event"]]
             most = max(most, live)
     assert (live, most) == (0, 13 * traced.point("start")["part"])
+
+
+def test_sleep_that_is_not_seen_gets_no_cause(run):
+    traced = run("sleep_mode.py", "asleep", CUTRACE_OFF="driver")
+    oom = traced.process["oom"]
+    assert oom["allocated_bytes"] == traced.point("oom")["allocated"] > oom["capacity_bytes"]
+    assert oom["figures_are_untrue"] and [cause["id"] for cause in oom["causes"]] == ["unknown"]
+    assert "cutrace: cause unknown. These figures cannot be true" in traced.stderr
