@@ -151,7 +151,7 @@ static void on_tensor(struct scribe *scribe, const struct event *event)
                                       : request_behind(allocator, stream, event->size, is_new);
         request.stack = event->stack;
         if (is_new && !allocator->conf.expandable)
-            placement_test_add(&scribe->placements, event->address, segment->block.size);
+            spread_add(&scribe->spread, event->address, segment->block.size);
         allocator->next_address = event->address;
         const struct piece *piece = scribe_take(scribe, slot, &request, event->b);
         if (!piece || piece->address != event->address || piece->size != event->size)
@@ -208,8 +208,6 @@ static void follow_segments(struct scribe *scribe, const struct event *event)
     errand->released += minus_or_zero(before - private_before,
                                       scribe->segment_bytes - scribe->around.private_bytes);
     errand->has_grown |= scribe->segment_bytes > before;
-    if (event->kind == EVENT_FREE)
-        placement_test_remove(&scribe->placements, event->address);
 }
 
 static void write_event(struct scribe *scribe, const struct event *event)
@@ -239,7 +237,6 @@ static void clear(struct scribe *scribe)
     ordmap_clear(&scribe->slots);
     ordmap_clear(&scribe->waits);
     ordmap_clear(&scribe->around.private_segments);
-    placement_test_free(&scribe->placements);
     vec_free(&scribe->spare_slots);
     vec_free(&scribe->errand.synchronized);
 }
@@ -258,7 +255,6 @@ static void start(struct scribe *scribe)
         .streams.item_size = sizeof(uint32_t),
         .slots.item_size = sizeof(uint32_t),
         .waits.item_size = sizeof(uint64_t)};
-    placement_test_init(&scribe->placements);
 }
 
 static void open_from_checkpoint(struct scribe *scribe, const struct device *device)
@@ -321,21 +317,16 @@ static void see(void *context, const struct event *event)
 }
 
 /* Only a whole run of plain segments can show the driver's rule. */
-static void list_ties(struct script *script, unsigned refuted)
+static void list_ties(struct script *script, const struct spread *spread)
 {
-    bool is_open = script->is_wrapped || script->conf.expandable || refuted + 1 == 1u << TIE_RULES;
-    if (script->ties_by_age) {
-        *vec_push(&script->ties) = TIE_OLDER;
-        return;
+    enum tie rule = script->is_wrapped ? TIE_SHUFFLED : spread_rule(spread);
+    if (script->ties_by_age)
+        rule = TIE_OLDER;
+    if (rule == TIE_SHUFFLED) {
+        *vec_push(&script->ties) = TIE_LINUX;
+        *vec_push(&script->ties) = TIE_WINDOWS;
     }
-    /* A driver uses freed addresses again, unless the trace has shown it not to. */
-    refuted |= refuted >> TIE_LOWEST & 1 ? 0 : 1u << TIE_OLDER;
-    refuted |= refuted >> TIE_HIGHEST & 1 ? 0 : 1u << TIE_NEWER;
-    for (enum tie tie = 0; tie < TIE_RULES; tie++)
-        if (is_open || !(refuted >> tie & 1))
-            *vec_push(&script->ties) = tie;
-    if (is_open)
-        *vec_push(&script->ties) = TIE_SHUFFLED;
+    *vec_push(&script->ties) = rule;
 }
 
 bool scribe_write(struct script *script, struct trace *trace, uint64_t from)
@@ -353,7 +344,7 @@ bool scribe_write(struct script *script, struct trace *trace, uint64_t from)
         surroundings_read(&scribe, UNKNOWN);
     else if (!scribe.is_done)
         scribe_obstruct(&scribe, "the ring no longer holds the events that led to the failure");
-    list_ties(script, scribe.placements.refuted);
+    list_ties(script, &scribe.spread);
     script->lost_excess = minus_or_zero(scribe.earlier_peak, scribe.peak_allocated);
     clear(&scribe);
     model_free(&model);

@@ -31,7 +31,7 @@ struct scribe {
     VEC(uint32_t) spare_slots;
     struct surroundings around;
     struct errand errand;
-    struct placement_test placements;
+    struct spread spread;
     uint64_t segment_bytes; /* the model's count, as of the last event */
     uint64_t peak_allocated, peak_reserved, earlier_peak;
     bool is_waiting; /* for the script's first event */
