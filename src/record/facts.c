@@ -104,10 +104,13 @@ void facts_introduce(int device)
 
 void facts_sample_device(int device)
 {
-    static _Atomic uint64_t next_due[MAX_DEVICES];
+    /* The context grows as kernels load, and a job may take its last segment within a second. */
+    enum { EAGER_SAMPLES = 256 };
+    static _Atomic uint64_t next_due[MAX_DEVICES], samples[MAX_DEVICES];
     uint64_t now = now_ns();
-    if (!is_gpu((unsigned)device) || now < next_due[device])
+    if (!is_gpu((unsigned)device) || (samples[device] >= EAGER_SAMPLES && now < next_due[device]))
         return;
+    samples[device]++;
     next_due[device] = now + MILLISECONDS(1000);
     struct event sample = {.kind = EVENT_DEVICE_SAMPLE, .device = device};
     driver_memory(device, &sample.a, &sample.b);

@@ -18,5 +18,5 @@ void facts_look_for_python(void);
 
 /* Describes a device to the trace, the first time that it is used. */
 void facts_introduce(int device);
-/* Records the device's free memory, at most once a second. */
+/* Records the device's free memory: at each of its first calls, then at most once a second. */
 void facts_sample_device(int device);

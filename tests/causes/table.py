@@ -16,6 +16,14 @@ def lacks(name, program, arguments=None, also=(), **row):
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 CONTAINER = {"CUSIM_PID_OFFSET": 5_000_000}
 LATE_EVENTS = {"CUSIM_EVENT_DELAY": 10**6}
+# For scenes that are sized to the mebibyte.
+FREE_KERNELS = {"CUSIM_KERNEL": 0}
+# What PyTorch does on a card from before the H100.
+OLDER_CARD = FREE_KERNELS | {
+    "CUSIM_CONTEXT": "760M",
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:2:16:8",
+    "TORCH_CUDNN_SDPA_DEPRIORITIZED": 1,
+}
 TOO_DEEP = {"depth": 24, "batch": 8}
 FULL = "does-not-fit"
 
@@ -157,7 +165,7 @@ THE_PROGRAM = [
         proof=lambda f: f.ooms >= 3),
     lacks("held-exception.not-weights", "language.train_with_smaller_batches",
           {"depth": 24, "width": 2048}, first=FULL, site="shrinking-model",
-          proof=lambda f: f.ooms == 4),
+          environment=FREE_KERNELS, proof=lambda f: f.ooms == 4),
 
     has("data-spike.image", "vision.detect_in_scans", site="detect-forward", absent=("leak",),
         proof=lambda f: is_flat(f, 20)),
@@ -219,7 +227,8 @@ EVERYDAY = [
 ]
 
 HEALTHY = [
-    Scene("healthy.steady", "vision.detect", {"sides": [256] * 30}, ends="healthy"),
+    Scene("healthy.steady", "vision.detect", {"sides": [256] * 30}, ends="healthy",
+          environment=FREE_KERNELS),
     Scene("healthy.leak", "language.train_and_score", {"steps": 30}, ends="healthy", first="leak",
           site="scored-logits", proof=lambda f: rises(f.levels)),
     Scene("healthy.accumulation", "language.train_in_micro_batches", {"last_length": 1024},
@@ -247,7 +256,7 @@ REPORTED = [
           first="optimizer-state", site="neo-step", fails_at="neo-step",
           absent=("fragmentation", "ranks-share-gpu", "other-process")),
     Scene("case.long-run", "reported.pretrain_with_samples", {"steps": sample(40, 3000)},
-          capacity="11019M", environment={"CUSIM_CONTEXT": "760M"}, ranks=2,
+          capacity="11019M", environment=OLDER_CARD, ranks=2,
           first="fragmentation", site="endings",
           fails_at="long-run-step", absent=("leak",), proof=lambda f: is_flat(f, 39)),
     Scene("case.server", "reported.serve_and_save", {"version": "1.5.0"}, capacity="24G",
