@@ -5,3 +5,9 @@ $(BUILD)/programs/advice: tests/torch/programs/advice.c $(call objects,replay) $
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -lzip -lz -Wl,--gc-sections
+
+$(BUILD)/programs/placement: tests/scenarios/programs/placement.c $(call objects,base) \
+		$(addprefix $(BUILD)/obj/src/replay/,placement.o gaps.o)
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -Wl,--gc-sections

@@ -13,7 +13,7 @@
 #define RESERVATION_BYTES (32 * MIB)
 #define LARGEST_SHARED MIB
 
-enum { SMALL_ALIGNMENT = 512 };
+enum { SMALL_ALIGNMENT = 512, HOST_MAPPINGS = 16 };
 
 struct hole {
     CUdeviceptr start, end;
@@ -146,10 +146,8 @@ static void map_arena(void)
 }
 
 /* The driver maps one step more than it needs, to align it, and so passes over an exact gap. */
-static CUdeviceptr reserve(uint64_t bytes)
+static CUdeviceptr map_highest(uint64_t bytes)
 {
-    if (!arena)
-        map_arena();
     struct hole **highest = NULL;
     for (struct hole **link = &arena->holes; *link; link = &(*link)->next)
         if ((*link)->end - (*link)->start > bytes)
@@ -160,6 +158,32 @@ static CUdeviceptr reserve(uint64_t bytes)
 static void unreserve(CUdeviceptr start, uint64_t bytes)
 {
     mend(arena, start, bytes);
+}
+
+/* In a real process, the host's own mappings come and go between the driver's, so that no replay
+ * can know the order of the segments. Here one does before about every fourth reservation. */
+static void map_for_host(void)
+{
+    static struct {
+        CUdeviceptr start;
+        uint64_t bytes;
+    } mappings[HOST_MAPPINGS];
+    static unsigned seed = 1;
+    if (rand_r(&seed) % 4)
+        return;
+    int which = rand_r(&seed) % HOST_MAPPINGS;
+    if (mappings[which].start)
+        unreserve(mappings[which].start, mappings[which].bytes);
+    mappings[which].bytes = (uint64_t)(1 + rand_r(&seed) % 4) * RESERVATION_BYTES;
+    mappings[which].start = map_highest(mappings[which].bytes);
+}
+
+static CUdeviceptr reserve(uint64_t bytes)
+{
+    if (!arena)
+        map_arena();
+    map_for_host();
+    return map_highest(bytes);
 }
 
 static CUdeviceptr take_pages(uint64_t bytes)

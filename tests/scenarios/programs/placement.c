@@ -1,0 +1,40 @@
+/* Puts a run's segments through the replay's placement.
+ *
+ * usage: placement linux|windows SEED
+ * Each line of input is "+ ADDRESS BYTES" or "- ADDRESS BYTES". It prints the rank of each new
+ * segment, and at the end the driver that the addresses point to. */
+#include "replay/placement.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+void memory_exhausted(void)
+{
+    abort();
+}
+
+int main(int count, char **arguments)
+{
+    if (count != 3)
+        return 2;
+    struct placement placement = {.tie = strcmp(arguments[1], "linux") ? TIE_WINDOWS : TIE_LINUX,
+                                  .seed = scramble(strtoull(arguments[2], NULL, 10))};
+    struct ordmap ranks = {.item_size = sizeof(uint64_t)};
+    struct spread spread = {0};
+    for (char line[64], *rest; fgets(line, sizeof line, stdin);) {
+        uint64_t address = strtoull(line + 1, &rest, 10), size = strtoull(rest, NULL, 10);
+        uint64_t *rank = ordmap_obtain(&ranks, address);
+        if (line[0] == '+') {
+            spread_add(&spread, address, size);
+            *rank = placement_add(&placement, address, size);
+            printf("%" PRIu64 "\n", *rank);
+        } else {
+            placement_remove(&placement, *rank, size);
+        }
+    }
+    enum tie rule = spread_rule(&spread);
+    puts(rule == TIE_LINUX ? "linux" : rule == TIE_WINDOWS ? "windows" : "unknown");
+    ordmap_clear(&ranks);
+    placement_free(&placement);
+    return 0;
+}
