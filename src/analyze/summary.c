@@ -22,14 +22,17 @@ const struct device *principal_device(const struct model *model)
 struct summary summarize(const struct model *model)
 {
     const struct device *device = principal_device(model);
-    const struct failure *failure = model->last_failure;
+    /* The summary must hold if the process is killed before the next. */
+    uint64_t failures = model->failure_count;
+    const struct failure *failure = failure_in_doubt(model, &failures);
+    failure = failure ? failure : model->last_failure;
     struct summary summary = {.time = model->time,
                               .events = model->coverage.events,
                               .exited = model->exited,
                               .device = device ? device->index : UNKNOWN,
                               .peak_allocated = device ? peak_of(device) : UNKNOWN,
                               .peak_reserved = device ? device->peak_reserved : UNKNOWN,
-                              .failures = model->failure_count,
+                              .failures = failures,
                               .host_kill_time = model->host_kill_time};
     struct buffer site = {0};
     if (failure) {

@@ -155,7 +155,7 @@ static bool pass_bare(struct redactor *redactor, const struct event *event, stru
 static payload_rule *const payload_rules[EVENT_KINDS] = {
     [EVENT_TENSOR_ALLOC... EVENT_RETRY] = pass_bare,
     [EVENT_FAILURE] = pass_numbers,
-    [EVENT_PEER... EVENT_DEVICE_SAMPLE] = pass_bare,
+    [EVENT_OUTCOME... EVENT_DEVICE_SAMPLE] = pass_bare,
     [EVENT_HOST_SAMPLE] = pass_number,
     [EVENT_LOST... EVENT_STEP] = pass_bare,
     [EVENT_RANGE] = pass_range,
@@ -218,11 +218,12 @@ void redact_model(struct redactor *redactor, struct model *model, struct catalog
     model->catalog = catalog;
     vec_each (range, &model->annotations.names)
         scrub_in_place(redactor->scrubber, scrub_prose, &range->name);
-    struct failure *last = model->last_failure == model->first_failure ? NULL : model->last_failure;
-    struct failure *failures[] = {model->first_failure, last, model->open_failure};
-    for (size_t i = 0; i < COUNT_OF(failures); i++)
-        if (failures[i])
-            scrub_in_place(redactor->scrubber, scrub_prose, &failures[i]->snapshot.ranges);
+    if (model->first_failure)
+        scrub_in_place(redactor->scrubber, scrub_prose, &model->first_failure->snapshot.ranges);
+    if (model->last_failure && model->last_failure != model->first_failure)
+        scrub_in_place(redactor->scrubber, scrub_prose, &model->last_failure->snapshot.ranges);
+    open_failures_each (failure, model)
+        scrub_in_place(redactor->scrubber, scrub_prose, &failure->snapshot.ranges);
 }
 
 void redactor_free(struct redactor *redactor)

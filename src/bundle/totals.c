@@ -30,7 +30,8 @@ void strip_blocks(struct model *model)
     model->lacks_steps = true;
     strip_failure(model->first_failure);
     strip_failure(model->last_failure);
-    strip_failure(model->open_failure);
+    open_failures_each (failure, model)
+        strip_failure(failure);
 }
 
 void strip_history(struct model *model)

@@ -134,13 +134,26 @@ static void tell_failure(struct changes *changes, const struct failure *failure)
     changes->take(changes, &change);
 }
 
-/* A failure is told once it is final. One event can settle an open one and then add its own. */
+static bool is_listed(const struct model *model, const struct failure *failure, size_t among_last)
+{
+    size_t count = model->failure_points.count;
+    for (size_t i = minus_or_zero(count, among_last); i < count; i++)
+        if (model->failure_points.items[i].sample.time == failure->snapshot.time)
+            return true;
+    return false;
+}
+
+/* A failure is told once it is final. One event can settle open ones and then add its own. */
 static void tell_failures(struct changes *changes)
 {
-    uint64_t fresh = changes->model.failure_count - changes->failures_told;
+    uint64_t fresh = changes->model.failure_count - changes->failures_told, left = fresh;
     changes->failures_told = changes->model.failure_count;
-    if (fresh == 2)
-        tell_failure(changes, &changes->open_failure);
+    vec_each (failure, &changes->were_open) {
+        if (left > 1 && is_listed(&changes->model, failure, fresh)) {
+            tell_failure(changes, failure);
+            left--;
+        }
+    }
     if (fresh && changes->model.last_failure)
         tell_failure(changes, changes->model.last_failure);
 }
@@ -176,6 +189,13 @@ static void tell_folded_free(struct changes *changes, const struct event *event)
     changes->is_quiet = event->flags & FLAG_PENDING && table == TABLE_TENSORS;
 }
 
+static void note_open_failures(struct changes *changes)
+{
+    changes->were_open.count = 0;
+    open_failures_each (failure, &changes->model)
+        *vec_push(&changes->were_open) = *failure;
+}
+
 static void prepare(void *context, const struct event *event)
 {
     struct changes *changes = context;
@@ -185,8 +205,7 @@ static void prepare(void *context, const struct event *event)
         return;
     if (!changes->has_begun)
         begin(changes);
-    if (model->open_failure)
-        changes->open_failure = *model->open_failure;
+    note_open_failures(changes);
     changes->touched.count = 0;
     const struct block *linked;
     if (event->kind == EVENT_WAIT_DONE &&
@@ -302,15 +321,16 @@ void changes_follow(struct changes *changes, struct trace *trace, struct window 
                  &(struct follower){resume, see, changes, prepare, window.from});
     if (!changes->has_begun)
         begin(changes);
-    /* The events past the window may have shown that PyTorch got over it. */
-    const struct failure *open = changes->model.open_failure, *last = trace->model.last_failure;
-    if (open && last && last->snapshot.time == open->snapshot.time)
-        failure_settle(&changes->model);
     tell_failures(changes);
+    /* The events past the window may have shown that its caller got past it. */
+    open_failures_each (failure, &changes->model)
+        if (is_listed(&trace->model, failure, SIZE_MAX))
+            tell_failure(changes, failure);
     if (changes->end)
         changes->end(changes);
     for (size_t i = 0; i < TOLD_TABLES; i++)
         ordmap_clear(&changes->told[i]);
     vec_free(&changes->touched);
+    vec_free(&changes->were_open);
     model_free(&changes->model);
 }

@@ -55,8 +55,8 @@ struct changes {
     bool has_begun, is_opening, is_quiet, was_folded;
     uint32_t thread;
     uint64_t last_id, failures_told;
-    struct failure open_failure;
-    VEC(uint64_t) touched; /* keys that the event in hand does not name */
+    VEC(struct failure) were_open; /* before the event in hand */
+    VEC(uint64_t) touched;         /* keys that the event in hand does not name */
     struct told_bytes {
         uint64_t tensors, segments, direct, hidden;
     } bytes[MAX_DEVICES];

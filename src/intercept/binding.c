@@ -159,6 +159,21 @@ void *binding_for_call(const char *name, const void *caller)
     return search.found;
 }
 
+static void place_caller(void *argument)
+{
+    struct search *search = argument;
+    begin(search);
+    if (search->caller != libraries_first() && precedes_us(search, search->caller))
+        search->found = (void *)search->caller;
+}
+
+bool binding_is_earlier_preload(const void *address)
+{
+    struct search search = {.return_address = address};
+    libraries_hold(place_caller, &search);
+    return search.found;
+}
+
 /* Whether a search that starts after `start`, or with NULL at the program, gets as far as us. */
 static bool reaches_us(const struct search *search, const struct link_map *start)
 {

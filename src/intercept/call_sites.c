@@ -49,6 +49,7 @@ struct call_site *call_site_find(const char *name, const void *caller, bool need
     site->caller = caller;
     site->real = needs_real ? binding_for_call(name, caller) : NULL;
     site->in_torch = is_in_torch_library(caller);
+    site->in_earlier_preload = binding_is_earlier_preload(caller);
     site->in_allocator = VERDICT_OPEN;
     site->valid_for = site->real || !needs_real ? current : 0;
     return site;

@@ -12,7 +12,7 @@ struct call_site {
     _Atomic uint64_t valid_for; /* one more than the loader's count of unloads */
     const void *_Atomic caller;
     void *_Atomic real; /* what the caller would have reached without us; NULL if nothing */
-    _Atomic bool in_torch;
+    _Atomic bool in_torch, in_earlier_preload;
     _Atomic enum verdict in_allocator; /* left to the hooks that need it */
 };
 

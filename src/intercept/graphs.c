@@ -4,6 +4,7 @@
 #include "intercept/memory.h"
 
 #include "capture/driver.h"
+#include "intercept/failures.h"
 #include "record/facts.h"
 #include "record/recorder.h"
 #include "record/stacks.h"
@@ -95,8 +96,7 @@ static int call_and_refresh(struct call *call, int device)
     for (size_t i = 0; i < MAX_GPUS; i++)
         if (devices[i].watched)
             refresh((uint16_t)i);
-    if (result == CUDA_OUT_OF_MEMORY)
-        record_shortage(ATTEMPT_GRAPH, own);
+    failure_see_result(result, ATTEMPT_GRAPH, own, call_key(call));
     return result;
 }
 

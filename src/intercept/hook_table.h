@@ -11,7 +11,6 @@
     X(cuCtxCreate_v3, "cuCtxCreate", 11040, on_context_create_v3_call)                          \
     X(cuCtxCreate_v4, "cuCtxCreate", 12050, on_context_create_v4_call)                          \
     X(cuCtxDestroy_v2, "cuCtxDestroy", 4000, on_context_destroy_call)                           \
-    X(cuCtxSetLimit, "cuCtxSetLimit", 3010, on_resource_call)                                   \
     X(cuCtxSynchronize, "cuCtxSynchronize", 2000, on_pool_shrink_call)                          \
     X(cuCtxSynchronize_v2, NULL, 0, on_pool_shrink_call)                                        \
     X(cuDeviceGraphMemTrim, "cuDeviceGraphMemTrim", 11040, on_graph_trim_call)                  \
@@ -20,21 +19,13 @@
     X(cuDevicePrimaryCtxReset, "cuDevicePrimaryCtxReset", 7000, on_primary_reset_call)          \
     X(cuDevicePrimaryCtxReset_v2, NULL, 0, on_primary_reset_call)                               \
     X(cuDevicePrimaryCtxRetain, "cuDevicePrimaryCtxRetain", 7000, on_primary_retain_call)       \
-    X(cuEventCreate, "cuEventCreate", 2000, on_resource_call)                                   \
     X(cuEventSynchronize, "cuEventSynchronize", 2000, on_pool_shrink_call)                      \
     X(cuGetProcAddress, "cuGetProcAddress", 11030, on_proc_address_call)                        \
     X(cuGetProcAddress_v2, NULL, 0, on_proc_address_call)                                       \
-    X(cuGraphInstantiateWithFlags, "cuGraphInstantiateWithFlags", 11040, on_resource_call)      \
-    X(cuGraphInstantiateWithParams, "cuGraphInstantiateWithParams", 12000, on_resource_call)    \
-    X(cuGraphInstantiateWithParams_ptsz, NULL, 0, on_resource_call)                             \
     X(cuGraphLaunch, "cuGraphLaunch", 10000, on_graph_launch_call)                              \
     X(cuGraphLaunch_ptsz, NULL, 0, on_graph_launch_call)                                        \
     X(cuGraphUpload, "cuGraphUpload", 11010, on_graph_launch_call)                              \
     X(cuGraphUpload_ptsz, NULL, 0, on_graph_launch_call)                                        \
-    X(cuGreenCtxCreate, "cuGreenCtxCreate", 12040, on_resource_call)                            \
-    X(cuLibraryLoadData, "cuLibraryLoadData", 12000, on_module_load_call)                       \
-    X(cuLibraryLoadFromFile, "cuLibraryLoadFromFile", 12000, on_module_load_call)               \
-    X(cuMemAddressReserve, "cuMemAddressReserve", 10020, on_resource_call)                      \
     X(cuMemAllocAsync, "cuMemAllocAsync", 11020, on_alloc_async_call)                           \
     X(cuMemAllocAsync_ptsz, NULL, 0, on_alloc_async_call)                                       \
     X(cuMemAllocFromPoolAsync, "cuMemAllocFromPoolAsync", 11020, on_alloc_from_pool_call)       \
@@ -60,20 +51,13 @@
     X(cuMemPoolTrimTo, "cuMemPoolTrimTo", 11020, on_pool_shrink_call)                           \
     X(cuMemRelease, "cuMemRelease", 10020, on_handle_release_call)                              \
     X(cuMemRetainAllocationHandle, "cuMemRetainAllocationHandle", 11000, on_handle_retain_call) \
-    X(cuMemSetAccess, "cuMemSetAccess", 10020, on_resource_call)                                \
     X(cuMemUnmap, "cuMemUnmap", 10020, on_unmap_call)                                           \
     X(cuMipmappedArrayCreate, "cuMipmappedArrayCreate", 5000, on_mipmap_call)                   \
     X(cuMipmappedArrayDestroy, "cuMipmappedArrayDestroy", 5000, on_free_call)                   \
-    X(cuModuleLoad, "cuModuleLoad", 2000, on_module_load_call)                                  \
-    X(cuModuleLoadData, "cuModuleLoadData", 2000, on_module_load_call)                          \
-    X(cuModuleLoadDataEx, "cuModuleLoadDataEx", 2010, on_module_load_call)                      \
-    X(cuModuleLoadFatBinary, "cuModuleLoadFatBinary", 2000, on_module_load_call)                \
     X(cuStreamBeginCaptureToGraph, "cuStreamBeginCaptureToGraph", 12030, on_capture_begin_call) \
     X(cuStreamBeginCaptureToGraph_ptsz, NULL, 0, on_capture_begin_call)                         \
     X(cuStreamBeginCapture_v2, "cuStreamBeginCapture", 10010, on_capture_begin_call)            \
     X(cuStreamBeginCapture_v2_ptsz, NULL, 0, on_capture_begin_call)                             \
-    X(cuStreamCreate, "cuStreamCreate", 2000, on_resource_call)                                 \
-    X(cuStreamCreateWithPriority, "cuStreamCreateWithPriority", 5050, on_resource_call)         \
     X(cuStreamEndCapture, "cuStreamEndCapture", 10000, on_capture_end_call)                     \
     X(cuStreamEndCapture_ptsz, NULL, 0, on_capture_end_call)                                    \
     X(cuStreamSynchronize, "cuStreamSynchronize", 2000, on_pool_shrink_call)                    \
@@ -133,6 +117,65 @@
     X(cudaStreamSynchronize_ptsz, NULL, 0, on_pool_shrink_call)
 
 #define CUDA_HOOKS(X) DRIVER_HOOKS(X) RUNTIME_HOOKS(X)
+
+/* Calls that hold nothing that can be counted, yet can run out of memory. These rows end with the
+ * attempt, in place of a handler. The driver loads a kernel at the first call that needs it. */
+#define RESULT_HOOKS(X)                                                                           \
+    X(cuCtxEnablePeerAccess, "cuCtxEnablePeerAccess", 4000, ATTEMPT_RESOURCE)                     \
+    X(cuCtxSetLimit, "cuCtxSetLimit", 3010, ATTEMPT_RESOURCE)                                     \
+    X(cuEventCreate, "cuEventCreate", 2000, ATTEMPT_RESOURCE)                                     \
+    X(cuFuncGetAttribute, "cuFuncGetAttribute", 2020, ATTEMPT_MODULE)                             \
+    X(cuFuncLoad, "cuFuncLoad", 12040, ATTEMPT_MODULE)                                            \
+    X(cuFuncSetAttribute, "cuFuncSetAttribute", 9000, ATTEMPT_MODULE)                             \
+    X(cuFuncSetCacheConfig, "cuFuncSetCacheConfig", 3000, ATTEMPT_MODULE)                         \
+    X(cuGraphInstantiate, "cuGraphInstantiate", 10000, ATTEMPT_GRAPH)                             \
+    X(cuGraphInstantiateWithFlags, "cuGraphInstantiateWithFlags", 11040, ATTEMPT_GRAPH)           \
+    X(cuGraphInstantiateWithParams, "cuGraphInstantiateWithParams", 12000, ATTEMPT_GRAPH)         \
+    X(cuGraphInstantiateWithParams_ptsz, NULL, 0, ATTEMPT_GRAPH)                                  \
+    X(cuGraphInstantiate_v2, NULL, 0, ATTEMPT_GRAPH)                                              \
+    X(cuGreenCtxCreate, "cuGreenCtxCreate", 12040, ATTEMPT_RESOURCE)                              \
+    X(cuIpcOpenMemHandle, "cuIpcOpenMemHandle", 4010, ATTEMPT_RESOURCE)                           \
+    X(cuIpcOpenMemHandle_v2, NULL, 0, ATTEMPT_RESOURCE)                                           \
+    X(cuKernelGetAttribute, "cuKernelGetAttribute", 12000, ATTEMPT_MODULE)                        \
+    X(cuKernelGetFunction, "cuKernelGetFunction", 12000, ATTEMPT_MODULE)                          \
+    X(cuKernelSetAttribute, "cuKernelSetAttribute", 12000, ATTEMPT_MODULE)                        \
+    X(cuLaunchCooperativeKernel, "cuLaunchCooperativeKernel", 9000, ATTEMPT_LAUNCH)               \
+    X(cuLaunchCooperativeKernel_ptsz, NULL, 0, ATTEMPT_LAUNCH)                                    \
+    X(cuLaunchKernel, "cuLaunchKernel", 4000, ATTEMPT_LAUNCH)                                     \
+    X(cuLaunchKernelEx, "cuLaunchKernelEx", 11060, ATTEMPT_LAUNCH)                                \
+    X(cuLaunchKernelEx_ptsz, NULL, 0, ATTEMPT_LAUNCH)                                             \
+    X(cuLaunchKernel_ptsz, NULL, 0, ATTEMPT_LAUNCH)                                               \
+    X(cuLibraryGetGlobal, "cuLibraryGetGlobal", 12000, ATTEMPT_MODULE)                            \
+    X(cuLibraryGetKernel, "cuLibraryGetKernel", 12000, ATTEMPT_MODULE)                            \
+    X(cuLibraryGetModule, "cuLibraryGetModule", 12000, ATTEMPT_MODULE)                            \
+    X(cuLibraryLoadData, "cuLibraryLoadData", 12000, ATTEMPT_MODULE)                              \
+    X(cuLibraryLoadFromFile, "cuLibraryLoadFromFile", 12000, ATTEMPT_MODULE)                      \
+    X(cuMemAddressReserve, "cuMemAddressReserve", 10020, ATTEMPT_RESOURCE)                        \
+    X(cuMemImportFromShareableHandle, "cuMemImportFromShareableHandle", 10020, ATTEMPT_RESOURCE)  \
+    X(cuMemPoolImportPointer, "cuMemPoolImportPointer", 11020, ATTEMPT_RESOURCE)                  \
+    X(cuMemSetAccess, "cuMemSetAccess", 10020, ATTEMPT_RESOURCE)                                  \
+    X(cuModuleGetFunction, "cuModuleGetFunction", 2000, ATTEMPT_MODULE)                           \
+    X(cuModuleGetGlobal_v2, "cuModuleGetGlobal", 3020, ATTEMPT_MODULE)                            \
+    X(cuModuleLoad, "cuModuleLoad", 2000, ATTEMPT_MODULE)                                         \
+    X(cuModuleLoadData, "cuModuleLoadData", 2000, ATTEMPT_MODULE)                                 \
+    X(cuModuleLoadDataEx, "cuModuleLoadDataEx", 2010, ATTEMPT_MODULE)                             \
+    X(cuModuleLoadFatBinary, "cuModuleLoadFatBinary", 2000, ATTEMPT_MODULE)                       \
+    X(cuMulticastAddDevice, "cuMulticastAddDevice", 12010, ATTEMPT_RESOURCE)                      \
+    X(cuMulticastBindAddr, "cuMulticastBindAddr", 12010, ATTEMPT_RESOURCE)                        \
+    X(cuMulticastBindMem, "cuMulticastBindMem", 12010, ATTEMPT_RESOURCE)                          \
+    X(cuMulticastCreate, "cuMulticastCreate", 12010, ATTEMPT_RESOURCE)                            \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, "cuOccupancyMaxActiveBlocksPerMultiprocessor", \
+      6050, ATTEMPT_MODULE)                                                                       \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,                                       \
+      "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", 7000, ATTEMPT_MODULE)               \
+    X(cuOccupancyMaxActiveClusters, "cuOccupancyMaxActiveClusters", 11070, ATTEMPT_MODULE)        \
+    X(cuStreamCreate, "cuStreamCreate", 2000, ATTEMPT_RESOURCE)                                   \
+    X(cuStreamCreateWithPriority, "cuStreamCreateWithPriority", 5050, ATTEMPT_RESOURCE)
+
+/* The text of an error, which is all that shows of a failed call that has no hook. */
+#define ERROR_TEXT_HOOKS(X)                                     \
+    X(cuGetErrorString, "cuGetErrorString", 6000, ATTEMPT_CALL) \
+    X(cudaGetErrorString, NULL, 0, ATTEMPT_CALL)
 
 /* c10::reportMemoryUsageToProfiler, as PyTorch spells it from 2.0, and from 1.10 to 1.13. */
 #define TENSOR_HOOKS(X)                                                               \

@@ -19,20 +19,32 @@ static int invoke(const struct call *call)
 
 int call_real(struct call *call)
 {
-    bool outer_from_torch = nesting.from_torch;
-    nesting.from_torch = call_is_from_torch(call);
+    const void *outer_caller = nesting.torch_caller;
+    nesting.torch_caller = call->torch_caller;
     this_thread.busy = false;
     errno = call->job_errno;
     int result = invoke(call);
     call->job_errno = errno;
     this_thread.busy = true;
-    nesting.from_torch = outer_from_torch;
+    nesting.torch_caller = outer_caller;
     return result;
 }
 
-bool call_is_from_torch(const struct call *call)
+/* Another preload that forwards a call hides its caller. Unwinding past it is worth the time only
+ * for the calls by which PyTorch's allocator takes memory and gives it back. */
+static const void *find_torch_caller(const struct hook *hook, const struct call_site *site)
 {
-    return nesting.from_torch || call->site->in_torch;
+    static hook_handler *const allocators[] = {
+        on_alloc_call,         on_free_call, on_alloc_async_call, on_free_async_call,
+        on_handle_create_call, on_map_call,  on_unmap_call,       on_memory_query_call};
+    if (site->in_torch)
+        return site->caller;
+    if (nesting.torch_caller || !site->in_earlier_preload)
+        return nesting.torch_caller;
+    for (size_t i = 0; i < COUNT_OF(allocators); i++)
+        if (hook->handler == allocators[i])
+            return torch_find_caller();
+    return NULL;
 }
 
 /* `real` is NULL for a call that came in by an exported name. */
@@ -45,8 +57,10 @@ static int dispatch(struct hook *hook, hooked_function *real, const void *caller
     call->site = call_site_find(hook->name, caller, !real, &spare);
     call->real = real ? real : (hooked_function *)call->site->real;
     int result = CUDA_NOT_INITIALIZED; /* for a caller that found our export, and has no CUDA */
-    if (call->real && !reentered)
+    if (call->real && !reentered) {
+        call->torch_caller = find_torch_caller(hook, call->site);
         result = hook->handler(call);
+    }
     this_thread.busy = reentered;
     errno = call->job_errno;
     if (call->real && reentered)
@@ -134,7 +148,8 @@ TENSOR_HOOKS(DEFINE_TENSOR_HOOK)
 OTHER_TORCH_HOOKS(DEFINE_TORCH_HOOK)
 
 #define LIST_HOOK(symbol, lookup_name, version, handler) &hook_##symbol,
-static struct hook *const cuda_hooks[] = {CUDA_HOOKS(LIST_HOOK)};
+static struct hook *const cuda_hooks[] = {CUDA_HOOKS(LIST_HOOK) NULL};
+static struct hook *const *const hook_lists[] = {cuda_hooks, result_hooks};
 
 static bool may_be_cuda(const char *name)
 {
@@ -143,20 +158,22 @@ static bool may_be_cuda(const char *name)
 
 struct hook *hook_by_name(const char *name)
 {
-    for (size_t i = 0; may_be_cuda(name) && i < COUNT_OF(cuda_hooks); i++)
-        if (strcmp(cuda_hooks[i]->name, name) == 0)
-            return cuda_hooks[i];
+    for (size_t i = 0; may_be_cuda(name) && i < COUNT_OF(hook_lists); i++)
+        for (struct hook *const *hook = hook_lists[i]; *hook; hook++)
+            if (strcmp((*hook)->name, name) == 0)
+                return *hook;
     return NULL;
 }
 
 struct hook *hook_by_lookup_name(const char *name, int version)
 {
-    for (size_t i = COUNT_OF(cuda_hooks); may_be_cuda(name) && i-- > 0;) {
-        struct hook *hook = cuda_hooks[i];
-        if (hook->lookup_name && hook->version <= version && strcmp(hook->lookup_name, name) == 0)
-            return hook;
-    }
-    return NULL;
+    struct hook *newest = NULL;
+    for (size_t i = 0; may_be_cuda(name) && i < COUNT_OF(hook_lists); i++)
+        for (struct hook *const *hook = hook_lists[i]; *hook; hook++)
+            if ((*hook)->lookup_name && (*hook)->version <= version &&
+                strcmp((*hook)->lookup_name, name) == 0)
+                newest = *hook;
+    return newest;
 }
 
 void *hook_wrap(struct hook *hook, void *real)

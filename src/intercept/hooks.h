@@ -1,7 +1,8 @@
 /* The path that every hooked call takes.
  *
  * All hooked functions take at most nine words of integers or pointers, and return an int or
- * nothing. One signature thus serves them all, and a hook is one row of hook_table.h. */
+ * nothing. One signature thus serves them all, and a hook is one row of hook_table.h. Those of
+ * which only the result matters, such as launches, take a shorter path: result_hooks.c. */
 #pragma once
 
 #include "base/memory.h"
@@ -22,6 +23,7 @@ struct call {
     hooked_function *real;
     uintptr_t arguments[ARGUMENTS];
     struct call_site *site;
+    const void *torch_caller; /* in PyTorch's CUDA library, if that led to this call */
     int job_errno;
 };
 
@@ -52,6 +54,9 @@ struct hook {
     hooked_function *_Atomic wrapped[WRAPPERS];
 };
 
+/* result_hooks.c; ends with NULL. */
+extern struct hook *const result_hooks[];
+
 /* Each gives NULL for a name that is not a CUDA hook's, or a version older than any hook's. */
 struct hook *hook_by_name(const char *name);
 struct hook *hook_by_lookup_name(const char *name, int version);
@@ -61,14 +66,18 @@ void *hook_wrap(struct hook *hook, void *real);
 
 /* Calls the real function. The job's errno goes in, and what comes out is what the job will see. */
 int call_real(struct call *call);
+
 /* Whether PyTorch's CUDA library made this call, or the outer one that led to it. */
-bool call_is_from_torch(const struct call *call);
+static inline bool call_is_from_torch(const struct call *call)
+{
+    return call->torch_caller;
+}
 
 /* What the runtime's and the driver's hooks share when one call passes through both. */
 struct nesting {
     uint64_t freeing; /* what an outer hook has recorded as freed */
+    const void *torch_caller;
     uint32_t records; /* counts up, so that an outer hook sees whether an inner one recorded */
-    bool from_torch;
 };
 
 extern PER_THREAD struct nesting nesting;

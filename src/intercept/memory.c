@@ -1,7 +1,7 @@
 #include "intercept/memory.h"
 
 #include "capture/driver.h"
-#include "record/dump.h"
+#include "intercept/failures.h"
 #include "record/facts.h"
 #include "record/recorder.h"
 #include "record/stacks.h"
@@ -40,37 +40,6 @@ uint16_t device_at(const struct cuda_memory_properties *properties)
                                                              : DEVICE_PINNED_HOST;
 }
 
-void record_shortage(enum attempt attempt, uint16_t device)
-{
-    if (!settings_allow(PART_DRIVER) || !recorder_start())
-        return;
-    facts_introduce(device);
-    pools_refresh();
-    dump_failure((struct event){
-        .kind = EVENT_FAILURE, .device = device, .stack = stacks_capture(), .address = attempt});
-}
-
-int call_needing_memory(struct call *call, enum attempt attempt, int device)
-{
-    uint32_t records = nesting.records;
-    int result = call_real(call);
-    if (result == CUDA_OUT_OF_MEMORY && nesting.records == records) {
-        nesting.records++;
-        record_shortage(attempt, device < 0 ? current_device() : (uint16_t)device);
-    }
-    return result;
-}
-
-int on_module_load_call(struct call *call)
-{
-    return call_needing_memory(call, ATTEMPT_MODULE, CURRENT_DEVICE);
-}
-
-int on_resource_call(struct call *call)
-{
-    return call_needing_memory(call, ATTEMPT_RESOURCE, CURRENT_DEVICE);
-}
-
 static void record_failure(const struct call *call, struct event event)
 {
     event = (struct event){
@@ -80,9 +49,7 @@ static void record_failure(const struct call *call, struct event event)
         event.kind = EVENT_RETRY;
         record(event);
     } else {
-        event.kind = EVENT_FAILURE;
-        pools_refresh();
-        dump_failure(event);
+        failure_record(event, 0);
     }
 }
 
@@ -97,6 +64,7 @@ void record_outcome(const struct call *call, int result, struct event event)
         record_failure(call, event);
         return;
     }
+    failure_forget();
     event.flags |= event.flags & FLAG_ASYNC ? torch_async_retry_flag() : 0;
     record(event);
     facts_sample_device(event.device);

@@ -16,11 +16,6 @@ void record_outcome(const struct call *call, int result, struct event event);
  * back if the call fails. */
 int call_freeing(struct call *call, enum event_kind kind, uint8_t flags);
 
-/* For calls that hold nothing that can be counted, yet can run out of memory. */
-enum { CURRENT_DEVICE = -1 };
-int call_needing_memory(struct call *call, enum attempt attempt, int device);
-void record_shortage(enum attempt attempt, uint16_t device);
-
 uint8_t origin_flag(const struct call *call);
 uint16_t current_device(void);
 uint16_t device_at(const struct cuda_memory_properties *properties);
@@ -49,6 +44,10 @@ void graphs_watch(uint16_t device);
 
 /* torch.c: whether PyTorch itself will say how this failed driver call ends. */
 bool torch_takes_failure(const struct call *call);
+/* The innermost return address in PyTorch's CUDA library, or NULL. It unwinds the stack. */
+const void *torch_find_caller(void);
+/* Has this thread's next free of a tensor say whether an exception is unwinding. */
+void torch_expect_exception(void);
 /* Marks the trace if this allocation shows that the allocator's CUDA events are out of sight. */
 void torch_check_runtime(const struct call *call);
 /* `in` are the arguments of a tensor's report. A routine one can be recorded without the loader. */

@@ -3,6 +3,7 @@
 #include "intercept/memory.h"
 
 #include "capture/driver.h"
+#include "intercept/failures.h"
 #include "record/recorder.h"
 
 #include <pthread.h>

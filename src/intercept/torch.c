@@ -67,13 +67,27 @@ static bool bypasses_cache(void)
 
 bool torch_takes_failure(const struct call *call)
 {
-    const void *caller = call->site->caller;
+    const void *caller = call->torch_caller;
     /* Without its cache PyTorch neither retries nor reports. */
     allocator.retrying =
         call_is_from_torch(call) && settings_allow(PART_TENSOR) &&
         (torch_function(OOM_REPORT, caller) || torch_function(OOM_REPORT_1_13, caller)) &&
         !bypasses_cache();
     return allocator.retrying;
+}
+
+void torch_expect_exception(void)
+{
+    allocator.just_failed = true;
+}
+
+const void *torch_find_caller(void)
+{
+    struct callers callers = stacks_callers();
+    for (size_t i = 0; i < COUNT_OF(callers.addresses) && callers.addresses[i]; i++)
+        if (is_in_torch_library(callers.addresses[i]))
+            return callers.addresses[i];
+    return NULL;
 }
 
 /* The allocator imports cudaMalloc. If its call comes by a looked-up address instead, then the
@@ -93,8 +107,8 @@ uint64_t torch_current_stream(const struct call *call, int device)
     };
     if (!call_is_from_torch(call))
         return 0;
-    struct stream (*current)(int8_t) = torch_function(CURRENT_STREAM, call->site->caller);
-    uint64_t (*raw)(const struct stream *) = torch_function(RAW_STREAM, call->site->caller);
+    struct stream (*current)(int8_t) = torch_function(CURRENT_STREAM, call->torch_caller);
+    uint64_t (*raw)(const struct stream *) = torch_function(RAW_STREAM, call->torch_caller);
     if (!current || !raw)
         return 0;
     struct stream stream = current((int8_t)device);

@@ -6,12 +6,18 @@
 #include "record/dump.h"
 #include "record/recorder.h"
 
-static PER_THREAD struct event held;
+/* Less than an event, since thread storage is scarce. */
+static PER_THREAD struct {
+    uint64_t size;
+    uint32_t stack;
+    uint16_t device;
+    uint8_t flags; /* 0 if nothing is held */
+} held;
 
 static bool release_held(void)
 {
-    bool was_held = held.kind == EVENT_FAILURE;
-    held.kind = 0;
+    bool was_held = held.flags;
+    held.flags = 0;
     return was_held;
 }
 
@@ -19,8 +25,7 @@ bool torch_async_holds(struct event failure)
 {
     if (!(failure.flags & FLAG_TORCH))
         return false;
-    held = failure;
-    held.kind = EVENT_FAILURE;
+    held = (__typeof__(held)){failure.size, failure.stack, failure.device, failure.flags};
     return true;
 }
 
@@ -32,7 +37,8 @@ uint8_t torch_async_retry_flag(void)
 /* (free, total) */
 int on_memory_query_call(struct call *call)
 {
-    struct event failure = held;
+    struct event failure = {EVENT_FAILURE, held.flags, held.device, .stack = held.stack,
+                            .size = held.size};
     if (call_is_from_torch(call) && release_held() && recorder_is_active()) {
         pools_refresh();
         dump_failure(failure);

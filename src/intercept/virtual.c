@@ -1,6 +1,7 @@
 /* Virtual memory: handles hold the memory, and mappings give it addresses. */
 #include "intercept/memory.h"
 
+#include "intercept/failures.h"
 #include "record/recorder.h"
 
 /* (handle, size, properties, flags) */
@@ -48,7 +49,7 @@ int on_map_call(struct call *call)
     event.device = current_device();
     event.b = torch_current_stream(call, event.device);
     if (result == CUDA_OUT_OF_MEMORY)
-        record_shortage(ATTEMPT_RESOURCE, event.device);
+        failure_record_sizeless(ATTEMPT_RESOURCE, event.device, 0);
     else
         record_outcome(call, result, event);
     return result;

@@ -324,7 +324,7 @@ static const char *load_once(struct trace *trace, const char *path, struct histo
     if (trace->ending == ENDED_KILLED && !marks && !reader->identity.packing.is_packed)
         trace->ending = ENDED_UNKNOWN; /* an exit may be in the part that is gone */
     if (trace->ending != ENDED_RUNNING)
-        failure_settle(&trace->model);
+        failures_settle(&trace->model);
     if (history)
         history_finish(history, &trace->model);
     return NULL;

@@ -75,7 +75,7 @@ static void read_steps(struct model *model, struct codec *codec)
 
 static struct failure **read_slot(struct model *model, struct codec *codec)
 {
-    struct failure **slots[] = {&model->first_failure, &model->last_failure, &model->open_failure};
+    struct failure **slots[] = {&model->first_failure, &model->last_failure, &model->open_failures};
     uint64_t slot = cursor_varint(&codec->in);
     return slot < COUNT_OF(slots) ? slots[slot] : NULL;
 }
@@ -83,6 +83,9 @@ static struct failure **read_slot(struct model *model, struct codec *codec)
 static void read_failure(struct model *model, struct codec *codec)
 {
     struct failure **slot = read_slot(model, codec);
+    if (slot == &model->open_failures)
+        for (size_t count = 1; *slot && count < MAX_OPEN_FAILURES; count++)
+            slot = &(*slot)->next_open;
     if (!slot || *slot)
         return;
     *slot = memory_zeroed(sizeof(struct failure));
@@ -93,6 +96,8 @@ static void read_failure(struct model *model, struct codec *codec)
 static void read_evidence(struct model *model, struct codec *codec)
 {
     struct failure **slot = read_slot(model, codec);
+    while (slot && *slot && (*slot)->next_open)
+        slot = &(*slot)->next_open;
     if (!slot || !*slot || (*slot)->evidence)
         return;
     (*slot)->evidence = memory_zeroed(sizeof(struct evidence));

@@ -82,7 +82,8 @@ static site_list stacks_in_use(const struct model *model)
             weigh(&weights, grave->stack, grave->size);
     weigh_failure(&weights, model->first_failure);
     weigh_failure(&weights, model->last_failure);
-    weigh_failure(&weights, model->open_failure);
+    open_failures_each (failure, model)
+        weigh_failure(&weights, failure);
     sites_normalize(&weights);
     return weights;
 }
@@ -284,7 +285,8 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
     write_failure(&writer, FAILURE_FIRST, model->first_failure);
     if (model->last_failure != model->first_failure)
         write_failure(&writer, FAILURE_LAST, model->last_failure);
-    write_failure(&writer, FAILURE_OPEN, model->open_failure);
+    open_failures_each (failure, model)
+        write_failure(&writer, FAILURE_OPEN, failure);
     const struct undo *undo;
     map_each (undo, &model->undos) {
         buffer_varint(&writer.body, undo->thread);

@@ -98,8 +98,8 @@ void model_apply(struct model *model, const struct event *event, const uint8_t *
 {
     if (event->time >= model->interval_end)
         timeline_advance(model, event->time);
-    if (model->open_failure)
-        failure_follow(model, event);
+    if (model->open_failures)
+        failures_follow(model, event);
     count_event(model, event);
     if (rules[event->kind])
         rules[event->kind](model, event, payload);

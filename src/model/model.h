@@ -127,7 +127,7 @@ struct device {
 struct coverage {
     uint64_t events, lost;
     uint64_t mismatches; /* times that PyTorch's totals newly departed from ours */
-    uint64_t recovered;  /* failures that PyTorch got past */
+    uint64_t recovered;  /* failures that their callers got past */
     uint64_t troubles;   /* a bit for each enum trouble */
     bool saw_driver, saw_tensors, saw_native, saw_python;
 };
@@ -199,7 +199,7 @@ struct model {
 
     uint64_t failure_count, allocations_since_failure;
     struct failure *first_failure, *last_failure; /* the same one, until there are two */
-    struct failure *open_failure;                 /* PyTorch may yet recover from it */
+    struct failure *open_failures; /* oldest first: their callers may yet get past them */
     VEC(struct failure_point) failure_points;
 };
 

@@ -120,7 +120,7 @@ void pressure_note_pending(const struct model *model, struct device *device);
 bool fold_release(struct model *model, const struct event *event, enum role role);
 
 /* failures.c: sees every event while a failure is open. */
-void failure_follow(struct model *model, const struct event *event);
+void failures_follow(struct model *model, const struct event *event);
 void failures_free(struct model *model);
 
 /* processes.c: `processes` is the rest of a failure's payload, from this process's pid. */

@@ -57,7 +57,13 @@ struct failure {
     uint64_t capacity, free, this_process, other_processes;
     /* While it is open. */
     uint64_t deadline;
+    struct failure *next_open;
 };
+
+#define open_failures_each(name, model) \
+    for (struct failure *name = (model)->open_failures; name; name = name->next_open)
+
+enum { MAX_OPEN_FAILURES = 16 };
 
 /* UNKNOWN for an attempt that has no size. */
 static inline uint64_t failure_request(const struct failure *failure)
@@ -75,5 +81,8 @@ void site_merge(struct site *into, const struct site *site);
 /* Merges the sites that share a stack, and puts the largest first. */
 void sites_normalize(site_list *sites);
 
-/* Takes an open failure as final, for a trace that ends before the answer. */
-void failure_settle(struct model *model);
+/* Takes the open failures as final, for a trace that ends before the answer. */
+void failures_settle(struct model *model);
+/* The newest open failure that would be final if the process ended now, or NULL; and the ordinal
+ * that it would get. */
+const struct failure *failure_in_doubt(const struct model *model, uint64_t *ordinal);

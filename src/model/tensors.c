@@ -285,7 +285,7 @@ FLATTEN size_t tensors_apply_run(struct model *model, struct nursery *nursery,
     uint64_t end_time = until < model->interval_end ? until + 1 : model->interval_end;
     const struct decoded_event *next = events->items + first, *end = events->items + events->count;
     struct device *steady = NULL;
-    if (model->open_failure)
+    if (model->open_failures)
         return first;
     model->nursery = nursery;
     for (; next < end && next->event.time < end_time; next++) {
@@ -301,7 +301,7 @@ FLATTEN void model_apply_in_run(struct model *model, struct nursery *nursery,
                                 const struct event *event, const uint8_t *payload)
 {
     model->nursery = nursery;
-    if (nursery && event->time < model->interval_end && !model->open_failure &&
+    if (nursery && event->time < model->interval_end && !model->open_failures &&
         apply_in_run(model, nursery, &model->steady, event, payload))
         return;
     model_end_run(model);

@@ -153,7 +153,7 @@ static bool write_trace(struct buffer *trace, struct archive *archive, struct du
         if (past.opening)
             tell_opening(archive, dump, &past, trace);
         retell(archive, dump, &past, past.opening, past.moves.count);
-        failure_settle(&archive->model);
+        failures_settle(&archive->model);
         archive_flush(archive, 0, past.moves.count > past.opening);
     }
     past_free(&past);

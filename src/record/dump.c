@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "capture/driver.h"
+#include "record/crash.h"
 #include "record/helper.h"
 #include "record/neighbours.h"
 #include "record/queue.h"
@@ -33,6 +34,7 @@ struct report {
     struct buffer brief; /* empty if it is not to be printed, or has been */
     struct buffer line;  /* the same in one line, for when another process prints in full */
     struct buffer full;
+    bool is_withdrawn; /* its file is to be removed */
 };
 
 /* The first report is kept; each later one replaces the one before. */
@@ -53,7 +55,9 @@ static struct {
     _Atomic bool timed_out;
     struct wakeup progress;
     /* The model's thread's own. */
-    uint64_t print_debt, last_rendered, last_printed, next_quiet_save;
+    uint64_t print_debt, last_rendered, next_quiet_save;
+    uint64_t printed_until;    /* one more than the time of the last failure printed */
+    bool in_doubt[LATEST + 1]; /* the slot's file tells of a failure that was still open */
 } dump = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void report_free(struct report *report)
@@ -66,8 +70,14 @@ static void report_free(struct report *report)
 static void publish(struct report report, size_t slot)
 {
     pthread_mutex_lock(&dump.lock);
-    report_free(&dump.reports[slot]);
-    dump.reports[slot] = report;
+    struct report *unsaved = &dump.reports[slot];
+    if (!report.brief.count && !report.is_withdrawn) { /* what was to be printed still is */
+        report.brief = unsaved->brief;
+        report.line = unsaved->line;
+        unsaved->brief = unsaved->line = (struct buffer){0};
+    }
+    report_free(unsaved);
+    *unsaved = report;
     dump.published++;
     pthread_mutex_unlock(&dump.lock);
     writer_nudge();
@@ -89,19 +99,56 @@ static void render_moment(const struct model *model)
     publish(report, ON_REQUEST);
 }
 
-static void render(const struct model *model, const struct failure *failure, bool print)
+static bool was_printed(const struct failure *failure)
+{
+    return failure->snapshot.time < dump.printed_until;
+}
+
+static size_t slot_of(uint64_t ordinal)
+{
+    return ordinal == 1 ? FIRST : LATEST;
+}
+
+static void publish_failure(const struct model *model, const struct failure *failure, bool print)
 {
     struct report report = {0};
     struct subject subject = {&recorder.identity, model->catalog};
     report_failure(&report.full, &subject, failure);
-    if (print) {
+    if (print && !was_printed(failure)) {
         report_brief(&report.brief, &subject, failure);
         report_line(&report.line, &subject, failure);
-        dump.last_printed = failure->ordinal;
+        dump.printed_until = failure->snapshot.time + 1;
     }
-    dump.last_rendered = failure->ordinal;
     dump.next_quiet_save = now_ns() + QUIET_SAVE_PERIOD;
-    publish(report, failure->ordinal == 1 ? FIRST : LATEST);
+    publish(report, slot_of(failure->ordinal));
+}
+
+static void render(const struct model *model, const struct failure *failure, bool print)
+{
+    publish_failure(model, failure, print);
+    dump.last_rendered = failure->ordinal;
+    dump.in_doubt[slot_of(failure->ordinal)] = false;
+}
+
+/* Saves an open failure as if it were final, since a kill would leave no time to do so later. */
+static void render_in_doubt(const struct model *model, struct failure failure, uint64_t ordinal,
+                            bool print)
+{
+    failure.ordinal = ordinal;
+    publish_failure(model, &failure, print);
+    dump.in_doubt[slot_of(ordinal)] = true;
+}
+
+/* Takes back what was saved of failures that their callers then got past. */
+static void withdraw(const struct model *model)
+{
+    for (size_t slot = FIRST; slot <= LATEST; slot++) {
+        if (dump.in_doubt[slot] && model->failure_count > slot)
+            render(model, slot == FIRST ? model->first_failure : model->last_failure, false);
+        else if (dump.in_doubt[slot])
+            publish((struct report){.is_withdrawn = true}, slot);
+        dump.in_doubt[slot] = false;
+    }
 }
 
 bool dump_publish(const struct model *model)
@@ -125,14 +172,34 @@ static uint64_t take_due(const struct request *request, uint64_t position)
     return wanted > request->served && wanted <= position ? wanted : 0;
 }
 
-void dump_follow(const struct model *model, uint64_t position)
+/* Returns whether a failure came into doubt, or out of it. */
+static bool follow_failures(const struct model *model, bool is_awaited)
+{
+    uint64_t ordinal;
+    const struct failure *open = failure_in_doubt(model, &ordinal), *last = model->last_failure;
+    bool is_ending = model->exited || (is_awaited && dump.ending);
+    if (open) {
+        if (is_awaited)
+            render_in_doubt(model, *open, ordinal, is_ending);
+        return is_awaited;
+    }
+    bool was_in_doubt = dump.in_doubt[FIRST] || dump.in_doubt[LATEST];
+    withdraw(model);
+    if (last && is_ending && !was_printed(last))
+        render(model, last, true);
+    else if (last && dump.last_rendered != last->ordinal &&
+             (is_awaited || now_ns() >= dump.next_quiet_save))
+        render(model, last, false);
+    return was_in_doubt;
+}
+
+void dump_follow(const struct model *model, uint64_t position, void (*flush)(void))
 {
     uint64_t failure = take_due(&dump.failure, position), moment = take_due(&dump.moment, position);
-    if ((model->exited || dump.ending) && dump.last_printed != model->failure_count)
-        render(model, model->last_failure, true);
-    else if (dump.last_rendered != model->failure_count &&
-             (failure || now_ns() >= dump.next_quiet_save))
-        render(model, model->last_failure, false);
+    if (follow_failures(model, failure))
+        flush();
+    if (!model->open_failures)
+        crash_stop_watching(position);
     if (moment) {
         render_moment(model);
         dump.moment.served = moment;
@@ -149,6 +216,8 @@ static void save(size_t slot)
     *report = dump.reports[slot];
     dump.reports[slot] = (struct report){0};
     pthread_mutex_unlock(&dump.lock);
+    if (report->is_withdrawn)
+        store_remove_beside(suffixes[slot]);
     if (!report->full.count)
         return;
 
@@ -262,14 +331,30 @@ static bool fails_for_the_first_time(uint32_t stack)
     return false;
 }
 
-/* A failure that is not printed may still be the one that ends the job, above all at a new site. */
+/* A failure that is not printed may still be the one that ends the job, above all at a new site.
+ * A library that keeps getting past its failures is held up no more than once a second. */
 static bool is_worth_waiting_for(const struct event *failure, uint64_t now)
 {
-    if (!fails_for_the_first_time(failure->stack) && now < dump.quiet_until &&
-        now < dump.next_quiet_wait)
+    bool is_quiet = now < dump.quiet_until || failure->flags & FLAG_PENDING;
+    if (!fails_for_the_first_time(failure->stack) && is_quiet && now < dump.next_quiet_wait)
         return false;
     dump.next_quiet_wait = now + QUIET_SAVE_PERIOD;
     return true;
+}
+
+static void await_failure(uint64_t position, uint64_t start)
+{
+    bool still_behind = dump.timed_out && !is_served(&dump.failure, dump.failure.position);
+    dump.timed_out = !await_report(&dump.failure, position,
+                                   start + (still_behind ? REPORT_WAIT / 20 : REPORT_WAIT));
+}
+
+static void await_final_failure(uint64_t position, uint64_t start)
+{
+    await_failure(position, start);
+    if (dump.timed_out && !dump_rescue())
+        say_once("CUDA ran out of memory, and the report is not ready; try: cutrace report %s",
+                 recorder.settings.folder);
 }
 
 static void fail(void *argument)
@@ -279,14 +364,28 @@ static void fail(void *argument)
     dump.has_failed = true;
     /* Even a failure that is not printed needs its names, to tell whether it is final. */
     uint64_t position = record_failure(failure, start + HELPER_WAIT);
-    if (!is_worth_waiting_for(failure, start))
-        return;
-    bool still_behind = dump.timed_out && !is_served(&dump.failure, dump.failure.position);
-    dump.timed_out = !await_report(&dump.failure, position,
-                                   start + (still_behind ? REPORT_WAIT / 20 : REPORT_WAIT));
-    if (dump.timed_out && !dump_rescue())
-        say_once("CUDA ran out of memory, and the report is not ready; try: cutrace report %s",
-                 recorder.settings.folder);
+    bool waits = is_worth_waiting_for(failure, start);
+    if (failure->flags & FLAG_PENDING) {
+        if (waits)
+            await_failure(position, start);
+        crash_watch(record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_RETURNED}));
+    } else if (waits) {
+        await_final_failure(position, start);
+    }
+}
+
+static void settle(void *unused)
+{
+    (void)unused;
+    uint64_t start = now_ns();
+    uint64_t position = record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_RAISED});
+    if (start >= dump.quiet_until)
+        await_final_failure(position, start);
+}
+
+void dump_raised(void)
+{
+    recorder_guard(settle, NULL);
 }
 
 void dump_last_failure(uint64_t deadline)
@@ -297,6 +396,7 @@ void dump_last_failure(uint64_t deadline)
     dump.failure.served = 0;
     if (!await_report(&dump.failure, queue.journal.marks->head, deadline))
         dump_rescue();
+    dump.ending = false; /* a job may survive a signal */
 }
 
 void dump_failure(struct event failure)

@@ -4,6 +4,7 @@
 #include "capture/driver.h"
 #include "capture/native.h"
 #include "capture/process.h"
+#include "record/crash.h"
 #include "record/dump.h"
 #include "record/facts.h"
 #include "record/helper.h"
@@ -135,6 +136,7 @@ void record_trouble(enum trouble trouble)
 static void after_fork_in_child(void)
 {
     stacks_after_fork();
+    crash_after_fork();
     threads_watch_main();
     this_thread.id = 0;
     queue_owner = 0;
@@ -206,6 +208,14 @@ void recorder_note_exit(void)
         dump_last_failure(now_ns() + MILLISECONDS(1000));
     }
     queue.journal.marks->exited = true;
+    writer_flush(now_ns() + MILLISECONDS(200));
+}
+
+void recorder_note_crash(void)
+{
+    if (!has_queue() || !recorder_is_active())
+        return;
+    dump_last_failure(now_ns() + MILLISECONDS(1000));
     writer_flush(now_ns() + MILLISECONDS(200));
 }
 

@@ -197,6 +197,18 @@ int store_save_beside(const char *suffix, const struct buffer *content, struct b
     return error;
 }
 
+void store_remove_beside(const char *suffix)
+{
+    struct buffer path = {0};
+    buffer_printf(&path, "%s%s", buffer_string(&store.stem), suffix);
+    int folder = folder_open(store.folder);
+    if (folder >= 0) {
+        unlinkat(folder, leaf_of(&path), 0);
+        close(folder);
+    }
+    vec_free(&path);
+}
+
 void *store_map(uint64_t offset, uint64_t size)
 {
     int fd = descriptor();

@@ -11,6 +11,7 @@ int store_truncate(uint64_t size);
 /* Replaces the file named like the trace but for `suffix`, all at once. `path` gets its name.
  * A trace that was deleted meanwhile is put back too. */
 int store_save_beside(const char *suffix, const struct buffer *content, struct buffer *path);
+void store_remove_beside(const char *suffix);
 
 bool store_is_deleted(void);
 /* Whether the trace was put back, as a new file that the mapping does not reach. */

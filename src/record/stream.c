@@ -71,6 +71,12 @@ static void end_batch(bool checkpoint)
     stream.batch_start = stream.position;
 }
 
+static void flush(void)
+{
+    end_batch(false);
+    write_summary();
+}
+
 /* A queue slot is reused only once its batch is written, so a batch must leave most of the queue
  * to the job meanwhile. */
 static bool batch_is_full(void)
@@ -132,7 +138,7 @@ static void run(void *unused)
     while (!model->exited) {
         uint32_t seen = queue.filled.count;
         drain();
-        dump_follow(model, stream.position);
+        dump_follow(model, stream.position, flush);
         if (writer_is_stuck())
             queue_release(stream.position);
         if (summary_is_due(model)) {

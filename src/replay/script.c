@@ -111,7 +111,7 @@ static uint64_t time_before(const struct trace *trace, uint64_t end, uint64_t ev
 
 void script_read(struct script *script, struct trace *trace, uint64_t most_events)
 {
-    failure_settle(&trace->model); /* a running job may be in the midst of one */
+    failures_settle(&trace->model); /* a running job may be in the midst of one */
     const struct failure *failure = trace->model.last_failure;
     uint64_t events = (failure ? &failure->snapshot.coverage : &trace->model.coverage)->events;
     *script = (struct script){

@@ -83,7 +83,7 @@ void text_coverage(struct buffer *out, const struct coverage *coverage)
         buffer_printf(out, "; totals match PyTorch's");
     buffer_printf(out, "\n");
     if (coverage->recovered)
-        buffer_printf(out, "PyTorch recovered from %" PRIu64 " failed allocation%s.\n",
+        buffer_printf(out, "The job recovered from %" PRIu64 " failed allocation%s.\n",
                       coverage->recovered, plural(coverage->recovered));
     append_caveats(out, coverage, "Note: ");
 }

@@ -16,6 +16,7 @@ enum event_kind {
     EVENT_FAILURE = 10,
     EVENT_LAST_COUNTED = EVENT_FAILURE, /* the rest are not part of a report's event count */
 
+    EVENT_OUTCOME = 13,
     EVENT_PEER = 14,
     EVENT_REQUEST = 15,
     EVENT_UNDO = 16,
@@ -45,13 +46,20 @@ enum event_kind {
 
 enum event_flag {
     FLAG_TORCH = 1,     /* PyTorch's allocator made the call */
-    FLAG_PENDING = 2,   /* a freed tensor waits on other streams */
+    FLAG_PENDING = 2,   /* a freed tensor waits on other streams; or a failure's caller may retry */
     FLAG_COLLECTOR = 4, /* Python's cycle collector was running */
     FLAG_TENSOR = 8,    /* PyTorch's own OOM event; or a free while its exception unwinds */
     FLAG_ASYNC = 16,    /* a stream-ordered call */
     FLAG_PYTHON = 32,   /* the frame is a Python one */
     FLAG_RETRIED = 64,  /* PyTorch got this tensor after a failed driver call */
     FLAG_OPAQUE = 128, /* the address is only a key: an array's handle, or a part of graph memory */
+};
+
+/* In the `a` of an EVENT_OUTCOME: what became of the thread's failed call. */
+enum call_outcome {
+    OUTCOME_RETURNED,  /* it no longer waits for its report */
+    OUTCOME_SUCCEEDED, /* it has no size, and the same call now worked */
+    OUTCOME_RAISED,    /* PyTorch makes an exception of it */
 };
 
 /* In the `size` of an EVENT_STACK. */

@@ -1,0 +1,121 @@
+#include "record/crash.h"
+
+#include "record/recorder.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static const int signals[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGTERM};
+
+static struct {
+    pthread_mutex_t lock;
+    _Atomic uint64_t until; /* a position of the queue; 0 while nothing is watched */
+    struct sigaction jobs_own[SIGTERM + 1];
+    /* Stays set where the job has put a handler over ours, since that may call ours for good. */
+    _Atomic bool taken[SIGTERM + 1];
+} watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void on_signal(int number, siginfo_t *info, void *context);
+
+static bool is_ours(int number)
+{
+    struct sigaction current;
+    return sigaction(number, NULL, &current) == 0 && current.sa_sigaction == on_signal;
+}
+
+/* A fault comes again by itself, when its instruction does. */
+static void send_again(int number, siginfo_t *info)
+{
+    pid_t process = (pid_t)syscall(SYS_getpid), thread = (pid_t)syscall(SYS_gettid);
+    if (info && info->si_code > 0 && number != SIGTRAP && number != SIGTERM && number != SIGABRT)
+        return;
+    if (!info || syscall(SYS_rt_tgsigqueueinfo, process, thread, number, info) != 0)
+        syscall(SYS_tgkill, process, thread, number);
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    int job_errno = errno;
+    const struct sigaction *own = &watch.jobs_own[number];
+    /* The job may have set a handler since, which calls ours as the one that it replaced. */
+    bool is_chained = !is_ours(number);
+    if (is_chained && own->sa_handler != SIG_DFL) {
+        if (own->sa_flags & SA_SIGINFO)
+            own->sa_sigaction(number, info, context);
+        else
+            own->sa_handler(number);
+    } else if (!is_chained || number != SIGTERM) {
+        recorder_note_crash();
+        sigaction(number, own, NULL);
+        watch.taken[number] = false;
+        send_again(number, is_chained ? NULL : info);
+    }
+    errno = job_errno;
+}
+
+/* A job that handles SIGTERM exits in its own time, and the kernel drops it for process 1. */
+static bool may_end_process(int number, const struct sigaction *action)
+{
+    if (number == SIGTERM)
+        return action->sa_handler == SIG_DFL && getpid() != 1;
+    return action->sa_handler != SIG_IGN;
+}
+
+/* Unless another thread has changed the action since `expected` was read. */
+static bool replace(int number, const struct sigaction *expected, const struct sigaction *action)
+{
+    struct sigaction found;
+    if (sigaction(number, action, &found) != 0)
+        return false;
+    if (found.sa_handler != expected->sa_handler)
+        sigaction(number, &found, NULL);
+    return found.sa_handler == expected->sa_handler;
+}
+
+static void take(int number)
+{
+    struct sigaction current;
+    struct sigaction ours = {.sa_sigaction = on_signal,
+                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    if (watch.taken[number] || sigaction(number, NULL, &current) != 0 ||
+        current.sa_sigaction == on_signal || !may_end_process(number, &current))
+        return;
+    watch.jobs_own[number] = current;
+    watch.taken[number] = replace(number, &current, &ours);
+}
+
+static void give_back_all(void)
+{
+    const struct sigaction ours = {.sa_sigaction = on_signal};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        if (is_ours(signals[i]) && replace(signals[i], &ours, &watch.jobs_own[signals[i]]))
+            watch.taken[signals[i]] = false;
+    watch.until = 0;
+}
+
+void crash_watch(uint64_t position)
+{
+    pthread_mutex_lock(&watch.lock);
+    watch.until = max_u64(watch.until, position);
+    for (size_t i = 0; position && i < COUNT_OF(signals); i++)
+        take(signals[i]);
+    pthread_mutex_unlock(&watch.lock);
+}
+
+void crash_stop_watching(uint64_t position)
+{
+    if (!watch.until)
+        return;
+    pthread_mutex_lock(&watch.lock);
+    if (position >= watch.until)
+        give_back_all();
+    pthread_mutex_unlock(&watch.lock);
+}
+
+void crash_after_fork(void)
+{
+    if (watch.until)
+        give_back_all();
+}

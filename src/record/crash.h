@@ -1,0 +1,12 @@
+/* A library that gives up may abort the process before its open failure is printed. So while one
+ * is open, and only then, the signals that end a process come here first. Each then goes on to
+ * whatever the job had set, unchanged. */
+#pragma once
+
+#include <stdint.h>
+
+/* On the failing thread, whose last event ends at `position` of the queue. */
+void crash_watch(uint64_t position);
+/* On the model's thread, when no failure is open at `position`. */
+void crash_stop_watching(uint64_t position);
+void crash_after_fork(void);
