@@ -12,7 +12,9 @@
  * arch_code_address  a saved return address, less any signature in its high bits */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #if defined(__x86_64__)
 
@@ -49,6 +51,16 @@ static inline void arch_claim_line(const void *address)
 static inline uintptr_t arch_code_address(uintptr_t saved)
 {
     return saved;
+}
+
+/* Whether the eight bytes before an address end in a call: a direct one, or one through a register
+ * or memory, which is 2 to 7 bytes long. */
+static inline bool arch_ends_in_call(const uint8_t before[8])
+{
+    for (size_t length = 2; length <= 7; length++)
+        if (before[8 - length] == 0xff && (before[9 - length] >> 3 & 7) == 2)
+            return true;
+    return before[3] == 0xe8;
 }
 
 #elif defined(__aarch64__)
@@ -95,6 +107,14 @@ static inline uintptr_t arch_code_address(uintptr_t saved)
     register uintptr_t link __asm__("x30") = saved;
     __asm__("hint 7" : "+r"(link));
     return link;
+}
+
+/* BL, or BLR with or without authentication. */
+static inline bool arch_ends_in_call(const uint8_t before[8])
+{
+    uint32_t last;
+    memcpy(&last, before + 4, sizeof last);
+    return last >> 26 == 0x25 || (last & 0xfefff000) == 0xd63f0000;
 }
 
 #else

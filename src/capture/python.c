@@ -3,18 +3,12 @@
 #include "base/hash.h"
 #include "capture/libraries.h"
 #include "capture/loader.h"
+#include "capture/python_interpreter.h"
 #include "capture/python_text.h"
 
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-struct interpreter {
-    struct python_layout layout;
-    const void *(*thread_state)(void);
-    int (*is_finalizing)(void);
-    const void *runtime, *code_type;
-};
 
 HOT_DATA static struct interpreter *_Atomic interpreter;
 
@@ -33,6 +27,8 @@ static bool inspect(struct interpreter *python, const char *version)
     python->runtime = build.runtime;
     python->code_type = build.code_type;
     python->thread_state = exported("PyGILState_GetThisThreadState");
+    python->main_interpreter = exported("PyInterpreterState_Main");
+    python->first_thread = exported("PyInterpreterState_ThreadHead");
     python->is_finalizing =
         exported(python->layout.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
     return python->thread_state && python->is_finalizing;
@@ -51,6 +47,11 @@ enum python_support python_find(char *version, size_t capacity)
         !atomic_compare_exchange_strong(&interpreter, &none, found))
         free(found);
     return interpreter ? PYTHON_READY : PYTHON_UNSUPPORTED;
+}
+
+const struct interpreter *python_interpreter(void)
+{
+    return interpreter;
 }
 
 /* Finalization frees the states of all threads but the one that runs it. */
@@ -214,6 +215,15 @@ HOT NOINLINE uint64_t python_walk(struct python_stack *stack)
     int id = python->layout.interpreter_id;
     uint64_t seed = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
     return walk(stack, python, true, thread.frame, seed);
+}
+
+void python_walk_from(struct python_stack *stack, const void *frame)
+{
+    const struct interpreter *python = interpreter;
+    if (python->layout.code_version == ABSENT)
+        walk(stack, python, false, frame, 0);
+    else
+        walk(stack, python, true, frame, 0);
 }
 
 /* An instruction's address and its code object's version stand for all that a walk reads. */

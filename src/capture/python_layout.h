@@ -19,6 +19,7 @@ enum {
 };
 
 enum {
+    THREAD_NEXT = 8,
     THREAD_INTERPRETER = 16,
     BYTECODE_COPIES_ENTRIES = 8,
     TRACED_LINE = 4, /* f_lineno, from f_lasti */

@@ -4,6 +4,9 @@
 
 enum { TEXT_LIMIT = 1024 };
 
+/* A string's state, from its `kind` on. */
+enum { WIDTH = 7, COMPACT = 8, ASCII = 16 };
+
 struct characters {
     const uint8_t *data;
     size_t count, width;
@@ -11,7 +14,6 @@ struct characters {
 
 static struct characters characters_of(const struct python_layout *layout, const void *string)
 {
-    enum { WIDTH = 7, COMPACT = 8, ASCII = 16 };
     uint32_t state = FIELD(uint32_t, string, layout->header + STRING_STATE) >> layout->kind_bit;
     const uint8_t *data =
         (const uint8_t *)string + (state & ASCII ? layout->ascii_data : layout->wide_data);
@@ -19,6 +21,17 @@ static struct characters characters_of(const struct python_layout *layout, const
         data = FIELD(uint8_t *, string, layout->wide_data);
     size_t count = data ? FIELD(size_t, string, layout->header + OBJECT_LENGTH) : 0;
     return (struct characters){data, count, state & WIDTH};
+}
+
+size_t python_cut_string(const struct python_layout *layout, void *head)
+{
+    uint32_t state = FIELD(uint32_t, head, layout->header + STRING_STATE) >> layout->kind_bit;
+    size_t *count = (size_t *)((char *)head + layout->header + OBJECT_LENGTH);
+    *count = min_u64(*count, TEXT_LIMIT);
+    if (!(state & COMPACT))
+        return 0;
+    return (size_t)(state & ASCII ? layout->ascii_data : layout->wide_data) +
+           *count * (state & WIDTH);
 }
 
 struct cursor python_bytes(const struct python_layout *layout, const void *bytes)

@@ -52,7 +52,7 @@ void failure_record_sizeless(enum attempt attempt, int device, uint32_t key)
     struct event event = {.device = device < 0 ? current_device() : (uint16_t)device};
     facts_introduce(event.device);
     event.address = attempt;
-    event.stack = stacks_capture();
+    event.stack = stacks_capture_failure();
     failure_record(event, key);
 }
 

@@ -59,7 +59,7 @@ void record_outcome(const struct call *call, int result, struct event event)
         return;
     facts_introduce(event.device);
     event.flags |= origin_flag(call);
-    event.stack = stacks_capture();
+    event.stack = result == CUDA_OK ? stacks_capture() : stacks_capture_failure();
     if (result == CUDA_OUT_OF_MEMORY) {
         record_failure(call, event);
         return;

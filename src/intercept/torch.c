@@ -216,7 +216,7 @@ int on_tensor_failure_call(struct call *call)
         struct event event = {.kind = EVENT_FAILURE, .size = in[0], .a = in[1], .b = in[2]};
         event.flags = FLAG_TENSOR | FLAG_TORCH;
         event.device = (uint16_t)device;
-        event.stack = stacks_capture();
+        event.stack = stacks_capture_failure();
         allocator.retrying = false;
         allocator.just_failed = true;
         forget_events();

@@ -5,9 +5,10 @@
 #include "capture/native.h"
 #include "capture/python.h"
 
-/* Returns 0 if the stack is empty, or could not be defined. */
+/* Returns 0 if the stack is empty, or could not be defined. `caller` is another thread's stack,
+ * or 0: one that waits for this thread, or else the call of backward(). */
 uint32_t define_stack(const struct native_stack *native, const struct python_stack *python,
-                      uint32_t caller);
+                      uint32_t caller, bool is_awaited);
 
 /* Whether the limit on definitions is reached, so that no new stack can get an id. */
 bool definitions_are_full(void);

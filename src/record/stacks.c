@@ -6,6 +6,7 @@
 #include "record/definitions.h"
 #include "record/recorder.h"
 #include "record/say.h"
+#include "record/waiters.h"
 
 #include <pthread.h>
 
@@ -15,6 +16,9 @@
 #define LOCK_WAIT MILLISECONDS(1000)
 
 enum { BACKWARD_SLOTS = 32 };
+
+/* Rides on a stack's id: its thread runs none of the user's code, so another may wait for it. */
+enum { MAY_BE_AWAITED = 1 << 30 };
 
 /* The stack that last followed another. Only a guess: it is prefetched, and tried first. */
 struct successor {
@@ -52,6 +56,7 @@ struct stack_cache {
     struct slab *slab;
     uint64_t memory;
     struct python_stack python;
+    struct waiter waiter;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -196,8 +201,13 @@ static void identify(void *argument)
     }
     if (miss->anchor)
         unwinder_worked = native;
-    miss->id = define_stack(&unwound, &miss->cache->python, miss->caller);
-    bool is_empty = !unwound.count && !miss->cache->python.count;
+    struct stack_cache *cache = miss->cache;
+    bool is_awaited = miss->caller && !this_thread.is_autograd;
+    miss->id = define_stack(&unwound, &cache->python, miss->caller, is_awaited);
+    if (miss->id && miss->anchor && !is_awaited &&
+        waiter_may_exist(&cache->waiter, &unwound, &cache->python))
+        miss->id |= MAY_BE_AWAITED;
+    bool is_empty = !unwound.count && !cache->python.count;
     if ((miss->id || is_empty || definitions_are_full()) && (unwound.proof_count || !native))
         remember(miss);
 }
@@ -270,6 +280,21 @@ static uint32_t backward_caller(void)
     return caller;
 }
 
+static void find_waiter(void *argument)
+{
+    struct stack_cache *cache = argument;
+    python_walk(&cache->python);
+    waiter_find(&cache->waiter, &cache->python);
+}
+
+NOINLINE static uint32_t join_waiter(struct stack_cache *cache, const void *anchor, uint32_t alone)
+{
+    for (size_t tries = 0; waiter_is_due(&cache->waiter, tries); tries++)
+        run_locked(find_waiter, cache);
+    uint32_t joined = cache->waiter.stack ? look_up(cache, anchor, cache->waiter.stack) : 0;
+    return joined ? joined : alone;
+}
+
 HOT FLATTEN NOINLINE uint32_t stacks_capture(void)
 {
     const void *anchor = __builtin_frame_address(0);
@@ -281,7 +306,17 @@ HOT FLATTEN NOINLINE uint32_t stacks_capture(void)
         stacks_leave_backward();
     /* Volatile forbids a tail call, which would give up the anchor's frame. */
     volatile uint32_t id = look_up(cache, anchor, this_thread.is_autograd ? backward_caller() : 0);
+    if (__builtin_expect(id & MAY_BE_AWAITED, 0))
+        id = join_waiter(cache, anchor, id & ~MAY_BE_AWAITED);
     return id;
+}
+
+uint32_t stacks_capture_failure(void)
+{
+    struct stack_cache *cache = own_cache();
+    if (cache)
+        waiter_insist(&cache->waiter);
+    return stacks_capture();
 }
 
 void stacks_enter_backward(void)

@@ -6,6 +6,8 @@
 
 /* 0 if there is none to be had. */
 uint32_t stacks_capture(void);
+/* The same, sparing no time in the search for a thread that waits for this one. */
+uint32_t stacks_capture_failure(void);
 
 /* Autograd's threads have no Python frames of their own; their stacks continue in the call of
  * backward() that lies between these two. */

@@ -1,0 +1,245 @@
+#include "record/waiters.h"
+
+#include "base/packages.h"
+#include "base/wakeup.h"
+#include "capture/modules.h"
+#include "capture/thread_calls.h"
+#include "model/origins.h"
+#include "record/definitions.h"
+#include "record/recorder.h"
+
+/* Frames outside the user's innermost one are checked this often. */
+#define ANSWER_LIFE MILLISECONDS(100)
+/* How far searches may run ahead of their share of the time. */
+#define CREDIT MILLISECONDS(2000)
+#define RETRY_PAUSE 200000
+
+enum { MOST_THREADS = 256, TIME_SHARE = 10, FRUITLESS_TIME_SHARE = 100, TRIES = 2 };
+
+static _Atomic uint64_t paid_until;
+
+/* A stack's frames by name, innermost first. */
+typedef VEC(struct frame) named_frames;
+
+static void forget_names(named_frames *frames)
+{
+    vec_each (frame, frames) {
+        free(frame->file);
+        free(frame->function);
+    }
+    vec_free(frames);
+}
+
+static named_frames name_frames(const struct python_stack *stack)
+{
+    named_frames frames = {0};
+    struct buffer text = {0};
+    for (size_t i = 0; i < stack->count; i++) {
+        text.count = 0;
+        python_describe(&stack->frames[i], &text);
+        struct cursor texts = cursor_over(text.items, text.count);
+        struct frame frame = {.file = cursor_text(&texts), .python = true};
+        frame.function = cursor_text(&texts);
+        frame.origin = frame_find_origin(&frame);
+        *vec_push(&frames) = frame;
+    }
+    vec_free(&text);
+    return frames;
+}
+
+/* The index of the innermost one from `first` on, or the count. */
+static size_t user_frame(const named_frames *frames, size_t first)
+{
+    while (first < frames->count && frame_origin(&frames->items[first]) < ORIGIN_ANONYMOUS)
+        first++;
+    return first;
+}
+
+static bool is_standard(const struct frame *frame)
+{
+    return !path_in_installed(frame->file) && path_standard_folder(frame->file);
+}
+
+static bool is_in_futures(const struct frame *frame)
+{
+    return is_standard(frame) && strstr(frame->file, "/concurrent/futures/");
+}
+
+/* The outermost frame past those that start every thread. */
+static void find_library(struct waiter *waiter, const struct native_stack *native)
+{
+    static const char *const starters[] = {"libc.so", "libc-", "libpthread", "libstdc++"};
+    for (size_t i = native->truncated ? 0 : native->count; i-- > 0;) {
+        const struct module *module = module_at(native->addresses[i] - 1);
+        bool starts = !module;
+        for (size_t k = 0; module && k < COUNT_OF(starters); k++)
+            starts |= starts_with(path_leaf(module->path), starters[k]);
+        if (!starts) {
+            waiter->library_start = module->start;
+            waiter->library_end = module->end;
+            return;
+        }
+    }
+}
+
+bool waiter_may_exist(struct waiter *waiter, const struct native_stack *native,
+                      const struct python_stack *python)
+{
+    if (this_thread.is_autograd || !python_is_found() || syscall(SYS_gettid) == getpid())
+        return false;
+    if (!python_knows_this_thread()) {
+        find_library(waiter, native);
+        return waiter->library_end;
+    }
+    named_frames frames = name_frames(python);
+    bool has_no_user = frames.count && !python->truncated && user_frame(&frames, 0) == frames.count;
+    forget_names(&frames);
+    return has_no_user;
+}
+
+struct search {
+    struct waiter *waiter;
+    const struct frame *task; /* a Python worker's outermost frame past the standard library's */
+    bool is_native, is_in_pool;
+    stack_pointers blocked;
+};
+
+#define DOES_NOT_WAIT SIZE_MAX
+
+/* These give the first of a thread's frames that stays put while it waits. */
+
+/* A thread that runs the task's own function is another worker. */
+static size_t wait_in_tasks_file(const struct frame *task, const named_frames *frames)
+{
+    size_t first = DOES_NOT_WAIT;
+    for (size_t i = 0, user = user_frame(frames, 0); task && i < user; i++) {
+        if (strcmp(frames->items[i].file, task->file) != 0)
+            continue;
+        if (strcmp(frames->items[i].function, task->function) == 0)
+            return DOES_NOT_WAIT;
+        first = i + 1;
+    }
+    return first;
+}
+
+static size_t wait_in_standard_library(const struct search *search, const named_frames *frames)
+{
+    size_t count = 0;
+    while (count < frames->count && is_standard(&frames->items[count]))
+        count++;
+    const struct frame *called = count ? &frames->items[count - 1] : NULL;
+    bool waits = called && (search->is_in_pool ? is_in_futures(called)
+                                               : ends_with(called->file, "/threading.py") &&
+                                                     strcmp(called->function, "join") == 0);
+    return waits ? count : DOES_NOT_WAIT;
+}
+
+/* NCCL's caller spins, so the kernel does not tell how deep its stack is. A thread that has left
+ * the library does not stay at one instruction for long, unless it blocks. */
+static size_t wait_in_library(const struct search *search, const struct python_copy *copy)
+{
+    if (!copy->native_top)
+        return DOES_NOT_WAIT;
+    enum call_evidence evidence =
+        thread_calls(&search->blocked, copy->native_top, search->waiter->library_start,
+                     search->waiter->library_end);
+    if (evidence == CALL_PERHAPS)
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
+    return evidence == CALL_NONE ? DOES_NOT_WAIT : 0;
+}
+
+static size_t wait_begins(const struct search *search, const struct python_copy *copy,
+                          const named_frames *frames)
+{
+    if (user_frame(frames, 0) == frames->count)
+        return DOES_NOT_WAIT;
+    if (search->is_native)
+        return wait_in_library(search, copy);
+    size_t first = wait_in_tasks_file(search->task, frames);
+    return first != DOES_NOT_WAIT ? first : wait_in_standard_library(search, frames);
+}
+
+/* If the thread waits, cuts its copy down to the frames that stay put, and gives its user's line.
+ */
+static bool examine(const struct search *search, struct python_copy *copy, const void *thread,
+                    struct python_place *user_line)
+{
+    struct python_stack *stack = &copy->stack;
+    if (!python_copy_thread(copy, thread))
+        return false;
+    named_frames frames = name_frames(stack);
+    size_t first = wait_begins(search, copy, &frames), user = user_frame(&frames, first);
+    forget_names(&frames);
+    if (user >= stack->count)
+        return false;
+    for (size_t i = first; i < stack->count; i++)
+        if (!python_is_still_at(python_place_of(&stack->frames[i])))
+            return false;
+    *user_line = python_place_of(&stack->frames[user]);
+    stack->count -= first;
+    memmove(stack->frames, stack->frames + first, stack->count * sizeof *stack->frames);
+    return true;
+}
+
+static void search_threads(const struct search *search)
+{
+    static const struct native_stack no_native;
+    static const void *threads[MOST_THREADS];
+    static struct python_copy copies[2]; /* of the first that waits, and of the one in hand */
+    size_t count = python_other_threads(threads, MOST_THREADS), waiting = 0;
+    for (size_t i = 0; count <= MOST_THREADS && i < count && waiting < COUNT_OF(copies); i++) {
+        if (examine(search, &copies[waiting], threads[i], &search->waiter->user_line))
+            waiting++;
+        else
+            python_copy_free(&copies[waiting]);
+    }
+    search->waiter->stack = waiting == 1 ? define_stack(&no_native, &copies[0].stack, 0, false) : 0;
+    for (size_t i = 0; i < COUNT_OF(copies); i++)
+        python_copy_free(&copies[i]);
+}
+
+void waiter_find(struct waiter *waiter, const struct python_stack *own)
+{
+    uint64_t start = now_ns();
+    named_frames frames = name_frames(own);
+    struct search search = {waiter, .is_native = !frames.count};
+    for (size_t i = frames.count; !search.task && i-- > 0;) {
+        search.is_in_pool |= is_in_futures(&frames.items[i]);
+        search.task = is_standard(&frames.items[i]) ? NULL : &frames.items[i];
+    }
+    if (search.is_native)
+        threads_list_blocked(&search.blocked);
+    search_threads(&search);
+    vec_free(&search.blocked);
+    forget_names(&frames);
+
+    waiter->found_at = now_ns();
+    bool is_fruitless = waiter->found_none && !waiter->stack;
+    paid_until = max_u64(paid_until, start) +
+                 (waiter->found_at - start) * (is_fruitless ? FRUITLESS_TIME_SHARE : TIME_SHARE);
+    waiter->found_none = !waiter->stack;
+}
+
+bool waiter_is_due(struct waiter *waiter, size_t tries)
+{
+    if (tries == TRIES || (tries && waiter->stack)) {
+        waiter->insists = false;
+        return false;
+    }
+    if (waiter->stack && !python_is_still_at(waiter->user_line))
+        waiter->stack = 0;
+    uint64_t now = now_ns();
+    /* A thread that keeps finding none leaves half of the credit to those that may. */
+    bool can_pay = paid_until < now + (waiter->found_none ? CREDIT / 2 : CREDIT);
+    if (!waiter->insists && (!can_pay || (waiter->stack && now - waiter->found_at < ANSWER_LIFE)))
+        return false;
+    /* The other thread may have been between handing over the work and waiting for it. */
+    if (tries)
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
+    return true;
+}
+
+void waiter_insist(struct waiter *waiter)
+{
+    waiter->insists = true;
+}

@@ -1,0 +1,32 @@
+/* Finds the thread that waits for a worker, whose own stack has no line of the user's. It is the
+ * one thread under a line of the user's that shows one of these:
+ *
+ *   for a native worker   it is inside a call to the library that started the worker (NCCL)
+ *   for a Python worker   it is in the file where the worker's task is defined (transformers), it
+ *                         waits for a pool's future, or it joins a thread
+ *
+ * With none or several, there is no waiter. A search copies every thread's stack, so its answer is
+ * kept while the user's line stays put, and all searches share a tenth of the time. */
+#pragma once
+
+#include "capture/native.h"
+#include "capture/python_threads.h"
+
+/* A worker's own. */
+struct waiter {
+    uint32_t stack; /* 0 if there is none */
+    bool insists, found_none;
+    struct python_place user_line;
+    uint64_t found_at;
+    uintptr_t library_start, library_end; /* the code that a native worker began in */
+};
+
+/* These two need the stacks lock, and the calling thread's stacks. */
+bool waiter_may_exist(struct waiter *waiter, const struct native_stack *native,
+                      const struct python_stack *python);
+void waiter_find(struct waiter *waiter, const struct python_stack *own);
+
+/* Whether to search now, after `tries` searches for this event. It may pause first. */
+bool waiter_is_due(struct waiter *waiter, size_t tries);
+/* The next event searches afresh, whatever time has been spent. */
+void waiter_insist(struct waiter *waiter);
