@@ -1,4 +1,6 @@
-$(BUILD)/programs/taker.so: tests/scenarios/libraries/taker.c $(PROGRAM_HEADERS) | $(SIM_LIBS)
+LIBRARIES_THAT_ALLOCATE := $(BUILD)/programs/taker.so $(BUILD)/programs/worker.so
+$(LIBRARIES_THAT_ALLOCATE): $(BUILD)/programs/%.so: tests/scenarios/libraries/%.c \
+		$(PROGRAM_HEADERS) | $(SIM_LIBS)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(PROGRAM_FLAGS) -fPIC -shared -o $@ $< $(BUILD)/sim/libcuda.so.1
@@ -11,4 +13,4 @@ $(BUILD)/programs/hanging_nvml.so: tests/scenarios/libraries/hanging_nvml.c
 	@echo "CC $<"
 	@$(CC) $(CFLAGS) -fPIC -shared -Wl,-soname,libnvidia-ml.so.1 -o $@ $<
 
-QUICK_NEEDS += $(BUILD)/programs/taker.so $(BUILD)/programs/hanging_nvml.so
+QUICK_NEEDS += $(LIBRARIES_THAT_ALLOCATE) $(BUILD)/programs/hanging_nvml.so

@@ -68,6 +68,12 @@ def test_a_context_that_does_not_fit_is_a_failure(job, kind, bypass):
         ("load_module", "cuModuleLoadData:1", "module"),
         ("load_library", "cuLibraryLoadData:1", "module"),
         ("launch_graph", None, "graph"),
+        ("launch_kernel", "cuLaunchKernel:1", "launch"),
+        ("set_attribute", "cuFuncSetAttribute:1", "module"),
+        ("get_function", "cuModuleGetFunction:1", "module"),
+        ("instantiate_graph", "cuGraphInstantiateWithFlags:1", "graph"),
+        ("create_multicast", "cuMulticastCreate:1", "resource"),
+        ("import_memory", "cuIpcOpenMemHandle:1", "resource"),
     ],
 )
 def test_other_calls_that_run_out_are_failures(job, kind, rule, attempt):
@@ -81,6 +87,19 @@ def test_other_calls_that_run_out_are_failures(job, kind, rule, attempt):
     assert (oom["allocated_bytes"], oom["free_bytes"]) == (5 * MIB, (1024 - 300 - 5) * MIB)
     (saved,) = job.out.glob("*.oom.txt")
     assert without_native_lines(job.text()).startswith(saved.read_text())
+
+
+def test_a_launch_that_works_the_second_time_is_no_oom(job):
+    settings = {"CUSIM_GPUS": 2, "CUSIM_FAIL": "cuLaunchKernel:1"}
+    result = job.run(PROGRAMS / "shortages", "launch_again", **settings)
+    assert (int(result.stdout), result.stderr) == (0, "")
+    assert (job.process()["oom"], job.process()["recovered_failures"]) == (None, 1)
+
+
+@pytest.mark.parametrize(("capacity", "attempts"), [("1G", []), ("310M", ["call"])])
+def test_an_errors_text_counts_only_on_a_full_card(job, capacity, attempts):
+    job.run(PROGRAMS / "shortages", "list_errors", CUSIM_GPUS=2, CUSIM_CAPACITY=capacity)
+    assert [oom["attempt"] for oom in [job.process()["oom"]] if oom] == attempts
 
 
 def test_pinned_memory_that_runs_out_is_not_blamed_on_a_gpu(job):

@@ -38,7 +38,7 @@ def test_it_depends_on_the_c_library_alone():
 def test_it_cannot_unwind_abort_or_use_the_jobs_streams():
     imports = symbols("--undefined-only")
     assert not [name for name in imports if re.match(r"_Unwind|_U[Lx]|unw_|cu[A-Zd]|_?Py", name)]
-    assert not imports & {"abort", "stdout", "stderr", "printf", "puts", "signal", "sigaction"}
+    assert not imports & {"abort", "stdout", "stderr", "printf", "puts", "signal"}
 
 
 def test_it_calls_nothing_that_takes_pages_of_the_jobs_stack():

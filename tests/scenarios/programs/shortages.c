@@ -61,6 +61,76 @@ static int launch_graph(void)
     return cudaGraphLaunch(executable, stream);
 }
 
+static const dim3 one = {1, 1, 1};
+
+static void kernel(void)
+{
+}
+
+static int launch(void)
+{
+    volatile int result = cudaLaunchKernel(kernel, one, one, NULL, 0, NULL); /* no tail call */
+    return result;
+}
+
+static int launch_kernel(void)
+{
+    int result = hold_a_block() ? -1 : launch();
+    cudaGetErrorString(result);
+    return result;
+}
+
+static int launch_again(void)
+{
+    return launch_kernel() == CUDA_ERROR_OUT_OF_MEMORY ? launch() : -1;
+}
+
+static int set_attribute(void)
+{
+    return hold_a_block() ? -1 : (int)cudaFuncSetAttribute(kernel, 8, 0);
+}
+
+static int get_function(void)
+{
+    CUmodule module;
+    CUfunction function;
+    return hold_a_block() || cuModuleLoadData(&module, "image")
+               ? -1
+               : (int)cuModuleGetFunction(&function, module, "kernel");
+}
+
+static int instantiate_graph(void)
+{
+    CUstream stream;
+    CUgraph graph;
+    CUgraphExec executable;
+    if (hold_a_block() || cuStreamCreate(&stream, 0) || cudaStreamBeginCapture(stream, 0) ||
+        cudaStreamEndCapture(stream, &graph))
+        return -1;
+    return cuGraphInstantiateWithFlags(&executable, graph, 0);
+}
+
+static int create_multicast(void)
+{
+    CUmemGenericAllocationHandle object;
+    CUmulticastObjectProp properties = {1, 512 * MIB, 0, 0};
+    return hold_a_block() ? -1 : (int)cuMulticastCreate(&object, &properties);
+}
+
+static int import_memory(void)
+{
+    CUdeviceptr address;
+    return hold_a_block() ? -1 : (int)cuIpcOpenMemHandle_v2(&address, (CUipcMemHandle){0}, 1);
+}
+
+static int list_errors(void)
+{
+    int result = hold_a_block();
+    for (int error = 0; error < 10; error++)
+        cudaGetErrorString(error);
+    return result;
+}
+
 static int pin_host_memory(void)
 {
     void *first, *second;
@@ -72,10 +142,16 @@ static int pin_host_memory(void)
 static const struct {
     const char *name;
     int (*run)(void);
-} kinds[] = {{"retain_context", retain_context},  {"create_context", create_context},
-             {"start_runtime", start_runtime},    {"load_module", load_module},
-             {"load_library", load_library},      {"launch_graph", launch_graph},
-             {"pin_host_memory", pin_host_memory}};
+} kinds[] = {
+    {"retain_context", retain_context},       {"create_context", create_context},
+    {"start_runtime", start_runtime},         {"load_module", load_module},
+    {"load_library", load_library},           {"launch_graph", launch_graph},
+    {"launch_kernel", launch_kernel},         {"launch_again", launch_again},
+    {"set_attribute", set_attribute},         {"get_function", get_function},
+    {"instantiate_graph", instantiate_graph}, {"create_multicast", create_multicast},
+    {"import_memory", import_memory},         {"list_errors", list_errors},
+    {"pin_host_memory", pin_host_memory},
+};
 
 int main(int argc, char **argv)
 {

@@ -1,0 +1,53 @@
+"""The recorder finds the thread that waits for a worker, and names none where it cannot tell."""
+
+import shutil
+
+from harness import MIB, PROGRAMS, recorder_lines
+from interpreters import SCRIPTS, builds, each_version
+
+
+def play(job, python, *scenes):
+    """Returns the line that the program says waits for each size, and what the recorder printed."""
+    packages = job.folder / "site-packages"
+    packages.mkdir(exist_ok=True)
+    shutil.copy(SCRIPTS / "weight_loader.py", packages)
+    for name in ("awaited.py", "allocate.py"):
+        shutil.copy(SCRIPTS / name, job.folder)
+    command = python, "-B", "awaited.py", PROGRAMS / "worker.so", *scenes
+    result = job.run(*command, PYTHONPATH=packages)
+    pairs = (map(int, line.split()) for line in result.stdout.splitlines())
+    return {size * MIB: line for size, line in pairs}, recorder_lines(result.stderr)
+
+
+def waiting_line(site):
+    start = site["waiting_thread_from"]
+    frames = [] if start is None else site["stack"][start:]
+    return next((frame["line"] for frame in frames if frame["file"].endswith("awaited.py")), 0)
+
+
+@each_version()
+def test_each_block_has_the_line_that_waits_for_it(job, version):
+    scenes = "proxy", "proxy_alone", "package", "pool", "joined", "unrelated", "two_wait"
+    lines, printed = play(job, builds(version, every=False)[0], *scenes)
+    expected, found = {}, {}
+    for size, line in lines.items():
+        expected[line] = expected.get(line, 0) + size
+    for site in job.process()["devices"][0]["live_sites"]:
+        found[waiting_line(site)] = found.get(waiting_line(site), 0) + site["bytes"]
+    assert (found, printed) == (expected, [])
+
+
+@each_version()
+def test_a_failure_on_a_proxy_thread_is_printed_at_the_waiting_line(job, version):
+    lines, printed = play(job, builds(version, every=False)[0], "proxy_fails")
+    (line,) = lines.values()
+    assert job.process()["oom"]["user_frame"]["line"] == line
+    assert f"awaited.py:{line} proxy_fails" in printed[1]
+
+
+@each_version()
+def test_threads_that_change_while_they_are_read(job, version):
+    play(job, builds(version, every=False)[0], "restless")
+    process = job.process()
+    assert process["oom_count"] == 30
+    assert process["oom"]["user_frame"]["function"] == "restless"
