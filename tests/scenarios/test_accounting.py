@@ -84,7 +84,9 @@ def test_other_calls_that_run_out_are_failures(job, kind, rule, attempt):
     process = job.process()
     oom = process["oom"]
     assert (process["oom_count"], oom["attempt"], oom["device"]) == (1, attempt, 1)
-    assert (oom["allocated_bytes"], oom["free_bytes"]) == (5 * MIB, (1024 - 300 - 5) * MIB)
+    # The block costs whole pages, and the loaded module 2 MiB.
+    used = 300 + 6 + 2 * (kind == "get_function")
+    assert (oom["allocated_bytes"], oom["free_bytes"]) == (5 * MIB, (1024 - used) * MIB)
     (saved,) = job.out.glob("*.oom.txt")
     assert without_native_lines(job.text()).startswith(saved.read_text())
 

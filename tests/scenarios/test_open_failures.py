@@ -28,7 +28,8 @@ def reports(result):
 
 
 def exported_ooms(job):
-    rows = csv.DictReader(io.StringIO(cutrace("export", job.out, "--csv", "-").stdout))
+    table = cutrace("export", job.out, "--format", "csv", "-o", "-").stdout
+    rows = csv.DictReader(io.StringIO(table))
     return [int(row["bytes"]) for row in rows if row["event"] == "oom"]
 
 

@@ -15,8 +15,9 @@ CRT_HEADERS = PACKAGES / "triton/backends/nvidia/include"
 CONCERNS_MEMORY = re.compile(
     r"Mem|Array|Ipc|Multicast|Load|Unload|Ctx(Create|Destroy|Detach|SetLimit)|PrimaryCtx"
     r"|Graph(AddNode|Launch|Upload|Instantiate)|(Begin|End)Capture"
+    r"|Launch(Cooperative)?Kernel"
 )
-MOST_ARGUMENTS = 9
+MOST_ARGUMENTS, MOST_WHERE_ONLY_THE_RESULT_COUNTS = 9, 11
 
 
 def hooks():
@@ -70,10 +71,12 @@ def test_each_abi_of_a_hooked_call_has_the_arguments_of_its_row():
     longer = {("cuGetProcAddress", 12000), ("cuCtxSynchronize", 13000)}
     known, rows = abis(), {(name, int(version)) for _, name, version, _ in hooks() if name}
     assert rows <= known.keys()
+    by_result = {name for _, name, _, handler in hooks() if handler.startswith("ATTEMPT_")}
     for (name, version), parameters in known.items():
         older = [row for row in rows if row[0] == name and row[1] <= version]
         if older:
-            assert count(parameters) <= MOST_ARGUMENTS
+            most = MOST_WHERE_ONLY_THE_RESULT_COUNTS if name in by_result else MOST_ARGUMENTS
+            assert count(parameters) <= most
             expected = count(known[max(older)]) + ((name, version) in longer)
             assert count(parameters) == expected, name
 

@@ -1,8 +1,12 @@
 """An OOM that reaches the job is printed once; one that PyTorch gets past prints nothing."""
 
+import re
+
 import pytest
 from harness import LIBRARY, MIB, PROGRAMS, recorder_lines, sample
 from workloads import ALLOCATORS, assert_exact, lines_in, sites_through, total
+
+ROUTES = PROGRAMS / "routes"
 
 each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS.values(), ids=ALLOCATORS)
 
@@ -16,7 +20,7 @@ def assert_silent(traced):
 def reported_oom(traced):
     point, oom = traced.point("oom"), traced.process["oom"]
     lines = recorder_lines(traced.stderr)
-    assert 4 <= len(lines) <= 6 and "out of memory" in lines[0], traced.stderr
+    assert 4 <= len(lines) <= 6 and re.search("out of memory|failed", lines[0]), traced.stderr
     assert traced.process["oom_count"] == 1
     assert lines_in(oom, "failures.py")[0] == point["line"]
     (saved,) = traced.job.out.glob("*.txt")
@@ -134,3 +138,42 @@ def test_without_the_caching_allocator_each_tensor_is_a_driver_block(run, scenes
         assert device["stranded_bytes"] is None
     else:
         assert oom["reserved_bytes"] == oom["allocated_bytes"]
+
+
+def assert_driver_oom(traced, attempts, error):
+    point, oom = reported_oom(traced)
+    assert error in point["error"] and oom["attempt"] in attempts
+    assert oom["user_frame"]["line"] == point["line"]
+    assert f"failures.py:{point['line']}" in recorder_lines(traced.stderr)[1]
+    assert oom["allocated_bytes"] == total(oom["sites"]) == point["allocated"]
+    assert oom["reserved_bytes"] == point["reserved"]
+    return point, oom
+
+
+def test_a_launch_on_a_full_card(run):
+    traced = run("failures.py", "launch")
+    point, oom = assert_driver_oom(traced, ("launch", "module"), "CUDA error: out of memory")
+    assert oom["free_bytes"] == point["free"]
+
+
+def test_a_cublas_handle_on_a_full_card(run):
+    traced = run("failures.py", "blas_handle")
+    point, oom = assert_driver_oom(traced, ("allocation", "module"), "CUBLAS_STATUS_ALLOC_FAILED")
+    assert oom["free_bytes"] <= point["free"]  # cuBLAS gives back what it had got
+
+
+def test_a_call_that_has_no_hook(run):
+    traced = run("failures.py", "unhooked", CUSIM_FAIL="cuStreamWaitEvent:1")
+    assert_driver_oom(traced, ("call",), "CUDA error: out of memory")
+
+
+@pytest.mark.parametrize("scene", ["retry", "hoard"])
+def test_a_preload_in_front_changes_nothing(run, scene):
+    traced = run("failures.py", scene, LD_PRELOAD=f"{ROUTES / 'other-plain.so'}:{LIBRARY}")
+    assert "other preload: cudaMalloc" in (traced.job.folder / "out.log").read_text()
+    assert_exact(traced)
+    if scene == "retry":
+        assert_silent(traced)
+        assert traced.process["recovered_failures"] == traced.point("retry")["retries"] == 1
+    else:
+        assert_tensor_oom(traced)

@@ -1,6 +1,7 @@
 """Has other threads allocate. Prints each size in MiB with the line that waits for it, if any.
 
-usage: awaited.py WORKER_LIBRARY SCENE...   It runs beside allocate.py, with weight_loader.py installed.
+usage: awaited.py WORKER_LIBRARY SCENE...
+It runs beside allocate.py, with weight_loader.py installed.
 """
 
 import ctypes

@@ -113,6 +113,54 @@ def beside_an_idle_graph():
     point("oom", line=line, error=error, kept=kept, size=size)
 
 
+def fill_card():
+    """Leaves the driver next to nothing, and PyTorch's cache enough for small tensors."""
+    cached = [take(MIB) for _ in range(8)] + [take(64 * MIB)]
+    held = take((free_bytes() - 4 * MIB) >> 21 << 21)
+    cached.clear()
+    return held
+
+
+def first_error(operations):
+    for operation in operations:
+        try:
+            operation()
+        except RuntimeError as error:
+            facts = {"line": operation.__code__.co_firstlineno, "free": free_bytes()}
+            return point("oom", error=str(error).splitlines()[0], **facts)
+    raise AssertionError("they all fitted")
+
+
+def launch():
+    """Each of these needs kernels that are not loaded yet."""
+    values = torch.zeros(256, 256).cuda()
+    _held = fill_card()
+    operations = [
+        lambda: values.add_(1),
+        lambda: values.sort(),
+        lambda: values.cumsum(0),
+        lambda: values.topk(3),
+        lambda: values.var(0),
+        lambda: values.softmax(0),
+        lambda: values.mode(),
+    ]
+    first_error(operations)
+
+
+def blas_handle():
+    values = torch.zeros(256, 256).cuda()
+    _held = fill_card()
+    first_error([lambda: values @ values])
+
+
+def unhooked():
+    """Needs CUSIM_FAIL to fail a call that has no hook."""
+    stream, event = torch.cuda.Stream(), torch.cuda.Event()
+    _held = take(MIB)
+    event.record()
+    first_error([lambda: stream.wait_event(event)])
+
+
 def cache_off():
     take(1)
     torch.cuda.empty_cache()
