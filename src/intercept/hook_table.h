@@ -162,7 +162,9 @@
     X(cuModuleLoadFatBinary, "cuModuleLoadFatBinary", 2000, ATTEMPT_MODULE)                       \
     X(cuMulticastAddDevice, "cuMulticastAddDevice", 12010, ATTEMPT_RESOURCE)                      \
     X(cuMulticastBindAddr, "cuMulticastBindAddr", 12010, ATTEMPT_RESOURCE)                        \
+    X(cuMulticastBindAddr_v2, "cuMulticastBindAddr", 13010, ATTEMPT_RESOURCE)                     \
     X(cuMulticastBindMem, "cuMulticastBindMem", 12010, ATTEMPT_RESOURCE)                          \
+    X(cuMulticastBindMem_v2, "cuMulticastBindMem", 13010, ATTEMPT_RESOURCE)                       \
     X(cuMulticastCreate, "cuMulticastCreate", 12010, ATTEMPT_RESOURCE)                            \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, "cuOccupancyMaxActiveBlocksPerMultiprocessor", \
       6050, ATTEMPT_MODULE)                                                                       \

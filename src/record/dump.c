@@ -368,6 +368,8 @@ static void fail(void *argument)
     if (failure->flags & FLAG_PENDING) {
         if (waits)
             await_failure(position, start);
+        if (waits && dump.timed_out) /* unsaved, it would be lost in a kill */
+            dump_last_failure(now_ns() + REPORT_WAIT / 20);
         crash_watch(record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_RETURNED}));
     } else if (waits) {
         await_final_failure(position, start);

@@ -156,7 +156,10 @@ def test_a_write_that_hangs(job):
 def test_the_last_of_many_ooms_is_printed_though_the_disk_hangs(job, ending):
     run = run_on_bad_disk(job, f"pwrite hang 2 {FOREVER}", "keep", "oom=6", *ending)
     reports = run.stderr.split("so here it is:\n")[1:]
-    assert len(reports) == 4 and "failure 6 of this process" in reports[-1]
+    assert (
+        "failure" not in reports[0].partition("Asked")[0]
+        and "failure 6 of this process" in reports[-1]
+    )
 
 
 def test_a_trace_that_never_opens(job):

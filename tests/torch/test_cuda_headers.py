@@ -17,6 +17,7 @@ CONCERNS_MEMORY = re.compile(
     r"|Graph(AddNode|Launch|Upload|Instantiate)|(Begin|End)Capture"
     r"|Launch(Cooperative)?Kernel"
 )
+HEADERS_VERSION = 13000  # test_real_driver.py holds newer rows against the driver itself
 MOST_ARGUMENTS, MOST_WHERE_ONLY_THE_RESULT_COUNTS = 9, 11
 
 
@@ -70,7 +71,7 @@ def test_each_abi_of_a_hooked_call_has_the_arguments_of_its_row():
     # These later forms add an argument at the end, which their handlers do not read.
     longer = {("cuGetProcAddress", 12000), ("cuCtxSynchronize", 13000)}
     known, rows = abis(), {(name, int(version)) for _, name, version, _ in hooks() if name}
-    assert rows <= known.keys()
+    assert {row for row in rows if row[1] <= HEADERS_VERSION} <= known.keys()
     by_result = {name for _, name, _, handler in hooks() if handler.startswith("ATTEMPT_")}
     for (name, version), parameters in known.items():
         older = [row for row in rows if row[0] == name and row[1] <= version]
@@ -87,7 +88,7 @@ def test_every_exported_name_is_one_of_nvidias():
     )
     words = set(re.findall(r"\w+", text))
     per_thread = set(re.findall(r"__CUDA(?:RT)?_API_PTSZ\((\w+)\)", text))
-    names = {name for name, *_ in hooks()}
+    names = {name for name, _, version, _ in hooks() if int(version) <= HEADERS_VERSION}
     plain = {name for name in names if not name.endswith("_ptsz")}
     assert plain <= words
     per_thread.remove("cudaEventRecord")  # hooked for PyTorch's allocator, which has no such form

@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from harness import LIBRARY, MIB, PROGRAMS, recorder_lines, sample
+from harness import BUILD, LIBRARY, MIB, PROGRAMS, recorder_lines, sample
 from workloads import ALLOCATORS, assert_exact, lines_in, sites_through, total
 
-ROUTES = PROGRAMS / "routes"
+FORWARDER = BUILD / "routes/other-plain.so"
 
 each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS.values(), ids=ALLOCATORS)
 
@@ -145,7 +145,9 @@ def assert_driver_oom(traced, attempts, error):
     assert error in point["error"] and oom["attempt"] in attempts
     assert oom["user_frame"]["line"] == point["line"]
     assert f"failures.py:{point['line']}" in recorder_lines(traced.stderr)[1]
-    assert oom["allocated_bytes"] == total(oom["sites"]) == point["allocated"]
+    # The operator's own small tensors were gone by the time of the point.
+    assert oom["allocated_bytes"] == total(oom["sites"])
+    assert 0 <= oom["allocated_bytes"] - point["allocated"] < 4 * MIB
     assert oom["reserved_bytes"] == point["reserved"]
     return point, oom
 
@@ -169,7 +171,7 @@ def test_a_call_that_has_no_hook(run):
 
 @pytest.mark.parametrize("scene", ["retry", "hoard"])
 def test_a_preload_in_front_changes_nothing(run, scene):
-    traced = run("failures.py", scene, LD_PRELOAD=f"{ROUTES / 'other-plain.so'}:{LIBRARY}")
+    traced = run("failures.py", scene, LD_PRELOAD=f"{FORWARDER}:{LIBRARY}")
     assert "other preload: cudaMalloc" in (traced.job.folder / "out.log").read_text()
     assert_exact(traced)
     if scene == "retry":

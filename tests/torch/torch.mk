@@ -1,6 +1,6 @@
 # Small readers, built from the product's own objects, for what the CLI does not print.
 TORCH_READERS := $(BUILD)/programs/operator_names $(BUILD)/programs/tensor_frees
-TORCH_NEEDS += $(TORCH_READERS) $(BUILD)/programs/refusing_cudnn.so
+TORCH_NEEDS += $(TORCH_READERS) $(BUILD)/programs/refusing_cudnn.so $(BUILD)/routes/other-plain.so
 
 $(BUILD)/programs/operator_names: $(BUILD)/obj/src/analyze/operators.o
 $(BUILD)/programs/tensor_frees: $(call objects,base trace)
