@@ -2,6 +2,7 @@
 
 #include "analyze/operators.h"
 #include "base/packages.h"
+#include "model/phases.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -40,7 +41,14 @@ static bool is_wrapper(const struct frame *frame)
     for (size_t i = 0; i < COUNT_OF(wrappers); i++)
         if (strcmp(frame->function, wrappers[i]) == 0)
             return true;
-    return false;
+    return path_is_under(frame->file, "torch/_dynamo/");
+}
+
+/* What lies between torch.compile and the operators that it runs. */
+static bool runs_graph(const struct frame *frame)
+{
+    return path_is_under(frame->file, "torch/_functorch/") ||
+           path_is_under(frame->file, "torch/_inductor/");
 }
 
 /* A method goes by its class, and a function by its module. */
@@ -67,6 +75,8 @@ static void find_call(struct site_name *name, const frame_list *frames, size_t l
     const struct frame *call = NULL;
     for (size_t i = line; i-- > 0;) {
         const struct frame *frame = frames->items[i];
+        if (name->is_compiled && runs_graph(frame))
+            break;
         if (frame->python != name->line->python || frame_is_cuda(frame))
             continue;
         if (!call || !is_wrapper(frame))
@@ -74,7 +84,7 @@ static void find_call(struct site_name *name, const frame_list *frames, size_t l
         if (!is_wrapper(frame))
             break;
     }
-    if (call)
+    if (call && !(name->is_compiled && is_wrapper(call)))
         name_call(name->call, call);
 }
 
@@ -107,7 +117,10 @@ static void name_python_node(struct site_name *name, const frame_list *frames, s
         const struct frame *frame = frames->items[i];
         if (frame->python && !is_wrapper(frame) &&
             !path_is_under(frame->file, "torch/autograd/function.py")) {
-            name_call(name->node, frame);
+            if (frame->traits & TRAIT_COMPILED) /* as PyTorch names it */
+                snprintf(name->node, NAME_PART, "CompiledFunctionBackward");
+            else
+                name_call(name->node, frame);
             return;
         }
     }
@@ -179,6 +192,8 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
         line = find_native_line(&frames, in_backward);
         name.line = line < frames.count ? frames.items[line] : NULL;
     }
+    for (size_t i = 0; i < line && !*name.node; i++)
+        name.is_compiled |= frames.items[i]->traits & TRAIT_COMPILED;
     if (outermost_operator)
         name_operator(&name, outermost_operator);
     /* What a forward line calls is not what allocates in backward. */
@@ -218,7 +233,8 @@ void append_site_detail(struct buffer *out, const struct site_name *name)
     const char *function = strrchr(name->call, '.');
     bool repeats = function && *name->operation &&
                    strcmp(function + 1, name->operation + strlen("aten::")) == 0;
-    const char *parts[] = {name->call, name->node, repeats ? "" : name->operation, name->library};
+    const char *parts[] = {name->call, name->is_compiled ? "compiled code" : "", name->node,
+                           repeats ? "" : name->operation, name->library};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (*parts[i])
             buffer_printf(out, " -> %s", parts[i]);

@@ -12,6 +12,7 @@ struct site_name {
     char node[NAME_PART];      /* in backward */
     char operation[NAME_PART]; /* the outermost one under the innermost Python frame */
     char library[NAME_PART];   /* the binary that called CUDA, unless that is PyTorch or `line` */
+    bool is_compiled; /* under `line` runs a graph of torch.compile's, and no node says so */
 };
 
 struct site_name name_site(const struct catalog *catalog, uint32_t stack);

@@ -13,6 +13,9 @@ static const struct {
     {"torch/nn/modules/module.py", "_call_impl", PHASE_FORWARD, 0},
     {"torch/_functorch/_aot_autograd/runtime_wrappers.py", NULL, PHASE_PLAIN, TRAIT_COMPILED},
     {"torch/_inductor/output_code.py", "__call__", PHASE_PLAIN, TRAIT_COMPILED},
+    /* A pass that replays a CUDA graph allocates only here, in the thread that called it. */
+    {"torch/autograd/__init__.py", "_make_grads", PHASE_BACKWARD, 0},
+    {"torch/autograd/graph.py", "_engine_run_backward", PHASE_BACKWARD, 0},
 
     {"torch/serialization.py", "load", PHASE_LOAD, 0},
     {"safetensors/torch.py", "load_file", PHASE_LOAD, 0},
@@ -87,12 +90,13 @@ void frame_interpret(struct frame *frame)
 static struct meaning own_meaning(const struct catalog *catalog, const struct stack *stack)
 {
     struct meaning meaning = {PHASE_PLAIN, 0};
-    bool beyond_torch = false, in_closure = false;
+    bool beyond_torch = false, in_closure = false, in_backward = stack_is_backward(stack);
     for (size_t i = stack->native_count; i < stack->count; i++) {
         const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
         if (!frame)
             continue;
         meaning.traits |= frame->traits;
+        in_backward |= frame->phase == PHASE_BACKWARD;
         /* PyTorch's own optimizers leave PyTorch only to call a closure, which is the program's. */
         in_closure |=
             ends_with(frame->function, "closure") ||
@@ -106,7 +110,7 @@ static struct meaning own_meaning(const struct catalog *catalog, const struct st
     /* Compiled code is a model's, unless something around it, such as an optimizer, says more. */
     if (meaning.phase == PHASE_PLAIN && meaning.traits & TRAIT_COMPILED)
         meaning.phase = PHASE_FORWARD;
-    if (stack_is_backward(stack) && meaning.phase != PHASE_OPTIMIZER)
+    if (in_backward && meaning.phase != PHASE_OPTIMIZER)
         meaning.phase = PHASE_BACKWARD;
     return meaning;
 }
