@@ -20,8 +20,14 @@ static void advise_on_setting(const struct situation *situation, struct inquest 
                "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. The pages under the live "
                "blocks and this request would leave %s to spare at that point.",
                SIZE(situation->room - needed));
-    else
+    else if (situation->requested)
         ADVISE(inquest, "Run cutrace whatif, which tries the allocator's settings on this trace.");
+    else if (situation->room != UNKNOWN && needed + USUAL_NEED <= situation->room)
+        ADVISE(inquest,
+               "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, and call "
+               "torch.cuda.empty_cache() before that line. The pages under the live blocks would "
+               "leave the driver %s.",
+               SIZE(situation->room - needed));
 }
 
 enum answer fragmentation(const struct situation *situation, struct inquest *inquest)

@@ -115,10 +115,13 @@ static void find_pinned(struct snapshot *snapshot, const struct layout *layout)
     snapshot->pinned_count = candidates.count;
     candidates.count = min_u64(candidates.count, PINNED_KEPT);
     vec_each (candidate, &candidates) {
+        /* Another allocator's pages are plain segments to PyTorch. */
+        unsigned own_page = BLOCK_PAGE | BLOCK_TORCH;
         struct pinned_segment pinned = {.address = candidate->segment->address,
                                         .size = candidate->segment->size,
                                         .stranded = candidate->stranded,
-                                        .is_page = candidate->segment->flags & BLOCK_PAGE};
+                                        .is_page =
+                                            (candidate->segment->flags & own_page) == own_page};
         sum_sites(&pinned.sites, layout->tensors.items + candidate->first, candidate->count,
                   UNKNOWN);
         *vec_push(&snapshot->pinned) = pinned;

@@ -6,6 +6,9 @@ from scene import marks
 
 REFUSALS = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "unhandled cuda error")
 
+# What the simulated driver takes for a kernel or a handle, at most. PyTorch sees no such request.
+DRIVER_NEED = 8 << 20
+
 
 def is_material(facts, size):
     return size >= max(facts.requested - facts.free, facts.capacity / 20)
@@ -21,7 +24,7 @@ def held_by(facts, mark):
 
 def is_full(facts):
     """Too little is idle for the allocator to be at fault."""
-    return idle(facts) < facts.capacity / 10 and facts.requested > facts.free
+    return idle(facts) < facts.capacity / 10 and facts.free < (facts.requested or DRIVER_NEED)
 
 
 def rises(levels):

@@ -94,6 +94,12 @@ SOMEONE_ELSE = [
 
     has("starved-library.nccl", "cluster.count_examples", fails_at="count-examples"),
     has("starved-library.cublas", "serving.serve_from_thread", fails_at="handler"),
+    has("starved-library.launch", "serving.sample_on_full_card", {"kept": 0.1},
+        fails_at="first-use", site="first-use", absent=(FULL,)),
+    lacks("starved-library.not-launch-on-full-card", "serving.sample_on_full_card", {"kept": 1},
+          fails_at="first-use", first=FULL),
+    lacks("starved-library.not-handle-on-full-card", "serving.sample_on_full_card",
+          {"kept": 1, "operator": "product"}, fails_at="first-use", first=FULL),
     lacks("starved-library.not-holes", "cluster.tabulate_then_report", fails_at="report-total",
           proof=lambda f: not f.wholly_idle and would_fit_unfragmented(f)),
 ]
@@ -101,6 +107,8 @@ SOMEONE_ELSE = [
 THE_ALLOCATOR = [
     has("fragmentation.survivors", "serving.caption_key_frames", site="frames", absent=("leak",)),
     has("fragmentation.phases", "serving.whiten_then_train", site="heads"),
+    has("fragmentation.launch", "serving.sample_among_survivors", site="survivor",
+        absent=("starved-library",)),
     lacks("fragmentation.not-full-card", "language.pretrain", TOO_DEEP, environment=EXPANDABLE,
           first=FULL),
 

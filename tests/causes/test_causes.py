@@ -41,6 +41,24 @@ def test_resumed_moments_are_optimizer_state(play, name):
     assert uses["optimizer_state"] == pytest.approx(2 * weights, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("name", "evidence", "advice"),
+    [
+        ("starved-library.launch", "too little for a kernel's launch", "empty_cache() just before"),
+        ("starved-library.not-launch-on-full-card", "for a kernel's launch", "outside PyTorch"),
+        ("starved-library.not-handle-on-full-card", "this request need", "outside PyTorch"),
+    ],
+)
+def test_the_drivers_own_need_has_its_advice(play, name, evidence, advice):
+    cause = play(name).causes[0]
+    assert cause["confidence"] == "high"
+    assert evidence in cause["evidence"][0] and advice in cause["try"][0]
+
+
+def test_whatif_is_not_advised_where_it_has_no_size_to_go_by(play):
+    assert "whatif" not in " ".join(play("fragmentation.launch").causes[0]["try"])
+
+
 def test_a_missing_no_grad_names_the_call_and_not_the_layer(play):
     evidence = play("missing-no-grad.validation").causes[0]["evidence"][0]
     assert f"kept under {marks()['validation-forward']} validate," in evidence

@@ -1,5 +1,8 @@
 """The cause and the steps, for programs whose fault is planted."""
 
+import sys
+
+from harness import ALLOCATE
 from page.pages import click_at, figures, line_of, lines, place_of, tell, write_page
 
 
@@ -30,3 +33,10 @@ def test_steps_are_marked_with_their_floor_and_peak(browser, job):
     click_at(browser, job.process(), rests["step-25"])
     assert browser.text("#moment-title").endswith(", pass 25")
     assert figures(browser)["Allocated"] == 32 << 20
+
+
+def test_rounding_is_a_part_of_the_balance(browser, job):
+    job.run(sys.executable, ALLOCATE, "hold=3", "hold=5", "hold=999999")
+    browser.open(write_page(job))
+    assert "2.00 MiB rounding" in browser.text("#balance")
+    assert "300.00 MiB context" in browser.text("#balance")

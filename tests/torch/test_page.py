@@ -37,3 +37,12 @@ def test_a_moment_equals_pytorchs_snapshot(run, browser, allocator):
         expected = point.get("left_idle") if allocator else point["inactive_split"]
         assert stranded == shown["Stranded"] and expected in (stranded, None)
         assert not browser.complaints()
+
+
+def test_tensors_that_are_asleep_have_a_figure_of_their_own(run, browser):
+    traced = run("sleep_mode.py", "asleep")
+    point = traced.point("oom")
+    browser.open(write_page(traced.job))
+    shown = figures(browser)
+    assert shown["Asleep"] == point["asleep"] == point["allocated"] - shown["Allocated"]
+    assert not browser.complaints()

@@ -147,8 +147,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_tensor_wakes_when_all_its_pages_are_back, begin, end),
         cmocka_unit_test_setup_teardown(pages_that_come_after_their_tensor_count_once, begin, end),
         cmocka_unit_test_setup_teardown(an_empty_segment_wakes_as_a_segment, begin, end),
-        cmocka_unit_test_setup_teardown(a_library_that_gets_a_freed_segments_addresses_keeps_them, begin, end),
-        cmocka_unit_test_setup_teardown(a_tensor_at_a_freed_segments_addresses_is_awake, begin, end),
+        cmocka_unit_test_setup_teardown(a_library_that_gets_a_freed_segments_addresses_keeps_them,
+                                        begin, end),
+        cmocka_unit_test_setup_teardown(a_tensor_at_a_freed_segments_addresses_is_awake, begin,
+                                        end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

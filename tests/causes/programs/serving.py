@@ -153,6 +153,28 @@ def serve_from_thread():
 
 
 @torch.no_grad()
+def sample_on_full_card(kept, operator="sort"):
+    """A cache of pages takes the whole card, and all but the share `kept` of it is freed again.
+    Only then does the job need a kernel, or cuBLAS, for the first time."""
+    scores = torch.zeros(64, 64).cuda()
+    pages = [rows(16 * 1024, 1024) for _ in range(torch.cuda.mem_get_info()[0] // (64 * MIB))]
+    pages += [rows(256, 1024) for _ in range(torch.cuda.mem_get_info()[0] // (2 * MIB) * 2)]
+    del pages[: round(len(pages) * (1 - kept))]
+    return scores.sort() if operator == "sort" else scores @ scores  # mark: first-use
+
+
+@torch.no_grad()
+def sample_among_survivors():
+    scores, survivors = torch.zeros(64, 64).cuda(), []
+    large = [rows(16 * 1024, 1024) for _ in range(torch.cuda.mem_get_info()[0] // (64 * MIB))]
+    small = [rows(256, 1024) for _ in range(torch.cuda.mem_get_info()[0] // (2 * MIB) * 2)]
+    while large:
+        large.pop()
+        survivors.append(rows(10 * 1024, 1024))  # mark: survivor
+    return scores.sort(), small
+
+
+@torch.no_grad()
 def serve_on_streams():
     """cuBLAS gets a workspace for each stream, from PyTorch's allocator."""
     model = mlp(4096, 2)
