@@ -27,7 +27,7 @@ static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Once the queue is open, and never in a child. */
 static _Atomic pid_t queue_owner;
 
-static _Atomic bool exhaustion_is_unsaid;
+static _Atomic bool was_exhausted, exhaustion_is_unsaid;
 
 /* Children of vfork and of a bare clone run no fork handlers, so this asks the kernel. Before
  * glibc 2.25, getpid gives such a child its parent's pid. */
@@ -47,11 +47,11 @@ _Noreturn void memory_exhausted(void)
     /* Before the hooks stop, since the job may end at any moment after; and again, in case the
      * queue opened in between. */
     mark_abandoned();
-    bool is_first = atomic_exchange(&recorder.state, RECORDER_STOPPED) != RECORDER_STOPPED;
+    recorder.state = RECORDER_STOPPED;
     mark_abandoned();
     if (has_queue())
         writer_flush_if_caller();
-    if (is_first)
+    if (!atomic_exchange(&was_exhausted, true))
         exhaustion_is_unsaid = true;
     longjmp(*this_thread.rescue, 1);
 }
