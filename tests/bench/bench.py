@@ -1,6 +1,7 @@
 """cutrace's cost beside its peers'. usage: bench.py [SECTION...]
 
-With CUTRACE_BENCH_GPU=1 the PyTorch sections run on the machine's own GPU.
+With CUTRACE_BENCH_GPU=1 the PyTorch sections run on the machine's own GPU. CUTRACE_BENCH_DIR
+is where the traces go meanwhile, in place of the build.
 """
 
 import json
@@ -91,6 +92,17 @@ def large_training(folder):
         return
     # A fourth worker would not fit in 80 GB.
     show_steps(torch_times(folder, "large_training", PEERS[1:], 1, count=1, rounds=60, warm_up=10))
+
+
+def brief(folder):
+    """A step of a plain 12-layer transformer, a tensor and a launch, in one set of workers"""
+    peers, rounds = (CONTROL, PEERS[1]), 80 if ON_GPU else 10
+    show_steps(torch_times(folder, "plain_training", peers, 1, count=1, rounds=rounds, warm_up=10))
+    for workload in ("tensor", "launch"):
+        times = torch_times(folder, workload, peers, 1, count=2000, rounds=rounds, warm_up=20_000)
+        row(f"a {workload}, untraced", untraced(times).show(1e6, "us"))
+        for name in ("cutrace", *peers):
+            row(f"a {workload}, {name}", added(times, name, WALL).show(1e6, "us", "+"))
 
 
 def show_steps(times):
@@ -305,7 +317,16 @@ def threads(folder):
         row(f"{count} at once", Spread.of([8 / wall for wall in walls]).show(1, "M events/s"))
 
 
-WITH_PYTORCH = (tensor, training, unbroken_training, large_training, size, replay, tensor_oom)
+WITH_PYTORCH = (
+    tensor,
+    training,
+    unbroken_training,
+    large_training,
+    brief,
+    size,
+    replay,
+    tensor_oom,
+)
 IN_C = (driver, startup, oom, caught_ooms, hung_disk, endurance, ranks, scaling, threads)
 SECTIONS = (*WITH_PYTORCH, *IN_C)
 
@@ -318,7 +339,7 @@ def main():
     print(f"On {device}, {cores()} cores, Python {platform.python_version()}. Medians (quartiles).")
     for name in sys.argv[1:] or known:
         print(f"\n{name}: {known[name].__doc__}", flush=True)
-        with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+        with tempfile.TemporaryDirectory(dir=os.environ.get("CUTRACE_BENCH_DIR", BUILD)) as folder:
             known[name](Path(folder))
 
 

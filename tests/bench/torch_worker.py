@@ -1,7 +1,7 @@
 """For each count on stdin, repeats a workload that often and prints the seconds that one took:
 on this thread, and of the whole process's processor time.
 
-usage: torch_worker.py tensor|training|large_training|oom [python|all]
+usage: torch_worker.py tensor|launch|training|large_training|plain_training|oom [python|all]
 
 The second argument turns on PyTorch's own recorder with those stacks.
 """
@@ -39,6 +39,16 @@ def tensor():
     return nested(allocate_and_free, DEPTH - 3)
 
 
+def launch():
+    values = torch.zeros(32, device="cuda")
+
+    def add(count):
+        for _ in range(count):
+            values.add_(1)
+
+    return add
+
+
 def oom():
     held = []
 
@@ -54,6 +64,22 @@ def oom():
                 held.append(torch.empty(1 << 40, device="cuda"))
 
     return fail
+
+
+def plain_training():
+    """Needs no package but PyTorch."""
+    kind = {"device": "cuda", "dtype": torch.bfloat16}
+    layer = torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True, **kind)
+    model = torch.nn.TransformerEncoder(layer, 12)
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def train(steps):
+        for _ in range(steps):
+            model(torch.randn(8, 512, 1024, **kind)).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return train
 
 
 def large_training():

@@ -3,15 +3,17 @@
 import contextlib
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 from harness import GIB, ROOT, Job
 
 sys.path.append(str(ROOT / "tests/torch"))
-pytest.register_assert_rewrite("workloads")
+pytest.register_assert_rewrite("sleeping", "training_checks", "workloads")
 
 from workloads import Runner  # noqa: E402
 
@@ -20,6 +22,24 @@ ROOM = 4 * GIB
 
 def pytest_addoption(parser):
     parser.addoption("--rehearse", action="store_true", help="use the simulated device")
+
+
+class Crier:
+    """Prints each failure at once, since a borrowed machine may be gone before the summary."""
+
+    def __init__(self, config):
+        self.config = config
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report):
+        if report.failed:
+            writer = self.config.get_terminal_writer()
+            writer.line(f"\n{report.longreprtext}")
+            writer.flush()
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(Crier(config))
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -90,3 +110,14 @@ def run(runner):
     if not importlib.util.find_spec("torch").origin:
         pytest.fail(f"PyTorch is not installed for {sys.executable}", pytrace=False)
     return runner
+
+
+@pytest.fixture(scope="session")
+def triton_cache(need, tmp_path_factory):
+    """Settings for torch.compile. Triton builds a small C module before its first kernel."""
+    need("triton")
+    has_compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    if not has_compiler or not Path(sysconfig.get_path("include"), "Python.h").exists():
+        pytest.skip("Triton needs a C compiler and Python's headers")
+    cache = tmp_path_factory.mktemp("compiled") / "cache"
+    return {"TORCHINDUCTOR_CACHE_DIR": cache / "inductor", "TRITON_HOME": cache}

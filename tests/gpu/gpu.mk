@@ -12,3 +12,11 @@ test-gpu:
 # The same tests on the simulated device. This checks the tests, and says nothing of any GPU.
 rehearse-gpu: all sim-torch
 	$(call PYTEST,$(VENV)) tests/gpu --rehearse $(PYTEST_ARGS)
+
+.PHONY: gpu-kit test-gpu-kit
+gpu-kit: portable sim-torch
+	@$(MAKE) --no-print-directory BUILD=$(PORTABLE) CC=$(PORTABLE_CC) OPTIMIZE=-O2 sim
+	@tests/gpu/make-kit $(BUILD)/gpu-kit $(PORTABLE) $(PORTABLE_LIBRARIES) $(BUILD)/sim/torch
+
+test-gpu-kit: gpu-kit $(BUILD)/packages-bootstrap.ok
+	tests/gpu/bare-debian $(BUILD)/bare-debian $(BUILD)/gpu-kit $(VENV) $(SHARDS)

@@ -14,9 +14,10 @@ pytestmark = pytest.mark.parametrize("scene", SCENES)
 
 
 def test_the_simulated_driver_gives_the_same_answers(runner, scene, tmp_path):
-    job = Job(tmp_path)
-    simulated = Run(job, job.run(*HABITS, scene, traced=False))
-    assert runner.command(*HABITS, scene, traced=False).results() == simulated.results() != []
+    job, real = Job(tmp_path), runner.command(*HABITS, scene, traced=False)
+    version = real.point("start")["version"]
+    simulated = Run(job, job.run(*HABITS, scene, traced=False, CUSIM_DRIVER_VERSION=version))
+    assert real.results() == simulated.results() != []
 
 
 def test_the_trace_follows_the_device(runner, scene):

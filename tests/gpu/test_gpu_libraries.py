@@ -55,6 +55,7 @@ def test_cupy(play, need, real_driver):
     largest = traced.device_at(after)["live_sites"][0]
     assert lines_in(largest, "with_cupy.py") == [after["line"] - 1]
     oom = traced.process["oom"]
+    assert (traced.process["oom_count"], traced.process["recovered_failures"]) == (1, 1)
     assert oom["requested_bytes"] == failed["requested"]
     assert lines_in(oom, "with_cupy.py") == [failed["line"] - 2]
 
@@ -71,3 +72,15 @@ def test_jax(play, need, real_driver, allocator):
     assert 0 < recorded <= taken
     assert total(traced.device_at(after)["live_sites"]) >= after["bytes"]
     assert traced.point("end")["result"] == 1000
+
+
+def test_jax_backs_off_in_silence(play, need, real_driver):
+    """It asks for three quarters of the card, and then for 90% of that until it fits."""
+    need("jax")
+    traced = play("with_jax.py")
+    if traced.point("before")["platform"] != "gpu":
+        pytest.skip("jax is installed without its CUDA plugin")
+    device = traced.process["devices"][0]
+    fitted_at_once = device["peak_reserved_bytes"] >= 0.74 * device["capacity_bytes"]
+    assert traced.process["recovered_failures"] == (0 if fitted_at_once else 1)
+    assert recorder_lines(traced.stderr) == [] and traced.process["oom"] is None

@@ -91,12 +91,13 @@ def test_no_room_for_a_context(play, ballast):
     assert traced.process["oom"]["user_frame"]["function"] == "context"
 
 
-def test_an_oom_at_a_kernel_launch_reaches_the_program(play, ballast, rehearsal):
+def test_an_oom_at_a_kernel_launch(play, ballast, rehearsal):
     with ballast.leaving(GIB):
         traced = play("launch")
     assert traced.device_at(traced.point("launch"))["live_bytes"] == PAGE
     if rehearsal:
         pytest.skip("the simulated device gives kernels no stack")
     assert traced.point("launch")["result"] == OUT_OF_MEMORY
-    if not traced.process["oom"]:
-        pytest.xfail("launches are not hooked, so this failure is not reported")
+    oom = traced.process["oom"]
+    assert (traced.process["oom_count"], oom["attempt"]) == (1, "launch")
+    assert "launch" in [frame["function"] for frame in oom["stack"]]

@@ -1,32 +1,36 @@
-"""Totals, steps and uses hold under the frameworks that people train with."""
-
-from pathlib import Path
+"""Totals, steps and uses hold under the frameworks and launchers that people train with."""
 
 import pytest
-from harness import recorder_lines
-from workloads import SOURCES, assert_exact
-
-PROGRAM = Path(__file__).with_name("programs") / "training.py"
-STEPS = 8
-WEIGHTS = (2 * 1024 * 4096 + 4096 + 1024) * 4
-SETTINGS = {"PYTHONPATH": SOURCES, "NCCL_SOCKET_IFNAME": "lo"}
+from harness import GIB, recorder_lines
+from test_failures import assert_tensor_oom
+from training_checks import assert_trains_as_untraced
+from workloads import LAUNCH, SOURCES, total
 
 
-@pytest.mark.parametrize(
-    "scene", ["forked_workers", "compiled", "graphed", "replicated", "sharded", "lightning"]
-)
-def test_a_way_to_train(run, need, rehearsal, scene):
+@pytest.mark.parametrize("scene", ["forked_workers", "replicated", "sharded", "lightning"])
+def test_a_way_to_train(run, need, scene):
     if scene == "lightning":
         need("lightning")
-    if rehearsal and scene in ("compiled", "graphed"):
-        pytest.skip("Triton needs a real GPU")
-    # This one fills Inductor's cache, so that its tuning does not make the traced run's peak.
-    untraced = run(PROGRAM, scene, traced=False, **SETTINGS)
-    traced = run(PROGRAM, scene, **SETTINGS)
-    assert traced.results() == untraced.results()
-    assert recorder_lines(traced.stderr) == []
-    assert_exact(traced)
-    (device,) = traced.process["devices"]
-    assert device["inferred_steps"]["kind"] == "training"
-    assert device["inferred_steps"]["count"] == len(traced.points) == STEPS
-    assert device["peak_uses"]["optimizer_state"] == pytest.approx(2 * WEIGHTS, rel=0.02)
+    assert_trains_as_untraced(run, scene)
+
+
+def test_accelerate_launch(run, need):
+    need("accelerate")
+    launched = run.command(*LAUNCH, SOURCES / "failures.py", "hoard", PYTHONDONTWRITEBYTECODE=1)
+    _, oom = assert_tensor_oom(launched)
+    if oom["other_processes_bytes"] is not None:  # NVML may not tell which process is which
+        assert oom["other_processes_bytes"] >= oom["capacity_bytes"] - 6 * GIB
+
+
+def test_distillation(run, need, ballast):
+    """The weights and activations take about 46 GiB, and the loss wants 32 more."""
+    need("accelerate")
+    need("transformers")
+    with ballast.leaving(60 * GIB) as free:
+        if free < 59 * GIB:
+            pytest.skip("the distillation needs a GPU with 60 GiB free")
+        failed = run.command(*LAUNCH, SOURCES / "distill.py", status=1)
+    oom = failed.process["oom"]
+    assert failed.process["exact"] and "distillation_loss" in recorder_lines(failed.stderr)[1]
+    assert oom["user_frame"]["function"] == "distillation_loss"
+    assert total(oom["sites"]) == oom["allocated_bytes"]

@@ -8,6 +8,8 @@ from harness import Job, moment
 
 SOURCES = Path(__file__).resolve().parent / "programs"
 
+LAUNCH = (sys.executable, "-B", "-m", "accelerate.commands.launch", "--num_processes", 1)
+
 ALLOCATORS = {"plain": "", "expandable": "expandable_segments:True"}
 
 

@@ -197,6 +197,7 @@ def contexts():
 
 enter_context()
 call("cuMemFree_v2", allocate(1))  # the trace begins here
-point("start", held=0)
+call("cuDriverGetVersion", byref(version := c_int()))
+point("start", held=0, version=version.value)
 for scene in sys.argv[1:]:
     globals()[scene]()

@@ -73,6 +73,18 @@ def hoard():
     point("oom", line=line, requested=size + 1, free=free, capacity=capacity, error=error, **facts)
 
 
+def pinned(segment, request):
+    """A tensor of 2 MiB keeps a segment from being released. The sizes are in MiB."""
+    take(segment * MIB)
+    _pin, fitted = take(2 * MIB), True
+    try:
+        line, _ = here(), take(request * MIB)
+    except torch.OutOfMemoryError:
+        line, fitted = here() - 2, False
+    free, capacity = torch.cuda.mem_get_info()
+    point("end", result=fitted, line=line, free=free, capacity=capacity)
+
+
 def size_finder(tries):
     """Tries ever smaller sizes, none of which fits."""
     held, least = take(MIB), share(1.5)
