@@ -77,6 +77,10 @@ class Ballast:
         finally:
             self.leave(ROOM)
 
+    def away(self):
+        """For tests of causes: beside the ballast, the true cause of any OOM is the ballast."""
+        return self.leaving(1 << 50)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def ballast(runner, rehearsal, tmp_path_factory):

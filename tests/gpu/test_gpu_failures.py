@@ -30,10 +30,11 @@ EXPANDABLE = "expandable_segments:True"
 @pytest.mark.parametrize(
     ("scene", "cause"), [("asleep", "does-not-fit"), ("waking", "starved-library")]
 )
-def test_a_failure_around_sleep(run, scene, cause):
-    traced = run("sleep_mode.py", scene)
-    assert_only_mapped_memory_counts(traced)
-    assert_failure_is_true(traced, cause)
+def test_a_failure_around_sleep(run, ballast, scene, cause):
+    with ballast.away():
+        slept = run("sleep_mode.py", scene)
+    assert_only_mapped_memory_counts(slept)
+    assert_failure_is_true(slept, cause)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,6 @@ def test_the_benchmark_records_every_event(run, rehearsal, ballast, tmp_path, ca
         "CUDA_VISIBLE_DEVICES": run.variables.get("CUDA_VISIBLE_DEVICES", "0"),
     }
     command = [sys.executable, "-B", ROOT / "tests/bench/bench.py", "brief"]
-    with ballast.leaving(1 << 50), capsys.disabled():
+    with ballast.away(), capsys.disabled():
         print()
         assert subprocess.run(command, env=os.environ | settings).returncode == 0

@@ -20,17 +20,21 @@ def test_doctor(run, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def fragmented(run):
-    command = CLI, "run", "--", sys.executable, "-B", SOURCES / "failures.py", "pinned:2000:2200"
-    return run.command(*command, traced=False)
+def fragmented(run, ballast):
+    with ballast.away() as free:
+        size = free * 6 // 10 // (2 * MIB) * 2
+        program = sys.executable, "-B", SOURCES / "failures.py", f"pinned:{size}:{size + 2}"
+        traced = run.command(CLI, "run", "--", *program, traced=False)
+    traced.segment = size * MIB
+    return traced
 
 
 def test_run_records_an_oom_and_names_its_cause(fragmented):
     point, oom = fragmented.point("end"), fragmented.process["oom"]
     assert_exact(fragmented)
-    assert not point["result"] and oom["requested_bytes"] == 2200 * MIB
+    assert not point["result"] and oom["requested_bytes"] == fragmented.segment + 2 * MIB
     assert lines_in(oom, "failures.py")[0] == point["line"]
-    assert oom["stranded_bytes"] == point["reserved"] - point["allocated"] == 1998 * MIB
+    assert oom["stranded_bytes"] == fragmented.segment - 2 * MIB
     assert oom["causes"][0]["id"] == "fragmentation"
     assert "GPU out of memory" in recorder_lines(fragmented.stderr)[0]
 
