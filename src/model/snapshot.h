@@ -61,7 +61,7 @@ struct failure {
 };
 
 #define open_failures_each(name, model) \
-    for (struct failure *name = (model)->open_failures; name; name = name->next_open)
+    for (struct failure * (name) = (model)->open_failures; (name); (name) = (name)->next_open)
 
 enum { MAX_OPEN_FAILURES = 16 };
 

@@ -46,7 +46,8 @@ class Pool:
         return address.value
 
     def free(self, address, size, device, stream):
-        self.unmap(address)
+        if address in self.handles:
+            self.unmap(address)
         call("cuMemAddressFree", address, self.sizes.pop(address))
 
     def map(self, address):
@@ -100,9 +101,7 @@ class Server:
                 return
 
     def close(self):
-        """PyTorch frees the pool's segments through its allocator."""
-        torch.cuda.empty_cache()
-        self.pool.wake()
+        """PyTorch frees the pool's segments through its allocator, asleep or not."""
         self.cache.clear()
         del self.pool.pool
         torch.cuda.empty_cache()
