@@ -241,6 +241,32 @@ static void advise_on_size(const struct situation *situation, struct inquest *in
     dismiss_data_parallelism(situation, inquest);
 }
 
+static void describe_need(const struct situation *situation, struct inquest *inquest)
+{
+    uint64_t allocated = situation->balance.allocated, room = situation->room;
+    uint64_t needed = allocated + situation->requested;
+    if (!situation->requested)
+        EVIDENCE(
+            inquest,
+            "Live blocks take %s, which leaves the driver at most %s for %s; the most is from %s.",
+            SIZE(allocated), SIZE(less_or_zero(room, allocated)), PURPOSE, CULPRIT);
+    else if (needed <= room)
+        EVIDENCE(inquest,
+                 "Live blocks and this request need %s, nearly all of the %s that there "
+                 "is room for; the most is from %s.",
+                 SIZE(needed), SIZE(room), CULPRIT);
+    else if (strcmp(SIZE(needed), SIZE(room)) == 0)
+        EVIDENCE(inquest,
+                 "Live blocks and this request need %s, which is %s more than there is "
+                 "room for; the most is from %s.",
+                 SIZE(needed), SIZE(needed - room), CULPRIT);
+    else
+        EVIDENCE(
+            inquest,
+            "Live blocks and this request need %s, and there is room for %s; the most is from %s.",
+            SIZE(needed), SIZE(room), CULPRIT);
+}
+
 enum answer does_not_fit(const struct situation *situation, struct inquest *inquest)
 {
     const struct evidence *evidence = situation->evidence;
@@ -260,16 +286,7 @@ enum answer does_not_fit(const struct situation *situation, struct inquest *inqu
         blame(inquest, study->site, site_bytes(&study->site));
     blame_request(situation, inquest);
     uint64_t spare = less_or_zero(situation->room, allocated);
-    if (situation->requested)
-        EVIDENCE(
-            inquest,
-            "Live blocks and this request need %s, and there is room for %s; the most is from %s.",
-            SIZE(needed), SIZE(situation->room), CULPRIT);
-    else
-        EVIDENCE(
-            inquest,
-            "Live blocks take %s, which leaves the driver at most %s for %s; the most is from %s.",
-            SIZE(allocated), SIZE(spare), PURPOSE, CULPRIT);
+    describe_need(situation, inquest);
     if (situation->snapshot->has_tensors && !is_for_tensor(situation) &&
         situation->requested < USUAL_NEED)
         ADVISE(inquest, "Leave about 1 GiB outside PyTorch: kernels and libraries' handles take "
