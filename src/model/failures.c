@@ -122,17 +122,36 @@ static enum fate follow_torch(const struct model *model, const struct failure *f
                                                                          : FATE_FINAL;
 }
 
+static size_t python_depth(const struct stack *stack)
+{
+    return stack ? stack->count - stack->native_count : 0;
+}
+
 /* Other native code under the same Python lines: the call from Python has not come back. */
 static bool is_within_same_call(const struct catalog *catalog, uint32_t failed, uint32_t next)
 {
     const struct stack *stack = catalog_stack(catalog, failed);
-    return stack && failed != next && stack->count > stack->native_count &&
-           catalog_same_python(catalog, failed, next);
+    return failed != next && python_depth(stack) && catalog_same_python(catalog, failed, next);
+}
+
+/* The lines may differ: a retry has a line of its own. */
+static bool has_same_functions(const struct catalog *catalog, uint32_t first, uint32_t second)
+{
+    const struct stack *a = catalog_stack(catalog, first), *b = catalog_stack(catalog, second);
+    if (python_depth(a) != python_depth(b))
+        return false;
+    for (size_t i = 1; i <= python_depth(a); i++) {
+        const struct frame *x = catalog_frame(catalog, a->links[a->count - i] / 2);
+        const struct frame *y = catalog_frame(catalog, b->links[b->count - i] / 2);
+        if (!x || !y || strcmp(x->function, y->function) != 0 || strcmp(x->file, y->file) != 0)
+            return false;
+    }
+    return true;
 }
 
 /* XLA and ONNX Runtime ask again for 90%, CuPy for the same once it has emptied its pool, and
- * others turn to a way that needs less. A tensor or a much smaller block from elsewhere is the
- * program going on after the error. */
+ * others turn to a way that needs less. A tensor, a much smaller block, or one from other Python
+ * functions is the program going on after the error. */
 static bool is_retry(const struct model *model, const struct failure *failure,
                      const struct event *event)
 {
@@ -141,7 +160,8 @@ static bool is_retry(const struct model *model, const struct failure *failure,
     if (failure->attempt != ATTEMPT_ALLOCATION || event->kind == EVENT_TENSOR_ALLOC ||
         event->flags & FLAG_TENSOR || event->size > failure->requested)
         return false;
-    return event->size >= failure->requested / STEEPEST_BACK_OFF;
+    return event->size >= failure->requested / STEEPEST_BACK_OFF &&
+           has_same_functions(model->catalog, failure->stack, event->stack);
 }
 
 static enum fate follow_library(const struct model *model, const struct failure *failure,

@@ -2,7 +2,7 @@
 
 import pytest
 from reruns import answers
-from sleeping import assert_failure_is_true, assert_only_mapped_memory_counts
+from sleeping import assert_failure_is_true, assert_only_mapped_memory_counts, assert_peak_is_true
 from test_failures import (  # noqa: F401
     test_a_memory_fraction,
     test_a_retry_after_a_cache_flush_is_silent,
@@ -22,9 +22,14 @@ from test_sites import (  # noqa: F401
     test_forward,
     traced,
 )
-from test_sleep_mode import test_a_healthy_run_has_its_true_totals_and_peak  # noqa: F401
 
 EXPANDABLE = "expandable_segments:True"
+
+
+def test_a_healthy_run_that_sleeps(run):
+    slept = run("sleep_mode.py", "healthy")
+    assert_only_mapped_memory_counts(slept)
+    assert_peak_is_true(slept)
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,12 @@ def test_going_on_with_something_else_is_not_getting_past(job):
     assert len(reports(play(job, "fail", "small"))) == job.process()["oom_count"] == 1
 
 
+def test_a_like_size_from_other_python_code_is_not_a_retry(job):
+    program = "import allocate as a; a.use_gpu(0); a.allocate(800); (lambda: a.allocate(700))()"
+    result = job.run(sys.executable, "-B", "-c", program, PYTHONPATH=SCRIPTS, **CARD)
+    assert len(reports(result)) == job.process()["oom_count"] == 1
+
+
 @pytest.mark.parametrize("earlier", [1, 2, 20])
 def test_the_reports_of_earlier_ooms_outlive_a_recovery(job, earlier):
     play(job, *["fail", "small"] * earlier, "empty_pool")
