@@ -347,6 +347,9 @@ static void await_failure(uint64_t position, uint64_t start)
     bool still_behind = dump.timed_out && !is_served(&dump.failure, dump.failure.position);
     dump.timed_out = !await_report(&dump.failure, position,
                                    start + (still_behind ? REPORT_WAIT / 20 : REPORT_WAIT));
+    /* The report is saved ahead of the trace, which without its mapping a kill would cut short. */
+    if (!dump.timed_out)
+        writer_flush(start + REPORT_WAIT);
 }
 
 static void await_final_failure(uint64_t position, uint64_t start)
