@@ -18,6 +18,8 @@ CONTAINER = {"CUSIM_PID_OFFSET": 5_000_000}
 LATE_EVENTS = {"CUSIM_EVENT_DELAY": 10**6}
 # For scenes that are sized to the mebibyte.
 FREE_KERNELS = {"CUSIM_KERNEL": 0}
+# Each thread that overlaps another's end takes a cuBLAS workspace, which is 32 MiB on an H100.
+SMALL_WORKSPACE = {"CUBLAS_WORKSPACE_CONFIG": ":16:8"}
 # What PyTorch does on a card from before the H100.
 OLDER_CARD = FREE_KERNELS | {
     "CUSIM_CONTEXT": "760M",
@@ -268,9 +270,9 @@ REPORTED = [
           first="fragmentation", site="endings",
           fails_at="long-run-step", absent=("leak",), proof=lambda f: is_flat(f, 39)),
     Scene("case.server", "reported.serve_and_save", {"version": "1.5.0"}, capacity="24G",
-          ends="survives", first="load-save-copy", site="server-save"),
+          environment=SMALL_WORKSPACE, ends="survives", first="load-save-copy", site="server-save"),
     Scene("case.server-before", "reported.serve_and_save", {"version": "1.4.0"}, capacity="24G",
-          ends="healthy"),
+          environment=SMALL_WORKSPACE, ends="healthy"),
 ]
 # fmt: on
 

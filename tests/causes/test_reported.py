@@ -79,7 +79,7 @@ def test_a_server_outlives_a_save_that_copies_its_weights(play):
 
     assert list(wrong_answers(before)) == list(wrong_answers(after)) == []
     cause = after.causes[0]
-    assert bytes_through(cause, "server-save") == pytest.approx(copied, abs=32 * MIB)
+    assert bytes_through(cause, "server-save") == pytest.approx(copied, abs=4 * MIB)
     assert "state_dict" in [frame["function"] for frame in cause["sites"][0]["stack"]]
     assert re.search(r"second copy of the weights.* state_dict", after.saved_text())
     difference = diff_json(before.folder, after.folder)
