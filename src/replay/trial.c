@@ -185,13 +185,22 @@ static struct outcome meet_goal(struct trial *trial)
     return outcome;
 }
 
+static enum tie tie_for(const struct script *script, const struct question *question,
+                        uint64_t number)
+{
+    /* The trace does not show the order in which address ranges come. */
+    if (question->conf.expandable)
+        return number / 4 % 2 == number / 2 % 2 ? TIE_NEWER : TIE_OLDER;
+    /* A rerun may meet an order that no seed gives, so a yes must not hang on the driver's rule.
+     * Three strict trials in four follow none. */
+    if (!script->ties_by_age && trial_is_strict(number) && number % 8 != 1)
+        return TIE_SHUFFLED;
+    return script->ties.items[(number / 2 + number / 8 + number % 2) % script->ties.count];
+}
+
 struct outcome trial_run(const struct script *script, const struct question *question,
                          uint64_t number)
 {
-    enum tie tie = script->ties.items[(number / 2 + number / 8 + number % 2) % script->ties.count];
-    /* The trace does not show the order in which address ranges come. */
-    if (question->conf.expandable)
-        tie = number / 4 % 2 == number / 2 % 2 ? TIE_NEWER : TIE_OLDER;
     struct trial trial = {
         .script = script,
         .question = question,
@@ -200,7 +209,8 @@ struct outcome trial_run(const struct script *script, const struct question *que
         .allocator = {.conf = question->conf,
                       .capacity = question->capacity,
                       .next_address = FIRST_RANK, /* above those of the opening */
-                      .placement = {.tie = tie, .seed = scramble(number)}},
+                      .placement = {.tie = tie_for(script, question, number),
+                                    .seed = scramble(number)}},
         .sizes = habits_guess(&script->habits, &script->requests, &question->conf, number),
         .cap = question_cap(script, question, trial_is_strict(number)),
         .unseen_limit = unseen_limit(script),

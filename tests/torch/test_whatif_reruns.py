@@ -11,7 +11,7 @@ import seeded
 from harness import sample
 from reruns import Score, advice, answers, whatif
 
-FIRST_SEED = 300000  # the replay was tuned on lower seeds
+FIRST_SEED = 400000  # the replay was tuned on lower seeds
 EXPANDABLE, ROUNDUP = "expandable_segments:True", "roundup_power2_divisions:4"
 SPLITS = ["max_split_size_mb:128", "max_split_size_mb:512"][: sample(1, 2)]
 CONFS = [EXPANDABLE, *SPLITS, ROUNDUP]
@@ -121,6 +121,7 @@ def test_expandable_segments_on_a_gpu_that_barely_holds_the_tensors(study, ring)
 def test_rounding_mostly_agrees(study, ring):
     score = study[0][ring, ROUNDUP]
     print(score)
+    assert score.wrong_fits() == 0
     assert score.agreed() >= sample(0.75, 0.95) * score.definite() > 0
 
 
