@@ -132,7 +132,9 @@ static const char *reservation(const struct script *script, const struct questio
         (is_placed_anew && !question->conf.expandable))
         return "the end of the run fits, but with older blocks packed afresh, which "
                "hides their fragmentation";
-    if (magnitude(outcome->margin) < history_allowance(script, &question->conf, outcome))
+    /* Another history may run out at the tightest moment, well before the failed request. */
+    if (min_u64(spare, magnitude(outcome->margin)) <
+        history_allowance(script, &question->conf, outcome))
         return "the end of the run fits, but by less than a different history could "
                "strand";
     struct question recorded = {script->conf, script->capacity};

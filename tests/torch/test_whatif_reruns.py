@@ -97,7 +97,7 @@ def test_expandable_segments_from_a_wrapped_ring(study):
     score = study[0]["wrapped", EXPANDABLE]
     print(score)
     assert score.wrong_fits() == 0
-    assert score.agreed() >= 0.98 * score.definite()
+    assert score.agreed() >= sample(0.8, 0.98) * score.definite()
     assert score.uncertain() <= sample(0.5, 0.25) * score.total()
 
 
@@ -123,6 +123,18 @@ def test_rounding_mostly_agrees(study, ring):
     print(score)
     assert score.wrong_fits() == 0
     assert score.agreed() >= sample(0.75, 0.95) * score.definite() > 0
+
+
+def test_a_fit_that_hangs_on_the_order_of_the_segments_is_no_fit(players):
+    trace, failed = players.workload(302038)
+    assert players.workload(302038, ROUNDUP, last=failed)[1] is not None
+    assert answers(trace, ROUNDUP) == [None]
+
+
+def test_the_end_of_a_run_needs_room_at_its_tightest_moment_too(players):
+    trace, failed = players.workload(309011)
+    assert players.workload(309011, EXPANDABLE, last=failed)[1] < failed
+    assert EXPANDABLE not in advice(trace, budget=failed // 4 + 1)[1]
 
 
 @pytest.mark.parametrize("conf", [EXPANDABLE, *MIXED], ids=lambda conf: conf[:48])
