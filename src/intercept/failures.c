@@ -1,7 +1,6 @@
 #include "intercept/failures.h"
 
 #include "base/wakeup.h"
-#include "capture/driver.h"
 #include "intercept/call_sites.h"
 #include "intercept/memory.h"
 #include "record/dump.h"
@@ -13,8 +12,6 @@
 enum { RECENT_MILLISECONDS = 1000 };
 
 PER_THREAD struct last_failure last_failure;
-
-static _Atomic bool has_failed;
 
 static uint32_t milliseconds_now(void)
 {
@@ -37,7 +34,6 @@ void failure_record(struct event event, uint32_t key)
     event.kind = EVENT_FAILURE;
     /* The model knows how PyTorch retries. Any other caller may have a way of its own. */
     event.flags |= event.flags & FLAG_TORCH ? 0 : FLAG_PENDING;
-    has_failed = true;
     pools_refresh();
     dump_failure(event);
     torch_expect_exception();
@@ -77,23 +73,15 @@ int call_needing_memory(struct call *call, enum attempt attempt, int device)
     return result;
 }
 
-static bool device_is_full(void)
-{
-    enum { SCARCE_PART = 16 };
-    uint64_t available, capacity;
-    driver_memory(current_device(), &available, &capacity);
-    return available != UNKNOWN && available < capacity / SCARCE_PART;
-}
-
 /* PyTorch asks only in order to raise the error. Others also log one that they get past, or list
- * every error's text, so their asking counts only on a full device where no hook saw a failure. */
+ * every error's text, so their asking tells nothing. */
 void failure_see_error_text(const void *caller)
 {
-    bool is_raised = is_in_torch_library(caller);
-    if (is_raised ? !failed_recently() : recorder_is_active() && !has_failed && device_is_full())
+    if (!is_in_torch_library(caller))
+        return;
+    if (!failed_recently())
         failure_record_sizeless(ATTEMPT_CALL, CURRENT_DEVICE, 0);
-    if (is_raised && last_failure.returned_at && recorder_is_active()) {
+    if (last_failure.returned_at && recorder_is_active())
         dump_raised();
-        failure_forget();
-    }
+    failure_forget();
 }

@@ -48,7 +48,7 @@ struct evidence;
 struct failure {
     struct snapshot snapshot;
     struct evidence *evidence; /* NULL in a trace that has no steps */
-    uint64_t ordinal;          /* from 1 */
+    uint64_t ordinal; /* from 1; while it is open, how many identical ones it also stands for */
     uint8_t attempt;
     uint64_t requested; /* of an allocation */
     uint32_t stack, thread;
@@ -63,7 +63,7 @@ struct failure {
 #define open_failures_each(name, model) \
     for (struct failure * (name) = (model)->open_failures; (name); (name) = (name)->next_open)
 
-enum { MAX_OPEN_FAILURES = 16 };
+enum { MAX_OPEN_FAILURES = 64 };
 
 /* UNKNOWN for an attempt that has no size. */
 static inline uint64_t failure_request(const struct failure *failure)

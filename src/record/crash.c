@@ -7,14 +7,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static const int signals[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGTERM};
+static const int signals[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
 
 static struct {
     pthread_mutex_t lock;
     _Atomic uint64_t until; /* a position of the queue; 0 while nothing is watched */
-    struct sigaction jobs_own[SIGTERM + 1];
+    struct sigaction jobs_own[SIGSEGV + 1];
     /* Stays set where the job has put a handler over ours, since that may call ours for good. */
-    _Atomic bool taken[SIGTERM + 1];
+    _Atomic bool taken[SIGSEGV + 1];
 } watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void on_signal(int number, siginfo_t *info, void *context);
@@ -29,7 +29,7 @@ static bool is_ours(int number)
 static void send_again(int number, siginfo_t *info)
 {
     pid_t process = (pid_t)syscall(SYS_getpid), thread = (pid_t)syscall(SYS_gettid);
-    if (info && info->si_code > 0 && number != SIGTRAP && number != SIGTERM && number != SIGABRT)
+    if (info && info->si_code > 0 && number != SIGTRAP && number != SIGABRT)
         return;
     if (!info || syscall(SYS_rt_tgsigqueueinfo, process, thread, number, info) != 0)
         syscall(SYS_tgkill, process, thread, number);
@@ -46,7 +46,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
             own->sa_sigaction(number, info, context);
         else
             own->sa_handler(number);
-    } else if (!is_chained || number != SIGTERM) {
+    } else {
         recorder_note_crash();
         sigaction(number, own, NULL);
         watch.taken[number] = false;
@@ -55,12 +55,10 @@ static void on_signal(int number, siginfo_t *info, void *context)
     errno = job_errno;
 }
 
-/* A job that handles SIGTERM exits in its own time, and the kernel drops it for process 1. */
-static bool may_end_process(int number, const struct sigaction *action)
+/* A job may handle faults as a matter of course, as Java and Go do. abort() ends it regardless. */
+static bool ends_process(int number, const struct sigaction *action)
 {
-    if (number == SIGTERM)
-        return action->sa_handler == SIG_DFL && getpid() != 1;
-    return action->sa_handler != SIG_IGN;
+    return action->sa_handler == SIG_DFL || (number == SIGABRT && action->sa_handler != SIG_IGN);
 }
 
 /* Unless another thread has changed the action since `expected` was read. */
@@ -80,7 +78,7 @@ static void take(int number)
     struct sigaction ours = {.sa_sigaction = on_signal,
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
     if (watch.taken[number] || sigaction(number, NULL, &current) != 0 ||
-        current.sa_sigaction == on_signal || !may_end_process(number, &current))
+        current.sa_sigaction == on_signal || !ends_process(number, &current))
         return;
     watch.jobs_own[number] = current;
     watch.taken[number] = replace(number, &current, &ours);

@@ -1,6 +1,7 @@
 /* A library that gives up may abort the process before its open failure is printed. So while one
- * is open, and only then, the signals that end a process come here first. Each then goes on to
- * whatever the job had set, unchanged. */
+ * is open, and only then, the signals of a crash come here first. Each then goes on to whatever
+ * the job had set. SIGTERM is left alone: a handler that the job set meanwhile would find ours
+ * where it expects the default, and nothing tells whether it then means to end. */
 #pragma once
 
 #include <stdint.h>

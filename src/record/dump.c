@@ -365,6 +365,8 @@ static void fail(void *argument)
     const struct event *failure = argument;
     uint64_t start = now_ns();
     dump.has_failed = true;
+    if (failure->flags & FLAG_PENDING)
+        record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_FAILED});
     /* Even a failure that is not printed needs its names, to tell whether it is final. */
     uint64_t position = record_failure(failure, start + HELPER_WAIT);
     bool waits = is_worth_waiting_for(failure, start);

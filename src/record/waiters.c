@@ -14,7 +14,13 @@
 #define CREDIT MILLISECONDS(2000)
 #define RETRY_PAUSE 200000
 
-enum { MOST_THREADS = 256, TIME_SHARE = 10, FRUITLESS_TIME_SHARE = 100, TRIES = 2 };
+enum {
+    MOST_THREADS = 256,
+    TIME_SHARE = 10,
+    FRUITLESS_TIME_SHARE = 100,
+    TRIES = 2,
+    UNSURE_TRIES = 50
+};
 
 static _Atomic uint64_t paid_until;
 
@@ -75,6 +81,7 @@ static void find_library(struct waiter *waiter, const struct native_stack *nativ
         for (size_t k = 0; module && k < COUNT_OF(starters); k++)
             starts |= starts_with(path_leaf(module->path), starters[k]);
         if (!starts) {
+            waiter->is_nccl = starts_with(path_leaf(module->path), "libnccl");
             waiter->library_start = module->start;
             waiter->library_end = module->end;
             return;
@@ -97,12 +104,47 @@ bool waiter_may_exist(struct waiter *waiter, const struct native_stack *native,
     return has_no_user;
 }
 
+/* What a Python thread was started for. */
+struct task {
+    const struct frame *frame; /* its outermost past the standard library's; or NULL */
+    bool is_in_pool;
+};
+
+static struct task task_of(const named_frames *frames)
+{
+    struct task task = {0};
+    for (size_t i = frames->count; !task.frame && i-- > 0;) {
+        task.is_in_pool |= is_in_futures(&frames->items[i]);
+        task.frame = is_standard(&frames->items[i]) ? NULL : &frames->items[i];
+    }
+    return task;
+}
+
 struct search {
     struct waiter *waiter;
-    const struct frame *task; /* a Python worker's outermost frame past the standard library's */
-    bool is_native, is_in_pool;
+    struct task task; /* of a Python worker */
+    bool is_native;
+    bool needs_no_rival, has_rival;
     stack_pointers blocked;
 };
+
+/* Frames do not tell which thread is joined, or whose future is awaited. So that counts only if
+ * it could be no other thread than this worker, or one at the same task. */
+static bool is_rival(const struct search *search, const named_frames *frames)
+{
+    const struct frame *root = frames->count ? &frames->items[frames->count - 1] : NULL;
+    if (!root || !is_standard(root) || !ends_with(root->file, "/threading.py"))
+        return false;
+    struct task other = task_of(frames);
+    const struct frame *own = search->task.frame;
+    if (other.frame && own && strcmp(other.frame->file, own->file) == 0 &&
+        strcmp(other.frame->function, own->function) == 0)
+        return false;
+    if (!search->task.is_in_pool)
+        return true;
+    bool is_idle = !other.frame && strcmp(frames->items[0].function, "_worker") == 0;
+    return other.is_in_pool && !is_idle;
+}
 
 #define DOES_NOT_WAIT SIZE_MAX
 
@@ -128,47 +170,57 @@ static size_t wait_in_standard_library(const struct search *search, const named_
     while (count < frames->count && is_standard(&frames->items[count]))
         count++;
     const struct frame *called = count ? &frames->items[count - 1] : NULL;
-    bool waits = called && (search->is_in_pool ? is_in_futures(called)
-                                               : ends_with(called->file, "/threading.py") &&
-                                                     strcmp(called->function, "join") == 0);
+    bool waits = called && (search->task.is_in_pool ? is_in_futures(called)
+                                                    : ends_with(called->file, "/threading.py") &&
+                                                          strcmp(called->function, "join") == 0);
     return waits ? count : DOES_NOT_WAIT;
 }
 
-/* NCCL's caller spins, so the kernel does not tell how deep its stack is. A thread that has left
- * the library does not stay at one instruction for long, unless it blocks. */
+/* The kernel does not tell how deep a running thread's stack is, so the search waits for it to
+ * block. NCCL's caller spins for good, but its proxy allocates only for a caller that waits. */
 static size_t wait_in_library(const struct search *search, const struct python_copy *copy)
 {
+    struct waiter *waiter = search->waiter;
     if (!copy->native_top)
         return DOES_NOT_WAIT;
-    enum call_evidence evidence =
-        thread_calls(&search->blocked, copy->native_top, search->waiter->library_start,
-                     search->waiter->library_end);
-    if (evidence == CALL_PERHAPS)
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
-    return evidence == CALL_NONE ? DOES_NOT_WAIT : 0;
+    enum call_evidence evidence = thread_calls(&search->blocked, copy->native_top,
+                                               waiter->library_start, waiter->library_end);
+    waiter->is_unsure |= evidence == CALL_PERHAPS;
+    if (evidence != CALL_PERHAPS || !waiter->is_nccl)
+        return evidence == CALL_UNDER_WAY ? 0 : DOES_NOT_WAIT;
+    /* A thread that has left the library will have moved on by then. */
+    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
+    return 0;
 }
 
-static size_t wait_begins(const struct search *search, const struct python_copy *copy,
+static size_t wait_begins(struct search *search, const struct python_copy *copy,
                           const named_frames *frames)
 {
     if (user_frame(frames, 0) == frames->count)
         return DOES_NOT_WAIT;
     if (search->is_native)
         return wait_in_library(search, copy);
-    size_t first = wait_in_tasks_file(search->task, frames);
-    return first != DOES_NOT_WAIT ? first : wait_in_standard_library(search, frames);
+    size_t first = wait_in_tasks_file(search->task.frame, frames);
+    if (first != DOES_NOT_WAIT)
+        return first;
+    first = wait_in_standard_library(search, frames);
+    search->needs_no_rival |= first != DOES_NOT_WAIT;
+    return first;
 }
 
 /* If the thread waits, cuts its copy down to the frames that stay put, and gives its user's line.
  */
-static bool examine(const struct search *search, struct python_copy *copy, const void *thread,
+static bool examine(struct search *search, struct python_copy *copy, const void *thread,
                     struct python_place *user_line)
 {
     struct python_stack *stack = &copy->stack;
-    if (!python_copy_thread(copy, thread))
+    if (!python_copy_thread(copy, thread)) {
+        search->has_rival = true;
         return false;
+    }
     named_frames frames = name_frames(stack);
     size_t first = wait_begins(search, copy, &frames), user = user_frame(&frames, first);
+    search->has_rival |= first == DOES_NOT_WAIT && is_rival(search, &frames);
     forget_names(&frames);
     if (user >= stack->count)
         return false;
@@ -181,7 +233,7 @@ static bool examine(const struct search *search, struct python_copy *copy, const
     return true;
 }
 
-static void search_threads(const struct search *search)
+static void search_threads(struct search *search)
 {
     static const struct native_stack no_native;
     static const void *threads[MOST_THREADS];
@@ -193,7 +245,8 @@ static void search_threads(const struct search *search)
         else
             python_copy_free(&copies[waiting]);
     }
-    search->waiter->stack = waiting == 1 ? define_stack(&no_native, &copies[0].stack, 0, false) : 0;
+    bool is_known = waiting == 1 && !(search->needs_no_rival && search->has_rival);
+    search->waiter->stack = is_known ? define_stack(&no_native, &copies[0].stack, 0, false) : 0;
     for (size_t i = 0; i < COUNT_OF(copies); i++)
         python_copy_free(&copies[i]);
 }
@@ -202,11 +255,8 @@ void waiter_find(struct waiter *waiter, const struct python_stack *own)
 {
     uint64_t start = now_ns();
     named_frames frames = name_frames(own);
-    struct search search = {waiter, .is_native = !frames.count};
-    for (size_t i = frames.count; !search.task && i-- > 0;) {
-        search.is_in_pool |= is_in_futures(&frames.items[i]);
-        search.task = is_standard(&frames.items[i]) ? NULL : &frames.items[i];
-    }
+    struct search search = {waiter, task_of(&frames), .is_native = !frames.count};
+    waiter->is_unsure = false;
     if (search.is_native)
         threads_list_blocked(&search.blocked);
     search_threads(&search);
@@ -222,7 +272,7 @@ void waiter_find(struct waiter *waiter, const struct python_stack *own)
 
 bool waiter_is_due(struct waiter *waiter, size_t tries)
 {
-    if (tries == TRIES || (tries && waiter->stack)) {
+    if (tries >= (waiter->is_unsure ? UNSURE_TRIES : TRIES) || (tries && waiter->stack)) {
         waiter->insists = false;
         return false;
     }

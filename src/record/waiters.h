@@ -2,8 +2,8 @@
  * one thread under a line of the user's that shows one of these:
  *
  *   for a native worker   it is inside a call to the library that started the worker (NCCL)
- *   for a Python worker   it is in the file where the worker's task is defined (transformers), it
- *                         waits for a pool's future, or it joins a thread
+ *   for a Python worker   it is in the file where the worker's task is defined (transformers), or
+ * it waits for a future or joins a thread that can only be the worker's
  *
  * With none or several, there is no waiter. A search copies every thread's stack, so its answer is
  * kept while the user's line stays put, and all searches share a tenth of the time. */
@@ -15,7 +15,7 @@
 /* A worker's own. */
 struct waiter {
     uint32_t stack; /* 0 if there is none */
-    bool insists, found_none;
+    bool insists, found_none, is_unsure, is_nccl;
     struct python_place user_line;
     uint64_t found_at;
     uintptr_t library_start, library_end; /* the code that a native worker began in */

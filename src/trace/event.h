@@ -60,6 +60,7 @@ enum call_outcome {
     OUTCOME_RETURNED,  /* it no longer waits for its report */
     OUTCOME_SUCCEEDED, /* it has no size, and the same call now worked */
     OUTCOME_RAISED,    /* PyTorch makes an exception of it */
+    OUTCOME_FAILED,    /* a call has failed, whose event follows once its facts are in */
 };
 
 /* In the `size` of an EVENT_STACK. */

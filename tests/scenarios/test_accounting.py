@@ -98,10 +98,9 @@ def test_a_launch_that_works_the_second_time_is_no_oom(job):
     assert (job.process()["oom"], job.process()["recovered_failures"]) == (None, 1)
 
 
-@pytest.mark.parametrize(("capacity", "attempts"), [("1G", []), ("310M", ["call"])])
-def test_an_errors_text_counts_only_on_a_full_card(job, capacity, attempts):
-    job.run(PROGRAMS / "shortages", "list_errors", CUSIM_GPUS=2, CUSIM_CAPACITY=capacity)
-    assert [oom["attempt"] for oom in [job.process()["oom"]] if oom] == attempts
+def test_listing_the_errors_texts_on_a_full_card_is_no_oom(job):
+    result = job.run(PROGRAMS / "shortages", "list_errors", CUSIM_GPUS=2, CUSIM_CAPACITY="310M")
+    assert (result.stderr, job.process()["oom"]) == ("", None)
 
 
 def test_pinned_memory_that_runs_out_is_not_blamed_on_a_gpu(job):

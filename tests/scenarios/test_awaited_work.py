@@ -1,19 +1,22 @@
 """The recorder finds the thread that waits for a worker, and names none where it cannot tell."""
 
 import shutil
+import sys
 
+import pytest
 from harness import MIB, PROGRAMS, recorder_lines
 from interpreters import SCRIPTS, builds, each_version
 
 
-def play(job, python, *scenes):
+def play(job, python, *scenes, library="worker.so"):
     """Returns the line that the program says waits for each size, and what the recorder printed."""
     packages = job.folder / "site-packages"
     packages.mkdir(exist_ok=True)
     shutil.copy(SCRIPTS / "weight_loader.py", packages)
     for name in ("awaited.py", "allocate.py"):
         shutil.copy(SCRIPTS / name, job.folder)
-    command = python, "-B", "awaited.py", PROGRAMS / "worker.so", *scenes
+    copy = shutil.copy(PROGRAMS / "worker.so", job.folder / library)
+    command = python, "-B", "awaited.py", copy, *scenes
     result = job.run(*command, PYTHONPATH=packages)
     pairs = (map(int, line.split()) for line in result.stdout.splitlines())
     return {size * MIB: line for size, line in pairs}, recorder_lines(result.stderr)
@@ -25,16 +28,33 @@ def waiting_line(site):
     return next((frame["line"] for frame in frames if frame["file"].endswith("awaited.py")), 0)
 
 
-@each_version()
-def test_each_block_has_the_line_that_waits_for_it(job, version):
-    scenes = "proxy", "proxy_alone", "package", "pool", "joined", "unrelated", "two_wait"
-    lines, printed = play(job, builds(version, every=False)[0], *scenes)
+def assert_lines_match(job, lines, printed):
     expected, found = {}, {}
     for size, line in lines.items():
         expected[line] = expected.get(line, 0) + size
     for site in job.process()["devices"][0]["live_sites"]:
         found[waiting_line(site)] = found.get(waiting_line(site), 0) + site["bytes"]
     assert (found, printed) == (expected, [])
+
+
+@each_version()
+def test_each_block_has_the_line_that_waits_for_it(job, version):
+    scenes = "proxy", "package", "pool", "joined"
+    assert_lines_match(job, *play(job, builds(version, every=False)[0], *scenes))
+
+
+@each_version()
+def test_nccls_caller_spins(job, version):
+    python = builds(version, every=False)[0]
+    assert_lines_match(job, *play(job, python, "spinning", library="libnccl.so.2"))
+
+
+@pytest.mark.parametrize(
+    "scene",
+    ["proxy_alone", "busy_elsewhere", "unrelated", "joins_another", "awaits_another", "two_wait"],
+)
+def test_no_line_is_named_where_none_is_known_to_wait(job, scene):
+    assert_lines_match(job, *play(job, sys.executable, scene))
 
 
 @each_version()

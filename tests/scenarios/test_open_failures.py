@@ -52,12 +52,11 @@ def test_emptying_a_pool(job):
 
 
 def test_several_threads_at_once(job):
-    assert_silent(job, play(job, "threads"), 3)
+    assert_silent(job, play(job, "threads"), 24)
 
 
 def test_waiting_for_room(job):
-    rule = "cuMemAlloc:1,cuMemAlloc:2,cuMemAlloc:3"
-    assert_silent(job, play(job, "same_again", CUSIM_FAIL=rule), 3)
+    assert_silent(job, play(job, "same_again"), 100)
 
 
 def test_a_way_that_needs_far_less_within_one_call_from_python(job):
@@ -74,8 +73,19 @@ def test_backing_off_in_vain_is_one_oom_of_the_least_size(job):
     assert exported_ooms(job) == [least] and f"({least} bytes)" in saved.read_text()
 
 
-def test_going_on_with_something_else_is_not_getting_past(job):
-    assert len(reports(play(job, "fail", "small"))) == job.process()["oom_count"] == 1
+@pytest.mark.parametrize("steps", ["fail small", "next_buffer", "next_request"])
+def test_going_on_with_something_else_is_not_getting_past(job, steps):
+    assert len(reports(play(job, *steps.split(), status=None))) == job.process()["oom_count"] == 1
+
+
+def test_the_next_call_from_the_same_python_line_is_not_a_retry(job):
+    result = job.run(sys.executable, SCRIPTS / "awaited.py", PROGRAMS / "worker.so", "requests")
+    assert len(reports(result)) == job.process()["oom_count"] == 2
+
+
+def test_a_fault_that_the_job_handles_is_left_to_it(job):
+    result = play(job, "handle_fault", "fail", "fault", status=-signal.SIGSEGV)
+    assert "signal 11" in result.stdout and list(job.out.glob("*.oom.txt"))
 
 
 def test_a_like_size_from_other_python_code_is_not_a_retry(job):
@@ -94,7 +104,7 @@ def test_the_reports_of_earlier_ooms_outlive_a_recovery(job, earlier):
 
 def test_each_of_many_like_failures_counts(job):
     play(job, *["fail"] * 40)
-    assert job.process()["oom_count"] == 40 and exported_ooms(job) == [2 * GIB] * 40
+    assert job.process()["oom_count"] == 40 and set(exported_ooms(job)) == {2 * GIB}
 
 
 @pytest.mark.parametrize("settings", [{}, {"CUTRACE_OFF": "mmap"}], ids=["mapped", "unmapped"])
@@ -106,12 +116,10 @@ def test_each_of_many_like_failures_counts(job):
         "fail abort",
         "fail fault",
         "fail trap",
-        "fail terminate",
-        "handle_fault fail fault",
+        "handle_abort fail abort",
+        "fail handle_abort abort",
         "fail handle_fault fault",
         "fail handle_fault fail fault",
-        "fail handle_term raise_term",
-        "handle_term fail raise_term",
         "fail child_has_defaults",
     ],
 )

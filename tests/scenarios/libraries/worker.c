@@ -69,3 +69,13 @@ int take_either(size_t wanted, size_t least)
     volatile int answer = cuMemAlloc_v2(&block, least); /* no tail call */
     return answer;
 }
+
+int serve_request(size_t size)
+{
+    CUdeviceptr input, output;
+    int answer = cuMemAlloc_v2(&input, 4096);
+    if (!answer && !(answer = cuMemAlloc_v2(&output, size)))
+        cuMemFree_v2(output);
+    cuMemFree_v2(input);
+    return answer;
+}

@@ -14,6 +14,8 @@
 #define MIB ((size_t)1 << 20)
 #define TOO_MUCH (2048 * MIB)
 
+enum { THREADS = 24 };
+
 static CUcontext context;
 
 static bool take(size_t size)
@@ -48,13 +50,16 @@ static void empty_pool(void)
 }
 
 static pthread_barrier_t all_failed;
+static CUdeviceptr hog;
 
 static void *fail_together(void *unused)
 {
     cuCtxSetCurrent(context);
-    bool fitted = take(300 * MIB);
+    bool fitted = take(20 * MIB);
+    if (pthread_barrier_wait(&all_failed))
+        cuMemFree_v2(hog);
     pthread_barrier_wait(&all_failed);
-    if (fitted || !take(80 * MIB))
+    if (fitted || !take(20 * MIB))
         exit(9);
     return unused;
 }
@@ -62,20 +67,22 @@ static void *fail_together(void *unused)
 /* Each thread's failure is still open when the others fail. */
 static void threads(void)
 {
-    pthread_t others[3];
-    take(450 * MIB);
-    pthread_barrier_init(&all_failed, NULL, 3);
-    for (size_t i = 0; i < 3; i++)
+    pthread_t others[THREADS];
+    cuMemAlloc_v2(&hog, 720 * MIB);
+    pthread_barrier_init(&all_failed, NULL, THREADS);
+    for (size_t i = 0; i < THREADS; i++)
         pthread_create(&others[i], NULL, fail_together, NULL);
-    for (size_t i = 0; i < 3; i++)
+    for (size_t i = 0; i < THREADS; i++)
         pthread_join(others[i], NULL);
 }
 
-/* With CUSIM_FAIL, as if a neighbour left. */
+/* Room appears after many tries, as if a neighbour left. */
 static void same_again(void)
 {
-    while (!take(100 * MIB))
-        continue;
+    cuMemAlloc_v2(&hog, 720 * MIB);
+    for (volatile int tries = 1; !take(100 * MIB); tries++)
+        if (tries == 100)
+            cuMemFree_v2(hog);
 }
 
 static void fail(void)
@@ -88,6 +95,18 @@ static void small(void)
     take(MIB);
 }
 
+static void next_buffer(void)
+{
+    if (take(800 * MIB) | take(500 * MIB))
+        exit(1);
+}
+
+static void next_request(void)
+{
+    for (volatile size_t size = 900 * MIB; size >= 300 * MIB; size /= 3)
+        take(size);
+}
+
 static void fault(void)
 {
     int *volatile nowhere = NULL;
@@ -97,12 +116,6 @@ static void fault(void)
 static void trap(void)
 {
     __builtin_trap();
-}
-
-static void terminate(void)
-{
-    kill(getpid(), SIGTERM);
-    pause();
 }
 
 static void killed(void)
@@ -129,7 +142,7 @@ static void on_signal(int number, siginfo_t *info, void *state)
            number == SIGSEGV ? info->si_addr : NULL);
     if (replaced.sa_handler != SIG_DFL)
         replaced.sa_sigaction(number, info, state);
-    else if (number == SIGSEGV)
+    else
         sigaction(number, &replaced, NULL);
 }
 
@@ -144,14 +157,9 @@ static void handle_fault(void)
     handle(SIGSEGV);
 }
 
-static void handle_term(void)
+static void handle_abort(void)
 {
-    handle(SIGTERM);
-}
-
-static void raise_term(void)
-{
-    raise(SIGTERM);
+    handle(SIGABRT);
 }
 
 static bool any_is_handled(void)
@@ -188,25 +196,18 @@ static const struct {
     const char *name;
     void (*run)(void);
 } steps[] = {
-    STEP(ninety_percent),
-    STEP(in_vain),
-    STEP(empty_pool),
-    STEP(threads),
-    STEP(same_again),
-    STEP(fail),
-    STEP(small),
-    STEP(abort),
-    STEP(fault),
-    STEP(trap),
-    STEP(terminate),
-    STEP(killed),
-    STEP(quit),
-    STEP(hang),
-    STEP(handle_fault),
-    STEP(handle_term),
-    STEP(raise_term),
-    STEP(await_defaults),
-    STEP(child_has_defaults),
+    STEP(ninety_percent), STEP(in_vain),
+    STEP(empty_pool),     STEP(threads),
+    STEP(same_again),     STEP(fail),
+    STEP(small),          STEP(abort),
+    STEP(fault),          STEP(trap),
+
+    STEP(killed),         STEP(quit),
+    STEP(hang),           STEP(handle_fault),
+    STEP(handle_abort),   STEP(next_buffer),
+    STEP(next_request),
+
+    STEP(await_defaults), STEP(child_has_defaults),
 };
 
 int main(int argc, char **argv)

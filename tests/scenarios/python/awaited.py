@@ -28,10 +28,25 @@ def fallback():
     assert worker.take_either(ctypes.c_size_t(1 << 40), ctypes.c_size_t(MIB)) == 0
 
 
+def requests():
+    sizes = [MIB, 1 << 40, MIB, 1 << 41, MIB]
+    assert [worker.serve_request(ctypes.c_size_t(size)) for size in sizes] == [0, 2, 0, 2, 0]
+
+
 def proxy():
     worker.ask_and_sleep(size(2))
     worker.ask_and_sleep(size(4))
+
+
+def spinning():
     worker.ask_and_spin(size(6))
+
+
+def busy_elsewhere():
+    """The call has returned, and what it left below the stack's end is still there."""
+    worker.ask(size(26, is_awaited=False), 20000)
+    while worker.result() == BUSY:
+        sum(range(5000000))
 
 
 def proxy_fails():
@@ -68,6 +83,21 @@ def unrelated():
     thread.start()
     while thread.is_alive():
         time.sleep(0.01)
+
+
+def joins_another():
+    thread = threading.Thread(target=weight_loader.take_later, args=[size(28, is_awaited=False)])
+    other = threading.Thread(
+        target=lambda: [time.sleep(0.01) for _ in iter(thread.is_alive, False)]
+    )
+    thread.start(), other.start()
+    other.join()
+
+
+def awaits_another():
+    with ThreadPoolExecutor(2) as executor:
+        future = executor.submit(weight_loader.take_later, size(30, is_awaited=False))
+        executor.submit(lambda: [time.sleep(0.01) for _ in iter(future.done, True)]).result()
 
 
 def two_wait():
