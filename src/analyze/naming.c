@@ -51,6 +51,13 @@ static bool runs_graph(const struct frame *frame)
            path_is_under(frame->file, "torch/_inductor/");
 }
 
+/* What lies between a line that waits for a worker and the worker's task. */
+static bool runs_threads(const struct frame *frame)
+{
+    return frame->python && !path_in_installed(frame->file) && path_standard_folder(frame->file) &&
+           (ends_with(frame->file, "/threading.py") || strstr(frame->file, "/concurrent/futures/"));
+}
+
 /* A method goes by its class, and a function by its module. */
 static void name_call(char call[NAME_PART], const struct frame *frame)
 {
@@ -77,7 +84,7 @@ static void find_call(struct site_name *name, const frame_list *frames, size_t l
         const struct frame *frame = frames->items[i];
         if (name->is_compiled && runs_graph(frame))
             break;
-        if (frame->python != name->line->python || frame_is_cuda(frame))
+        if (frame->python != name->line->python || frame_is_cuda(frame) || runs_threads(frame))
             continue;
         if (!call || !is_wrapper(frame))
             call = frame;

@@ -92,13 +92,15 @@ static bool is_about(uint64_t size, uint64_t expected)
     return size + slack >= expected && size <= expected + slack;
 }
 
-/* CuPy asks for the same once it has emptied its pool, XLA and ONNX Runtime for 90%, and others
- * for half. Only a loop vouches for a step in between: elsewhere that is the next buffer. */
+/* CuPy asks for the same once it has emptied its pool, and XLA and ONNX Runtime for 90%. Only a
+ * loop vouches for another step, down to half: elsewhere that is the next buffer. */
 static bool is_backing_off(const struct failure *failure, const struct event *event)
 {
     uint64_t before = failure->requested, now = event->size;
-    return now == before || is_about(now, before / 10 * 9) || is_about(now, before / 2) ||
-           (event->stack == failure->stack && now < before && now > before / 2);
+    if (now == before || is_about(now, before / 10 * 9))
+        return true;
+    return event->stack == failure->stack && now < before &&
+           (now > before / 2 || is_about(now, before / 2));
 }
 
 /* A tensor, or a block from other Python functions, is the program going on after the error. */

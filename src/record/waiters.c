@@ -128,12 +128,17 @@ struct search {
     stack_pointers blocked;
 };
 
+static bool is_started_by_threading(const named_frames *frames)
+{
+    const struct frame *root = frames->count ? &frames->items[frames->count - 1] : NULL;
+    return root && is_standard(root) && ends_with(root->file, "/threading.py");
+}
+
 /* Frames do not tell which thread is joined, or whose future is awaited. So that counts only if
  * it could be no other thread than this worker, or one at the same task. */
 static bool is_rival(const struct search *search, const named_frames *frames)
 {
-    const struct frame *root = frames->count ? &frames->items[frames->count - 1] : NULL;
-    if (!root || !is_standard(root) || !ends_with(root->file, "/threading.py"))
+    if (!is_started_by_threading(frames))
         return false;
     struct task other = task_of(frames);
     const struct frame *own = search->task.frame;
@@ -215,18 +220,25 @@ static bool examine(struct search *search, struct python_copy *copy, const void 
 {
     struct python_stack *stack = &copy->stack;
     if (!python_copy_thread(copy, thread)) {
-        search->has_rival = true;
+        search->has_rival = search->waiter->is_unsure = true;
         return false;
     }
     named_frames frames = name_frames(stack);
     size_t first = wait_begins(search, copy, &frames), user = user_frame(&frames, first);
     search->has_rival |= first == DOES_NOT_WAIT && is_rival(search, &frames);
+    /* A generator that yields meanwhile lets go of its callers, and the copy ends with it. */
+    search->waiter->is_unsure |= stack->count && user_frame(&frames, 0) == stack->count &&
+                                 !is_started_by_threading(&frames) &&
+                                 strcmp(frames.items[frames.count - 1].function, "<module>") != 0;
     forget_names(&frames);
     if (user >= stack->count)
         return false;
-    for (size_t i = first; i < stack->count; i++)
-        if (!python_is_still_at(python_place_of(&stack->frames[i])))
+    for (size_t i = first; i < stack->count; i++) {
+        if (!python_is_still_at(python_place_of(&stack->frames[i]))) {
+            search->waiter->is_unsure = true;
             return false;
+        }
+    }
     *user_line = python_place_of(&stack->frames[user]);
     stack->count -= first;
     memmove(stack->frames, stack->frames + first, stack->count * sizeof *stack->frames);
@@ -251,9 +263,16 @@ static void search_threads(struct search *search)
         python_copy_free(&copies[i]);
 }
 
+/* A thread that keeps finding none pays more. */
+static void pay(const struct waiter *waiter, uint64_t spent)
+{
+    uint64_t share = waiter->found_none && !waiter->stack ? FRUITLESS_TIME_SHARE : TIME_SHARE;
+    paid_until = max_u64(paid_until, now_ns()) + spent * share;
+}
+
 void waiter_find(struct waiter *waiter, const struct python_stack *own)
 {
-    uint64_t start = now_ns();
+    uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     named_frames frames = name_frames(own);
     struct search search = {waiter, task_of(&frames), .is_native = !frames.count};
     waiter->is_unsure = false;
@@ -264,29 +283,34 @@ void waiter_find(struct waiter *waiter, const struct python_stack *own)
     forget_names(&frames);
 
     waiter->found_at = now_ns();
-    bool is_fruitless = waiter->found_none && !waiter->stack;
-    paid_until = max_u64(paid_until, start) +
-                 (waiter->found_at - start) * (is_fruitless ? FRUITLESS_TIME_SHARE : TIME_SHARE);
-    waiter->found_none = !waiter->stack;
+    pay(waiter, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start);
+}
+
+static bool should_search(struct waiter *waiter, size_t tries)
+{
+    if (tries >= (waiter->is_unsure ? UNSURE_TRIES : TRIES) || (tries && waiter->stack))
+        return false;
+    if (waiter->stack && !python_is_still_at(waiter->user_line))
+        waiter->stack = 0;
+    uint64_t now = now_ns();
+    /* A thread that found none leaves half of the credit to those that may. */
+    bool can_pay = paid_until < now + (waiter->found_none ? CREDIT / 2 : CREDIT);
+    return waiter->insists ||
+           (can_pay && (!waiter->stack || now - waiter->found_at >= ANSWER_LIFE));
 }
 
 bool waiter_is_due(struct waiter *waiter, size_t tries)
 {
-    if (tries >= (waiter->is_unsure ? UNSURE_TRIES : TRIES) || (tries && waiter->stack)) {
-        waiter->insists = false;
-        return false;
-    }
-    if (waiter->stack && !python_is_still_at(waiter->user_line))
-        waiter->stack = 0;
-    uint64_t now = now_ns();
-    /* A thread that keeps finding none leaves half of the credit to those that may. */
-    bool can_pay = paid_until < now + (waiter->found_none ? CREDIT / 2 : CREDIT);
-    if (!waiter->insists && (!can_pay || (waiter->stack && now - waiter->found_at < ANSWER_LIFE)))
-        return false;
-    /* The other thread may have been between handing over the work and waiting for it. */
-    if (tries)
+    bool is_due = should_search(waiter, tries);
+    if (tries && is_due) {
+        /* The other thread may have been between handing over the work and waiting for it. */
         syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
-    return true;
+        pay(waiter, RETRY_PAUSE);
+    } else if (tries) {
+        waiter->insists = false;
+        waiter->found_none = !waiter->stack;
+    }
+    return is_due;
 }
 
 void waiter_insist(struct waiter *waiter)

@@ -97,7 +97,7 @@ static void small(void)
 
 static void next_buffer(void)
 {
-    if (take(800 * MIB) | take(500 * MIB))
+    if (take(800 * MIB) | take(400 * MIB))
         exit(1);
 }
 
@@ -109,7 +109,7 @@ static void next_request(void)
 
 static void fault(void)
 {
-    int *volatile nowhere = NULL;
+    volatile int *volatile nowhere = NULL;
     *nowhere = 0; /* NOLINT(clang-analyzer-core.NullDereference) */
 }
 
