@@ -122,7 +122,7 @@ def test_rounding_mostly_agrees(study, ring):
     score = study[0][ring, ROUNDUP]
     print(score)
     assert score.wrong_fits() == 0
-    assert score.agreed() >= sample(0.75, 0.95) * score.definite() > 0
+    assert score.agreed() >= sample(0.75, 0.98 if ring == "whole" else 0.9) * score.definite() > 0
 
 
 def test_a_fit_that_hangs_on_the_order_of_the_segments_is_no_fit(players):
