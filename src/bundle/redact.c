@@ -30,11 +30,13 @@ static void pass_text(struct redactor *redactor, scrub_rule *rule, struct cursor
     free(text);
 }
 
-/* A CUDA runtime that is linked into the user's program is known by these. */
+/* A CUDA runtime that is linked into the user's program is known by these, and so is a cuBLAS
+ * workspace in a snapshot, whose frames name no library. */
 static void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *name)
 {
-    static const char *const runtime[] = {"cudaMalloc", "cudaHostAlloc", "cudaHostRegister",
-                                          "__cudart",   "cudart::",      "libcudart_static"};
+    static const char *const runtime[] = {"cudaMalloc",   "cudaHostAlloc", "cudaHostRegister",
+                                          "__cudart",     "cudart::",      "libcudart_static",
+                                          "at::cuda::get"};
     scrub_rule *rule = scrub_prose; /* a compiler may put a path in a name */
     for (size_t i = 0; i < COUNT_OF(runtime); i++)
         rule = starts_with(name, runtime[i]) ? scrub_nothing : rule;

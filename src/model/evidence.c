@@ -47,21 +47,24 @@ static bool is_blas_workspace(const struct catalog *catalog, uint32_t stack)
 }
 
 static struct site_study begin_study(const struct catalog *catalog, const struct steps *steps,
-                                     struct site site)
+                                     struct site site, uint64_t time)
 {
     const struct habit *known = steps_habit(steps, site.stack);
     struct habit habit = known ? steps_catch_up(steps, *known)
                                : (struct habit){.phase = stack_meaning(catalog, site.stack).phase};
     bool is_optimizer = habit.phase == PHASE_OPTIMIZER;
+    /* A habit is of the whole run, so it counts a past moment's own step too. */
+    const struct cadence *outer = &steps->cadences[CADENCE_OUTER];
+    bool counts_own = time < outer->current.start && habit.seen < outer->step_began;
+    bool repeats = habit.steps > (counts_own ? 1 : 0);
     return (struct site_study){
         .site = site,
         .phase = is_blas_workspace(catalog, site.stack) ? PHASE_WORKSPACE : habit.phase,
         /* An optimizer makes its state once, and its temporaries in every step. */
-        .use =
-            is_optimizer && (habit.steps || catalog_stack_calls(catalog, site.stack, "_foreach_"))
-                ? USE_TEMPORARIES
-            : is_optimizer ? USE_OPTIMIZER
-                           : USE_OTHER,
+        .use = is_optimizer && (repeats || catalog_stack_calls(catalog, site.stack, "_foreach_"))
+                   ? USE_TEMPORARIES
+               : is_optimizer ? USE_OPTIMIZER
+                              : USE_OTHER,
         .trained = habit.trained,
         .usual_steps = habit.steps,
         .usual_size = median_size(&habit),
@@ -195,7 +198,8 @@ static void study_blocks(struct inquiry *inquiry, const struct model *model,
     struct tally *tallies = memory_zeroed((count + 1) * sizeof *tallies);
     for (size_t i = 0; i < count; i++) {
         const struct site *site = &snapshot->sites.items[i];
-        *vec_push(&evidence->sites) = begin_study(model->catalog, inquiry->steps, *site);
+        *vec_push(&evidence->sites) =
+            begin_study(model->catalog, inquiry->steps, *site, snapshot->time);
         hash_put(&inquiry->positions, hash_step(0, site->stack), i + 1);
         for (size_t which = 0; which < CADENCES; which++)
             tallies[i].first_step[which] = cadence_locate(&evidence->cadences[which], site->oldest);
@@ -241,7 +245,7 @@ static void take_failure(struct inquiry *inquiry, const struct model *model,
     struct evidence *evidence = inquiry->evidence;
     const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
     struct site site = {.stack = steps_usual_stack(inquiry->steps, model->catalog, failure->stack)};
-    evidence->failed = begin_study(model->catalog, inquiry->steps, site);
+    evidence->failed = begin_study(model->catalog, inquiry->steps, site, failure->snapshot.time);
     evidence->in_capture = model->captures;
     vec_each (peer, &model->peers)
         *vec_push(&evidence->peers) = *peer;

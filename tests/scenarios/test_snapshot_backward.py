@@ -211,3 +211,31 @@ def test_a_program_with_no_python_goes_by_what_called_the_operator(tmp_path):
     history = History()
     history.take(WEIGHT, OPERATOR + native("Net::forward(at::Tensor)", "main"))
     assert device(history.save(tmp_path))["live_sites"][0]["name"] == "Net::forward -> aten::mm"
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3, 6])
+def test_state_made_in_the_step_of_the_peak_is_no_temporary(tmp_path, steps):
+    def in_optimizer(line):
+        return [(f"{TORCH}/optim/adam.py", "step", line), *main(35)]
+
+    history = History()
+    for step in range(steps):
+        gradients = history.step(ENGINE)
+        if step == 0:
+            history.take(40, in_optimizer(180))
+        history.drop(history.take(30, in_optimizer(500)))
+        for gradient in gradients:
+            history.drop(gradient, ZERO_GRAD)
+    uses = report(history.save(tmp_path))["devices"][0]["peak_uses"]
+    # Only a second step shows which of the two is made again.
+    state, temporaries = (40, 30) if steps > 1 else (70, 0)
+    assert (uses["optimizer_state"], uses["temporaries"]) == (state * MIB, temporaries * MIB)
+
+
+def test_hashed_names_keep_a_blas_workspace_out_of_the_activations(tmp_path):
+    history = History()
+    history.take(8, [*native(ALLOCATOR, "at::cuda::getCurrentCUDABlasHandle()"), *LAYER])
+    history.step(ENGINE)
+    cutrace("bundle", history.save(tmp_path), "--hash-names", "-o", tmp_path / "hashed.zip")
+    uses = report(tmp_path / "hashed.zip", "--at", "end")["devices"][0]["live_uses"]
+    assert (uses["other"], uses["activations"]) == (8 * MIB, 0)
