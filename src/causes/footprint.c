@@ -4,6 +4,14 @@
 
 enum { MOST_GIANTS = 16, FEW_LAYERS = 4 };
 
+/* Outside a model's pass, nothing says that what a library asks for is short-lived: it may be a
+ * pool, or the pages of tensors that wake. */
+static bool is_library_holding(const struct situation *situation)
+{
+    return situation->snapshot->has_tensors && !is_for_tensor(situation) &&
+           situation->evidence->failed.phase == PHASE_PLAIN;
+}
+
 static uint64_t batch_bytes(const struct situation *situation)
 {
     const struct evidence *evidence = situation->evidence;
@@ -13,7 +21,7 @@ static uint64_t batch_bytes(const struct situation *situation)
         if (study->use == USE_TEMPORARIES && study->phase != PHASE_OPTIMIZER)
             bytes += site_bytes(&study->site);
     bool is_batched = phase == PHASE_FORWARD || phase == PHASE_PLAIN || phase == PHASE_BACKWARD;
-    return bytes + (is_batched ? situation->requested : 0);
+    return bytes + (is_batched && !is_library_holding(situation) ? situation->requested : 0);
 }
 
 static void dismiss_data_parallelism(const struct situation *situation, struct inquest *inquest)
@@ -188,7 +196,7 @@ enum answer giant_temporaries(const struct situation *situation, struct inquest 
     if (count > MOST_GIANTS || !situation->snapshot->has_tensors ||
         situation->requested > situation->capacity)
         return RULED_OUT;
-    if (situation->requested > situation->capacity / 50 &&
+    if (situation->requested > situation->capacity / 50 && !is_library_holding(situation) &&
         is_passing(situation, &evidence->failed)) {
         blame_request(situation, inquest);
         count++;
@@ -292,6 +300,11 @@ enum answer does_not_fit(const struct situation *situation, struct inquest *inqu
         ADVISE(inquest, "Leave about 1 GiB outside PyTorch: kernels and libraries' handles take "
                         "their memory at first use. If the job fills the GPU on purpose, as with a "
                         "KV cache, give that less.");
+    if (situation->snapshot->totals.asleep && situation->requested && is_library_holding(situation))
+        ADVISE(inquest,
+               "If this line wakes the %s of tensors that are asleep, first free or offload what "
+               "has taken their place.",
+               SIZE(situation->snapshot->totals.asleep));
     if (most != USE_OTHER && situation->snapshot->has_tensors)
         EVIDENCE(inquest, "The largest part is %s: %s, or %s.", use_name(most),
                  SIZE(evidence->uses[most]), SHARE(evidence->uses[most]));

@@ -28,6 +28,13 @@ def test_a_failure_has_its_true_balance(run, scene, cause):
     assert traced.process["oom"]["unexplained_bytes"] == 0
 
 
+def test_pages_that_wake_are_no_temporary(run):
+    traced = run("sleep_mode.py", "displaced")
+    assert_failure_is_true(traced, "does-not-fit")
+    (cause,) = traced.process["oom"]["causes"]
+    assert "asleep" in cause["try"][0]
+
+
 def test_sleep_outlives_the_ring(run):
     traced = run("sleep_mode.py", "healthy:200000", CUTRACE_SIZE="1M")
     since = traced.process["detailed_from"]

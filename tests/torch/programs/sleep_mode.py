@@ -150,4 +150,16 @@ def waking():
     server.close()
 
 
+def displaced():
+    """Live tensors have taken the place of one large tensor that is to wake."""
+    server = Server()
+    server.cache.append(server.pool.take(7 * server.part))
+    server.pool.sleep()
+    kept = take(10 * server.part)
+    refused(lambda: server.pool.map(server.cache[-1].data_ptr()))
+    server.point("oom")
+    del kept
+    server.close()
+
+
 play(globals())
