@@ -69,15 +69,20 @@ enum answer memory_cap(const struct situation *situation, struct inquest *inques
     const struct snapshot *snapshot = situation->snapshot;
     blame_request(situation, inquest);
     inquest->cause.bytes = situation->failure->free;
-    EVIDENCE(inquest,
-             "PyTorch refused the request itself, with %s reserved (%s) and %s still free.",
+    /* Without driver calls on record, the driver may have refused, for reasons of its own. */
+    bool is_sure = snapshot->coverage.saw_driver && situation->evidence;
+    EVIDENCE(inquest, "%s, with %s reserved (%s) and %s still free.",
+             is_sure ? "PyTorch refused the request itself" : "The request was refused",
              SIZE(snapshot->totals.reserved), SHARE(snapshot->totals.reserved),
              SIZE(situation->failure->free));
     ADVISE(inquest,
            "Raise or remove the memory fraction: torch.cuda.set_per_process_memory_fraction(), "
            "per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF, or a library's option for it.");
-    /* Without driver calls on record, another process may just have let go of its memory. */
-    bool is_sure = snapshot->coverage.saw_driver && situation->evidence;
+    if (!is_sure) {
+        EVIDENCE(inquest, "The trace does not show whether PyTorch or the driver refused it.");
+        ADVISE(inquest, "If no fraction is set, look for a limit in the driver: WSL, MPS, a vGPU "
+                        "profile, a container's share of the GPU, or ulimit -v.");
+    }
     return found(inquest, is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
 }
 

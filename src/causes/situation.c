@@ -23,7 +23,7 @@ static bool is_capped(const struct failure *failure)
     const struct evidence *evidence = failure->evidence;
     bool asked_driver = evidence && evidence->pressure.retrying;
     return failure->flags & FLAG_TENSOR && !asked_driver && failure->free != UNKNOWN &&
-           less_or_zero(failure->free, SEGMENT_ROUNDING) >= failure->requested;
+           less_or_zero(failure->free, SEGMENT_ROUNDING) >= failure_request(failure);
 }
 
 /* With no size to go by, it takes more than any usual kernel, context or handle needs. */
@@ -126,8 +126,8 @@ void add_useless_advice(const struct situation *situation, struct diagnosis *dia
                "Allocator settings (expandable_segments, max_split_size_mb) and empty_cache(): "
                "only %s is idle, and the request needs %s more than that and the free memory.",
                SIZE(situation->balance.idle), SIZE(situation->excess));
-    else if (situation->failure->flags & FLAG_TENSOR && situation->evidence &&
-             !situation->evidence->in_capture)
+    else if (situation->failure->flags & FLAG_TENSOR && situation->requested &&
+             situation->evidence && !situation->evidence->in_capture)
         say_in(&diagnosis->useless,
                "empty_cache() at this line: PyTorch emptied its cache before it gave up.");
 }

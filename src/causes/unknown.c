@@ -23,7 +23,7 @@ enum answer unknown_cause(const struct situation *situation, struct inquest *inq
     EVIDENCE(inquest, "%s",
              is_blind ? "This trace lacks what most of the rules need."
                       : "No rule fits what the trace shows.");
-    if (situation->snapshot->has_tensors && !situation->excess &&
+    if (situation->snapshot->has_tensors && situation->requested && !situation->excess &&
         situation->failure->flags & FLAG_TENSOR)
         ADVISE(inquest, "Run cutrace whatif, which tries the allocator's settings on this trace.");
     return found(inquest, CONFIDENCE_LOW);

@@ -134,6 +134,17 @@ static void tell_failure(struct changes *changes, const struct failure *failure)
     changes->take(changes, &change);
 }
 
+static void tell_unless_told(struct changes *changes, const struct failure *failure)
+{
+    vec_each (time, &changes->told_open) {
+        if (*time == failure->snapshot.time) {
+            *time = changes->told_open.items[--changes->told_open.count];
+            return;
+        }
+    }
+    tell_failure(changes, failure);
+}
+
 static bool is_listed(const struct model *model, const struct failure *failure, size_t among_last)
 {
     size_t count = model->failure_points.count;
@@ -143,19 +154,33 @@ static bool is_listed(const struct model *model, const struct failure *failure, 
     return false;
 }
 
-/* A failure is told once it is final. One event can settle open ones and then add its own. */
+/* An open failure is told at once if the whole trace lists it as final, so that it comes before the
+ * frees that follow it. */
+static void tell_opened_failure(struct changes *changes, const struct event *event)
+{
+    const struct failure *newest = NULL;
+    open_failures_each (failure, &changes->model)
+        newest = failure;
+    if (newest && newest->snapshot.time == event->time &&
+        is_listed(&changes->trace->model, newest, SIZE_MAX)) {
+        tell_failure(changes, newest);
+        *vec_push(&changes->told_open) = event->time;
+    }
+}
+
+/* Any other is told once it is final. One event can settle open ones and then add its own. */
 static void tell_failures(struct changes *changes)
 {
     uint64_t fresh = changes->model.failure_count - changes->failures_told, left = fresh;
     changes->failures_told = changes->model.failure_count;
     vec_each (failure, &changes->were_open) {
         if (left > 1 && is_listed(&changes->model, failure, fresh)) {
-            tell_failure(changes, failure);
+            tell_unless_told(changes, failure);
             left--;
         }
     }
     if (fresh && changes->model.last_failure)
-        tell_failure(changes, changes->model.last_failure);
+        tell_unless_told(changes, changes->model.last_failure);
 }
 
 static void begin(struct changes *changes)
@@ -285,6 +310,8 @@ static void see(void *context, const struct event *event)
     if (has_drifted(changes, event->device))
         compare_all(changes);
     tell_failures(changes);
+    if (event->kind == EVENT_FAILURE)
+        tell_opened_failure(changes, event);
     if (changes->see)
         changes->see(changes, event);
 }
@@ -325,12 +352,13 @@ void changes_follow(struct changes *changes, struct trace *trace, struct window 
     /* The events past the window may have shown that its caller got past it. */
     open_failures_each (failure, &changes->model)
         if (is_listed(&trace->model, failure, SIZE_MAX))
-            tell_failure(changes, failure);
+            tell_unless_told(changes, failure);
     if (changes->end)
         changes->end(changes);
     for (size_t i = 0; i < TOLD_TABLES; i++)
         ordmap_clear(&changes->told[i]);
     vec_free(&changes->touched);
     vec_free(&changes->were_open);
+    vec_free(&changes->told_open);
     model_free(&changes->model);
 }

@@ -56,6 +56,7 @@ struct changes {
     uint32_t thread;
     uint64_t last_id, failures_told;
     VEC(struct failure) were_open; /* before the event in hand */
+    VEC(uint64_t) told_open;       /* the times of failures that were told before they were final */
     VEC(uint64_t) touched;         /* keys that the event in hand does not name */
     struct told_bytes {
         uint64_t tensors, segments, direct, hidden;

@@ -143,6 +143,8 @@ static void tell_oom(const struct teller *teller)
     event.flags = FLAG_TENSOR | FLAG_TORCH;
     event.time = oom->time;
     event.size = oom->size;
+    /* PyTorch never asks for nothing. An export writes that for a failure with no size. */
+    event.address = oom->size ? ATTEMPT_ALLOCATION : ATTEMPT_CALL;
     event.stack = oom->stack;
     event.payload_size = (uint32_t)answers.count;
     archive_take(teller->archive, &event, answers.items);

@@ -76,7 +76,7 @@ static void append_unreleased(struct buffer *out, const struct failure *failure)
 {
     const struct totals *totals = &failure->snapshot.totals;
     uint64_t idle = minus_or_zero(totals->reserved, totals->allocated);
-    if (failure->flags & FLAG_TENSOR && totals->stranded != UNKNOWN &&
+    if (failure->flags & FLAG_TENSOR && failure->requested && totals->stranded != UNKNOWN &&
         idle > totals->stranded + totals->pending)
         buffer_printf(
             out,

@@ -1,5 +1,6 @@
 """Where a GPU's figures mean something else: a sandbox, MIG, an integrated GPU, a quota, pages."""
 
+import csv
 import json
 import resource
 import sys
@@ -169,6 +170,33 @@ def test_a_launch_that_fails_with_plenty_free_has_no_sure_cause(job):
     oom = written(job, GIB, 0, 38 * GIB, listed, attempt=LAUNCH)
     assert causes(oom) == [("driver-limit", "low"), ("other-process", "low")]
     assert "local memory" in oom["causes"][0]["try"][-1]
+
+
+def exported(job):
+    cutrace("export", job.out, "-o", path := job.folder / "exported.pickle")
+    return json.loads(cutrace("report", path, "--json").stdout)["processes"][0]["oom"]
+
+
+def test_an_exported_launch_has_no_size_and_met_no_cap(job):
+    written(job, CARD - MIB, 0, MIB, attempt=LAUNCH)
+    oom = exported(job)
+    assert oom["requested_bytes"] is None
+    assert "does-not-fit" in ids(oom) and "memory-cap" not in ids(oom)
+    assert not any("emptied its cache" in sentence for sentence in oom["will_not_help"])
+
+
+def test_a_snapshot_cannot_tell_a_cap_from_the_drivers_limit(job):
+    written(job, 12 * GIB, GIB, 67 * GIB, traits=UNDER_WSL)
+    cause = exported(job)["causes"][0]
+    assert "PyTorch refused" not in cause["evidence"][0] and "WSL" in cause["try"][-1]
+
+
+def test_an_exported_failure_comes_before_the_frees_that_follow_it(job):
+    take = f"driver.cuMemAlloc_v2(byref(block := c_uint64()), c_size_t({50 * GIB}))"
+    run_python(job, take, "allocate(50000)", "assert not driver.cuMemFree_v2(block)")
+    assert exported(job)["allocated_bytes"] == 50 * GIB
+    table = cutrace("export", job.out, "--format", "csv", "-o", "-").stdout
+    assert [row["event"] for row in csv.DictReader(table.splitlines())] == ["alloc", "oom", "free"]
 
 
 @pytest.mark.parametrize(
