@@ -60,3 +60,6 @@ const char *confidence_name(enum confidence confidence);
 const char *use_name(enum use use);
 /* What this process could have reserved on a GPU, by the last reading; UNKNOWN without one. */
 uint64_t device_room(const struct model *model, const struct device *device);
+
+/* Whether the driver refused although it reported far more free memory than was asked for. */
+bool failure_had_plenty_free(const struct failure *failure);

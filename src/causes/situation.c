@@ -27,7 +27,7 @@ static bool is_capped(const struct failure *failure)
 }
 
 /* With no size to go by, it takes more than any usual kernel, context or handle needs. */
-static bool has_plenty(const struct failure *failure)
+bool failure_had_plenty_free(const struct failure *failure)
 {
     uint64_t requested = failure_request(failure);
     if (failure->free == UNKNOWN || failure->capacity == UNKNOWN || is_capped(failure))
@@ -76,7 +76,7 @@ struct situation situation_of_failure(const struct identity *identity,
                                   .requested = requested == UNKNOWN ? 0 : requested,
                                   .room = free == UNKNOWN ? UNKNOWN : totals->reserved + free,
                                   .is_capped = is_capped(failure),
-                                  .has_plenty = has_plenty(failure),
+                                  .has_plenty = failure_had_plenty_free(failure),
                                   .is_untrue = is_untrue(failure),
                                   .pool_hides = pool_hides_most(catalog, &failure->snapshot)};
     situation.capacity = failure->capacity != UNKNOWN ? failure->capacity

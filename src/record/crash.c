@@ -117,3 +117,17 @@ void crash_after_fork(void)
     if (watch.until)
         give_back_all();
 }
+
+void crash_see_kill(pid_t target, int number)
+{
+    static const uint32_t fatal =
+        1 << SIGHUP | 1 << SIGINT | 1 << SIGQUIT | 1 << SIGKILL | 1 << SIGTERM;
+    if (!watch.until || (unsigned)number > SIGTERM || !(fatal >> number & 1))
+        return;
+    int job_errno = errno;
+    struct sigaction action;
+    bool is_own = !target || target == getpid() || target == -getpgrp();
+    if (is_own && sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+        recorder_note_crash();
+    errno = job_errno;
+}

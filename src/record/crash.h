@@ -5,9 +5,13 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 /* On the failing thread, whose last event ends at `position` of the queue. */
 void crash_watch(uint64_t position);
 /* On the model's thread, when no failure is open at `position`. */
 void crash_stop_watching(uint64_t position);
 void crash_after_fork(void);
+
+/* Before the job sends a signal, with kill()'s arguments. Safe in a signal handler. */
+void crash_see_kill(pid_t target, int number);

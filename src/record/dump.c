@@ -70,14 +70,15 @@ static void report_free(struct report *report)
 static void publish(struct report report, size_t slot)
 {
     pthread_mutex_lock(&dump.lock);
-    struct report *unsaved = &dump.reports[slot];
+    struct report unsaved = dump.reports[slot];
     if (!report.brief.count && !report.is_withdrawn) { /* what was to be printed still is */
-        report.brief = unsaved->brief;
-        report.line = unsaved->line;
-        unsaved->brief = unsaved->line = (struct buffer){0};
+        report.brief = unsaved.brief;
+        report.line = unsaved.line;
+        vec_free(&unsaved.full);
+    } else {
+        report_free(&unsaved);
     }
-    report_free(unsaved);
-    *unsaved = report;
+    dump.reports[slot] = report;
     dump.published++;
     pthread_mutex_unlock(&dump.lock);
     writer_nudge();

@@ -120,6 +120,15 @@ static struct task task_of(const named_frames *frames)
     return task;
 }
 
+/* A task that is native code, such as Tensor.cuda, has no frame. */
+static bool is_same_task(struct task a, struct task b)
+{
+    if (!a.frame || !b.frame)
+        return !a.frame && !b.frame && a.is_in_pool && b.is_in_pool;
+    return strcmp(a.frame->file, b.frame->file) == 0 &&
+           strcmp(a.frame->function, b.frame->function) == 0;
+}
+
 struct search {
     struct waiter *waiter;
     struct task task; /* of a Python worker */
@@ -141,9 +150,7 @@ static bool is_rival(const struct search *search, const named_frames *frames)
     if (!is_started_by_threading(frames))
         return false;
     struct task other = task_of(frames);
-    const struct frame *own = search->task.frame;
-    if (other.frame && own && strcmp(other.frame->file, own->file) == 0 &&
-        strcmp(other.frame->function, own->function) == 0)
+    if (is_same_task(other, search->task))
         return false;
     if (!search->task.is_in_pool)
         return true;
@@ -159,7 +166,7 @@ static bool is_rival(const struct search *search, const named_frames *frames)
 static size_t wait_in_tasks_file(const struct frame *task, const named_frames *frames)
 {
     size_t first = DOES_NOT_WAIT;
-    for (size_t i = 0, user = user_frame(frames, 0); task && i < user; i++) {
+    for (size_t i = 0, user = user_frame(frames, 0); task && i < user && i < frames->count; i++) {
         if (strcmp(frames->items[i].file, task->file) != 0)
             continue;
         if (strcmp(frames->items[i].function, task->function) == 0)

@@ -1,6 +1,10 @@
 /* What a scribe makes of the driver's refusals, and of failed requests. */
 #include "replay/scribe.h"
 
+#include "causes/diagnosis.h"
+
+#define REFUSED_WITH_ROOM "the driver refused a request although it reported enough free memory"
+
 void scribe_on_refusal(struct scribe *scribe, const struct event *event)
 {
     struct errand *errand = &scribe->errand;
@@ -102,6 +106,8 @@ static void on_tensor_failure(struct scribe *scribe, const struct event *event, 
         scribe_end_errand(scribe);
         return;
     }
+    if (errand->was_refused && failure_had_plenty_free(script->failure))
+        scribe_obstruct(scribe, REFUSED_WITH_ROOM);
     scribe->peak_allocated = max_u64(scribe->peak_allocated, event->a + size);
     uint64_t room = errand->was_refused ? errand->room + scribe->around.private_bytes : NO_LIMIT;
     uint64_t wanted = allocator->room + scribe->around.private_bytes + allocator->shortfall;
@@ -116,8 +122,7 @@ static void on_library_failure(struct scribe *scribe, const struct event *event)
     struct script *script = scribe->script;
     scribe_explain_releases(scribe, 0);
     if (script->failure->free >= event->size && script->failure->free != UNKNOWN)
-        scribe_obstruct(scribe,
-                        "the driver refused a request although it reported enough free memory");
+        scribe_obstruct(scribe, REFUSED_WITH_ROOM);
     end_at_failure(scribe, scribe->segment_bytes, NO_LIMIT);
     script->margin = (int64_t)(script->failure->free - min_u64(event->size, LARGEST_SIZE));
 }

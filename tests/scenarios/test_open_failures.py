@@ -116,6 +116,9 @@ def test_each_of_many_like_failures_counts(job):
         "fail abort",
         "fail fault",
         "fail trap",
+        "fail self_kill",
+        "fail self_term",
+        "fail group_kill",
         "handle_abort fail abort",
         "fail handle_abort abort",
         "fail handle_fault fault",
@@ -125,7 +128,7 @@ def test_each_of_many_like_failures_counts(job):
 )
 def test_every_ending_prints_it_and_is_the_jobs_own(job, steps, settings):
     result = play(job, *steps.split(), status=None, **settings)
-    assert (result.returncode < 0) == steps.endswith(("abort", "fault", "trap"))
+    assert (result.returncode < 0) == steps.endswith(("abort", "fault", "trap", "kill", "term"))
     assert "asked for 2.00 GiB" in reports(result)[-1]
     assert len(reports(result)) <= job.process()["oom_count"] == steps.split().count("fail")
 

@@ -5,7 +5,7 @@ import subprocess
 
 from harness import BUILD, LIBRARY, ROOT
 
-C_LIBRARY_HOOKS = {"dlsym", "dlclose", "_exit", "_Exit"}
+C_LIBRARY_HOOKS = {"dlsym", "dlclose", "_exit", "_Exit", "kill", "killpg", "raise"}
 BACKWARD = "_ZN5torch8autograd6Engine7execute"
 ROUNDING = "AllocatorConfig24roundup_power2_divisionsEm"
 

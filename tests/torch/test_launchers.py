@@ -20,7 +20,8 @@ def rendezvous():
 
 def test_torchrun_kills_the_ranks_that_did_not_run_out(job):
     everyone = ["gpu={rank}", "hold=1{rank}", "touch=up{rank}", *(f"wait=up{r}" for r in range(8))]
-    failing = ["5:hold=999999", "5:touch=first", "2:wait=first", "2:hold=999999", "2:touch=second"]
+    failing = ["5:hold=999999", "5:give_up", "5:touch=first"]
+    failing += ["2:wait=first", "2:hold=999999", "2:give_up", "2:touch=second"]
     ending = ["5:wait=second", "5:kill", "wait=never"]
     command = (
         *TORCHRUN,

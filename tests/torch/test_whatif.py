@@ -132,6 +132,13 @@ def test_a_library_that_the_cache_starves(players):
     assert results(trace)[EXPANDABLE]["margin_bytes"] == (ROOM - 622 - 600) * MIB
 
 
+def test_a_limit_on_the_process_says_nothing_of_the_gpus_size(players):
+    limit = {"CUSIM_PROCESS_LIMIT": "2G"}
+    trace, fitted = players.play("too_large", capacity=8192 * MIB, environment=limit)
+    assert not fitted and not players.play("too_large", capacity=16384 * MIB, environment=limit)[1]
+    assert answers(trace, "default", capacity="16G") == [None]
+
+
 def test_an_earlier_failure(players):
     trace, _ = players.play("failed_twice")
     assert whatif(trace)["requested_bytes"] == 1200 * MIB

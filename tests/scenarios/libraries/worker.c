@@ -79,3 +79,9 @@ int serve_request(size_t size)
     cuMemFree_v2(input);
     return answer;
 }
+
+int take_later(size_t size)
+{
+    usleep(100000);
+    return take_either(size, size);
+}

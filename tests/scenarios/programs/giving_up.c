@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -97,7 +98,8 @@ static void small(void)
 
 static void next_buffer(void)
 {
-    if (take(800 * MIB) | take(400 * MIB))
+    bool first = take(800 * MIB), second = take(400 * MIB);
+    if (!first || !second)
         exit(1);
 }
 
@@ -118,9 +120,26 @@ static void trap(void)
     __builtin_trap();
 }
 
+/* As if from outside: no hook sees it. */
 static void killed(void)
 {
-    raise(SIGKILL);
+    syscall(SYS_kill, getpid(), SIGKILL);
+}
+
+static void self_kill(void)
+{
+    kill(getpid(), SIGKILL);
+}
+
+static void self_term(void)
+{
+    raise(SIGTERM);
+}
+
+static void group_kill(void)
+{
+    setsid();
+    killpg(getpid(), SIGKILL);
 }
 
 static void quit(void)
@@ -202,10 +221,11 @@ static const struct {
     STEP(small),          STEP(abort),
     STEP(fault),          STEP(trap),
 
-    STEP(killed),         STEP(quit),
-    STEP(hang),           STEP(handle_fault),
-    STEP(handle_abort),   STEP(next_buffer),
-    STEP(next_request),
+    STEP(killed),         STEP(self_kill),
+    STEP(self_term),      STEP(group_kill),
+    STEP(quit),           STEP(hang),
+    STEP(handle_fault),   STEP(handle_abort),
+    STEP(next_buffer),    STEP(next_request),
 
     STEP(await_defaults), STEP(child_has_defaults),
 };

@@ -4,6 +4,7 @@
   gpu=N      moves to that GPU             touch=FILE creates FILE
   churn=N    allocates and frees N times   kill       ends as a launcher would end it
   quit       calls _exit                   elsewhere=MIB  allocates from another line
+  give_up    goes on after a failure, and waits for its report
 
 "{rank}" stands for RANK, and "N:" before an argument keeps it to that rank.
 """
@@ -16,6 +17,7 @@ import time
 from pathlib import Path
 
 MIB = 1 << 20
+DUMP = 4  # of cutrace.h
 
 driver = ctypes.CDLL("libcuda.so.1")
 
@@ -42,7 +44,13 @@ def wait(path):
         time.sleep(0.01)
 
 
+def give_up(_):
+    free(allocate(1))
+    ctypes.CDLL(None).cutrace_mark(DUMP, b"")
+
+
 ACTIONS = {
+    "give_up": give_up,
     "gpu": lambda index: use_gpu(int(index)),
     "hold": lambda size: allocate(int(size)),
     "churn": lambda times: [free(allocate(1)) for _ in range(int(times))],

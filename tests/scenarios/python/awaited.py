@@ -69,6 +69,12 @@ def pool():
         executor.submit(weight_loader.take_later, size(18)).result()
 
 
+def native_task():
+    """The task is a foreign function, so the workers have only the pool's own frames."""
+    with ThreadPoolExecutor(2, initializer=allocate.use_gpu, initargs=[0]) as executor:
+        list(executor.map(worker.take_later, [size(32), size(34)]))
+
+
 def joined():
     def started(amount):
         thread = threading.Thread(target=weight_loader.take_later, args=[amount])
