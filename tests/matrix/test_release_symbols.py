@@ -46,7 +46,7 @@ def test_what_a_mangled_name_does_not_say(release):
 
 def test_the_stand_ins_suit_this_release(run, release, record_property):
     untraced = run("allocator.py", "describe_device", traced=False)
-    assert untraced.point("device")["result"] == [GIB, 8, 108]
+    assert untraced.point("device")["result"] == [GIB, 9, 132]
     versions = untraced.point("versions")["result"]
     assert versions[0].startswith(f"{release.row}.")
     record_property("versions", versions)
