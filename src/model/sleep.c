@@ -9,6 +9,8 @@
 static struct block *first_in(const struct model *model, enum table table,
                               const struct block *range)
 {
+    if (block_end(range) < range->address) /* only a damaged trace has such a block */
+        return NULL;
     const struct ordmap *blocks = &model->tables[table];
     struct block *block = ordmap_after(blocks, seek_overlap(blocks, range->address));
     return block && block->address < block_end(range) ? block : NULL;

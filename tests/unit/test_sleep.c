@@ -141,11 +141,23 @@ TEST(a_tensor_at_a_freed_segments_addresses_is_awake)
     assert_totals(2, 2, 0, 0);
 }
 
+TEST(a_block_past_the_end_of_all_addresses_wakes_nothing)
+{
+    const uint64_t last = 0 - 4 * PAGE, first = (last - BASE) / PAGE;
+    map(first, 2, ALLOCATOR);
+    tensor(EVENT_TENSOR_ALLOC, first, 2, 2, 2);
+    unmap(first, 2);
+    apply((struct event){EVENT_ALLOC, .address = last + PAGE, .size = 0 - PAGE / 2}, NULL);
+    assert_int_equal(device_totals(model.devices[0]).asleep, 2 * PAGE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_tensor_wakes_when_all_its_pages_are_back, begin, end),
         cmocka_unit_test_setup_teardown(pages_that_come_after_their_tensor_count_once, begin, end),
+        cmocka_unit_test_setup_teardown(a_block_past_the_end_of_all_addresses_wakes_nothing, begin,
+                                        end),
         cmocka_unit_test_setup_teardown(an_empty_segment_wakes_as_a_segment, begin, end),
         cmocka_unit_test_setup_teardown(a_library_that_gets_a_freed_segments_addresses_keeps_them,
                                         begin, end),
