@@ -143,11 +143,10 @@ TEST(a_tensor_at_a_freed_segments_addresses_is_awake)
 
 TEST(a_block_past_the_end_of_all_addresses_wakes_nothing)
 {
-    const uint64_t last = 0 - 4 * PAGE, first = (last - BASE) / PAGE;
-    map(first, 2, ALLOCATOR);
-    tensor(EVENT_TENSOR_ALLOC, first, 2, 2, 2);
-    unmap(first, 2);
-    apply((struct event){EVENT_ALLOC, .address = last + PAGE, .size = 0 - PAGE / 2}, NULL);
+    map(0, 2, ALLOCATOR);
+    tensor(EVENT_TENSOR_ALLOC, 0, 2, 2, 2);
+    unmap(0, 2);
+    apply((struct event){EVENT_ALLOC, .address = UINT64_MAX, .size = 2 * BASE}, NULL);
     assert_int_equal(device_totals(model.devices[0]).asleep, 2 * PAGE);
 }
 
