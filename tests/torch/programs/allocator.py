@@ -1,5 +1,6 @@
 """Workloads that put the caching allocator in many states, in about 2 GiB."""
 
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -171,6 +172,8 @@ def profiler():
 
 
 def history():
+    # By default PyTorch names C++ frames with addr2line, and hangs where there is none.
+    os.environ["TORCH_SYMBOLIZE_MODE"] = "dladdr"
     torch.cuda.memory._record_memory_history()
     (take(3 * MIB).float() * 2).sum()
     trace = torch.cuda.memory._snapshot()["device_traces"][0]
