@@ -54,7 +54,7 @@ static bool runs_graph(const struct frame *frame)
 /* What lies between a line that waits for a worker and the worker's task. */
 static bool runs_threads(const struct frame *frame)
 {
-    return frame->python && !path_in_installed(frame->file) && path_standard_folder(frame->file) &&
+    return frame->python && path_is_standard(frame->file) &&
            (ends_with(frame->file, "/threading.py") || strstr(frame->file, "/concurrent/futures/"));
 }
 

@@ -130,6 +130,11 @@ const char *path_standard_folder(const char *path)
     return found;
 }
 
+bool path_is_standard(const char *path)
+{
+    return !path_in_installed(path) && path_standard_folder(path);
+}
+
 /* Inductor's cache may be anywhere. Its files, Triton's kernels among them, are named by a hash. */
 static bool is_inductors(const char *leaf)
 {

@@ -15,6 +15,8 @@ bool path_is_under(const char *path, const char *prefix);
 
 /* Where the folder of Python's standard library begins, at its slash, or NULL. */
 const char *path_standard_folder(const char *path);
+/* Whether the file is the standard library's own, and not a package's below its folder. */
+bool path_is_standard(const char *path);
 /* Whether Python, fx or Inductor made the code up. */
 bool path_is_generated(const char *path);
 bool path_is_notebook_cell(const char *path);

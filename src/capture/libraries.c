@@ -142,29 +142,6 @@ const struct link_map *library_at(const void *address)
     return library;
 }
 
-struct tally {
-    const char *prefix;
-    const uintptr_t *addresses;
-    size_t count, within;
-};
-
-static int count_within(struct dl_phdr_info *info, size_t size, void *context)
-{
-    (void)size;
-    struct tally *tally = context;
-    if (starts_with(path_leaf(info->dlpi_name), tally->prefix))
-        for (size_t i = 0; i < tally->count; i++)
-            tally->within += holds(info, tally->addresses[i]);
-    return 0;
-}
-
-size_t libraries_count_within(const char *prefix, const uintptr_t *addresses, size_t count)
-{
-    struct tally tally = {prefix, addresses, count, 0};
-    libraries_each(count_within, &tally);
-    return tally.within;
-}
-
 bool library_is_named(const struct link_map *library, const char *soname, const char *name)
 {
     if (*soname && strcmp(soname, name) == 0)

@@ -6,8 +6,6 @@
 
 /* The path of the library that holds `address`; "" for the program, and for generated code. */
 const char *library_path_of(const void *address);
-/* How many of the addresses lie in a library whose file name begins with `prefix`. */
-size_t libraries_count_within(const char *prefix, const uintptr_t *addresses, size_t count);
 /* What dlsym finds in the global scope, or NULL. */
 void *libraries_global_symbol(const char *name);
 

@@ -9,14 +9,9 @@ enum { SITES = 8192, PROBES = 64 };
 
 static struct call_site sites[SITES];
 
-size_t count_in_torch_library(const uintptr_t *addresses, size_t count)
-{
-    return libraries_count_within("libc10_cuda", addresses, count);
-}
-
 bool is_in_torch_library(const void *address)
 {
-    return count_in_torch_library(&(uintptr_t){(uintptr_t)address}, 1);
+    return starts_with(path_leaf(library_path_of(address)), "libc10_cuda");
 }
 
 bool call_site_is_lasting(const struct call_site *site)

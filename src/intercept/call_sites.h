@@ -25,4 +25,3 @@ bool call_site_is_lasting(const struct call_site *site);
 
 /* PyTorch's CUDA library, which has its allocator. */
 bool is_in_torch_library(const void *address);
-size_t count_in_torch_library(const uintptr_t *addresses, size_t count);

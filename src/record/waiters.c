@@ -61,14 +61,9 @@ static size_t user_frame(const named_frames *frames, size_t first)
     return first;
 }
 
-static bool is_standard(const struct frame *frame)
-{
-    return !path_in_installed(frame->file) && path_standard_folder(frame->file);
-}
-
 static bool is_in_futures(const struct frame *frame)
 {
-    return is_standard(frame) && strstr(frame->file, "/concurrent/futures/");
+    return path_is_standard(frame->file) && strstr(frame->file, "/concurrent/futures/");
 }
 
 /* The outermost frame past those that start every thread. */
@@ -115,7 +110,7 @@ static struct task task_of(const named_frames *frames)
     struct task task = {0};
     for (size_t i = frames->count; !task.frame && i-- > 0;) {
         task.is_in_pool |= is_in_futures(&frames->items[i]);
-        task.frame = is_standard(&frames->items[i]) ? NULL : &frames->items[i];
+        task.frame = path_is_standard(frames->items[i].file) ? NULL : &frames->items[i];
     }
     return task;
 }
@@ -140,7 +135,7 @@ struct search {
 static bool is_started_by_threading(const named_frames *frames)
 {
     const struct frame *root = frames->count ? &frames->items[frames->count - 1] : NULL;
-    return root && is_standard(root) && ends_with(root->file, "/threading.py");
+    return root && path_is_standard(root->file) && ends_with(root->file, "/threading.py");
 }
 
 /* Frames do not tell which thread is joined, or whose future is awaited. So that counts only if
@@ -179,7 +174,7 @@ static size_t wait_in_tasks_file(const struct frame *task, const named_frames *f
 static size_t wait_in_standard_library(const struct search *search, const named_frames *frames)
 {
     size_t count = 0;
-    while (count < frames->count && is_standard(&frames->items[count]))
+    while (count < frames->count && path_is_standard(frames->items[count].file))
         count++;
     const struct frame *called = count ? &frames->items[count - 1] : NULL;
     bool waits = called && (search->task.is_in_pool ? is_in_futures(called)
