@@ -42,6 +42,10 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
     [TROUBLE_OVER_CAPACITY] = "The peak cannot be true: the trace counts more memory than the GPU "
                               "has. Some was managed, moved to the host by the driver, or given "
                               "back unseen.",
+    [TROUBLE_END_MISSING] = "No exit is on record, so the last 50 ms of events may be missing, or "
+                            "more if the disk was stalled.",
+    [TROUBLE_DISK_FULL] = "The disk was nearly full, so the trace stopped growing and holds less "
+                          "history.",
 };
 
 size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS])
