@@ -33,7 +33,8 @@ struct summary summarize(const struct model *model)
                               .peak_allocated = device ? peak_of(device) : UNKNOWN,
                               .peak_reserved = device ? device->peak_reserved : UNKNOWN,
                               .failures = failures,
-                              .host_kill_time = model->host_kill_time};
+                              .host_kill_time = model->host_kill_time,
+                              .loss = coverage_loss(&model->coverage)};
     struct buffer site = {0};
     if (failure) {
         summary.failure_time = failure->snapshot.time;

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cutrace.h"
 #include "load/folder.h"
+#include "text/coverage.h"
 
 #include <inttypes.h>
 
@@ -133,14 +134,21 @@ static void append_fence(struct buffer *out, const char *text)
 void bundle_markdown(struct buffer *out, const struct bundle *bundle, const char *report)
 {
     size_t length = strlen(report), count = bundle->rows.count, failed = 0;
+    enum loss loss = LOSS_NONE; /* of those that show no failure */
     if (length > MOST_PASTED)
         for (length = MOST_PASTED; length && report[length - 1] != '\n';)
             length--;
-    vec_each (row, &bundle->rows)
-        failed += row->member->summary.failures != 0;
+    vec_each (row, &bundle->rows) {
+        const struct summary *summary = &row->member->summary;
+        failed += summary->failures != 0;
+        loss = summary->failures ? loss : max_u64(loss, summary->loss);
+    }
     buffer_printf(out, "### GPU memory report\n\n");
-    if (count > 1)
-        buffer_printf(out, "Of %zu processes, %zu had an allocation fail.\n\n", count, failed);
+    if (count > 1 && !failed && loss)
+        buffer_printf(out, "Of %zu processes, none has a failure on record.\n\n", count);
+    else if (count > 1)
+        buffer_printf(out, "Of %zu processes, %s%zu had an allocation fail.\n\n", count,
+                      at_least(loss), failed);
     append_fence(out, report);
     buffer_printf(out, "text\n%.*s%s", (int)length, report,
                   report[length] ? "(the rest is in " BUNDLE_TEXT ")\n" : "");

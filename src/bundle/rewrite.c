@@ -1,6 +1,5 @@
 #include "bundle/rewrite.h"
 
-#include "analyze/summary.h"
 #include "bundle/redact.h"
 #include "bundle/totals.h"
 #include "model/checkpoint.h"
@@ -275,7 +274,7 @@ const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_requ
         rewriter->redactor.scrubber = scrubber;
         rewriter->ring = (struct ring){.size = UINT64_MAX / 2, .salt = trace->reader.identity.salt};
         redact_model(&rewriter->redactor, &trace->model, &rewriter->catalog);
-        rewriter->summary = summarize(&trace->model);
+        rewriter->summary = trace_summary(trace);
         if (!keep_events(rewriter))
             keep_end(rewriter);
     }

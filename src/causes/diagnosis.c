@@ -100,7 +100,7 @@ static const char *lack_of(const struct row *row, const struct situation *situat
         return "the trace has no PyTorch tensors";
     if (row->needs & NEEDS_STEPS && !situation->evidence)
         return "an older cutrace recorded this, and kept no steps";
-    if (row->needs & NEEDS_EVERY_EVENT && snapshot->coverage.lost)
+    if (row->needs & NEEDS_EVERY_EVENT && coverage_loss(&snapshot->coverage) == LOSS_EVENTS)
         return "events were lost";
     if (row->needs & NEEDS_EVERY_EVENT && situation->pool_hides)
         return "the blocks inside a framework's pool are not visible";

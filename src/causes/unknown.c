@@ -18,8 +18,8 @@ enum answer unknown_cause(const struct situation *situation, struct inquest *inq
         describe_contradiction(situation, inquest);
         return found(inquest, CONFIDENCE_LOW);
     }
-    bool is_blind =
-        !situation->evidence || situation->pool_hides || situation->snapshot->coverage.lost;
+    bool is_blind = !situation->evidence || situation->pool_hides ||
+                    coverage_loss(&situation->snapshot->coverage) == LOSS_EVENTS;
     EVIDENCE(inquest, "%s",
              is_blind ? "This trace lacks what most of the rules need."
                       : "No rule fits what the trace shows.");

@@ -86,7 +86,8 @@ static bool export_member(struct export_file *file, const struct member *member,
     if (problem)
         cli_error("%s: %s", member->path, problem);
     else if (is_written && options->to.kind == AT_OOM && !trace.model.last_failure)
-        cli_error("%s: it had no OOM, so it is written to its end", member->path);
+        cli_error("%s: it %s, so it is written to its end", member->path,
+                  trace_loss(&trace) ? "has no failure on record" : "had no OOM");
     cli_warn_of_damage(&trace, member);
     all->troubles |= trace.model.coverage.troubles;
     all->lost += trace.model.coverage.lost;

@@ -48,7 +48,7 @@ static int print_json(struct job *job, const struct report_options *options)
         if (!add_process(&stream, member, options))
             status = EXIT_BAD_INPUT;
     if (stream.count)
-        json_stream_end(&stream);
+        json_stream_end(&stream, NULL);
     return status;
 }
 

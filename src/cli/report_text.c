@@ -3,12 +3,13 @@
 #include "base/units.h"
 #include "cli/cli.h"
 #include "formats/process_text.h"
+#include "text/coverage.h"
 #include "text/report.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-static void append_row(struct buffer *out, const struct member *member)
+static void append_row(struct buffer *out, const struct member *member, int width)
 {
     const struct identity *identity = &member->identity;
     const struct summary *summary = &member->summary;
@@ -17,8 +18,9 @@ static void append_row(struct buffer *out, const struct member *member)
         snprintf(rank, sizeof rank, "%" PRIu64, identity->rank);
     if (summary->device != UNKNOWN)
         snprintf(device, sizeof device, "%" PRIu64, summary->device);
-    buffer_printf(out, "%4s %8" PRIu64 " %3s %11s %11s  %-8s %-12s ", rank, identity->pid, device,
-                  SIZE(summary->peak_allocated), SIZE(summary->peak_reserved),
+    buffer_printf(out, "%4s %8" PRIu64 " %3s %*s %*s  %-8s %-12s ", rank, identity->pid, device,
+                  width, format_peak(summary->peak_allocated, summary->loss).text, width,
+                  format_peak(summary->peak_reserved, summary->loss).text,
                   ending_name(member->ending), identity->host);
     if (summary->failures)
         buffer_printf(out, "%s at %s%s\n", SIZE(summary->requested), summary->failure_site,
@@ -30,9 +32,9 @@ static void append_row(struct buffer *out, const struct member *member)
 static const char *fate_of(const struct member *member)
 {
     static const char *const fates[] = {
-        [ENDED_UNKNOWN] = "with no OOM and no exit on record",
+        [ENDED_UNKNOWN] = "with no failure and no exit on record",
         [ENDED_EXIT] = "exited",
-        [ENDED_KILLED] = "killed with no OOM of their own",
+        [ENDED_KILLED] = "killed with no failure on record",
         [ENDED_RUNNING] = "still running",
     };
     if (!member->summary.failures && member->ending == ENDED_RUNNING &&
@@ -64,13 +66,16 @@ static void append_fates(struct buffer *out, const struct job *job, const struct
 static void append_job(struct buffer *out, const struct job *job, const struct member *principal)
 {
     bool failed = principal->summary.failures;
+    size_t width = 11;
+    vec_each (member, &job->members)
+        width = max_u64(width, 11 + strlen(at_least(member->summary.loss)));
     buffer_printf(out, "Job %s, %zu processes: ", principal->identity.job, job->members.count);
     append_fates(out, job, principal);
     buffer_printf(out, "\n\n");
-    buffer_printf(out, "%4s %8s %3s %11s %11s  %-8s %-12s %s\n", "rank", "pid", "GPU", "peak",
-                  "reserved", "ended", "host", "failed request");
+    buffer_printf(out, "%4s %8s %3s %*s %*s  %-8s %-12s %s\n", "rank", "pid", "GPU", (int)width,
+                  "peak", (int)width, "reserved", "ended", "host", "failed request");
     vec_each (member, &job->members)
-        append_row(out, member);
+        append_row(out, member, (int)width);
     buffer_printf(out, "\nBelow: ");
     append_process(out, &principal->identity);
     buffer_printf(out, ", %s. %s shows another.\n\n",

@@ -25,7 +25,8 @@ static void print_charts(const struct trace *trace, const struct history *histor
         buffer_printf(&text, ", ");
         append_device(&text, &trace->catalog, rows[first].device);
         buffer_printf(&text, "\n\n");
-        text_chart(&text, rows + first, end - first, terminal_size(STDOUT_FILENO).columns);
+        text_chart(&text, rows + first, end - first, terminal_size(STDOUT_FILENO).columns,
+                   trace_loss(trace));
     }
     if (!history->rows.count)
         buffer_printf(&text, "The trace shows no GPU memory.\n");
@@ -36,7 +37,8 @@ static void print_charts(const struct trace *trace, const struct history *histor
     cli_print(&text);
 }
 
-static bool print_member(const struct member *member, enum output output, struct json_stream *json)
+static bool print_member(const struct member *member, enum output output, struct json_stream *json,
+                         json_t *processes)
 {
     struct trace trace;
     struct history history = {
@@ -48,6 +50,8 @@ static bool print_member(const struct member *member, enum output output, struct
     cli_warn_of_damage(&trace, member);
     if (loaded && output == OUTPUT_CHART)
         print_charts(&trace, &history);
+    if (loaded && processes)
+        json_array_append_new(processes, json_history_process(&trace));
     vec_each (row, &history.rows) {
         if (output == OUTPUT_JSON)
             json_stream_add(json, json_history_row(&member->identity, row));
@@ -73,19 +77,20 @@ static bool print_job(struct job *job, enum output output)
             principal->summary.failures ? "the first to fail" : "the one with the highest peak",
             cli_member_option(job));
         cli_print(&text);
-        return print_member(principal, output, &json);
+        return print_member(principal, output, &json, NULL);
     }
+    json_t *processes = output == OUTPUT_JSON ? json_array() : NULL;
     if (output == OUTPUT_CSV)
         csv_history_header(stdout);
     vec_each (member, &job->members) {
         if (!isatty(STDOUT_FILENO))
             progress_show("reading traces", (size_t)(member - job->members.items),
                           job->members.count);
-        complete &= print_member(member, output, &json);
+        complete &= print_member(member, output, &json, processes);
     }
     progress_end();
     if (output == OUTPUT_JSON)
-        json_stream_end(&json);
+        json_stream_end(&json, json_pack("{so}", "processes", processes));
     return complete;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/top_frame.h"
 
 #include "cli/fit.h"
+#include "text/coverage.h"
 #include "text/report.h"
 
 #include <inttypes.h>
@@ -41,10 +42,10 @@ static void set_number(struct line *line, int column, uint64_t number)
         SET(line, column, "%" PRIu64, number);
 }
 
-static void set_size(struct line *line, int column, uint64_t bytes)
+static void set_size(struct line *line, int column, const char *bound, uint64_t bytes)
 {
     if (bytes != UNKNOWN)
-        SET(line, column, "%s", SIZE(bytes));
+        SET(line, column, "%s%s", bound, SIZE(bytes));
 }
 
 static uint64_t whole(double value)
@@ -72,10 +73,10 @@ static void fill_line(struct line *line, const struct row *row, const struct gpu
     set_number(line, RANK, row->member->identity.rank);
     set_number(line, PID, row->member->identity.pid ? row->member->identity.pid : UNKNOWN);
     set_number(line, GPU, gpu->index);
-    set_size(line, ALLOCATED, gpu->allocated);
-    set_size(line, RESERVED, gpu->reserved);
-    set_size(line, PEAK, gpu->peak);
-    set_size(line, HEADROOM, gpu->headroom);
+    set_size(line, ALLOCATED, "", gpu->allocated);
+    set_size(line, RESERVED, "", gpu->reserved);
+    set_size(line, PEAK, at_least(gpu->loss), gpu->peak);
+    set_size(line, HEADROOM, at_most(gpu->loss), gpu->headroom);
     set_number(line, STEP, gpu->step);
     set_trend(line, gpu, row->is_live);
     SET(line, STATE, "%s%s", ending_word(row), row->member->summary.failures ? ", OOM" : "");

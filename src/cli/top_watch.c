@@ -37,7 +37,8 @@ static struct gpu_figures unread_figures(const struct member *member)
 {
     uint64_t index = member->has_summary ? member->summary.device : UNKNOWN;
     uint64_t peak = member->has_summary ? member->summary.peak_allocated : UNKNOWN;
-    return (struct gpu_figures){index, UNKNOWN, UNKNOWN, peak, UNKNOWN, UNKNOWN, {0}};
+    return (struct gpu_figures){index,   UNKNOWN, UNKNOWN, peak,
+                                UNKNOWN, UNKNOWN, {0},     member->summary.loss};
 }
 
 static void row_free(struct row *row)
@@ -187,6 +188,7 @@ static void describe(struct row *row, const struct trace *trace)
         if (!is_gpu(device->index))
             continue;
         struct gpu_figures figures = figures_of(model, device);
+        figures.loss = trace_loss(trace);
         *vec_push(&row->gpus) = figures;
         if (figures.trend.per_step > 0)
             append_growth(&row->detail, trace, device, &figures.trend);

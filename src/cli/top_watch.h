@@ -9,6 +9,7 @@
 struct gpu_figures {
     uint64_t index, allocated, reserved, peak, headroom, step; /* each may be UNKNOWN */
     struct trend trend;
+    enum loss loss;
 };
 
 struct row {

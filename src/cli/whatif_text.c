@@ -26,7 +26,9 @@ static void append_heading(struct buffer *out, const struct findings *findings)
     buffer_printf(out, ", %s", device_name(script->device).text);
     if (script->capacity)
         buffer_printf(out, " (%s%s)", SIZE(script->capacity), capacity_kind(script));
-    if (!failure && !script->end_time)
+    if (!failure && trace_loss(findings->trace))
+        buffer_printf(out, ": the trace has no failure, but is incomplete.\n");
+    else if (!failure && !script->end_time)
         buffer_printf(out, ": no OOM on record.\n");
     else if (!failure)
         buffer_printf(out, ": no OOM in %s.\n", DURATION(script->end_time));

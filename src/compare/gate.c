@@ -47,13 +47,19 @@ void gate_note(struct gate *gate, bool is_grave, const char *format, ...)
         raise_result(gate, GATE_UNDECIDED);
 }
 
+static bool is_harmed(const struct trace *trace)
+{
+    return trace->damage && loss_may_hide_peak(trace_loss(trace));
+}
+
 enum bound peak_bound(const struct trace *trace)
 {
     /* A missed allocation hides bytes, and a missed free invents them. */
-    if (trace->damage || trace->model.coverage.lost ||
+    if (is_harmed(trace) || trace_loss(trace) == LOSS_EVENTS ||
         coverage_has(&trace->model.coverage, TROUBLE_SNAPSHOT_GAPS))
         return BOUND_NONE;
-    return trace->model.last_failure || trace->ending != ENDED_EXIT ? BOUND_LOWER : BOUND_EXACT;
+    bool is_whole = trace->ending == ENDED_EXIT && !loss_may_hide_peak(trace_loss(trace));
+    return is_whole && !trace->model.last_failure ? BOUND_EXACT : BOUND_LOWER;
 }
 
 static void note_failure(struct gate *gate, const struct process_change *change, enum side side)
@@ -88,8 +94,12 @@ static void note_trace(struct gate *gate, const struct process_change *change, e
         note(gate, true, member, "%s %s. Its peak is only a lower bound on what it needs.", name,
              is_snapshot(trace) ? "is a snapshot, which covers only part of a run"
                                 : endings[trace->ending]);
-    if (trace->damage)
+    else if (peak_bound(trace) == BOUND_LOWER)
+        note(gate, true, member, "%s's end may be missing. Its peak is only a lower bound.", name);
+    if (is_harmed(trace))
         note(gate, true, member, "%s's peak may be wrong: %s.", name, trace->damage);
+    else if (trace->damage)
+        note(gate, false, member, "%s: %s.", name, trace->damage);
     if (trace->model.coverage.lost)
         note(gate, true, member, "%s's peak and sites may be wrong: events were lost.", name);
 }
@@ -171,6 +181,8 @@ static void add_gpu(struct gate *gate, const struct process_change *change,
              "Memory outside PyTorch's allocator grew by more than the limit; the gate does not "
              "count it.");
     int64_t growth = growth_of(device->peak);
+    for (enum side side = BEFORE; side < SIDES; side++)
+        gate->may_be_low[side] |= loss_may_hide_peak(trace_loss(&change->traces[side]));
     if (!gate->has_growth || growth > gate->growth)
         gate->growth = growth;
     gate->has_growth = true;

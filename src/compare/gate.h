@@ -23,7 +23,8 @@ struct gate {
 
     enum gate_result result;
     bool has_growth;
-    int64_t growth; /* the largest of any GPU's */
+    int64_t growth;         /* the largest of any GPU's */
+    bool may_be_low[SIDES]; /* some peak of that side */
     VEC(struct caveat) caveats;
 };
 

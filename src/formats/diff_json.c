@@ -1,6 +1,7 @@
 #include "formats/diff_json.h"
 
 #include "formats/json_values.h"
+#include "text/coverage.h"
 
 static const char *const side_keys[SIDES] = {"before", "after"};
 
@@ -96,6 +97,7 @@ static json_t *encode_run(const struct member *member, const struct trace *trace
     set(object, "simulated", json_boolean(coverage_has(&trace->model.coverage, TROUBLE_SIMULATED)));
     set(object, "ended", json_string(ending_name(trace->ending)));
     set(object, "peak", json_string(bounds[peak_bound(trace)]));
+    set(object, "loss", json_string(loss_name(trace_loss(trace))));
     set(object, "oom_count", quantity(trace->model.failure_count));
     set(object, "requested_bytes", failure ? quantity(failure_request(failure)) : NULL);
     return object;
@@ -175,8 +177,5 @@ void diff_json_end(struct json_stream *stream, const struct rank_pairs *ranks,
     set(object, "gate", encode_gate(gate));
     set(object, "warnings", encode_caveats(gate, true));
     set(object, "notes", encode_caveats(gate, false));
-    fputs("\n], ", stream->out);
-    json_dumpf(object, stream->out, JSON_EMBED);
-    fputs("}\n", stream->out);
-    json_decref(object);
+    json_stream_end(stream, object);
 }

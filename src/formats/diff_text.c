@@ -48,6 +48,16 @@ void diff_text_heading(struct buffer *out)
                   "after");
 }
 
+/* Follows a row of peaks. */
+static void append_bounds(struct buffer *out, const struct process_change *change,
+                          const uint64_t peaks[SIDES])
+{
+    for (enum side side = BEFORE; side < SIDES; side++)
+        if (loss_may_hide_peak(trace_loss(&change->traces[side])))
+            buffer_printf(out, "; %s's is at least %s", side_name(side), SIZE(peaks[side]));
+    buffer_printf(out, "\n");
+}
+
 void diff_text_rows(struct buffer *out, const struct process_change *change, bool is_stand_in)
 {
     const struct identity *identity = &change->members[AFTER]->identity;
@@ -66,7 +76,7 @@ void diff_text_rows(struct buffer *out, const struct process_change *change, boo
             buffer_printf(out, "  new; against BEFORE's fullest, ");
             append_process(out, &change->members[BEFORE]->identity);
         }
-        buffer_printf(out, "\n");
+        append_bounds(out, change, device->peak);
     }
 }
 
@@ -218,9 +228,11 @@ static void append_device_change(struct buffer *out, const struct process_change
     append_device_name(out, device);
     buffer_printf(out, "\n");
     append_figures(out, device->peak);
-    buffer_printf(out, "peak allocated (%+" PRId64 " bytes)\n", growth_of(device->peak));
+    buffer_printf(out, "peak allocated (%+" PRId64 " bytes)", growth_of(device->peak));
+    append_bounds(out, change, device->peak);
     append_figures(out, device->peak_reserved);
-    buffer_printf(out, "peak reserved\n");
+    buffer_printf(out, "peak reserved");
+    append_bounds(out, change, device->peak_reserved);
     if (device->other_sites.count) {
         append_figures(out, device->other);
         buffer_printf(out, "outside PyTorch's allocator, at the peak\n");
@@ -297,8 +309,12 @@ void diff_text_gate(struct buffer *out, const struct gate *gate)
         return;
     }
     bool passes = gate->result == GATE_PASS;
-    buffer_printf(out, "%s: the %speak changed by %s (%+" PRId64 " bytes), %s the limit of %s",
-                  passes ? "PASS" : "FAIL", gate->as_recorded ? "recorded " : "",
+    const char *bound = gate->as_recorded                    ? ""
+                        : passes && gate->may_be_low[BEFORE] ? "at most "
+                        : !passes && gate->may_be_low[AFTER] ? "at least "
+                                                             : "";
+    buffer_printf(out, "%s: the %speak changed by %s%s (%+" PRId64 " bytes), %s the limit of %s",
+                  passes ? "PASS" : "FAIL", gate->as_recorded ? "recorded " : "", bound,
                   format_growth(gate->growth).text, gate->growth, passes ? "within" : "over",
                   SIZE(gate->limit));
 }

@@ -31,11 +31,15 @@ void json_stream_add(struct json_stream *stream, json_t *item)
     json_decref(item);
 }
 
-void json_stream_end(struct json_stream *stream)
+void json_stream_end(struct json_stream *stream, json_t *rest)
 {
     if (!stream->count)
         begin(stream);
-    fputs("\n]}\n", stream->out);
+    fputs(rest ? "\n], " : "\n]", stream->out);
+    if (rest)
+        json_dumpf(rest, stream->out, JSON_EMBED);
+    fputs("}\n", stream->out);
+    json_decref(rest);
 }
 
 static json_t *quantity_or_null(uint64_t value)
@@ -302,6 +306,7 @@ static void set_coverage(json_t *object, const struct trace *trace, const struct
     bool is_rough = coverage_has(&coverage, TROUBLE_SNAPSHOT_SIZES) ||
                     coverage_has(&coverage, TROUBLE_SNAPSHOT_GAPS);
     set(object, "exact", json_boolean(coverage_is_exact(&coverage) && !trace->damage && !is_rough));
+    set(object, "loss", json_string(loss_name(trace_loss(trace))));
     set(object, "events", quantity(coverage.events));
     set(object, "events_lost", trace->damage ? NULL : quantity(coverage.lost));
     set(object, "recovered_failures", quantity(coverage.recovered));
@@ -385,6 +390,16 @@ json_t *json_process(const struct trace *trace, const struct view *view, bool wi
     for (size_t i = 0; i < trace->catalog.frames.count; i++)
         json_decref(encoder.frames[i]);
     free(encoder.frames);
+    return object;
+}
+
+json_t *json_history_process(const struct trace *trace)
+{
+    const struct identity *identity = &trace->reader.identity;
+    json_t *object = json_object();
+    set(object, "pid", quantity_or_null(identity->pid));
+    set(object, "rank", quantity(identity->rank));
+    set(object, "loss", json_string(loss_name(trace_loss(trace))));
     return object;
 }
 

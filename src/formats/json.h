@@ -16,7 +16,9 @@ struct json_stream {
 
 /* Takes over `item`. */
 void json_stream_add(struct json_stream *stream, json_t *item);
-void json_stream_end(struct json_stream *stream);
+/* Takes over `rest`, which is NULL or an object with the document's other keys. */
+void json_stream_end(struct json_stream *stream, json_t *rest);
 
 json_t *json_process(const struct trace *trace, const struct view *view, bool with_blocks);
+json_t *json_history_process(const struct trace *trace);
 json_t *json_history_row(const struct identity *identity, const struct history_row *row);

@@ -5,6 +5,7 @@
 #include "replay/advice.h"
 #include "text/causes.h"
 #include "text/context.h"
+#include "text/coverage.h"
 #include "text/report.h"
 
 #include <inttypes.h>
@@ -45,7 +46,9 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
         [ENDED_RUNNING] = "is still running",
     };
     const struct model *model = &trace->model;
-    text_ranges(out, &model->annotations);
+    enum loss loss = trace_loss(trace);
+    const char *reached = loss_may_hide_peak(loss) ? "reached at least" : "peaked at";
+    text_ranges(out, &model->annotations, loss);
     bool was_running = trace->ending == ENDED_RUNNING && trace->reader.identity.packing.is_packed;
     if (coverage_has(&model->coverage, TROUBLE_SNAPSHOT))
         buffer_printf(out, "\nThe snapshot covers %s.\n", DURATION(model->time));
@@ -54,16 +57,17 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
                       was_running ? "was running when it was bundled" : outcomes[trace->ending],
                       DURATION(model->time));
     devices_each (device, model)
-        buffer_printf(out, "%s%s peaked at %s allocated (--at %s), and at %s reserved.\n",
-                      is_gpu(device->index) ? "" : "Its ", device_name(device->index).text,
+        buffer_printf(out, "%s%s %s %s allocated (--at %s), and %s %s reserved.\n",
+                      is_gpu(device->index) ? "" : "Its ", device_name(device->index).text, reached,
                       SIZE(device->marks[MARK_PEAK].totals.allocated),
-                      SECONDS(device->marks[MARK_PEAK].time), SIZE(device->peak_reserved));
+                      SECONDS(device->marks[MARK_PEAK].time),
+                      loss_may_hide_peak(loss) ? "at least" : "at", SIZE(device->peak_reserved));
     if (model->host.resident)
         buffer_printf(out, "Its resident host memory peaked at %s, in samples a second apart.\n",
                       SIZE(model->host.peak_resident));
     if (model->failure_count > 1)
-        buffer_printf(out, "%" PRIu64 " allocations failed; the first at %s s.\n",
-                      model->failure_count,
+        buffer_printf(out, "%s%" PRIu64 " allocations failed; the first at %s s.\n",
+                      loss_may_hide_peak(loss) ? "At least " : "", model->failure_count,
                       SECONDS(model->first_failure ? model->first_failure->snapshot.time : 0));
     if (trace->damage)
         buffer_printf(out, "Note: %s.\n", trace->damage);
@@ -71,7 +75,7 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
 
 /* With `findings`, their GPU comes first, and with them. */
 static void append_view(struct buffer *out, const struct subject *subject, const struct view *view,
-                        const struct findings *findings)
+                        const struct findings *findings, enum loss loss)
 {
     char moment[64] = "";
     size_t start = out->count;
@@ -83,7 +87,8 @@ static void append_view(struct buffer *out, const struct subject *subject, const
     if (judged)
         report_run(out, subject, &findings->peak,
                    &(struct run_verdict){&findings->diagnosis, findings->evidence,
-                                         judged->peak_reserved, device_room(view->model, judged)});
+                                         judged->peak_reserved, device_room(view->model, judged),
+                                         loss});
     vec_each (device, &view->devices) {
         if (judged && device->snapshot.device == judged->index)
             continue;
@@ -111,7 +116,7 @@ void process_text(struct buffer *out, struct trace *trace, const struct moment *
         if (replays && is_fragmented(trace))
             append_replay(out, trace);
     } else if (view_open(&view, trace, moment, false, problem)) {
-        append_view(out, &subject, &view, is_judged ? &findings : NULL);
+        append_view(out, &subject, &view, is_judged ? &findings : NULL, trace_loss(trace));
     }
     if (!is_judged && !problem->count)
         text_causes(out, &findings.diagnosis, "WARNING");

@@ -1,6 +1,5 @@
 #include "load/job.h"
 
-#include "analyze/summary.h"
 #include "base/hash.h"
 
 #include <inttypes.h>
@@ -28,13 +27,13 @@ static void add_member(void *context, const char *path, const char *problem)
     if (problem) {
         job_complain(search->complaints, path, problem);
     } else {
-        *vec_push(&search->job->members) =
-            (struct member){memory_strdup(path),
-                            reader.identity,
-                            reader.summary,
-                            reader.has_summary,
-                            ending_of(&reader.identity, reader.summary.exited),
-                            0};
+        enum ending ending = ending_of(&reader.identity, reader.summary.exited);
+        /* The summary is up to a second older than the end, until job_refresh replays the trace. */
+        if (ending != ENDED_EXIT && ending != ENDED_RUNNING && reader.identity.pid &&
+            !reader.identity.packing.is_packed)
+            reader.summary.loss = max_u64(reader.summary.loss, LOSS_END);
+        *vec_push(&search->job->members) = (struct member){
+            memory_strdup(path), reader.identity, reader.summary, reader.has_summary, ending, 0};
         reader.identity = (struct identity){0};
         reader.summary.failure_site = NULL;
     }
@@ -238,7 +237,7 @@ void job_refresh(struct job *job)
         struct trace trace;
         if (!trace_load(&trace, member->path, NULL)) {
             free(member->summary.failure_site);
-            member->summary = summarize(&trace.model);
+            member->summary = trace_summary(&trace);
             member->ending = trace.ending;
         }
         trace_close(&trace);

@@ -1,5 +1,6 @@
 #include "load/trace.h"
 
+#include "analyze/summary.h"
 #include "base/host.h"
 #include "load/read_ahead.h"
 #include "model/checkpoint.h"
@@ -114,9 +115,17 @@ static void pass(struct replay *replay, const struct chunk *chunk)
     replay->queue_position = chunk->header.queue_end;
 }
 
+static void note_damage(struct replay *replay, const char *damage, enum loss loss)
+{
+    if (loss <= replay->model->coverage.damage)
+        return;
+    replay->damage = damage;
+    replay->model->coverage.damage = loss;
+}
+
 static void note_gap(struct replay *replay)
 {
-    replay->damage = DAMAGED;
+    note_damage(replay, DAMAGED, LOSS_EVENTS);
     replay->needs_checkpoint = true;
 }
 
@@ -193,7 +202,7 @@ static bool apply_queued(void *context, const struct event *event, const uint8_t
     bool frees = event->kind == EVENT_FREE || event->kind == EVENT_TENSOR_FREE ||
                  event->kind == EVENT_CONTEXT_END;
     if (frees && model_is_folded(replay->model) && event->time <= replay->until) {
-        replay->damage = FOLDED_TAIL;
+        note_damage(replay, FOLDED_TAIL, LOSS_END);
         return false;
     }
     if (replay->tap) {
@@ -216,9 +225,9 @@ static void replay_queue(struct replay *replay)
 {
     const struct journal_marks *marks = replay->reader->journal.marks;
     if (!reader_replay_queue(replay->reader, replay->queue_position, apply_queued, replay))
-        replay->damage = replay->damage ? replay->damage : CUT_SHORT;
+        note_damage(replay, CUT_SHORT, LOSS_END);
     else if (!replay->stopped && marks->abandoned)
-        replay->damage = ABANDONED;
+        note_damage(replay, ABANDONED, LOSS_END);
     else if (!replay->stopped)
         note_lost(replay, marks->lost);
 }
@@ -227,14 +236,13 @@ static void replay_queue(struct replay *replay)
 static void check_packed_end(struct replay *replay)
 {
     const struct reader *reader = replay->reader;
-    if (replay->damage)
-        return;
+    uint64_t stored = min_u64(reader->identity.packing.damage, COUNT_OF(damages));
     if (!reader->has_summary || replay->next_sequence != reader->summary.last_chunk + 1)
-        replay->damage = CUT_SHORT;
-    else if (reader->identity.packing.trimming == TRIMMED_TO_TOTALS)
-        replay->damage = ONLY_TOTALS;
-    else if (reader->identity.packing.damage)
-        replay->damage = damages[min_u64(reader->identity.packing.damage, COUNT_OF(damages)) - 1];
+        note_damage(replay, CUT_SHORT, LOSS_END);
+    if (stored)
+        note_damage(replay, damages[stored - 1], stored == 1 ? LOSS_EVENTS : LOSS_END);
+    if (reader->identity.packing.trimming == TRIMMED_TO_TOTALS)
+        note_damage(replay, ONLY_TOTALS, LOSS_HISTORY);
 }
 
 static const char *run(struct replay *replay, struct catalog *catalog)
@@ -353,6 +361,22 @@ const char *trace_load(struct trace *trace, const char *path, struct history *hi
             history->next_time = given.next_time;
         }
     }
+}
+
+enum loss trace_loss(const struct trace *trace)
+{
+    const struct model *model = &trace->model;
+    /* Only its exit shows that the writes went on after those that failed. */
+    bool may_be_cut = coverage_has(&model->coverage, TROUBLE_WRITE_FAILED) && !model->exited;
+    enum loss least = may_be_cut ? LOSS_END : trace->damage ? LOSS_HISTORY : LOSS_NONE;
+    return max_u64(least, coverage_loss(&model->coverage));
+}
+
+struct summary trace_summary(const struct trace *trace)
+{
+    struct summary summary = summarize(&trace->model);
+    summary.loss = trace_loss(trace);
+    return summary;
 }
 
 uint64_t trace_earliest(const struct trace *trace)

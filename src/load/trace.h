@@ -20,6 +20,10 @@ struct trace {
 const char *trace_load(struct trace *trace, const char *path, struct history *history);
 void trace_close(struct trace *trace);
 
+enum loss trace_loss(const struct trace *trace);
+/* Its row in a job's table. The caller frees `failure_site`. */
+struct summary trace_summary(const struct trace *trace);
+
 /* The earliest moment that can be rebuilt. */
 uint64_t trace_earliest(const struct trace *trace);
 /* Builds `model`, which shares the trace's catalog, as it was at `time`; false if that moment is

@@ -48,7 +48,8 @@ bool view_open(struct view *view, struct trace *trace, struct moment moment, boo
     const struct failure *failure = trace->model.last_failure;
     *view = (struct view){.moment = moment, .model = &trace->model};
     if (moment.kind == AT_OOM && !failure) {
-        buffer_printf(problem, "this process had no OOM; try --at peak");
+        buffer_printf(problem, "%s; try --at peak",
+                      trace_loss(trace) ? "the trace has no failure" : "this process had no OOM");
         return false;
     }
     if (moment.kind == AT_OOM || moment.kind == AT_TIME) {

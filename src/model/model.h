@@ -5,6 +5,7 @@
 #include "base/ordmap.h"
 #include "model/annotations.h"
 #include "model/steps.h"
+#include "trace/header.h"
 
 /* The numbers are stored in checkpoints. */
 enum role {
@@ -130,6 +131,7 @@ struct coverage {
     uint64_t recovered;  /* failures that their callers got past */
     uint64_t troubles;   /* a bit for each enum trouble */
     bool saw_driver, saw_tensors, saw_native, saw_python;
+    enum loss damage; /* what a reader found; it is not stored, so a checkpoint clears it */
 };
 
 /* The last sample, and the highest. Each is 0 if unknown. */
@@ -273,6 +275,16 @@ static inline bool device_exceeds_capacity(const struct model *model, const stru
 static inline bool coverage_has(const struct coverage *coverage, enum trouble trouble)
 {
     return coverage->troubles >> trouble & 1;
+}
+
+/* Every output goes by this, or by trace_loss, for what it may call certain. */
+static inline enum loss coverage_loss(const struct coverage *coverage)
+{
+    enum loss told = coverage->lost                                 ? LOSS_EVENTS
+                     : coverage_has(coverage, TROUBLE_END_MISSING)  ? LOSS_END
+                     : coverage_has(coverage, TROUBLE_WRITE_FAILED) ? LOSS_HISTORY
+                                                                    : LOSS_NONE;
+    return max_u64(told, coverage->damage);
 }
 
 static inline bool coverage_is_exact(const struct coverage *coverage)

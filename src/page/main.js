@@ -3,9 +3,9 @@
 let job;
 const view = {frames: "brief", opened: new Set(), shown: {sites: 15, segments: 8, ranks: 32}};
 
-function rowTitle({rows, steps, stepAt}, row) {
+function rowTitle({peakMayBeLow}, {rows, steps, stepAt}, row) {
   const flags = rows.flags[row], step = stepAt(rows.time[row]);
-  const name = flags & OOM ? "OOM" : flags & PEAK ? "Peak" : flags & END ? "End" : "Moment";
+  const name = flags & OOM ? "OOM" : flags & PEAK ? (peakMayBeLow ? "Highest on record" : "Peak") : flags & END ? "End" : "Moment";
   return `${name} at ${seconds(rows.time[row])}${step < 0 ? "" : `, ${stepName(steps, step)}`}`;
 }
 
@@ -31,7 +31,7 @@ function momentNote({process, device: {rows}, moment, clicked, rival}) {
     : `cutrace report --at ${(clicked / 1e6).toFixed(6)} --html FILE makes a page that holds it.`;
   return [
     isFar && `This is the nearest moment that the page holds to ${seconds(clicked)}. ${remedy}`,
-    rival && `Compared with ${memberName(rival.process.member)}: ${rowTitle(rival.device, rival.moment.row)} of its own trace, ` +
+    rival && `Compared with ${memberName(rival.process.member)}: ${rowTitle(rival.process, rival.device, rival.moment.row)} of its own trace, ` +
       `with ${size(rival.device.rows.allocated[rival.moment.row])} allocated.`,
     process.names.leftOut > 0 && `The page had no room for the ${count(process.names.leftOut, "smallest stack")}.`,
   ].filter(Boolean).join(" ");
@@ -39,7 +39,7 @@ function momentNote({process, device: {rows}, moment, clicked, rival}) {
 
 function drawMomentBar() {
   const {device, moment, search} = view, {rows, held} = device;
-  $("moment-title").textContent = rowTitle(device, moment.row);
+  $("moment-title").textContent = rowTitle(view.process, device, moment.row);
   $("moment-note").textContent = momentNote(view);
   $("earlier").disabled = moment.row === held[0];
   $("later").disabled = moment.row === held.at(-1);

@@ -82,6 +82,7 @@ static json_t *encode_entry(const struct entry *entry)
     set(object, "ended", json_string(ending_name(entry->member->ending)));
     set(object, "peak", quantity(summary->peak_allocated));
     set(object, "reserved", quantity(summary->peak_reserved));
+    set(object, "peakMayBeLow", json_boolean(loss_may_hide_peak(summary->loss)));
     set(object, "detailed", json_boolean(entry->is_detailed));
     if (summary->failures) {
         set(object, "failedAt", json_string(summary->failure_site));

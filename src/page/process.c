@@ -54,7 +54,8 @@ void process_append(struct buffer *out, const char *id, struct trace *trace, uin
     set(root, "events", quantity(model->coverage.events));
     set(root, "failures", quantity(model->failure_count));
     set(root, "simulated", json_boolean(coverage_has(&model->coverage, TROUBLE_SIMULATED)));
-    set(root, "damaged", json_boolean(trace->damage));
+    set(root, "isIncomplete", json_boolean(trace_loss(trace)));
+    set(root, "peakMayBeLow", json_boolean(loss_may_hide_peak(trace_loss(trace))));
     set(root, "isSnapshot", json_boolean(coverage_has(&model->coverage, TROUBLE_SNAPSHOT)));
     set(root, "sawDriver", json_boolean(model->coverage.saw_driver));
     set(root, "thinned", json_boolean(survey.thinned));

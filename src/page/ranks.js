@@ -29,8 +29,8 @@ function rankRow(member, scale) {
     h("td.tight", memberName(member)),
     h("td.tight.soft.optional", member.host),
     h("td.meter", h("span", {color: member.failedAt === undefined ? "band0" : "bad", style: {width: `${(100 * member.peak) / scale}%`}})),
-    h("td.number", size(member.peak)),
-    h("td.number.soft.optional", size(member.reserved)),
+    h("td.number", atLeast(member) + size(member.peak)),
+    h("td.number.soft.optional", atLeast(member) + size(member.reserved)),
     h("td.outcome", outcome),
     h("td.tight", member.detailed && !isShown && [
       h("button", {onclick: act(showMember, "verdict")}, "Show"),

@@ -59,7 +59,7 @@ function showPointTip(event) {
   const shown = bands.filter(band => band.bytes[row]).reverse(), step = view.device.stepAt(rows.time[row]);
   const rest = shown.reduce((rest, band) => rest - band.bytes[row], rows.allocated[row]);
   showTip(event,
-    tipRow(h("b", rowTitle(view.device, row))),
+    tipRow(h("b", rowTitle(view.process, view.device, row))),
     ["allocated", "reserved", "stranded"].map(name => rows[name][row] >= 0 && tipRow(name, size(rows[name][row]))),
     step >= 0 && tipRow(`floor and peak of ${stepName(steps, step)}`, `${size(steps.floor[step])} to ${size(steps.peak[step])}`),
     h("hr"),

@@ -5,6 +5,7 @@ const ATTEMPTS = [null, "a CUDA context", "room to load kernels", "a CUDA graph'
 const ENDINGS = {exit: "exited", killed: "was killed", running: "was still running", unknown: "has no exit on record"};
 
 const memberName = member => (member.rank !== null ? `rank ${member.rank}` : member.pid ? `pid ${member.pid}` : "a snapshot");
+const atLeast = ({peakMayBeLow, peak}) => (peakMayBeLow && peak !== null ? "at least " : "");
 const arrows = text => text.replaceAll(" -> ", " → ");
 const isPython = frame => frame.origin !== "native" && frame.origin !== "heading";
 
@@ -43,9 +44,9 @@ function failureBar({balance, requested, uses}) {
   return memoryBar(parts, balance.free, requested);
 }
 
-function peakBar({uses, room, peakReserved}, peak) {
+function peakBar({uses, room, peakReserved}, peak, mayBeLow) {
   const free = room === null ? 0 : Math.max(0, room - peakReserved);
-  return memoryBar([...allocatedParts(peak, uses), ["idle, up to the most reserved", peakReserved - peak, "cache"], ["headroom", free, "idle"]], free, 0);
+  return memoryBar([...allocatedParts(peak, uses), ["idle, up to the most reserved", peakReserved - peak, "cache"], [mayBeLow ? "headroom, at most" : "headroom", free, "idle"]], free, 0);
 }
 
 function memoryBar(all, free, requested) {
@@ -78,10 +79,10 @@ function failureSummary(process, failure) {
 function runSummary(process, device) {
   const {run} = process.verdict, {ended} = process.member, row = device?.lastWith(PEAK), peak = device?.rows.allocated[row];
   return {
-    state: h(ended === "killed" || run.causes.length ? "b" : "b.good", "No OOM on record"),
+    state: process.isIncomplete ? h("b", "The trace has no failure") : h(ended === "killed" || run.causes.length ? "b" : "b.good", "No OOM on record"),
     facts: process.isSnapshot ? [] : [`${duration(process.duration)} recorded`, `the process ${ENDINGS[ended]}`],
-    lead: [device ? `Peaked at ${size(peak)} allocated${device.capacity ? `, of ${size(device.capacity)}` : ""}` : "The trace shows no GPU memory"],
-    bar: device && peakBar(run, peak),
+    lead: [device ? `${process.peakMayBeLow ? "Reached at least" : "Peaked at"} ${size(peak)} allocated${device.capacity ? `, of ${size(device.capacity)}` : ""}` : "The trace shows no GPU memory"],
+    bar: device && peakBar(run, peak, process.peakMayBeLow),
   };
 }
 
@@ -131,7 +132,7 @@ function drawVerdict(process) {
   document.title = `${summary.state.textContent} · cutrace`;
   fill($("verdict"),
     h("p.eyebrow", summary.state, h("span", [...where, ...summary.facts].filter(Boolean).join(" · ")),
-      process.simulated && h("span.chip", "simulated device"), process.damaged && h("span.chip.bad", "incomplete trace")),
+      process.simulated && h("span.chip", "simulated device"), process.isIncomplete && h("span.chip.bad", "incomplete trace")),
     cause && cause.id !== "unknown" ? h("div", h("h1", capitalized(cause.title), " ", confidenceChip(cause)), h("p.lead", summary.lead))
       : h("div", h("h1", summary.lead[0], " ", cause && h("span.chip", "cause unknown")), h("p.lead", summary.lead.slice(1))),
     summary.bar,

@@ -307,6 +307,9 @@ static void see(void *context, const struct event *event)
     struct scribe *scribe = context;
     struct script *script = scribe->script;
     if (!scribe->is_waiting) {
+        /* A gap in the ring, before the checkpoint that the trace was loaded from. */
+        if (!scribe->is_done && coverage_loss(&scribe->model->coverage) == LOSS_EVENTS)
+            scribe_obstruct(scribe, EVENTS_LOST);
         if (!scribe->is_done && script_is_playable(script))
             write_event(scribe, event);
     } else if (scribe->model->coverage.events >= script->first_event &&

@@ -4,6 +4,8 @@
 
 #include "replay/script.h"
 
+#define EVENTS_LOST "events were lost, so the order of requests is unknown"
+
 /* The memory that is not the default pools' to use. */
 struct surroundings {
     uint64_t direct;  /* the model's count, as of the last event */

@@ -24,6 +24,7 @@ static struct script blank_like(const struct script *script)
                            .conf = script->conf,
                            .has_requests = script->has_requests,
                            .ties_by_age = script->ties_by_age,
+                           .lacks_end = script->lacks_end,
                            .first_event = script->first_event,
                            .end_time = script->end_time,
                            .effort = USUAL_EFFORT,
@@ -60,8 +61,8 @@ static const char *first_obstacle(const struct script *script, const struct mode
     if (!is_gpu(script->device))
         return "the failed request was for pinned or managed memory, which these settings do not "
                "govern";
-    if (coverage->lost)
-        return "events were lost, so the order of requests is unknown";
+    if (coverage_loss(coverage) == LOSS_EVENTS)
+        return EVENTS_LOST;
     if (coverage_has(coverage, TROUBLE_SNAPSHOT_STILL))
         return "the snapshot has no history to replay";
     if (coverage_has(coverage, TROUBLE_SNAPSHOT_GAPS))
@@ -121,6 +122,7 @@ void script_read(struct script *script, struct trace *trace, uint64_t most_event
         .conf = release_recorded_conf(&trace->catalog),
         .has_requests = catalog_note(&trace->catalog, NOTE_REQUESTS),
         .ties_by_age = release_of(&trace->catalog) >= RELEASE_TIES_BY_AGE,
+        .lacks_end = !failure && loss_may_hide_peak(trace_loss(trace)),
         .end_time = failure ? failure->snapshot.time : trace->model.time,
         .goal = !failure                       ? GOAL_END
                 : failure->flags & FLAG_TENSOR ? GOAL_TENSOR

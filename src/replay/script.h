@@ -44,6 +44,7 @@ struct script {
     bool is_snapshot;  /* its capacities are only the room that PyTorch's allocator has */
     bool has_requests; /* the sizes asked for, and not only the blocks */
     bool ties_by_age;
+    bool lacks_end; /* it has no failure to aim for, and the run may have gone on past it */
     uint64_t capacity;
     struct conf conf;       /* as recorded */
     VEC(enum tie) ties;     /* the rules that the trace leaves possible */

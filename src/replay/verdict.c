@@ -198,6 +198,11 @@ struct verdict verdict_reach(const struct script *script, const struct catalog *
         conclude(&verdict, ANSWER_DOES_NOT_FIT,
                  verdict.answer == ANSWER_DOES_NOT_FIT ? verdict.margin : -(int64_t)lacking,
                  "the live tensors and the request are too much, even with no byte idle");
+    if (verdict.answer == ANSWER_FITS && script->lacks_end) {
+        int64_t margin = verdict.margin;
+        doubt(&verdict, "the end of the run may be missing; what is recorded ");
+        buffer_printf(&verdict.reason, "leaves %s free", SIZE(magnitude(margin)));
+    }
     bool rounds_anew = !conf_same_rounding(&script->conf, &question.conf);
     if (verdict.answer == ANSWER_FITS && rounds_anew)
         buffer_printf(&verdict.reason, ", but rounding turns on exact sizes, which can differ "
@@ -262,7 +267,8 @@ uint64_t verdict_smallest_capacity(const struct script *script, const struct cat
                                    const struct conf *conf)
 {
     struct question question = {*conf, script->capacity};
-    if (!script_is_playable(script) || release_lacks(release_of(catalog), conf))
+    if (!script_is_playable(script) || script->lacks_end ||
+        release_lacks(release_of(catalog), conf))
         return UNKNOWN;
     uint64_t high = bisect_capacity(script, question);
     uint64_t stride = high / PRECISION, found = UNKNOWN;

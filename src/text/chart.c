@@ -1,6 +1,6 @@
 #include "text/chart.h"
 
-#include "base/units.h"
+#include "text/coverage.h"
 
 enum { MARGIN = 13, MOST_COLUMNS = 240, MEMORY_HEIGHT = 12, FRAGMENTATION_HEIGHT = 5 };
 
@@ -79,7 +79,8 @@ static void draw_panel(struct buffer *out, const struct chart *chart, enum serie
     end_line(out);
 }
 
-static void list_marks(struct buffer *out, const struct history_row *rows, size_t count)
+static void list_marks(struct buffer *out, const struct history_row *rows, size_t count,
+                       enum loss loss)
 {
     enum { FAILURES_LISTED = 3 };
     size_t failures = 0;
@@ -87,9 +88,10 @@ static void list_marks(struct buffer *out, const struct history_row *rows, size_
         failures += row->mark == ROW_OOM;
         if (row->mark == ROW_PLAIN || (row->mark == ROW_OOM && failures > FAILURES_LISTED))
             continue;
-        buffer_printf(out, "%s at %s s: %s allocated, %s reserved",
+        buffer_printf(out, "%s at %s s: %s%s allocated, %s reserved",
                       row->mark == ROW_PEAK ? "P peak" : "X OOM ", SECONDS(row->sample.time),
-                      SIZE(row->sample.allocated), SIZE(row->sample.reserved));
+                      row->mark == ROW_PEAK ? at_least(loss) : "", SIZE(row->sample.allocated),
+                      SIZE(row->sample.reserved));
         if (row->sample.stranded != UNKNOWN)
             buffer_printf(out, ", %s stranded", SIZE(row->sample.stranded));
         buffer_printf(out, "\n");
@@ -98,7 +100,8 @@ static void list_marks(struct buffer *out, const struct history_row *rows, size_
         buffer_printf(out, "X and more OOMs\n");
 }
 
-void text_chart(struct buffer *out, const struct history_row *rows, size_t count, size_t width)
+void text_chart(struct buffer *out, const struct history_row *rows, size_t count, size_t width,
+                enum loss loss)
 {
     struct chart *chart = memory_zeroed(sizeof *chart);
     chart->columns = min_u64(max_u64(width, 40) - MARGIN - 1, MOST_COLUMNS);
@@ -118,7 +121,7 @@ void text_chart(struct buffer *out, const struct history_row *rows, size_t count
     }
     buffer_printf(out, "%*s%-12s%*s\n", MARGIN, "", DURATION(chart->start),
                   (int)chart->columns - 12, DURATION(chart->start + chart->span));
-    list_marks(out, rows, count);
+    list_marks(out, rows, count, loss);
     if (strchr(chart->marks, '*'))
         buffer_printf(out, "* both in one column\n");
     free(chart);

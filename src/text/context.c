@@ -82,14 +82,16 @@ static int highest_first(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
-void text_ranges(struct buffer *out, const struct annotations *annotations)
+void text_ranges(struct buffer *out, const struct annotations *annotations, enum loss loss)
 {
     VEC(struct named_range) ranges = {0};
     vec_each (range, &annotations->names)
         *vec_push(&ranges) = *range;
     vec_sort(&ranges, highest_first);
     if (ranges.count)
-        buffer_printf(out, "\nRANGES\n%12s  %8s  %s\n", "peak", "times", "name");
+        buffer_printf(out, "\nRANGES%s\n%12s  %8s  %s\n",
+                      loss_may_hide_peak(loss) ? ": each peaked at least this high" : "", "peak",
+                      "times", "name");
     for (size_t i = 0; i < ranges.count && i < RANGES_SHOWN; i++)
         buffer_printf(out, "%12s  %8" PRIu64 "  %s\n", SIZE(ranges.items[i].peak_allocated),
                       ranges.items[i].times, ranges.items[i].name);

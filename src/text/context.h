@@ -8,4 +8,4 @@ void append_marks(struct buffer *out, const struct snapshot *snapshot);
 /* Host, pinned and managed memory, where the snapshot knows them. */
 void text_host(struct buffer *out, const struct snapshot *snapshot);
 void text_software(struct buffer *out, const struct catalog *catalog);
-void text_ranges(struct buffer *out, const struct annotations *annotations);
+void text_ranges(struct buffer *out, const struct annotations *annotations, enum loss loss);

@@ -1,8 +1,7 @@
 #include "text/coverage.h"
 
-#include "base/units.h"
-
 #include <inttypes.h>
+#include <stdio.h>
 
 static const char *const trouble_texts[TROUBLE_KINDS] = {
     [TROUBLE_SIMULATED] = "This ran on the simulated device, not on a GPU.",
@@ -82,7 +81,7 @@ void text_coverage(struct buffer *out, const struct coverage *coverage)
     buffer_printf(out, "Recorded: %" PRIu64 " event%s", coverage->events, plural(coverage->events));
     for (size_t i = 0; i < count; i++)
         buffer_printf(out, "%s%s", i ? ", " : "; layers: ", layers[i]);
-    if (coverage->saw_tensors && coverage_is_exact(coverage) &&
+    if (coverage->saw_tensors && coverage_is_exact(coverage) && !coverage_loss(coverage) &&
         !coverage_has(coverage, TROUBLE_SNAPSHOT))
         buffer_printf(out, "; totals match PyTorch's");
     buffer_printf(out, "\n");
@@ -90,4 +89,28 @@ void text_coverage(struct buffer *out, const struct coverage *coverage)
         buffer_printf(out, "The job recovered from %" PRIu64 " failed allocation%s.\n",
                       coverage->recovered, plural(coverage->recovered));
     append_caveats(out, coverage, "Note: ");
+}
+
+const char *at_least(enum loss loss)
+{
+    return loss_may_hide_peak(loss) ? "at least " : "";
+}
+
+const char *at_most(enum loss loss)
+{
+    return loss_may_hide_peak(loss) ? "at most " : "";
+}
+
+struct short_text format_peak(uint64_t bytes, enum loss loss)
+{
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%s%.20s", bytes == UNKNOWN ? "" : at_least(loss),
+             SIZE(bytes));
+    return out;
+}
+
+const char *loss_name(enum loss loss)
+{
+    static const char *const names[] = {"none", "history", "end", "events"};
+    return names[loss];
 }

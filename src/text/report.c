@@ -85,7 +85,7 @@ void report_failure(struct buffer *out, const struct subject *subject,
     text_balance(out, subject->catalog, failure);
     text_uses(out, failure->evidence);
     append_contents(out, subject->catalog, &failure->snapshot);
-    text_steps(out, failure->evidence);
+    text_steps(out, failure->evidence, coverage_loss(&failure->snapshot.coverage));
     text_remarks(out, &diagnosis);
     diagnosis_free(&diagnosis);
     append_footer(out, subject->catalog, &failure->snapshot);
@@ -111,12 +111,21 @@ static void append_headroom(struct buffer *out, const struct snapshot *peak,
                             const struct run_verdict *verdict)
 {
     uint64_t room = verdict->room, allocated = peak->totals.allocated;
+    const char *bound = at_most(verdict->loss);
+    /* Each tensor's event has PyTorch's own totals, but direct allocations are only summed. */
+    bool may_be_high = verdict->loss == LOSS_EVENTS && !peak->has_tensors;
+    if (*bound)
+        buffer_printf(out, "The trace has no failure, but %s. Peak: at least %s%s.\n",
+                      verdict->loss == LOSS_END ? "its end may be missing" : "events are missing",
+                      SIZE(allocated), may_be_high ? ", unless frees are among them" : "");
     if (room == UNKNOWN)
         return;
-    buffer_printf(out,
-                  "No OOM. Headroom: %s beyond the most reserved (%s), and %s beyond the peak.\n",
-                  SIZE(room - min_u64(room, verdict->peak_reserved)), SIZE(verdict->peak_reserved),
-                  SIZE(room - min_u64(room, allocated)));
+    if (!*bound)
+        buffer_printf(out, verdict->loss ? "The trace has no failure. " : "No OOM. ");
+    buffer_printf(out, "Headroom: %s%s beyond the most reserved (%s), and %s%s beyond the peak.\n",
+                  bound, SIZE(minus_or_zero(room, verdict->peak_reserved)),
+                  format_peak(verdict->peak_reserved, verdict->loss).text, bound,
+                  SIZE(minus_or_zero(room, allocated)));
 }
 
 static void append_delays(struct buffer *out, const struct catalog *catalog,
@@ -146,7 +155,7 @@ void report_run(struct buffer *out, const struct subject *subject, const struct 
     text_holdings(out, subject->catalog, peak);
     text_uses(out, verdict->evidence);
     append_contents(out, subject->catalog, peak);
-    text_steps(out, verdict->evidence);
+    text_steps(out, verdict->evidence, verdict->loss);
     text_remarks(out, verdict->diagnosis);
     append_footer(out, subject->catalog, peak);
 }

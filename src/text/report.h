@@ -12,11 +12,12 @@ void report_snapshot(struct buffer *out, const struct subject *subject,
                      const struct snapshot *snapshot, const struct evidence *evidence,
                      const char *moment);
 
-/* What a run with no OOM shows beyond its peak. */
+/* What a trace with no failure shows beyond its peak. */
 struct run_verdict {
     const struct diagnosis *diagnosis;
     const struct evidence *evidence; /* may be NULL */
     uint64_t peak_reserved, room;
+    enum loss loss;
 };
 
 void report_run(struct buffer *out, const struct subject *subject, const struct snapshot *peak,

@@ -41,7 +41,7 @@ static void append_row(struct buffer *out, uint64_t first, uint64_t last, struct
     buffer_printf(out, "%16s %12s %12s%s\n", numbers, SIZE(levels.floor), SIZE(levels.peak), note);
 }
 
-void text_steps(struct buffer *out, const struct evidence *evidence)
+void text_steps(struct buffer *out, const struct evidence *evidence, enum loss loss)
 {
     static const char *const headings[CADENCE_KINDS] = {
         [CADENCE_LOOP] = "STEPS (inferred: passes of the outermost loop)",
@@ -54,7 +54,8 @@ void text_steps(struct buffer *out, const struct evidence *evidence)
         cadence->count <
             (cadence->kind == CADENCE_TIME ? ROWS_SHOWN : cadence->kind != CADENCE_TRAINING))
         return;
-    buffer_printf(out, "\n%s\n%16s %12s %12s\n", headings[cadence->kind], "", "floor", "peak");
+    buffer_printf(out, "\n%s\n%16s %12s %12s%s\n", headings[cadence->kind], "", "floor", "peak",
+                  loss == LOSS_EVENTS ? ", at least" : "");
     size_t count = cadence->stretches.count, each = (count + ROWS_SHOWN - 1) / ROWS_SHOWN;
     for (size_t first = 0; first < count; first += each) {
         struct step_levels levels = cadence->stretches.items[first];

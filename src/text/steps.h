@@ -8,4 +8,4 @@ void append_inferred_step(struct buffer *out, const struct evidence *evidence, u
 /* Live memory by what it is for. */
 void text_uses(struct buffer *out, const struct evidence *evidence);
 /* The floors and peaks of the steps so far. */
-void text_steps(struct buffer *out, const struct evidence *evidence);
+void text_steps(struct buffer *out, const struct evidence *evidence, enum loss loss);

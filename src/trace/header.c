@@ -63,6 +63,8 @@ static void code_summary(struct codec *codec, struct summary *summary)
         codec_field(codec, summary->gpus[i].key);
         codec_field(codec, summary->gpus[i].bytes);
     }
+    if (codec->out || cursor_left(&codec->in))
+        summary->loss = min_u64(codec_value(codec, summary->loss), LOSS_EVENTS);
 }
 
 uint64_t gpu_key(const char *uuid)

@@ -29,6 +29,19 @@ enum trimming {
     TRIMMED_TO_TOTALS,
 };
 
+/* What a trace is missing, from the least harmful. The numbers are stored in summaries. */
+enum loss {
+    LOSS_NONE,
+    LOSS_HISTORY, /* a checkpoint follows it, so the peak and the failures are certain */
+    LOSS_END,     /* all that it shows is true, but more may have happened */
+    LOSS_EVENTS,  /* and what it shows may count blocks whose frees are missing */
+};
+
+static inline bool loss_may_hide_peak(enum loss loss)
+{
+    return loss >= LOSS_END;
+}
+
 /* What `cutrace bundle` knew and did. All 0 in a trace as it was recorded. */
 struct packing {
     bool is_packed;
@@ -62,6 +75,7 @@ struct summary {
     struct {
         uint64_t key, bytes;
     } gpus[SUMMARY_GPUS];
+    enum loss loss;
 };
 
 /* Stands for a GPU's UUID. */

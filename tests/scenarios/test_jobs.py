@@ -58,7 +58,7 @@ def test_the_first_to_fail_is_named_and_the_killed_are_told_apart(job):
     assert "Below: rank 3 of 5, the first to fail" in text
     assert text.splitlines()[0].endswith(
         "5 processes: 2 ran out of memory, 1 went on after an OOM, "
-        "1 killed with no OOM of their own, 1 exited"
+        "1 killed with no failure on record, 1 exited"
     )
     fates = [(p["rank"], p["ended"], p["oom"] is not None) for p in job.processes()]
     assert fates == [

@@ -40,7 +40,7 @@ def test_torchrun_kills_the_ranks_that_did_not_run_out(job):
     assert "rank 5 of 8, simulated GPU 5" in lines[0]
     assert "rank 2 of 8, simulated GPU 2" in lines[5]
     text = job.text()
-    assert "8 processes: 2 ran out of memory, 6 killed with no OOM of their own" in text
+    assert "8 processes: 2 ran out of memory, 6 killed with no failure on record" in text
     assert "Below: rank 5 of 8, the first to fail" in text
     assert len(job.traces()) == 8
 

@@ -58,7 +58,7 @@ static void show_timeline(const char *path)
     for (size_t first = 0, end = 0; first < history.rows.count; first = end) {
         while (end < history.rows.count && rows[end].device == rows[first].device)
             end++;
-        text_chart(&text, rows + first, end - first, 80);
+        text_chart(&text, rows + first, end - first, 80, LOSS_NONE);
     }
     assert_printable(&text);
     vec_free(&history.rows);
