@@ -12,6 +12,22 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
     buffer->count += size;
 }
 
+void circular_read(const struct buffer *buffer, uint64_t position, void *bytes, size_t size)
+{
+    size_t at = position % buffer->count, first = min_u64(size, buffer->count - at);
+    memcpy(bytes, buffer->items + at, first);
+    memcpy((uint8_t *)bytes + first, buffer->items, size - first);
+}
+
+void circular_write(const struct buffer *buffer, uint64_t position, const void *bytes, size_t size)
+{
+    size_t at = position % buffer->count, first = min_u64(size, buffer->count - at);
+    if (!size)
+        return;
+    memcpy(buffer->items + at, bytes, first);
+    memcpy(buffer->items, (const uint8_t *)bytes + first, size - first);
+}
+
 void buffer_text(struct buffer *buffer, const char *text)
 {
     size_t size = text ? strlen(text) : 0;

@@ -25,6 +25,11 @@ void buffer_printable(struct buffer *buffer, const void *text, size_t size);
 /* The same, as a new string. */
 char *printable_copy(const char *text);
 
+/* Copy out of and into a buffer whose `count` bytes wrap around. `position` counts through every
+ * lap, and `size` is at most one. */
+void circular_read(const struct buffer *buffer, uint64_t position, void *bytes, size_t size);
+void circular_write(const struct buffer *buffer, uint64_t position, const void *bytes, size_t size);
+
 static inline uint64_t zigzag(uint64_t difference)
 {
     return difference << 1 ^ -(difference >> 63);

@@ -1,10 +1,11 @@
 #include "base/hash.h"
 
-#include "base/hash_inline.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed)
 {
-    return hash_bytes_inline(bytes ? bytes : "", bytes ? size : 0, seed);
+    return XXH3_64bits_withSeed(bytes ? bytes : "", bytes ? size : 0, seed);
 }
 
 static void grow(struct hash_table *table)

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 static int transfer(int fd, uint8_t *bytes, size_t size, uint64_t offset, bool writing)
@@ -32,6 +33,18 @@ int file_read_at(int fd, void *bytes, size_t size, uint64_t offset)
 int file_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
 {
     return transfer(fd, (uint8_t *)bytes, size, offset, true);
+}
+
+uint64_t filesystem_spare_bytes(int fd)
+{
+    enum { PARTS = 20, MOST_FILES_KEPT = 100000 };
+    struct statfs disk;
+    if (fstatfs(fd, &disk) < 0 || !disk.f_blocks)
+        return UNKNOWN;
+    if (disk.f_ffree < min_u64(disk.f_files / PARTS, MOST_FILES_KEPT))
+        return 0;
+    uint64_t block = (uint64_t)(disk.f_frsize ? disk.f_frsize : disk.f_bsize);
+    return minus_or_zero(disk.f_bavail * block, min_u64(disk.f_blocks * block / PARTS, GIB));
 }
 
 void host_read_text(const char *path, char *text, size_t capacity)

@@ -6,8 +6,7 @@
 #include "trace/batch.h"
 
 enum {
-    ZIP_OVERHEAD = 240,    /* two records with the entry's name, and the header's blanks deflated */
-    QUEUE_SHRINKS_BY = 16, /* when its events become a batch */
+    ZIP_OVERHEAD = 240, /* two records with the entry's name, and the header's blanks deflated */
     USUAL_CHECKPOINT = 64 * 1024,
     CUTS_TRIED = 4,
 };
@@ -48,15 +47,14 @@ static uint64_t chunk_size(const struct chunk *chunk)
 static struct demand demand_of(const struct reader *reader)
 {
     struct demand demand = {0};
-    uint64_t archived = 0, head = reader->journal.marks ? reader->journal.marks->head : 0;
+    uint64_t archived = 0;
     vec_each (chunk, &reader->chunks) {
         demand.whole += chunk_size(chunk);
         archived = chunk->header.queue_end;
         if (chunk->header.type == CHUNK_CHECKPOINT)
             demand.checkpoint = chunk_size(chunk);
     }
-    if (head > archived)
-        demand.whole += min_u64(head - archived, reader->journal.size) / QUEUE_SHRINKS_BY;
+    demand.whole += reader_tail_size(reader, archived);
     demand.checkpoint = demand.checkpoint ? demand.checkpoint : USUAL_CHECKPOINT;
     return demand;
 }
@@ -183,7 +181,7 @@ static void finish(struct rewriter *rewriter, enum trimming trimming)
     vec_free(&summary);
 }
 
-/* Copies the chunks from `first` on, behind a checkpoint of what came before, and then the queue.
+/* Copies the chunks from `first` on, behind a checkpoint of what came before, and then the tail.
  */
 static void copy_events(struct rewriter *rewriter, size_t first)
 {
@@ -205,7 +203,7 @@ static void copy_events(struct rewriter *rewriter, size_t first)
         rewriter->ring.last_sequence += lost;
         lost = !copy_chunk(rewriter, &chunks[i]);
     }
-    trace_read_queue(&rewriter->trace, add_event, rewriter);
+    trace_read_tail(&rewriter->trace, add_event, rewriter);
     end_batch(rewriter);
     finish(rewriter, first ? TRIMMED_OLD_EVENTS : TRIMMED_NOTHING);
 }
@@ -222,9 +220,9 @@ static size_t find_cut(const struct reader *reader, size_t least, uint64_t room)
             break;
         demand.whole -= chunk_size(chunk);
     }
-    bool queue_fits =
+    bool tail_fits =
         first >= least && (!first || (demand.whole && demand.whole + demand.checkpoint <= room));
-    return first < reader->chunks.count || queue_fits ? first : SIZE_MAX;
+    return first < reader->chunks.count || tail_fits ? first : SIZE_MAX;
 }
 
 static bool keep_events(struct rewriter *rewriter)
@@ -234,9 +232,10 @@ static bool keep_events(struct rewriter *rewriter)
     /* Redaction shortens a trace, so one that is a little too large may yet fit whole. */
     size_t first = demand_of(reader).whole <= room + room / 16 ? 0 : find_cut(reader, 0, aim);
     for (int tries = 0; tries < CUTS_TRIED && first != SIZE_MAX; tries++) {
-        bool is_last_checkpoint = first && first + 1 == reader->chunks.count &&
-                                  !reader->journal.marks &&
-                                  reader->chunks.items[first].header.type == CHUNK_CHECKPOINT;
+        bool is_last_checkpoint =
+            first && first + 1 == reader->chunks.count &&
+            !reader_tail_size(reader, reader->chunks.items[first].header.queue_end) &&
+            reader->chunks.items[first].header.type == CHUNK_CHECKPOINT;
         if (is_last_checkpoint)
             return false;
         copy_events(rewriter, first);

@@ -168,7 +168,12 @@ char *cli_job_path(int argc, char **argv)
 {
     if (argc - optind > 1)
         exit(cli_error("give one PATH; a folder stands for all the ranks in it"));
-    return optind < argc ? memory_strdup(argv[optind]) : trace_folder_setting(NULL);
+    if (optind < argc)
+        return memory_strdup(argv[optind]);
+    char *folder = trace_folder_setting(NULL), *own = trace_folder_of_own(folder);
+    bool has_own = own && access(own, F_OK) == 0;
+    free(has_own ? folder : own);
+    return has_own ? own : folder;
 }
 
 bool cli_find_job(struct job *job, struct job_request *request, int argc, char **argv)

@@ -26,7 +26,7 @@ _cutrace_value() {
     MOMENT) _cutrace_offer -W 'oom peak end' -- "$current" ;;
     PARTS)
         _cutrace_offer -P "${current%"${current##*,}"}" \
-            -W 'driver tensor native python nvml mmap' -- "${current##*,}"
+            -W 'driver tensor native python nvml' -- "${current##*,}"
         ;;
     FOLDER) compopt +o default -o dirnames 2>/dev/null ;;
     FILE*) ;;

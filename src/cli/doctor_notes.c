@@ -1,7 +1,8 @@
 /* What costs no whole layer: other frameworks' pools, the settings and the folder for traces. */
 #include "cli/doctor.h"
 
-#include "base/filesystem.h"
+#include "base/host.h"
+#include "trace/header.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,21 +76,20 @@ static int try_writing(const char *folder)
     return fd < 0 ? -error : fd;
 }
 
-static void note_folder(struct buffer *out, unsigned parts_off)
+static void note_folder(struct buffer *out)
 {
-    static const char cost[] = "a killed job can lose its last 100 ms of events";
     char *here = getcwd(NULL, 0), *folder = trace_folder_setting(here);
-    int fd = try_writing(folder);
+    char *own = trace_folder_of_own(folder);
+    int fd = try_writing(own ? own : folder);
     if (fd < 0)
         note(out, "set CUTRACE_DIR to a folder that the job can write to",
              "Traces cannot be written to %s: %s.", folder, strerror(-fd));
-    else if (parts_off >> PART_MMAP & 1)
-        note(out, "take mmap out of CUTRACE_OFF", "With CUTRACE_OFF=mmap, %s.", cost);
-    else if (!filesystem_is_local(fd))
-        note(out, "set CUTRACE_DIR to a folder on ext4, xfs, tmpfs or overlayfs",
-             "The queue cannot be mapped on the filesystem of %s, so %s.", folder, cost);
+    else if (filesystem_spare_bytes(fd) < TRACE_MIN_SIZE)
+        note(out, "free some room, or set CUTRACE_DIR to a folder on another disk",
+             "The disk of %s is nearly full, so a trace will not grow there.", folder);
     if (fd >= 0)
         close(fd);
+    free(own);
     free(folder);
     free(here);
 }
@@ -101,10 +101,10 @@ void doctor_note_settings(struct buffer *out)
     if (problem.count)
         note(out, "correct it, or unset it for 64M", "%s.", buffer_string(&problem));
     problem.count = 0;
-    unsigned parts_off = parts_off_setting(&problem);
+    parts_off_setting(&problem);
     if (problem.count)
         note(out, "correct it, or unset it to record everything", "%s.", buffer_string(&problem));
     vec_free(&problem);
     note_unknown_variables(out);
-    note_folder(out, parts_off);
+    note_folder(out);
 }

@@ -92,7 +92,7 @@ const struct command run_command = {
     "\n"
     "  --dir FOLDER   where traces and reports go (CUTRACE_DIR; ./cutrace-out)\n"
     "  --size SIZE    the most that one trace may take (CUTRACE_SIZE; 64M)\n"
-    "  --off PARTS    any of driver,tensor,native,python,nvml,mmap (CUTRACE_OFF)\n"
+    "  --off PARTS    any of driver,tensor,native,python,nvml (CUTRACE_OFF)\n"
     "  --job NAME     the name that groups processes into a job (CUTRACE_JOB)\n"
     "\n"
     "example: cutrace run -- accelerate launch train.py\n",

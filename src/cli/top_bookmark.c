@@ -61,18 +61,18 @@ static bool resume(struct bookmark *bookmark, struct trace *trace, const char *p
     model_init(model, &trace->catalog);
     if (input_open(reader, path))
         return false;
-    trace->ending = ending_of(&reader->identity, reader->summary.exited);
+    trace->ending = ending_of(&reader->identity, reader_saw_exit(reader));
     if (trace->ending == ENDED_EXIT || trace->ending == ENDED_KILLED || reader_scan(reader))
         return false;
-    const struct journal_marks *marks = reader->journal.marks;
-    if (!marks || marks->abandoned || marks->exited || !skip_ahead(bookmark, reader))
+    if (!reader->has_marks || reader->marks.flags & (TAIL_EXITED | TAIL_ABANDONED) ||
+        !skip_ahead(bookmark, reader))
         return false;
     if (bookmark->sequence && !checkpoint_read(model, over(&bookmark->checkpoint)))
         return false;
     if (model_is_folded(model) || !read_batches(bookmark, trace) ||
-        !reader_replay_queue(reader, bookmark->queue_end, apply, model))
+        !reader_replay_tail(reader, bookmark->queue_end, apply, model))
         return false;
-    model->coverage.lost += marks->lost;
+    model->coverage.lost += reader->marks.lost;
     return !model->exited;
 }
 

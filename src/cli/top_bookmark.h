@@ -3,7 +3,7 @@
 
 #include "load/trace.h"
 
-/* The model after the last whole chunk. Queued events are no part of it, because they will come
+/* The model after the last whole chunk. The tail's events are no part of it, because they will come
  * again in the next chunk. */
 struct bookmark {
     struct buffer checkpoint;

@@ -27,7 +27,7 @@ __attribute__((constructor)) static void find_next_functions(void)
     next_raise = (int (*)(int))loader_symbol(RTLD_NEXT, "raise");
 }
 
-/* Servers end themselves this way after an error, which may be a failure that is still open. */
+/* Servers end themselves this way after an error, with events unwritten or a failure still open. */
 EXPORTED int kill(pid_t target, int number)
 {
     if (!next_kill) /* another library's constructor has come before ours */

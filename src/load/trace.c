@@ -24,14 +24,14 @@ struct replay {
     struct model *model;
     struct history *history;
     uint64_t until;
-    uint64_t next_sequence, queue_position;
+    uint64_t next_sequence, queue_end;
     bool stopped, needs_checkpoint;
     struct read_ahead ahead;
     struct nursery *nursery;
     const char *damage;
     struct buffer raw;
     const struct follower *follower;
-    event_sink *tap; /* receives the queued events */
+    event_sink *tap; /* receives the tail's events */
     void *tap_context;
 };
 
@@ -112,7 +112,7 @@ static bool restore(struct replay *replay, const struct chunk *chunk)
 static void pass(struct replay *replay, const struct chunk *chunk)
 {
     replay->next_sequence = chunk->header.sequence + 1;
-    replay->queue_position = chunk->header.queue_end;
+    replay->queue_end = chunk->header.queue_end;
 }
 
 static void note_damage(struct replay *replay, const char *damage, enum loss loss)
@@ -130,7 +130,7 @@ static void note_gap(struct replay *replay)
 }
 
 /* A batch that cannot be unpacked is passed over, so that whatever comes next finds a gap before
- * it. If that is the queue, it may still hold the events. */
+ * it. If that is the tail, it may still hold the events. */
 static void replay_chunk(struct replay *replay, const struct chunk *chunk)
 {
     if (chunk->header.sequence != replay->next_sequence)
@@ -195,10 +195,10 @@ static size_t start(struct replay *replay)
     return next ? next : start_earliest(replay);
 }
 
-static bool apply_queued(void *context, const struct event *event, const uint8_t *payload)
+static bool apply_tail(void *context, const struct event *event, const uint8_t *payload)
 {
     struct replay *replay = context;
-    /* Queued frees do not say whose they are, and a folded model cannot look that up. */
+    /* Frees in the tail do not say whose they are, and a folded model cannot look that up. */
     bool frees = event->kind == EVENT_FREE || event->kind == EVENT_TENSOR_FREE ||
                  event->kind == EVENT_CONTEXT_END;
     if (frees && model_is_folded(replay->model) && event->time <= replay->until) {
@@ -213,26 +213,40 @@ static bool apply_queued(void *context, const struct event *event, const uint8_t
     return apply(context, event, payload);
 }
 
-static void note_lost(struct replay *replay, uint64_t count)
+/* The marks tell of the end in their own way; a bundle keeps that as events. */
+static void note_end(struct replay *replay, bool is_whole)
 {
-    struct event lost = {.kind = EVENT_LOST, .time = replay->model->time, .size = count};
-    replay->model->coverage.lost += count;
-    if (replay->tap && count)
+    const struct reader *reader = replay->reader;
+    struct coverage *coverage = &replay->model->coverage;
+    struct event lost = {.kind = EVENT_LOST, .time = replay->model->time};
+    struct event trouble = {.kind = EVENT_TROUBLE, .time = replay->model->time};
+    enum ending ending = ending_of(&reader->identity, reader_saw_exit(reader));
+    /* A mapped queue has every event, and a snapshot, whose pid is 0, was not cut off. */
+    if (is_whole && !reader->identity.queue_size && reader->identity.pid && ending != ENDED_EXIT &&
+        ending != ENDED_RUNNING)
+        trouble.a |= 1 << TROUBLE_END_MISSING;
+    if (reader->marks.flags & TAIL_DISK_FULL)
+        trouble.a |= 1 << TROUBLE_DISK_FULL;
+    coverage->lost += lost.size = is_whole ? reader->marks.lost : 0;
+    coverage->troubles |= trouble.a;
+    if (replay->tap && lost.size)
         replay->tap(replay->tap_context, &lost, NULL);
+    if (replay->tap && trouble.a)
+        replay->tap(replay->tap_context, &trouble, NULL);
 }
 
-static void replay_queue(struct replay *replay)
+static void replay_tail(struct replay *replay)
 {
-    const struct journal_marks *marks = replay->reader->journal.marks;
-    if (!reader_replay_queue(replay->reader, replay->queue_position, apply_queued, replay))
-        note_damage(replay, CUT_SHORT, LOSS_END);
-    else if (!replay->stopped && marks->abandoned)
-        note_damage(replay, ABANDONED, LOSS_END);
-    else if (!replay->stopped)
-        note_lost(replay, marks->lost);
+    bool is_whole = reader_replay_tail(replay->reader, replay->queue_end, apply_tail, replay);
+    if (replay->stopped)
+        return;
+    bool is_abandoned = replay->reader->marks.flags & TAIL_ABANDONED;
+    if (is_abandoned || !is_whole)
+        note_damage(replay, is_abandoned ? ABANDONED : CUT_SHORT, LOSS_END);
+    note_end(replay, is_whole && !is_abandoned);
 }
 
-/* A bundle's trace has no queue, and its summary names its last chunk. */
+/* A bundle's trace has no tail, and its summary names its last chunk. */
 static void check_packed_end(struct replay *replay)
 {
     const struct reader *reader = replay->reader;
@@ -256,7 +270,7 @@ static const char *run(struct replay *replay, struct catalog *catalog)
     if (!replay->stopped && reader->identity.packing.is_packed)
         check_packed_end(replay);
     else if (!replay->stopped && !replay->model->exited)
-        replay_queue(replay);
+        replay_tail(replay);
     free(replay->nursery);
     vec_free(&replay->raw);
     read_ahead_free(&replay->ahead);
@@ -274,19 +288,19 @@ bool trace_replay_chunks(struct trace *trace, struct model *model, size_t count)
 {
     struct reader part = trace->reader;
     part.chunks.count = count;
-    part.journal.marks = NULL;
+    part.has_marks = false;
     struct replay replay = {&part, model, .until = END_OF_TRACE};
     run(&replay, &trace->catalog);
     return !replay.needs_checkpoint &&
            replay.next_sequence == part.chunks.items[count - 1].header.sequence + 1;
 }
 
-void trace_read_queue(struct trace *trace, event_sink *sink, void *context)
+void trace_read_tail(struct trace *trace, event_sink *sink, void *context)
 {
     struct model model;
     struct replay replay = {&trace->reader, &model, .until = END_OF_TRACE, .tap = sink,
                             .tap_context = context};
-    if (!trace->reader.journal.marks)
+    if (!trace->reader.has_marks)
         return;
     run(&replay, &trace->catalog);
     model_free(&model);
@@ -326,10 +340,8 @@ static const char *load_once(struct trace *trace, const char *path, struct histo
     if (problem || (problem = reader_scan(reader)))
         return problem;
     trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history, NULL);
-    const struct journal_marks *marks = reader->journal.marks;
-    bool exited = trace->model.exited || reader->summary.exited || (marks && marks->exited);
-    trace->ending = ending_of(&reader->identity, exited);
-    if (trace->ending == ENDED_KILLED && !marks && !reader->identity.packing.is_packed)
+    trace->ending = ending_of(&reader->identity, trace->model.exited || reader_saw_exit(reader));
+    if (trace->ending == ENDED_KILLED && !reader->has_marks && !reader->identity.packing.is_packed)
         trace->ending = ENDED_UNKNOWN; /* an exit may be in the part that is gone */
     if (trace->ending != ENDED_RUNNING)
         failures_settle(&trace->model);
@@ -353,7 +365,9 @@ const char *trace_load(struct trace *trace, const char *path, struct history *hi
         struct stat before = {0};
         stat(path, &before);
         const char *problem = load_once(trace, path, history);
-        if (problem || !trace->damage || attempt == ATTEMPTS_ALLOWED || !has_changed(path, &before))
+        bool may_have_raced =
+            (attempt == 1 && trace->ending == ENDED_RUNNING) || has_changed(path, &before);
+        if (problem || !trace->damage || attempt == ATTEMPTS_ALLOWED || !may_have_raced)
             return problem;
         trace_close(trace);
         if (history) {

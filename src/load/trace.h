@@ -48,7 +48,7 @@ void trace_follow(struct trace *trace, struct model *model, uint64_t until,
  * are missing from it. Free it either way. */
 bool trace_replay_chunks(struct trace *trace, struct model *model, size_t count);
 /* Gives `sink` the events after the last chunk, as a batch would hold them. */
-void trace_read_queue(struct trace *trace, event_sink *sink, void *context);
+void trace_read_tail(struct trace *trace, event_sink *sink, void *context);
 /* The trace's `damage`, as struct packing has it. */
 uint64_t trace_damage_number(const struct trace *trace);
 

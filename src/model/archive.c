@@ -8,7 +8,7 @@ enum { BATCH_RESERVE = (MAX_CHAINED_STACKS + 1) * MAX_STACK_FRAMES };
 /* The report of a killed process replays its last epoch, and should take well under a second. */
 enum { EPOCH_EVENTS = 4000000 };
 
-/* A checkpoint takes the first of these that fits in half an epoch. */
+/* A checkpoint takes the first of these that fits. */
 static const struct checkpoint_detail details[] = {
     {FOLD_NONE, ALL_STACKS}, {FOLD_NONE, STACKS_IN_USE},
     {FOLD_MOST, ALL_STACKS}, {FOLD_MOST, STACKS_IN_USE},
@@ -53,6 +53,12 @@ bool archive_batch_is_full(const struct archive *archive)
            (archive->lacks_stacks && batch_size(&archive->batch) > archive->ring.size / 16);
 }
 
+size_t archive_blocks(const struct archive *archive)
+{
+    const struct ordmap *tables = archive->model.tables;
+    return tables[TABLE_TENSORS].count + tables[TABLE_DIRECT].count;
+}
+
 static void emit(struct archive *archive, struct buffer *chunk, enum chunk_type type, uint64_t time,
                  uint64_t queue_end)
 {
@@ -65,9 +71,8 @@ static void write_checkpoint(struct archive *archive, struct buffer *chunk, uint
     struct buffer raw = {0};
     model_end_run(&archive->model);
     uint64_t start = archive->ring.position;
-    const struct ordmap *tables = archive->model.tables;
-    size_t blocks = tables[TABLE_TENSORS].count + tables[TABLE_DIRECT].count;
-    uint64_t room = ring_epoch_size(&archive->ring) / 2;
+    size_t blocks = archive_blocks(archive);
+    uint64_t room = ring_checkpoint_room(&archive->ring);
     for (size_t i = 0; i < COUNT_OF(details); i++) {
         /* The job waits while a million blocks are compressed in vain. */
         if (!details[i].fold && archive->folded && blocks >= archive->too_many_blocks)

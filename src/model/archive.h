@@ -33,4 +33,6 @@ void archive_add(struct archive *archive, struct event *event, const uint8_t *pa
 bool archive_batch_is_full(const struct archive *archive);
 /* Ends the batch, and follows it with a checkpoint if one is due or asked for. */
 void archive_flush(struct archive *archive, uint64_t queue_end, bool checkpoint);
+/* The live blocks, less any in the nursery. */
+size_t archive_blocks(const struct archive *archive);
 void archive_free(struct archive *archive);

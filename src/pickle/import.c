@@ -5,7 +5,6 @@
 #include "model/snapshot.h"
 #include "pickle/backward.h"
 #include "pickle/retell.h"
-#include "trace/journal.h"
 
 #include <ctype.h>
 
@@ -95,16 +94,11 @@ static void tell_opening(struct archive *archive, const struct dump *dump, const
     archive_flush(archive, 0, true);
 }
 
-/* An empty queue, and no exit: a snapshot does not say how its process ended. */
+/* An empty tail, and no exit: a snapshot does not say how its process ended. */
 static void finish_file(struct buffer *trace, struct archive *archive, struct identity *identity)
 {
     identity->ring_size = trace->count - HEADER_SIZE;
     identity->queue_offset = trace->count;
-    identity->queue_size = MAX_PAYLOAD;
-    const struct journal_marks marks = {.magic = JOURNAL_MAGIC};
-    buffer_append(trace, &marks, sizeof marks);
-    size_t last = trace->count + MAX_PAYLOAD - 1;
-    (void)vec_reach(trace, last);
 
     struct buffer header = {0}, sealed = {0};
     struct summary summary = summarize(&archive->model);

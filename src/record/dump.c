@@ -231,7 +231,7 @@ static void save(size_t slot)
     report->brief = (struct buffer){0};
     pthread_mutex_unlock(&dump.lock);
     if (error && (text.count || slot == ON_REQUEST)) {
-        buffer_printf(&text, UNSAVED("%s"), strerror(-error));
+        buffer_printf(&text, UNSAVED("%s"), store_reason(error));
         buffer_append(&text, report->full.items, report->full.count);
     } else if (text.count && speaks_for_node) {
         report_whereabouts(&text, buffer_string(&path), recorder.settings.folder);
@@ -348,9 +348,6 @@ static void await_failure(uint64_t position, uint64_t start)
     bool still_behind = dump.timed_out && !is_served(&dump.failure, dump.failure.position);
     dump.timed_out = !await_report(&dump.failure, position,
                                    start + (still_behind ? REPORT_WAIT / 20 : REPORT_WAIT));
-    /* The report is saved ahead of the trace, which without its mapping a kill would cut short. */
-    if (!dump.timed_out)
-        writer_flush(start + REPORT_WAIT);
 }
 
 static void await_final_failure(uint64_t position, uint64_t start)
@@ -359,6 +356,7 @@ static void await_final_failure(uint64_t position, uint64_t start)
     if (dump.timed_out && !dump_rescue())
         say_once("CUDA ran out of memory, and the report is not ready; try: cutrace report %s",
                  recorder.settings.folder);
+    say_flush();
 }
 
 static void fail(void *argument)
@@ -370,12 +368,16 @@ static void fail(void *argument)
         record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_FAILED});
     /* Even a failure that is not printed needs its names, to tell whether it is final. */
     uint64_t position = record_failure(failure, start + HELPER_WAIT);
+    /* Whatever becomes of its report, and however many there are, no kill loses a failure. */
+    writer_flush(start + REPORT_WAIT);
     bool waits = is_worth_waiting_for(failure, start);
     if (failure->flags & FLAG_PENDING) {
         if (waits)
             await_failure(position, start);
-        if (waits && dump.timed_out) /* unsaved, it would be lost in a kill */
+        if (waits && dump.timed_out) { /* unsaved, it would be lost in a kill */
             dump_last_failure(now_ns() + REPORT_WAIT / 20);
+            say_flush();
+        }
         crash_watch(record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_RETURNED}));
     } else if (waits) {
         await_final_failure(position, start);
@@ -402,7 +404,7 @@ void dump_last_failure(uint64_t deadline)
         return;
     dump.ending = true;
     dump.failure.served = 0;
-    if (!await_report(&dump.failure, queue.journal.marks->head, deadline))
+    if (!await_report(&dump.failure, queue.head, deadline))
         dump_rescue();
     dump.ending = false; /* a job may survive a signal */
 }
@@ -419,6 +421,7 @@ static void ask_for_moment(void *unused)
     helper_catch_up(start + HELPER_WAIT);
     uint64_t position = record((struct event){.kind = EVENT_STEP}); /* of no steps: only a time */
     await_report(&dump.moment, position, start + REPORT_WAIT);
+    say_flush();
 }
 
 void dump_now(void)

@@ -1,8 +1,12 @@
 #include "record/folder.h"
 
-#include "base/memory.h"
+#include "base/host.h"
+#include "trace/header.h"
+#include "trace/settings.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
@@ -51,14 +55,34 @@ static bool is_in_proc(int folder)
     return fstatfs(folder, &filesystem) == 0 && filesystem.f_type == PROC_SUPER_MAGIC;
 }
 
+/* Whoever may write beside the folder may start a job there too. The sticky bit keeps them from
+ * deleting each other's traces. */
+static void share_like_parent(int parent, const char *name)
+{
+    struct stat around, made;
+    if (fstatat(parent, "", &around, AT_EMPTY_PATH) < 0 || !(around.st_mode & (S_IWGRP | S_IWOTH)))
+        return;
+    int fd = open_in(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (fstat(fd, &made) == 0 && made.st_uid == geteuid() &&
+        (around.st_mode & S_IWOTH || fchown(fd, (uid_t)-1, around.st_gid) == 0))
+        fchmod(fd, (around.st_mode & (S_ISGID | S_IRWXG | S_IRWXO)) | S_IRWXU | S_ISVTX);
+    close(fd);
+}
+
 static int walk(int from, char *path, int *links_left, bool create);
 
 static int enter(int parent, const char *name, int *links_left, bool create)
 {
     int fd = open_in(parent, name, is_in_proc(parent) ? ENTER : ENTER | O_NOFOLLOW);
     if (fd == -ENOENT && create) {
-        if (mkdirat(parent, name, 0777) < 0 && errno != EEXIST)
+        bool is_new = mkdirat(parent, name, 0777) == 0;
+        if (!is_new && errno != EEXIST)
             return -errno;
+        /* Under a name that the user chose, it may come to hold the job's own files too. */
+        if (is_new && strcmp(name, DEFAULT_FOLDER) == 0)
+            share_like_parent(parent, name);
         return enter(parent, name, links_left, false);
     }
     if (fd != -ENOTDIR && fd != -ELOOP)
@@ -86,4 +110,49 @@ int folder_open(const char *path)
     int links_left = MOST_LINKS, fd = walk(AT_FDCWD, names, &links_left, true);
     free(names);
     return fd;
+}
+
+/* Patterns, and not "*", so that a file that the user puts there later is not hidden. */
+static const char *const own_files[] = {"*" TRACE_SUFFIX, "*.oom.txt",  "*.last-oom.txt",
+                                        "*.dump.txt",     "*.txt.part", ".printed-*"};
+
+static bool is_own_file(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(own_files); i++)
+        if (fnmatch(own_files[i], name, 0) == 0)
+            return true;
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
+static bool has_only_own_files(int folder)
+{
+    int fd = open_in(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries) {
+        if (fd >= 0)
+            close(fd);
+        return false;
+    }
+    const struct dirent *entry;
+    while ((entry = readdir(entries)) && is_own_file(entry->d_name))
+        continue;
+    closedir(entries);
+    return !entry;
+}
+
+void folder_hide_from_git(int folder)
+{
+    static const char name[] = ".gitignore";
+    if (faccessat(folder, name, F_OK, 0) == 0 || !has_only_own_files(folder))
+        return;
+    struct buffer text = {0};
+    buffer_printf(&text, "# Made by cutrace.\n%s\n", name);
+    for (size_t i = 0; i < COUNT_OF(own_files); i++)
+        buffer_printf(&text, "%s\n", own_files[i]);
+    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd >= 0 && file_write_at(fd, text.items, text.count, 0))
+        unlinkat(folder, name, 0);
+    if (fd >= 0)
+        close(fd);
+    vec_free(&text);
 }

@@ -9,3 +9,6 @@
 /* Opens a folder for the *at calls, and creates what is missing of it. Returns the descriptor,
  * or -errno. */
 int folder_open(const char *path);
+
+/* Adds a .gitignore, unless the folder has one, or any file that is not cutrace's. */
+void folder_hide_from_git(int folder);

@@ -1,6 +1,7 @@
 #include "record/recorder.h"
 
 #include "base/hash.h"
+#include "base/units.h"
 #include "capture/driver.h"
 #include "capture/native.h"
 #include "capture/process.h"
@@ -12,12 +13,16 @@
 #include "record/say.h"
 #include "record/stacks.h"
 #include "record/stream.h"
+#include "record/tail_writer.h"
 #include "record/threads.h"
 #include "record/unwinder.h"
 #include "record/writer.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/resource.h>
+
+#define END_WAIT MILLISECONDS(1000)
 
 PER_THREAD struct thread this_thread;
 HOT_DATA struct recorder recorder;
@@ -27,8 +32,6 @@ static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Once the queue is open, and never in a child. */
 static _Atomic pid_t queue_owner;
 
-static _Atomic bool was_exhausted, exhaustion_is_unsaid;
-
 /* Children of vfork and of a bare clone run no fork handlers, so this asks the kernel. Before
  * glibc 2.25, getpid gives such a child its parent's pid. */
 static bool has_queue(void)
@@ -36,27 +39,20 @@ static bool has_queue(void)
     return queue_owner && queue_owner == syscall(SYS_getpid);
 }
 
-static void mark_abandoned(void)
-{
-    if (has_queue())
-        queue.journal.marks->abandoned = true;
-}
-
 _Noreturn void memory_exhausted(void)
 {
-    /* Before the hooks stop, since the job may end at any moment after; and again, in case the
-     * queue opened in between. */
-    mark_abandoned();
+    static const char message[] = "cutrace: out of host memory; recording has stopped\n";
+    static _Atomic bool said;
+    /* Before the hooks stop, since the job may end at any moment after. */
+    tail_set_flag(TAIL_ABANDONED);
+    if (!atomic_exchange(&said, true))
+        say_text(message, sizeof message - 1);
     recorder.state = RECORDER_STOPPED;
-    mark_abandoned();
-    if (has_queue())
-        writer_flush_if_caller();
-    if (!atomic_exchange(&was_exhausted, true))
-        exhaustion_is_unsaid = true;
+    writer_nudge();
     longjmp(*this_thread.rescue, 1);
 }
 
-static bool guard_silently(void (*work)(void *), void *argument)
+bool recorder_guard(void (*work)(void *), void *argument)
 {
     jmp_buf rescue, *outer = this_thread.rescue;
     int cancellation;
@@ -72,20 +68,10 @@ static bool guard_silently(void (*work)(void *), void *argument)
     return finished;
 }
 
-bool recorder_guard(void (*work)(void *), void *argument)
-{
-    static const char message[] = "cutrace: out of host memory; recording has stopped\n";
-    bool finished = guard_silently(work, argument);
-    if (!finished && atomic_exchange(&exhaustion_is_unsaid, false))
-        say_text(message, sizeof message - 1);
-    return finished;
-}
-
-/* Silent under the lock: stderr may block, and the writer needs its lock to mark the trace. */
 void recorder_with_lock(pthread_mutex_t *lock, void (*work)(void *), void *argument)
 {
     pthread_mutex_lock(lock);
-    bool finished = guard_silently(work, argument);
+    bool finished = recorder_guard(work, argument);
     pthread_mutex_unlock(lock);
     if (!finished)
         memory_exhausted();
@@ -110,7 +96,10 @@ uint64_t record_with(struct event event, const struct buffer *payload)
     event.payload_size = payload ? (uint32_t)payload->count : 0;
     if (event.device >= MAX_DEVICES || event.payload_size > MAX_PAYLOAD)
         return 0;
-    return queue_push(&event, payload ? payload->items : NULL);
+    uint64_t position = queue_push(&event, payload ? payload->items : NULL);
+    if (event.kind == EVENT_ALLOC || event.kind == EVENT_HANDLE_CREATE || event.kind == EVENT_MAP)
+        writer_see_segment();
+    return position;
 }
 
 uint64_t record(struct event event)
@@ -155,6 +144,16 @@ __attribute__((constructor)) static void watch_process(void)
     errno = job_errno;
 }
 
+static uint64_t allowed_size(uint64_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur >= size ||
+        limit.rlim_cur < TRACE_MIN_SIZE)
+        return size;
+    say("the file size limit keeps the trace to %s", SIZE(limit.rlim_cur));
+    return limit.rlim_cur;
+}
+
 static void open_trace(void *unused)
 {
     (void)unused;
@@ -164,18 +163,18 @@ static void open_trace(void *unused)
     identity->start_unix_ns = clock_ns(CLOCK_REALTIME);
     identity->start_monotonic_ns = now_ns();
     identity->salt = hash_step(identity->start_unix_ns, identity->pid);
-    if (writer_start()) {
+    header_plan(identity, allowed_size(recorder.settings.size));
+    /* A tail is smaller than the queue that it holds, so the file's room for it sizes both. */
+    if (say_start() && queue_open(header_tail_room(identity), identity->start_monotonic_ns) &&
+        writer_start()) {
         queue_owner = (pid_t)syscall(SYS_getpid);
         at_quick_exit(recorder_note_exit);
     }
     if (has_queue() && stream_start() && helper_start()) {
         enum recorder_state idle = RECORDER_IDLE; /* unless a thread ran out of memory */
-        if (!atomic_compare_exchange_strong(&recorder.state, &idle, RECORDER_ACTIVE))
-            mark_abandoned();
+        atomic_compare_exchange_strong(&recorder.state, &idle, RECORDER_ACTIVE);
     } else {
-        mark_abandoned();
-        if (has_queue())
-            writer_flush(now_ns() + MILLISECONDS(200));
+        tail_set_flag(TAIL_ABANDONED);
         recorder.state = RECORDER_STOPPED;
         say("cannot start the recorder's threads; nothing is recorded");
     }
@@ -194,9 +193,18 @@ static void start(void *unused)
 
 bool recorder_start(void)
 {
-    if (recorder.state == RECORDER_IDLE)
-        recorder_guard(start, NULL);
+    if (recorder.state != RECORDER_IDLE)
+        return recorder_is_active();
+    recorder_guard(start, NULL);
+    if (!has_queue()) /* then nothing waits for stderr at the exit */
+        say_flush();
     return recorder_is_active();
+}
+
+static void flush_at_end(void)
+{
+    writer_flush(now_ns() + END_WAIT);
+    say_flush();
 }
 
 void recorder_note_exit(void)
@@ -207,16 +215,17 @@ void recorder_note_exit(void)
         helper_catch_up(now_ns() + MILLISECONDS(200));
         dump_last_failure(now_ns() + MILLISECONDS(1000));
     }
-    queue.journal.marks->exited = true;
-    writer_flush(now_ns() + MILLISECONDS(200));
+    tail_set_flag(TAIL_EXITED);
+    flush_at_end();
 }
 
 void recorder_note_crash(void)
 {
-    if (!has_queue() || !recorder_is_active())
+    if (!has_queue())
         return;
-    dump_last_failure(now_ns() + MILLISECONDS(1000));
-    writer_flush(now_ns() + MILLISECONDS(200));
+    if (recorder_is_active())
+        dump_last_failure(now_ns() + MILLISECONDS(1000));
+    flush_at_end();
 }
 
 static void finish(void *unused)
@@ -224,16 +233,18 @@ static void finish(void *unused)
     (void)unused;
     uint64_t deadline = now_ns() + MILLISECONDS(3000);
     helper_catch_up(now_ns() + MILLISECONDS(1000));
+    /* Should the last checkpoint come too late, the tail has the events and the exit. */
+    tail_set_flag(TAIL_EXITED);
     /* An exit event would vouch for a trace that was abandoned meanwhile. */
     if (atomic_exchange(&recorder.state, RECORDER_STOPPED) != RECORDER_ACTIVE ||
         !record((struct event){.kind = EVENT_EXIT})) {
-        queue.journal.marks->exited = true;
-        writer_flush(now_ns() + MILLISECONDS(200));
+        flush_at_end();
         return;
     }
     wake(&queue.filled);
     if (!writer_wait_closed(deadline))
         dump_rescue();
+    say_flush();
 }
 
 static void finish_at_exit(int status, void *unused)

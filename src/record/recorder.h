@@ -40,7 +40,7 @@ static inline bool recorder_is_active(void)
 bool recorder_start(void);
 /* For _exit, so safe in a signal handler and after vfork. */
 void recorder_note_exit(void);
-/* For the handler of a signal that will probably end the process. */
+/* Before, or in the handler of, a signal that will probably end the process. */
 void recorder_note_crash(void);
 
 /* Queues an event from this thread. Returns the queue position after it, or 0. */

@@ -4,7 +4,7 @@
 #include "trace/settings.h"
 
 struct settings {
-    char *folder; /* absolute */
+    char *_Atomic folder; /* absolute; the writer may replace another user's, and frees neither */
     uint64_t size;
 };
 

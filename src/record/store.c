@@ -1,26 +1,32 @@
 #include "record/store.h"
 
-#include "base/filesystem.h"
 #include "base/host.h"
+#include "base/wakeup.h"
 #include "capture/kept_file.h"
 #include "record/folder.h"
+#include "record/recorder.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* A trace stops this far short of the limit, so that an OOM's report still fits. */
+#define REPORTS_ROOM (256 * KIB)
+#define ROOM_TRUSTED_FOR MILLISECONDS(1000)
 
 enum { NAMES_TRIED = 100, CREATE = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC };
 
 static struct {
-    const char *folder;
     struct buffer stem, path; /* both start with the folder */
+    struct buffer header;     /* with the marks as last written */
     struct kept_file file;
-    bool replaced;
-} store = {.file.fd = -1};
+    bool marks_are_unsure; /* a write of them failed */
+    uint64_t size;
+    uint64_t trusted_size, trusted_until; /* within these, the disk is not asked again */
+    _Atomic uint64_t most_size;
+} store = {.file.fd = -1, .most_size = UNKNOWN};
 
 static const char *leaf_of(struct buffer *path)
 {
@@ -46,7 +52,7 @@ bool store_names_this_host(const char *name, const struct identity *identity)
 static void choose_name(const struct identity *identity, int attempt)
 {
     store.stem.count = store.path.count = 0;
-    buffer_printf(&store.stem, "%s/", store.folder);
+    buffer_printf(&store.stem, "%s/", recorder.settings.folder);
     if (identity->rank != UNKNOWN)
         buffer_printf(&store.stem, "rank%" PRIu64 "-", identity->rank);
     append_host(&store.stem, identity);
@@ -62,8 +68,10 @@ static int create_in(int folder, struct buffer *path)
     return fd < 0 ? -errno : fd;
 }
 
-static int create_trace(int folder, const struct identity *identity, const struct buffer *header)
+static int create_trace(int folder, const struct identity *identity)
 {
+    if (filesystem_spare_bytes(folder) < REPORTS_ROOM + HEADER_SIZE)
+        return STORE_NO_ROOM;
     int fd = -EEXIST;
     for (int attempt = 1; fd == -EEXIST && attempt <= NAMES_TRIED; attempt++) {
         choose_name(identity, attempt < NAMES_TRIED ? attempt : (int)(identity->salt >> 34));
@@ -72,7 +80,7 @@ static int create_trace(int folder, const struct identity *identity, const struc
     if (fd < 0)
         return fd;
     store.file = kept_file_adopt(fd);
-    int error = store_write(header->items, header->count, 0);
+    int error = store_write(store.header.items, HEADER_SIZE, 0);
     if (error) {
         unlinkat(folder, leaf_of(&store.path), 0);
         close(store.file.fd);
@@ -81,18 +89,32 @@ static int create_trace(int folder, const struct identity *identity, const struc
     return error;
 }
 
-int store_create(const char *path, const struct identity *identity)
+static int create_in_folder(const struct identity *identity)
 {
-    store.folder = path;
     choose_name(identity, 1); /* a report may yet be saved where the trace cannot be */
-    struct buffer header = {0};
+    int folder = folder_open(recorder.settings.folder);
+    if (folder < 0)
+        return folder;
+    int error = create_trace(folder, identity);
+    if (!error)
+        folder_hide_from_git(folder);
+    close(folder);
+    return error;
+}
+
+int store_create(const struct identity *identity)
+{
     struct identity copy = *identity;
-    header_encode(&header, &copy); /* first, or a lack of memory would leave an empty file */
-    int folder = folder_open(path);
-    int error = folder < 0 ? folder : create_trace(folder, identity, &header);
-    if (folder >= 0)
-        close(folder);
-    vec_free(&header);
+    header_encode(&store.header, &copy); /* first, or a lack of memory would leave an empty file */
+    int error = create_in_folder(identity);
+    char *given = recorder.settings.folder, *own = error ? trace_folder_of_own(given) : NULL;
+    if (!own)
+        return error;
+    recorder.settings.folder = own;
+    if (!create_in_folder(identity))
+        return 0;
+    recorder.settings.folder = given;
+    choose_name(identity, 1);
     return error;
 }
 
@@ -115,10 +137,68 @@ static int descriptor(void)
     return store.file.fd;
 }
 
+int store_check_room(uint64_t size)
+{
+    if (size <= store.size || (size <= store.trusted_size && now_ns() < store.trusted_until))
+        return 0;
+    int fd = descriptor();
+    if (fd < 0)
+        return fd;
+    uint64_t spare = min_u64(filesystem_spare_bytes(fd), 2 * TRACE_MAX_SIZE);
+    spare = minus_or_zero(spare, REPORTS_ROOM);
+    store.most_size = store.size + spare;
+    /* Asking can be a call to a server, but other processes draw on the same room. */
+    store.trusted_size = store.size + min_u64(spare / 64, REPORTS_ROOM);
+    store.trusted_until = now_ns() + ROOM_TRUSTED_FOR;
+    return size <= store.most_size ? 0 : STORE_NO_ROOM;
+}
+
+uint64_t store_most_size(void)
+{
+    return store.most_size;
+}
+
 int store_write(const void *bytes, size_t size, uint64_t offset)
 {
+    int fd = descriptor(), error = fd < 0 ? fd : store_check_room(offset + size);
+    if (!error && !(error = file_write_at(fd, bytes, size, offset)))
+        store.size = max_u64(store.size, offset + size);
+    return error;
+}
+
+int store_write_marks(const struct tail_marks *marks)
+{
+    uint8_t *written = store.header.items + MARKS_OFFSET;
+    if (!store.marks_are_unsure && memcmp(written, marks, sizeof *marks) == 0)
+        return 0;
+    memcpy(written, marks, sizeof *marks);
+    int error = store_write(marks, sizeof *marks, MARKS_OFFSET);
+    store.marks_are_unsure = error;
+    return error;
+}
+
+/* The marks change with every event, so no earlier copy of the file has the same. */
+bool store_mend(void)
+{
+    uint8_t found[sizeof(struct tail_marks)];
+    struct stat status;
     int fd = descriptor();
-    return fd < 0 ? fd : file_write_at(fd, bytes, size, offset);
+    if (fd < 0 || store.marks_are_unsure || fstat(fd, &status) < 0)
+        return false;
+    if ((uint64_t)status.st_size >= store.size &&
+        (file_read_at(fd, found, sizeof found, MARKS_OFFSET) ||
+         memcmp(found, store.header.items + MARKS_OFFSET, sizeof found) == 0))
+        return false;
+    store.size = (uint64_t)status.st_size;
+    store_write(store.header.items, HEADER_SIZE, 0);
+    return true;
+}
+
+const char *store_reason(int error)
+{
+    return error == STORE_NO_ROOM         ? "the disk is nearly full"
+           : error == FOLDER_PLANTED_LINK ? "the path has another user's link, or a loop of links"
+                                          : strerror(-error);
 }
 
 int store_truncate(uint64_t size)
@@ -134,41 +214,35 @@ bool store_is_deleted(void)
            !status.st_nlink;
 }
 
-bool store_was_replaced(void)
-{
-    return store.replaced;
-}
-
-static int copy_sparse(int from, int to)
+static int copy_file(int from, int to)
 {
     uint8_t piece[65536];
     int error = 0;
-    for (off_t at = 0; !error && (at = lseek(from, at, SEEK_DATA)) >= 0;) {
-        ssize_t size = pread(from, piece, sizeof piece, at);
+    ssize_t size;
+    for (off_t at = 0; !error && (size = pread(from, piece, sizeof piece, at)); at += size)
         error = size > 0 ? file_write_at(to, piece, (size_t)size, (uint64_t)at) : -EIO;
-        at += size;
-    }
     return error;
 }
 
 /* Only for a report's sake: unasked, this would undo the job's own cleaning up. */
 static void restore_trace(int folder)
 {
-    int fd = create_in(folder, &store.path);
+    int fd = filesystem_spare_bytes(folder) < store.size ? -1 : create_in(folder, &store.path);
     if (fd < 0)
         return;
-    if (copy_sparse(store.file.fd, fd)) {
+    if (copy_file(store.file.fd, fd)) {
         unlinkat(folder, leaf_of(&store.path), 0);
         close(fd);
         return;
     }
     close(store.file.fd);
     store.file = kept_file_adopt(fd);
-    store.replaced = true;
 }
 
 static int save_in(int folder, struct buffer *path, const struct buffer *content)
 {
+    if (filesystem_spare_bytes(folder) < content->count)
+        return STORE_NO_ROOM;
     struct buffer draft = {0};
     buffer_printf(&draft, "%s.part", buffer_string(path));
     unlinkat(folder, leaf_of(&draft), 0);
@@ -187,12 +261,14 @@ static int save_in(int folder, struct buffer *path, const struct buffer *content
 int store_save_beside(const char *suffix, const struct buffer *content, struct buffer *path)
 {
     buffer_printf(path, "%s%s", buffer_string(&store.stem), suffix);
-    int folder = folder_open(store.folder);
+    int folder = folder_open(recorder.settings.folder);
     if (folder < 0)
         return folder;
     int error = save_in(folder, path, content);
     if (store_is_deleted())
         restore_trace(folder);
+    if (!error)
+        folder_hide_from_git(folder);
     close(folder);
     return error;
 }
@@ -201,23 +277,10 @@ void store_remove_beside(const char *suffix)
 {
     struct buffer path = {0};
     buffer_printf(&path, "%s%s", buffer_string(&store.stem), suffix);
-    int folder = folder_open(store.folder);
+    int folder = folder_open(recorder.settings.folder);
     if (folder >= 0) {
         unlinkat(folder, leaf_of(&path), 0);
         close(folder);
     }
     vec_free(&path);
-}
-
-void *store_map(uint64_t offset, uint64_t size)
-{
-    int fd = descriptor();
-    if (fd < 0 || !filesystem_is_local(fd))
-        return NULL;
-    if (fallocate(fd, 0, (off_t)offset, (off_t)size) < 0) {
-        store_truncate(HEADER_SIZE); /* give back any part that was reserved */
-        return NULL;
-    }
-    void *region = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
-    return region == MAP_FAILED ? NULL : region;
 }

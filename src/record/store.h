@@ -4,20 +4,30 @@
 
 #include "trace/header.h"
 
-/* Each returns 0 or -errno. The path is the folder's. */
-int store_create(const char *path, const struct identity *identity);
+#include <errno.h>
+
+/* The write would take what is left to the disk's other users. */
+#define STORE_NO_ROOM (-ENOBUFS)
+
+/* Each returns 0 or -errno. */
+int store_create(const struct identity *identity);
+/* Whether the trace may grow to `size`. A write asks this itself. */
+int store_check_room(uint64_t size);
 int store_write(const void *bytes, size_t size, uint64_t offset);
+int store_write_marks(const struct tail_marks *marks);
 int store_truncate(uint64_t size);
 /* Replaces the file named like the trace but for `suffix`, all at once. `path` gets its name.
  * A trace that was deleted meanwhile is put back too. */
 int store_save_beside(const char *suffix, const struct buffer *content, struct buffer *path);
 void store_remove_beside(const char *suffix);
 
-bool store_is_deleted(void);
-/* Whether the trace was put back, as a new file that the mapping does not reach. */
-bool store_was_replaced(void);
+const char *store_reason(int error);
 
-/* Reserves and maps a part of the file; NULL where a write to it could fault or be lost. */
-void *store_map(uint64_t offset, uint64_t size);
+/* Returns whether someone has cut the trace or copied over it, and if so puts its header back. */
+bool store_mend(void);
+bool store_is_deleted(void);
+/* The size that the disk has room for, as last seen, or UNKNOWN. Safe on any thread. */
+uint64_t store_most_size(void);
+
 /* Whether a file in the folder is named as a trace from this machine would be. */
 bool store_names_this_host(const char *name, const struct identity *identity);

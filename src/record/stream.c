@@ -6,24 +6,29 @@
 #include "record/dump.h"
 #include "record/queue.h"
 #include "record/recorder.h"
+#include "record/store.h"
+#include "record/tail_writer.h"
 #include "record/writer.h"
 
 #define POLL_PERIOD MILLISECONDS(100)
 #define SUMMARY_PERIOD MILLISECONDS(1000)
+#define REPAIR_PERIOD MILLISECONDS(1000)
+/* A checkpoint and a failure each visit every block, in about a twentieth of this. */
+#define PATIENCE_FOR_A_BLOCK 5000
 
 static struct {
     struct archive archive;
     struct nursery nursery;
-    uint64_t position; /* in the queue, of the next event */
-    uint64_t offset;   /* of that position in the data, which saves a division */
-    uint64_t batch_start;
+    struct queue_place place; /* of the next event */
+    uint64_t batch_end;       /* a position */
+    uint64_t repair_due;
     uint64_t summary_due, summarized_events, summarized_kills;
 } stream;
 
 static void submit(void *unused, struct buffer *chunk, uint64_t offset, uint64_t queue_end)
 {
-    (void)unused;
-    writer_submit(chunk, HEADER_SIZE + offset, queue_end);
+    (void)unused, (void)queue_end;
+    writer_submit(chunk, HEADER_SIZE + offset, &stream.place);
 }
 
 static void list_gpus(struct summary *summary, const struct model *model)
@@ -46,29 +51,61 @@ static void write_summary(void)
     summary.last_chunk = stream.archive.ring.last_sequence;
     list_gpus(&summary, &stream.archive.model);
     summary_encode(&bytes, &summary);
-    writer_submit(&bytes, SUMMARY_OFFSET, 0);
+    writer_submit(&bytes, SUMMARY_OFFSET, NULL);
     free(summary.failure_site);
     stream.summarized_events = summary.events;
     stream.summarized_kills = stream.archive.model.host_kills;
     stream.summary_due = now_ns() + SUMMARY_PERIOD;
 }
 
-/* Returns whether a write was lost, after which readers need a checkpoint. */
-static bool note_lost_write(void)
+static void add_trouble(enum trouble trouble)
 {
-    if (!writer_lost_a_write())
+    struct event event = {.kind = EVENT_TROUBLE, .a = (uint64_t)1 << trouble};
+    event.time = stream.archive.model.time;
+    archive_add(&stream.archive, &event, NULL);
+}
+
+/* Returns whether a write was lost, after which readers need a checkpoint. While writes go on
+ * failing, making one for every batch would slow the job. */
+static bool note_lost_write(bool is_urgent)
+{
+    if ((!is_urgent && now_ns() < stream.repair_due) || !writer_lost_a_write())
         return false;
-    struct event trouble = {.kind = EVENT_TROUBLE, .a = 1 << TROUBLE_WRITE_FAILED};
-    trouble.time = stream.archive.model.time;
-    archive_add(&stream.archive, &trouble, NULL);
+    add_trouble(TROUBLE_WRITE_FAILED);
+    stream.repair_due = now_ns() + REPAIR_PERIOD;
     return true;
+}
+
+/* On a disk that is filling up, the ring wraps early. */
+static void fit_ring_to_disk(void)
+{
+    struct ring *ring = &stream.archive.ring;
+    struct identity plan;
+    uint64_t size = min_u64(store_most_size(), recorder.identity.queue_offset);
+    header_plan(&plan, max_u64(size, TRACE_MIN_SIZE));
+    ring_resize(ring, plan.ring_size);
+    if (ring->size < recorder.identity.ring_size && ring_has_wrapped(ring))
+        writer_note_full_disk();
+}
+
+/* The queue keeps a batch's events until it ends, so a batch must leave most of that to the job.
+ * It must also be small beside the ring. */
+static void begin_batch(void)
+{
+    fit_ring_to_disk();
+    uint64_t room = min_u64(queue.usual_size, stream.archive.ring.size / 7 + HEADER_SIZE);
+    stream.batch_end = stream.place.position + room * 15 / 32;
+    queue.patience = USUAL_PATIENCE + archive_blocks(&stream.archive) * PATIENCE_FOR_A_BLOCK;
 }
 
 static void end_batch(bool checkpoint)
 {
-    checkpoint |= note_lost_write();
-    archive_flush(&stream.archive, stream.position, checkpoint);
-    stream.batch_start = stream.position;
+    if (tail_has_flag(TAIL_DISK_FULL) &&
+        !coverage_has(&stream.archive.model.coverage, TROUBLE_DISK_FULL))
+        add_trouble(TROUBLE_DISK_FULL);
+    checkpoint |= note_lost_write(checkpoint);
+    archive_flush(&stream.archive, stream.place.events, checkpoint);
+    begin_batch();
 }
 
 static void flush(void)
@@ -77,37 +114,18 @@ static void flush(void)
     write_summary();
 }
 
-/* A queue slot is reused only once its batch is written, so a batch must leave most of the queue
- * to the job meanwhile. */
 static bool batch_is_full(void)
 {
-    return archive_batch_is_full(&stream.archive) ||
-           stream.position - stream.batch_start >= queue.journal.size * 15 / 32;
-}
-
-static bool take_event(uint64_t head, struct event *event, uint8_t payload[MAX_PAYLOAD])
-{
-    enum { PREFETCH_DISTANCE = 1024 };
-    const uint8_t *slot = queue.journal.data + stream.offset;
-    if (head - stream.position > PREFETCH_DISTANCE &&
-        stream.offset + PREFETCH_DISTANCE < queue.journal.size && journal_read_bare(slot, event)) {
-        __builtin_prefetch(slot + PREFETCH_DISTANCE); /* another processor wrote it */
-        stream.position += journal_record_size(event);
-        stream.offset += journal_record_size(event);
-        return true;
-    }
-    bool found = journal_read(&queue.journal, &stream.position, head, event, payload);
-    stream.offset = stream.position % queue.journal.size;
-    return found;
+    return archive_batch_is_full(&stream.archive) || stream.place.position >= stream.batch_end;
 }
 
 static void drain(void)
 {
     static uint8_t payload[MAX_PAYLOAD];
     struct model *model = &stream.archive.model;
-    uint64_t head = queue.journal.marks->head;
+    uint64_t head = queue.head;
     struct event event;
-    while (take_event(head, &event, payload)) {
+    while (queue_read(&stream.place, head, &event, payload)) {
         uint64_t failures = model->failure_count;
         archive_add(&stream.archive, &event, payload);
         /* A checkpoint keeps the failure as it was reported, even if later ones have to fold. */
@@ -135,17 +153,16 @@ static void run(void *unused)
     archive_init(&stream.archive, recorder.identity.ring_size, recorder.identity.salt, submit,
                  NULL);
     stream.archive.nursery = &stream.nursery;
+    begin_batch();
     while (!model->exited) {
         uint32_t seen = queue.filled.count;
         drain();
-        dump_follow(model, stream.position, flush);
-        if (writer_is_stuck())
-            queue_release(stream.position);
-        if (summary_is_due(model)) {
-            if (note_lost_write())
-                end_batch(true);
+        dump_follow(model, stream.place.position, flush);
+        bool needs_repair = note_lost_write(false);
+        if (needs_repair || tail_is_long())
+            end_batch(needs_repair);
+        if (needs_repair || summary_is_due(model))
             write_summary();
-        }
         if (!model->exited)
             sleep_until(&queue.filled, seen, now_ns() + POLL_PERIOD);
     }

@@ -1,230 +1,214 @@
 #include "record/writer.h"
 
-#include "base/units.h"
 #include "record/dump.h"
-#include "record/folder.h"
-#include "record/queue.h"
 #include "record/recorder.h"
 #include "record/say.h"
 #include "record/store.h"
+#include "record/tail_writer.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 
-#define FLUSH_PERIOD MILLISECONDS(40)
-#define STUCK_AFTER MILLISECONDS(250)
-#define OPEN_WAIT MILLISECONDS(2000)
+/* Well under the 50 ms that a kill may cost, since a thread can wake late. */
+#define FLUSH_PERIOD MILLISECONDS(25)
+#define SEGMENT_PERIOD MILLISECONDS(5)
+#define OPEN_WAIT MILLISECONDS(100)
 #define BACKLOG_LIMIT (8 * MIB)
-#define NO_MAPPING MAP_FAILED
 
 struct write {
     struct buffer bytes;
-    uint64_t offset, queue_end;
+    uint64_t offset;
+    const struct queue_place *archived; /* only until it is submitted */
 };
 
 typedef VEC(struct write) write_list;
 
 static struct {
-    pthread_mutex_t lock; /* for the list */
+    pthread_mutex_t lock; /* for the list and the place */
     write_list waiting;
-    _Atomic uint64_t backlog, busy_since, rounds;
-    void *_Atomic mapping; /* set once, by whichever of the two threads decides first */
-    _Atomic bool queue_is_open, lost, closing, closed;
+    struct queue_place archived;
+    _Atomic uint64_t backlog;
+    uint64_t largest_write; /* the model's thread's own */
+    _Atomic uint64_t asked, answered;
+    _Atomic uint64_t overdue; /* the last flush that outlasted its deadline */
+    _Atomic bool has_new_segment, opened, lost, closing, closed;
     struct wakeup work, done;
-    _Atomic pthread_t thread;
     /* The writer's own. */
-    bool has_file, out_of_memory;
-    uint64_t extent;
-    struct journal_marks flushed;
-} writer = {.lock = PTHREAD_MUTEX_INITIALIZER, .extent = HEADER_SIZE};
+    write_list taken;
+    uint64_t taken_events; /* how many the chunks hold, with those */
+    uint64_t ring_end, flush_due;
+    bool has_file, out_of_memory, holds_back_segments;
+    /* The last chunk was lost. No reader could follow a later tail, so the marks stay on the
+     * earlier one, which may hold an OOM. */
+    bool has_gap;
+} writer = {.lock = PTHREAD_MUTEX_INITIALIZER, .ring_end = HEADER_SIZE};
 
-static uint64_t queue_region_size(void)
+void writer_note_full_disk(void)
 {
-    return sizeof(struct journal_marks) + recorder.identity.queue_size;
+    say_once("the disk of %s is nearly full; the trace stops growing", recorder.settings.folder);
+    tail_set_flag(TAIL_DISK_FULL);
 }
 
-static bool write_at(const void *bytes, size_t size, uint64_t offset)
+static bool succeeds(int error)
 {
-    int error = writer.has_file ? store_write(bytes, size, offset) : 0;
-    if (error)
-        say_once("cannot write the trace in %s: %s; it will have gaps", recorder.settings.folder,
-                 strerror(-error));
+    if (error == STORE_NO_ROOM)
+        writer_note_full_disk();
+    else if (error)
+        say_once("cannot write the trace in %s: %s; it may have gaps", recorder.settings.folder,
+                 store_reason(error));
     return !error;
 }
 
-/* Stale marks would pass for the end of the run. Without them the trace reads as cut short. */
-static void withdraw_queue(void)
+static void take_work(void *flushes)
 {
-    if (writer.flushed.magic && store_truncate(writer.extent) == 0)
-        writer.flushed = (struct journal_marks){0};
-}
-
-/* Where the queue is not a mapping of the file, this copies it there. */
-static void flush_queue(void)
-{
-    const struct journal *journal = &queue.journal;
-    uint64_t base = recorder.identity.queue_offset;
-    struct journal_marks marks = {
-        .exited = journal->marks->exited, .lost = journal->marks->lost, .magic = JOURNAL_MAGIC};
-    marks.abandoned = journal->marks->abandoned;
-    marks.head = marks.head_copy = journal->marks->head;
-    marks.tail = journal->marks->tail;
-    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): its padding is spelled out */
-    if (memcmp(&marks, &writer.flushed, sizeof marks) == 0)
-        return;
-    bool whole = true;
-    for (uint64_t at = max_u64(writer.flushed.head, marks.tail); whole && at < marks.head;) {
-        uint64_t start = at % journal->size, size = min_u64(marks.head - at, journal->size - start);
-        whole = write_at(journal->data + start, size, base + sizeof marks + start);
-        at += size;
-    }
-    /* Even after a failure: the head tells a reader that records are missing. */
-    if (!write_at(&marks, sizeof marks, base))
-        withdraw_queue();
-    else if (whole)
-        writer.flushed = marks;
-}
-
-static bool copies_queue(void)
-{
-    return writer.mapping == NO_MAPPING || store_was_replaced();
-}
-
-static void write_waiting(void)
-{
-    pthread_mutex_lock(&writer.lock);
-    write_list writes = writer.waiting;
+    writer.taken = writer.waiting;
     writer.waiting = (write_list){0};
-    pthread_mutex_unlock(&writer.lock);
-    vec_each (write, &writes) {
-        if (write_at(write->bytes.items, write->bytes.count, write->offset))
-            writer.extent = max_u64(writer.extent, write->offset + write->bytes.count);
-        else
-            writer.lost = true;
-        if (write->queue_end)
-            queue_release(write->queue_end);
+    writer.taken_events = writer.archived.events;
+    if (*(bool *)flushes && writer.has_file)
+        tail_take_events(writer.archived);
+}
+
+static void write_chunk(const struct write *write)
+{
+    uint64_t end = write->offset + write->bytes.count;
+    bool is_in_ring = write->offset >= HEADER_SIZE;
+    int error = store_check_room(end);
+    if (!error)
+        tail_make_way(end);
+    bool is_written = succeeds(
+        error ? error : store_write(write->bytes.items, write->bytes.count, write->offset));
+    if (is_written)
+        writer.ring_end = max_u64(writer.ring_end, end);
+    if (is_in_ring && (writer.has_gap = !is_written))
+        writer.lost = true;
+}
+
+static void write_taken(void)
+{
+    vec_each (write, &writer.taken) {
+        if (writer.has_file)
+            write_chunk(write);
         writer.backlog -= write->bytes.count;
         vec_free(&write->bytes);
     }
-    vec_free(&writes);
+    vec_free(&writer.taken);
+}
+
+static void take(void *flushes)
+{
+    recorder_with_lock(&writer.lock, take_work, flushes);
+}
+
+static void update_file(bool flushes)
+{
+    /* The file has yet to learn how the job ends, so this thread outlives its memory. */
+    flushes &= !writer.out_of_memory;
+    writer.out_of_memory |= !recorder_guard(take, &flushes);
+    if (writer.has_file && store_mend()) {
+        say_once("something else changed the trace in %s; it will have gaps",
+                 recorder.settings.folder);
+        tail_rewrite();
+        writer.lost = true;
+    }
+    write_taken();
+    if (!writer.has_file)
+        return;
+    tail_drop_before(writer.taken_events, writer.ring_end);
+    if (!writer.has_gap)
+        succeeds(tail_write_pieces());
+    succeeds(tail_write_marks());
 }
 
 static void create_file(void *unused)
 {
     (void)unused;
-    int error = store_create(recorder.settings.folder, &recorder.identity);
+    int error = store_create(&recorder.identity);
     writer.has_file = !error;
     if (error)
         say("cannot create a trace in %s: %s; an OOM will still be reported here. CUTRACE_DIR "
             "sets the folder",
-            recorder.settings.folder,
-            error == FOLDER_PLANTED_LINK ? "the path has another user's link, or a loop of links"
-                                         : strerror(-error));
+            recorder.settings.folder, store_reason(error));
 }
 
-static void map_queue(void)
-{
-    void *undecided = NULL, *region = NULL;
-    if (writer.has_file && settings_allow(PART_MMAP))
-        region = store_map(recorder.identity.queue_offset, queue_region_size());
-    if (!atomic_compare_exchange_strong(&writer.mapping, &undecided,
-                                        region ? region : NO_MAPPING) &&
-        region)
-        munmap(region, queue_region_size());
-    wake(&writer.done);
-}
-
-static void work_one_round(void *unused)
+static void save_reports(void *unused)
 {
     (void)unused;
-    if (!writer.out_of_memory)
-        dump_save();
-    write_waiting();
-    writer_flush_if_caller();
+    dump_save();
+}
+
+/* After a new segment, further ones wake nobody until the next flush, which comes soon. */
+static bool flush_is_due(bool is_asked)
+{
+    uint64_t now = now_ns();
+    bool is_first_segment = writer.has_new_segment && !writer.holds_back_segments;
+    if (!is_asked && !is_first_segment && now < writer.flush_due)
+        return false;
+    if (writer.holds_back_segments)
+        writer.has_new_segment = false;
+    writer.holds_back_segments = is_first_segment;
+    writer.flush_due = now + (is_first_segment ? SEGMENT_PERIOD : FLUSH_PERIOD);
+    return true;
 }
 
 static void run(void *unused)
 {
-    writer.out_of_memory = !recorder_guard(create_file, unused);
-    map_queue();
-    writer.thread = pthread_self();
+    recorder_guard(create_file, unused);
+    writer.opened = true;
+    wake(&writer.done);
     for (bool closing = false; !closing;) {
         uint32_t seen = writer.work.count;
+        uint64_t asked = writer.asked;
         closing = writer.closing;
-        writer.busy_since = now_ns();
-        /* The file has yet to learn how the job ends, so this thread outlives its memory. */
-        if (!recorder_guard(work_one_round, unused))
-            writer.out_of_memory = true;
-        writer.busy_since = 0;
-        writer.rounds++;
-        wake(&writer.done);
+        update_file(flush_is_due(closing || asked != writer.answered));
+        if (asked != writer.answered) {
+            writer.answered = asked;
+            wake(&writer.done);
+        }
+        if (!writer.out_of_memory)
+            writer.out_of_memory = !recorder_guard(save_reports, unused);
         if (!closing)
-            sleep_until(&writer.work, seen, now_ns() + FLUSH_PERIOD * (copies_queue() ? 1 : 100));
+            sleep_until(&writer.work, seen, writer.flush_due);
     }
-    writer.thread = 0;
     if (store_is_deleted())
         say("the trace in %s was deleted while the job ran", recorder.settings.folder);
-    /* A thread that slips past the closed queue must find memory there, not a hole in the file. */
-    bool detached = writer.mapping == NO_MAPPING ||
-                    mmap(writer.mapping, queue_region_size(), PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
-    if (detached && !writer.lost && !writer.out_of_memory)
-        store_truncate(writer.extent);
+    if (writer.has_file && !writer.has_gap)
+        store_truncate(writer.ring_end);
     writer.closed = true;
     wake(&writer.done);
 }
 
-static uint64_t allowed_size(uint64_t size)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur >= size ||
-        limit.rlim_cur < TRACE_MIN_SIZE)
-        return size;
-    say("the file size limit keeps the trace to %s", SIZE(limit.rlim_cur));
-    return limit.rlim_cur;
-}
-
 bool writer_start(void)
 {
-    header_plan(&recorder.identity, allowed_size(recorder.settings.size));
-    writer.busy_since = now_ns();
     if (!recorder_spawn(run))
         return false;
+    /* So that even a process that is killed at once leaves a trace that opens. */
     uint64_t deadline = now_ns() + OPEN_WAIT;
-    wait_until(&writer.done, writer.mapping, deadline);
-    void *region = NULL;
-    if (atomic_compare_exchange_strong(&writer.mapping, &region, NO_MAPPING) ||
-        region == NO_MAPPING)
-        region = mmap(NULL, queue_region_size(), PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (region == MAP_FAILED)
-        return false;
-    queue_open(region, recorder.identity.queue_size, recorder.identity.start_monotonic_ns);
-    writer.queue_is_open = true;
-    if (writer.mapping == NO_MAPPING)
-        writer_nudge();
+    wait_until(&writer.done, writer.opened, deadline);
     return true;
 }
 
-static void add_write(void *write)
+static void add_write(void *argument)
 {
-    *vec_push(&writer.waiting) = *(struct write *)write;
+    const struct write *write = argument;
+    if (write->bytes.count)
+        *vec_push(&writer.waiting) = *write;
+    if (write->archived)
+        writer.archived = *write->archived;
 }
 
-void writer_submit(struct buffer *bytes, uint64_t offset, uint64_t queue_end)
+void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_place *archived)
 {
-    if (writer.backlog > BACKLOG_LIMIT) {
+    writer.largest_write = max_u64(writer.largest_write, bytes->count);
+    if (writer.backlog > BACKLOG_LIMIT + 2 * writer.largest_write) {
         say_once("the disk of %s does not keep up; the trace will have gaps",
                  recorder.settings.folder);
         writer.lost = true;
-        queue_release(queue_end);
         vec_free(bytes);
-        return;
     }
     writer.backlog += bytes->count;
-    recorder_with_lock(&writer.lock, add_write, &(struct write){*bytes, offset, queue_end});
+    recorder_with_lock(&writer.lock, add_write, &(struct write){*bytes, offset, archived});
     *bytes = (struct buffer){0};
+    if (archived)
+        queue_release(archived->position);
     writer_nudge();
 }
 
@@ -233,15 +217,15 @@ bool writer_lost_a_write(void)
     return atomic_exchange(&writer.lost, false);
 }
 
-bool writer_is_stuck(void)
-{
-    uint64_t since = writer.busy_since;
-    return since && now_ns() - since > STUCK_AFTER;
-}
-
 void writer_nudge(void)
 {
     wake(&writer.work);
+}
+
+void writer_see_segment(void)
+{
+    if (!writer.has_new_segment && !atomic_exchange(&writer.has_new_segment, true))
+        writer_nudge();
 }
 
 void writer_close(void)
@@ -256,18 +240,13 @@ bool writer_wait_closed(uint64_t deadline)
     return writer.closed;
 }
 
-void writer_flush_if_caller(void)
-{
-    if (pthread_equal(pthread_self(), writer.thread) && writer.queue_is_open && copies_queue())
-        flush_queue();
-}
-
 void writer_flush(uint64_t deadline)
 {
-    /* The round under way may have looked at the queue already. */
-    for (int i = 0; i < 2; i++) {
-        uint64_t rounds = writer.rounds;
-        writer_nudge();
-        wait_until(&writer.done, writer.rounds > rounds || writer.closed, deadline);
-    }
+    if (writer.answered < writer.overdue)
+        deadline = 0;
+    uint64_t ticket = ++writer.asked;
+    writer_nudge();
+    wait_until(&writer.done, writer.answered >= ticket || writer.closed, deadline);
+    if (writer.answered < ticket && deadline)
+        writer.overdue = ticket;
 }

@@ -149,12 +149,23 @@ struct event {
     uint64_t a, b;
 };
 
-_Static_assert(sizeof(struct event) == 56, "the queue record is part of the file format");
+_Static_assert(sizeof(struct event) == 56, "a mapped queue's record is part of the file format");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file format is little-endian");
+
+/* With its payload, as a queue holds it. */
+static inline uint64_t event_padded_size(const struct event *event)
+{
+    return sizeof *event + ((uint64_t)event->payload_size + 7) / 8 * 8;
+}
 
 static inline bool event_is_counted(const struct event *event)
 {
     return event->kind <= EVENT_LAST_COUNTED;
+}
+
+static inline bool event_is_definition(const struct event *event)
+{
+    return event->kind >= EVENT_FRAME && event->kind <= EVENT_DEVICE;
 }
 
 static inline bool is_gpu(uint64_t device)

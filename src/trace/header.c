@@ -1,16 +1,18 @@
 #include "trace/header.h"
 
 #include "base/hash.h"
-#include "trace/journal.h"
+#include "trace/mapped_queue.h"
 
 void header_plan(struct identity *identity, uint64_t size)
 {
-    /* The queue is mapped, so it starts on a page of any size. */
-    const uint64_t page = 64 * KIB;
-    uint64_t region = min_u64(size / 8, 8 * MIB) / page * page;
-    identity->queue_offset = (size - region) / page * page;
-    identity->queue_size = region - sizeof(struct journal_marks);
-    identity->ring_size = identity->queue_offset - HEADER_SIZE;
+    identity->ring_size = size - min_u64(size / 8, TAIL_MAX_SIZE) - HEADER_SIZE;
+    identity->queue_offset = size;
+    identity->queue_size = 0;
+}
+
+uint64_t header_tail_room(const struct identity *identity)
+{
+    return identity->queue_offset - HEADER_SIZE - identity->ring_size;
 }
 
 static void code_packing(struct codec *codec, struct packing *packing)
@@ -100,6 +102,10 @@ void header_encode(struct buffer *out, struct identity *identity)
     buffer_append(out, version_and_spare, sizeof version_and_spare);
     seal(out, &body);
     (void)vec_reach(out, HEADER_SIZE - 1);
+    struct tail_marks marks = {.offset = HEADER_SIZE};
+    marks.checksum = tail_marks_checksum(&marks, identity->salt);
+    if (!identity->packing.is_packed)
+        memcpy(out->items + MARKS_OFFSET, &marks, sizeof marks);
 }
 
 void summary_encode(struct buffer *out, struct summary *summary)
@@ -140,10 +146,23 @@ bool summary_decode(const uint8_t *bytes, size_t size, struct summary *summary)
     return !codec.in.failed;
 }
 
+bool marks_decode(const uint8_t *bytes, size_t size, uint64_t salt, struct tail_marks *marks)
+{
+    struct tail_marks found;
+    if (size < MARKS_OFFSET + sizeof found)
+        return false;
+    memcpy(&found, bytes + MARKS_OFFSET, sizeof found);
+    if (found.checksum != tail_marks_checksum(&found, salt))
+        return false;
+    *marks = found;
+    return true;
+}
+
 uint64_t header_most_bytes(const struct identity *identity)
 {
-    return max_u64(HEADER_SIZE + identity->ring_size,
-                   identity->queue_offset + sizeof(struct journal_marks) + identity->queue_size);
+    return max_u64(HEADER_SIZE + identity->ring_size, identity->queue_offset +
+                                                          sizeof(struct mapped_queue_marks) +
+                                                          identity->queue_size);
 }
 
 void identity_free(struct identity *identity)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/codec.h"
+#include "trace/tail.h"
 
 #define TRACE_MAGIC "CUTRACE\n"
 #define TRACE_SUFFIX ".cutrace"
@@ -12,6 +13,7 @@ enum {
     TRACE_VERSION = 1,
     VERSION_OFFSET = 8,
     IDENTITY_OFFSET = 16,
+    MARKS_OFFSET = 2048,
     SUMMARY_OFFSET = 3072,
     HEADER_SIZE = 4096,
     SUMMARY_GPUS = 16,
@@ -52,7 +54,8 @@ struct packing {
 
 struct identity {
     uint64_t salt; /* seeds the checksums of this file's chunks */
-    uint64_t ring_size, queue_offset, queue_size;
+    uint64_t ring_size;
+    uint64_t queue_offset, queue_size; /* with no mapped queue: the file's limit, and 0 */
     uint64_t pid, pid_space, process_start;
     uint64_t rank, world_size;                  /* UNKNOWN outside a launcher */
     uint64_t start_unix_ns, start_monotonic_ns; /* the time of the first event */
@@ -81,14 +84,17 @@ struct summary {
 /* Stands for a GPU's UUID. */
 uint64_t gpu_key(const char *uuid);
 
-/* Divides a file of `size` bytes between the header, the ring and the queue. */
+/* Divides a file of `size` bytes between the header, the ring and the tail. */
 void header_plan(struct identity *identity, uint64_t size);
+uint64_t header_tail_room(const struct identity *identity);
+/* Unless the trace is packed, with the marks of an empty tail. */
 void header_encode(struct buffer *out, struct identity *identity);
 void summary_encode(struct buffer *out, struct summary *summary);
 
 /* Returns NULL, or why `bytes` do not start a trace. */
 const char *header_decode(const uint8_t *bytes, size_t size, struct identity *identity);
 bool summary_decode(const uint8_t *bytes, size_t size, struct summary *summary);
+bool marks_decode(const uint8_t *bytes, size_t size, uint64_t salt, struct tail_marks *marks);
 
 /* The largest file that a trace with this header can be. */
 uint64_t header_most_bytes(const struct identity *identity);

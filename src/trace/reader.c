@@ -1,6 +1,7 @@
 #include "trace/reader.h"
 
 #include "base/host.h"
+#include "trace/mapped_queue.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,29 +49,21 @@ const char *reader_adopt(struct reader *reader, int fd)
     if (problem)
         return problem;
     reader->has_summary = summary_decode(header, size, &reader->summary);
+    reader->has_marks = marks_decode(header, size, reader->identity.salt, &reader->marks);
     return NULL;
 }
 
-/* The marks are read first, so that in a live file every record before the head is complete. */
-static void copy_queue(struct reader *reader)
+/* Before the ring is scanned: what a live writer takes out of the tail is in a chunk by then. */
+static void copy_tail(struct reader *reader)
 {
-    uint64_t offset = reader->identity.queue_offset, size = reader->identity.queue_size;
-    struct journal_marks marks;
-    if (size < MAX_PAYLOAD || file_read_at(reader->fd, &marks, sizeof marks, offset) ||
-        marks.magic != JOURNAL_MAGIC)
+    struct tail_marks *marks = &reader->marks;
+    if (reader->identity.queue_size) {
+        reader->has_marks = mapped_queue_copy(reader->fd, &reader->identity, marks, &reader->tail);
         return;
-    marks.head = max_u64(marks.head, marks.head_copy);
-    reader->journal = journal_over(memory_zeroed(sizeof marks + size), size);
-    memcpy(reader->journal.marks, &marks, sizeof marks);
-    /* A cut leaves zeros, which no record starts with. */
-    for (uint64_t at = 0; at < size;) {
-        uint8_t *piece = reader->journal.data + at;
-        size_t length = min_u64(size - at, 64 * KIB);
-        if (file_read_at(reader->fd, piece, length, offset + sizeof marks + at) ||
-            (at >= marks.head && bytes_are_blank(piece, length)))
-            break;
-        at += length;
     }
+    size_t size = marks->size <= TAIL_MAX_SIZE && marks->offset <= TRACE_MAX_SIZE ? marks->size : 0;
+    reader->tail = (struct buffer){memory_zeroed(size), size, size};
+    file_read_at(reader->fd, reader->tail.items, size, marks->offset); /* pieces have checksums */
 }
 
 /* Adds the chunks that start in `size` bytes from `offset`. Returns how far to move on. */
@@ -150,7 +143,7 @@ static bool expands_too_far(const struct reader *reader)
 
 const char *reader_scan(struct reader *reader)
 {
-    copy_queue(reader);
+    copy_tail(reader);
     struct stat status;
     if (fstat(reader->fd, &status) == 0)
         reader->file_size = (uint64_t)status.st_size;
@@ -174,32 +167,30 @@ bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struc
     return intact;
 }
 
-static bool read_record(const struct journal *journal, uint64_t *position, struct event *event,
-                        uint8_t payload[MAX_PAYLOAD])
+bool reader_replay_tail(const struct reader *reader, uint64_t queue_end, event_sink *sink,
+                        void *context)
 {
-    uint64_t next = *position, checksum;
-    if (!journal_read(journal, &next, next + journal->size, event, payload))
+    if (!reader->has_marks)
         return false;
-    journal_load(journal, next - sizeof checksum, &checksum, sizeof checksum);
-    if (checksum != journal_checksum(*position, event, payload))
-        return false;
-    *position = next;
-    return true;
+    struct cursor pieces = cursor_over(reader->tail.items, reader->tail.count);
+    uint64_t reached = reader->identity.queue_size
+                           ? mapped_queue_replay(&reader->tail, queue_end, sink, context)
+                           : tail_replay(pieces, reader->identity.salt, queue_end, sink, context);
+    return reached >= reader->marks.events;
 }
 
-/* The checksums say which records are there; the head only says how many there must be. */
-bool reader_replay_queue(const struct reader *reader, uint64_t position, event_sink *sink,
-                         void *context)
+uint64_t reader_tail_size(const struct reader *reader, uint64_t queue_end)
 {
-    const struct journal *journal = &reader->journal;
-    if (!journal->marks)
-        return false;
-    struct event event;
-    uint8_t payload[MAX_PAYLOAD];
-    while (read_record(journal, &position, &event, payload))
-        if (!sink(context, &event, payload))
-            return true;
-    return position >= journal->marks->head;
+    enum { PIECES_SHRINK_BY = 3, RECORDS_SHRINK_BY = 16 };
+    uint64_t left = minus_or_zero(reader->marks.events, queue_end), size = reader->tail.count;
+    return reader->identity.queue_size ? min_u64(left, size) / RECORDS_SHRINK_BY
+           : left                      ? size / PIECES_SHRINK_BY
+                                       : 0;
+}
+
+bool reader_saw_exit(const struct reader *reader)
+{
+    return reader->summary.exited || reader->marks.flags & TAIL_EXITED;
 }
 
 void reader_close(struct reader *reader)
@@ -209,5 +200,5 @@ void reader_close(struct reader *reader)
     identity_free(&reader->identity);
     free(reader->summary.failure_site);
     vec_free(&reader->chunks);
-    free(reader->journal.marks);
+    vec_free(&reader->tail);
 }

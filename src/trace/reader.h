@@ -2,7 +2,6 @@
 #pragma once
 
 #include "trace/header.h"
-#include "trace/journal.h"
 #include "trace/ring.h"
 
 struct chunk {
@@ -17,7 +16,9 @@ struct reader {
     struct summary summary;
     bool has_summary;
     VEC(struct chunk) chunks; /* in sequence, without evicted ones */
-    struct journal journal;   /* a copy; `marks` is NULL if the file has no queue */
+    struct tail_marks marks;
+    bool has_marks;
+    struct buffer tail; /* a copy of its pieces, or of a mapped queue */
 };
 
 /* Reads the header alone. Returns NULL, or why the file cannot be read. Close it either way. */
@@ -26,11 +27,15 @@ const char *reader_open(struct reader *reader, const char *path);
 const char *reader_adopt(struct reader *reader, int fd);
 /* Opens a regular file to read. Returns NULL, or why not. */
 const char *reader_open_file(const char *path, int *fd);
-/* Fills `chunks` and `journal`. Returns NULL, or the limit that the file is past. */
+/* Fills `chunks` and `tail`. Returns NULL, or the limit that the file is past. */
 const char *reader_scan(struct reader *reader);
 /* Decompresses a chunk into `raw`; false if it is damaged. */
 bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struct buffer *raw);
-/* Gives `sink` the queued events from `position` on; false if some are missing or damaged. */
-bool reader_replay_queue(const struct reader *reader, uint64_t position, event_sink *sink,
-                         void *context);
+/* Gives `sink` the events after a chunk's `queue_end`; false if some are missing or damaged. */
+bool reader_replay_tail(const struct reader *reader, uint64_t queue_end, event_sink *sink,
+                        void *context);
+/* About how many bytes those would take as a chunk. */
+uint64_t reader_tail_size(const struct reader *reader, uint64_t queue_end);
+/* Whether the header has the process's exit. */
+bool reader_saw_exit(const struct reader *reader);
 void reader_close(struct reader *reader);

@@ -6,16 +6,40 @@
 
 enum { COMPRESSION_LEVEL = 1 };
 
-uint64_t ring_epoch_size(const struct ring *ring)
+bool ring_has_wrapped(const struct ring *ring)
 {
-    /* A fifth keeps four whole epochs; smaller ones in large rings keep a report quick. */
-    return min_u64(ring->size / 5, max_u64(8 * MIB, ring->size / 64));
+    return ring->position > ring->size;
 }
 
+void ring_resize(struct ring *ring, uint64_t size)
+{
+    if (!ring_has_wrapped(ring))
+        ring->size = max_u64(size, ring->position);
+}
+
+static struct epoch current_epoch(const struct ring *ring)
+{
+    return ring->epochs.count ? ring->epochs.items[ring->epochs.count - 1] : (struct epoch){0};
+}
+
+/* A fifth keeps four whole epochs; smaller ones in large rings keep a report quick. A large
+ * checkpoint stretches its epoch, or the next would be due at once. */
 bool ring_checkpoint_due(const struct ring *ring)
 {
-    uint64_t start = ring->epochs.count ? ring->epochs.items[ring->epochs.count - 1].position : 0;
-    return ring->position - start >= ring_epoch_size(ring);
+    struct epoch epoch = current_epoch(ring);
+    uint64_t usual = min_u64(ring->size / 5, max_u64(8 * MIB, ring->size / 64));
+    uint64_t least = epoch.checkpoint_size + min_u64(epoch.checkpoint_size, ring->size / 8);
+    return ring->position - epoch.position >= max_u64(usual, least);
+}
+
+/* It must spare the current epoch, which is all that a reader has until it is whole. That leaves
+ * a quarter of the ring or more, wherever the ring wraps. */
+uint64_t ring_checkpoint_room(const struct ring *ring)
+{
+    uint64_t free = minus_or_zero(current_epoch(ring).position + ring->size, ring->position);
+    uint64_t before_end = min_u64(free, ring->size - ring->position % ring->size);
+    uint64_t room = max_u64(before_end, free - before_end);
+    return min_u64(max_u64(room, ring->size / 4), ring->size / 3);
 }
 
 static void compress_part(ZSTD_CCtx *compressor, struct buffer *chunk, const struct buffer *part,
@@ -76,7 +100,8 @@ uint64_t ring_place(struct ring *ring, struct buffer *chunk, enum chunk_type typ
     }
     ring->last_sequence++;
     if (type == CHUNK_CHECKPOINT || !ring->epochs.count)
-        *vec_push(&ring->epochs) = (struct epoch){ring->last_sequence, ring->position};
+        *vec_push(&ring->epochs) = (struct epoch){ring->last_sequence, ring->position,
+                                                  type == CHUNK_CHECKPOINT ? chunk->count : 0};
     ring->position += chunk->count;
     evict_overwritten(ring);
 

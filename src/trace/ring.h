@@ -18,7 +18,7 @@ struct chunk_header {
     uint64_t sequence;  /* from 1 */
     uint64_t oldest;    /* the chunk that starts the oldest epoch still whole */
     uint64_t time;      /* of a batch's first event, or of a checkpoint */
-    uint64_t queue_end; /* the queue position that the trace has reached with this chunk */
+    uint64_t queue_end; /* events up to its end; with a mapped queue, their position there */
     uint64_t body_checksum, header_checksum;
 };
 
@@ -26,6 +26,7 @@ _Static_assert(sizeof(struct chunk_header) == 64, "the chunk header is part of t
 
 struct epoch {
     uint64_t sequence, position;
+    uint64_t checkpoint_size;
 };
 
 struct ring {
@@ -36,9 +37,13 @@ struct ring {
     void *compressor;
 };
 
-/* The bytes after which a new epoch is due. */
-uint64_t ring_epoch_size(const struct ring *ring);
+bool ring_has_wrapped(const struct ring *ring);
+/* Has no effect once it has wrapped, and keeps what it holds. */
+void ring_resize(struct ring *ring, uint64_t size);
+
 bool ring_checkpoint_due(const struct ring *ring);
+/* The most that a checkpoint should take now. */
+uint64_t ring_checkpoint_room(const struct ring *ring);
 
 /* Replaces `chunk` by room for a header and the compressed concatenation of `parts`. */
 void ring_compress(struct ring *ring, struct buffer *chunk, const struct buffer *parts,

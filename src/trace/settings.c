@@ -3,11 +3,15 @@
 #include "base/units.h"
 #include "trace/header.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define DEFAULT_SIZE (64 * MIB)
 
-const char *const part_names[PARTS] = {"driver", "tensor", "native", "python", "nvml", "mmap"};
+const char *const part_names[PARTS] = {"driver", "tensor", "native", "python", "nvml"};
 
 /* Exact names only: a prefix would sooner or later match someone's token. */
 const char *const recorded_variables[] = {
@@ -48,8 +52,8 @@ unsigned parts_off_setting(struct buffer *problem)
             off |= 1u << part;
         else if (problem && !problem->count && !is_word(text, length, "none"))
             buffer_printf(problem,
-                          "CUTRACE_OFF: \"%.*s\" is none of driver, tensor, native, python, nvml "
-                          "and mmap",
+                          "CUTRACE_OFF: \"%.*s\" is none of driver, tensor, native, python and "
+                          "nvml",
                           (int)length, text);
         text += length;
     }
@@ -85,7 +89,7 @@ char *trace_folder_setting(const char *base)
         length -= 2;
     }
     if (!length) {
-        text = "cutrace-out";
+        text = DEFAULT_FOLDER;
         length = strlen(text);
     }
     if (home && *text == '~' && (length == 1 || text[1] == '/'))
@@ -97,4 +101,15 @@ char *trace_folder_setting(const char *base)
     while (folder.count > 1 && folder.items[folder.count - 1] == '/')
         folder.count--;
     return (char *)buffer_string(&folder);
+}
+
+char *trace_folder_of_own(const char *folder)
+{
+    struct stat status;
+    struct buffer own = {0};
+    if (stat(folder, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid == geteuid() ||
+        faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) == 0 || errno != EACCES)
+        return NULL;
+    buffer_printf(&own, "%s-%u", folder, geteuid());
+    return (char *)buffer_string(&own);
 }

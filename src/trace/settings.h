@@ -4,7 +4,9 @@
 
 #include "base/bytes.h"
 
-enum part { PART_DRIVER, PART_TENSOR, PART_NATIVE, PART_PYTHON, PART_NVML, PART_MMAP, PARTS };
+#define DEFAULT_FOLDER "cutrace-out"
+
+enum part { PART_DRIVER, PART_TENSOR, PART_NATIVE, PART_PYTHON, PART_NVML, PARTS };
 
 extern const char *const part_names[PARTS];
 
@@ -13,6 +15,9 @@ extern const char *const recorded_variables[];
 
 /* CUTRACE_DIR, under `base` if it is relative and that is given. The caller frees it. */
 char *trace_folder_setting(const char *base);
+/* If `folder` is another user's, who lets nobody else write there: its twin for this user, which
+ * may not exist yet. Otherwise NULL. The caller frees it. */
+char *trace_folder_of_own(const char *folder);
 uint64_t trace_size_setting(struct buffer *problem);
 /* CUTRACE_OFF, as a bit for each part. With no `problem` it allocates nothing. */
 unsigned parts_off_setting(struct buffer *problem);

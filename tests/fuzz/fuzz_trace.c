@@ -6,7 +6,7 @@
 #include "model/archive.h"
 #include "model/checkpoint.h"
 #include "trace/header.h"
-#include "trace/journal.h"
+#include "trace/mapped_queue.h"
 
 enum { SALT = 1, RING_SIZE = 1 << 20, QUEUE_SIZE = MAX_PAYLOAD };
 
@@ -14,8 +14,9 @@ struct kitchen {
     struct archive archive;
     struct buffer file, chunk;
     struct cursor identity, summary;
-    struct journal journal;
-    uint64_t head;
+    struct buffer pieces, queue; /* a tail, and a mapped queue */
+    struct batch_encoder piece;
+    uint64_t tail_events, head;
 };
 
 static void put(struct buffer *file, uint64_t offset, const void *bytes, size_t size)
@@ -39,21 +40,38 @@ static void add_chunk(struct kitchen *kitchen, enum chunk_type type, struct curs
     take_chunk(kitchen, &kitchen->chunk, offset, 0);
 }
 
-static void add_events(struct kitchen *kitchen, struct cursor in, bool queued)
+static void add_record(struct kitchen *kitchen, const struct event *event, const uint8_t *payload)
+{
+    uint64_t checksum = hash_bytes(event, sizeof *event, kitchen->head);
+    checksum = event->payload_size ? hash_bytes(payload, event->payload_size, checksum) : checksum;
+    circular_write(&kitchen->queue, kitchen->head, event, sizeof *event);
+    circular_write(&kitchen->queue, kitchen->head + sizeof *event, payload, event->payload_size);
+    kitchen->head += event_padded_size(event);
+    circular_write(&kitchen->queue, kitchen->head, &checksum, sizeof checksum);
+    kitchen->head += sizeof checksum;
+}
+
+static void add_events(struct kitchen *kitchen, struct cursor in, uint64_t letter)
 {
     struct event event;
     while (cursor_left(&in) >= sizeof event) {
         memcpy(&event, cursor_take(&in, sizeof event).at, sizeof event);
         event.payload_size = min_u64(event.payload_size % MAX_PAYLOAD, cursor_left(&in));
         const uint8_t *payload = cursor_take(&in, event.payload_size).at;
-        if (queued && journal_record_size(&event) <= QUEUE_SIZE)
-            journal_write(&kitchen->journal, &kitchen->head, &event, payload);
+        if (letter == PIECE_QUEUED)
+            add_record(kitchen, &event, payload);
         event.kind %= EVENT_KINDS;
         event.device %= MAX_DEVICES;
-        if (!queued)
+        if (letter == PIECE_EVENTS)
             archive_add(&kitchen->archive, &event, payload);
+        if (letter == PIECE_TAIL && kitchen->piece.events < BATCH_EVENTS)
+            batch_add(&kitchen->piece, &event, payload);
     }
     archive_flush(&kitchen->archive, 0, false);
+    uint64_t first = kitchen->tail_events;
+    kitchen->tail_events += kitchen->piece.events;
+    if (kitchen->piece.events)
+        tail_append(&kitchen->pieces, &kitchen->piece, first, SALT);
 }
 
 static void add_epoch(struct kitchen *kitchen, bool fold)
@@ -75,8 +93,8 @@ static void add_piece(struct kitchen *kitchen, struct cursor piece)
         kitchen->summary = piece;
     else if (letter == PIECE_BATCH || letter == PIECE_CHECKPOINT)
         add_chunk(kitchen, letter == PIECE_BATCH ? CHUNK_BATCH : CHUNK_CHECKPOINT, piece);
-    else if (letter == PIECE_EVENTS || letter == PIECE_QUEUED)
-        add_events(kitchen, piece, letter == PIECE_QUEUED);
+    else if (letter == PIECE_EVENTS || letter == PIECE_QUEUED || letter == PIECE_TAIL)
+        add_events(kitchen, piece, letter);
     else if (letter == PIECE_EPOCH)
         add_epoch(kitchen, cursor_left(&piece));
     else if (letter == PIECE_GAP)
@@ -99,16 +117,23 @@ static void seal(struct buffer *file, uint64_t offset, struct buffer body, struc
 static void finish(struct kitchen *kitchen)
 {
     struct buffer layout = {0}, *file = &kitchen->file;
-    const uint64_t fields[] = {SALT, file->count - HEADER_SIZE, file->count, QUEUE_SIZE};
+    const uint64_t fields[] = {SALT, file->count - HEADER_SIZE, file->count,
+                               kitchen->head ? QUEUE_SIZE : 0};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         buffer_varint(&layout, fields[i]);
     put(file, 0, TRACE_MAGIC "\1", VERSION_OFFSET + 1);
     seal(file, IDENTITY_OFFSET, layout, kitchen->identity);
     seal(file, SUMMARY_OFFSET, (struct buffer){0}, kitchen->summary);
-    kitchen->journal.marks->magic = JOURNAL_MAGIC;
-    kitchen->journal.marks->head = kitchen->head;
-    if (kitchen->head)
-        buffer_append(file, kitchen->journal.marks, sizeof(struct journal_marks) + QUEUE_SIZE);
+    struct mapped_queue_marks old = {.head = kitchen->head, .magic = MAPPED_QUEUE_MAGIC};
+    struct tail_marks marks = {file->count, kitchen->pieces.count, .events = kitchen->tail_events};
+    marks.checksum = tail_marks_checksum(&marks, SALT);
+    put(file, MARKS_OFFSET, &marks, sizeof marks);
+    if (kitchen->head) {
+        buffer_append(file, &old, sizeof old);
+        buffer_append(file, kitchen->queue.items, QUEUE_SIZE);
+    } else {
+        buffer_append(file, kitchen->pieces.items, kitchen->pieces.count);
+    }
 }
 
 static struct buffer cook(struct cursor in)
@@ -118,8 +143,7 @@ static struct buffer cook(struct cursor in)
     struct kitchen *kitchen = memory_zeroed(sizeof *kitchen);
     kitchen->identity = cursor_over(blank_identity, sizeof blank_identity);
     kitchen->summary = cursor_over(NULL, 0);
-    kitchen->journal =
-        journal_over(memory_zeroed(sizeof(struct journal_marks) + QUEUE_SIZE), QUEUE_SIZE);
+    (void)vec_reach(&kitchen->queue, QUEUE_SIZE - 1);
     (void)vec_reach(&kitchen->file, HEADER_SIZE - 1);
     archive_init(&kitchen->archive, RING_SIZE, SALT, take_chunk, kitchen);
     while (cursor_left(&in)) {
@@ -131,7 +155,9 @@ static struct buffer cook(struct cursor in)
     struct buffer file = kitchen->file;
     archive_free(&kitchen->archive);
     vec_free(&kitchen->chunk);
-    free(kitchen->journal.marks);
+    vec_free(&kitchen->queue);
+    vec_free(&kitchen->pieces);
+    batch_free(&kitchen->piece);
     free(kitchen);
     return file;
 }

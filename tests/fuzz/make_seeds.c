@@ -67,8 +67,8 @@ static void take_apart(const char *path)
     reader_close(&reader);
 }
 
-/* A third of the events, a checkpoint, another third, and the rest in the queue. */
-static void spell_out(const step_list *steps, bool fold)
+/* A third of the events, a checkpoint, another third, and the rest as `last` has them. */
+static void spell_out(const step_list *steps, bool fold, enum piece last)
 {
     struct buffer recipe = {0};
     size_t third = max_u64(1, steps->count / 3);
@@ -77,7 +77,7 @@ static void spell_out(const step_list *steps, bool fold)
         if (i == third)
             add_piece(&recipe, PIECE_EPOCH, "f", fold);
         if (i % third == 0)
-            add_piece(&recipe, i < 2 * third ? PIECE_EVENTS : PIECE_QUEUED, NULL, 0);
+            add_piece(&recipe, i < 2 * third ? PIECE_EVENTS : last, NULL, 0);
         buffer_append(&recipe, &step->event, sizeof step->event);
         buffer_append(&recipe, step->payload.items, step->payload.count);
     }
@@ -108,7 +108,7 @@ static void seed_from_workload(uint64_t seed)
     random_seed(seed);
     step_list steps = workload_make(30 + 10 * seed, 10 + seed, 8);
     struct recording recording = recording_make(steps.items, steps.count - seed % 2, 16 * KIB);
-    spell_out(&steps, seed % 3 == 0);
+    spell_out(&steps, seed % 3 == 0, seed % 2 ? PIECE_TAIL : PIECE_QUEUED);
     take_apart(scratch_file(recording.file.items, recording.file.count));
     if (seed < 4) {
         char *path = save_zip(seed % 2 ? "top\\traces\\a.cutrace" : "traces/a.cutrace",

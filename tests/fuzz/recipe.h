@@ -10,7 +10,8 @@ enum piece {
     PIECE_BATCH = 'B',      /* decompressed */
     PIECE_CHECKPOINT = 'C', /* decompressed */
     PIECE_EVENTS = 'E',     /* each a struct event and its payload, for the recorder to encode */
-    PIECE_QUEUED = 'Q',     /* the same, for the queue */
+    PIECE_TAIL = 'T',       /* the same, for the tail */
+    PIECE_QUEUED = 'Q',     /* the same, for a mapped queue, which takes the tail's place */
     PIECE_EPOCH = 'K',      /* the recorder's checkpoint, folded if anything follows the letter */
     PIECE_GAP = 'G',        /* a lost chunk */
 };

@@ -11,14 +11,14 @@
 
 struct recording recording_start(uint64_t ring_size)
 {
-    struct recording recording = {.identity = {.salt = random_bits(),
-                                               .ring_size = ring_size,
-                                               .queue_offset = HEADER_SIZE + ring_size,
-                                               .queue_size = MAX_PAYLOAD,
-                                               .rank = UNKNOWN,
-                                               .world_size = UNKNOWN,
-                                               .host = "host",
-                                               .job = "job"}};
+    struct recording recording = {
+        .identity = {.salt = random_bits(),
+                     .ring_size = ring_size,
+                     .queue_offset = HEADER_SIZE + ring_size + TAIL_MAX_SIZE,
+                     .rank = UNKNOWN,
+                     .world_size = UNKNOWN,
+                     .host = "host",
+                     .job = "job"}};
     header_encode(&recording.file, &recording.identity);
     recording.extent = recording.file.count;
     return recording;
@@ -40,36 +40,47 @@ void recording_take(void *context, struct buffer *chunk, uint64_t offset, uint64
     recording->extent = recording->file.count;
 }
 
+/* Pieces of random lengths, the first of which may begin among the events that chunks have. */
+static void add_tail(struct recording *recording, const struct step *steps, size_t archived,
+                     size_t count)
+{
+    struct batch_encoder batch = {0};
+    struct buffer pieces = {0};
+    uint64_t salt = recording->identity.salt;
+    for (size_t i = minus_or_zero(archived, random_below(20)); i < count; i++) {
+        batch_add(&batch, &steps[i].event, steps[i].payload.items);
+        if (i + 1 == count || !random_below(30))
+            tail_append(&pieces, &batch, i + 1 - batch.events, salt);
+    }
+    struct tail_marks marks = {recording->file.count, pieces.count, .events = count};
+    marks.checksum = tail_marks_checksum(&marks, salt);
+    put(&recording->file, MARKS_OFFSET, &marks, sizeof marks);
+    buffer_append(&recording->file, pieces.items, pieces.count);
+    vec_free(&pieces);
+    batch_free(&batch);
+}
+
 struct recording recording_make(const struct step *steps, size_t count, uint64_t ring_size)
 {
+    enum { EVENTS_IN_A_BATCH = 128 };
     struct recording recording = recording_start(ring_size);
-    uint64_t size = recording.identity.queue_size, head = 0, batch_start = 0;
-    struct journal journal = journal_over(memory_zeroed(sizeof *journal.marks + size), size);
+    size_t archived = 0;
     struct archive *archive = memory_zeroed(sizeof *archive);
     archive_init(archive, ring_size, recording.identity.salt, recording_take, &recording);
     archive->nursery = memory_zeroed(sizeof *archive->nursery);
     for (size_t i = 0; i < count; i++) {
         struct event event = steps[i].event;
-        journal_write(&journal, &head, &event, steps[i].payload.items);
         archive_add(archive, &event, steps[i].payload.items);
-        if (archive_batch_is_full(archive) || head - batch_start >= size / 2) {
-            archive_flush(archive, head, false);
-            batch_start = head;
-        }
+        bool exits = event.kind == EVENT_EXIT;
+        if (exits || archive_batch_is_full(archive) || i + 1 - archived >= EVENTS_IN_A_BATCH)
+            archive_flush(archive, archived = i + 1, exits);
     }
-    if (steps[count - 1].event.kind == EVENT_EXIT) {
-        archive_flush(archive, head, true);
-    } else {
-        journal.marks->magic = JOURNAL_MAGIC;
-        journal.marks->head = journal.marks->head_copy = head;
-        journal.marks->tail = batch_start;
-        put(&recording.file, recording.identity.queue_offset, journal.marks,
-            sizeof *journal.marks + size);
-    }
+    add_tail(&recording, steps, archived, count);
+    if (steps[count - 1].event.kind == EVENT_EXIT)
+        recording.file.count = recording.extent;
     free(archive->nursery);
     archive_free(archive);
     free(archive);
-    free(journal.marks);
     return recording;
 }
 

@@ -81,8 +81,6 @@ TEST(a_file_cut_anywhere_is_read_up_to_the_cut)
         const struct recording *recording = &original.recording;
         for (size_t cut = 0; cut <= recording->file.count;
              cut += 1 + random_below(sample(120, 1))) {
-            if (cut > recording->extent && cut < recording->identity.queue_offset)
-                cut = recording->identity.queue_offset; /* nothing lies between */
             uint64_t reached = check_copy(&original, recording->file.items, cut);
             if (cut >= HEADER_SIZE)
                 assert_in_range(reached, time_before(&original, cut), UNKNOWN - 1);
@@ -95,13 +93,13 @@ static size_t some_offset(const struct original *original)
 {
     const struct recording *recording = &original->recording;
     const struct reader *reader = &original->reader;
-    uint64_t choice = random_below(10), queue = recording->identity.queue_offset;
+    uint64_t choice = random_below(10), tail_size = recording->file.count - recording->extent;
     if (choice == 0)
         return random_below(80);
-    if (choice == 1 && reader->journal.marks)
-        return queue + random_below(sizeof(struct journal_marks));
-    if (choice < 5 && reader->journal.marks)
-        return queue + random_below(recording->file.count - queue);
+    if (choice == 1)
+        return MARKS_OFFSET + random_below(sizeof(struct tail_marks));
+    if (choice < 5 && tail_size)
+        return recording->extent + random_below(tail_size);
     if (choice < 7)
         return reader->chunks.items[random_below(reader->chunks.count)].offset - 1 -
                random_below(sizeof(struct chunk_header));

@@ -8,9 +8,9 @@ static void load(struct trace *trace, const struct recording *recording, struct 
     assert_null(trace_load(trace, path, history));
 }
 
-static void check_whole_epochs(const struct reader *reader)
+static void check_whole_epochs(const struct reader *reader, uint64_t ring_size)
 {
-    size_t checkpoints = 0;
+    size_t checkpoints = 0, largest = 0;
     struct buffer raw = {0};
     assert_int_equal(reader->chunks.items[0].header.type, CHUNK_CHECKPOINT);
     vec_each (chunk, &reader->chunks) {
@@ -18,8 +18,9 @@ static void check_whole_epochs(const struct reader *reader)
                          chunk - reader->chunks.items);
         assert_true(reader_unpack(reader, chunk, &raw));
         checkpoints += chunk->header.type == CHUNK_CHECKPOINT;
+        largest = max_u64(largest, chunk->header.stored_size);
     }
-    assert_true(checkpoints >= 4);
+    assert_true(checkpoints >= (largest <= ring_size / 10 ? 4 : 2));
     vec_free(&raw);
 }
 
@@ -59,7 +60,7 @@ static uint64_t check_wrapped(size_t slots, uint32_t stacks, uint64_t ring_size)
     struct trace trace;
     assert_true(recording.ring_bytes > 2 * ring_size);
     load(&trace, &recording, NULL);
-    check_whole_epochs(&trace.reader);
+    check_whole_epochs(&trace.reader, ring_size);
     assert_holdings(&trace.model, &steps.items[steps.count - 1]);
     check_past(&trace, &steps);
     assert_null(trace.damage);

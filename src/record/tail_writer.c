@@ -1,0 +1,114 @@
+#include "record/tail_writer.h"
+
+#include "record/recorder.h"
+#include "record/store.h"
+#include "trace/batch.h"
+
+#include <errno.h>
+
+static struct {
+    struct queue_place place;
+    struct batch_encoder batch;
+    struct buffer pieces;
+    uint64_t offset, written; /* where they start in the file, and how much of them is there */
+    struct tail_marks marks;  /* which point at the last pieces that were written */
+    _Atomic uint64_t flags, size;
+} tail = {.offset = HEADER_SIZE};
+
+static void end_piece(void)
+{
+    if (tail.batch.events)
+        tail_append(&tail.pieces, &tail.batch, tail.place.events - tail.batch.events,
+                    recorder.identity.salt);
+}
+
+void tail_take_events(struct queue_place archived)
+{
+    static uint8_t payload[MAX_PAYLOAD];
+    /* In this order, a loss that ends meanwhile is counted twice rather than not at all. */
+    tail.marks.lost = queue.lost;
+    uint64_t head = queue.head;
+    if (tail.place.events < archived.events)
+        tail.place = archived;
+    for (struct event event; queue_read(&tail.place, head, &event, payload);) {
+        batch_add(&tail.batch, &event, payload);
+        if (tail.batch.events == BATCH_EVENTS)
+            end_piece();
+    }
+    end_piece();
+    tail.marks.events = tail.place.events;
+    tail.size = tail.pieces.count;
+}
+
+/* Writes the pieces from `written` up to `size`. */
+static int write_up_to(uint64_t size)
+{
+    if (size > TAIL_MAX_SIZE || tail.offset + size > recorder.identity.queue_offset)
+        return -EFBIG;
+    int error = size == tail.written ? 0
+                                     : store_write(tail.pieces.items + tail.written,
+                                                   size - tail.written, tail.offset + tail.written);
+    if (!error) {
+        tail.marks.offset = tail.offset;
+        tail.marks.size = tail.written = size;
+    }
+    return error;
+}
+
+void tail_make_way(uint64_t end)
+{
+    uint64_t size = tail.written;
+    if (end <= tail.offset)
+        return;
+    tail.offset = max_u64(end, tail.offset + size);
+    tail.written = 0;
+    if (size && !write_up_to(size))
+        tail_write_marks();
+}
+
+void tail_drop_before(uint64_t next, uint64_t ring_end)
+{
+    size_t dropped = tail_size_before(&tail.pieces, next);
+    if (dropped)
+        memmove(tail.pieces.items, tail.pieces.items + dropped, tail.pieces.count - dropped);
+    tail.size = tail.pieces.count -= dropped;
+    tail.offset += min_u64(dropped, tail.written);
+    tail.written = minus_or_zero(tail.written, dropped);
+    /* Back to the ring's end, where that overwrites nothing that is still needed. */
+    if (!tail.written || tail.offset >= ring_end + tail.pieces.count) {
+        tail.offset = ring_end;
+        tail.written = 0;
+    }
+}
+
+int tail_write_pieces(void)
+{
+    return write_up_to(tail.pieces.count);
+}
+
+int tail_write_marks(void)
+{
+    tail.marks.flags = tail.flags;
+    tail.marks.checksum = tail_marks_checksum(&tail.marks, recorder.identity.salt);
+    return store_write_marks(&tail.marks);
+}
+
+void tail_set_flag(enum tail_flag flag)
+{
+    tail.flags |= flag;
+}
+
+bool tail_has_flag(enum tail_flag flag)
+{
+    return tail.flags & flag;
+}
+
+void tail_rewrite(void)
+{
+    tail.written = 0;
+}
+
+bool tail_is_long(void)
+{
+    return tail.size > min_u64(header_tail_room(&recorder.identity) / 4, MIB);
+}

@@ -1,0 +1,53 @@
+#include "trace/mapped_queue.h"
+
+#include "base/hash.h"
+#include "base/host.h"
+
+/* The marks are read first, so that in a live file every record before the head is complete. */
+bool mapped_queue_copy(int fd, const struct identity *identity, struct tail_marks *marks,
+                       struct buffer *data)
+{
+    uint64_t offset = identity->queue_offset, size = identity->queue_size;
+    struct mapped_queue_marks found;
+    if (size < MAX_PAYLOAD || file_read_at(fd, &found, sizeof found, offset) ||
+        found.magic != MAPPED_QUEUE_MAGIC)
+        return false;
+    *marks = (struct tail_marks){.events = max_u64(found.head, found.head_copy),
+                                 .lost = found.lost,
+                                 .flags = (found.exited ? TAIL_EXITED : 0) |
+                                          (found.abandoned ? TAIL_ABANDONED : 0)};
+    *data = (struct buffer){memory_zeroed(size), size, size};
+    /* A cut leaves zeros, which no record starts with. */
+    for (uint64_t at = 0; at < size;) {
+        size_t length = min_u64(size - at, 64 * KIB);
+        if (file_read_at(fd, data->items + at, length, offset + sizeof found + at) ||
+            (at >= marks->events && bytes_are_blank(data->items + at, length)))
+            break;
+        at += length;
+    }
+    return true;
+}
+
+/* The checksums say which records are there; the head only says how many there must be. */
+uint64_t mapped_queue_replay(const struct buffer *data, uint64_t position, event_sink *sink,
+                             void *context)
+{
+    uint8_t payload[MAX_PAYLOAD];
+    for (struct event event;;) {
+        uint64_t stored;
+        circular_read(data, position, &event, sizeof event);
+        uint64_t size = event_padded_size(&event) + sizeof stored;
+        if (!event.kind || event.kind >= EVENT_KINDS || event.device >= MAX_DEVICES ||
+            event.payload_size > MAX_PAYLOAD || size > data->count)
+            return position;
+        circular_read(data, position + sizeof event, payload, event.payload_size);
+        circular_read(data, position + size - sizeof stored, &stored, sizeof stored);
+        uint64_t checksum = hash_bytes(&event, sizeof event, position);
+        if (stored !=
+            (event.payload_size ? hash_bytes(payload, event.payload_size, checksum) : checksum))
+            return position;
+        if (!sink(context, &event, payload))
+            return UNKNOWN;
+        position += size;
+    }
+}
