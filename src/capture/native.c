@@ -147,12 +147,14 @@ static bool start_cursor(unw_cursor_t *cursor, unw_context_t *context)
 }
 
 __attribute__((no_sanitize("address", "thread"))) static bool
-prove(struct native_stack *stack, const void *anchor, uintptr_t address, uintptr_t value)
+prove(struct native_stack *stack, const void *anchor, uintptr_t address, uintptr_t value,
+      bool is_frame_pointer)
 {
     if (address < (uintptr_t)anchor || address - (uintptr_t)anchor > GIB ||
         stack->proof_count == COUNT_OF(stack->proof) ||
         arch_code_address(*(const uintptr_t *)address) != value)
         return false;
+    stack->is_frame_pointer[stack->proof_count] = is_frame_pointer;
     stack->proof[stack->proof_count++] =
         (struct stack_word){(uint32_t)(address - (uintptr_t)anchor), (uint32_t)value};
     return true;
@@ -189,9 +191,9 @@ static bool prove_call(struct native_stack *stack, const void *anchor,
                          inner->frame_pointer < outer->stack_pointer;
     if (size_may_vary &&
         (inner->frame_pointer_home.type != UNW_SLT_MEMORY ||
-         !prove(stack, anchor, inner->frame_pointer_home.u.addr, inner->frame_pointer)))
+         !prove(stack, anchor, inner->frame_pointer_home.u.addr, inner->frame_pointer, true)))
         return false;
-    return prove(stack, anchor, outer->address_home, outer->address);
+    return prove(stack, anchor, outer->address_home, outer->address, false);
 }
 
 bool native_unwind(struct native_stack *stack, const void *anchor, size_t frame_limit)

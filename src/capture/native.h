@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 
-enum { NATIVE_FRAMES = 256, OWN_FRAMES = 32 };
+enum { NATIVE_FRAMES = 256, OWN_FRAMES = 32, PROOF_WORDS = 2 * (NATIVE_FRAMES + OWN_FRAMES) };
 
 /* A word of the thread's stack, at `offset` bytes above the anchor. Its low half is enough to tell
  * addresses apart, and checking a proof costs mostly the cache lines that it fills. */
@@ -11,13 +11,22 @@ struct stack_word {
     uint32_t offset, value;
 };
 
-/* While every word of `proof` is as it was, the same anchor has the same stack: each return
- * address fixes the size of its frame, and the frame pointer fixes it where that varies. */
+/* While every word of a proof is as it was, the stack above the anchor is the same: each return
+ * address fixes the size of its frame, and the frame pointer fixes it where that varies. On another
+ * thread the frame pointers must have moved as far as the anchor has. */
+struct stack_proof {
+    const struct stack_word *words;
+    const bool *is_frame_pointer;
+    size_t count;
+    uint32_t anchor; /* its low half */
+};
+
 struct native_stack {
     size_t count, proof_count; /* no proof: the stack cannot be recognized again */
     bool truncated;
     uintptr_t addresses[NATIVE_FRAMES]; /* return addresses, innermost first, without ours */
-    struct stack_word proof[2 * (NATIVE_FRAMES + OWN_FRAMES)];
+    struct stack_word proof[PROOF_WORDS];
+    bool is_frame_pointer[PROOF_WORDS];
 };
 
 /* Loads libunwind privately. Takes the loader's lock. */
@@ -35,14 +44,28 @@ native_word(const void *anchor, uint32_t offset)
     return (uint32_t) * (const uintptr_t *)((const char *)anchor + offset);
 }
 
-/* The index of the first word from `first` on that differs, or `count`. Innermost first, so that
- * each word is read only once the frames below vouch for it. */
-static inline size_t native_proof_check(const struct stack_word *proof, size_t first, size_t count,
-                                        const void *anchor)
+/* The calling thread's word, as it would read at the proof's own anchor. */
+static inline uint32_t native_proof_read(struct stack_proof proof, size_t index, const void *anchor)
 {
+    uint32_t moved = (uint32_t)(uintptr_t)anchor - proof.anchor;
+    return native_word(anchor, proof.words[index].offset) - moved * proof.is_frame_pointer[index];
+}
+
+/* The index of the first word from `first` on that differs, or the count. Innermost first, so that
+ * each word is read only once the frames below vouch for it. */
+static inline size_t native_proof_check(struct stack_proof proof, size_t first, const void *anchor)
+{
+    /* The thread that made the proof has nothing to move, which saves a third of the work. */
+    if (__builtin_expect(proof.anchor == (uint32_t)(uintptr_t)anchor, 1)) {
 #pragma GCC unroll 8
-    for (; first < count; first++)
-        if (native_word(anchor, proof[first].offset) != proof[first].value)
+        for (; first < proof.count; first++)
+            if (native_word(anchor, proof.words[first].offset) != proof.words[first].value)
+                break;
+        return first;
+    }
+#pragma GCC unroll 8
+    for (; first < proof.count; first++)
+        if (native_proof_read(proof, first, anchor) != proof.words[first].value)
             break;
     return first;
 }

@@ -4,15 +4,13 @@
 #include "base/wakeup.h"
 #include "capture/loader.h"
 #include "record/definitions.h"
+#include "record/known_stacks.h"
 #include "record/recorder.h"
 #include "record/say.h"
 #include "record/waiters.h"
 
 #include <pthread.h>
 
-#define THREAD_CACHE_LIMIT (12 * MIB)
-#define ALL_CACHES_LIMIT (24 * MIB)
-#define LARGEST_SLAB (64 * KIB)
 #define LOCK_WAIT MILLISECONDS(1000)
 
 enum { BACKWARD_SLOTS = 32 };
@@ -20,41 +18,16 @@ enum { BACKWARD_SLOTS = 32 };
 /* Rides on a stack's id: its thread runs none of the user's code, so another may wait for it. */
 enum { MAY_BE_AWAITED = 1 << 30 };
 
-/* The stack that last followed another. Only a guess: it is prefetched, and tried first. */
-struct successor {
-    struct remembered *stack;
-    const char *end;
-    uint64_t key; /* of its tree */
-};
-
-/* The stacks seen with one Python stack and stack pointer form a tree. Where the thread's stack
- * first departs from a proof, that word leads to the next stack to try, so a look-up reads each
- * word about once, however many stacks there are. */
-struct remembered {
-    struct successor successor;
-    uint32_t id;
-    uint16_t proof_count;
-    uint16_t inherited; /* the words at its start that were checked on the way here */
-    struct stack_word proof[];
-};
-
-/* Stacks lie together, in the order of their first use. Allocated one by one they would be strewn
- * among the job's own objects, each on a page of its own. */
-struct slab {
-    struct slab *older;
-    size_t used, size;
-    char bytes[];
-};
+/* Rides on a caller's id: it waits for this thread, and is no call of backward(). */
+enum { WAITS = 1 << 30 };
 
 struct stack_cache {
-    struct remembered *latest;
-    struct successor expected; /* the latest's, which has left the processor's cache by now */
+    struct known_stack *latest;
+    struct known_stack *expected; /* the latest's successor */
     uint64_t unloads;
     _Atomic uint32_t *backward_slot;
     const void *backward_frame;
-    struct hash_table known; /* of struct remembered */
-    struct slab *slab;
-    uint64_t memory;
+    struct known_stacks *known; /* NULL before the first look-up */
     struct python_stack python;
     struct waiter waiter;
 };
@@ -62,7 +35,6 @@ struct stack_cache {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct native_stack unwound; /* under the lock */
 static struct thread *_Atomic forking_thread;
-static _Atomic uint64_t all_caches_memory;
 HOT_DATA static _Atomic uint32_t backward_callers[BACKWARD_SLOTS];
 HOT_DATA static _Atomic size_t backward_slots_used;
 static pthread_key_t cache_key;
@@ -102,23 +74,13 @@ void stacks_after_fork(void)
     pthread_mutex_unlock(&lock);
 }
 
-NOINLINE static void forget_all(struct stack_cache *cache)
+static void free_cache(void *argument)
 {
-    for (struct slab *slab; (slab = cache->slab); free(slab))
-        cache->slab = slab->older;
-    hash_clear(&cache->known);
-    cache->latest = NULL;
-    cache->expected = (struct successor){0};
-    all_caches_memory -= cache->memory;
-    cache->memory = 0;
-}
-
-static void free_cache(void *cache)
-{
+    struct stack_cache *cache = argument;
     stacks_leave_backward();
-    forget_all(cache);
-    free(cache);
     this_thread.stacks = NULL;
+    known_let_go(cache->known);
+    free(cache);
 }
 
 static void create_cache_key(void)
@@ -139,58 +101,23 @@ static struct stack_cache *own_cache(void)
 struct miss {
     struct stack_cache *cache;
     const void *anchor; /* NULL for the Python stack alone */
-    uint64_t key;
+    uint64_t tree;
     uint32_t caller, id;
-    const struct remembered *nearest; /* the last one tried, or NULL */
-    size_t matched;                   /* the words of its proof that held */
 };
 
-static void charge(struct stack_cache *cache, size_t memory)
+static void hold_newest_table(struct stack_cache *cache)
 {
-    cache->memory += memory;
-    all_caches_memory += memory;
+    struct known_stacks *newest = known_hold(loader_unloads);
+    if (newest != cache->known)
+        cache->latest = cache->expected = NULL;
+    known_let_go(cache->known);
+    cache->known = newest;
+    cache->unloads = newest->unloads;
 }
 
-/* Slabs grow with the cache, so a thread with few stacks takes little. */
-static struct remembered *new_stack(struct stack_cache *cache, size_t size)
-{
-    if (!cache->slab || cache->slab->size - cache->slab->used < size) {
-        size_t slab_size = max_u64(size, min_u64(cache->memory, LARGEST_SLAB));
-        struct slab *slab = memory_zeroed(sizeof *slab + slab_size);
-        *slab = (struct slab){cache->slab, 0, slab_size};
-        cache->slab = slab;
-        charge(cache, sizeof *slab + slab_size);
-    }
-    struct remembered *stack = (void *)(cache->slab->bytes + cache->slab->used);
-    cache->slab->used += size;
-    return stack;
-}
-
-static void remember(const struct miss *miss)
-{
-    struct stack_cache *cache = miss->cache;
-    size_t proof_size = unwound.proof_count * sizeof *unwound.proof;
-    if (cache->memory > THREAD_CACHE_LIMIT ||
-        (cache->memory && all_caches_memory > ALL_CACHES_LIMIT)) {
-        forget_all(cache);
-        return;
-    }
-    struct remembered *stack = new_stack(cache, sizeof *stack + proof_size);
-    stack->id = miss->id;
-    stack->proof_count = (uint16_t)unwound.proof_count;
-    while (stack->inherited < min_u64(miss->matched, unwound.proof_count) &&
-           !memcmp(&miss->nearest->proof[stack->inherited], &unwound.proof[stack->inherited],
-                   sizeof *unwound.proof))
-        stack->inherited++;
-    memcpy(stack->proof, unwound.proof, proof_size);
-    hash_put(&cache->known, miss->key, (uintptr_t)stack);
-    charge(cache, 4 * sizeof(struct hash_slot));
-}
-
-static void identify(void *argument)
+static void unwind(struct miss *miss, const struct stack_place *place)
 {
     static bool unwinder_worked;
-    struct miss *miss = argument;
     unwound.count = unwound.proof_count = 0;
     unwound.truncated = false;
     bool native = miss->anchor && settings_allow(PART_NATIVE) &&
@@ -202,67 +129,82 @@ static void identify(void *argument)
     if (miss->anchor)
         unwinder_worked = native;
     struct stack_cache *cache = miss->cache;
-    bool is_awaited = miss->caller && !this_thread.is_autograd;
-    miss->id = define_stack(&unwound, &cache->python, miss->caller, is_awaited);
+    python_walk(&cache->python);
+    bool is_awaited = miss->caller & WAITS;
+    miss->id = define_stack(&unwound, &cache->python, miss->caller & ~WAITS, is_awaited);
     if (miss->id && miss->anchor && !is_awaited &&
-        waiter_may_exist(&cache->waiter, &unwound, &cache->python))
+        waiter_may_exist(miss->id, &unwound, &cache->python))
         miss->id |= MAY_BE_AWAITED;
     bool is_empty = !unwound.count && !cache->python.count;
     if ((miss->id || is_empty || definitions_are_full()) && (unwound.proof_count || !native))
-        remember(miss);
+        known_add(cache->known, place, &unwound, miss->anchor, miss->id);
+}
+
+/* The stack may be in a newer table, or another thread may have added it meanwhile. */
+static void identify(void *argument)
+{
+    struct miss *miss = argument;
+    struct stack_place place;
+    hold_newest_table(miss->cache);
+    struct known_stack *stack = known_find(miss->cache->known, miss->tree, miss->anchor, &place);
+    if (stack)
+        miss->id = stack->id;
+    else
+        unwind(miss, &place);
 }
 
 /* Between two allocations the job pushes proofs out of the processor's cache, but training repeats
  * itself, so the next one can be on its way meanwhile. */
-static void expect_successor(struct stack_cache *cache, struct remembered *stack)
+static void expect_successor(struct stack_cache *cache, struct known_stack *stack)
 {
     enum { CACHE_LINE = 64 };
     cache->latest = stack;
-    cache->expected = stack->successor;
-    for (const char *line = (const char *)cache->expected.stack; line < cache->expected.end;
-         line += CACHE_LINE)
-        __builtin_prefetch(line, 0, 2);
+    cache->expected = atomic_load_explicit(&stack->successor, memory_order_acquire);
+    uintptr_t line = (uintptr_t)cache->expected;
+    uintptr_t end = line + atomic_load_explicit(&stack->successor_size, memory_order_relaxed);
+    for (; line < end; line += CACHE_LINE)
+        __builtin_prefetch((const void *)line, 0, 2);
 }
 
-static void learn_successor(struct stack_cache *cache, struct remembered *stack, uint64_t key)
+static void learn_successor(struct stack_cache *cache, struct known_stack *stack)
 {
     if (cache->latest == stack)
         return;
-    if (cache->latest)
-        cache->latest->successor =
-            (struct successor){stack, (const char *)(stack->proof + stack->proof_count), key};
+    if (cache->latest) {
+        uint32_t size = sizeof *stack + stack->proof_count * sizeof *stack->proof;
+        atomic_store_explicit(&cache->latest->successor_size, size, memory_order_relaxed);
+        atomic_store_explicit(&cache->latest->successor, stack, memory_order_release);
+    }
     expect_successor(cache, stack);
+}
+
+static struct known_stack *recognize(struct stack_cache *cache, uint64_t tree, const void *anchor)
+{
+    struct known_stack *stack = cache->expected;
+    if (stack && stack->tree == tree &&
+        native_proof_check(known_proof(stack), 0, anchor) == stack->proof_count) {
+        expect_successor(cache, stack);
+        return stack;
+    }
+    struct stack_place place;
+    stack = cache->known ? known_find(cache->known, tree, anchor, &place) : NULL;
+    /* An empty proof always holds, so as a guess it would hide those above it. */
+    if (stack && (stack->proof_count || stack->key == tree))
+        learn_successor(cache, stack);
+    return stack;
 }
 
 static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t caller)
 {
-    if (cache->unloads != loader_unloads) {
-        cache->unloads = loader_unloads;
-        forget_all(cache);
-    }
-    uint64_t key =
-        hash_step(hash_step(python_fingerprint(&cache->python), (uintptr_t)anchor), caller);
-    struct remembered *expected = cache->expected.key == key ? cache->expected.stack : NULL;
-    if (expected && native_proof_check(expected->proof, 0, expected->proof_count, anchor) ==
-                        expected->proof_count) {
-        expect_successor(cache, expected);
-        return expected->id;
-    }
-    struct miss miss = {cache, anchor, key, caller, 0, NULL, 0};
-    for (struct remembered *stack; (stack = (void *)hash_get(&cache->known, miss.key));) {
-        miss.nearest = stack;
-        miss.matched =
-            native_proof_check(stack->proof, stack->inherited, stack->proof_count, anchor);
-        if (miss.matched == stack->proof_count) {
-            /* An empty proof always holds, so as a guess it would hide those above it. */
-            if (stack->proof_count || miss.key == key)
-                learn_successor(cache, stack, key);
-            return stack->id;
-        }
-        miss.key = hash_step(miss.key + miss.matched,
-                             native_word(anchor, stack->proof[miss.matched].offset));
-    }
-    python_walk(&cache->python);
+    /* glibc puts a new thread's variables at the top of its stack, so the same calls give the same
+     * depth whatever the stack's address and size. */
+    uintptr_t depth = anchor ? (uintptr_t)&this_thread - (uintptr_t)anchor : 0;
+    uint64_t tree = hash_step(hash_step(python_fingerprint(&cache->python), depth), caller);
+    struct known_stack *stack =
+        cache->unloads == loader_unloads ? recognize(cache, tree, anchor) : NULL;
+    if (stack)
+        return stack->id;
+    struct miss miss = {cache, anchor, tree, caller, 0};
     run_locked(identify, &miss);
     return miss.id;
 }
@@ -289,9 +231,11 @@ static void find_waiter(void *argument)
 
 NOINLINE static uint32_t join_waiter(struct stack_cache *cache, const void *anchor, uint32_t alone)
 {
+    if (!waiter_begin(&cache->waiter, alone))
+        return alone;
     for (size_t tries = 0; waiter_is_due(&cache->waiter, tries); tries++)
         run_locked(find_waiter, cache);
-    uint32_t joined = cache->waiter.stack ? look_up(cache, anchor, cache->waiter.stack) : 0;
+    uint32_t joined = cache->waiter.stack ? look_up(cache, anchor, cache->waiter.stack | WAITS) : 0;
     return joined ? joined : alone;
 }
 

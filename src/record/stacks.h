@@ -1,5 +1,5 @@
-/* The id of the calling thread's stack. A thread remembers each stack that it has unwound, and
- * recognizes it again with plain loads and no lock. */
+/* The id of the calling thread's stack. A stack is unwound once, and from then on every thread
+ * recognizes it with plain loads and no lock. */
 #pragma once
 
 #include "base/memory.h"

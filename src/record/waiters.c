@@ -1,5 +1,6 @@
 #include "record/waiters.h"
 
+#include "base/hash.h"
 #include "base/packages.h"
 #include "base/wakeup.h"
 #include "capture/modules.h"
@@ -23,6 +24,8 @@ enum {
 };
 
 static _Atomic uint64_t paid_until;
+/* The module that a native worker began in, by its stack's id. */
+static struct hash_table libraries;
 
 /* A stack's frames by name, innermost first. */
 typedef VEC(struct frame) named_frames;
@@ -67,7 +70,7 @@ static bool is_in_futures(const struct frame *frame)
 }
 
 /* The outermost frame past those that start every thread. */
-static void find_library(struct waiter *waiter, const struct native_stack *native)
+static const struct module *find_library(const struct native_stack *native)
 {
     static const char *const starters[] = {"libc.so", "libc-", "libpthread", "libstdc++"};
     for (size_t i = native->truncated ? 0 : native->count; i-- > 0;) {
@@ -75,23 +78,22 @@ static void find_library(struct waiter *waiter, const struct native_stack *nativ
         bool starts = !module;
         for (size_t k = 0; module && k < COUNT_OF(starters); k++)
             starts |= starts_with(path_leaf(module->path), starters[k]);
-        if (!starts) {
-            waiter->is_nccl = starts_with(path_leaf(module->path), "libnccl");
-            waiter->library_start = module->start;
-            waiter->library_end = module->end;
-            return;
-        }
+        if (!starts)
+            return module;
     }
+    return NULL;
 }
 
-bool waiter_may_exist(struct waiter *waiter, const struct native_stack *native,
+bool waiter_may_exist(uint32_t stack, const struct native_stack *native,
                       const struct python_stack *python)
 {
     if (this_thread.is_autograd || !python_is_found() || syscall(SYS_gettid) == getpid())
         return false;
     if (!python_knows_this_thread()) {
-        find_library(waiter, native);
-        return waiter->library_end;
+        const struct module *library = find_library(native);
+        if (library)
+            hash_put(&libraries, hash_step(0, stack), (uintptr_t)library);
+        return library;
     }
     named_frames frames = name_frames(python);
     bool has_no_user = frames.count && !python->truncated && user_frame(&frames, 0) == frames.count;
@@ -128,6 +130,7 @@ struct search {
     struct waiter *waiter;
     struct task task; /* of a Python worker */
     bool is_native;
+    const struct module *library; /* of a native one */
     bool needs_no_rival, has_rival;
     stack_pointers blocked;
 };
@@ -187,13 +190,13 @@ static size_t wait_in_standard_library(const struct search *search, const named_
  * block. NCCL's caller spins for good, but its proxy allocates only for a caller that waits. */
 static size_t wait_in_library(const struct search *search, const struct python_copy *copy)
 {
-    struct waiter *waiter = search->waiter;
-    if (!copy->native_top)
+    const struct module *library = search->library;
+    if (!copy->native_top || !library)
         return DOES_NOT_WAIT;
-    enum call_evidence evidence = thread_calls(&search->blocked, copy->native_top,
-                                               waiter->library_start, waiter->library_end);
-    waiter->is_unsure |= evidence == CALL_PERHAPS;
-    if (evidence != CALL_PERHAPS || !waiter->is_nccl)
+    enum call_evidence evidence =
+        thread_calls(&search->blocked, copy->native_top, library->start, library->end);
+    search->waiter->is_unsure |= evidence == CALL_PERHAPS;
+    if (evidence != CALL_PERHAPS || !starts_with(path_leaf(library->path), "libnccl"))
         return evidence == CALL_UNDER_WAY ? 0 : DOES_NOT_WAIT;
     /* A thread that has left the library will have moved on by then. */
     syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
@@ -277,6 +280,7 @@ void waiter_find(struct waiter *waiter, const struct python_stack *own)
     uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     named_frames frames = name_frames(own);
     struct search search = {waiter, task_of(&frames), .is_native = !frames.count};
+    search.library = (void *)hash_get(&libraries, hash_step(0, waiter->own_stack));
     waiter->is_unsure = false;
     if (search.is_native)
         threads_list_blocked(&search.blocked);
@@ -286,6 +290,12 @@ void waiter_find(struct waiter *waiter, const struct python_stack *own)
 
     waiter->found_at = now_ns();
     pay(waiter, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start);
+}
+
+bool waiter_begin(struct waiter *waiter, uint32_t own_stack)
+{
+    waiter->own_stack = own_stack;
+    return !this_thread.is_autograd;
 }
 
 static bool should_search(struct waiter *waiter, size_t tries)

@@ -15,17 +15,19 @@
 /* A worker's own. */
 struct waiter {
     uint32_t stack; /* 0 if there is none */
-    bool insists, found_none, is_unsure, is_nccl;
+    bool insists, found_none, is_unsure;
     struct python_place user_line;
     uint64_t found_at;
-    uintptr_t library_start, library_end; /* the code that a native worker began in */
+    uint32_t own_stack; /* at the event in hand */
 };
 
 /* These two need the stacks lock, and the calling thread's stacks. */
-bool waiter_may_exist(struct waiter *waiter, const struct native_stack *native,
+bool waiter_may_exist(uint32_t stack, const struct native_stack *native,
                       const struct python_stack *python);
 void waiter_find(struct waiter *waiter, const struct python_stack *own);
 
+/* Starts on an event with such a stack. False if this thread is no worker after all. */
+bool waiter_begin(struct waiter *waiter, uint32_t own_stack);
 /* Whether to search now, after `tries` searches for this event. It may pause first. */
 bool waiter_is_due(struct waiter *waiter, size_t tries);
 /* The next event searches afresh, whatever time has been spent. */

@@ -1,1 +1,1 @@
-$(BUILD)/programs/stack_shapes: PROGRAM_FLAGS += -rdynamic -fno-inline
+$(BUILD)/programs/stack_shapes: PROGRAM_FLAGS += -rdynamic -fno-inline -O2
