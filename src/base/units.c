@@ -118,3 +118,30 @@ struct short_text format_seconds(uint64_t microseconds)
              microseconds % 1000000);
     return out;
 }
+
+static unsigned days_in_year(unsigned year)
+{
+    return 365 + (year % 4 == 0 && (year % 100 != 0 || year % 400 == 0));
+}
+
+static unsigned days_in_month(unsigned year, unsigned month)
+{
+    static const unsigned days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    return days[month - 1] + (month == 2 && days_in_year(year) == 366);
+}
+
+struct short_text format_date(uint64_t unix_ns)
+{
+    uint64_t seconds = unix_ns / 1000000000, days = seconds / 86400;
+    uint16_t year = 1970;
+    uint8_t month = 1;
+    while (days >= days_in_year(year))
+        days -= days_in_year(year++);
+    while (days >= days_in_month(year, month))
+        days -= days_in_month(year, month++);
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%d-%02d-%02d %02d:%02d:%02d UTC", year, month,
+             (uint8_t)(days + 1), (int)(seconds / 3600 % 24), (int)(seconds / 60 % 60),
+             (int)(seconds % 60));
+    return out;
+}

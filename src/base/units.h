@@ -1,4 +1,4 @@
-/* Sizes and durations as people type and read them. Independent of the locale. */
+/* Sizes, durations and dates as people type and read them. Independent of the locale. */
 #pragma once
 
 #include "base/memory.h"
@@ -19,6 +19,8 @@ struct short_text format_signed_size(int64_t bytes);
 struct short_text format_duration(uint64_t microseconds);
 /* "12.000345": every digit, as --at takes it. */
 struct short_text format_seconds(uint64_t microseconds);
+/* "2026-03-09 14:05:59 UTC". It reads no zone and takes no lock, as gmtime_r may. */
+struct short_text format_date(uint64_t unix_ns);
 
 #define SIZE(bytes) (format_size(bytes).text)
 #define DURATION(microseconds) (format_duration(microseconds).text)

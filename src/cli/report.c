@@ -1,8 +1,13 @@
+#include "base/units.h"
 #include "cli/cli.h"
 #include "cli/report_text.h"
 #include "formats/json.h"
 #include "load/folder.h"
 #include "page/page.h"
+
+#include <inttypes.h>
+#include <time.h>
+#include <unistd.h>
 
 struct report_options {
     bool json, blocks, has_moment;
@@ -10,10 +15,30 @@ struct report_options {
     const char *html;
 };
 
+/* Only for a terminal: text that is kept would soon have it wrong. */
+static void append_age(struct buffer *out, const struct job *job)
+{
+    uint64_t last = 0;
+    vec_each (member, &job->members) {
+        const struct identity *identity = &member->identity;
+        if (member->ending == ENDED_RUNNING && !identity->packing.is_packed)
+            return;
+        if (identity->start_unix_ns)
+            last = max_u64(last, identity->start_unix_ns / 1000000000 + member->summary.time / 1000000);
+    }
+    uint64_t hours = last ? minus_or_zero((uint64_t)time(NULL), last) / 3600 : 0;
+    uint64_t count = hours < 48 ? hours : hours / 24;
+    if (count)
+        buffer_printf(out, "This run was recorded %" PRIu64 " %s%s ago.\n", count,
+                      hours < 48 ? "hour" : "day", plural(count));
+}
+
 static int print_text(struct job *job, const struct report_options *options)
 {
     struct buffer text = {0};
     int status = report_text(&text, job, options->has_moment ? &options->moment : NULL);
+    if (status == EXIT_DONE && isatty(STDOUT_FILENO))
+        append_age(&text, job);
     cli_print(&text);
     return status;
 }

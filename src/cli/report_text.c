@@ -71,6 +71,7 @@ static void append_job(struct buffer *out, const struct job *job, const struct m
         width = max_u64(width, 11 + strlen(at_least(member->summary.loss)));
     buffer_printf(out, "Job %s, %zu processes: ", principal->identity.job, job->members.count);
     append_fates(out, job, principal);
+    append_date(out, "\nStarted ", &job_earliest(job)->identity, 0, "");
     buffer_printf(out, "\n\n");
     buffer_printf(out, "%4s %8s %3s %*s %*s  %-8s %-12s %s\n", "rank", "pid", "GPU", (int)width,
                   "peak", (int)width, "reserved", "ended", "host", "failed request");

@@ -24,6 +24,7 @@ static void print_charts(const struct trace *trace, const struct history *histor
         append_process(&text, &trace->reader.identity);
         buffer_printf(&text, ", ");
         append_device(&text, &trace->catalog, rows[first].device);
+        append_date(&text, ", started ", &trace->reader.identity, 0, "");
         buffer_printf(&text, "\n\n");
         text_chart(&text, rows + first, end - first, terminal_size(STDOUT_FILENO).columns,
                    trace_loss(trace));

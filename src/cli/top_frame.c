@@ -157,6 +157,8 @@ void top_frame(struct buffer *out, const struct watch *watch, const struct frame
     append_table(out, watch, plan);
     buffer_printf(out, "\nBelow: ");
     append_process(out, &selected->member->identity);
-    buffer_printf(out, "%s%s\n", *host ? " on " : "", host);
+    buffer_printf(out, "%s%s", *host ? " on " : "", host);
+    append_date(out, ", started ", &selected->member->identity, 0, "");
+    buffer_printf(out, "\n");
     buffer_append(out, selected->detail.items, selected->detail.count);
 }

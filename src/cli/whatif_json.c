@@ -57,6 +57,7 @@ void whatif_print_json(const struct findings *findings)
         "requested_bytes", quantity(script->failure ? failure_request(script->failure) : UNKNOWN),
         "rebuilt", script_is_playable(script), "wrapped", script->is_wrapped, "snapshot",
         script->is_snapshot);
+    set(document, "started", date_or_null(identity->start_unix_ns));
     set(document, "loss", json_string(loss_name(trace_loss(findings->trace))));
     add_lists(document, findings);
     json_dumpf(document, stdout, 0);

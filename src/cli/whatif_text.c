@@ -38,6 +38,7 @@ static void append_heading(struct buffer *out, const struct findings *findings)
                       SIZE(failure_request(failure)), DURATION(script->end_time));
     else
         buffer_printf(out, ": it ran out of memory after %s.\n", DURATION(script->end_time));
+    append_date(out, "The run started ", &findings->trace->reader.identity, 0, ".\n");
     if (script_is_playable(script))
         buffer_printf(out,
                       "Under the recorded settings, the replay puts all %" PRIu64

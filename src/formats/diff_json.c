@@ -84,6 +84,7 @@ static json_t *encode_member(const struct member *member)
     set(object, "job", json_string(member->identity.job));
     set(object, "rank", quantity(member->identity.rank));
     set(object, "pid", quantity(member->identity.pid));
+    set(object, "started", date_or_null(member->identity.start_unix_ns));
     free(path);
     return object;
 }

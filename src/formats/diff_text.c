@@ -36,6 +36,7 @@ void diff_text_job(struct buffer *out, enum side side, const char *path, const s
         append_process(out, identity);
     else
         buffer_printf(out, "%zu processes", job->members.count);
+    append_date(out, ", started ", &job_earliest(job)->identity, 0, "");
     if (job->other_jobs)
         buffer_printf(out, "; the folder holds %zu other job%s", job->other_jobs,
                       plural(job->other_jobs));

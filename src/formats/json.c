@@ -358,6 +358,7 @@ json_t *json_process(const struct trace *trace, const struct view *view, bool wi
     set(object, "world_size", quantity(identity->world_size));
     set(object, "host", text_or_null(identity->host));
     set(object, "job", json_string(identity->job));
+    set(object, "started", date_or_null(identity->start_unix_ns));
     set(object, "start_unix_ns", quantity(identity->start_unix_ns));
     set(object, "start_monotonic_ns", quantity(identity->start_monotonic_ns));
     set(object, "duration", seconds(trace->model.time));
@@ -399,6 +400,7 @@ json_t *json_history_process(const struct trace *trace)
     json_t *object = json_object();
     set(object, "pid", quantity_or_null(identity->pid));
     set(object, "rank", quantity(identity->rank));
+    set(object, "started", date_or_null(identity->start_unix_ns));
     set(object, "loss", json_string(loss_name(trace_loss(trace))));
     return object;
 }

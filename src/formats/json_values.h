@@ -1,6 +1,7 @@
 /* The values that every JSON document spells the same way. */
 #pragma once
 
+#include "base/units.h"
 #include "model/catalog.h"
 
 #include <inttypes.h>
@@ -21,6 +22,13 @@ static inline json_t *quantity(uint64_t value)
 static inline json_t *seconds(uint64_t microseconds)
 {
     return json_real((double)microseconds / 1e6);
+}
+
+/* As in RFC 3339. A snapshot with no clock has 0. */
+static inline json_t *date_or_null(uint64_t unix_ns)
+{
+    struct short_text date = format_date(unix_ns);
+    return unix_ns ? json_sprintf("%.10sT%.8sZ", date.text, date.text + 11) : json_null();
 }
 
 static inline json_t *text_or_null(const char *text)

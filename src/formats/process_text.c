@@ -51,11 +51,13 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
     text_ranges(out, &model->annotations, loss);
     bool was_running = trace->ending == ENDED_RUNNING && trace->reader.identity.packing.is_packed;
     if (coverage_has(&model->coverage, TROUBLE_SNAPSHOT))
-        buffer_printf(out, "\nThe snapshot covers %s.\n", DURATION(model->time));
+        buffer_printf(out, "\nThe snapshot covers %s", DURATION(model->time));
     else
-        buffer_printf(out, "\nThe process %s; its trace covers %s.\n",
+        buffer_printf(out, "\nThe process %s; its trace covers %s",
                       was_running ? "was running when it was bundled" : outcomes[trace->ending],
                       DURATION(model->time));
+    append_date(out, " from ", &trace->reader.identity, 0, "");
+    buffer_printf(out, ".\n");
     devices_each (device, model)
         buffer_printf(out, "%s%s %s %s allocated (--at %s), and %s %s reserved.\n",
                       is_gpu(device->index) ? "" : "Its ", device_name(device->index).text, reached,

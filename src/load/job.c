@@ -275,6 +275,16 @@ const struct member *job_principal(const struct job *job)
     return best;
 }
 
+const struct member *job_earliest(const struct job *job)
+{
+    const struct member *earliest = job->members.items;
+    /* Taking one away puts a snapshot with no clock last. */
+    vec_each (member, &job->members)
+        if (member->identity.start_unix_ns - 1 < earliest->identity.start_unix_ns - 1)
+            earliest = member;
+    return earliest;
+}
+
 void job_free(struct job *job)
 {
     vec_each (member, &job->members)

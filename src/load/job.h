@@ -37,4 +37,6 @@ bool member_went_on(const struct member *member);
 /* The first to fail, one that went on coming after any that did not; or else the one with the
  * highest peak. */
 const struct member *job_principal(const struct job *job);
+/* The first to start. */
+const struct member *job_earliest(const struct job *job);
 void job_free(struct job *job);

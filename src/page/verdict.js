@@ -126,12 +126,13 @@ function drawVerdict(process) {
   const {failure, run, text} = process.verdict, {member} = process, diagnosis = failure ?? run;
   const device = process.devices.find(({index}) => index === (failure?.device ?? process.principalDevice));
   const summary = failure ? failureSummary(process, failure) : runSummary(process, device);
+  const started = member.start > 0 && `started ${new Date(member.start / 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
   const where = [memberName(member) + (member.host ? ` on ${member.host}` : ""), device && device.label + (device.name ? ` (${device.name})` : "")];
   const [cause, ...others] = failure ? [...failure.causes, ...run.causes.filter(({id}) => failure.causes.every(own => own.id !== id))] : run.causes;
   const notes = process.notes.split("\n").filter(Boolean), hasCaveats = notes.length > (process.simulated ? 1 : 0);
   document.title = `${summary.state.textContent} · cutrace`;
   fill($("verdict"),
-    h("p.eyebrow", summary.state, h("span", [...where, ...summary.facts].filter(Boolean).join(" · ")),
+    h("p.eyebrow", summary.state, h("span", [...where, started, ...summary.facts].filter(Boolean).join(" · ")),
       process.simulated && h("span.chip", "simulated device"), process.isIncomplete && h("span.chip.bad", "incomplete trace")),
     cause && cause.id !== "unknown" ? h("div", h("h1", capitalized(cause.title), " ", confidenceChip(cause)), h("p.lead", summary.lead))
       : h("div", h("h1", summary.lead[0], " ", cause && h("span.chip", "cause unknown")), h("p.lead", summary.lead.slice(1))),

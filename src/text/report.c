@@ -26,6 +26,7 @@ static void append_setting(struct buffer *out, const struct subject *subject,
     append_inferred_step(out, evidence, snapshot->time);
     append_marks(out, snapshot);
     buffer_printf(out, "\n");
+    append_date(out, "At ", identity, snapshot->time, "\n");
 }
 
 static void append_contents(struct buffer *out, const struct catalog *catalog,

@@ -15,6 +15,14 @@ void append_process(struct buffer *out, const struct identity *identity)
         buffer_printf(out, "rank %" PRIu64 " of %" PRIu64, identity->rank, identity->world_size);
 }
 
+void append_date(struct buffer *out, const char *before, const struct identity *identity,
+                 uint64_t time, const char *after)
+{
+    if (identity->start_unix_ns)
+        buffer_printf(out, "%s%s%s", before, format_date(identity->start_unix_ns + time * 1000).text,
+                      after);
+}
+
 struct short_text device_name(uint16_t device)
 {
     struct short_text name;

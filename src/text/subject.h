@@ -12,6 +12,9 @@ struct subject {
 
 /* "rank 0 of 2", or "pid 123". */
 void append_process(struct buffer *out, const struct identity *identity);
+/* The date of the trace's `time` between two texts; nothing for a snapshot with no clock. */
+void append_date(struct buffer *out, const char *before, const struct identity *identity,
+                 uint64_t time, const char *after);
 /* "GPU 0", or "pinned host memory". */
 struct short_text device_name(uint16_t device);
 /* "GPU 0 (NVIDIA H100, 79.19 GiB)". */
