@@ -11,9 +11,9 @@ static uint64_t function_key(const struct frame *line)
     return line ? hash_text(hash_text(1, line->file), line->function) : 0;
 }
 
-static uint64_t line_key(const struct frame *line)
+static bool is_same_call(const struct frame *a, const struct frame *b)
 {
-    return hash_step(function_key(line), line ? line->position : 0);
+    return a == b || (a && b && a->position == b->position && !strcmp(a->file, b->file));
 }
 
 static int compare_totals(const struct site *a, const struct site *b)
@@ -47,10 +47,12 @@ static named_list name_sites(const struct catalog *catalog, const site_list *sit
         uint64_t key = hash_text(line_key(name.line), buffer_string(&detail));
         uint64_t position = hash_get(&positions, key);
         if (position) {
-            site_merge(&named.items[position - 1].total, site);
+            struct named_site *same = &named.items[position - 1];
+            site_merge(&same->total, site);
+            same->has_many_calls |= !is_same_call(same->line, name.line);
             vec_free(&detail);
         } else {
-            *vec_push(&named) = (struct named_site){*site, name.line, (char *)detail.items};
+            *vec_push(&named) = (struct named_site){*site, name.line, false, (char *)detail.items};
             hash_put(&positions, key, named.count);
         }
     }
@@ -70,7 +72,8 @@ static void add_member(group_list *groups, struct hash_table *positions, uint64_
     struct group *group = &groups->items[position - 1];
     site_merge(&group->total, &member->total);
     *vec_push(&group->members) = *member;
-    if (!member->line)
+    group->has_many_calls |= member->has_many_calls || !is_same_call(group->line, member->line);
+    if (!member->line || !member->line->python)
         return;
     group->last_line = max_u64(group->last_line, member->line->position);
     if (member->line->position < group->line->position)
@@ -126,6 +129,8 @@ void append_group_name(struct buffer *out, const struct group *group)
     else if (group->last_line > line->position)
         buffer_printf(out, "%s:%" PRIu64 "-%" PRIu64 " %s", frame_short_file(line), line->position,
                       group->last_line, line->function);
+    else if (group->has_many_calls)
+        append_line(out, line);
     else
         append_frame(out, line);
     if (group->members.count == 1)

@@ -8,6 +8,7 @@
 struct named_site {
     struct site total;
     const struct frame *line; /* NULL for the unknown site */
+    bool has_many_calls;      /* `line` is only one of them */
     char *detail;             /* as append_site_detail gives it */
 };
 
@@ -16,7 +17,8 @@ struct named_site {
 struct group {
     struct site total;
     const struct frame *line; /* the first of them */
-    uint64_t last_line;
+    uint64_t last_line;       /* of Python's */
+    bool has_many_calls;
     VEC(struct named_site) members; /* largest first */
 };
 

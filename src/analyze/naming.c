@@ -1,6 +1,7 @@
 #include "analyze/naming.h"
 
 #include "analyze/operators.h"
+#include "base/hash.h"
 #include "base/packages.h"
 #include "model/phases.h"
 
@@ -171,6 +172,18 @@ static size_t find_native_line(const frame_list *frames, bool in_backward)
     return line;
 }
 
+/* A comprehension or a lambda has a frame of its own, on the line of the function that runs it. */
+static const struct frame *outermost_on_line(const frame_list *frames, size_t at)
+{
+    const struct frame *line = frames->items[at];
+    while (line->position && ++at < frames->count) {
+        const struct frame *frame = frames->items[at];
+        if (frame->python && frame->position == line->position && !strcmp(frame->file, line->file))
+            line = frame;
+    }
+    return line;
+}
+
 struct site_name name_site(const struct catalog *catalog, uint32_t stack)
 {
     struct site_name name = {0};
@@ -199,6 +212,8 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
         line = find_native_line(&frames, in_backward);
         name.line = line < frames.count ? frames.items[line] : NULL;
     }
+    if (name.line && name.line->python && frame_origin(name.line) != ORIGIN_ANONYMOUS)
+        name.line = outermost_on_line(&frames, line);
     for (size_t i = 0; i < line && !*name.node; i++)
         name.is_compiled |= frames.items[i]->traits & TRAIT_COMPILED;
     if (outermost_operator)
@@ -213,6 +228,29 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
     match_library(&name, &frames);
     vec_free(&frames);
     return name;
+}
+
+uint64_t line_key(const struct frame *frame)
+{
+    if (!frame)
+        return hash_step(0, 0);
+    struct source_line source = frame_source(frame);
+    if (source.file)
+        return hash_step(hash_text(2, source.file), source.line);
+    /* A native frame may get its name only later. */
+    return hash_step(hash_text(hash_text(1, frame->file), frame->python ? frame->function : ""),
+                     frame->position);
+}
+
+void append_line(struct buffer *out, const struct frame *frame)
+{
+    struct source_line source = frame_source(frame);
+    const char *function = source.inlined ? source.inlined : frame->function;
+    if (source.file)
+        buffer_printf(out, "%s:%" PRIu64 "%s%s", path_leaf(source.file), source.line,
+                      *function ? " " : "", function);
+    else
+        append_frame(out, frame);
 }
 
 void append_frame(struct buffer *out, const struct frame *frame)

@@ -17,6 +17,11 @@ struct site_name {
 
 struct site_name name_site(const struct catalog *catalog, uint32_t stack);
 
+/* Equal for frames of one source line. One line of C can be many calls, in several functions; where
+ * lines are unknown, each call stands for one. `frame` may be NULL. */
+uint64_t line_key(const struct frame *frame);
+/* What holds for all such frames: "demo.c:7 main", or as append_frame if there is no C line. */
+void append_line(struct buffer *out, const struct frame *frame);
 /* "train.py:12 step", or "demo.c:7 main (demo+0x11a9)" with as much as is known. */
 void append_frame(struct buffer *out, const struct frame *frame);
 /* " -> torch.nn.functional.kl_div", and so on inward. */

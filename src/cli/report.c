@@ -24,7 +24,8 @@ static void append_age(struct buffer *out, const struct job *job)
         if (member->ending == ENDED_RUNNING && !identity->packing.is_packed)
             return;
         if (identity->start_unix_ns)
-            last = max_u64(last, identity->start_unix_ns / 1000000000 + member->summary.time / 1000000);
+            last = max_u64(last,
+                           identity->start_unix_ns / 1000000000 + member->summary.time / 1000000);
     }
     uint64_t hours = last ? minus_or_zero((uint64_t)time(NULL), last) / 3600 : 0;
     uint64_t count = hours < 48 ? hours : hours / 24;

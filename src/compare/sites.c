@@ -44,7 +44,9 @@ static const struct frame *inner_function(const frame_list *frames, const struct
     const struct frame *inner = NULL;
     bool is_deep = false;
     vec_each (frame, frames) {
-        if (*frame == name->line)
+        /* The line may have a lambda's frame before its own. */
+        if (name->line && (*frame)->position == name->line->position &&
+            !strcmp((*frame)->file, name->line->file))
             break;
         if (inner && (*frame)->python)
             is_deep |= strcmp(function_of(*frame), function_of(inner)) != 0;

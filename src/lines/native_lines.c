@@ -200,6 +200,18 @@ static uint64_t adopt(const struct catalog *catalog, const char *path, uint64_t 
     return hash_get(&known.positions, key);
 }
 
+static struct line_finder *finder_at(uint64_t position)
+{
+    return position == UNKNOWN ? NULL : &known.binaries.items[position - 1]->finder;
+}
+
+void native_lines_attach_frame(const struct catalog *catalog, struct frame *frame)
+{
+    if (!known.disabled && !frame->python && !frame->lines)
+        frame->lines =
+            finder_at(adopt(catalog, frame->file, hash_bytes(frame->file, strlen(frame->file), 0)));
+}
+
 void native_lines_attach(struct catalog *catalog)
 {
     enum { MOST_BINARIES = 4096 }; /* each costs a search of the notes */
@@ -210,8 +222,7 @@ void native_lines_attach(struct catalog *catalog)
         uint64_t key = hash_bytes(frame->file, strlen(frame->file), 0);
         if (!hash_get(&positions, key))
             hash_put(&positions, key, adopt(catalog, frame->file, key));
-        uint64_t position = hash_get(&positions, key);
-        frame->lines = position == UNKNOWN ? NULL : &known.binaries.items[position - 1]->finder;
+        frame->lines = finder_at(hash_get(&positions, key));
     }
     hash_clear(&positions);
 }

@@ -6,5 +6,7 @@
 
 /* Lets frame_source answer for the frames that `catalog` has now. */
 void native_lines_attach(struct catalog *catalog);
+/* The same for one frame of it. */
+void native_lines_attach_frame(const struct catalog *catalog, struct frame *frame);
 /* Attaches nothing from now on: source paths are this machine's, and must not enter a bundle. */
 void native_lines_disable(void);

@@ -2,6 +2,7 @@
 
 #include "analyze/naming.h"
 #include "formats/json_values.h"
+#include "lines/native_lines.h"
 
 uint32_t names_find_line(struct names *names, uint32_t stack)
 {
@@ -10,9 +11,10 @@ uint32_t names_find_line(struct names *names, uint32_t stack)
     const struct frame *frame = name_site(names->catalog, stack).line;
     uint64_t line = 0;
     if (frame) {
-        /* A native frame may get its name only later. */
-        uint64_t key = hash_text(hash_text(frame->position, frame->file),
-                                 frame->python ? frame->function : "");
+        /* Lines are attached to the catalog only after the survey has met all its frames. */
+        struct frame located = *frame;
+        native_lines_attach_frame(names->catalog, &located);
+        uint64_t key = line_key(&located);
         if (!(line = hash_get(&names->lines, key))) {
             *vec_push(&names->line_frames) = (uint32_t)(frame - names->catalog->frames.items);
             hash_put(&names->lines, key, line = names->line_frames.count);
@@ -35,7 +37,7 @@ json_t *names_line_text(const struct names *names, uint32_t line)
     if (!line)
         return json_string("(unknown site)");
     struct buffer text = {0};
-    append_frame(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
+    append_line(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
     json_t *string = json_string(buffer_string(&text));
     vec_free(&text);
     return string;

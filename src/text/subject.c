@@ -19,8 +19,8 @@ void append_date(struct buffer *out, const char *before, const struct identity *
                  uint64_t time, const char *after)
 {
     if (identity->start_unix_ns)
-        buffer_printf(out, "%s%s%s", before, format_date(identity->start_unix_ns + time * 1000).text,
-                      after);
+        buffer_printf(out, "%s%s%s", before,
+                      format_date(identity->start_unix_ns + time * 1000).text, after);
 }
 
 struct short_text device_name(uint16_t device)

@@ -2,11 +2,12 @@
 
 import base64
 import hashlib
+import re
 
 import format_writer as forge
 import pytest
 from bundling import bundle
-from harness import MIB
+from harness import MIB, cutrace
 from snapshot_output import BASE, entry, report, save, segment, stack
 
 PACKAGES = "/env/lib/python3.12/site-packages"
@@ -129,3 +130,15 @@ def test_a_binary_is_known_by_its_own_name_or_its_package(tmp_path, binary, libr
     path = tmp_path / "job.cutrace"
     path.write_bytes(forge.trace([*forge.stack(1, (binary, "take")), taken, failed]))
     assert [share["name"] for share in report(path)["oom"]["libraries"]] == [library]
+
+
+@pytest.mark.parametrize("inner", ["<listcomp>", "<genexpr>", "<lambda>"])
+def test_a_line_is_one_row_with_the_functions_written_on_it(tmp_path, inner):
+    elsewhere = (MAIN[0], inner, 3)
+    events = []
+    for number, frames in enumerate([[], [(MAIN[0], inner, MAIN[2])], [elsewhere]], 1):
+        events += forge.stack(number, *frames, MAIN)
+        events.append(forge.event(forge.ALLOC, address=number << 30, size=MIB, stack=number))
+    (tmp_path / "a.cutrace").write_bytes(forge.trace(events))
+    rows = re.findall(r"(\d) x 1.00 MiB .* (train.py.*)", cutrace("report", tmp_path).stdout)
+    assert rows == [("2", "train.py:7 main"), ("1", f"train.py:3 {inner}")]

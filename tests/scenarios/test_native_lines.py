@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -166,3 +167,32 @@ def test_a_source_name_stays_text(job):
     source = shutil.copy(SOURCE, job.folder / "odd\x1b[2J.c")
     job.run(compile_to(job.folder / "program", "-g", source=source))
     assert "odd\\x1b[2J.c:" in job.text() and "\x1b" not in job.text()
+
+
+MANY_CALLS = """\
+#include "cuda_api.h"
+static void *block;
+#define TAKE(bytes) cudaMalloc(&block, bytes)
+static inline __attribute__((always_inline)) int shared(void) { return TAKE(4096); }
+static __attribute__((noinline)) int other(void) { return shared() + 1; }
+int main(void)
+{
+    TAKE(1024); TAKE(1024); TAKE(1024);
+    TAKE(512);
+    return shared() + other() - 1;
+}
+"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_the_calls_of_one_line_are_one_row(job, level):
+    source = job.folder / "many.c"
+    source.write_text(MANY_CALLS)
+    job.run(compile_to(job.folder / "program", level, "-g", source=source))
+    for text in (job.text(), cutrace("top", job.out, "--once").stdout):
+        rows = re.findall(r"(\d x \S+ \S+) .* many\.c:(\d+) (\w+)( \()?", text)
+        assert rows == [
+            ("2 x 4.00 KiB", "4", "shared", ""),
+            ("3 x 1.00 KiB", "8", "main", ""),
+            ("1 x 512 B", "9", "main", " ("),
+        ]

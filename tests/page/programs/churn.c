@@ -23,7 +23,8 @@ static void report(uint64_t offset, int64_t size)
 __attribute__((noinline)) void spike(int64_t size)
 {
     struct timespec now;
-    report(SEGMENT / 4, size);
+    allocated += (uint64_t)size;
+    report_tensor(base + SEGMENT / 4, size, allocated, SEGMENT, GPU); /* on a line of its own */
     clock_gettime(CLOCK_MONOTONIC, &now);
     report(SEGMENT / 4, -size);
     printf("%" PRIu64 " %" PRIu64 "\n", (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec,
