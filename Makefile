@@ -16,7 +16,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(addprefi
 COMMON_OBJECTS := $(call objects,base trace model analyze causes text)
 LIBRARY_OBJECTS := $(call objects,symbols capture record intercept) $(COMMON_OBJECTS)
 LOAD_OBJECTS := $(call objects,pickle load) $(COMMON_OBJECTS)
-CLI_OBJECTS := $(call objects,compare replay lines formats page export bundle cli) $(LOAD_OBJECTS)
+CLI_OBJECTS := $(call objects,compare replay lines formats page export bundle cli) $(LOAD_OBJECTS) \
+	$(BUILD)/obj/src/symbols/elf.o
 
 .DELETE_ON_ERROR:
 .PHONY: all clean
@@ -45,7 +46,7 @@ $(BUILD)/libunwind.so.8: $(TOOLCHAIN) | $(BUILD)/packages-build.ok
 $(BUILD)/cutrace: $(CLI_OBJECTS)
 	@echo "LD $@"
 	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a -lzip -ldw -lelf -lz \
-		-ldl -lm -Wl,--gc-sections $(CLI_LDFLAGS)
+		-l:libiberty.a -ldl -lm -Wl,--gc-sections $(CLI_LDFLAGS)
 
 # The compiler does not list what .incbin reads.
 $(BUILD)/obj/src/cli/doctor_run.o: src/cli/doctor_probe.py

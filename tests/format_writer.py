@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest as hash_of
 
 SALT = 7
 ALLOC, FREE, FAILURE, EXIT, RANGE, FRAME, SYMBOL, STACK, NOTE, DEVICE = 3, 4, 10, 28, *range(31, 37)
+SAMPLE, LOST, TROUBLE = 24, 26, 27
 PYTHON = 32
 AWAITED = 2
 

@@ -96,14 +96,34 @@ static void end_batch(struct rewriter *rewriter)
     batch_reset(batch);
 }
 
-static bool add_event(void *context, const struct event *original, const uint8_t *payload)
+/* NULL, or the name that was found for a frame on this machine, which its recipient may lack. */
+static const char *late_name(const struct rewriter *rewriter, uint64_t id)
 {
-    struct rewriter *rewriter = context;
-    struct event event = *original;
+    const struct frame *frame = catalog_frame(&rewriter->trace.catalog, min_u64(id, UINT32_MAX));
+    return frame && frame->is_named_late ? frame->function : NULL;
+}
+
+static void add_redacted(struct rewriter *rewriter, struct event event, const uint8_t *payload)
+{
     if (rewriter->batch.events == BATCH_EVENTS)
         end_batch(rewriter);
     if (redact_event(&rewriter->redactor, &event, &payload))
         batch_add(&rewriter->batch, &event, payload);
+}
+
+static bool add_event(void *context, const struct event *event, const uint8_t *payload)
+{
+    struct rewriter *rewriter = context;
+    add_redacted(rewriter, *event, payload);
+    if (event->kind == EVENT_FRAME && late_name(rewriter, event->address)) {
+        struct buffer name = {0};
+        buffer_text(&name, late_name(rewriter, event->address));
+        struct event symbol = {
+            .kind = EVENT_SYMBOL, .time = event->time, .address = event->address};
+        symbol.payload_size = (uint32_t)name.count;
+        add_redacted(rewriter, symbol, name.items);
+        vec_free(&name);
+    }
     return true;
 }
 
@@ -132,7 +152,11 @@ static void copy_checkpoint(struct rewriter *rewriter, struct cursor raw)
     struct catalog catalog = {0};
     struct model model;
     model_init(&model, &catalog);
-    if (checkpoint_read(&model, raw))
+    bool is_read = checkpoint_read(&model, raw);
+    for (uint32_t id = 1; id < catalog.frames.count; id++)
+        if (catalog_frame(&catalog, id) && late_name(rewriter, id))
+            catalog_name_late(&catalog, id, late_name(rewriter, id));
+    if (is_read)
         add_model(rewriter, &model);
     model_free(&model);
     catalog_free(&catalog);

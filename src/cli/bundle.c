@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/report_text.h"
 #include "lines/native_lines.h"
+#include "lines/native_names.h"
 #include "page/page.h"
 
 #include <unistd.h>
@@ -207,6 +208,7 @@ static int run(int argc, char **argv)
     options.privacy = hashes ? PRIVACY_HASHED : plain ? PRIVACY_NONE : PRIVACY_REDACTED;
     if (!plain) /* source files come from this machine's binaries, past any redaction */
         native_lines_disable();
+    native_names_spare_bundles();
     struct job job;
     int status =
         cli_find_job(&job, &request, argc, argv) ? write_bundle(&job, &options) : EXIT_BAD_INPUT;

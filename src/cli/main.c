@@ -2,6 +2,7 @@
 #include "cli/help.h"
 #include "cli/suggest.h"
 #include "cutrace.h"
+#include "lines/native_names.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -99,5 +100,6 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    trace_name_frames_with(native_names_find);
     return cli_finish(run(argc, argv));
 }

@@ -4,6 +4,7 @@
 #include "analyze/summary.h"
 #include "causes/diagnosis.h"
 #include "lines/native_lines.h"
+#include "lines/native_names.h"
 #include "text/coverage.h"
 #include "text/report.h"
 #include "text/sites.h"
@@ -217,6 +218,7 @@ void watch_read(struct watch *watch, struct row *row)
     row->read_in = watch->polls;
     row->is_final = !row->is_live;
     row->gpus.count = row->detail.count = 0;
+    native_names_find(&trace); /* a bookmark goes past trace_load */
     native_lines_attach(&trace.catalog);
     if (problem)
         buffer_printf(&row->detail, "Warning: Its trace cannot be read: %s.\n", problem);

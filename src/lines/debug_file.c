@@ -15,6 +15,7 @@
 
 struct search {
     const char *build_id;
+    bool takes_any; /* file of that build, with DWARF or without */
     Dwarf *found;
     char *found_at;
     char *link; /* the name of its debug file, as a stripped binary gives it */
@@ -68,8 +69,13 @@ __attribute__((format(printf, 2, 3))) static void try(struct search *search, con
     va_start(values, format);
     char *path = memory_format(format, values);
     va_end(values);
-    Elf *elf = search->found ? NULL : open_elf(path);
+    Elf *elf = search->found_at ? NULL : open_elf(path);
     if (elf && has_build_id(elf, search->build_id)) {
+        if (search->takes_any) {
+            search->found_at = path;
+            elf_end(elf);
+            return;
+        }
         GElf_Word checksum;
         const char *link = dwelf_elf_gnu_debuglink(elf, &checksum);
         if (link && !search->link)
@@ -108,7 +114,9 @@ static void try_everywhere(struct search *search, const char *binary)
         try_folder(search, beside, binary);
         free(beside);
     }
-    buffer_printf(&list, "%s:" SYSTEM_FOLDER, setting ? setting : "");
+    /* The system's debug files would name what the recorder never does, and so set a killed run
+     * apart from the others. */
+    buffer_printf(&list, "%s:%s", setting ? setting : "", search->takes_any ? "" : SYSTEM_FOLDER);
     char *rest = (char *)buffer_string(&list);
     for (char *folder; (folder = strsep(&rest, ":"));)
         if (*folder)
@@ -158,4 +166,15 @@ Dwarf *debug_file_find(const char *binary, const char *build_id)
     free(search.found_at);
     free(search.link);
     return search.found;
+}
+
+char *binary_find(const char *binary, const char *build_id)
+{
+    struct search search = {.build_id = build_id, .takes_any = true};
+    if (!is_build_id(build_id))
+        return NULL;
+    if (*binary == '/')
+        try(&search, "%s", binary);
+    try_everywhere(&search, binary);
+    return search.found_at;
 }

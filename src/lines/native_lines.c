@@ -183,10 +183,7 @@ static bool is_c_library(const char *path)
 /* Its position among the known binaries, from 1; UNKNOWN if it is to have no lines. */
 static uint64_t adopt(const struct catalog *catalog, const char *path, uint64_t path_key)
 {
-    struct buffer note = {0};
-    buffer_printf(&note, "build-id:%s", path);
-    const char *build_id = catalog_note(catalog, buffer_string(&note));
-    vec_free(&note);
+    const char *build_id = catalog_build_id(catalog, path);
     if (!build_id || is_c_library(path))
         return UNKNOWN;
     uint64_t key = hash_bytes(build_id, strlen(build_id), path_key);

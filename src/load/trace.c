@@ -332,6 +332,33 @@ const char *ending_name(enum ending ending)
     return names[ending];
 }
 
+static bool (*frame_namer)(struct trace *trace);
+
+void trace_name_frames_with(bool (*namer)(struct trace *trace))
+{
+    frame_namer = namer;
+}
+
+static void history_take_back(struct history *history, const struct history *given)
+{
+    if (history) {
+        history->rows.count = given->rows.count;
+        history->next_time = given->next_time;
+    }
+}
+
+/* A failure is judged by function names as it is replayed, so new names take a second replay. */
+static void replay_named(struct trace *trace, struct history *history)
+{
+    struct history given = history ? *history : (struct history){0};
+    trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history, NULL);
+    if (!frame_namer || !frame_namer(trace))
+        return;
+    model_free(&trace->model);
+    history_take_back(history, &given);
+    trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history, NULL);
+}
+
 static const char *load_once(struct trace *trace, const char *path, struct history *history)
 {
     *trace = (struct trace){0};
@@ -339,7 +366,7 @@ static const char *load_once(struct trace *trace, const char *path, struct histo
     const char *problem = input_open(reader, path);
     if (problem || (problem = reader_scan(reader)))
         return problem;
-    trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history, NULL);
+    replay_named(trace, history);
     trace->ending = ending_of(&reader->identity, trace->model.exited || reader_saw_exit(reader));
     if (trace->ending == ENDED_KILLED && !reader->has_marks && !reader->identity.packing.is_packed)
         trace->ending = ENDED_UNKNOWN; /* an exit may be in the part that is gone */
@@ -370,10 +397,7 @@ const char *trace_load(struct trace *trace, const char *path, struct history *hi
         if (problem || !trace->damage || attempt == ATTEMPTS_ALLOWED || !may_have_raced)
             return problem;
         trace_close(trace);
-        if (history) {
-            history->rows.count = given.rows.count;
-            history->next_time = given.next_time;
-        }
+        history_take_back(history, &given);
     }
 }
 

@@ -19,6 +19,8 @@ struct trace {
  * that the ring holds into it; otherwise starts at the last checkpoint. */
 const char *trace_load(struct trace *trace, const char *path, struct history *history);
 void trace_close(struct trace *trace);
+/* From now on trace_load gives each trace to `namer`, which returns whether it named any frame. */
+void trace_name_frames_with(bool (*namer)(struct trace *trace));
 
 enum loss trace_loss(const struct trace *trace);
 /* Its row in a job's table. The caller frees `failure_site`. */

@@ -31,6 +31,15 @@ const char *catalog_note(const struct catalog *catalog, const char *key)
     return note ? note->value : NULL;
 }
 
+const char *catalog_build_id(const struct catalog *catalog, const char *binary)
+{
+    struct buffer key = {0};
+    buffer_printf(&key, "build-id:%s", binary);
+    const char *build_id = catalog_note(catalog, buffer_string(&key));
+    vec_free(&key);
+    return build_id;
+}
+
 static void replace_text(char **field, struct cursor *payload)
 {
     char *text = cursor_text(payload);
@@ -58,6 +67,15 @@ static void name_frame(struct frame *frame, struct cursor *payload)
 {
     replace_text(&frame->function, payload);
     frame->origin = frame_find_origin(frame);
+}
+
+void catalog_name_late(struct catalog *catalog, uint32_t id, const char *name)
+{
+    struct frame *frame = &catalog->frames.items[id];
+    free(frame->function);
+    frame->function = printable_copy(name);
+    frame->origin = frame_find_origin(frame);
+    frame->is_named_late = true;
 }
 
 static void define_stack(struct catalog *catalog, const struct event *event, struct cursor *payload)

@@ -20,6 +20,7 @@ struct frame {
     char *qualified;   /* Python's qualified name, or empty */
     uint64_t position; /* a line, or an address in the binary as linked */
     bool python;
+    bool is_named_late;        /* by a reader: the trace has no name for it */
     struct line_finder *lines; /* not owned; only the CLI sets it */
     uint8_t origin;            /* origins.h's */
     uint8_t phase;             /* these two are phases.h's */
@@ -85,12 +86,15 @@ struct catalog_progress {
 
 /* Takes in a definition event; repeating one is harmless. */
 void catalog_apply(struct catalog *catalog, const struct event *event, const uint8_t *payload);
+/* Names a native frame as an EVENT_SYMBOL would have. */
+void catalog_name_late(struct catalog *catalog, uint32_t id, const char *name);
 void catalog_free(struct catalog *catalog);
 
 /* Each returns NULL for what is not defined. */
 const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
 const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id);
 const char *catalog_note(const struct catalog *catalog, const char *key);
+const char *catalog_build_id(const struct catalog *catalog, const char *binary);
 
 /* Whether a native frame of the stack has `text` in its name. */
 bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char *text);

@@ -1,8 +1,10 @@
 """The cause and the steps, for programs whose fault is planted."""
 
+import subprocess
 import sys
 
-from harness import ALLOCATE
+import format_writer as forge
+from harness import ALLOCATE, BUILD, MIB, ROOT
 from page.pages import click_at, figures, line_of, lines, place_of, tell, write_page
 
 
@@ -40,3 +42,30 @@ def test_rounding_is_a_part_of_the_balance(browser, job):
     browser.open(write_page(job))
     assert "2.00 MiB rounding" in browser.text("#balance")
     assert "300.00 MiB context" in browser.text("#balance")
+
+
+def test_an_incomplete_trace_gives_its_date_and_only_bounds(browser, job):
+    job.out.mkdir()
+    for rank in range(2):
+        events = [forge.event(forge.ALLOC, address=MIB, size=MIB), forge.event(forge.LOST, size=1)]
+        trace = forge.trace(events, rank=rank, start=1709251199 * 10**9)
+        (job.out / f"{rank}.cutrace").write_bytes(trace)
+    browser.open(write_page(job))
+    verdict = browser.text("#verdict")
+    assert "at least 1.00 MiB" in verdict and "2024-02-29 23:59:59 UTC" in verdict
+    assert browser.text("#rank-table").count("at least 1.00 MiB") == 4
+    assert "no oom" not in (verdict + browser.text("#text")).lower()
+
+
+def test_the_calls_of_one_line_are_one_row(browser, job):
+    source, program = job.folder / "many.c", job.folder / "many"
+    source.write_text(
+        '#include "cuda_api.h"\nvoid *p;\nint main(void) { cudaMalloc(&p, 8); cudaMalloc(&p, 8); }'
+    )
+    command = ["cc", "-g", "-Wl,--build-id", f"-I{ROOT}/tests/sim", "-o", program, source]
+    subprocess.run(
+        [*command, BUILD / "sim/libcudart.so.13", BUILD / "sim/libcuda.so.1"], check=True
+    )
+    job.run(program)
+    browser.open(write_page(job))
+    assert browser.texts("#sites .line code:first-of-type") == ["many.c:3 main"]

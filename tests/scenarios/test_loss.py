@@ -10,6 +10,9 @@ from format_writer import (
     DEVICE,
     EXIT,
     FREE,
+    LOST,
+    SAMPLE,
+    TROUBLE,
     batch,
     chunk,
     event,
@@ -21,7 +24,6 @@ from format_writer import (
 )
 from harness import GIB, cutrace
 
-SAMPLE, LOST, TROUBLE = 24, 26, 27
 WRITE_FAILED, END_MISSING, DISK_FULL = 4, 20, 21
 
 # A peak of 3 GiB on a GPU of 16.
