@@ -53,11 +53,11 @@ RECORDS = {
     "process": "pid bytes",
 }
 
-# What newer writers add at a record's end.
+# What newer writers add at a record's end, in the groups that they came in.
 LATER_FIELDS = {
-    "summary": "host_kill_time gpus:gpu*",
-    "device": "asleep unmapped most_unmapped peak_asleep",
-    "failure": "asleep rounding:optional",
+    "summary": ["host_kill_time gpus:gpu*", "loss"],
+    "device": ["asleep unmapped most_unmapped peak_asleep"],
+    "failure": ["asleep rounding:optional"],
 }
 
 
@@ -132,8 +132,9 @@ class Cursor:
 def whole(data, reader):
     cursor = Cursor(data)
     record = cursor.read(reader)
-    if reader in LATER_FIELDS and not cursor.done():
-        vars(record).update(vars(cursor.fields(LATER_FIELDS[reader])))
+    for fields in LATER_FIELDS.get(reader, []):
+        if not cursor.done():
+            vars(record).update(vars(cursor.fields(fields)))
     assert cursor.done(), f"{len(data) - cursor.at} bytes follow a {reader}"
     return record
 
