@@ -11,6 +11,8 @@ PRODUCT_FLAGS = $(CFLAGS) -Isrc -Iinclude -fPIC -fvisibility=hidden -ffunction-s
 	-fdata-sections -fasynchronous-unwind-tables -pthread $(SIGNED_CHAR)
 # Plain char is then the same on both architectures.
 SIGNED_CHAR := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine 2>/dev/null)),-fsigned-char)
+# A static libarchive needs its compression libraries named too.
+LIBARCHIVE := -larchive
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(addprefix src/,$(1)))))
 COMMON_OBJECTS := $(call objects,base trace model analyze causes text)
@@ -45,8 +47,8 @@ $(BUILD)/libunwind.so.8: $(TOOLCHAIN) | $(BUILD)/packages-build.ok
 
 $(BUILD)/cutrace: $(CLI_OBJECTS)
 	@echo "LD $@"
-	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a -lzip -ldw -lelf -lz \
-		-l:libiberty.a -ldl -lm -Wl,--gc-sections $(CLI_LDFLAGS)
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) \
+		-ldw -lelf -lz -l:libiberty.a -ldl -lm -Wl,--gc-sections $(CLI_LDFLAGS)
 
 # The compiler does not list what .incbin reads.
 $(BUILD)/obj/src/cli/doctor_run.o: src/cli/doctor_probe.py

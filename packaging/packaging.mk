@@ -35,12 +35,13 @@ $(CACHE)/portable/sysroot-%/ready:
 	@packaging/fetch-sysroot $(@D) $* && touch $@
 
 # libunwind strips signed return addresses from 1.7 on, which is newer than Debian 12's.
-$(SOURCES)/ready: | $(BUILD)/packages-dist.ok
-	@packaging/fetch-sources $(@D) trixie elfutils jansson libunwind libzip libzstd xxhash zlib
+$(SOURCES)/ready-$(RECIPE): | $(BUILD)/packages-dist.ok
+	@packaging/fetch-sources $(@D) trixie bzip2 elfutils jansson libarchive libunwind libzstd xxhash \
+		xz-utils zlib
 	@packaging/fetch-sources $(@D) bookworm libiberty
 	@touch $@
 
-$(PORTABLE_LIBRARIES)/ready: | $(CACHE)/portable/sysroot-$(ARCH)/ready $(SOURCES)/ready \
+$(PORTABLE_LIBRARIES)/ready: | $(CACHE)/portable/sysroot-$(ARCH)/ready $(SOURCES)/ready-$(RECIPE) \
 		$(BUILD)/packages-dist.ok $(BUILD)/packages-$(ARCH).ok
 	@CC=$(PORTABLE_CC) packaging/build-libraries $(SOURCES) $(@D) $(PORTABLE_TRIPLET)
 
@@ -55,6 +56,7 @@ stage = rm -rf $(PORTABLE)/$(1) && DESTDIR=$(PORTABLE)/$(1) PREFIX=/ LIB=$(2) \
 portable: $(PORTABLE_LIBRARIES)/ready
 	@$(MAKE) --no-print-directory BUILD=$(PORTABLE) CC=$(PORTABLE_CC) OPTIMIZE=-O2 \
 		LDFLAGS=-Wl,-z,defs,--strip-debug CLI_LDFLAGS='$(PORTABLE_RPATH)' \
+		LIBARCHIVE='-larchive -lbz2 -llzma -lzstd' \
 		TOOLCHAIN=$< $(addprefix $(PORTABLE)/,libcutrace.so libunwind.so.8 cutrace cutrace.pc)
 
 dist: tarball wheel

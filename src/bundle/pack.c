@@ -3,14 +3,14 @@
 #include "bundle/bundle.h"
 
 #include "load/folder.h"
-#include "load/unzip.h"
+#include "load/unpack.h"
 
 #include <inttypes.h>
 #include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LEAST_COST = 832, COST_OF_A_HEADER = 1024, MOST_TRACES = UNZIP_MOST_ENTRIES - 16 };
+enum { LEAST_COST = 878, COST_OF_A_HEADER = 1070, MOST_TRACES = UNPACK_MOST_ENTRIES - 16 };
 enum standing { PRINCIPAL, FAILED, HEALTHY, STANDINGS };
 
 struct claim {

@@ -6,7 +6,7 @@
 #include "trace/batch.h"
 
 enum {
-    ZIP_OVERHEAD = 240, /* two records with the entry's name, and the header's blanks deflated */
+    ZIP_OVERHEAD = 286, /* three records, two with its name, and the header's blanks deflated */
     USUAL_CHECKPOINT = 64 * 1024,
     CUTS_TRIED = 4,
 };

@@ -1,43 +1,52 @@
 #include "bundle/bundle.h"
 
-#include <zip.h>
+#include <archive.h>
+#include <archive_entry.h>
 
-/* With its files in memory, libzip can fail for nothing else. */
+/* With its files in memory, libarchive can fail for nothing else. */
 static void require(bool succeeded)
 {
     if (!succeeded)
         memory_exhausted();
 }
 
-static void add_entry(zip_t *archive, const char *name, const struct buffer *bytes, bool compress)
+static la_ssize_t append(struct archive *archive, void *zip, const void *bytes, size_t size)
 {
-    enum { LEVEL = 6, PLAIN_FILE = 0100644 };
-    zip_source_t *source = zip_source_buffer(archive, bytes->items, bytes->count, 0);
-    zip_int64_t added = source ? zip_file_add(archive, name, source, 0) : -1;
-    require(added >= 0);
-    zip_uint64_t index = (zip_uint64_t)added;
-    require(
-        !zip_set_file_compression(archive, index, compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE, LEVEL));
-    require(!zip_file_set_external_attributes(archive, index, 0, ZIP_OPSYS_UNIX,
-                                              (zip_uint32_t)PLAIN_FILE << 16));
+    (void)archive;
+    buffer_append(zip, bytes, size);
+    return (la_ssize_t)size;
+}
+
+/* It has no date, which would take room and tell the packer's time zone. */
+static void add_entry(struct archive *archive, const char *name, const struct buffer *bytes)
+{
+    struct archive_entry *entry = archive_entry_new();
+    require(entry);
+    archive_entry_set_pathname(entry, name);
+    archive_entry_set_mode(entry, AE_IFREG | 0644);
+    archive_entry_set_size(entry, (la_int64_t)bytes->count);
+    require(archive_write_header(archive, entry) == ARCHIVE_OK);
+    for (size_t done = 0; done < bytes->count;) {
+        la_ssize_t size =
+            archive_write_data(archive, bytes->items + done, min_u64(bytes->count - done, GIB));
+        require(size > 0);
+        done += (size_t)size;
+    }
+    archive_entry_free(entry);
 }
 
 void bundle_zip(struct buffer *zip, const struct bundle *bundle, bool compress)
 {
-    zip_source_t *memory = zip_source_buffer_create(NULL, 0, 0, NULL);
-    zip_t *archive = memory ? zip_open_from_source(memory, ZIP_TRUNCATE, NULL) : NULL;
-    require(archive);
-    zip_source_keep(memory);
+    struct archive *archive = archive_write_new();
+    zip->count = 0;
+    require(archive && archive_write_set_format_zip(archive) == ARCHIVE_OK);
+    require(compress || archive_write_zip_set_compression_store(archive) == ARCHIVE_OK);
+    archive_write_set_bytes_per_block(archive, 0); /* or it is padded, as for a tape */
+    require(archive_write_open(archive, zip, NULL, append, NULL) == ARCHIVE_OK);
     vec_each (file, &bundle->files)
-        add_entry(archive, file->name, &file->bytes, compress);
+        add_entry(archive, file->name, &file->bytes);
     vec_each (row, &bundle->rows)
         if (row->name)
-            add_entry(archive, row->name, &row->packed.bytes, compress);
-    zip_stat_t status;
-    require(!zip_close(archive) && !zip_source_stat(memory, &status) && !zip_source_open(memory));
-    vec_reserve(zip, status.size);
-    zip->count = status.size;
-    require(zip_source_read(memory, zip->items, zip->count) == (zip_int64_t)zip->count);
-    zip_source_close(memory);
-    zip_source_free(memory);
+            add_entry(archive, row->name, &row->packed.bytes);
+    require(archive_write_free(archive) == ARCHIVE_OK);
 }

@@ -61,13 +61,14 @@ enum { OPTION_RANK = 256, OPTION_JOB, OPTION_PID, OPTION_OWN };
         "help", no_argument, NULL, 'h'                                                            \
     }
 
-#define JOB_OPTIONS_HELP                                                          \
-    "  --rank N     only this rank\n"                                             \
-    "  --pid N      only this process, for workers that have no rank\n"           \
-    "  --job NAME   this job in the folder, not the newest\n"                     \
-    "\n"                                                                          \
-    "PATH is a trace, a bundle, a PyTorch snapshot or a folder; the default is\n" \
-    "$CUTRACE_DIR, or ./cutrace-out.\n"
+#define JOB_OPTIONS_HELP                                                                \
+    "  --rank N     only this rank\n"                                                   \
+    "  --pid N      only this process, for workers that have no rank\n"                 \
+    "  --job NAME   this job in the folder, not the newest\n"                           \
+    "\n"                                                                                \
+    "PATH is a trace or its .oom.txt, a bundle, a PyTorch snapshot, or a folder, zip\n" \
+    "or tar of them. A file may be compressed, and - is standard input. The default\n"  \
+    "is $CUTRACE_DIR, or ./cutrace-out.\n"
 
 void cli_job_option(struct job_request *request, int option);
 /* "--rank N", or "--pid N" where some process has no rank. */

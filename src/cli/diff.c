@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 #include "formats/diff_json.h"
 #include "formats/diff_text.h"
+#include "load/file_names.h"
 #include "text/report.h"
 
 #include <sys/stat.h>
@@ -82,7 +83,8 @@ static void note_jobs(struct diff *diff)
     if (first[BEFORE]->identity.salt == first[AFTER]->identity.salt)
         gate_note(&diff->gate, false, "BEFORE and AFTER are the same run.");
     /* A folder or a bundle stands for a whole job, and one trace only for itself. */
-    if (strcmp(first[AFTER]->path, diff->requests[AFTER].path) != 0) {
+    if (strcmp(first[AFTER]->path, diff->requests[AFTER].path) != 0 &&
+        !name_report_suffix(diff->requests[AFTER].path)) {
         note_dropped(diff, true);
         note_dropped(diff, false);
     }
@@ -264,9 +266,10 @@ const struct command diff_command = {
     "usage: cutrace diff BEFORE AFTER [options]\n"
     "\n"
     "Shows which functions hold more or less at the peak, and which packages and\n"
-    "settings changed. Each path is a trace, a bundle, a PyTorch snapshot, or a\n"
-    "folder, which means its newest job. One folder given twice means its newest job\n"
-    "and the one before.\n"
+    "settings changed. Each path is a trace or its .oom.txt, a bundle, a PyTorch\n"
+    "snapshot, or a folder, zip or tar of them, which means its newest job. A file\n"
+    "may be compressed, and - is standard input. One folder given twice means its\n"
+    "newest job and the one before.\n"
     "\n"
     "  --max-growth SIZE  exit with 1 if a GPU's peak grew by more than SIZE or AFTER\n"
     "                     ran out of memory, and with 2 if the traces cannot tell\n"

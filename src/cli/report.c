@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 #include "cli/report_text.h"
 #include "formats/json.h"
-#include "load/folder.h"
+#include "load/file_names.h"
 #include "page/page.h"
 
 #include <inttypes.h>
@@ -124,7 +124,8 @@ static int run(int argc, char **argv)
     if (options.json && options.html)
         return cli_error("give --json or --html, not both");
     /* Taken for a switch, as --json is, it would replace the file that was meant to be read. */
-    if (options.html && (name_is(options.html, ".zip") || is_snapshot_name(options.html)))
+    if (options.html && !ends_with(options.html, TRACE_SUFFIX) &&
+        (name_kind(options.html) != NAME_OTHER || name_report_suffix(options.html)))
         return cli_error(
             "--html takes the file to write, as in: cutrace report %s --html page.html",
             options.html);

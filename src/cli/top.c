@@ -3,6 +3,7 @@
 #include "cli/terminal.h"
 #include "cli/top_frame.h"
 #include "cli/top_screen.h"
+#include "load/source.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -204,8 +205,9 @@ static int run(int argc, char **argv)
     }
     char *path = cli_job_path(argc, argv);
     watch.request.path = path;
-    bool has_screen =
-        !once && terminal_takes_escapes(STDOUT_FILENO) && terminal_is_ours(STDOUT_FILENO);
+    /* The screen takes its keys from standard input. */
+    bool has_screen = !once && strcmp(path, STANDARD_INPUT) != 0 &&
+                      terminal_takes_escapes(STDOUT_FILENO) && terminal_is_ours(STDOUT_FILENO);
     int status =
         has_screen ? run_on_screen(&watch, interval) : print_frames(&watch, interval, once);
     watch_free(&watch);

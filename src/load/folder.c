@@ -1,75 +1,212 @@
 #include "load/folder.h"
 
+#include "base/hash.h"
+#include "load/file_names.h"
+
 #include <dirent.h>
 #include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-/* Each round of zipping and unzipping may add a folder on top. */
-enum { MOST_FOLDERS_DOWN = 4 };
+/* Enough for some thousands of nodes, whose folders were zipped and unzipped a few times. */
+enum { MOST_FOLDERS_DOWN = 4, MOST_FOLDERS = 10000, MOST_OTHER_FILES = 100000, NAMES_SHOWN = 3 };
 
-bool name_is(const char *name, const char *suffix)
+#define TOO_WIDE \
+    "the search stopped at 10,000 folders or 100,000 other files; name a folder nearer the traces"
+
+typedef VEC(char *) path_list;
+
+struct search {
+    input_visitor *visit;
+    void *context;
+    path_list folders; /* those that are read and those to read, nearest first */
+    path_list files[NAME_OTHER];
+    path_list forbidden;    /* other users' */
+    struct hash_table seen; /* folders, by device and inode */
+    size_t other_files;
+    bool has_reports, is_cut_short;
+};
+
+static void shorten(path_list *paths, size_t count)
 {
-    const char *leaf = path_leaf(name), *backslash = strrchr(leaf, '\\');
-    /* macOS puts "._NAME" beside each file that it copies to another filesystem or zips. */
-    return ends_with(name, suffix) && !starts_with(backslash ? backslash + 1 : leaf, "._");
+    while (paths->count > count)
+        free(paths->items[--paths->count]);
 }
 
-bool is_trace_name(const char *name)
+static void paths_free(path_list *paths)
 {
-    return name_is(name, TRACE_SUFFIX);
+    shorten(paths, 0);
+    vec_free(paths);
 }
 
-bool is_snapshot_name(const char *name)
+static int by_path(const void *left, const void *right)
 {
-    return name_is(name, ".pickle") || name_is(name, ".pkl");
+    return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static int matters(const struct dirent *entry)
+static bool is_forbidden(const char *path)
+{
+    struct stat status;
+    return access(path, R_OK) < 0 && errno == EACCES && stat(path, &status) == 0 &&
+           status.st_uid != geteuid();
+}
+
+static bool is_folder(const char *path, const struct dirent *entry)
+{
+    struct stat status;
+    if (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
+        return entry->d_type == DT_DIR;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static void sort_out(struct search *search, const char *folder, const struct dirent *entry)
 {
     const char *name = entry->d_name;
-    return is_trace_name(name) ||
-           (*name != '.' && strcmp(name, "__MACOSX") != 0 && strcmp(name, "desktop.ini") != 0);
-}
-
-static char *path_in(const char *folder, const char *name)
-{
-    struct buffer path = {0};
-    buffer_printf(&path, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
-    return (char *)buffer_string(&path);
-}
-
-/* Returns how many traces there were, or -errno. */
-static int visit_traces(const char *folder, int depth, input_visitor *visit, void *context)
-{
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, matters, alphasort), found = 0;
-    if (count < 0)
-        return -errno;
-    char *below = path_in(folder, count == 1 ? entries[0]->d_name : BUNDLE_TRACES);
-    bool (*wanted)(const char *name) = is_snapshot_name;
-    for (int i = 0; i < count; i++)
-        wanted = is_trace_name(entries[i]->d_name) ? is_trace_name : wanted;
-    for (int i = 0; i < count; i++) {
-        if (wanted(entries[i]->d_name)) {
-            char *path = path_in(folder, entries[i]->d_name);
-            visit(context, path, NULL);
-            free(path);
-            found++;
-        }
-        free(entries[i]);
+    enum name_kind kind = name_kind(name);
+    if (kind != NAME_TRACE && (*name == '.' || strcmp(name, "__MACOSX") == 0))
+        return;
+    struct buffer text = {0};
+    buffer_printf(&text, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
+    char *path = (char *)buffer_string(&text);
+    if (kind != NAME_TRACE && is_folder(path, entry)) {
+        *vec_push(&search->folders) = path;
+    } else if (kind != NAME_OTHER) {
+        path_list *list = is_forbidden(path) ? &search->forbidden : &search->files[kind];
+        *vec_push(list) = path;
+    } else {
+        search->has_reports |= name_report_suffix(name) != 0;
+        search->other_files += !name_report_suffix(name);
+        free(path);
     }
-    if (!found && depth < MOST_FOLDERS_DOWN)
-        found = visit_traces(below, depth + 1, visit, context);
-    free(entries);
-    free(below);
-    return found < 0 ? 0 : found;
+}
+
+static bool is_new(struct search *search, DIR *folder)
+{
+    struct stat status = {0};
+    fstat(dirfd(folder), &status);
+    uint64_t key = hash_step(hash_step(0, status.st_dev), status.st_ino);
+    bool was_seen = hash_get(&search->seen, key);
+    hash_put(&search->seen, key, 1);
+    return !was_seen;
+}
+
+/* Returns 0 or an errno. The first folder is read whole, however many files it has. */
+static int read_folder(struct search *search, size_t index)
+{
+    const char *path = search->folders.items[index];
+    size_t traces = search->files[NAME_TRACE].count, folders = search->folders.count;
+    DIR *folder = opendir(path);
+    if (!folder)
+        return errno;
+    bool reads = is_new(search, folder);
+    for (const struct dirent *entry; reads && (entry = readdir(folder));) {
+        sort_out(search, path, entry);
+        search->is_cut_short |=
+            index && search->other_files + search->folders.count > MOST_OTHER_FILES;
+        reads = !search->is_cut_short;
+    }
+    closedir(folder);
+    if (search->files[NAME_TRACE].count > traces)
+        shorten(&search->folders, folders);
+    return 0;
+}
+
+static void search_below(struct search *search)
+{
+    size_t index = 1;
+    for (int depth = 1; depth <= MOST_FOLDERS_DOWN; depth++) {
+        for (size_t end = search->folders.count; index < end; index++) {
+            const char *path = search->folders.items[index];
+            search->is_cut_short |= index > MOST_FOLDERS;
+            if (search->is_cut_short)
+                return;
+            int error = read_folder(search, index);
+            if (error && is_forbidden(path))
+                *vec_push(&search->forbidden) = memory_strdup(path);
+            else if (error)
+                search->visit(search->context, path, strerror(error));
+        }
+    }
+}
+
+/* A file that is there both plain and compressed counts once. */
+static void visit_all(const struct search *search, path_list *paths)
+{
+    struct hash_table taken = {0};
+    vec_sort(paths, by_path);
+    vec_each (path, paths) {
+        if (!hash_get(&taken, name_key(*path)))
+            search->visit(search->context, *path, NULL);
+        hash_put(&taken, name_key(*path), 1);
+    }
+    hash_clear(&taken);
+}
+
+static void append_names(struct buffer *out, path_list *paths, const char *folder)
+{
+    vec_sort(paths, by_path);
+    for (size_t i = 0; i < paths->count && i < NAMES_SHOWN; i++) {
+        const char *name = paths->items[i] + strlen(folder) + !ends_with(folder, "/");
+        buffer_printf(out, "%s", i ? ", " : "");
+        buffer_printable(out, name, strlen(name));
+    }
+    if (paths->count > NAMES_SHOWN)
+        buffer_printf(out, " and %zu more", paths->count - NAMES_SHOWN);
+}
+
+static void explain(struct search *search, const char *folder)
+{
+    struct buffer why = {0};
+    if (search->files[NAME_ARCHIVE].count) {
+        buffer_printf(&why, "it holds several bundles or archives; name one of ");
+        append_names(&why, &search->files[NAME_ARCHIVE], folder);
+    } else if (search->forbidden.count) {
+        buffer_printf(&why, "no permission to read what other users have here: ");
+        append_names(&why, &search->forbidden, folder);
+    } else if (search->has_reports) {
+        buffer_printf(&why, "it holds saved reports, but not their *" TRACE_SUFFIX " files");
+    } else if (search->folders.count > search->seen.count) {
+        buffer_printf(&why, "no *" TRACE_SUFFIX " files here or up to four folders down");
+    } else {
+        buffer_printf(&why, "no *" TRACE_SUFFIX " files here; a process leaves one only once it "
+                            "allocates GPU memory");
+    }
+    search->visit(search->context, folder, buffer_string(&why));
+    vec_free(&why);
+}
+
+static void choose(struct search *search, const char *folder)
+{
+    path_list *traces = &search->files[NAME_TRACE], *snapshots = &search->files[NAME_SNAPSHOT],
+              *archives = &search->files[NAME_ARCHIVE];
+    size_t own_archives = archives->count;
+    if (!traces->count && !snapshots->count) {
+        search_below(search);
+        if (own_archives == 1) {
+            shorten(snapshots, 0);
+            shorten(archives, 1);
+        }
+    }
+    if (search->is_cut_short)
+        search->visit(search->context, folder, TOO_WIDE);
+    if (traces->count || snapshots->count || archives->count == 1)
+        visit_all(search, traces->count ? traces : snapshots->count ? snapshots : archives);
+    else if (!search->is_cut_short)
+        explain(search, folder);
 }
 
 void folder_list(const char *folder, input_visitor *visit, void *context)
 {
-    int found = visit_traces(folder, 0, visit, context);
-    if (found <= 0)
-        visit(context, folder,
-              found < 0 ? strerror(-found)
-                        : "no *" TRACE_SUFFIX " files here; a process leaves one only once it "
-                          "allocates GPU memory");
+    struct search search = {.visit = visit, .context = context};
+    *vec_push(&search.folders) = memory_strdup(folder);
+    int error = read_folder(&search, 0);
+    if (error)
+        visit(context, folder, strerror(error));
+    else
+        choose(&search, folder);
+    for (size_t i = 0; i < COUNT_OF(search.files); i++)
+        paths_free(&search.files[i]);
+    paths_free(&search.folders);
+    paths_free(&search.forbidden);
+    hash_clear(&search.seen);
 }

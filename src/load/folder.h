@@ -1,4 +1,4 @@
-/* Which files of a folder or a zip are traces. */
+/* Which files a folder stands for. docs/commands.md has the rules. */
 #pragma once
 
 #include "load/input.h"
@@ -8,10 +8,5 @@
 /* With a number, what a bundle has in place of the folders above a file. */
 #define FOLDER_ALIAS "/folder"
 
-/* Whether a name, with folders of any system before it, has `suffix` and is no by-product. */
-bool name_is(const char *name, const char *suffix);
-bool is_trace_name(const char *name);
-bool is_snapshot_name(const char *name);
-
-/* Visits a folder's traces; or else its snapshots, or the traces of a bundle unzipped into it. */
+/* Visits the traces in a folder or below it; or else the snapshots, or the one archive. */
 void folder_list(const char *folder, input_visitor *visit, void *context);

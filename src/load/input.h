@@ -1,7 +1,7 @@
-/* How a PATH becomes traces. It is a trace, a bundle, a file that converts to a trace, or a folder.
+/* How a PATH becomes traces. docs/commands.md lists what it may be.
  *
- * A trace inside a zip goes by the path "FILE.zip/NAME". What has been listed stays open, so that
- * a zip's directory is read once and a file is converted once. For one thread at a time. */
+ * A trace inside an archive goes by the path "FILE.zip/NAME". What has been listed is remembered,
+ * so that a file is converted once. For one thread at a time. */
 #pragma once
 
 #include "trace/reader.h"
@@ -21,5 +21,5 @@ const char *input_peek(struct reader *reader, const char *path);
 
 /* Whether writing to `path` would replace a file that has been listed. */
 bool input_holds(const char *path);
-/* Closes all that has been listed. */
+/* Drops all that has been listed. */
 void input_forget(void);

@@ -24,17 +24,18 @@ $(FUZZ)/obj/%.o: %.c | $(BUILD)/packages-build.ok $(BUILD)/packages-fuzz.ok
 
 $(FUZZ_NAMES:%=$(FUZZ)/fuzz_%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ_OBJECTS)
 	@echo "LD $@"
-	@$(FUZZ_CC) -fsanitize=fuzzer -o $@ $^ -l:libzstd.a -l:libjansson.a -lzip -ldw -lelf -lz -lm \
+	@$(FUZZ_CC) -fsanitize=fuzzer -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) -ldw -lelf -lz -lm \
 		-Wl,--gc-sections
 
 $(FUZZ)/make_seeds: $(BUILD)/obj/tests/fuzz/make_seeds.o $(UNIT_SUPPORT) $(LOAD_OBJECTS)
 	@mkdir -p $(@D)
-	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a -lzip -Wl,--gc-sections
+	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a $(LIBARCHIVE) -Wl,--gc-sections
 $(BUILD)/obj/tests/fuzz/make_seeds.o: | $(BUILD)/packages-test.ok
 
 $(FUZZ)/seeds.ok: $(FUZZ)/make_seeds
 	@rm -rf $(FUZZ)/seeds && mkdir -p $(FUZZ_NAMES:%=$(FUZZ)/seeds/%)
 	@gzip -dc tests/fixtures/format-1/torch-oom.cutrace.gz > $(FUZZ)/torch-oom.cutrace
+	@cp tests/fixtures/format-1/torch-oom.cutrace.gz $(FUZZ)/seeds/bundle
 	@$< $(FUZZ)/seeds $(FUZZ)/torch-oom.cutrace && touch $@
 
 # fuzz_run NAME, CORPUS, OPTIONS. What libFuzzer finds new goes in CORPUS.

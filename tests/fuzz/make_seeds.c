@@ -4,8 +4,9 @@
 #include "../unit/unit.h"
 #include "recipe.h"
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <stdio.h>
-#include <zip.h>
 
 static const char *folder;
 
@@ -17,9 +18,9 @@ static char *next_path(const char *target)
     return (char *)buffer_string(&path);
 }
 
-static void save_trace_seed(struct buffer *seed)
+static void save_seed(const char *target, struct buffer *seed)
 {
-    char *path = next_path("trace");
+    char *path = next_path(target);
     FILE *file = fopen(path, "w");
     if (!file || !fwrite(seed->items, seed->count, 1, file) || fclose(file))
         abort();
@@ -59,7 +60,7 @@ static void take_apart(const char *path)
         add_sealed(&recipe, PIECE_SUMMARY, cursor_over(summary.items, summary.count), 0);
         add_piece(&recipe, chunk->header.type == CHUNK_BATCH ? PIECE_BATCH : PIECE_CHECKPOINT,
                   raw.items, raw.count);
-        save_trace_seed(&recipe);
+        save_seed("trace", &recipe);
     }
     vec_free(&raw);
     vec_free(&header);
@@ -81,41 +82,60 @@ static void spell_out(const step_list *steps, bool fold, enum piece last)
         buffer_append(&recipe, &step->event, sizeof step->event);
         buffer_append(&recipe, step->payload.items, step->payload.count);
     }
-    save_trace_seed(&recipe);
+    save_seed("trace", &recipe);
 }
 
-/* Returns the zip's path, which the caller frees. With no `file`, the entry is the file `inner`. */
-static char *save_zip(const char *name, int method, const struct buffer *file, const char *inner)
+/* `suffix` gives the format and the compression. A file of NULL is a hard link to the first. */
+static struct buffer pack(const char *suffix, const char *const *names,
+                          const struct buffer *const *files)
 {
-    char *path = next_path("bundle");
-    zip_t *zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
-    const char *names[] = {name, "__MACOSX/._a.cutrace", file ? "b.cutrace" : "a.pickle"};
-    for (size_t i = 0; zip && i < COUNT_OF(names); i++) {
-        zip_source_t *source = !file    ? zip_source_file(zip, inner, 0, i ? 8 : 0)
-                               : i == 1 ? zip_source_buffer(zip, "", 0, 0)
-                                        : zip_source_buffer(zip, file->items, file->count, 0);
-        zip_int64_t index = zip_file_add(zip, names[i], source, 0);
-        zip_set_file_compression(zip, (zip_uint64_t)index, i ? ZIP_CM_DEFLATE : method, 0);
-        zip_file_set_mtime(zip, (zip_uint64_t)index, 1000000000, 0);
-    }
-    if (!zip || zip_close(zip))
+    struct buffer packed = {0};
+    struct archive *archive = archive_write_new();
+    vec_reserve(&packed, 4 * MIB);
+    archive_write_set_bytes_per_block(archive, 0);
+    if (archive_write_set_format_filter_by_ext(archive, suffix) ||
+        archive_write_open_memory(archive, packed.items, packed.capacity, &packed.count))
         abort();
-    return path;
+    for (size_t i = 0; names[i]; i++) {
+        struct archive_entry *entry = archive_entry_new();
+        archive_entry_set_pathname(entry, names[i]);
+        archive_entry_set_mode(entry, AE_IFREG | 0644);
+        archive_entry_set_size(entry, files[i] ? (la_int64_t)files[i]->count : 0);
+        archive_entry_set_hardlink(entry, files[i] ? NULL : names[0]);
+        if (archive_write_header(archive, entry) ||
+            (files[i] && archive_write_data(archive, files[i]->items, files[i]->count) < 0))
+            abort();
+        archive_entry_free(entry);
+    }
+    if (archive_write_free(archive))
+        abort();
+    return packed;
+}
+
+static void seed_archives(const char *suffix, const char *name, const struct buffer *trace)
+{
+    const struct buffer stub = {(uint8_t *)"\x80\2]q\0.", 6, 0};
+    bool is_zip = strcmp(suffix, ".zip") == 0;
+    struct buffer inner = pack(suffix, (const char *[]){name, "._a.cutrace", "b.cutrace", NULL},
+                               (const struct buffer *[]){trace, &stub, is_zip ? trace : NULL});
+    struct buffer outer = pack(".zip", (const char *[]){"inner.zip", "a.pickle", NULL},
+                               (const struct buffer *[]){&inner, &stub});
+    save_seed("bundle", &inner);
+    save_seed("bundle", &outer);
 }
 
 static void seed_from_workload(uint64_t seed)
 {
+    static const char *const suffixes[] = {".zip", ".zip", ".tar", ".tar.gz", ".tar.xz"};
     random_seed(seed);
     step_list steps = workload_make(30 + 10 * seed, 10 + seed, 8);
     struct recording recording = recording_make(steps.items, steps.count - seed % 2, 16 * KIB);
     spell_out(&steps, seed % 3 == 0, seed % 2 ? PIECE_TAIL : PIECE_QUEUED);
     take_apart(scratch_file(recording.file.items, recording.file.count));
-    if (seed < 4) {
-        char *path = save_zip(seed % 2 ? "top\\traces\\a.cutrace" : "traces/a.cutrace",
-                              seed ? ZIP_CM_DEFLATE : ZIP_CM_STORE, &recording.file, NULL);
-        free(save_zip("inner.zip", seed ? ZIP_CM_DEFLATE : ZIP_CM_STORE, NULL, path));
-        free(path);
-        save_trace_seed(&recording.file);
+    if (seed < COUNT_OF(suffixes)) {
+        seed_archives(suffixes[seed], seed % 2 ? "top\\traces\\a.cutrace" : "traces/a.cutrace",
+                      &recording.file);
+        save_seed("trace", &recording.file);
     }
     vec_free(&recording.file);
     workload_free(&steps);

@@ -13,10 +13,10 @@ def test_a_compiler_may_have_several_words():
 
 
 def test_headers_are_sought_where_cflags_says(tmp_path):
-    (tmp_path / "zip.h").touch()
+    (tmp_path / "archive_entry.h").touch()
     flags = f"-nostdinc -I{tmp_path}"
     missing = run(PACKAGES, "build", CFLAGS=flags, INSTALL_PACKAGES="no", status=1).said.split()
-    assert "libzstd-dev" in missing and "libzip-dev" not in missing
+    assert "libzstd-dev" in missing and "libarchive-dev" not in missing
 
 
 def test_the_triplet_of_condas_compilers_is_no_build_folder():

@@ -27,7 +27,8 @@ from installed import (
 HERE = platform.machine()
 VERSION = cutrace("--version").stdout.split()[1]
 GLIBC = re.compile(r"lib(c|m|dl|pthread|rt)\.so\.\d|ld-linux.*")
-CARRIED = {"elfutils", "jansson", "libiberty", "libunwind", "libzip", "xxhash", "zlib", "zstd"}
+CARRIED = {"bzip2", "elfutils", "jansson", "libarchive", "libiberty", "liblzma", "libunwind"}
+CARRIED |= {"xxhash", "zlib", "zstd"}
 
 by_architecture = pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
 by_kind = pytest.mark.parametrize("kind", ["wheel", "tarball"])

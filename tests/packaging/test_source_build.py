@@ -49,7 +49,7 @@ def test_a_source_archive_installs(repository, elsewhere, tmp_path):
 def test_missing_packages_are_named_and_not_installed(repository, tmp_path):
     tools, called = tmp_path / "tools", tmp_path / "called"
     scripts = {name: f"echo {name} >> {called}" for name in ("sudo", "apt-get", "apt")}
-    scripts["cc"] = "! grep -Eq 'zip.h|zstd.h'"  # has every header but two
+    scripts["cc"] = "! grep -Eq 'archive_entry.h|zstd.h'"  # has every header but two
     tools.mkdir()
     for name, script in scripts.items():
         (tools / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -57,6 +57,6 @@ def test_missing_packages_are_named_and_not_installed(repository, tmp_path):
     venv = new_venv(tmp_path / "venv")
     settings = {"PATH": f"{tools}:/usr/bin:/bin", "CC": "cc", "status": 1}
     said = pip_in(venv, "install", "--no-index", f"git+file://{repository}", **settings).said
-    assert "equivalents: libzstd-dev libzip-dev\n" in said
+    assert "equivalents: libzstd-dev libarchive-dev\n" in said
     assert "Traceback" not in said
     assert not called.exists()

@@ -12,7 +12,7 @@ $(BUILD)/page/churn: tests/page/programs/churn.c $(BENCH)/libc10.so | $(SIM_LIBS
 $(BUILD)/page/sized: tests/page/programs/sized.c $(filter-out %/cli/main.o,$(CLI_OBJECTS))
 	@mkdir -p $(@D)
 	@echo "CC $<"
-	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a -lzip -ldw -lelf -lz \
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) -ldw -lelf -lz \
 		-ldl -lm -Wl,--gc-sections
 
 .PHONY: test-page bench-page

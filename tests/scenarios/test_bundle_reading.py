@@ -157,6 +157,19 @@ def by_hand(data, size, copies=1, name=b"a.cutrace", method=8, flags=0):
     return front + entries + end + b"PK\5\6\0\0\0\0" + b"\xff" * 12 + b"\0\0"
 
 
+def overlapping(copies):
+    """Each file's extra field spans the headers after it, so all have the same data."""
+    data, size = deflated(HUGE, bytes(MIB), 1000), len(HUGE) + 1000 * MIB
+    common = struct.pack("<5H3IH", 20, 0, 8, 0, 33, 0, len(data), size, 11)
+    front = entries = b""
+    for number in range(copies):
+        name, spanned = b"%03d.cutrace" % number, 45 * (copies - 1 - number)
+        entries += b"PK\1\2\x14\0" + common + struct.pack("<4H2I", 0, 0, 0, 0, 0, len(front)) + name
+        front += b"PK\3\4" + common + struct.pack("<H11s2H", spanned + 4, name, 0x9999, spanned)
+    where = copies, copies, len(entries), len(front + data)
+    return front + data + entries + struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, *where, 0)
+
+
 def run_within_limits(path, seconds=1):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (256 * MIB,) * 2)
@@ -188,7 +201,7 @@ REFUSED = {
     "long names": (lambda: by_hand(b"", 0, copies=300, name=b"a" * 60000), "16 MiB for their list"),
     "many zips": (lambda: zipped({f"{n}.zip": b"" for n in range(513)}), "limit of 512 files"),
     "large zip": (lambda: bomb(b"PK", b"\0", 4097, name=b"x.zip"), "or 4 GiB"),
-    "shared bytes": (lambda: bomb(HUGE, b"\0", 1000, copies=100), "claim more bytes"),
+    "shared bytes": (lambda: overlapping(100), "claim more bytes"),
     "false size": (lambda: by_hand(deflated(HUGE, b"", 0), 8 * GIB), "damaged inside the zip"),
     "too large": (lambda: bomb(HUGE, b"\0", 16 * 1024), "limit of 16 GiB"),
     "zeros": (lambda: bomb(b"", b"\0", 8000), "not a cutrace trace"),

@@ -33,7 +33,8 @@ def assert_refused(path, reason):
 def test_what_is_not_a_file(tmp_path):
     assert_refused(tmp_path / "missing", "No such file or directory")
     os.mkfifo(tmp_path / "pipe")
-    assert_refused(tmp_path / "pipe", "not a regular file")
+    assert_refused(tmp_path / "pipe", "nothing came through it")
+    assert_refused("/dev/zero", "not a regular file")
     assert "no *.cutrace files here" in cutrace("report", tmp_path, status=2).stderr
 
 
@@ -43,7 +44,7 @@ def test_what_is_not_a_file(tmp_path):
         (lambda trace: b"", "the file is empty"),
         (lambda trace: b"cutrace: GPU allocation failed\n", "not a cutrace trace"),
         (lambda trace: bytes(len(trace)), "not a cutrace trace"),
-        (gzip.compress, "the file is gzipped; unpack it first"),
+        (lambda trace: gzip.compress(bytes(len(trace))), "not a cutrace trace"),
         (lambda trace: trace[:5], "the trace is cut short inside its header"),
         (lambda trace: trace[:40], "the trace is cut short inside its header"),
         (lambda trace: trace[:30] + bytes(8) + trace[38:], "the trace's header is damaged"),

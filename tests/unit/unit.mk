@@ -10,7 +10,7 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(LO
 		$(BUILD)/obj/src/formats/json.o $(BUILD)/obj/src/formats/causes_json.o
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a -l:libjansson.a -lzip -ldl \
+	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) -ldl \
 		-Wl,--gc-sections
 
 $(BUILD)/unit/test_queue: $(BUILD)/obj/src/record/queue.o
