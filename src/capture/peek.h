@@ -11,8 +11,12 @@
 /* False for a short read, and where a sandbox forbids the call. */
 static inline bool peek(void *to, const void *from, size_t size)
 {
+    /* A worker peeks at every allocation. Only a recording process does, and never its children. */
+    static _Atomic pid_t self;
+    if (!self)
+        self = getpid();
     struct iovec local = {to, size}, remote = {(void *)from, size};
-    return syscall(SYS_process_vm_readv, getpid(), &local, 1UL, &remote, 1UL, 0UL) == (long)size;
+    return syscall(SYS_process_vm_readv, (pid_t)self, &local, 1UL, &remote, 1UL, 0UL) == (long)size;
 }
 
 /* NULL if it cannot be read. */

@@ -1,6 +1,6 @@
 #include "capture/python_threads.h"
 
-#include "capture/peek.h"
+#include "capture/peek_cache.h"
 #include "capture/python_interpreter.h"
 #include "capture/python_text.h"
 
@@ -16,6 +16,14 @@ struct copied_frame {
     struct python_place place;
     uintptr_t bytecode_copies[2];
 };
+
+/* Frames are read afresh for each thread. Workers mostly run the same code, so that is kept. */
+static struct peek_cache frames_read, code_read;
+
+void python_forget_code(void)
+{
+    peek_cache_clear(&code_read);
+}
 
 bool python_is_found(void)
 {
@@ -66,7 +74,7 @@ static bool copy_member(struct python_copy *copy, void *code, int member)
     bool is_bytes = member == layout->line_table;
     uint64_t head[16];
     size_t head_size = (size_t)(is_bytes ? layout->header + BYTES_DATA : layout->ascii_data);
-    if (!peek(head, original, head_size))
+    if (!peek_cached(&code_read, head, original, head_size))
         return false;
     size_t length = FIELD(size_t, head, layout->header + OBJECT_LENGTH);
     size_t size = is_bytes ? head_size + length : python_cut_string(layout, head);
@@ -74,7 +82,7 @@ static bool copy_member(struct python_copy *copy, void *code, int member)
         return false;
     char *object = MEMBER(char *, code, member) = allocate(copy, size);
     memcpy(object, head, head_size);
-    return peek(object + head_size, original + head_size, size - head_size);
+    return peek_cached(&code_read, object + head_size, original + head_size, size - head_size);
 }
 
 /* The frame's instruction becomes the one at the same distance from the copy of its code. */
@@ -99,7 +107,7 @@ static bool copy_code(struct python_copy *copy, struct copied_frame *node)
     const struct interpreter *python = python_interpreter();
     const struct python_layout *layout = &python->layout;
     const char *code = (char *)(FIELD(uintptr_t, node->frame, layout->code) & ~CODE_TAG_BITS);
-    if (!peek(node->code, code, (size_t)layout->code_size) ||
+    if (!peek_cached(&code_read, node->code, code, (size_t)layout->code_size) ||
         FIELD(void *, node->code, layout->header + OBJECT_TYPE) != python->code_type)
         return false;
     MEMBER(void *, node->frame, layout->code) = node->code;
@@ -127,11 +135,13 @@ bool python_copy_thread(struct python_copy *copy, const void *thread)
         copy->native_top = frame;
         frame = peek_pointer(frame, layout->cframe_frame);
     }
+    peek_cache_clear(&frames_read);
     void *first = NULL, **link = &first;
     for (size_t count = 0; frame; count++) {
         struct copied_frame *node = allocate(copy, sizeof *node);
         *link = node->frame;
-        if (count == PYTHON_FRAMES || !peek(node->frame, frame, frame_size(layout)))
+        if (count == PYTHON_FRAMES ||
+            !peek_cached(&frames_read, node->frame, frame, frame_size(layout)))
             return false;
         node->place = (struct python_place){frame + layout->instruction,
                                             FIELD(uint32_t, node->frame, layout->instruction)};

@@ -20,11 +20,15 @@ struct python_copy {
 bool python_is_found(void);
 bool python_knows_this_thread(void);
 
-/* Gives the states of the other threads. Returns more than `capacity` if they do not fit. */
+/* Gives the states of the other threads, newest first. Returns more than `capacity` if they do not
+ * fit. */
 size_t python_other_threads(const void **threads, size_t capacity);
 
-/* False if the frames changed too much to be read. Free the copy either way. */
+/* False if the frames changed too much to be read. Free the copy either way. Callers serialize.
+ * Code is read once between two calls of python_forget_code, so only the first copy after one is
+ * sure to have no name from an object that has since been replaced. */
 bool python_copy_thread(struct python_copy *copy, const void *thread);
+void python_forget_code(void);
 void python_copy_free(struct python_copy *copy);
 
 /* For a frame of a copy. */

@@ -67,14 +67,14 @@ static struct known_stack *new_stack(struct known_stacks *known, size_t proof_co
 /* Both proofs hold on this thread up to `matched`, so the same words have the same values. */
 static uint16_t count_inherited(const struct stack_place *place, struct stack_proof own)
 {
-    uint16_t count = 0;
+    size_t count = 0;
     for (; count < min_u64(place->matched, own.count); count++) {
         struct stack_proof nearest = known_proof(place->nearest);
         if (nearest.words[count].offset != own.words[count].offset ||
             nearest.is_frame_pointer[count] != own.is_frame_pointer[count])
             break;
     }
-    return count;
+    return (uint16_t)count;
 }
 
 void known_add(struct known_stacks *known, const struct stack_place *place,

@@ -24,6 +24,9 @@ enum {
 };
 
 static _Atomic uint64_t paid_until;
+/* The first stacks of workers that found none. A new thread that starts the same way takes over
+ * from them, or a thread for each request would have the share of those that find one. */
+static _Atomic uint32_t fruitless[64];
 /* The module that a native worker began in, by its stack's id. */
 static struct hash_table libraries;
 
@@ -39,6 +42,22 @@ static void forget_names(named_frames *frames)
     vec_free(frames);
 }
 
+/* Working it out takes longer than copying the frame does. */
+static enum origin origin_of(const struct frame *frame)
+{
+    static struct {
+        uint64_t file;
+        enum origin origin;
+    } known[256];
+    uint64_t file = hash_text(0, frame->file);
+    size_t slot = file % COUNT_OF(known);
+    if (known[slot].file != file) {
+        known[slot].file = file;
+        known[slot].origin = frame_find_origin(frame);
+    }
+    return known[slot].origin;
+}
+
 static named_frames name_frames(const struct python_stack *stack)
 {
     named_frames frames = {0};
@@ -49,7 +68,7 @@ static named_frames name_frames(const struct python_stack *stack)
         struct cursor texts = cursor_over(text.items, text.count);
         struct frame frame = {.file = cursor_text(&texts), .python = true};
         frame.function = cursor_text(&texts);
-        frame.origin = frame_find_origin(&frame);
+        frame.origin = origin_of(&frame);
         *vec_push(&frames) = frame;
     }
     vec_free(&text);
@@ -256,8 +275,16 @@ static void search_threads(struct search *search)
     static const void *threads[MOST_THREADS];
     static struct python_copy copies[2]; /* of the first that waits, and of the one in hand */
     size_t count = python_other_threads(threads, MOST_THREADS), waiting = 0;
-    for (size_t i = 0; count <= MOST_THREADS && i < count && waiting < COUNT_OF(copies); i++) {
-        if (examine(search, &copies[waiting], threads[i], &search->waiter->user_line))
+    python_forget_code();
+    /* The one that waits is usually the oldest, and as the first it need not be copied twice. */
+    for (size_t i = count; count <= MOST_THREADS && waiting < COUNT_OF(copies) && i-- > 0;) {
+        bool waits = examine(search, &copies[waiting], threads[i], &search->waiter->user_line);
+        if (waits && !waiting && i + 1 < count) {
+            python_copy_free(&copies[0]);
+            python_forget_code();
+            waits = examine(search, &copies[0], threads[i], &search->waiter->user_line);
+        }
+        if (waits)
             waiting++;
         else
             python_copy_free(&copies[waiting]);
@@ -294,6 +321,10 @@ void waiter_find(struct waiter *waiter, const struct python_stack *own)
 
 bool waiter_begin(struct waiter *waiter, uint32_t own_stack)
 {
+    if (!waiter->first_stack) {
+        waiter->first_stack = own_stack;
+        waiter->found_none = fruitless[own_stack % COUNT_OF(fruitless)] == own_stack;
+    }
     waiter->own_stack = own_stack;
     return !this_thread.is_autograd;
 }
@@ -321,6 +352,8 @@ bool waiter_is_due(struct waiter *waiter, size_t tries)
     } else if (tries) {
         waiter->insists = false;
         waiter->found_none = !waiter->stack;
+        fruitless[waiter->first_stack % COUNT_OF(fruitless)] =
+            waiter->found_none ? waiter->first_stack : 0;
     }
     return is_due;
 }

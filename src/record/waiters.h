@@ -18,7 +18,7 @@ struct waiter {
     bool insists, found_none, is_unsure;
     struct python_place user_line;
     uint64_t found_at;
-    uint32_t own_stack; /* at the event in hand */
+    uint32_t first_stack, own_stack; /* the worker's, at its first event and at the one in hand */
 };
 
 /* These two need the stacks lock, and the calling thread's stacks. */

@@ -105,6 +105,20 @@ def brief(folder):
             row(f"a {workload}, {name}", added(times, name, WALL).show(1e6, "us", "+"))
 
 
+def requests(folder):
+    """A forward pass of a small transformer on each kind of thread, in the time of all threads"""
+    for workload in ("kept_thread", "new_threads", "overlapping_threads", "replicas"):
+        times = torch_times(folder, workload, PEERS[1:], count=24, rounds=12, warm_up=240)
+        name = workload.replace("_", " ")
+        plain = Spread.of([work for _, work in times["untraced"]])
+        ours, theirs = (added(times, mode, WORK) for mode in ("cutrace", PEERS[1]))
+        row(f"{name}, untraced", plain.show(1e3, "ms"))
+        row(f"{name}, {PEERS[1]}", theirs.show(1e3, "ms", "+"))
+        most = theirs.median / 4
+        target = f"at most +{most * 1e3:.2f} ms", ours.median <= most
+        row(f"{name}, cutrace", ours.show(1e3, "ms", "+"), *target)
+
+
 def show_steps(times):
     row("untraced", untraced(times).show(1e3, "ms"))
     most = 1 if ON_GPU else 5
@@ -323,6 +337,7 @@ WITH_PYTORCH = (
     unbroken_training,
     large_training,
     brief,
+    requests,
     size,
     replay,
     tensor_oom,

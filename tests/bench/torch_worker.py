@@ -1,15 +1,17 @@
 """For each count on stdin, repeats a workload that often and prints the seconds that one took:
 on this thread, and of the whole process's processor time.
 
-usage: torch_worker.py tensor|launch|training|large_training|plain_training|oom [python|all]
+usage: torch_worker.py WORKLOAD [python|all]
 
-The second argument turns on PyTorch's own recorder with those stacks.
+A workload is a function of this file. The second argument turns on PyTorch's own recorder with
+those stacks.
 """
 
 import contextlib
 import os
 import random
 import sys
+import threading
 import time
 
 import torch
@@ -82,6 +84,54 @@ def plain_training():
     return train
 
 
+def small_model():
+    """Its forward pass is short, so that whatever a thread costs at its start weighs much."""
+    layer = torch.nn.TransformerEncoderLayer(64, 4, 128, batch_first=True, device="cuda")
+    model = torch.nn.TransformerEncoder(layer, 12, enable_nested_tensor=False)
+    return model, torch.zeros(2, 16, 64, device="cuda")
+
+
+def kept_thread():
+    model, batch = small_model()
+
+    def serve(count):
+        for _ in range(count):
+            model(batch)
+
+    return serve
+
+
+def new_threads(at_once=1):
+    request, sizes = kept_thread(), random.Random(0)
+
+    def serve(count):
+        for _ in range(count // at_once):
+            threads = [threading.Thread(target=request, args=[1]) for _ in range(at_once)]
+            for thread in threads:
+                # Or the C library would give each thread the stack of the one before.
+                threading.stack_size(sizes.randint(16, 128) << 16)
+                thread.start()
+            for thread in threads:
+                thread.join()
+
+    return serve
+
+
+def overlapping_threads():
+    return new_threads(at_once=24)
+
+
+def replicas(at_once=4):
+    """As in DataParallel. These threads run no line of this file."""
+    model, batch = small_model()
+
+    def serve(count):
+        for _ in range(count // at_once):
+            torch.nn.parallel.parallel_apply([model] * at_once, [batch] * at_once)
+
+    return serve
+
+
 def large_training():
     return training(width=2048, depth=16, shortest=1024)
 
@@ -117,7 +167,7 @@ def main():
         torch.cuda.memory._record_memory_history(stacks=sys.argv[2], max_entries=HISTORY_ENTRIES)
     workload = globals()[sys.argv[1]]()
     # Training is judged by wall time alone, which the recorder's threads touch only on few cores.
-    must_drain = sys.argv[1] == "tensor" or len(os.sched_getaffinity(0)) < 8
+    must_drain = not sys.argv[1].endswith("training") or len(os.sched_getaffinity(0)) < 8
     for count in map(int, sys.stdin):
         wall, work = time.perf_counter(), time.process_time()
         workload(count)

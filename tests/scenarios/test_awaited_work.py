@@ -45,6 +45,11 @@ def test_each_block_has_the_line_that_waits_for_it(job, version):
     assert sum("-> weight_loader.take_later" in name for name in names) == 3
 
 
+def test_new_workers_take_over_no_earlier_ones_answer(job):
+    scenes = "unrelated", "joined", "requests_in_turn", "joins_another"
+    assert_lines_match(job, *play(job, sys.executable, *scenes))
+
+
 @each_version()
 def test_nccls_caller_spins(job, version):
     python = builds(version, every=False)[0]

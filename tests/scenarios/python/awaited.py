@@ -84,6 +84,20 @@ def joined():
     started(size(20)).join()
 
 
+def requests_in_turn():
+    """Each has new threads at the same stacks. The one that waits is not the oldest."""
+
+    def serve():
+        for turn in range(40, 60, 2):
+            weight_loader.load([size(turn)])
+            weight_loader.load([size(turn + 1)])
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    while thread.is_alive():
+        time.sleep(0.01)
+
+
 def unrelated():
     thread = threading.Thread(target=weight_loader.take_later, args=[size(22, is_awaited=False)])
     thread.start()

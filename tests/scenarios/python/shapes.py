@@ -188,11 +188,13 @@ def threads():
             take(note())
         together.wait()
 
-    workers = [threading.Thread(target=work, args=(depth,)) for depth in range(4)]
-    for worker in workers:
-        worker.start()
-    for worker in workers:
-        worker.join()
+    for turn in range(3):  # later threads meet the stacks of earlier ones, at other addresses
+        threading.stack_size((4 + turn) << 20)
+        workers = [threading.Thread(target=work, args=(turn + depth,)) for depth in range(4)]
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
 
 
 def through_native_code():
