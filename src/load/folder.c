@@ -123,7 +123,7 @@ static void search_below(struct search *search)
             int error = read_folder(search, index);
             if (error && is_forbidden(path))
                 *vec_push(&search->forbidden) = memory_strdup(path);
-            else if (error)
+            else if (error && error != ENOENT)
                 search->visit(search->context, path, strerror(error));
         }
     }

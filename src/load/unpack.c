@@ -93,7 +93,7 @@ static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset
     return (la_int64_t)state->offset;
 }
 
-/* libarchive tells a cut from other damage only in its message. */
+/* libarchive tells a cut from other damage only in its message, and has none for a gzip's end. */
 static const char *explain(const struct unpacker *unpacker, const char *in_zip)
 {
     const struct unpacker_state *state = unpacker->state;
@@ -107,7 +107,7 @@ static const char *explain(const struct unpacker *unpacker, const char *in_zip)
         return !unpacker->has_entry && archive_read_has_encrypted_entries(state->archive) > 0
                    ? "the zip is encrypted; unzip it first"
                    : in_zip;
-    if (strcasestr(said, "truncated") || strstr(said, "No progress"))
+    if (!*said || strcasestr(said, "truncated") || strstr(said, "No progress"))
         return "the file" CUT_SHORT;
     if (strcasestr(said, "memory"))
         return "the file's compression needs too much memory; unpack it first";

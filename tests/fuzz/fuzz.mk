@@ -6,8 +6,9 @@ FUZZ := $(BUILD)/fuzz
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_RUNS ?= 1500
 FUZZ_SECONDS ?= 3600
+# Hidden, as in the product: libarchive would otherwise call the model's archive_free for its own.
 FUZZ_CC = clang-14 -std=c11 -D_GNU_SOURCE -O1 -gline-tables-only -Isrc -Iinclude -pthread \
-	-fsanitize=address,undefined -fno-sanitize-recover=all
+	-fvisibility=hidden -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # What the input reaches is built again with the checks; the rest of the CLI only has to link.
 FUZZ_CHECKED := $(LOAD_OBJECTS) $(call objects,bundle) \
@@ -17,7 +18,7 @@ FUZZ_OBJECTS := $(FUZZ_CHECKED:$(BUILD)/obj/%=$(FUZZ)/obj/%) $(FUZZ)/obj/tests/f
 	$(filter-out $(FUZZ_CHECKED) %/cli/main.o,$(CLI_OBJECTS))
 
 .PRECIOUS: $(BUILD)/packages-%.ok
-$(FUZZ)/obj/%.o: %.c | $(BUILD)/packages-build.ok $(BUILD)/packages-fuzz.ok
+$(FUZZ)/obj/%.o: %.c tests/fuzz/fuzz.mk | $(BUILD)/packages-build.ok $(BUILD)/packages-fuzz.ok
 	@mkdir -p $(@D)
 	@echo "CC $< (to fuzz)"
 	@$(FUZZ_CC) -fsanitize=fuzzer-no-link -ffunction-sections -fdata-sections -MMD -MP -c -o $@ $<

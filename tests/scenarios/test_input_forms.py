@@ -202,8 +202,9 @@ def test_holes_count_against_no_limit(tmp_path):
     for rank in range(100):
         write(tmp_path, {f"job/{rank}.cutrace": trace(rank)})
         os.truncate(tmp_path / f"job/{rank}.cutrace", 64 * MIB)
-    result = shell("tar cSzf x job; $C report --json x", tmp_path, TMPDIR="/none")
-    assert held(result) == expected(100)
+    shell("tar cSzf sparse job; tar czf dense job/[01].cutrace; gzip job/0.cutrace", tmp_path)
+    for path, count in ("sparse", 100), ("dense", 2), ("job/0.cutrace.gz", 1):
+        assert held(shell(f"$C report --json {path}", tmp_path, TMPDIR="/none")) == expected(count)
 
 
 @pytest.mark.parametrize("suffix", [".oom.txt", ".last-oom.txt", ".dump.txt"])
@@ -278,6 +279,7 @@ REFUSED = {
     "a.7z": (b"7z\xbc\xaf\x27\x1c" + bytes(99), "cutrace unpacks only zip, tar,"),
     "other.tar": (tarred({"a.txt": b""}), "the tar holds no *.cutrace files"),
     "cut.tar": (tarred({"a.txt": NOISE, "a.cutrace": trace(0)})[:100_000], CUT),
+    "end.cutrace.gz": (gzip.compress(trace(0))[:-3], CUT),
     "cut.tgz": (gzip.compress(tarred({"a.pickle": PICKLE}))[:150_000], CUT),
     "bad.pickle.xz": (lzma.compress(PICKLE).replace(NOISE[999:1009], bytes(10)), "is damaged"),
     "deep.tar": (tarred({"b.tar": tarred({"c.zip": zipped({"a.cutrace": trace(0)})})}), "nesting"),
