@@ -12,7 +12,8 @@ import zstandard
 from xxhash import xxh3_64_intdigest as hash_of
 
 WORD = 1 << 64
-RING, BATCH, CHECKPOINT = 4096, 1, 2
+MARKS, RING = 2048, 4096
+BATCH, CHECKPOINT = 1, 2
 
 Event = namedtuple("Event", "kind flags device thread stack time address size a b payload")
 Chunk = namedtuple("Chunk", "type size raw_size sequence oldest time queue_end hash offset")
@@ -238,12 +239,33 @@ class Trace:
         return {BATCH: read_batch, CHECKPOINT: read_checkpoint}[chunk.type](raw)
 
     def marks(self):
+        *values, expected = struct.unpack_from("<6Q", self.data, MARKS)
+        assert hash_of(self.data[MARKS : MARKS + 40], self.identity.salt) == expected
+        names = "offset", "size", "events", "lost", "flags"
+        return SimpleNamespace(**dict(zip(names, values, strict=True)))
+
+    def tail(self):
+        """The events that follow the last chunk."""
+        if self.identity.queue_size:
+            return self.queued()
+        marks, events = self.marks(), []
+        at, reached = marks.offset, self.chunks[-1].queue_end if self.chunks else 0
+        while at < min(marks.offset + marks.size, len(self.data)):
+            expected, first, count, size = struct.unpack_from("<2Q2I", self.data, at)
+            assert hash_of(self.data[at + 8 : at + 24 + size], self.identity.salt) == expected
+            batch = read_batch(self.data[at + 24 : at + 24 + size])
+            assert len(batch) == count and first <= reached
+            events += batch[reached - first :]
+            at, reached = at + 24 + size, max(reached, first + count)
+        assert reached >= marks.events
+        return events
+
+    def queue_marks(self):
         names = "head", "lost", "exited", "magic", "head_copy", "abandoned", "tail"
         values = struct.unpack_from("<3Q8s2Q16xQ", self.data, self.identity.queue_offset)
         return SimpleNamespace(**dict(zip(names, values, strict=True)))
 
     def queued(self):
-        """The events that follow the last chunk."""
         start, size = self.identity.queue_offset + 128, self.identity.queue_size
         if len(self.data) < start + size:
             return []
@@ -257,7 +279,7 @@ class Trace:
             check = hash_of(twice[at : at + 56], position)
             check = hash_of(payload, check) if length else check
             if length > 16384 or (check,) != struct.unpack_from("<Q", twice, at + 56 + padded):
-                assert position >= max(self.marks().head, self.marks().head_copy)
+                assert position >= max(self.queue_marks().head, self.queue_marks().head_copy)
                 return events
             events.append(Event(*front, *struct.unpack_from("<5Q", twice, at + 16), payload))
             position += 64 + padded

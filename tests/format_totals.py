@@ -254,7 +254,7 @@ def replay(trace, start=None):
             for event in trace.read(chunk):
                 state.apply(event)
     is_folded = any(+device.folded for device in state.devices.values())
-    for event in [] if state.exited or is_folded else trace.queued():
+    for event in [] if state.exited or is_folded else trace.tail():
         state.apply(event)
     return state
 

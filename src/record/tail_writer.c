@@ -11,6 +11,8 @@ static struct {
     struct batch_encoder batch;
     struct buffer pieces;
     uint64_t offset, written; /* where they start in the file, and how much of them is there */
+    uint64_t events, lost;    /* as of the last look at the queue */
+    bool has_exit;            /* which came after the process began to exit */
     struct tail_marks marks;  /* which point at the last pieces that were written */
     _Atomic uint64_t flags, size;
 } tail = {.offset = HEADER_SIZE};
@@ -25,8 +27,9 @@ static void end_piece(void)
 void tail_take_events(struct queue_place archived)
 {
     static uint8_t payload[MAX_PAYLOAD];
+    tail.has_exit = tail_has_flag(TAIL_EXITED);
     /* In this order, a loss that ends meanwhile is counted twice rather than not at all. */
-    tail.marks.lost = queue.lost;
+    tail.lost = queue.lost;
     uint64_t head = queue.head;
     if (tail.place.events < archived.events)
         tail.place = archived;
@@ -36,7 +39,7 @@ void tail_take_events(struct queue_place archived)
             end_piece();
     }
     end_piece();
-    tail.marks.events = tail.place.events;
+    tail.events = tail.place.events;
     tail.size = tail.pieces.count;
 }
 
@@ -55,6 +58,12 @@ static int write_up_to(uint64_t size)
     return error;
 }
 
+static int seal_marks(void)
+{
+    tail.marks.checksum = tail_marks_checksum(&tail.marks, recorder.identity.salt);
+    return store_write_marks(&tail.marks);
+}
+
 void tail_make_way(uint64_t end)
 {
     uint64_t size = tail.written;
@@ -63,7 +72,7 @@ void tail_make_way(uint64_t end)
     tail.offset = max_u64(end, tail.offset + size);
     tail.written = 0;
     if (size && !write_up_to(size))
-        tail_write_marks();
+        seal_marks();
 }
 
 void tail_drop_before(uint64_t next, uint64_t ring_end)
@@ -88,9 +97,13 @@ int tail_write_pieces(void)
 
 int tail_write_marks(void)
 {
+    tail.marks.events = tail.events;
+    tail.marks.lost = tail.lost;
     tail.marks.flags = tail.flags;
-    tail.marks.checksum = tail_marks_checksum(&tail.marks, recorder.identity.salt);
-    return store_write_marks(&tail.marks);
+    /* An exit vouches for the events before it, unless they are known to be abandoned. */
+    if (!tail.has_exit && !tail_has_flag(TAIL_ABANDONED))
+        tail.marks.flags &= ~(uint64_t)TAIL_EXITED;
+    return seal_marks();
 }
 
 void tail_set_flag(enum tail_flag flag)

@@ -209,10 +209,9 @@ def test_frameworks_with_pools_of_their_own_are_named_but_not_imported(job):
 
 
 def test_parts_that_are_turned_off(job):
-    found = doctor(job, PYTHON, CUTRACE_OFF="driver,nvml,mmap")
+    found = doctor(job, PYTHON, CUTRACE_OFF="driver,nvml")
     assert found.recorded() == ["native", "python"]
     assert found.says("driver", "no", "CUTRACE_OFF") and found.says("nvml", "no", "CUTRACE_OFF")
-    assert "CUTRACE_OFF=mmap" in found.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +225,7 @@ def test_parts_that_are_turned_off(job):
         ({"CUTRACE_DIR": "file"}, "file: Not a directory"),
         ({"CUTRACE_DIR": "dangling"}, "dangling: No such file"),
         ({"CUTRACE_DIR": "/proc/cutrace/out"}, "cannot be written to /proc/cutrace/out"),
-        ({"LD_PRELOAD": PROGRAMS / "network_filesystem.so"}, "queue cannot be mapped"),
+        ({"LD_PRELOAD": PROGRAMS / "libsafety_bad_disk.so", "BAD_DISK_MIB": "100 5"}, "nearly full"),
     ],
 )
 def test_bad_settings(job, variables, phrase):

@@ -54,7 +54,7 @@ def test_it_opens_whole(job, old, name):
     assert process["software"]["script"] == SCRIPTS[name]
     assert process["ended"] in (("killed", "unknown") if name == "killed" else ("exit",))
     assert (process["detailed_from"] > 0) == (name == "wrapped")
-    assert bool(old.trace.queued()) == (name == "killed")
+    assert bool(old.trace.tail()) == (name == "killed")
     for command in "report", "timeline":
         result = cutrace(command, job.out)
         assert result.stdout and not result.stderr

@@ -81,7 +81,7 @@ def test_the_header(job):
     assert (identity.job, identity.job_is_given) == ("night", 1)
     for name in ("host", "start_unix_ns", "start_monotonic_ns"):
         assert getattr(identity, name) == report[name]
-    assert identity.queue_offset + 128 + identity.queue_size == 64 * MIB
+    assert (identity.queue_offset, identity.queue_size) == (64 * MIB, 0)
     assert len(trace.data) == trace.chunks[-1].offset + trace.chunks[-1].size
     assert (summary.last_chunk, summary.exited) == (trace.chunks[-1].sequence, 1)
     assert (summary.peak_allocated, summary.failures, summary.requested) == (13 * MIB, 1, 1 << 50)
@@ -152,7 +152,7 @@ def run_script(job, *steps, ending="exit"):
     return run_traced(job, "script", *steps, status=STATUS[ending], CUTRACE_SIZE="1M")
 
 
-def test_a_wrapped_ring_of_direct_blocks_and_its_queue(job):
+def test_a_wrapped_ring_of_direct_blocks_and_its_tail(job):
     def run(churn):
         return run_script(job, "keep=300", "oom=2", f"churn={churn}", "keep=50", ending="kill")
 
@@ -167,14 +167,14 @@ def test_a_wrapped_ring_of_direct_blocks_and_its_queue(job):
 
 
 def test_folded_direct_blocks(job):
-    run = until_kept_up(job, lambda: run_script(job, "keep=60000", "oom", "churn=3000", "keep=10"))
+    run = until_kept_up(job, lambda: run_script(job, "keep=120000", "oom", "churn=3000", "keep=10"))
     trace, holds = open_trace(job), printed_holds(run.stdout)
     folded = [chunk for chunk in trace.checkpoints if trace.read(chunk).tables[7]]
     assert len(folded) >= 2
     for start in folded[0], folded[-1]:
         assert checked_state(job, trace, start).totals(0) == (holds, holds)
     totals = trace.read(folded[-1]).tables[7]
-    assert (sum(t.size for t in totals), sum(t.link for t in totals)) == (holds, 60010)
+    assert (sum(t.size for t in totals), sum(t.link for t in totals)) == (holds, 120010)
 
 
 def synthetic_sums(live, steps):
@@ -199,8 +199,19 @@ def test_a_wrapped_ring_of_tensors(job):
 
 
 def test_folded_tensors(job):
-    until_kept_up(job, partial(run_synthetic, job, 110000, 10))
-    assert_follows_synthetic(job, 110000, 10, is_folded=True)
+    until_kept_up(job, partial(run_synthetic, job, 300000, 10))
+    assert_follows_synthetic(job, 300000, 10, is_folded=True)
+
+
+def test_a_million_tensors_lose_no_event_and_do_not_fold(job):
+    live, steps = 1000000, sample(200, 5000)
+    run = job.run(BUILD / "bench/synthetic", live, 2000 * steps, 2000, 1)
+    kept, peak, reserved = synthetic_sums(live, steps)
+    process = job.process("--at", "end")
+    assert process["events"] == live + 2000 * steps + reserved // (64 * MIB) + 1, run.stderr
+    (device,) = process["devices"]
+    assert (device["live_bytes"], device["peak_allocated_bytes"]) == (kept, peak)
+    assert process["exact"] and len(process["notes"]) == 1  # that the device is simulated
 
 
 def assert_follows_synthetic(job, live, steps, is_folded):

@@ -107,7 +107,6 @@ def test_each_of_many_like_failures_counts(job):
     assert job.process()["oom_count"] == 40 and set(exported_ooms(job)) == {2 * GIB}
 
 
-@pytest.mark.parametrize("settings", [{}, {"CUTRACE_OFF": "mmap"}], ids=["mapped", "unmapped"])
 @pytest.mark.parametrize(
     "steps",
     [
@@ -126,8 +125,8 @@ def test_each_of_many_like_failures_counts(job):
         "fail child_has_defaults",
     ],
 )
-def test_every_ending_prints_it_and_is_the_jobs_own(job, steps, settings):
-    result = play(job, *steps.split(), status=None, **settings)
+def test_every_ending_prints_it_and_is_the_jobs_own(job, steps):
+    result = play(job, *steps.split(), status=None)
     assert (result.returncode < 0) == steps.endswith(("abort", "fault", "trap", "kill", "term"))
     assert "asked for 2.00 GiB" in reports(result)[-1]
     assert len(reports(result)) <= job.process()["oom_count"] == steps.split().count("fail")
@@ -137,9 +136,8 @@ def test_a_crash_after_a_recovery_is_no_oom(job):
     assert_silent(job, play(job, "empty_pool", "abort", status=-signal.SIGABRT), 1)
 
 
-@pytest.mark.parametrize("settings", [{}, {"CUTRACE_OFF": "mmap"}], ids=["mapped", "unmapped"])
-def test_a_kill_leaves_the_report_and_the_trace(job, settings):
-    play(job, "fail", "killed", status=-signal.SIGKILL, **settings)
+def test_a_kill_leaves_the_report_and_the_trace(job):
+    play(job, "fail", "killed", status=-signal.SIGKILL)
     (saved,) = job.out.glob("*.oom.txt")
     assert f"({2 * GIB} bytes)" in saved.read_text() and job.process()["oom_count"] == 1
 

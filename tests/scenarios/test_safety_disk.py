@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from harness import MIB, sample
-from safety import TIB, exact_process, live_bytes, run_both, unsanitized, until_kept_up
+from safety import command, exact_process, holds, live_bytes, run_both, unsanitized, until_kept_up
 
 JOB = ("keep=10", "churn=3000", "oom", "churn=3000", "keep=10")
 FOREVER = 10**9
@@ -38,12 +38,11 @@ def complaints(run):
     return [line for line in run.lines if line.startswith("cutrace: cannot")]
 
 
-@pytest.mark.parametrize("off", ["", "mmap"])
 @pytest.mark.parametrize("how", [errno.EIO, "torn"])
-def test_any_one_write_may_fail(job, how, off):
+def test_any_one_write_may_fail(job, how):
     for number in sample([1, 2, 3, 5, 9, 11, 12, 13, 15, 19], range(1, 40)):
         fault = f"pwrite {how} {number} {number}"
-        settings = {"CUTRACE_SIZE": "1M", "CUTRACE_OFF": off}
+        settings = {"CUTRACE_SIZE": "1M"}
         run = until_kept_up(job, lambda f=fault, s=settings: run_on_bad_disk(job, f, **s))
         assert_report_is_somewhere(job, run)
         assert len(complaints(run)) <= 1
@@ -61,33 +60,12 @@ def test_short_and_interrupted_writes_are_continued(job, fault):
     exact_process(job, run.holds)
 
 
-@pytest.mark.parametrize("off", ["", "mmap"])
 @pytest.mark.parametrize(("size", "first"), [("1M", 3), ("1M", 6), ("64M", 4)])
-def test_a_disk_that_fills_up(job, size, first, off):
+def test_a_disk_that_fills_up(job, size, first):
     fault = f"pwrite {errno.ENOSPC} {first} {FOREVER}"
-    run = run_on_bad_disk(job, fault, CUTRACE_SIZE=size, CUTRACE_OFF=off)
+    run = run_on_bad_disk(job, fault, CUTRACE_SIZE=size)
     (complaint,) = complaints(run)
     assert "No space left on device" in complaint
-    assert_report_is_somewhere(job, run)
-    assert_exact_or_says_not(job, run)
-
-
-def test_the_mapped_queue_outlasts_a_full_disk(job):
-    run = run_on_bad_disk(job, f"pwrite {errno.ENOSPC} 2 {FOREVER}")
-    assert exact_process(job, run.holds)["oom"]["requested_bytes"] == TIB + 1
-
-
-@pytest.mark.parametrize("room", ["8k", "64k", "200k"])
-def test_a_real_filesystem_that_is_too_small(job, room):
-    mount = ["unshare", "-Urm", "sh", "-c"]
-    (job.folder / "small").mkdir()
-    probe = f"mount -t tmpfs -o size={room} none small"
-    if subprocess.run([*mount, probe], cwd=job.folder, capture_output=True).returncode:
-        pytest.skip("needs user namespaces, to mount a small tmpfs")
-    prefix = [*mount, f'{probe} && "$@" && cp -r small cutrace-out', "sh"]
-    steps = [*JOB, "churn=30000"]
-    run = run_both(job, "script", *steps, prefix=prefix, CUTRACE_DIR="small", CUTRACE_SIZE="1M")
-    assert "No space left on device" in run.stderr
     assert_report_is_somewhere(job, run)
     assert_exact_or_says_not(job, run)
 
@@ -126,10 +104,9 @@ def test_a_folder_that_is_a_file(job):
 
 
 @unsanitized("sh would inherit it")
-@pytest.mark.parametrize("off", ["", "mmap"])
-def test_an_oom_brings_back_a_vanished_folder_and_its_trace(job, off):
+def test_an_oom_brings_back_a_vanished_folder_and_its_trace(job):
     steps = ["keep=10", "churn=3000", "remove-traces", *JOB]
-    settings = {"CUTRACE_SIZE": "1M", "CUTRACE_OFF": off}
+    settings = {"CUTRACE_SIZE": "1M"}
     run = until_kept_up(job, lambda: run_both(job, "script", *steps, **settings))
     assert_report_is_somewhere(job, run)
     assert exact_process(job, run.holds)["events"] == 30 + 18000 + 1
@@ -141,6 +118,38 @@ def test_without_an_oom_a_vanished_folder_stays_away(job):
     run = run_both(job, "script", "keep", "remove-traces", "keep")
     assert run.lines == [f"cutrace: the trace in {job.out} was deleted while the job ran"]
     assert not job.out.exists()
+
+
+def test_a_disk_that_stalls_for_a_while_costs_nothing(job):
+    """The job makes many times what the queue holds during one write."""
+    steps = ["keep=10", "churn=30000", "keep"]
+    run = until_kept_up(job, lambda: run_on_bad_disk(job, "pwrite slow 3 3", *steps, CUTRACE_SIZE="1M"))
+    assert not run.lines
+    assert exact_process(job, run.holds)["events"] == 11 + 60000
+
+
+def cut_to(size):
+    return lambda trace, _: os.truncate(trace, size)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [cut_to(0), cut_to(4096), lambda trace, copy: trace.write_bytes(copy)],
+    ids=["emptied", "cut", "copied over"],
+)
+def test_a_trace_that_is_changed_under_the_job_is_mended(job, change):
+    steps = ["keep=10", "oom", "wait", "churn=3000", "oom", "wait", "churn=3000", "oom", "keep"]
+    with job.start(*command("script", *steps), traced=False, popen={"stdin": subprocess.PIPE}) as run:
+        run.stdout.readline()
+        (trace,) = job.traces()
+        copy = trace.read_bytes()
+        print(file=run.stdin, flush=True)
+        run.stdout.readline()
+        change(trace, copy)
+        stdout, stderr = run.communicate("\n", timeout=60)
+    assert run.returncode == 0 and stderr.count("something else changed the trace") == 1
+    process = exact_process(job, holds(stdout))
+    assert (process["oom_count"], process["events"]) == (3, 11 + 12000 + 3)
 
 
 def test_a_write_that_hangs(job):

@@ -3,10 +3,11 @@
 import random
 import signal
 import struct
+from types import SimpleNamespace
 
 import pytest
 from harness import sample
-from safety import clear, command, exact_process, live_bytes, run_both, run_traced, unsanitized
+from safety import TIB, clear, command, exact_process, live_bytes, run_both, run_traced, unsanitized
 
 LIVE, TIMES, GRAIN, GRAINS = 16, 4096, 512, 10007  # as in safety_killed.c
 CAUGHT = unsanitized("it takes over the signal")
@@ -17,13 +18,10 @@ OWN_THREAD = unsanitized("its own thread keeps the process alive")
     ("ending", "status", "ended"),
     [
         ("sigterm", -signal.SIGTERM, "killed"),
-        ("abort", -signal.SIGABRT, "killed"),
-        pytest.param("segfault", -signal.SIGSEGV, "killed", marks=CAUGHT),
         ("exit", 3, "exit"),
         ("_exit", 4, "exit"),
         ("_Exit", 5, "exit"),
         ("quick_exit", 6, "exit"),
-        pytest.param("exec", 7, "killed", marks=unsanitized("sh would inherit it")),
         pytest.param("pthread_exit", 0, "exit", marks=OWN_THREAD),
         pytest.param("last-thread", 0, "exit", marks=OWN_THREAD),
         ("awaited-signal", signal.SIGTERM, "exit"),
@@ -36,10 +34,19 @@ def test_an_ending_loses_nothing(job, ending, status, ended):
     assert (process["events"], process["devices"][0]["peak_allocated_bytes"]) == (4, 6000)
 
 
-@pytest.mark.parametrize(("ending", "status"), [("exit", 3), ("_exit", 4), ("quick_exit", 6)])
-def test_an_exit_flushes_a_queue_that_is_not_mapped(job, ending, status):
-    run_both(job, "endings", ending, status=status, CUTRACE_OFF="mmap")
-    exact_process(job, 3000)
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("abort", -signal.SIGABRT),
+        pytest.param("segfault", -signal.SIGSEGV, marks=CAUGHT),
+        pytest.param("exec", 7, marks=unsanitized("sh would inherit it")),
+    ],
+)
+def test_an_ending_with_no_warning_says_what_it_may_have_lost(job, ending, status):
+    assert not run_both(job, "endings", ending, status=status).lines
+    process = job.process()
+    assert process["ended"] == "killed" and "the last 50 ms" in job.text()
+    assert live_bytes(process) == [0, 1000, 3000, 6000, 3000][process["events"]]
 
 
 @pytest.mark.parametrize(
@@ -64,53 +71,57 @@ def held_after(calls):
     return sum(GRAIN * (1 + i * i % GRAINS) for i in range(frees, allocations))
 
 
-def kill(job, microseconds, pause=0, layer="driver", **options):
-    """Returns the report, and the returned calls and the milliseconds that are missing from it."""
+def kill(job, microseconds, pause=0, layer="driver", fails_every=0, **options):
+    """Checks that the trace opens, with every OOM whose call returned and no wrong total. Returns
+    its report, and the returned calls and the milliseconds that are missing from it."""
     clear(job)
-    arguments = ("progress", microseconds, pause, layer)
+    arguments = ("progress", microseconds, pause, layer, fails_every)
     run_traced(job, "killed", *arguments, status=-signal.SIGKILL, **options)
-    returned, *times = struct.unpack(f"{1 + TIMES}Q", (job.folder / "progress").read_bytes())
+    progress = (job.folder / "progress").read_bytes()
+    returned, failures, *times = struct.unpack(f"{2 + TIMES}Q", progress)
     process = job.process()
-    recorded = process["events"] - (layer == "tensor")  # one is the tensors' segment
+    assert process["ended"] == "killed"
+    assert process["oom_count"] in (failures, failures + 1), process["notes"]
+    if process["oom"]:
+        assert process["oom"]["requested_bytes"] == TIB + process["oom_count"]
+    recorded = process["events"] - process["oom_count"]
+    recorded = max(recorded - (layer == "tensor"), 0)  # one is the tensors' segment
     assert recorded <= returned + 1
-    if process["exact"]:
+    if process["exact"] and recorded:
         assert live_bytes(process) == held_after(recorded)
     first_missing = min(recorded, returned - 1)
-    missing = times[(returned - 1) % TIMES] - times[first_missing % TIMES]
-    return process, max(returned - recorded, 0), missing / 1e6
+    milliseconds = (times[(returned - 1) % TIMES] - times[first_missing % TIMES]) / 1e6
+    missing = max(returned - recorded, 0)
+    return SimpleNamespace(process=process, missing=missing, milliseconds=milliseconds)
 
 
 @pytest.mark.parametrize("layer", ["driver", "tensor"])
-def test_sigkill_loses_no_call_that_returned(job, layer):
-    """A recorder that is starved for half a second gives up events and says so. Such a moment gets
-    three tries, since a stall does not come back."""
+def test_sigkill_at_any_moment_leaves_a_trace_with_every_oom(job, layer):
+    """A recorder that is starved for half a second gives up events, and says so."""
     generator = random.Random(1)
-    kills, admitted = sample(40, 1000), 0
+    kills, with_ooms, with_losses = sample(40, 1000), 0, 0
     for _ in range(kills):
         microseconds = int(10 ** generator.uniform(1, 5.5))
-        size = generator.choice(["1M", "64M"])
-        for _ in range(3):
-            process, missing, _ = kill(job, microseconds, layer=layer, CUTRACE_SIZE=size)
-            assert process["ended"] == "killed"
-            if process["exact"]:
-                break
-            assert process["events_lost"], process["notes"]
-            admitted += 1
-        assert process["exact"] and not missing, microseconds
-    assert admitted <= kills // 20
-    print(f"{kills} kills, {admitted} tries with a stated loss")
+        options = {"layer": layer, "fails_every": generator.choice([0, 2, 50, 5000])}
+        process = kill(job, microseconds, CUTRACE_SIZE=generator.choice(["1M", "64M"]), **options).process
+        assert process["exact"] or process["events_lost"], process["notes"]
+        with_ooms += bool(process["oom"])
+        with_losses += not process["exact"]
+    assert with_ooms >= kills // 5 and with_losses <= kills // 20
+    print(f"{kills} kills, {with_ooms} after an OOM, {with_losses} with a stated loss")
 
 
-@pytest.mark.parametrize("layer", ["driver", "tensor"])
-def test_sigkill_without_the_mapping_at_full_speed_gives_no_wrong_total(job, layer):
-    """The queue wraps many times. `kill` checks the total of each trace that claims to be exact."""
-    moments = range(100_000, 300_000, sample(50_000, 5_000))
-    kills = [kill(job, at, layer=layer, CUTRACE_SIZE="1M", CUTRACE_OFF="mmap") for at in moments]
-    assert any(process["exact"] and process["events"] for process, _, _ in kills)
+@unsanitized("its pwrite comes before the fatal one")
+def test_sigkill_inside_any_write_leaves_a_trace_with_every_oom(job):
+    """Each failure is written at once, so chunks keep coming where the tail lies."""
+    for number in sample(range(3, 400, 9), range(3, 2000)):
+        fault = {"preload": "bad_disk", "BAD_DISK": f"pwrite fatal {number} {number}"}
+        process = kill(job, 60_000_000, fails_every=100, CUTRACE_SIZE="1M", **fault).process
+        assert process["exact"] or process["events_lost"], (number, process["notes"])
 
 
 def test_a_trace_can_be_read_while_it_is_written(job):
-    line = command("killed", "progress", 120_000_000, 0, "driver")
+    line = command("killed", "progress", 120_000_000, 0, "driver", 0)
     with job.start(*line, traced=False, CUTRACE_SIZE="1M") as running:
         try:
             reports = []
@@ -126,21 +137,19 @@ def test_a_trace_can_be_read_while_it_is_written(job):
     assert [live_bytes(report) for report in exact] == [held_after(r["events"]) for r in exact]
 
 
-@pytest.mark.parametrize(
-    "unmapped", [{"CUTRACE_OFF": "mmap"}, {"preload": "bad_disk", "BAD_DISK_REMOTE": 1}], ids=repr
-)
-def test_sigkill_without_the_mapping_loses_at_most_100_ms(job, unmapped):
+@pytest.mark.parametrize("layer", ["driver", "tensor"])
+def test_sigkill_loses_at_most_50_ms(job, layer):
     """The clock is the job's own, a call after each millisecond of sleep, so it slows down with
     the machine. A moment also gets three tries: a stall does not come back at the same moment,
     and a flush period that is too long does."""
     losses = []
     for microseconds in range(150_000, 400_000, sample(25_000, 2_500)):
         for _ in range(3):
-            process, missing, milliseconds = kill(job, microseconds, 1000, **unmapped)
-            losses.append(milliseconds)
-            if missing <= 100 and process["exact"]:
+            killed = kill(job, microseconds, 1000, layer)
+            losses.append(killed.milliseconds)
+            if killed.missing <= 50 and killed.process["exact"]:
                 break
         else:
-            pytest.fail(f"{missing} calls are missing at {microseconds} us")
+            pytest.fail(f"{killed.missing} calls are missing at {microseconds} us")
     losses.sort()
     print(f"{len(losses)} kills: median {losses[len(losses) // 2]:.0f} ms, most {losses[-1]:.0f}")

@@ -71,11 +71,10 @@ def test_the_folder_is_where_the_job_started(job, steps):
 
 
 @pytest.mark.parametrize("first", [2, 3])
-@pytest.mark.parametrize("off", ["", "mmap"])
 @unsanitized("to replace a descriptor that another thread has used counts as a race")
-def test_a_job_may_close_every_descriptor_and_reuse_the_numbers(job, first, off):
+def test_a_job_may_close_every_descriptor_and_reuse_the_numbers(job, first):
     steps = ["keep=5", f"take-descriptors={first}", "stacks=5", "oom", "churn=100"]
-    run = run_both(job, "script", *steps, CUTRACE_OFF=off)
+    run = run_both(job, "script", *steps)
     assert (job.folder / "own-file").stat().st_size == 0
     process = exact_process(job, run.holds)
     assert process["oom"]["requested_bytes"] == TIB + 1

@@ -37,13 +37,13 @@ def test_10000_caught_ooms_leave_little_and_keep_the_first_and_last(job):
     assert process["first_oom"]["requested_bytes"] == TIB + 1
     assert process["oom"]["requested_bytes"] == TIB + 10000
     first, last = (next(job.out.glob(name)) for name in ("*.oom.txt", "*.last-oom.txt"))
-    assert len(list(job.out.iterdir())) == 3
+    assert len(list(job.out.glob("[!.]*"))) == 3
     assert first.stat().st_size + last.stat().st_size < 20000
     assert without_native_lines(job.text()).startswith(last.read_text())
 
 
 def test_more_blocks_than_the_ring_holds_become_totals_by_site(job):
-    blocks = sample(60000, 1000000)
+    blocks = sample(120000, 1000000)
     run = run_in_small_ring(job, f"keep={blocks}", "churn=30000", "oom")
     process = exact_process(job, run.holds)
     assert has_note(process, "only for totals by site")
@@ -55,7 +55,7 @@ def test_more_blocks_than_the_ring_holds_become_totals_by_site(job):
 
 
 def test_a_kill_after_a_folded_checkpoint_gives_no_wrong_total(job):
-    steps = ["keep=60000", "oom", "churn=100", "keep=100", "die"]
+    steps = ["keep=120000", "oom", "churn=100", "keep=100", "die"]
     run = run_in_small_ring(job, *steps, status=-signal.SIGKILL)
     process = job.process()
     if process["exact"]:
@@ -99,45 +99,35 @@ def test_the_recorder_may_run_out_of_host_memory_anywhere(job):
 
 
 @OWN_MALLOC
-def test_a_trace_without_the_mapping_learns_that_host_memory_ran_out(job):
+def test_a_trace_learns_that_host_memory_ran_out(job):
     """The later numbers fall on the thread that writes the file, as it saves the report."""
     for number in sample([218, 386, 393], range(150, 400, 5)):
-        run, process = run_out_of_host_memory(job, number, CUTRACE_OFF="mmap")
+        run, process = run_out_of_host_memory(job, number)
         assert run.stderr.count("out of host memory") == 1
         assert (process["exact"], process["ended"]) == (False, "exit"), number
 
 
-@pytest.mark.parametrize("off", ["", "mmap"])
 @OWN_MALLOC
-def test_the_job_may_end_before_the_recorder_says_that_host_memory_ran_out(job, off):
-    for number in sample([120, 162, 386], range(99, 400, 21)):
-        _, process = run_out_of_host_memory(job, number, SCARCE_FREEZES=1, CUTRACE_OFF=off)
-        assert not process["exact"], number
+def test_host_memory_may_run_out_under_a_lock(job):
+    _, process = run_out_of_host_memory(job, 10**9, SCARCE_UNDER_LOCK=1)
+    assert (process["exact"], process["ended"]) == (False, "exit")
 
 
+@pytest.mark.parametrize("threads", [0, 1, 2, 3])
 @OWN_MALLOC
-def test_a_thread_that_waits_for_stderr_does_not_keep_the_trace_from_being_marked(job):
-    options = {"SCARCE_UNDER_LOCK": 1, "SCARCE_FREEZES": 1, "CUTRACE_OFF": "mmap"}
-    _, process = run_out_of_host_memory(job, 10**9, **options)
-    assert not process["exact"]
-
-
-@pytest.mark.parametrize("off", ["", "mmap"])
-@pytest.mark.parametrize("threads", [0, 1, 2])
-@OWN_MALLOC
-def test_the_recorder_may_be_refused_its_threads(job, threads, off):
-    options = {"preload": "scarce_memory", "SCARCE_THREADS": threads, "CUTRACE_OFF": off}
+def test_the_recorder_may_be_refused_its_threads(job, threads):
+    options = {"preload": "scarce_memory", "SCARCE_THREADS": threads}
     (line,) = run_both(job, "script", "keep", "oom", **options).lines
     assert "cannot start the recorder's threads" in line
-    assert len(job.traces()) == min(threads, 1)
-    if threads:
+    assert len(job.traces()) == (threads > 1)  # the second is the one that writes
+    if job.traces():
         process = job.process()
         assert (process["exact"], process["ended"]) == (False, "exit")
 
 
 @OWN_MALLOC
 def test_events_that_were_dropped_just_before_a_kill_are_counted(job):
-    steps = ["keep=10", "stall=1", "churn=20000", "die"]
+    steps = ["keep=10", "stall=1", "churn=20000", "stall=0", "die"]
     run_traced(job, "script", *steps, preload="scarce_memory", CUTRACE_SIZE="1M", status=-9)
     process = job.process()
     assert not process["exact"] and process["events"] + process["events_lost"] == 10 + 40000
@@ -151,3 +141,14 @@ def test_a_recorder_that_stalls_drops_events_and_counts_them(job):
     process = job.process()
     assert not process["exact"] and has_note(process, "events were lost")
     assert process["events"] + process["events_lost"] == 10 + 80000
+
+
+@pytest.mark.parametrize("ending", [(), ("quit",), ("die",)], ids=["exit", "_exit", "kill"])
+@OWN_MALLOC
+def test_an_oom_and_its_stack_get_past_a_full_queue(job, ending):
+    steps = ["keep=10", "stall=1", "churn=20000", "stacks=30", "oom", "stall=0", *ending]
+    run_traced(job, "script", *steps, preload="scarce_memory", CUTRACE_SIZE="1M", status=None)
+    process = job.process()
+    assert process["events_lost"] and process["events"] + process["events_lost"] == 10 + 40000 + 31
+    assert process["oom"]["requested_bytes"] == TIB + 1
+    assert "run_out" in [frame["function"] for frame in process["oom"]["stack"]]

@@ -143,9 +143,8 @@ def frames_of(process):
             frame += line
 
 
-@pytest.mark.parametrize("off", ["", "mmap"])
-def test_plain_frames_follow_a_wrapping_ring_and_end_with_the_job(job, start, off):
-    rank = start(CUTRACE_SIZE="1M", CUTRACE_OFF=off)
+def test_plain_frames_follow_a_wrapping_ring_and_end_with_the_job(job, start):
+    rank = start(CUTRACE_SIZE="1M")
     command = [CLI, "top", job.out, "--interval", "10ms"]
     options = {"stdout": subprocess.PIPE, "text": True, "env": clean_environment()}
     with subprocess.Popen(command, **options) as top:

@@ -82,7 +82,7 @@ TEST(a_wrapped_ring_keeps_whole_epochs_and_the_peak)
 TEST(too_many_blocks_fold_and_the_totals_hold)
 {
     random_seed(2);
-    assert_int_equal(check_wrapped(3000, 20, 352 * KIB), 1 << TROUBLE_FOLDED);
+    assert_int_equal(check_wrapped(12000, 20, 288 * KIB), 1 << TROUBLE_FOLDED);
 }
 
 TEST(too_many_stacks_are_dropped_and_the_totals_hold)

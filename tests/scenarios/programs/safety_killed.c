@@ -1,5 +1,6 @@
 /* Allocates and frees until a timer kills it, counting in a shared file the calls that returned.
- * usage: safety_killed FILE MICROSECONDS_TO_LIVE MICROSECONDS_BETWEEN_CALLS driver|tensor */
+ * It also fails once in so many rounds, unless that is 0; the n-th time for 1 TiB and n bytes.
+ * usage: safety_killed FILE MICROSECONDS_TO_LIVE MICROSECONDS_BETWEEN_CALLS driver|tensor ROUNDS */
 #include "safety_tensors.h"
 
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 enum { LIVE = 16, TIMES = 4096, GRAIN = 512, GRAINS = 10007, SLOT_BYTES = GRAINS * GRAIN };
 
 struct progress {
-    _Atomic uint64_t returned;
+    _Atomic uint64_t returned, failures;
     uint64_t nanoseconds[TIMES]; /* when the latest calls returned */
 };
 
@@ -74,9 +75,16 @@ static void release_tensor(uint64_t number)
     report_change(number, -(int64_t)size_of(number));
 }
 
+static void fail(void)
+{
+    void *block;
+    MUST(cudaMalloc(&block, ((size_t)1 << 40) + progress->failures + 1) == 2);
+    progress->failures++;
+}
+
 int main(int argc, char **argv)
 {
-    MUST(argc == 5);
+    MUST(argc == 6);
     int fd = open(argv[1], O_RDWR | O_CREAT | O_TRUNC, 0600);
     MUST(ftruncate(fd, sizeof *progress) == 0);
     progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -89,7 +97,10 @@ int main(int argc, char **argv)
     bool tensors = strcmp(argv[4], "tensor") == 0;
     if (tensors)
         open_segment();
+    uint64_t rounds_between_failures = strtoull(argv[5], NULL, 10);
     for (uint64_t i = 0;; i++) {
+        if (rounds_between_failures && (i + 1) % rounds_between_failures == 0)
+            fail();
         if (i >= LIVE) {
             (tensors ? release_tensor : release_block)(i - LIVE);
             count_call();

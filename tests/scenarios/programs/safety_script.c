@@ -83,6 +83,11 @@ static void stall_recorder(size_t on)
     MUST((on ? mkdir("stall", 0700) : rmdir("stall")) == 0);
 }
 
+static void rest(size_t milliseconds)
+{
+    usleep((useconds_t)milliseconds * 1000);
+}
+
 static void wait_for_input(UNUSED size_t number)
 {
     print_ledger();
@@ -117,6 +122,7 @@ static const struct {
     {"take-descriptors", take_descriptors},
     {"break-stderr", break_stderr},
     {"stall", stall_recorder},
+    {"rest", rest},
     {"wait", wait_for_input},
     {"die", die},
     {"quit", quit},

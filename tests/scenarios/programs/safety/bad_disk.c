@@ -1,11 +1,11 @@
 /* A preload that makes the disk fail. The programs under test use none of these calls themselves.
  *
  * BAD_DISK is "CALL HOW FIRST LAST": from the FIRST to the LAST call of pwrite, openat or mkdirat,
- * HOW is an errno, "hang", "slow", "short" or "torn". The file "disk-failed" shows that one of them
- * came. With BAD_DISK_REMOTE, the disk is NFS. */
+ * HOW is an errno, "hang", "slow", "short", "torn" or "fatal", which is SIGKILL halfway. The file
+ * "disk-failed" shows that one of them came. BAD_DISK_MIB is the disk's size and its free room. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { SOUND = 0, SHORT = -1, TORN = -2 };
+enum { SOUND = 0, SHORT = -1, TORN = -2, FATAL = -3 };
 
 static int next_fault(const char *function)
 {
@@ -35,6 +35,8 @@ static int next_fault(const char *function)
         pause();
     if (strcmp(how, "slow") == 0)
         usleep(2300000); /* longer than a failing thread waits */
+    if (strcmp(how, "fatal") == 0)
+        return FATAL;
     return strcmp(how, "short") == 0 ? SHORT : strcmp(how, "torn") == 0 ? TORN : atoi(how);
 }
 
@@ -42,8 +44,14 @@ ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
 {
     int fault = next_fault("pwrite");
     ssize_t written = 0;
+    /* A kill ends a write only between two pages. */
+    size_t half = (size + 1) / 2, in_page = (offset + half) % 4096;
+    if (fault == FATAL)
+        half -= in_page < half ? in_page : half;
     if (fault <= 0)
-        written = syscall(SYS_pwrite64, fd, bytes, fault ? (size + 1) / 2 : size, offset);
+        written = syscall(SYS_pwrite64, fd, bytes, fault ? half : size, offset);
+    if (fault == FATAL)
+        syscall(SYS_kill, getpid(), SIGKILL);
     if (fault == SOUND || fault == SHORT)
         return written;
     errno = fault == TORN ? EIO : fault;
@@ -75,7 +83,12 @@ int mkdirat(int folder, const char *path, mode_t mode)
 int fstatfs(int fd, struct statfs *filesystem)
 {
     int result = (int)syscall(SYS_fstatfs, fd, filesystem);
-    if (getenv("BAD_DISK_REMOTE"))
-        filesystem->f_type = NFS_SUPER_MAGIC;
+    const char *setting = getenv("BAD_DISK_MIB");
+    unsigned long size, room;
+    if (setting && sscanf(setting, "%lu %lu", &size, &room) == 2) {
+        filesystem->f_frsize = 1 << 20;
+        filesystem->f_blocks = size;
+        filesystem->f_bavail = room;
+    }
     return result;
 }

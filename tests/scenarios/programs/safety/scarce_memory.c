@@ -1,6 +1,5 @@
 /* A preload that refuses the recorder its heap, from its allocation number SCARCE_FROM on.
  * With SCARCE_UNDER_LOCK, from the first that one of its own threads makes while it holds a mutex.
- * With SCARCE_FREEZES, one of its own threads that then prepares to say so never runs again.
  * While the file "stall" exists, the recorder's own threads wait for their memory.
  * With SCARCE_THREADS, it can start only that many. */
 #include <dlfcn.h>
@@ -8,7 +7,6 @@
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -22,7 +20,6 @@ void *__libc_realloc(void *block, size_t size);
 
 static uintptr_t recorder_start, recorder_end;
 static _Atomic long allocations_left;
-static __thread __attribute__((tls_model("initial-exec"))) bool was_refused;
 static __thread __attribute__((tls_model("initial-exec"))) pthread_mutex_t *last_lock;
 
 static int find_recorder(struct dl_phdr_info *info, size_t size, void *unused)
@@ -71,17 +68,7 @@ static bool refuses(const void *caller)
     if (getenv("SCARCE_UNDER_LOCK") && last_lock &&
         last_lock->__data.__owner == syscall(SYS_gettid))
         allocations_left = 0;
-    was_refused = --allocations_left <= 0;
-    return was_refused;
-}
-
-/* The recorder blocks some signals before it writes to stderr. */
-int sigemptyset(sigset_t *set)
-{
-    while (was_refused && !is_jobs_thread() && getenv("SCARCE_FREEZES"))
-        pause();
-    memset(set, 0, sizeof *set);
-    return 0;
+    return --allocations_left <= 0;
 }
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
