@@ -42,7 +42,7 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
                               "has. Some was managed, moved to the host by the driver, or given "
                               "back unseen.",
     [TROUBLE_END_MISSING] = "No exit is on record, so the last 50 ms of events may be missing, or "
-                            "more if the disk was stalled.",
+                            "more if the disk stalled or failed.",
     [TROUBLE_DISK_FULL] = "The disk was nearly full, so the trace stopped growing and holds less "
                           "history.",
 };

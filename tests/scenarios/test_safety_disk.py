@@ -28,10 +28,10 @@ def assert_report_is_somewhere(job, run):
 
 def assert_exact_or_says_not(job, run):
     process = job.process()
-    if process["exact"]:
+    if process["loss"] == "none":
         assert live_bytes(process) == run.holds
     else:
-        assert run.lines and re.search("damaged|ran out of host memory", process["notes"][-1])
+        assert run.lines and re.search("damaged|disk stalled or failed", process["notes"][-1])
 
 
 def complaints(run):
@@ -158,7 +158,7 @@ def test_a_write_that_hangs(job):
     run = run_on_bad_disk(job, f"pwrite hang 3 {FOREVER}", *steps, CUTRACE_SIZE="1M")
     assert "the disk does not answer" in run.stderr
     assert_report_is_somewhere(job, run)
-    assert not job.process()["exact"]
+    assert job.process()["loss"] == "end"
 
 
 @pytest.mark.parametrize("ending", [(), ("quit",)], ids=["exit", "_exit"])
