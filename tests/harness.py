@@ -95,6 +95,10 @@ class Job:
     def traces(self):
         return sorted(self.out.glob("*.cutrace"))
 
+    def files(self):
+        """The traces and the reports."""
+        return sorted(self.out.glob("[!.]*"))
+
     def text(self, *arguments):
         return cutrace("report", self.out, *arguments).stdout
 

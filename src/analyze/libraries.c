@@ -128,22 +128,37 @@ static bool is_conduit(const struct frame *frame)
     return false;
 }
 
+/* What a frame's file is. Paths are slow to match, and 100,000 stacks share a few frames. */
+enum { CONDUIT = 1, NO_LIBRARY, FIRST_LIBRARY };
+
+static uint64_t kind_of(struct hash_table *kinds, const struct frame *frame)
+{
+    uint64_t key = hash_step(0, (uintptr_t)frame), kind = hash_get(kinds, key);
+    if (kind)
+        return kind;
+    const struct library *library = library_by_file(frame);
+    kind = library ? FIRST_LIBRARY + (uint64_t)(library - libraries) : NO_LIBRARY;
+    hash_put(kinds, key, kind = is_conduit(frame) ? CONDUIT : kind);
+    return kind;
+}
+
 /* The innermost binary decides. A library linked into a framework's shows in its functions. */
 static struct library_share taker(const struct catalog *catalog, const struct snapshot *snapshot,
-                                  const frame_list *frames)
+                                  const frame_list *frames, struct hash_table *kinds)
 {
     size_t at = 0;
-    while (at < frames->count && is_conduit(frames->items[at]))
+    uint64_t kind = CONDUIT;
+    while (at < frames->count && (kind = kind_of(kinds, frames->items[at])) == CONDUIT)
         at++;
-    if (at == frames->count)
+    if (kind == CONDUIT)
         return (struct library_share){0};
     const char *binary = frames->items[at]->file;
-    const struct library *outer = library_by_file(frames->items[at]), *inner = NULL;
-    if (!outer)
+    const struct library *inner = NULL;
+    if (kind == NO_LIBRARY)
         return (struct library_share){.name = *binary ? path_leaf(binary) : NULL};
     for (; !inner && at < frames->count && strcmp(frames->items[at]->file, binary) == 0; at++)
         inner = library_by_function(frames->items[at]);
-    return share_of(inner ? inner : outer, catalog, snapshot);
+    return share_of(inner ? inner : &libraries[kind - FIRST_LIBRARY], catalog, snapshot);
 }
 
 static int largest_first(const void *left, const void *right)
@@ -158,8 +173,10 @@ struct library_share library_of(const struct catalog *catalog, const struct snap
                                 uint32_t stack)
 {
     frame_list frames = {0};
+    struct hash_table kinds = {0};
     frames_merge(&frames, catalog, stack);
-    struct library_share share = taker(catalog, snapshot, &frames);
+    struct library_share share = taker(catalog, snapshot, &frames, &kinds);
+    hash_clear(&kinds);
     vec_free(&frames);
     return share;
 }
@@ -167,10 +184,12 @@ struct library_share library_of(const struct catalog *catalog, const struct snap
 library_list libraries_of(const struct catalog *catalog, const struct snapshot *snapshot)
 {
     library_list list = {0};
-    struct hash_table positions = {0};
+    frame_list frames = {0};
+    struct hash_table positions = {0}, kinds = {0};
     const site_list *sites = snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites;
     vec_each (site, sites) {
-        struct library_share share = library_of(catalog, snapshot, site->stack);
+        frames_merge(&frames, catalog, site->stack);
+        struct library_share share = taker(catalog, snapshot, &frames, &kinds);
         uint64_t key = share.name ? hash_text(0, share.name) : 0;
         if (!hash_get(&positions, key)) {
             *vec_push(&list) = share;
@@ -179,6 +198,8 @@ library_list libraries_of(const struct catalog *catalog, const struct snapshot *
         struct library_share *known = vec_reach(&list, hash_get(&positions, key) - 1);
         known->bytes = (int64_t)((uint64_t)known->bytes + (uint64_t)site->bytes);
     }
+    vec_free(&frames);
+    hash_clear(&kinds);
     hash_clear(&positions);
     vec_sort(&list, largest_first);
     return list;

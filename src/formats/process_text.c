@@ -99,8 +99,10 @@ static void append_view(struct buffer *out, const struct subject *subject, const
         report_snapshot(out, subject, &device->snapshot, evidence, moment);
         evidence_free(evidence);
     }
-    if (!view->devices.count)
+    if (!view->devices.count) {
         buffer_printf(out, "cutrace: the trace shows no GPU memory %s\n", moment);
+        append_caveats(out, &view->model->coverage, "Note: ");
+    }
 }
 
 void process_text(struct buffer *out, struct trace *trace, const struct moment *asked, bool replays,

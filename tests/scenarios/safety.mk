@@ -38,8 +38,8 @@ QUICK_NEEDS += safety-programs
 # Each sanitizer has a build of its own. Its runtime starts up through dlsym, before instrumented
 # code can run, so those builds of the library keep their dlsym to themselves.
 SANITIZED_TESTS := $(addprefix tests/scenarios/test_safety_,endings.py forks.py threads.py disk.py \
-	limits.py settings.py) \
-	-k 'not (any_one_write or without_the_mapping or real_filesystem or read_only or more_stacks)'
+	limits.py settings.py stderr.py) \
+	-k 'not (any_one_write or at_most_50_ms or read_only or more_stacks)'
 sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) RUNTIME=lib$(1).so \
 	OPTIMIZE='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all' \
 	LDFLAGS=-Wl,--version-script,$(SAFETY)/sanitized.map

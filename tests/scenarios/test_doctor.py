@@ -208,6 +208,12 @@ def test_frameworks_with_pools_of_their_own_are_named_but_not_imported(job):
     assert doctor(job, PYTHON, PYTHONPATH=path, CUTRACE_DIR="/dev/shm", **exposed).notes == [cupy]
 
 
+def test_a_disk_that_is_nearly_full(job):
+    preload = {"LD_PRELOAD": PROGRAMS / "libsafety_bad_disk.so", "LD_LIBRARY_PATH": BUILD / "sim"}
+    (note,) = doctor(job, PYTHON, BAD_DISK_MIB="100 5", **preload).notes
+    assert "nearly full" in note
+
+
 def test_parts_that_are_turned_off(job):
     found = doctor(job, PYTHON, CUTRACE_OFF="driver,nvml")
     assert found.recorded() == ["native", "python"]
@@ -225,7 +231,6 @@ def test_parts_that_are_turned_off(job):
         ({"CUTRACE_DIR": "file"}, "file: Not a directory"),
         ({"CUTRACE_DIR": "dangling"}, "dangling: No such file"),
         ({"CUTRACE_DIR": "/proc/cutrace/out"}, "cannot be written to /proc/cutrace/out"),
-        ({"LD_PRELOAD": PROGRAMS / "libsafety_bad_disk.so", "BAD_DISK_MIB": "100 5"}, "nearly full"),
     ],
 )
 def test_bad_settings(job, variables, phrase):

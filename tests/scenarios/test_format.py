@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from format_reader import BATCH, Cursor, Trace
 from format_totals import State, assert_agrees_with_report, replay
-from harness import ALLOCATE, BUILD, GIB, MIB, PROGRAMS
+from harness import ALLOCATE, BUILD, GIB, MIB, PROGRAMS, sample
 from safety import TIB, run_traced, until_kept_up
 from safety import holds as printed_holds
 from sim_ledger import printed_ledgers
@@ -207,11 +207,11 @@ def test_a_million_tensors_lose_no_event_and_do_not_fold(job):
     live, steps = 1000000, sample(200, 5000)
     run = job.run(BUILD / "bench/synthetic", live, 2000 * steps, 2000, 1)
     kept, peak, reserved = synthetic_sums(live, steps)
-    process = job.process("--at", "end")
-    assert process["events"] == live + 2000 * steps + reserved // (64 * MIB) + 1, run.stderr
-    (device,) = process["devices"]
-    assert (device["live_bytes"], device["peak_allocated_bytes"]) == (kept, peak)
-    assert process["exact"] and len(process["notes"]) == 1  # that the device is simulated
+    summary = open_trace(job).summary
+    assert summary.events == live + 2000 * steps + reserved // (64 * MIB) + 1, run.stderr
+    assert (summary.peak_allocated, summary.loss) == (peak, 0)
+    report = job.text("--at", "end")
+    assert f"{kept / GIB:.2f} GiB" in report and report.count("Note:") == 1  # a simulated device
 
 
 def assert_follows_synthetic(job, live, steps, is_folded):

@@ -37,7 +37,7 @@ def assert_silent(job, result, recovered):
     process = job.process()
     assert result.stderr == ""
     assert (process["oom"], process["recovered_failures"]) == (None, recovered)
-    assert list(job.out.iterdir()) == job.traces()
+    assert job.files() == job.traces()
     assert exported_ooms(job) == []
 
 

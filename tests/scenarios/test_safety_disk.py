@@ -123,7 +123,9 @@ def test_without_an_oom_a_vanished_folder_stays_away(job):
 def test_a_disk_that_stalls_for_a_while_costs_nothing(job):
     """The job makes many times what the queue holds during one write."""
     steps = ["keep=10", "churn=30000", "keep"]
-    run = until_kept_up(job, lambda: run_on_bad_disk(job, "pwrite slow 3 3", *steps, CUTRACE_SIZE="1M"))
+    run = until_kept_up(
+        job, lambda: run_on_bad_disk(job, "pwrite slow 3 3", *steps, CUTRACE_SIZE="1M")
+    )
     assert not run.lines
     assert exact_process(job, run.holds)["events"] == 11 + 60000
 
@@ -139,7 +141,9 @@ def cut_to(size):
 )
 def test_a_trace_that_is_changed_under_the_job_is_mended(job, change):
     steps = ["keep=10", "oom", "wait", "churn=3000", "oom", "wait", "churn=3000", "oom", "keep"]
-    with job.start(*command("script", *steps), traced=False, popen={"stdin": subprocess.PIPE}) as run:
+    with job.start(
+        *command("script", *steps), traced=False, popen={"stdin": subprocess.PIPE}
+    ) as run:
         run.stdout.readline()
         (trace,) = job.traces()
         copy = trace.read_bytes()

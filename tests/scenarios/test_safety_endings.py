@@ -103,7 +103,9 @@ def test_sigkill_at_any_moment_leaves_a_trace_with_every_oom(job, layer):
     for _ in range(kills):
         microseconds = int(10 ** generator.uniform(1, 5.5))
         options = {"layer": layer, "fails_every": generator.choice([0, 2, 50, 5000])}
-        process = kill(job, microseconds, CUTRACE_SIZE=generator.choice(["1M", "64M"]), **options).process
+        process = kill(
+            job, microseconds, CUTRACE_SIZE=generator.choice(["1M", "64M"]), **options
+        ).process
         assert process["exact"] or process["events_lost"], process["notes"]
         with_ooms += bool(process["oom"])
         with_losses += not process["exact"]

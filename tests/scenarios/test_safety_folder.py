@@ -129,7 +129,9 @@ def test_each_user_of_a_shared_folder_gets_a_trace(project, mode, group, name):
     os.chown(project, 0, group)
     project.chmod(mode)
     for user in 1001, 1002:
-        run_as(user, project, "cutrace", "run", "../safety_script", f"keep={user}", CUTRACE_DIR=name)
+        run_as(
+            user, project, "cutrace", "run", "../safety_script", f"keep={user}", CUTRACE_DIR=name
+        )
     for user in 1001, 1002:
         report = json.loads(run_as(user, project, "cutrace", "report", "--json", CUTRACE_DIR=name))
         assert [process["events"] for process in report["processes"]] == [user]

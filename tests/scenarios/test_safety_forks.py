@@ -39,7 +39,7 @@ def test_a_fork_handler_may_wait_for_a_thread_that_allocates(job):
 
 def test_forked_workers_record_nothing(job):
     run = run_both(job, "forks", "data-workers")
-    assert not run.lines and len(list(job.out.iterdir())) == 1
+    assert not run.lines and len(job.files()) == 1
     assert exact_process(job, 1400)["events"] == 5
 
 

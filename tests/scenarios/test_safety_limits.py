@@ -37,7 +37,7 @@ def test_10000_caught_ooms_leave_little_and_keep_the_first_and_last(job):
     assert process["first_oom"]["requested_bytes"] == TIB + 1
     assert process["oom"]["requested_bytes"] == TIB + 10000
     first, last = (next(job.out.glob(name)) for name in ("*.oom.txt", "*.last-oom.txt"))
-    assert len(list(job.out.glob("[!.]*"))) == 3
+    assert len(job.files()) == 3
     assert first.stat().st_size + last.stat().st_size < 20000
     assert without_native_lines(job.text()).startswith(last.read_text())
 

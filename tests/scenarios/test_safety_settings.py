@@ -4,10 +4,10 @@ import os
 import stat
 
 import pytest
+from format_reader import Trace
 from harness import GIB, MIB
 from safety import command, exact_process, holds, run_both, run_traced
 
-KILLED = {"status": -9}
 STRANGER = 12345
 NEEDS_ROOT = pytest.mark.skipif(
     os.geteuid() != 0, reason="needs root, to make a link another user's"
@@ -15,10 +15,9 @@ NEEDS_ROOT = pytest.mark.skipif(
 
 
 def planned_size(job, **settings):
-    """A killed job's file keeps its queue, which ends where the size does."""
-    run = run_both(job, "script", "keep", "die", **KILLED, **settings)
-    exact_process(job, run.holds, "killed")
-    return job.traces()[0].stat().st_size, run.lines
+    run = run_both(job, "script", "keep", **settings)
+    exact_process(job, run.holds)
+    return Trace(job.traces()[0].read_bytes()).identity.queue_offset, run.lines
 
 
 @pytest.mark.parametrize(
@@ -85,7 +84,7 @@ def test_a_folder(job, text, folder):
 
 def test_files_are_for_their_owner_alone(job):
     run_traced(job, "script", "keep", "oom=2", popen={"umask": 0})
-    modes = [stat.S_IMODE(path.stat().st_mode) for path in job.out.iterdir()]
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in job.files()]
     assert modes == [0o600] * 3
 
 

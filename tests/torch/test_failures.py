@@ -56,7 +56,7 @@ def test_a_size_finder_leaves_little_and_keeps_the_first_and_last(run):
     assert process["oom"]["requested_bytes"] == point["least"]
     assert process["oom"]["allocated_bytes"] == point["allocated"]
     assert 5 <= len(recorder_lines(traced.stderr)) <= 30
-    assert len(list(traced.job.out.iterdir())) == 3
+    assert len(traced.job.files()) == 3
 
 
 def test_an_oom_does_not_spoil_a_capture(run):
