@@ -3,6 +3,9 @@
 The GPU has 2048 MiB, of which the context takes 300.
 """
 
+import sys
+import time
+
 import pytest
 import seeded
 from diff_output import diff_json, only_device
@@ -254,3 +257,18 @@ def test_real_programs_are_rebuilt(run, scenes, allocator):
     found = whatif(run("allocator.py", *scenes, allocator=allocator).job.out, f"--conf={SPLIT}")
     assert found["rebuilt"], found["results"][0]["reason"]
     assert found["recorded_conf"] == allocator
+
+
+def test_a_killed_run_is_never_said_to_fit(torch_job):
+    script = "import time, torch; x = torch.empty(600 << 18, device='cuda'); time.sleep(600)"
+    with torch_job.start(sys.executable, "-c", script, CUSIM_CAPACITY="2G") as run:
+        try:
+            while not (torch_job.traces() and torch_job.process()["layers"].count("tensor")):
+                assert run.poll() is None, run.stderr.read()
+                time.sleep(0.1)
+            assert answers(torch_job.out, "", EXPANDABLE) == [True, True]
+        finally:
+            run.kill()
+    assert_uncertain(torch_job.out, f"leaves {(ROOM - 600) / 1024:.2f} GiB free")
+    assert answers(torch_job.out, "", capacity="800M") == [False]
+    assert [entry["capacity_bytes"] for entry in whatif(torch_job.out)["smallest"]] == [None, None]
