@@ -35,11 +35,17 @@ $(BUILD)/obj/%.o: %.c Makefile $(TOOLCHAIN) | $(BUILD)/packages-build.ok
 	@$(CC) $(PRODUCT_FLAGS) -MMD -MP -c -o $@ $<
 
 # Nothing but libc is linked dynamically: a preload's dependencies would be every program's.
-$(BUILD)/libcutrace.so: $(LIBRARY_OBJECTS)
+$(BUILD)/libcutrace.so: $(LIBRARY_OBJECTS) $(BUILD)/weaken-imports
 	@echo "LD $@"
-	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -shared -o $@ $^ -l:libzstd.a -l:libiberty.a -ldl \
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -shared -o $@ $(LIBRARY_OBJECTS) \
+		-l:libzstd.a -l:libiberty.a -ldl \
 		-Wl,-soname,libcutrace.so,--exclude-libs,ALL,--gc-sections,-Bsymbolic \
 		-Wl,-z,nodelete,-z,now,-z,noexecstack
+	@$(BUILD)/weaken-imports $@
+
+# It runs during the build, so a cross build names the machine's own compiler as HOST_CC.
+$(BUILD)/weaken-imports: packaging/weaken-imports.c | $(BUILD)/packages-build.ok
+	@$(or $(HOST_CC),$(CC)) -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -o $@ $<
 
 # The recorder looks beside itself first, so a built tree needs no libunwind installed.
 $(BUILD)/libunwind.so.8: $(TOOLCHAIN) | $(BUILD)/packages-build.ok

@@ -55,7 +55,7 @@ stage = rm -rf $(PORTABLE)/$(1) && DESTDIR=$(PORTABLE)/$(1) PREFIX=/ LIB=$(2) \
 .PHONY: portable dist tarball wheel
 portable: $(PORTABLE_LIBRARIES)/ready
 	@$(MAKE) --no-print-directory BUILD=$(PORTABLE) CC=$(PORTABLE_CC) OPTIMIZE=-O2 \
-		LDFLAGS=-Wl,-z,defs,--strip-debug CLI_LDFLAGS='$(PORTABLE_RPATH)' \
+		HOST_CC='$(CC)' LDFLAGS=-Wl,-z,defs,--strip-debug CLI_LDFLAGS='$(PORTABLE_RPATH)' \
 		LIBARCHIVE='-larchive -lbz2 -llzma -lzstd' \
 		TOOLCHAIN=$< $(addprefix $(PORTABLE)/,libcutrace.so libunwind.so.8 cutrace cutrace.pc)
 

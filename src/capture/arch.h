@@ -120,3 +120,17 @@ static inline bool arch_ends_in_call(const uint8_t before[8])
 #else
 #error "cutrace records on x86-64 and aarch64 only"
 #endif
+
+/* For __asm__: an exported function with that body. C cannot promise the jump. */
+/* clang-format off */
+#define FORWARDING_FUNCTION(name, choose) \
+    ".text\n"                             \
+    ".balign 16\n"                        \
+    ".globl " #name "\n"                  \
+    ".type " #name ", @function\n"        \
+    #name ":\n"                           \
+    ".cfi_startproc\n"                    \
+    FORWARD_TO_CHOSEN(choose)             \
+    ".cfi_endproc\n"                      \
+    ".size " #name ", . - " #name "\n"
+/* clang-format on */

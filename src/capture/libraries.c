@@ -1,12 +1,16 @@
 #include "capture/libraries.h"
 
+#include "capture/mode.h"
+#include "capture/patch.h"
+
 #include <stdatomic.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+/* musl's way to the list. It has no _r_debug. */
+extern const struct r_debug *_dl_debug_addr __attribute__((weak));
 
 const struct link_map *libraries_first(void)
 {
-    return _r_debug.r_map;
+    return &_dl_debug_addr ? _dl_debug_addr->r_map : _r_debug.r_map;
 }
 
 const struct link_map *libraries_ours(void)
@@ -15,6 +19,23 @@ const struct link_map *libraries_ours(void)
     while (library && library->l_ld != _DYNAMIC)
         library = library->l_next;
     return library;
+}
+
+void *library_next(const struct link_map *library, const char *name)
+{
+    for (const struct link_map *at = library;;) {
+        at = at->l_next ? at->l_next : libraries_first();
+        void *address = at == library ? NULL : dynamic_definition(at, name).address;
+        if (address || at == library)
+            return address;
+    }
+}
+
+void *libraries_next_once(void *_Atomic *known, const char *name)
+{
+    if (!*known)
+        *known = library_next(libraries_ours(), name);
+    return *known;
 }
 
 /* No public call tells a library's segments, or the global scope, without a lock. These members of
@@ -39,6 +60,8 @@ static int find_private_members(struct dl_phdr_info *program, size_t size, void 
 {
     enum { WORDS_IN_ANY_LINK_MAP = 128 };
     (void)size, (void)unused;
+    if (library_mode() == MODE_OTHER_LIBC)
+        return 1;
     const uintptr_t *words = (const void *)libraries_first();
     for (size_t i = 0; i < WORDS_IN_ANY_LINK_MAP && !members_offset; i++) {
         const struct private_members *members = (const void *)&words[i];
@@ -79,36 +102,38 @@ int libraries_each(library_visitor *visit, void *context)
     return walk.result;
 }
 
-static void point_at_our_walk(void **slot, const struct link_map *library)
+static void point_at_our_walk(const struct import *import, const void *unused)
 {
-    uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE), page = (uintptr_t)slot & -page_size;
-    const struct private_members *members = members_of(library);
-    bool is_sealed = false;
-    for (size_t i = 0; i < members->segment_count; i++) {
-        const ElfW(Phdr) *segment = &members->segments[i];
-        uintptr_t start = library->l_addr + segment->p_vaddr, end = start + segment->p_memsz;
-        is_sealed |= segment->p_type == PT_GNU_RELRO && page >= (start & -page_size) &&
-                     page < (end & -page_size);
-    }
-    if (is_sealed && mprotect((void *)page, page_size, PROT_READ | PROT_WRITE) != 0)
-        return;
-    *slot = (void *)libraries_each;
-    if (is_sealed)
-        mprotect((void *)page, page_size, PROT_READ);
+    (void)unused;
+    if (strcmp(import->name, "dl_iterate_phdr") == 0)
+        patch_import(import, (void *)libraries_each);
 }
 
 void library_use_our_walk(const struct link_map *library)
 {
     if (members_offset)
-        dynamic_each_import(library, "dl_iterate_phdr", point_at_our_walk);
+        dynamic_each_import(library, point_at_our_walk, NULL);
 }
 
-static bool holds(const struct dl_phdr_info *info, uintptr_t address)
+struct segments library_segments(const struct link_map *library)
 {
-    for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++)
-        if (at->p_type == PT_LOAD && address - info->dlpi_addr - at->p_vaddr < at->p_memsz)
+    if (members_offset)
+        return (struct segments){members_of(library)->segments, members_of(library)->segment_count};
+    const ElfW(Ehdr) *header = (const void *)library->l_addr; /* linkers put it first */
+    return (struct segments){(const void *)(library->l_addr + header->e_phoff), header->e_phnum};
+}
+
+static bool holds(struct segments segments, uintptr_t base, const void *address)
+{
+    for (const ElfW(Phdr) *at = segments.items; at < segments.items + segments.count; at++)
+        if (at->p_type == PT_LOAD && (uintptr_t)address - base - at->p_vaddr < at->p_memsz)
             return true;
     return false;
+}
+
+bool library_holds(const struct link_map *library, const void *address)
+{
+    return holds(library_segments(library), library->l_addr, address);
 }
 
 struct path_search {
@@ -120,7 +145,8 @@ static int find_path(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
     struct path_search *search = context;
-    if (holds(info, (uintptr_t)search->address))
+    if (holds((struct segments){info->dlpi_phdr, info->dlpi_phnum}, info->dlpi_addr,
+              search->address))
         search->path = info->dlpi_name;
     return search->path != NULL;
 }

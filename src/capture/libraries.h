@@ -9,6 +9,22 @@ const char *library_path_of(const void *address);
 /* What dlsym finds in the global scope, or NULL. */
 void *libraries_global_symbol(const char *name);
 
+/* The definition in the first library after `library` that has one, or failing that in the first
+ * before it. Only for names of the C library: the libraries up to that never leave the list, so
+ * this takes no lock, and is safe in a signal handler. */
+void *library_next(const struct link_map *library, const char *name);
+/* The same after us, and remembered in `known`. */
+void *libraries_next_once(void *_Atomic *known, const char *name);
+
+struct segments {
+    const ElfW(Phdr) * items;
+    size_t count;
+};
+
+/* Each takes a shared library that stays loaded. */
+struct segments library_segments(const struct link_map *library);
+bool library_holds(const struct link_map *library, const void *address);
+
 /* As dl_iterate_phdr, with the members up to dlpi_phnum. */
 typedef int library_visitor(struct dl_phdr_info *info, size_t size, void *context);
 int libraries_each(library_visitor *visit, void *context);

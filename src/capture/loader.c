@@ -7,7 +7,7 @@ extern const char _etext[] __attribute__((visibility("hidden")));
 
 HOT_DATA _Atomic uint64_t loader_unloads;
 
-dlsym_function *loader_real_dlsym(void)
+static dlsym_function *real_dlsym(void)
 {
     /* glibc 2.34 moved dlsym into libc; the others are its first versions by architecture. */
     static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"};
@@ -19,16 +19,14 @@ dlsym_function *loader_real_dlsym(void)
 
 dlsym_function *loader_next_dlsym(void)
 {
-    static dlsym_function *_Atomic next;
-    if (!next)
-        next = (dlsym_function *)loader_symbol(RTLD_NEXT, "dlsym");
-    return next;
+    static void *_Atomic next;
+    return libraries_next_once(&next, "dlsym");
 }
 
 void *loader_symbol(void *handle, const char *name)
 {
     /* Volatile forbids a tail call: dlsym takes its scope from the return address. */
-    void *volatile found = loader_real_dlsym()(handle, name);
+    void *volatile found = real_dlsym()(handle, name);
     return found;
 }
 
@@ -70,10 +68,9 @@ static void count_unloads(void *unloads)
 
 int loader_close(void *handle)
 {
-    static int (*_Atomic real)(void *);
+    static void *_Atomic next;
     static _Atomic uint64_t unloaded;
-    if (!real)
-        real = (int (*)(void *))loader_symbol(RTLD_NEXT, "dlclose");
+    int (*real)(void *) = libraries_next_once(&next, "dlclose");
     open_kept();
     int result = real(handle);
     uint64_t now = 0;

@@ -8,11 +8,11 @@
 
 typedef void *dlsym_function(void *handle, const char *name);
 
-/* These four take the loader's lock. They are for our constructors, for the job's own dlsym and
- * dlclose, and for threads that nobody awaits without a deadline. A hook has libraries.h. */
-dlsym_function *loader_real_dlsym(void);
 /* What the job would call without us: a later preload's dlsym, or else the real one. */
 dlsym_function *loader_next_dlsym(void);
+
+/* These two take the loader's lock. They are for our constructors, for the job's own dlsym and
+ * dlclose, and for threads that nobody awaits without a deadline. A hook has libraries.h. */
 void *loader_symbol(void *handle, const char *name);
 /* The real dlclose. */
 int loader_close(void *handle);

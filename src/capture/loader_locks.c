@@ -1,6 +1,7 @@
 #include "capture/loader_locks.h"
 
 #include "base/wakeup.h"
+#include "capture/mode.h"
 #include "symbols/dynamic.h"
 
 #include <pthread.h>
@@ -192,6 +193,8 @@ void libraries_await_list(void)
 __attribute__((constructor(101))) static void watch_locks(void)
 {
     struct locks *found = NULL;
+    if (library_mode() == MODE_OTHER_LIBC)
+        return;
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
     dl_iterate_phdr(hold_again, &found);
     if (found && !is_held_here(&found->list))

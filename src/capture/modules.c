@@ -60,9 +60,11 @@ static int examine(struct dl_phdr_info *info, size_t size, void *context)
 static char *in_working_folder(const char *name)
 {
     struct buffer path = {0};
-    char *folder = getcwd(NULL, 0);
-    if (!folder)
+    char *folder = memory_zeroed(PATH_MAX);
+    if (!getcwd(folder, PATH_MAX)) {
+        free(folder);
         return NULL;
+    }
     buffer_printf(&path, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder,
                   starts_with(name, "./") ? name + 2 : name);
     free(folder);

@@ -4,6 +4,7 @@
 #include "capture/kept_file.h"
 #include "capture/libraries.h"
 #include "capture/loader.h"
+#include "capture/sanitizer.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -37,12 +38,13 @@ static void *open_unwinder(void)
     const char *self = library_path_of((void *)native_load);
     void *library = NULL;
     for (size_t i = 0; !library && i < COUNT_OF(places); i++) {
-        char *path = NULL;
-        if (asprintf(&path, "%.*s%s" UNWINDER, (int)(path_leaf(self) - self), self, places[i]) >
-            0) {
-            library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-            free(path);
-        }
+        size_t size = strlen(self) + strlen(places[i]) + sizeof UNWINDER;
+        char *path = malloc(size);
+        if (!path)
+            break;
+        snprintf(path, size, "%.*s%s" UNWINDER, (int)(path_leaf(self) - self), self, places[i]);
+        library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        free(path);
     }
     return library ? library : dlopen(UNWINDER, RTLD_NOW | RTLD_LOCAL);
 }
@@ -61,12 +63,14 @@ static void use_thread_storage(void *library)
 
 /* It finds each frame's tables with dl_iterate_phdr, which may never return. Releases before 1.8
  * have no setting for that. */
-static void keep_from_list_lock(void *library)
+static void rebind_imports(void *library)
 {
     static _Atomic bool done;
     struct link_map *map = NULL;
-    if (dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 && !atomic_exchange(&done, true))
+    if (dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 && !atomic_exchange(&done, true)) {
+        sanitizer_bypass_in_unwinder(map);
         library_use_our_walk(map);
+    }
 }
 
 bool native_is_loaded(void)
@@ -83,7 +87,7 @@ bool native_load(void)
         return unwinder;
     }
     use_thread_storage(library);
-    keep_from_list_lock(library);
+    rebind_imports(library);
     *loaded = (struct unwinder){
         loader_symbol(library, EXPORTED_NAME(unw_init_local)),
         loader_symbol(library, EXPORTED_NAME(unw_step)),

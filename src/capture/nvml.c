@@ -2,6 +2,7 @@
 
 #include "capture/loader.h"
 #include "capture/loader_locks.h"
+#include "capture/sanitizer.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -25,6 +26,7 @@ static void *started_library(void)
     if (tried)
         return library;
     tried = true;
+    sanitizer_ignore_leaks_of_thread();
     libraries_await_list();
     void *opened = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
     int (*start)(void) = opened ? loader_symbol(opened, "nvmlInit_v2") : NULL;
@@ -95,7 +97,7 @@ static void *find_device(void *library, const struct device_identity *identity)
     return device;
 }
 
-void nvml_list_processes(const struct device_identity *identity, struct buffer *out)
+static void list_processes(const struct device_identity *identity, struct buffer *out)
 {
     static struct nvml_process processes[2 * MAX_PROCESSES];
     void *library = started_library(), *device = library ? find_device(library, identity) : NULL;
@@ -114,4 +116,11 @@ void nvml_list_processes(const struct device_identity *identity, struct buffer *
         buffer_varint(out, processes[i].pid);
         buffer_varint(out, processes[i].used);
     }
+}
+
+void nvml_list_processes(const struct device_identity *identity, struct buffer *out)
+{
+    list_processes(identity, out);
+    while (dlerror()) /* frees the last error, which to LSan in a forked child is a leak */
+        continue;
 }

@@ -95,13 +95,12 @@ static void add_packages(fact_sink *sink, const char *folder)
     if (hash_get(&visited, hash))
         return;
     hash_put(&visited, hash, 1);
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, NULL, NULL);
-    for (int i = 0; i < count; i++) {
-        add_package(sink, entries[i]->d_name);
-        free(entries[i]);
-    }
-    free(entries);
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return;
+    for (struct dirent *entry; (entry = readdir(entries));)
+        add_package(sink, entry->d_name);
+    closedir(entries);
 }
 
 static void add_mapped_file(fact_sink *sink, char *path)

@@ -5,6 +5,7 @@
 
 #include "capture/libraries.h"
 #include "capture/loader.h"
+#include "capture/mode.h"
 
 #define RUNTIME "libcudart"
 
@@ -155,6 +156,7 @@ static void bind(void *argument)
 void *binding_for_call(const char *name, const void *caller)
 {
     struct search search = {.name = name, .return_address = caller};
+    library_mode(); /* which hides the later copies */
     libraries_hold(bind, &search);
     return search.found;
 }

@@ -2,6 +2,7 @@
 
 #include "capture/cuda_abi.h"
 #include "capture/loader.h"
+#include "capture/mode.h"
 #include "intercept/call_sites.h"
 #include "intercept/memory.h"
 #include "record/recorder.h"
@@ -51,19 +52,19 @@ static const void *find_torch_caller(const struct hook *hook, const struct call_
 static int dispatch(struct hook *hook, hooked_function *real, const void *caller, struct call *call)
 {
     struct call_site spare;
-    bool reentered = this_thread.busy;
+    bool was_busy = this_thread.busy, passes_through = library_mode() != MODE_RECORDER || was_busy;
     call->job_errno = errno;
     this_thread.busy = true;
     call->site = call_site_find(hook->name, caller, !real, &spare);
     call->real = real ? real : (hooked_function *)call->site->real;
     int result = CUDA_NOT_INITIALIZED; /* for a caller that found our export, and has no CUDA */
-    if (call->real && !reentered) {
+    if (call->real && !passes_through) {
         call->torch_caller = find_torch_caller(hook, call->site);
         result = hook->handler(call);
     }
-    this_thread.busy = reentered;
+    this_thread.busy = was_busy;
     errno = call->job_errno;
-    if (call->real && reentered)
+    if (call->real && passes_through)
         result = invoke(call);
     return result;
 }

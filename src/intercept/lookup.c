@@ -5,6 +5,7 @@
 #include "capture/cuda_abi.h"
 #include "capture/driver.h"
 #include "capture/loader.h"
+#include "capture/mode.h"
 #include "intercept/binding.h"
 #include "record/unwinder.h"
 
@@ -90,7 +91,7 @@ static dlsym_function *choose_for_hook(void *handle, const char *name, const voi
 __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name,
                                                           const void *caller)
 {
-    if (!hook_by_name(name) && !is_torch_name(name))
+    if (library_mode() != MODE_RECORDER || (!hook_by_name(name) && !is_torch_name(name)))
         return loader_next_dlsym();
     int job_errno = errno;
     unwinder_load_early();
@@ -99,16 +100,5 @@ __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const ch
     return chosen;
 }
 
-/* glibc takes the scope of RTLD_DEFAULT and RTLD_NEXT from the return address, so the real dlsym
- * must be jumped to, which C cannot promise. */
-/* clang-format off */
-__asm__(".text\n"
-        ".balign 16\n"
-        ".globl dlsym\n"
-        ".type dlsym, @function\n"
-        "dlsym:\n"
-        ".cfi_startproc\n"
-        FORWARD_TO_CHOSEN(choose_dlsym)
-        ".cfi_endproc\n"
-        ".size dlsym, . - dlsym\n");
-/* clang-format on */
+/* glibc takes the scope of RTLD_DEFAULT and RTLD_NEXT from the return address. */
+__asm__(FORWARDING_FUNCTION(dlsym, choose_dlsym));

@@ -1,4 +1,5 @@
 /* The one function that cutrace.h and the Python module call. */
+#include "capture/mode.h"
 #include "cutrace.h"
 #include "intercept/hooks.h"
 #include "record/annotate.h"
@@ -10,7 +11,7 @@
 /* A mark from a newer header is ignored. */
 EXPORTED void cutrace_mark(int mark, const char *name)
 {
-    if (this_thread.busy)
+    if (library_mode() != MODE_RECORDER || this_thread.busy)
         return;
     int job_errno = errno;
     this_thread.busy = true;

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/units.h"
 #include "capture/driver.h"
+#include "capture/mode.h"
 #include "capture/native.h"
 #include "capture/process.h"
 #include "record/crash.h"
@@ -138,6 +139,8 @@ static void after_fork_in_child(void)
 /* Fork handlers prepare last to first, so ours takes its lock after most of the job's own. */
 __attribute__((constructor)) static void watch_process(void)
 {
+    if (library_mode() != MODE_RECORDER)
+        return;
     int job_errno = errno;
     pthread_atfork(stacks_before_fork, stacks_after_fork, after_fork_in_child);
     threads_watch_main();
@@ -193,7 +196,7 @@ static void start(void *unused)
 
 bool recorder_start(void)
 {
-    if (recorder.state != RECORDER_IDLE)
+    if (recorder.state != RECORDER_IDLE || library_mode() != MODE_RECORDER)
         return recorder_is_active();
     recorder_guard(start, NULL);
     if (!has_queue()) /* then nothing waits for stderr at the exit */
@@ -261,6 +264,8 @@ static void finish_at_exit(int status, void *unused)
  * runs after them all, and so sees their frees. */
 __attribute__((destructor)) static void finish_last(void)
 {
+    if (library_mode() != MODE_RECORDER)
+        return;
     int job_errno = errno;
     if (on_exit(finish_at_exit, NULL) != 0)
         finish_at_exit(0, NULL);

@@ -1,17 +1,20 @@
 #include "record/settings.h"
 
+#include "capture/mode.h"
 #include "record/say.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <unistd.h>
 
 /* A relative folder means the one where the process started, wherever it has gone since. */
-static char *first_folder;
+static char first_folder[PATH_MAX];
 
 __attribute__((constructor)) static void remember_folder(void)
 {
     int job_errno = errno;
-    first_folder = getcwd(NULL, 0);
+    if (library_mode() != MODE_RECORDER || !getcwd(first_folder, sizeof first_folder))
+        *first_folder = '\0';
     errno = job_errno;
 }
 
@@ -36,7 +39,7 @@ struct settings settings_read(void)
         say("%s; using 64M", buffer_string(&problem));
     vec_free(&problem);
     /* Another library's constructor may allocate before ours has run. */
-    if (!first_folder)
+    if (!*first_folder)
         remember_folder();
-    return (struct settings){trace_folder_setting(first_folder), size};
+    return (struct settings){trace_folder_setting(*first_folder ? first_folder : NULL), size};
 }

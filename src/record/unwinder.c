@@ -4,6 +4,7 @@
 #include "capture/driver.h"
 #include "capture/libraries.h"
 #include "capture/loader.h"
+#include "capture/mode.h"
 #include "capture/native.h"
 #include "record/recorder.h"
 #include "record/say.h"
@@ -37,7 +38,8 @@ void unwinder_load_early(void)
 __attribute__((constructor)) static void load_at_start(void)
 {
     int job_errno = errno;
-    unwinder_load_early();
+    if (library_mode() == MODE_RECORDER)
+        unwinder_load_early();
     errno = job_errno;
 }
 

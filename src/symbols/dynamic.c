@@ -4,6 +4,13 @@
 
 enum { VERSION_HIDDEN = 0x8000, WORD_BITS = 64 };
 
+bool dynamic_same_name(const char *one, const char *other)
+{
+    while (*one && *one == *other)
+        one++, other++;
+    return *one == *other;
+}
+
 static const ElfW(Dyn) * entry_of(const struct link_map *library, ElfW(Sxword) tag)
 {
     for (const ElfW(Dyn) *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++)
@@ -45,7 +52,7 @@ static bool matches(const struct search *search, uint32_t index)
            ELF64_ST_BIND(symbol->st_info) != STB_LOCAL &&
            ELF64_ST_TYPE(symbol->st_info) != STT_TLS &&
            !(search->versions && search->versions[index] & VERSION_HIDDEN) &&
-           strcmp(search->strings + symbol->st_name, search->name) == 0;
+           dynamic_same_name(search->strings + symbol->st_name, search->name);
 }
 
 /* Each of these gives the symbol's index, or 0. */
@@ -118,20 +125,30 @@ struct definition dynamic_definition(const struct link_map *library, const char 
     return (struct definition){address, version_of(library, &search, index), symbol->st_size};
 }
 
-void dynamic_each_import(const struct link_map *library, const char *name,
-                         void (*visit)(void **slot, const struct link_map *library))
+void dynamic_each_import(const struct link_map *library, import_visitor *visit, const void *context)
 {
     static const ElfW(Sxword) kinds[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
-    struct search search = search_in(library, name);
+    struct search search = search_in(library, NULL);
     for (size_t kind = 0; search.symbols && search.strings && kind < COUNT_OF(kinds); kind++) {
         const ElfW(Rela) *relocations = table(library, kinds[kind][0]);
         const ElfW(Dyn) *size = entry_of(library, kinds[kind][1]);
         for (size_t i = 0; relocations && size && i < size->d_un.d_val / sizeof *relocations; i++) {
             const ElfW(Sym) *symbol = &search.symbols[ELF64_R_SYM(relocations[i].r_info)];
-            if (strcmp(search.strings + symbol->st_name, name) == 0)
-                visit((void **)(library->l_addr + relocations[i].r_offset), library);
+            if (symbol->st_name && symbol->st_shndx == SHN_UNDEF)
+                visit(&(struct import){library, search.strings + symbol->st_name,
+                                       (void **)(library->l_addr + relocations[i].r_offset),
+                                       ELF64_ST_TYPE(symbol->st_info) != STT_NOTYPE},
+                      context);
         }
     }
+}
+
+struct export_index dynamic_export_index(const struct link_map *library)
+{
+    uint32_t *gnu = (void *)table(library, DT_GNU_HASH), *sysv = (void *)table(library, DT_HASH);
+    if (gnu) /* its filter */
+        return (struct export_index){gnu + 4, gnu[2] * (sizeof(uint64_t) / sizeof *gnu)};
+    return sysv ? (struct export_index){sysv + 2, sysv[0]} : (struct export_index){0};
 }
 
 const char *dynamic_version_needed(const struct link_map *library, const char *prefix)

@@ -1,10 +1,13 @@
 /* The dynamic section of a loaded library, read where it lies in memory. The caller keeps the
- * library from being unloaded meanwhile. */
+ * library from being unloaded meanwhile. Definitions, imports and sonames are read with no function
+ * that a sanitizer takes over, since one that is starting calls our dlsym. */
 #pragma once
 
 #include "base/memory.h"
 
 #include <link.h>
+
+bool dynamic_same_name(const char *one, const char *other);
 
 struct definition {
     void *address;       /* NULL if the library does not define the name */
@@ -15,9 +18,24 @@ struct definition {
 /* The library's own definition of a function or variable, in its default version. */
 struct definition dynamic_definition(const struct link_map *library, const char *name);
 
-/* Visits each word in which the loader has put the address of `name` for the library's calls. */
-void dynamic_each_import(const struct link_map *library, const char *name,
-                         void (*visit)(void **slot, const struct link_map *library));
+struct import {
+    const struct link_map *library;
+    const char *name;
+    void **slot;     /* where the loader has put its address */
+    bool was_linked; /* the linker saw a definition, as it need not for a weak symbol */
+};
+
+typedef void import_visitor(const struct import *import, const void *context);
+void dynamic_each_import(const struct link_map *library, import_visitor *visit,
+                         const void *context);
+
+/* The part of the hash table with which a look-up begins. If all is 0, the look-up ends there. */
+struct export_index {
+    uint32_t *words;
+    size_t count;
+};
+
+struct export_index dynamic_export_index(const struct link_map *library);
 
 /* The first symbol version that the library needs and that begins with `prefix`, or NULL. */
 const char *dynamic_version_needed(const struct link_map *library, const char *prefix);

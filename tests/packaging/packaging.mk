@@ -9,7 +9,7 @@ test-install: $(PACKAGING_NEEDS)
 	$(call PYTEST,$(TOOLS)) $(PACKAGING) --ignore $(PACKAGING)/test_portable.py
 
 # The sub-makes are in the recipe, so that they do not build the same files at once.
-test-packages: $(PACKAGING_NEEDS) $(BUILD)/packages-emulator.ok
+test-packages: $(PACKAGING_NEEDS) $(BUILD)/others/bystander-musl $(BUILD)/packages-emulator.ok
 	@for arch in x86_64 aarch64; do \
 		$(MAKE) --no-print-directory ARCH=$$arch dist old-glibc-demo || exit; \
 	done

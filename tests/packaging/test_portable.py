@@ -12,7 +12,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MIB, cutrace
+from harness import BUILD, LIBRARY, MIB, cutrace
+from imports import assert_any_loader_takes
 from installed import (
     DEVICE,
     assert_is_the_demos_report,
@@ -125,6 +126,28 @@ def test_nothing_needs_more_than_glibc_2_17(tmp_path, kind, arch):
         assert others == ours.get(name, set()), name
         unversioned = re.findall(r"GLOBAL +DEFAULT +UND ([^@\s]+)$", symbols(path), re.MULTILINE)
         assert not unversioned, name
+
+
+@by_architecture
+def test_the_recorder_lets_musl_programs_start(tmp_path, arch):
+    library = binaries(unpack("tarball", arch, tmp_path / "all"))["libcutrace.so"]
+    assert_any_loader_takes(library)
+    if arch == HERE:
+        program = BUILD / "others/bystander-musl"
+        assert run(program, status=7, LD_PRELOAD=library).said == run(program, status=7).said
+
+
+def test_a_source_build_lets_programs_of_glibc_2_17_run(tmp_path):
+    cache = Path(os.environ["CUTRACE_TEST_CACHE"])
+    old = cache / f"portable/sysroot-{HERE}/{HERE}-conda-linux-gnu/sysroot/lib64"
+    copy_demo(BUILD / f"portable-{HERE}", tmp_path / "job")
+    command = old / "ld-2.17.so", "--library-path", f"{old}:.", "./demo"
+    plain, traced = (
+        run(*command, status=1, cwd=tmp_path / "job", LD_PRELOAD=preload, **DEVICE)
+        for preload in ("", LIBRARY)
+    )
+    assert traced.stdout == plain.stdout
+    assert re.fullmatch(r"cutrace: nothing was recorded.*\n", traced.stderr[len(plain.stderr) :])
 
 
 def symbols(path):

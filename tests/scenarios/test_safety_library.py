@@ -5,7 +5,16 @@ import subprocess
 
 from harness import BUILD, LIBRARY, ROOT
 
-C_LIBRARY_HOOKS = {"dlsym", "dlclose", "_exit", "_Exit", "kill", "killpg", "raise"}
+C_LIBRARY_HOOKS = {
+    "dlsym",
+    "dlclose",
+    "dl_iterate_phdr",
+    "_exit",
+    "_Exit",
+    "kill",
+    "killpg",
+    "raise",
+}
 BACKWARD = "_ZN5torch8autograd6Engine7execute"
 ROUNDING = "AllocatorConfig24roundup_power2_divisionsEm"
 
@@ -29,10 +38,10 @@ def test_the_exports_are_the_hooks_and_the_public_header():
     assert {name[: len(BACKWARD)] for name in others if not name.endswith(ROUNDING)} == {BACKWARD}
 
 
-def test_it_depends_on_the_c_library_alone():
-    needed = set(re.findall(r"\(NEEDED\).*\[(.+)\]", output_of("readelf", "-d")))
-    loaders = {"ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
-    assert needed - loaders - {"libdl.so.2", "libpthread.so.0"} == {"libc.so.6"}
+def test_it_frees_nothing_that_the_c_library_allocated():
+    """Under a sanitizer that is on another heap: see src/capture/sanitizer.h."""
+    allocates = r"strn?dup|v?asprintf|scandir|realpath|get(line|delim|_current_dir)|memstream"
+    assert not [name for name in symbols("--undefined-only") if re.search(allocates, name)]
 
 
 def test_it_cannot_unwind_abort_or_use_the_jobs_streams():
@@ -62,7 +71,7 @@ def test_no_other_file_calls_the_loader():
     ]
     listing = subprocess.check_output(["nm", "--print-file-name", *objects], text=True)
     callers = set(re.findall(rf"(\w+)\.o: +U (?:{takes_a_lock})$", listing, re.MULTILINE))
-    at_start = {"process", "libraries", "loader_locks"}
+    at_start = {"libraries", "loader_locks"}
     in_the_jobs_dlsym_or_dlclose = {"loader", "lookup", "binding"}
     awaited_with_a_deadline = {"native", "nvml"}
     assert callers == at_start | in_the_jobs_dlsym_or_dlclose | awaited_with_a_deadline
