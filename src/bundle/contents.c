@@ -24,11 +24,12 @@ static const char *const fates[FATES] = {
 static const char *const removed[] = {
     [PRIVACY_NONE] = "Nothing is redacted: it has full paths, host names and GPU UUIDs.\n",
     [PRIVACY_REDACTED] =
-        "Removed: folders, but for those inside packages; user, host and job names; GPU UUIDs.\n"
-        "Kept: your file, function and range names, and your packages; --hash-names hides them.\n",
+        "Kept: plain names of your files, functions and ranges, and your installed packages with\n"
+        "their modules and versions; --hash-names hides them. Any other text, such as a folder,\n"
+        "a URL or a GPU's UUID, is replaced, and so are the job's user and host names.\n",
     [PRIVACY_HASHED] =
-        "Removed: folders, but for those inside packages; user, host and job names; GPU UUIDs.\n"
-        "Hashed: file, function and range names, but for those of well-known libraries.\n",
+        "Kept: only words that cutrace lists as public, well-known packages' release numbers,\n"
+        "memory settings and GPU models. Every other name is replaced by an alias or a hash.\n",
 };
 
 static size_t fate_of(const struct bundle_row *row)

@@ -3,6 +3,8 @@
 #include "model/snapshot.h"
 #include "trace/settings.h"
 
+#define PACKAGE_NOTE "package:"
+
 /* Three texts fit in a payload, however much their spelling has grown. */
 enum { LONGEST_TEXT = MAX_PAYLOAD / 3 - 8 };
 
@@ -30,39 +32,41 @@ static void pass_text(struct redactor *redactor, scrub_rule *rule, struct cursor
     free(text);
 }
 
-/* A CUDA runtime that is linked into the user's program is known by these, and so is a cuBLAS
- * workspace in a snapshot, whose frames name no library. */
-static void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *name)
-{
-    static const char *const runtime[] = {"cudaMalloc",   "cudaHostAlloc", "cudaHostRegister",
-                                          "__cudart",     "cudart::",      "libcudart_static",
-                                          "at::cuda::get"};
-    scrub_rule *rule = scrub_prose; /* a compiler may put a path in a name */
-    for (size_t i = 0; i < COUNT_OF(runtime); i++)
-        rule = starts_with(name, runtime[i]) ? scrub_nothing : rule;
-    rule(scrubber, out, name);
-}
-
 typedef bool payload_rule(struct redactor *redactor, const struct event *event, struct cursor *in);
+
+static void put_function(struct redactor *redactor, const char *text, const char *file,
+                         const char *function)
+{
+    struct buffer clean = {0};
+    if (redactor->scrubber->privacy)
+        scrub_function(redactor->scrubber, &clean, text, file, function);
+    put_text(redactor, scrub_nothing, "",
+             redactor->scrubber->privacy ? buffer_string(&clean) : text);
+    vec_free(&clean);
+}
 
 static bool pass_frame(struct redactor *redactor, const struct event *event, struct cursor *in)
 {
-    char *file = cursor_text(in);
-    bool is_public = path_is_public(file);
-    if (event->address < MAX_DEFINITIONS)
-        *vec_reach(&redactor->public_frames, event->address) = is_public;
-    put_text(redactor, scrub_path, "", file);
-    pass_text(redactor, is_public ? scrub_nothing : scrub_function, in);
-    pass_text(redactor, is_public ? scrub_nothing : scrub_function, in);
+    if (!(event->flags & FLAG_PYTHON)) {
+        pass_text(redactor, scrub_binary_path, in);
+        pass_text(redactor, scrub_symbol, in);
+        pass_text(redactor, scrub_symbol, in);
+        return true;
+    }
+    char *file = cursor_text(in), *function = cursor_text(in), *qualified = cursor_text(in);
+    put_text(redactor, scrub_source_path, "", file);
+    put_function(redactor, function, file, function);
+    put_function(redactor, qualified, file, function);
     free(file);
+    free(function);
+    free(qualified);
     return true;
 }
 
 static bool pass_symbol(struct redactor *redactor, const struct event *event, struct cursor *in)
 {
-    bool is_public = event->address < redactor->public_frames.count &&
-                     redactor->public_frames.items[event->address];
-    pass_text(redactor, is_public ? scrub_nothing : scrub_function, in);
+    (void)event;
+    pass_text(redactor, scrub_symbol, in);
     return true;
 }
 
@@ -77,12 +81,13 @@ static bool keeps_variable(enum privacy privacy, const char *name)
 
 static bool keeps_package(enum privacy privacy, const char *name)
 {
-    return privacy != PRIVACY_HASHED || package_is_public(name, strlen(name));
+    return privacy != PRIVACY_HASHED || package_is_public(name);
 }
 
-static void scrub_package(struct scrubber *scrubber, struct buffer *out, const char *name)
+/* A private binary's id would tell whoever has a copy which one it is. */
+static bool keeps_build_id(enum privacy privacy, const char *path)
 {
-    (package_is_public(name, strlen(name)) ? scrub_nothing : scrub_name)(scrubber, out, name);
+    return privacy != PRIVACY_HASHED || binary_is_public(path);
 }
 
 static const struct note_rule {
@@ -90,16 +95,16 @@ static const struct note_rule {
     scrub_rule *value, *rest;
     bool (*keeps)(enum privacy privacy, const char *rest); /* NULL for all */
 } note_rules[] = {
-    {.key = "program", scrub_path},
-    {.key = "script", scrub_path},
-    {.key = "python", scrub_setting},
-    {.key = "cuda-runtime", scrub_setting},
-    {.key = "cuda-driver", scrub_setting},
-    {.key = "nvidia-driver", scrub_setting},
+    {.key = "program", scrub_binary_path},
+    {.key = "script", scrub_script},
+    {.key = "python", scrub_versions},
+    {.key = "cuda-runtime", scrub_versions},
+    {.key = "cuda-driver", scrub_versions},
+    {.key = "nvidia-driver", scrub_versions},
     {.key = NOTE_REQUESTS, scrub_setting},
     {"env:", scrub_setting, scrub_nothing, keeps_variable},
-    {"package:", scrub_setting, scrub_package, keeps_package},
-    {"build-id:", scrub_nothing, scrub_path, NULL},
+    {PACKAGE_NOTE, scrub_versions, scrub_package, keeps_package},
+    {"build-id:", scrub_build_id, scrub_binary_path, keeps_build_id},
 };
 
 static bool pass_note(struct redactor *redactor, const struct event *event, struct cursor *in)
@@ -122,7 +127,7 @@ static bool pass_note(struct redactor *redactor, const struct event *event, stru
 static bool pass_device(struct redactor *redactor, const struct event *event, struct cursor *in)
 {
     (void)event;
-    pass_text(redactor, scrub_nothing, in);
+    pass_text(redactor, scrub_gpu_name, in);
     pass_text(redactor, scrub_uuid, in);
     return true;
 }
@@ -130,7 +135,7 @@ static bool pass_device(struct redactor *redactor, const struct event *event, st
 static bool pass_range(struct redactor *redactor, const struct event *event, struct cursor *in)
 {
     if (event->payload_size)
-        pass_text(redactor, scrub_prose, in);
+        pass_text(redactor, scrub_range, in);
     return true;
 }
 
@@ -201,7 +206,13 @@ static void redact_catalog(struct redactor *redactor, struct catalog *out,
     struct catalog_progress progress = {0};
     vec_each (frame, &catalog->frames)
         if (frame->file)
-            scrubber_learn_from_path(redactor->scrubber, frame->file);
+            scrubber_learn_file(redactor->scrubber, frame->file);
+    vec_each (note, &catalog->notes) {
+        if (!starts_with(note->key, PACKAGE_NOTE))
+            continue;
+        const char *name = note->key + strlen(PACKAGE_NOTE);
+        hash_put(&redactor->scrubber->packages, word_key(name, strlen(name)), true);
+    }
     for (uint32_t id = 1; id < catalog->frames.count; id++)
         catalog_emit_frame(catalog, id, &progress, copy_definition, &copy);
     for (uint32_t id = 1; id < catalog->stacks.count; id++)
@@ -210,26 +221,60 @@ static void redact_catalog(struct redactor *redactor, struct catalog *out,
     catalog_progress_free(&progress);
 }
 
+static void scrub_listed_range(struct scrubber *scrubber, struct buffer *out, const char *name)
+{
+    (strcmp(name, OTHER_RANGE_NAMES) == 0 ? scrub_nothing : scrub_range)(scrubber, out, name);
+}
+
+static size_t separator_length(const char *at)
+{
+    return starts_with(at, " > ") ? strlen(" > ") : starts_with(at, "; ") ? strlen("; ") : 0;
+}
+
+/* A failure has its open ranges as one text. A name may hold a separator too, so the text is
+ * divided by the model's list of names. */
+static void redact_open_ranges(struct scrubber *scrubber, struct failure *failure,
+                               const struct annotations *annotations)
+{
+    if (!failure || !failure->snapshot.ranges)
+        return;
+    struct buffer clean = {0};
+    for (const char *at = failure->snapshot.ranges; *at;) {
+        const char *longest = NULL;
+        vec_each (range, &annotations->names) {
+            size_t length = strlen(range->name);
+            if (starts_with(at, range->name) && (!at[length] || separator_length(at + length)) &&
+                (!longest || length > strlen(longest)))
+                longest = range->name;
+        }
+        longest = longest ? longest : at;
+        scrub_listed_range(scrubber, &clean, longest);
+        at += strlen(longest);
+        buffer_append(&clean, at, separator_length(at));
+        at += separator_length(at);
+    }
+    free(failure->snapshot.ranges);
+    failure->snapshot.ranges = (char *)buffer_string(&clean);
+}
+
 void redact_model(struct redactor *redactor, struct model *model, struct catalog *catalog)
 {
+    struct scrubber *scrubber = redactor->scrubber;
     *catalog = (struct catalog){0};
-    vec_each (range, &model->annotations.names)
-        if (range->name)
-            scrubber_learn_from_path(redactor->scrubber, range->name);
     redact_catalog(redactor, catalog, model->catalog);
     model->catalog = catalog;
-    vec_each (range, &model->annotations.names)
-        scrub_in_place(redactor->scrubber, scrub_prose, &range->name);
-    if (model->first_failure)
-        scrub_in_place(redactor->scrubber, scrub_prose, &model->first_failure->snapshot.ranges);
-    if (model->last_failure && model->last_failure != model->first_failure)
-        scrub_in_place(redactor->scrubber, scrub_prose, &model->last_failure->snapshot.ranges);
+    if (!scrubber->privacy)
+        return;
+    redact_open_ranges(scrubber, model->first_failure, &model->annotations);
+    if (model->last_failure != model->first_failure)
+        redact_open_ranges(scrubber, model->last_failure, &model->annotations);
     open_failures_each (failure, model)
-        scrub_in_place(redactor->scrubber, scrub_prose, &failure->snapshot.ranges);
+        redact_open_ranges(scrubber, failure, &model->annotations);
+    vec_each (range, &model->annotations.names)
+        scrub_in_place(scrubber, scrub_listed_range, &range->name);
 }
 
 void redactor_free(struct redactor *redactor)
 {
-    vec_free(&redactor->public_frames);
     vec_free(&redactor->payload);
 }

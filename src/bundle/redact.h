@@ -8,7 +8,6 @@
 /* For one trace. */
 struct redactor {
     struct scrubber *scrubber;
-    VEC(bool) public_frames; /* by id, since a symbol comes without its file */
     struct buffer payload;
 };
 

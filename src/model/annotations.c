@@ -1,7 +1,5 @@
 #include "model/rules.h"
 
-#define OTHER_NAMES "(other names)"
-
 void ranges_observe(struct model *model, const struct device *device)
 {
     struct annotations *annotations = &model->annotations;
@@ -27,7 +25,7 @@ static size_t index_of(struct annotations *annotations, char *name)
     }
     if (annotations->names.count == MAX_RANGE_NAMES) {
         free(name);
-        name = memory_strdup(OTHER_NAMES);
+        name = memory_strdup(OTHER_RANGE_NAMES);
     }
     *vec_push(&annotations->names) = (struct named_range){.name = name};
     return annotations->names.count - 1;

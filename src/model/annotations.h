@@ -4,6 +4,8 @@
 #include "base/bytes.h"
 
 enum { MAX_RANGE_NAMES = 256, MAX_OPEN_RANGES = 256 };
+/* The name of every range that finds the list of names full. */
+#define OTHER_RANGE_NAMES "(other names)"
 
 struct named_range {
     char *name;

@@ -3,8 +3,10 @@
 #include "base/packages.h"
 #include "model/origins.h"
 
+#define CLOSURE "closure"
+
 /* The first row that matches a frame gives its meaning. */
-static const struct {
+static const struct known_frame {
     const char *file;     /* how its path begins, from the package down; empty for any package */
     const char *function; /* how it ends; NULL for any */
     enum phase phase;
@@ -73,18 +75,31 @@ static const struct {
     {"torch/nn/parallel/distributed.py", NULL, PHASE_PLAIN, TRAIT_DATA_PARALLEL},
 };
 
+/* Returns NULL if no row matches. */
+static const struct known_frame *find_row(const char *path, const char *function)
+{
+    const char *file = path_in_package(path);
+    for (size_t i = 0; file && i < COUNT_OF(known_frames); i++) {
+        const struct known_frame *row = &known_frames[i];
+        if ((!row->function || ends_with(function, row->function)) && starts_with(file, row->file))
+            return row;
+    }
+    return NULL;
+}
+
 void frame_interpret(struct frame *frame)
 {
-    const char *file = frame->python ? path_in_package(frame->file) : NULL;
-    for (size_t i = 0; file && i < COUNT_OF(known_frames); i++) {
-        const char *function = known_frames[i].function;
-        if ((!function || ends_with(frame->function, function)) &&
-            starts_with(file, known_frames[i].file)) {
-            frame->phase = (uint8_t)known_frames[i].phase;
-            frame->traits = (uint16_t)known_frames[i].traits;
-            return;
-        }
+    const struct known_frame *row = frame->python ? find_row(frame->file, frame->function) : NULL;
+    if (row) {
+        frame->phase = (uint8_t)row->phase;
+        frame->traits = (uint16_t)row->traits;
     }
+}
+
+const char *known_function_ending(const char *path, const char *function)
+{
+    const struct known_frame *row = find_row(path, function);
+    return row && row->function ? row->function : ends_with(function, CLOSURE) ? CLOSURE : NULL;
 }
 
 static struct meaning own_meaning(const struct catalog *catalog, const struct stack *stack)
@@ -99,7 +114,7 @@ static struct meaning own_meaning(const struct catalog *catalog, const struct st
         in_backward |= frame->phase == PHASE_BACKWARD;
         /* PyTorch's own optimizers leave PyTorch only to call a closure, which is the program's. */
         in_closure |=
-            ends_with(frame->function, "closure") ||
+            ends_with(frame->function, CLOSURE) ||
             (frame->phase == PHASE_OPTIMIZER && beyond_torch &&
              path_is_under(frame->file, "torch/optim/") && !ends_with(frame->file, "optimizer.py"));
         beyond_torch |=

@@ -38,5 +38,7 @@ struct meaning {
 
 /* Sets a Python frame's phase and traits, once its names are known. */
 void frame_interpret(struct frame *frame);
+/* The end of a Python function's name that its meaning depends on, or NULL. */
+const char *known_function_ending(const char *path, const char *function);
 /* A thread that waits for this one counts as its outer frames. */
 struct meaning stack_meaning(const struct catalog *catalog, uint32_t stack);

@@ -1,6 +1,7 @@
 """Makes bundles, and looks inside them with other tools than cutrace."""
 
 import base64
+import gzip
 import json
 import re
 import zipfile
@@ -8,9 +9,11 @@ import zlib
 
 import zstandard
 from format_reader import Cursor
-from harness import cutrace
+from harness import ROOT, cutrace
 
+FIXTURES = ROOT / "tests/fixtures/format-1"
 PAGE_DATA = re.compile(rb'<script type="text/plain" data-pack[^>]*>([^<]*)<')
+HASH = re.compile(r"[hH][0-9a-f]{8}")
 NAMES = ("host", "job", "file", "uuid", "source")
 
 
@@ -18,6 +21,13 @@ def bundle(path, *options, **environment):
     """Returns the zip's path, and what the command printed."""
     output = path.parent / "bundle.zip"
     return output, cutrace("bundle", path, "-o", output, *options, **environment).stdout
+
+
+def fixture_in(job, name):
+    job.out.mkdir(exist_ok=True)
+    path = job.out / f"{name}.cutrace"
+    path.write_bytes(gzip.decompress((FIXTURES / f"{name}.cutrace.gz").read_bytes()))
+    return path
 
 
 def files_in(path):
@@ -60,6 +70,8 @@ def processes(path, *options):
 
 def without_names(value):
     """A JSON value, less what the default redaction changes."""
+    if isinstance(value, dict) and "times" in value:  # a range
+        return value | {"name": None}
     if isinstance(value, dict):
         return {key: without_names(item) for key, item in value.items() if key not in NAMES}
     return list(map(without_names, value)) if isinstance(value, list) else value

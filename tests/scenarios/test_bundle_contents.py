@@ -1,6 +1,5 @@
 """What a bundle keeps of a job, at any size."""
 
-import gzip
 import json
 import pickle
 import random
@@ -9,17 +8,17 @@ import zipfile
 
 import format_writer as forge
 import pytest
-from bundling import bundle, every_byte, files_in, identity_of, processes, traces_in, without_names
-from harness import BUILD, MIB, ROOT, Job, cutrace, sample
-
-FIXTURES = ROOT / "tests/fixtures/format-1"
-
-
-def fixture_in(job, name):
-    job.out.mkdir(exist_ok=True)
-    path = job.out / f"{name}.cutrace"
-    path.write_bytes(gzip.decompress((FIXTURES / f"{name}.cutrace.gz").read_bytes()))
-    return path
+from bundling import (
+    bundle,
+    every_byte,
+    files_in,
+    fixture_in,
+    identity_of,
+    processes,
+    traces_in,
+    without_names,
+)
+from harness import BUILD, MIB, Job, cutrace, sample
 
 
 def timeline(path, *options):

@@ -84,8 +84,8 @@ def test_a_folder_inside_a_package_is_not_that_framework(tmp_path):
 def test_a_frameworks_file_is_not_the_users_even_in_a_bundle(tmp_path, file, function, use):
     path = one_tensor(tmp_path, (file, function, 3), MAIN)
     assert use_and_line(path) == (use, 7)
-    if ".egg" not in file:  # a bundle hides what it does not know to be public
-        assert use_and_line(bundle(path)[0]) == (use, 7)
+    for options in [], ["--hash-names"]:
+        assert use_and_line(bundle(path, *options)[0]) == (use, 7)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +99,7 @@ def test_a_frameworks_file_is_not_the_users_even_in_a_bundle(tmp_path, file, fun
 def test_a_framework_may_run_from_its_source_tree(tmp_path, file, function, use):
     path = one_tensor(tmp_path, (file, function, 3), MAIN)
     assert use_and_line(path)[0] == use_and_line(bundle(path)[0])[0] == use
+    assert use_and_line(bundle(path, "--hash-names")[0])[0] == use
 
 
 def test_a_windows_site_has_short_names(tmp_path):
