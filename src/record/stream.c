@@ -82,8 +82,10 @@ static void fit_ring_to_disk(void)
     struct ring *ring = &stream.archive.ring;
     struct identity plan;
     uint64_t size = min_u64(store_most_size(), recorder.identity.queue_offset);
-    header_plan(&plan, max_u64(size, TRACE_MIN_SIZE));
-    ring_resize(ring, plan.ring_size);
+    size = max_u64(size, TRACE_MIN_SIZE);
+    header_plan(&plan, size);
+    /* It keeps the room that it has used, unless the disk has refused that. */
+    ring_resize(ring, max_u64(plan.ring_size, min_u64(ring->position, size - HEADER_SIZE)));
     if (ring->size < recorder.identity.ring_size && ring_has_wrapped(ring))
         writer_note_full_disk();
 }

@@ -13,8 +13,12 @@ bool ring_has_wrapped(const struct ring *ring)
 
 void ring_resize(struct ring *ring, uint64_t size)
 {
-    if (!ring_has_wrapped(ring))
-        ring->size = max_u64(size, ring->position);
+    if (ring_has_wrapped(ring))
+        return;
+    ring->size = size;
+    ring->position = min_u64(ring->position, size);
+    vec_each (epoch, &ring->epochs)
+        epoch->position = min_u64(epoch->position, size);
 }
 
 static struct epoch current_epoch(const struct ring *ring)

@@ -38,7 +38,7 @@ struct ring {
 };
 
 bool ring_has_wrapped(const struct ring *ring);
-/* Has no effect once it has wrapped, and keeps what it holds. */
+/* Has no effect once it has wrapped. If it holds more than `size`, it wraps at the next chunk. */
 void ring_resize(struct ring *ring, uint64_t size);
 
 bool ring_checkpoint_due(const struct ring *ring);

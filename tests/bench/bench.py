@@ -229,7 +229,7 @@ def hung_disk(folder):
     preload = f"{LIBRARY}:{programs / 'libsafety_bad_disk.so'}"
     script = ("env", f"LD_PRELOAD={preload}", programs / "safety_script")
     for name, call, steps, most in (
-        ("first allocation and _exit", "openat hang 1", ("keep", "quit"), 2.5),
+        ("first allocation and _exit", "openat hang 1", ("keep", "quit"), 1.5),
         ("OOM and _exit", "pwrite hang 2", ("keep", "oom", "quit"), 3.5),
         ("exit", "pwrite hang 2", ("keep",), 3.5),
     ):

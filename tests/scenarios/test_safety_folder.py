@@ -27,7 +27,7 @@ def run_on_small_disk(job, size, *steps, before=":"):
     mount = f"mkdir -p small; mount -t tmpfs -o size={size} none small"
     if subprocess.run([*IN_NAMESPACE, mount], cwd=job.folder, capture_output=True).returncode:
         pytest.skip("needs user namespaces, to mount a small tmpfs")
-    script = f'{mount}; {before}; "$@"; stat -f -c "%a %S" small >free; cp -r small cutrace-out'
+    script = f'{mount}; {before}; "$@"; stat -f -c "%a %S" small >free; rm -f small/filler; cp -r small cutrace-out'
     run = run_both(job, "script", *steps, prefix=[*IN_NAMESPACE, script, "sh"], CUTRACE_DIR="small")
     blocks, block_size = map(int, (job.folder / "free").read_text().split())
     run.free = blocks * block_size
@@ -46,6 +46,14 @@ def test_on_a_small_disk_the_ring_wraps_early_and_keeps_the_oom(job):
     assert process["detailed_from"] > 0 and "nearly full" in process["notes"][-1]
     assert process["oom"]["requested_bytes"] == TIB + 1
     assert len(list(job.out.glob("*.oom.txt"))) == 1
+
+
+def test_a_disk_that_others_fill_all_at_once_still_gets_the_oom(job):
+    steps = ["keep=10", "churn=300000", "oom", "fill-disk=30", "churn=600000", "oom", "keep"]
+    run = until_kept_up(job, lambda: run_on_small_disk(job, "30m", *steps))
+    assert run.stderr.count("nearly full; the trace stops growing") == 1
+    process = exact_process(job, run.holds)
+    assert process["oom"]["requested_bytes"] == TIB + 2
 
 
 def test_with_no_room_for_a_ring_the_trace_ends_and_says_so(job):

@@ -56,6 +56,15 @@ static void remove_traces(UNUSED size_t number)
     MUST(system("rm -rf cutrace-out") == 0);
 }
 
+/* Stops sooner if the disk is full. */
+static void fill_disk(size_t mebibytes)
+{
+    static char zeros[1 << 20];
+    int fd = open("small/filler", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    while (mebibytes-- && write(fd, zeros, sizeof zeros) > 0)
+        continue;
+}
+
 static void limit_files(size_t bytes)
 {
     MUST(setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, bytes}) == 0);
@@ -81,11 +90,6 @@ static void break_stderr(UNUSED size_t number)
 static void stall_recorder(size_t on)
 {
     MUST((on ? mkdir("stall", 0700) : rmdir("stall")) == 0);
-}
-
-static void rest(size_t milliseconds)
-{
-    usleep((useconds_t)milliseconds * 1000);
 }
 
 static void wait_for_input(UNUSED size_t number)
@@ -118,11 +122,11 @@ static const struct {
     {"oom", run_out},
     {"chdir", change_folder},
     {"remove-traces", remove_traces},
+    {"fill-disk", fill_disk},
     {"limit-files", limit_files},
     {"take-descriptors", take_descriptors},
     {"break-stderr", break_stderr},
     {"stall", stall_recorder},
-    {"rest", rest},
     {"wait", wait_for_input},
     {"die", die},
     {"quit", quit},
