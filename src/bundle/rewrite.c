@@ -47,14 +47,14 @@ static uint64_t chunk_size(const struct chunk *chunk)
 static struct demand demand_of(const struct reader *reader)
 {
     struct demand demand = {0};
-    uint64_t archived = 0;
+    uint64_t chunked = 0;
     vec_each (chunk, &reader->chunks) {
         demand.whole += chunk_size(chunk);
-        archived = chunk->header.queue_end;
+        chunked = chunk->header.queue_end;
         if (chunk->header.type == CHUNK_CHECKPOINT)
             demand.checkpoint = chunk_size(chunk);
     }
-    demand.whole += reader_tail_size(reader, archived);
+    demand.whole += reader_tail_size(reader, chunked);
     demand.checkpoint = demand.checkpoint ? demand.checkpoint : USUAL_CHECKPOINT;
     return demand;
 }

@@ -49,19 +49,19 @@ static void identify(struct identity *identity, const char *name)
     identity->job = (char *)buffer_string(&job);
 }
 
-static void tell_note(struct archive *archive, const char *key, struct cursor value)
+static void tell_note(struct chunker *chunker, const char *key, struct cursor value)
 {
     struct buffer note = {0};
     size_t length = min_u64(cursor_left(&value), NOTE_LIMIT);
     buffer_text(&note, key);
     buffer_varint(&note, length);
     buffer_append(&note, value.at, length);
-    archive_take(archive, &(struct event){EVENT_NOTE, .payload_size = (uint32_t)note.count},
+    chunker_take(chunker, &(struct event){EVENT_NOTE, .payload_size = (uint32_t)note.count},
                  note.items);
     vec_free(&note);
 }
 
-static void tell_facts(struct archive *archive, const struct dump *dump, const struct past *past,
+static void tell_facts(struct chunker *chunker, const struct dump *dump, const struct past *past,
                        bool lacks_stacks)
 {
     const bool holds[TROUBLE_KINDS] = {
@@ -75,34 +75,34 @@ static void tell_facts(struct archive *archive, const struct dump *dump, const s
     struct event troubles = {.kind = EVENT_TROUBLE};
     for (size_t i = 0; i < TROUBLE_KINDS; i++)
         troubles.a |= (holds[i] | (dump->troubles >> i & 1)) << i;
-    archive_take(archive, &troubles, NULL);
+    chunker_take(chunker, &troubles, NULL);
     if (cursor_left(&dump->settings))
-        tell_note(archive, "env:PYTORCH_CUDA_ALLOC_CONF", dump->settings);
+        tell_note(chunker, "env:PYTORCH_CUDA_ALLOC_CONF", dump->settings);
     if (tells_requests(dump))
-        tell_note(archive, NOTE_REQUESTS, cursor_over("1", 1));
+        tell_note(chunker, NOTE_REQUESTS, cursor_over("1", 1));
 }
 
 /* What is older than the history has no order, so the trace starts from a checkpoint of it, as a
  * ring that has wrapped does. */
-static void tell_opening(struct archive *archive, const struct dump *dump, const struct past *past,
+static void tell_opening(struct chunker *chunker, const struct dump *dump, const struct past *past,
                          struct buffer *trace)
 {
-    retell(archive, dump, past, 0, past->opening);
-    archive_flush(archive, 0, false);
-    model_start_afresh(&archive->model);
+    retell(chunker, dump, past, 0, past->opening);
+    chunker_flush(chunker, 0, false);
+    model_start_afresh(&chunker->model);
     trace->count = HEADER_SIZE;
-    archive_flush(archive, 0, true);
+    chunker_flush(chunker, 0, true);
 }
 
 /* An empty tail, and no exit: a snapshot does not say how its process ended. */
-static void finish_file(struct buffer *trace, struct archive *archive, struct identity *identity)
+static void finish_file(struct buffer *trace, struct chunker *chunker, struct identity *identity)
 {
     identity->ring_size = trace->count - HEADER_SIZE;
     identity->queue_offset = trace->count;
 
     struct buffer header = {0}, sealed = {0};
-    struct summary summary = summarize(&archive->model);
-    summary.last_chunk = archive->ring.last_sequence;
+    struct summary summary = summarize(&chunker->model);
+    summary.last_chunk = chunker->ring.last_sequence;
     header_encode(&header, identity);
     summary_encode(&sealed, &summary);
     memcpy(trace->items, header.items, HEADER_SIZE);
@@ -130,7 +130,7 @@ static bool part_devices(struct dump *dump)
     return true;
 }
 
-static bool write_trace(struct buffer *trace, struct archive *archive, struct dump *dump,
+static bool write_trace(struct buffer *trace, struct chunker *chunker, struct dump *dump,
                         bool lacks_stacks, struct buffer *problem)
 {
     struct past past;
@@ -143,12 +143,12 @@ static bool write_trace(struct buffer *trace, struct archive *archive, struct du
         buffer_printf(problem, "%s", why);
     } else {
         past_measure(&past, &dump->rules);
-        tell_facts(archive, dump, &past, lacks_stacks);
+        tell_facts(chunker, dump, &past, lacks_stacks);
         if (past.opening)
-            tell_opening(archive, dump, &past, trace);
-        retell(archive, dump, &past, past.opening, past.moves.count);
-        failures_settle(&archive->model);
-        archive_flush(archive, 0, past.moves.count > past.opening);
+            tell_opening(chunker, dump, &past, trace);
+        retell(chunker, dump, &past, past.opening, past.moves.count);
+        failures_settle(&chunker->model);
+        chunker_flush(chunker, 0, past.moves.count > past.opening);
     }
     past_free(&past);
     return !why;
@@ -159,29 +159,29 @@ bool snapshot_import(struct buffer *trace, const uint8_t *bytes, size_t size, co
 {
     struct pickle pickle;
     struct dump dump = {0};
-    struct archive *archive = memory_zeroed(sizeof *archive);
-    struct stacks stacks = {&pickle, archive_take, .context = archive,
-                            .catalog = &archive->catalog};
+    struct chunker *chunker = memory_zeroed(sizeof *chunker);
+    struct stacks stacks = {&pickle, chunker_take, .context = chunker,
+                            .catalog = &chunker->catalog};
     struct identity identity = {hash_bytes(bytes, min_u64(size, MIB), size), .rank = UNKNOWN,
                                 .world_size = UNKNOWN, .job_is_given = true};
     (void)vec_reach(trace, HEADER_SIZE - 1);
-    archive_init(archive, TRACE_MAX_SIZE, identity.salt, append_chunk, trace);
+    chunker_init(chunker, TRACE_MAX_SIZE, identity.salt, append_chunk, trace);
     bool is_read = pickle_read(&pickle, bytes, size, problem) && dump_read(&dump, &stacks, problem);
     pickle_free(&pickle);
     if (is_read)
         backward_find(&dump, &stacks);
     stacks_free(&stacks);
 
-    is_read = is_read && write_trace(trace, archive, &dump, stacks.is_full, problem);
+    is_read = is_read && write_trace(trace, chunker, &dump, stacks.is_full, problem);
     if (is_read) {
         identify(&identity, name);
         identity.rank = dump.rank <= INT32_MAX ? dump.rank : identity.rank;
         identity.start_unix_ns = dump.start_unix_us * 1000;
-        finish_file(trace, archive, &identity);
+        finish_file(trace, chunker, &identity);
     }
     identity_free(&identity);
     dump_free(&dump);
-    archive_free(archive);
-    free(archive);
+    chunker_free(chunker);
+    free(chunker);
     return is_read;
 }

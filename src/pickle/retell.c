@@ -6,19 +6,19 @@
 #define DRIVER_SLACK (16 * MIB)
 
 struct teller {
-    struct archive *archive;
+    struct chunker *chunker;
     const struct dump *dump;
     const struct past *past;
     const struct move *move;
 };
 
-bool archive_take(void *archive, const struct event *event, const uint8_t *payload)
+bool chunker_take(void *chunker, const struct event *event, const uint8_t *payload)
 {
-    struct archive *own = archive;
+    struct chunker *own = chunker;
     struct event copy = *event;
-    archive_add(own, &copy, payload);
-    if (archive_batch_is_full(own) || (payload && batch_size(&own->batch) > LARGEST_BATCH))
-        archive_flush(own, 0, false);
+    chunker_add(own, &copy, payload);
+    if (chunker_batch_is_full(own) || (payload && batch_size(&own->batch) > LARGEST_BATCH))
+        chunker_flush(own, 0, false);
     return true;
 }
 
@@ -26,7 +26,7 @@ static void tell(const struct teller *teller, enum event_kind kind, struct event
 {
     event.kind = kind;
     event.time = teller->move->time;
-    archive_take(teller->archive, &event, NULL);
+    chunker_take(teller->chunker, &event, NULL);
 }
 
 static uint64_t round_up(uint64_t size, uint64_t unit)
@@ -37,7 +37,7 @@ static uint64_t round_up(uint64_t size, uint64_t unit)
 /* A device's first segments count as direct memory until its first tensor. */
 static struct event with_totals(const struct teller *teller, uint8_t index)
 {
-    const struct device *device = model_device(&teller->archive->model, index);
+    const struct device *device = model_device(&teller->chunker->model, index);
     return (struct event){.device = index,
                           .a = device->tensor_bytes,
                           .b = device->segment_bytes + device->direct_bytes};
@@ -114,7 +114,7 @@ static void tell_segment(const struct teller *teller)
 static uint64_t refused_size(const struct teller *teller, const struct entry *oom)
 {
     const struct allocator_rules *rules = &teller->dump->rules;
-    const struct ordmap *segments = &teller->archive->model.tables[TABLE_SEGMENTS];
+    const struct ordmap *segments = &teller->chunker->model.tables[TABLE_SEGMENTS];
     const struct block *any = ordmap_after(segments, ordmap_seek(segments, 0));
     bool has_pages = any && any->flags & BLOCK_PAGE, is_small = oom->size <= LARGEST_SMALL_BLOCK;
     uint64_t unit =
@@ -147,15 +147,15 @@ static void tell_oom(const struct teller *teller)
     event.address = oom->size ? ATTEMPT_ALLOCATION : ATTEMPT_CALL;
     event.stack = oom->stack;
     event.payload_size = (uint32_t)answers.count;
-    archive_take(teller->archive, &event, answers.items);
+    chunker_take(teller->chunker, &event, answers.items);
     vec_free(&answers);
 }
 
-void retell(struct archive *archive, const struct dump *dump, const struct past *past, size_t first,
+void retell(struct chunker *chunker, const struct dump *dump, const struct past *past, size_t first,
             size_t end)
 {
     for (size_t i = first; i < end; i++) {
-        struct teller teller = {archive, dump, past, &past->moves.items[i]};
+        struct teller teller = {chunker, dump, past, &past->moves.items[i]};
         if (teller.move->kind == MOVE_OOM)
             tell_oom(&teller);
         else if (teller.move->kind == MOVE_GROW || teller.move->kind == MOVE_SHRINK)

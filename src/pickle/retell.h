@@ -1,11 +1,11 @@
 /* A snapshot's past, as the events that the recorder would have seen. */
 #pragma once
 
-#include "model/archive.h"
+#include "model/chunker.h"
 #include "pickle/past.h"
 
-/* An event_sink for an archive, which flushes it as it fills. */
-bool archive_take(void *archive, const struct event *event, const uint8_t *payload);
+/* An event_sink for an chunker, which flushes it as it fills. */
+bool chunker_take(void *chunker, const struct event *event, const uint8_t *payload);
 
 /* Whether the events can say what each block asked for. An OOM's entry is rounded already. */
 static inline bool tells_requests(const struct dump *dump)
@@ -15,5 +15,5 @@ static inline bool tells_requests(const struct dump *dump)
 }
 
 /* Adds the moves from `first` up to `end`. */
-void retell(struct archive *archive, const struct dump *dump, const struct past *past, size_t first,
+void retell(struct chunker *chunker, const struct dump *dump, const struct past *past, size_t first,
             size_t end);

@@ -1,7 +1,7 @@
 #include "record/stream.h"
 
 #include "analyze/summary.h"
-#include "model/archive.h"
+#include "model/chunker.h"
 #include "model/nursery.h"
 #include "record/dump.h"
 #include "record/queue.h"
@@ -17,7 +17,7 @@
 #define PATIENCE_FOR_A_BLOCK 5000
 
 static struct {
-    struct archive archive;
+    struct chunker chunker;
     struct nursery nursery;
     struct queue_place place; /* of the next event */
     uint64_t batch_end;       /* a position */
@@ -46,23 +46,23 @@ static void list_gpus(struct summary *summary, const struct model *model)
 
 static void write_summary(void)
 {
-    struct summary summary = summarize(&stream.archive.model);
+    struct summary summary = summarize(&stream.chunker.model);
     struct buffer bytes = {0};
-    summary.last_chunk = stream.archive.ring.last_sequence;
-    list_gpus(&summary, &stream.archive.model);
+    summary.last_chunk = stream.chunker.ring.last_sequence;
+    list_gpus(&summary, &stream.chunker.model);
     summary_encode(&bytes, &summary);
     writer_submit(&bytes, SUMMARY_OFFSET, NULL);
     free(summary.failure_site);
     stream.summarized_events = summary.events;
-    stream.summarized_kills = stream.archive.model.host_kills;
+    stream.summarized_kills = stream.chunker.model.host_kills;
     stream.summary_due = now_ns() + SUMMARY_PERIOD;
 }
 
 static void add_trouble(enum trouble trouble)
 {
     struct event event = {.kind = EVENT_TROUBLE, .a = (uint64_t)1 << trouble};
-    event.time = stream.archive.model.time;
-    archive_add(&stream.archive, &event, NULL);
+    event.time = stream.chunker.model.time;
+    chunker_add(&stream.chunker, &event, NULL);
 }
 
 /* Returns whether a write was lost, after which readers need a checkpoint. While writes go on
@@ -79,7 +79,7 @@ static bool note_lost_write(bool is_urgent)
 /* On a disk that is filling up, the ring wraps early. */
 static void fit_ring_to_disk(void)
 {
-    struct ring *ring = &stream.archive.ring;
+    struct ring *ring = &stream.chunker.ring;
     struct identity plan;
     uint64_t size = min_u64(store_most_size(), recorder.identity.queue_offset);
     size = max_u64(size, TRACE_MIN_SIZE);
@@ -95,18 +95,18 @@ static void fit_ring_to_disk(void)
 static void begin_batch(void)
 {
     fit_ring_to_disk();
-    uint64_t room = min_u64(queue.usual_size, stream.archive.ring.size / 7 + HEADER_SIZE);
+    uint64_t room = min_u64(queue.usual_size, stream.chunker.ring.size / 7 + HEADER_SIZE);
     stream.batch_end = stream.place.position + room * 15 / 32;
-    queue.patience = USUAL_PATIENCE + archive_blocks(&stream.archive) * PATIENCE_FOR_A_BLOCK;
+    queue.patience = USUAL_PATIENCE + chunker_blocks(&stream.chunker) * PATIENCE_FOR_A_BLOCK;
 }
 
 static void end_batch(bool checkpoint)
 {
     if (tail_has_flag(TAIL_DISK_FULL) &&
-        !coverage_has(&stream.archive.model.coverage, TROUBLE_DISK_FULL))
+        !coverage_has(&stream.chunker.model.coverage, TROUBLE_DISK_FULL))
         add_trouble(TROUBLE_DISK_FULL);
     checkpoint |= note_lost_write(checkpoint);
-    archive_flush(&stream.archive, stream.place.events, checkpoint);
+    chunker_flush(&stream.chunker, stream.place.events, checkpoint);
     begin_batch();
 }
 
@@ -118,18 +118,18 @@ static void flush(void)
 
 static bool batch_is_full(void)
 {
-    return archive_batch_is_full(&stream.archive) || stream.place.position >= stream.batch_end;
+    return chunker_batch_is_full(&stream.chunker) || stream.place.position >= stream.batch_end;
 }
 
 static void drain(void)
 {
     static uint8_t payload[MAX_PAYLOAD];
-    struct model *model = &stream.archive.model;
+    struct model *model = &stream.chunker.model;
     uint64_t head = queue.head;
     struct event event;
     while (queue_read(&stream.place, head, &event, payload)) {
         uint64_t failures = model->failure_count;
-        archive_add(&stream.archive, &event, payload);
+        chunker_add(&stream.chunker, &event, payload);
         /* A checkpoint keeps the failure as it was reported, even if later ones have to fold. */
         if (model->failure_count != failures && dump_publish(model)) {
             end_batch(true);
@@ -151,10 +151,10 @@ static bool summary_is_due(const struct model *model)
 static void run(void *unused)
 {
     (void)unused;
-    struct model *model = &stream.archive.model;
-    archive_init(&stream.archive, recorder.identity.ring_size, recorder.identity.salt, submit,
+    struct model *model = &stream.chunker.model;
+    chunker_init(&stream.chunker, recorder.identity.ring_size, recorder.identity.salt, submit,
                  NULL);
-    stream.archive.nursery = &stream.nursery;
+    stream.chunker.nursery = &stream.nursery;
     begin_batch();
     while (!model->exited) {
         uint32_t seen = queue.filled.count;

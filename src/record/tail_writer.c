@@ -24,15 +24,15 @@ static void end_piece(void)
                     recorder.identity.salt);
 }
 
-void tail_take_events(struct queue_place archived)
+void tail_take_events(struct queue_place chunked)
 {
     static uint8_t payload[MAX_PAYLOAD];
     tail.has_exit = tail_has_flag(TAIL_EXITED);
     /* In this order, a loss that ends meanwhile is counted twice rather than not at all. */
     tail.lost = queue.lost;
     uint64_t head = queue.head;
-    if (tail.place.events < archived.events)
-        tail.place = archived;
+    if (tail.place.events < chunked.events)
+        tail.place = chunked;
     for (struct event event; queue_read(&tail.place, head, &event, payload);) {
         batch_add(&tail.batch, &event, payload);
         if (tail.batch.events == BATCH_EVENTS)

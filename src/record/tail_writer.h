@@ -5,9 +5,9 @@
 #include "record/queue.h"
 #include "trace/tail.h"
 
-/* Encodes the queue from `archived`, before which chunks have the events, to its head. The caller
+/* Encodes the queue from `chunked`, before which chunks have the events, to its head. The caller
  * keeps that part from being released. */
-void tail_take_events(struct queue_place archived);
+void tail_take_events(struct queue_place chunked);
 /* Before a chunk is written that ends at `end`: moves the pieces out of its way. */
 void tail_make_way(uint64_t end);
 /* After chunks that reach event number `next` are written, and the ring ends at `ring_end`. */

@@ -17,7 +17,7 @@
 struct write {
     struct buffer bytes;
     uint64_t offset;
-    const struct queue_place *archived; /* only until it is submitted */
+    const struct queue_place *chunked; /* only until it is submitted */
 };
 
 typedef VEC(struct write) write_list;
@@ -25,7 +25,7 @@ typedef VEC(struct write) write_list;
 static struct {
     pthread_mutex_t lock; /* for the list and the place */
     write_list waiting;
-    struct queue_place archived;
+    struct queue_place chunked;
     _Atomic uint64_t backlog;
     uint64_t largest_write; /* the model's thread's own */
     _Atomic uint64_t asked, answered;
@@ -62,9 +62,9 @@ static void take_work(void *flushes)
 {
     writer.taken = writer.waiting;
     writer.waiting = (write_list){0};
-    writer.taken_events = writer.archived.events;
+    writer.taken_events = writer.chunked.events;
     if (*(bool *)flushes && writer.has_file)
-        tail_take_events(writer.archived);
+        tail_take_events(writer.chunked);
 }
 
 static void write_chunk(const struct write *write)
@@ -191,11 +191,11 @@ static void add_write(void *argument)
     const struct write *write = argument;
     if (write->bytes.count)
         *vec_push(&writer.waiting) = *write;
-    if (write->archived)
-        writer.archived = *write->archived;
+    if (write->chunked)
+        writer.chunked = *write->chunked;
 }
 
-void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_place *archived)
+void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_place *chunked)
 {
     writer.largest_write = max_u64(writer.largest_write, bytes->count);
     if (writer.backlog > BACKLOG_LIMIT + 2 * writer.largest_write) {
@@ -205,10 +205,10 @@ void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_pla
         vec_free(bytes);
     }
     writer.backlog += bytes->count;
-    recorder_with_lock(&writer.lock, add_write, &(struct write){*bytes, offset, archived});
+    recorder_with_lock(&writer.lock, add_write, &(struct write){*bytes, offset, chunked});
     *bytes = (struct buffer){0};
-    if (archived)
-        queue_release(archived->position);
+    if (chunked)
+        queue_release(chunked->position);
     writer_nudge();
 }
 

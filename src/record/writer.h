@@ -7,8 +7,8 @@
 bool writer_start(void);
 
 /* Takes over `bytes`, to be written at `offset`. With them the file has the events before
- * `archived`, unless that is NULL, and the queue is released up to there. */
-void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_place *archived);
+ * `chunked`, unless that is NULL, and the queue is released up to there. */
+void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_place *chunked);
 /* Whether a write was lost since the last call, so that readers need a new checkpoint. */
 bool writer_lost_a_write(void);
 /* The trace has to make do with less room than it was given. */

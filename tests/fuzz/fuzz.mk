@@ -6,9 +6,8 @@ FUZZ := $(BUILD)/fuzz
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_RUNS ?= 1500
 FUZZ_SECONDS ?= 3600
-# Hidden, as in the product: libarchive would otherwise call the model's archive_free for its own.
 FUZZ_CC = clang-14 -std=c11 -D_GNU_SOURCE -O1 -gline-tables-only -Isrc -Iinclude -pthread \
-	-fvisibility=hidden -fsanitize=address,undefined -fno-sanitize-recover=all
+	-fsanitize=address,undefined -fno-sanitize-recover=all
 
 # What the input reaches is built again with the checks; the rest of the CLI only has to link.
 FUZZ_CHECKED := $(LOAD_OBJECTS) $(call objects,bundle) \

@@ -3,15 +3,15 @@
 #include "recipe.h"
 
 #include "base/hash.h"
-#include "model/archive.h"
 #include "model/checkpoint.h"
+#include "model/chunker.h"
 #include "trace/header.h"
 #include "trace/mapped_queue.h"
 
 enum { SALT = 1, RING_SIZE = 1 << 20, QUEUE_SIZE = MAX_PAYLOAD };
 
 struct kitchen {
-    struct archive archive;
+    struct chunker chunker;
     struct buffer file, chunk;
     struct cursor identity, summary;
     struct buffer pieces, queue; /* a tail, and a mapped queue */
@@ -33,10 +33,10 @@ static void take_chunk(void *context, struct buffer *chunk, uint64_t offset, uin
 
 static void add_chunk(struct kitchen *kitchen, enum chunk_type type, struct cursor raw)
 {
-    struct ring *ring = &kitchen->archive.ring;
+    struct ring *ring = &kitchen->chunker.ring;
     struct buffer part = {(uint8_t *)raw.at, cursor_left(&raw), 0};
     ring_compress(ring, &kitchen->chunk, &part, 1);
-    uint64_t offset = ring_place(ring, &kitchen->chunk, type, kitchen->archive.model.time, 0);
+    uint64_t offset = ring_place(ring, &kitchen->chunk, type, kitchen->chunker.model.time, 0);
     take_chunk(kitchen, &kitchen->chunk, offset, 0);
 }
 
@@ -63,11 +63,11 @@ static void add_events(struct kitchen *kitchen, struct cursor in, uint64_t lette
         event.kind %= EVENT_KINDS;
         event.device %= MAX_DEVICES;
         if (letter == PIECE_EVENTS)
-            archive_add(&kitchen->archive, &event, payload);
+            chunker_add(&kitchen->chunker, &event, payload);
         if (letter == PIECE_TAIL && kitchen->piece.events < BATCH_EVENTS)
             batch_add(&kitchen->piece, &event, payload);
     }
-    archive_flush(&kitchen->archive, 0, false);
+    chunker_flush(&kitchen->chunker, 0, false);
     uint64_t first = kitchen->tail_events;
     kitchen->tail_events += kitchen->piece.events;
     if (kitchen->piece.events)
@@ -77,9 +77,9 @@ static void add_events(struct kitchen *kitchen, struct cursor in, uint64_t lette
 static void add_epoch(struct kitchen *kitchen, bool fold)
 {
     struct buffer raw = {0};
-    checkpoint_write(&raw, &kitchen->archive.model,
+    checkpoint_write(&raw, &kitchen->chunker.model,
                      (struct checkpoint_detail){.fold = fold, .stacks = fold ? 2 : ALL_STACKS},
-                     &kitchen->archive.defined);
+                     &kitchen->chunker.defined);
     add_chunk(kitchen, CHUNK_CHECKPOINT, cursor_over(raw.items, raw.count));
     vec_free(&raw);
 }
@@ -98,7 +98,7 @@ static void add_piece(struct kitchen *kitchen, struct cursor piece)
     else if (letter == PIECE_EPOCH)
         add_epoch(kitchen, cursor_left(&piece));
     else if (letter == PIECE_GAP)
-        kitchen->archive.ring.last_sequence++;
+        kitchen->chunker.ring.last_sequence++;
 }
 
 /* Seals `body` and then `rest` at `offset`, and frees `body`. */
@@ -145,7 +145,7 @@ static struct buffer cook(struct cursor in)
     kitchen->summary = cursor_over(NULL, 0);
     (void)vec_reach(&kitchen->queue, QUEUE_SIZE - 1);
     (void)vec_reach(&kitchen->file, HEADER_SIZE - 1);
-    archive_init(&kitchen->archive, RING_SIZE, SALT, take_chunk, kitchen);
+    chunker_init(&kitchen->chunker, RING_SIZE, SALT, take_chunk, kitchen);
     while (cursor_left(&in)) {
         const uint8_t *end = memmem(in.at, cursor_left(&in), RECIPE_SEPARATOR, separator);
         add_piece(kitchen, cursor_take(&in, (uint64_t)((end ? end : in.end) - in.at)));
@@ -153,7 +153,7 @@ static struct buffer cook(struct cursor in)
     }
     finish(kitchen);
     struct buffer file = kitchen->file;
-    archive_free(&kitchen->archive);
+    chunker_free(&kitchen->chunker);
     vec_free(&kitchen->chunk);
     vec_free(&kitchen->queue);
     vec_free(&kitchen->pieces);

@@ -197,7 +197,7 @@ def test_a_failure_that_the_ring_has_lost(players):
 
 
 def test_a_folded_ring_still_knows_what_cannot_fit(players):
-    trace, _ = players.play("too_large", crowd=sample(150000, 300000))
+    trace, _ = players.play("too_large", crowd=300000)
     assert not whatif(trace)["rebuilt"]
     assert answers(trace, EXPANDABLE) == [False]
     result = results(trace, "--capacity=8G")[EXPANDABLE]

@@ -1,7 +1,7 @@
 #include "recording.h"
 
 #include "base/host.h"
-#include "model/archive.h"
+#include "model/chunker.h"
 #include "model/nursery.h"
 #include "unit.h"
 
@@ -41,13 +41,13 @@ void recording_take(void *context, struct buffer *chunk, uint64_t offset, uint64
 }
 
 /* Pieces of random lengths, the first of which may begin among the events that chunks have. */
-static void add_tail(struct recording *recording, const struct step *steps, size_t archived,
+static void add_tail(struct recording *recording, const struct step *steps, size_t chunked,
                      size_t count)
 {
     struct batch_encoder batch = {0};
     struct buffer pieces = {0};
     uint64_t salt = recording->identity.salt;
-    for (size_t i = minus_or_zero(archived, random_below(20)); i < count; i++) {
+    for (size_t i = minus_or_zero(chunked, random_below(20)); i < count; i++) {
         batch_add(&batch, &steps[i].event, steps[i].payload.items);
         if (i + 1 == count || !random_below(30))
             tail_append(&pieces, &batch, i + 1 - batch.events, salt);
@@ -64,23 +64,23 @@ struct recording recording_make(const struct step *steps, size_t count, uint64_t
 {
     enum { EVENTS_IN_A_BATCH = 128 };
     struct recording recording = recording_start(ring_size);
-    size_t archived = 0;
-    struct archive *archive = memory_zeroed(sizeof *archive);
-    archive_init(archive, ring_size, recording.identity.salt, recording_take, &recording);
-    archive->nursery = memory_zeroed(sizeof *archive->nursery);
+    size_t chunked = 0;
+    struct chunker *chunker = memory_zeroed(sizeof *chunker);
+    chunker_init(chunker, ring_size, recording.identity.salt, recording_take, &recording);
+    chunker->nursery = memory_zeroed(sizeof *chunker->nursery);
     for (size_t i = 0; i < count; i++) {
         struct event event = steps[i].event;
-        archive_add(archive, &event, steps[i].payload.items);
+        chunker_add(chunker, &event, steps[i].payload.items);
         bool exits = event.kind == EVENT_EXIT;
-        if (exits || archive_batch_is_full(archive) || i + 1 - archived >= EVENTS_IN_A_BATCH)
-            archive_flush(archive, archived = i + 1, exits);
+        if (exits || chunker_batch_is_full(chunker) || i + 1 - chunked >= EVENTS_IN_A_BATCH)
+            chunker_flush(chunker, chunked = i + 1, exits);
     }
-    add_tail(&recording, steps, archived, count);
+    add_tail(&recording, steps, chunked, count);
     if (steps[count - 1].event.kind == EVENT_EXIT)
         recording.file.count = recording.extent;
-    free(archive->nursery);
-    archive_free(archive);
-    free(archive);
+    free(chunker->nursery);
+    chunker_free(chunker);
+    free(chunker);
     return recording;
 }
 

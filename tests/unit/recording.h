@@ -1,4 +1,4 @@
-/* A trace file made in memory from a workload, by the recorder's own archive. */
+/* A trace file made in memory from a workload, by the recorder's own chunker. */
 #pragma once
 
 #include "load/trace.h"

@@ -1,8 +1,8 @@
 #include "unit.h"
 #include "workload.h"
 
-#include "model/archive.h"
 #include "model/checkpoint.h"
+#include "model/chunker.h"
 #include "model/nursery.h"
 
 #define START (1024 * GIB)
@@ -65,21 +65,21 @@ static void append_chunk(void *chunks, struct buffer *chunk, uint64_t offset, ui
 static struct buffer record(const step_list *steps, size_t burst)
 {
     struct buffer chunks = {0};
-    struct archive *archive = memory_zeroed(sizeof *archive);
-    archive_init(archive, MIB, 1, append_chunk, &chunks);
-    archive->nursery = burst ? memory_zeroed(sizeof *archive->nursery) : NULL;
+    struct chunker *chunker = memory_zeroed(sizeof *chunker);
+    chunker_init(chunker, MIB, 1, append_chunk, &chunks);
+    chunker->nursery = burst ? memory_zeroed(sizeof *chunker->nursery) : NULL;
     for (size_t count = 1; count <= steps->count; count++) {
         struct step step = steps->items[count - 1];
         bool checkpoint = count == steps->count * 2 / 3 || count == steps->count;
-        archive_add(archive, &step.event, step.payload.items);
-        if (checkpoint || archive_batch_is_full(archive))
-            archive_flush(archive, count, checkpoint);
+        chunker_add(chunker, &step.event, step.payload.items);
+        if (checkpoint || chunker_batch_is_full(chunker))
+            chunker_flush(chunker, count, checkpoint);
         if (burst && count % burst == 0)
-            model_end_run(&archive->model);
+            model_end_run(&chunker->model);
     }
-    free(archive->nursery);
-    archive_free(archive);
-    free(archive);
+    free(chunker->nursery);
+    chunker_free(chunker);
+    free(chunker);
     return chunks;
 }
 

@@ -9,7 +9,7 @@
 /* Receives a chunk for `offset` in the ring, and may take over its bytes. */
 typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset, uint64_t queue_end);
 
-struct archive {
+struct chunker {
     struct catalog catalog;
     struct model model;
     struct nursery *nursery; /* optional; with one, call model_end_run before reading the model */
@@ -25,14 +25,14 @@ struct archive {
     void *context;
 };
 
-void archive_init(struct archive *archive, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
+void chunker_init(struct chunker *chunker, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
                   void *context);
 /* May add to a free event what the model knows of its block. */
-void archive_add(struct archive *archive, struct event *event, const uint8_t *payload);
+void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *payload);
 /* When this holds, flush before adding more. */
-bool archive_batch_is_full(const struct archive *archive);
+bool chunker_batch_is_full(const struct chunker *chunker);
 /* Ends the batch, and follows it with a checkpoint if one is due or asked for. */
-void archive_flush(struct archive *archive, uint64_t queue_end, bool checkpoint);
+void chunker_flush(struct chunker *chunker, uint64_t queue_end, bool checkpoint);
 /* The live blocks, less any in the nursery. */
-size_t archive_blocks(const struct archive *archive);
-void archive_free(struct archive *archive);
+size_t chunker_blocks(const struct chunker *chunker);
+void chunker_free(struct chunker *chunker);
