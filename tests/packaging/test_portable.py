@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, LIBRARY, MIB, cutrace
+from harness import BUILD, LIBRARY, MIB, ROOT, cutrace
 from imports import assert_any_loader_takes
 from installed import (
     DEVICE,
@@ -137,17 +137,29 @@ def test_the_recorder_lets_musl_programs_start(tmp_path, arch):
         assert run(program, status=7, LD_PRELOAD=library).said == run(program, status=7).said
 
 
+def build_for_old_glibc(program, *arguments):
+    compiler = ROOT / "tests/packaging/old-glibc-cc"
+    libraries = "-Wl,--no-as-needed", "-lpthread", "-ldl", "-lrt"  # else this machine's are found
+    run(compiler, "-D_GNU_SOURCE", "-o", program, *arguments, *libraries)
+    return program
+
+
 def test_a_source_build_lets_programs_of_glibc_2_17_run(tmp_path):
-    cache = Path(os.environ["CUTRACE_TEST_CACHE"])
-    old = cache / f"portable/sysroot-{HERE}/{HERE}-conda-linux-gnu/sysroot/lib64"
-    copy_demo(BUILD / f"portable-{HERE}", tmp_path / "job")
-    command = old / "ld-2.17.so", "--library-path", f"{old}:.", "./demo"
+    source = ROOT / "tests/scenarios/others/bystander.c"
+    program = build_for_old_glibc(tmp_path / "bystander", source)
+    assert run(program, status=7, LD_PRELOAD=LIBRARY).said == run(program, status=7).said
+
+
+def test_a_source_build_says_that_it_cannot_record_on_glibc_2_17(tmp_path):
+    sim = BUILD / f"portable-{HERE}/sim"
+    sources = f"-I{ROOT}/tests/sim", ROOT / "tests/demo.c", sim / "libcuda.so.1"
+    demo = build_for_old_glibc(tmp_path / "demo", *sources)
     plain, traced = (
-        run(*command, status=1, cwd=tmp_path / "job", LD_PRELOAD=preload, **DEVICE)
+        run(demo, status=1, cwd=tmp_path, LD_PRELOAD=preload, LD_LIBRARY_PATH=sim, **DEVICE)
         for preload in ("", LIBRARY)
     )
-    assert traced.stdout == plain.stdout
-    assert re.fullmatch(r"cutrace: nothing was recorded.*\n", traced.stderr[len(plain.stderr) :])
+    assert "cuMemAlloc failed" in plain.said and traced.said.startswith(plain.said)
+    assert re.fullmatch(r"cutrace: nothing was recorded.*\n", traced.said[len(plain.said) :])
 
 
 def symbols(path):
