@@ -17,7 +17,7 @@ HOT_DATA _Atomic enum mode settled_mode;
 static const char *missing_import;
 static bool has_earlier_copy;
 
-bool library_is_recorder(const struct link_map *library)
+bool library_is_cutrace(const struct link_map *library)
 {
     return dynamic_same_name(dynamic_soname(library), "libcutrace.so");
 }
@@ -35,9 +35,9 @@ static enum mode choose_mode(void)
 {
     const struct link_map *ours = libraries_ours();
     for (const struct link_map *earlier = ours->l_prev; earlier; earlier = earlier->l_prev)
-        has_earlier_copy |= library_is_recorder(earlier);
+        has_earlier_copy |= library_is_cutrace(earlier);
     for (const struct link_map *later = ours->l_next; later; later = later->l_next)
-        if (!has_earlier_copy && library_is_recorder(later))
+        if (!has_earlier_copy && library_is_cutrace(later))
             patch_hide_exports(later);
     dynamic_each_import(ours, check_import, NULL);
     if (has_earlier_copy || missing_import)

@@ -31,4 +31,4 @@ static inline enum mode library_mode(void)
 struct link_map;
 
 /* Whether it is any release of libcutrace.so, this one included. */
-bool library_is_recorder(const struct link_map *library);
+bool library_is_cutrace(const struct link_map *library);

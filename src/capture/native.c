@@ -61,8 +61,8 @@ static void use_thread_storage(void *library)
         locate(&variable);
 }
 
-/* It finds each frame's tables with dl_iterate_phdr, which may never return. Releases before 1.8
- * have no setting for that. */
+/* libunwind finds each frame's tables with dl_iterate_phdr, which may never return. Releases before
+ * 1.8 have no setting for that. */
 static void rebind_imports(void *library)
 {
     static _Atomic bool done;

@@ -29,7 +29,7 @@ static int visit_in_pass(struct dl_phdr_info *info, size_t size, void *context)
     const struct link_map *library = libraries_first();
     while (library && library->l_name != info->dlpi_name)
         library = library->l_next;
-    bool is_copy = library && library_is_recorder(library);
+    bool is_copy = library && library_is_cutrace(library);
     return is_copy == pass->of_copies ? pass->visit(info, size, pass->context) : 0;
 }
 
