@@ -194,12 +194,13 @@ static struct known_stack *recognize(struct stack_cache *cache, uint64_t tree, c
     return stack;
 }
 
-static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint32_t caller)
+static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint64_t python,
+                        uint32_t caller)
 {
     /* glibc puts a new thread's variables at the top of its stack, so the same calls give the same
      * depth whatever the stack's address and size. */
     uintptr_t depth = anchor ? (uintptr_t)&this_thread - (uintptr_t)anchor : 0;
-    uint64_t tree = hash_step(hash_step(python_fingerprint(&cache->python), depth), caller);
+    uint64_t tree = hash_step(hash_step(python, depth), caller);
     struct known_stack *stack =
         cache->unloads == loader_unloads ? recognize(cache, tree, anchor) : NULL;
     if (stack)
@@ -229,13 +230,15 @@ static void find_waiter(void *argument)
     waiter_find(&cache->waiter, &cache->python);
 }
 
-NOINLINE static uint32_t join_waiter(struct stack_cache *cache, const void *anchor, uint32_t alone)
+NOINLINE static uint32_t join_waiter(struct stack_cache *cache, const void *anchor, uint64_t python,
+                                     uint32_t alone)
 {
     if (!waiter_begin(&cache->waiter, alone))
         return alone;
     for (size_t tries = 0; waiter_is_due(&cache->waiter, tries); tries++)
         run_locked(find_waiter, cache);
-    uint32_t joined = cache->waiter.stack ? look_up(cache, anchor, cache->waiter.stack | WAITS) : 0;
+    uint32_t joined =
+        cache->waiter.stack ? look_up(cache, anchor, python, cache->waiter.stack | WAITS) : 0;
     return joined ? joined : alone;
 }
 
@@ -248,10 +251,12 @@ HOT FLATTEN NOINLINE uint32_t stacks_capture(void)
     /* An exception left backward(); catching it here would need the job's C++ runtime. */
     if (cache->backward_slot && anchor > cache->backward_frame)
         stacks_leave_backward();
+    uint64_t python = python_fingerprint(&cache->python);
     /* Volatile forbids a tail call, which would give up the anchor's frame. */
-    volatile uint32_t id = look_up(cache, anchor, this_thread.is_autograd ? backward_caller() : 0);
+    volatile uint32_t id =
+        look_up(cache, anchor, python, this_thread.is_autograd ? backward_caller() : 0);
     if (__builtin_expect(id & MAY_BE_AWAITED, 0))
-        id = join_waiter(cache, anchor, id & ~MAY_BE_AWAITED);
+        id = join_waiter(cache, anchor, python, id & ~MAY_BE_AWAITED);
     return id;
 }
 
@@ -267,7 +272,7 @@ void stacks_enter_backward(void)
 {
     struct stack_cache *cache = own_cache();
     stacks_leave_backward();
-    uint32_t stack = cache ? look_up(cache, NULL, 0) : 0;
+    uint32_t stack = cache ? look_up(cache, NULL, python_fingerprint(&cache->python), 0) : 0;
     for (size_t i = 0; stack && i < BACKWARD_SLOTS && !cache->backward_slot; i++) {
         uint32_t vacant = 0;
         size_t used = i;
