@@ -9,12 +9,17 @@
  *                    address to `choose`, and then jumps to what that gave, with the same two
  * arch_ticks         the processor's counter, read without a fence
  * arch_claim_line    takes a cache line from other processors, ahead of a store
- * arch_code_address  a saved return address, less any signature in its high bits */
+ * arch_code_address  a saved return address, less any signature in its high bits
+ * arch_system_call   makes one without the C library, and gives -errno if it fails
+ * arch_has_exit_call whether code puts exit_group's number in a register, and makes a system call
+ *                    within EXIT_CALL_SPAN bytes */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+
+enum { EXIT_CALL_SPAN = 48 };
 
 #if defined(__x86_64__)
 
@@ -61,6 +66,31 @@ static inline bool arch_ends_in_call(const uint8_t before[8])
         if (before[8 - length] == 0xff && (before[9 - length] >> 3 & 7) == 2)
             return true;
     return before[3] == 0xe8;
+}
+
+static inline long arch_system_call(long number, const long in[6])
+{
+    register long fourth __asm__("r10") = in[3], fifth __asm__("r8") = in[4];
+    register long sixth __asm__("r9") = in[5];
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(in[0]), "S"(in[1]), "d"(in[2]), "r"(fourth), "r"(fifth), "r"(sixth)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/* MOV of 231 has a short form and a long one. */
+static inline bool arch_has_exit_call(const uint8_t *code, size_t size)
+{
+    const uint8_t *end = code + size;
+    for (const uint8_t *at = code + 2; at < end && (at = memmem(at, end - at, "\xe7\0\0", 4));
+         at++) {
+        bool is_move = (at[-1] & 0xf8) == 0xb8 || (at[-2] == 0xc7 && (at[-1] & 0xf8) == 0xc0);
+        size_t span = end - at < EXIT_CALL_SPAN - 2 ? (size_t)(end - at) : EXIT_CALL_SPAN - 2;
+        if (is_move && memmem(at, span, "\x0f\x05", 2))
+            return true;
+    }
+    return false;
 }
 
 #elif defined(__aarch64__)
@@ -115,6 +145,32 @@ static inline bool arch_ends_in_call(const uint8_t before[8])
     uint32_t last;
     memcpy(&last, before + 4, sizeof last);
     return last >> 26 == 0x25 || (last & 0xfefff000) == 0xd63f0000;
+}
+
+static inline long arch_system_call(long number, const long in[6])
+{
+    register long x0 __asm__("x0") = in[0], x1 __asm__("x1") = in[1], x2 __asm__("x2") = in[2];
+    register long x3 __asm__("x3") = in[3], x4 __asm__("x4") = in[4], x5 __asm__("x5") = in[5];
+    register long x8 __asm__("x8") = number;
+    __asm__ volatile("svc 0"
+                     : "+r"(x0)
+                     : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5), "r"(x8)
+                     : "memory");
+    return x0;
+}
+
+/* MOVZ of 94, then SVC. */
+static inline bool arch_has_exit_call(const uint8_t *code, size_t size)
+{
+    uint32_t instruction;
+    for (size_t at = 0, until = 0; at + sizeof instruction <= size; at += sizeof instruction) {
+        memcpy(&instruction, code + at, sizeof instruction);
+        if ((instruction & 0x7fffffe0) == 0x52800bc0)
+            until = at + EXIT_CALL_SPAN;
+        if (instruction == 0xd4000001 && at < until)
+            return true;
+    }
+    return false;
 }
 
 #else

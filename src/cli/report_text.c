@@ -36,6 +36,7 @@ static const char *fate_of(const struct member *member)
         [ENDED_EXIT] = "exited",
         [ENDED_KILLED] = "killed with no failure on record",
         [ENDED_RUNNING] = "still running",
+        [ENDED_GONE] = "gone with no failure and no exit on record",
     };
     if (!member->summary.failures && member->ending == ENDED_RUNNING &&
         member->identity.packing.is_packed)
@@ -51,7 +52,7 @@ static void append_fates(struct buffer *out, const struct job *job, const struct
     struct {
         const char *fate;
         size_t count;
-    } tallies[8] = {{fate_of(principal), 0}};
+    } tallies[9] = {{fate_of(principal), 0}};
     vec_each (member, &job->members) {
         size_t at = 0;
         while (tallies[at].fate && tallies[at].fate != fate_of(member))

@@ -61,8 +61,8 @@ static bool resume(struct bookmark *bookmark, struct trace *trace, const char *p
     model_init(model, &trace->catalog);
     if (input_open(reader, path))
         return false;
-    trace->ending = ending_of(&reader->identity, reader_saw_exit(reader));
-    if (trace->ending == ENDED_EXIT || trace->ending == ENDED_KILLED || reader_scan(reader))
+    trace->ending = ending_of(reader);
+    if ((trace->ending != ENDED_RUNNING && trace->ending != ENDED_UNKNOWN) || reader_scan(reader))
         return false;
     if (!reader->has_marks || reader->marks.flags & (TAIL_EXITED | TAIL_ABANDONED) ||
         !skip_ahead(bookmark, reader))

@@ -28,7 +28,8 @@ static const char *ending_word(const struct row *row)
     static const char *const words[] = {[ENDED_UNKNOWN] = "silent",
                                         [ENDED_EXIT] = "exited",
                                         [ENDED_KILLED] = "killed",
-                                        [ENDED_RUNNING] = "was running"};
+                                        [ENDED_RUNNING] = "was running",
+                                        [ENDED_GONE] = "gone"};
     if (row->is_live)
         return row->member->ending == ENDED_RUNNING ? "running" : "remote";
     return row->member->identity.pid ? words[row->member->ending] : "snapshot";

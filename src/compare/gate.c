@@ -84,6 +84,7 @@ static void note_trace(struct gate *gate, const struct process_change *change, e
         [ENDED_UNKNOWN] = "has no exit on record",
         [ENDED_KILLED] = "was killed, or crashed",
         [ENDED_RUNNING] = "is still running",
+        [ENDED_GONE] = "has no exit on record",
     };
     const struct trace *trace = &change->traces[side];
     const struct member *member = change->members[side];

@@ -40,10 +40,12 @@ static void append_replay(struct buffer *out, struct trace *trace)
 static void append_outcome(struct buffer *out, const struct trace *trace)
 {
     static const char *const outcomes[] = {
-        [ENDED_UNKNOWN] = "has no exit on record: it was killed, or still runs elsewhere",
+        [ENDED_UNKNOWN] =
+            "has no exit on record: it has ended in some unknown way, or still runs elsewhere",
         [ENDED_EXIT] = "exited",
         [ENDED_KILLED] = "was killed, crashed or called exec",
         [ENDED_RUNNING] = "is still running",
+        [ENDED_GONE] = "is gone: it was killed, or left by an exit call that cannot be seen",
     };
     const struct model *model = &trace->model;
     enum loss loss = trace_loss(trace);

@@ -4,6 +4,7 @@
 #include "capture/arch.h"
 #include "capture/cuda_abi.h"
 #include "capture/driver.h"
+#include "capture/libraries.h"
 #include "capture/loader.h"
 #include "capture/mode.h"
 #include "intercept/binding.h"
@@ -88,10 +89,29 @@ static dlsym_function *choose_for_hook(void *handle, const char *name, const voi
     return by_scope || is_torch_name(name) ? loader_next_dlsym() : dlsym_wrapping;
 }
 
+static bool may_exit(const char *name)
+{
+    return name && (dynamic_same_name(name, "syscall") || dynamic_same_name(name, "_exit"));
+}
+
+/* ctypes asks the C library itself. Ours stands in only for the very function that it calls, or a
+ * later preload that looks for the real one would be sent round in a circle. */
+static void *dlsym_exit(void *handle, const char *name)
+{
+    void *found = loader_next_dlsym()(handle, name);
+    const struct link_map *ours = libraries_ours();
+    void *hook = found == library_next(ours, name) ? dynamic_definition(ours, name).address : NULL;
+    return hook ? hook : found;
+}
+
 __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name,
                                                           const void *caller)
 {
-    if (library_mode() != MODE_RECORDER || (!hook_by_name(name) && !is_torch_name(name)))
+    if (library_mode() != MODE_RECORDER)
+        return loader_next_dlsym();
+    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && may_exit(name))
+        return dlsym_exit;
+    if (!hook_by_name(name) && !is_torch_name(name))
         return loader_next_dlsym();
     int job_errno = errno;
     unwinder_load_early();

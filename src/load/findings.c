@@ -10,7 +10,7 @@ static struct aftermath aftermath_of(const struct trace *trace)
     uint64_t end = trace->reader.identity.start_unix_ns + trace->model.time * 1000;
     uint64_t kill = trace->neighbours_kill_ns;
     return (struct aftermath){
-        .ended_abruptly = trace->ending == ENDED_KILLED || trace->ending == ENDED_UNKNOWN,
+        .ended_abruptly = trace->ending != ENDED_EXIT && trace->ending != ENDED_RUNNING,
         .others_saw_kill = kill && max_u64(kill, end) - min_u64(kill, end) < KILL_WINDOW_NS};
 }
 

@@ -27,7 +27,7 @@ static void add_member(void *context, const char *path, const char *problem)
     if (problem) {
         job_complain(search->complaints, path, problem);
     } else {
-        enum ending ending = ending_of(&reader.identity, reader_saw_exit(&reader));
+        enum ending ending = ending_of(&reader);
         /* The summary is up to a second older than the end, until job_refresh replays the trace. */
         if (ending != ENDED_EXIT && ending != ENDED_RUNNING && reader.identity.pid &&
             !reader.identity.packing.is_packed)

@@ -220,7 +220,7 @@ static void note_end(struct replay *replay, bool is_whole)
     struct coverage *coverage = &replay->model->coverage;
     struct event lost = {.kind = EVENT_LOST, .time = replay->model->time};
     struct event trouble = {.kind = EVENT_TROUBLE, .time = replay->model->time};
-    enum ending ending = ending_of(&reader->identity, reader_saw_exit(reader));
+    enum ending ending = ending_of(reader);
     /* A mapped queue has every event, and a snapshot, whose pid is 0, was not cut off. */
     if (is_whole && !reader->identity.queue_size && reader->identity.pid && ending != ENDED_EXIT &&
         ending != ENDED_RUNNING)
@@ -314,21 +314,23 @@ uint64_t trace_damage_number(const struct trace *trace)
     return 0;
 }
 
-enum ending ending_of(const struct identity *identity, bool exited)
+enum ending ending_of(const struct reader *reader)
 {
-    if (exited)
+    const struct identity *identity = &reader->identity;
+    if (reader_saw_exit(reader))
         return ENDED_EXIT;
     if (identity->packing.is_packed)
         return identity->packing.ending;
     if (identity->pid_space != host_pid_space() || !identity->process_start)
         return ENDED_UNKNOWN;
-    return host_process_start(identity->pid) == identity->process_start ? ENDED_RUNNING
-                                                                        : ENDED_KILLED;
+    if (host_process_start(identity->pid) == identity->process_start)
+        return ENDED_RUNNING;
+    return reader->marks.flags & TAIL_RAW_EXIT ? ENDED_GONE : ENDED_KILLED;
 }
 
 const char *ending_name(enum ending ending)
 {
-    static const char *const names[] = {"unknown", "exit", "killed", "running"};
+    static const char *const names[] = {"unknown", "exit", "killed", "running", "unknown"};
     return names[ending];
 }
 
@@ -367,7 +369,7 @@ static const char *load_once(struct trace *trace, const char *path, struct histo
     if (problem || (problem = reader_scan(reader)))
         return problem;
     replay_named(trace, history);
-    trace->ending = ending_of(&reader->identity, trace->model.exited || reader_saw_exit(reader));
+    trace->ending = trace->model.exited ? ENDED_EXIT : ending_of(reader);
     if (trace->ending == ENDED_KILLED && !reader->has_marks && !reader->identity.packing.is_packed)
         trace->ending = ENDED_UNKNOWN; /* an exit may be in the part that is gone */
     if (trace->ending != ENDED_RUNNING)

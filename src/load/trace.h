@@ -55,5 +55,5 @@ void trace_read_tail(struct trace *trace, event_sink *sink, void *context);
 uint64_t trace_damage_number(const struct trace *trace);
 
 /* How a process ended, as far as its header and this machine can tell. */
-enum ending ending_of(const struct identity *identity, bool exited);
+enum ending ending_of(const struct reader *reader);
 const char *ending_name(enum ending ending);

@@ -2,15 +2,18 @@
 
 #include "base/wakeup.h"
 #include "capture/host_memory.h"
+#include "capture/raw_exits.h"
 #include "capture/software.h"
 #include "record/facts.h"
 #include "record/recorder.h"
+#include "record/tail_writer.h"
 
 #include <pthread.h>
 
 /* Each pass over a symbol table costs milliseconds, so names are sought in batches. */
 #define NAMING_PERIOD MILLISECONDS(100)
 #define SAMPLE_PERIOD MILLISECONDS(1000)
+#define FIRST_LOOK_WAIT MILLISECONDS(500)
 
 struct unnamed {
     const struct module *module;
@@ -24,6 +27,7 @@ static struct {
     unnamed_list unnamed;
     _Atomic uint64_t asked, answered;
     _Atomic uint64_t overdue; /* the last question that outlasted its deadline */
+    _Atomic bool has_looked;
     struct wakeup work, done;
 } helper = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -96,9 +100,15 @@ static void run(void *unused)
 {
     (void)unused;
     uint64_t next_sample = 0;
+    if (!raw_exits_find())
+        tail_clear_flag(TAIL_RAW_EXIT);
+    helper.has_looked = true;
+    wake(&helper.done);
     while (recorder.state != RECORDER_STOPPED) {
         uint64_t deadline = now_ns() + NAMING_PERIOD;
         wait_until(&helper.work, helper.asked != helper.answered, deadline);
+        if (recorder.state == RECORDER_IDLE) /* there may be no queue yet */
+            continue;
         uint64_t asked = helper.asked;
         bool is_first = !next_sample;
         name_frames();
@@ -114,12 +124,18 @@ static void run(void *unused)
         wake(&helper.done);
         if (is_due && !is_first && recorder_is_active())
             facts_look_for_python();
+        if (recorder_is_active() && !tail_has_flag(TAIL_RAW_EXIT) && raw_exits_find())
+            tail_set_flag(TAIL_RAW_EXIT);
     }
 }
 
 bool helper_start(void)
 {
-    return recorder_spawn(run);
+    uint64_t deadline = now_ns() + FIRST_LOOK_WAIT;
+    tail_set_flag(TAIL_RAW_EXIT);
+    bool started = recorder_spawn(run);
+    wait_until(&helper.done, helper.has_looked || !started, deadline);
+    return started;
 }
 
 void helper_catch_up(uint64_t deadline)

@@ -1,10 +1,12 @@
-/* The thread for slow questions: function names, versions and host memory. Whoever waits for it has
- * a deadline, and goes on with what is ready. */
+/* The thread for slow questions: function names, versions, host memory and raw exits. Whoever waits
+ * for it has a deadline, and goes on with what is ready. */
 #pragma once
 
 #include "base/bytes.h"
 #include "capture/modules.h"
 
+/* Waits for its first look for raw exits, so that the trace begins with the answer. It records
+ * nothing until the recorder is active. */
 bool helper_start(void);
 
 /* Asks for a native frame's name, which later follows it into the trace. */

@@ -168,12 +168,12 @@ static void open_trace(void *unused)
     identity->salt = hash_step(identity->start_unix_ns, identity->pid);
     header_plan(identity, allowed_size(recorder.settings.size));
     /* A tail is smaller than the queue that it holds, so the file's room for it sizes both. */
-    if (say_start() && queue_open(header_tail_room(identity), identity->start_monotonic_ns) &&
-        writer_start()) {
+    if (say_start() && helper_start() &&
+        queue_open(header_tail_room(identity), identity->start_monotonic_ns) && writer_start()) {
         queue_owner = (pid_t)syscall(SYS_getpid);
         at_quick_exit(recorder_note_exit);
     }
-    if (has_queue() && stream_start() && helper_start()) {
+    if (has_queue() && stream_start()) {
         enum recorder_state idle = RECORDER_IDLE; /* unless a thread ran out of memory */
         atomic_compare_exchange_strong(&recorder.state, &idle, RECORDER_ACTIVE);
     } else {

@@ -111,6 +111,11 @@ void tail_set_flag(enum tail_flag flag)
     tail.flags |= flag;
 }
 
+void tail_clear_flag(enum tail_flag flag)
+{
+    tail.flags &= ~(uint64_t)flag;
+}
+
 bool tail_has_flag(enum tail_flag flag)
 {
     return tail.flags & flag;

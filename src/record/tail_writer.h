@@ -22,6 +22,7 @@ void tail_rewrite(void);
 
 /* These are safe on any thread, and in a signal handler. A flag goes into the next marks. */
 void tail_set_flag(enum tail_flag flag);
+void tail_clear_flag(enum tail_flag flag);
 bool tail_has_flag(enum tail_flag flag);
 /* Whether the pieces take so much room that the batch should end. */
 bool tail_is_long(void);

@@ -123,6 +123,9 @@ static void create_file(void *unused)
     (void)unused;
     int error = store_create(&recorder.identity);
     writer.has_file = !error;
+    /* Such a process may be gone as soon as its first allocation returns. */
+    if (writer.has_file && tail_has_flag(TAIL_RAW_EXIT))
+        succeeds(tail_write_marks());
     if (error)
         say("cannot create a trace in %s: %s; an OOM will still be reported here. CUTRACE_DIR "
             "sets the folder",

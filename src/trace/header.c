@@ -18,7 +18,8 @@ uint64_t header_tail_room(const struct identity *identity)
 static void code_packing(struct codec *codec, struct packing *packing)
 {
     packing->is_packed = true;
-    packing->ending = min_u64(codec_value(codec, packing->ending), ENDED_RUNNING);
+    enum ending ending = packing->ending == ENDED_GONE ? ENDED_UNKNOWN : packing->ending;
+    packing->ending = min_u64(codec_value(codec, ending), ENDED_RUNNING);
     packing->trimming = min_u64(codec_value(codec, packing->trimming), TRIMMED_TO_TOTALS);
     codec_field(codec, packing->damage);
 }

@@ -21,7 +21,9 @@ enum {
 };
 
 /* The numbers of these two are stored in bundles. */
-enum ending { ENDED_UNKNOWN, ENDED_EXIT, ENDED_KILLED, ENDED_RUNNING };
+/* A process that is gone could have been killed or have left by a raw exit call. Bundles and JSON
+ * call that unknown too. */
+enum ending { ENDED_UNKNOWN, ENDED_EXIT, ENDED_KILLED, ENDED_RUNNING, ENDED_GONE };
 
 enum trimming {
     TRIMMED_NOTHING,

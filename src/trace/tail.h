@@ -11,6 +11,7 @@ enum tail_flag {
     TAIL_EXITED = 1,    /* the process left without an exit event, as by _exit */
     TAIL_ABANDONED = 2, /* the recorder stopped, and the job went on */
     TAIL_DISK_FULL = 4, /* the trace stopped growing, to spare the disk */
+    TAIL_RAW_EXIT = 8, /* the process has code that could end it unseen, or nobody has looked yet */
 };
 
 struct tail_marks {

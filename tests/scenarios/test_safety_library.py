@@ -14,6 +14,7 @@ C_LIBRARY_HOOKS = {
     "kill",
     "killpg",
     "raise",
+    "syscall",
 }
 BACKWARD = "_ZN5torch8autograd6Engine7execute"
 ROUNDING = "AllocatorConfig24roundup_power2_divisionsEm"

@@ -119,7 +119,7 @@ def test_the_recorder_may_be_refused_its_threads(job, threads):
     options = {"preload": "scarce_memory", "SCARCE_THREADS": threads}
     (line,) = run_both(job, "script", "keep", "oom", **options).lines
     assert "cannot start the recorder's threads" in line
-    assert len(job.traces()) == (threads > 1)  # the second is the one that writes
+    assert len(job.traces()) == (threads > 2)  # the third is the one that writes
     if job.traces():
         process = job.process()
         assert (process["exact"], process["ended"]) == (False, "exit")

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,6 +58,8 @@ int main(int argc, char **argv)
     printf("killpg %d\n", killpg(getpgrp(), 0));
     int result = kill(getpid(), -1), error = errno;
     printf("signals %d, bad kill %d %d\n", signals, result, error);
+    result = (int)syscall(SYS_close, -1), error = errno;
+    printf("syscall %d, bad one %d %d\n", syscall(SYS_getpid) == getpid(), result, error);
     pthread_t thread;
     if (pthread_create(&thread, NULL, look_up, NULL) != 0 || pthread_join(thread, NULL) != 0)
         return 1;
