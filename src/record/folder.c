@@ -9,6 +9,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -145,14 +146,14 @@ void folder_hide_from_git(int folder)
     static const char name[] = ".gitignore";
     if (faccessat(folder, name, F_OK, 0) == 0 || !has_only_own_files(folder))
         return;
-    struct buffer text = {0};
-    buffer_printf(&text, "# Made by cutrace.\n%s\n", name);
+    /* Not on the heap: the trace exists by now, and a lack of memory would leave it unmarked. */
+    char text[256];
+    int size = snprintf(text, sizeof text, "# Made by cutrace.\n%s\n", name);
     for (size_t i = 0; i < COUNT_OF(own_files); i++)
-        buffer_printf(&text, "%s\n", own_files[i]);
+        size += snprintf(text + size, sizeof text - (size_t)size, "%s\n", own_files[i]);
     int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd >= 0 && file_write_at(fd, text.items, text.count, 0))
+    if (fd >= 0 && file_write_at(fd, text, (size_t)size, 0))
         unlinkat(folder, name, 0);
     if (fd >= 0)
         close(fd);
-    vec_free(&text);
 }
