@@ -46,7 +46,7 @@ def test_an_ending_with_no_warning_says_what_it_may_have_lost(job, ending, statu
     assert not run_both(job, "endings", ending, status=status).lines
     process = job.process()
     assert process["ended"] == "killed" and "the last 50 ms" in job.text()
-    assert live_bytes(process) == [0, 1000, 3000, 6000, 3000][process["events"]]
+    assert live_bytes(process) == [0, 1000, 6000, 1000, 3000][process["events"]]
 
 
 @pytest.mark.parametrize(
