@@ -45,7 +45,7 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
         [ENDED_EXIT] = "exited",
         [ENDED_KILLED] = "was killed, crashed or called exec",
         [ENDED_RUNNING] = "is still running",
-        [ENDED_GONE] = "is gone: it was killed, or left by an exit call that cannot be seen",
+        [ENDED_GONE] = "is gone, by a signal or by an exit call that cannot be seen",
     };
     const struct model *model = &trace->model;
     enum loss loss = trace_loss(trace);

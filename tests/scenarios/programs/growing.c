@@ -49,7 +49,7 @@ int main(void)
 {
     char line[100];
     keep(WEIGHTS);
-    while (print_ledger(), fgets(line, sizeof line, stdin)) {
+    while (flush_trace(), print_ledger(), fgets(line, sizeof line, stdin)) {
         char *rest = line + strcspn(line, " ");
         size_t number = strtoull(rest, &rest, 10), leaked = strtoull(rest, NULL, 10);
         for (size_t i = 0; *line == 's' && i < number; i++)

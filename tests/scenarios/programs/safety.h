@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -52,6 +53,20 @@ static inline void print_ledger(void)
     cusim_ledger(0, &totals);
     printf("holds %" PRIu64 "\n", totals.direct);
     fflush(stdout);
+}
+
+/* Returns when the trace has every event so far. The recorder writes them before a signal that
+ * looks fatal, and this one is blocked. */
+static inline void flush_trace(void)
+{
+    sigset_t hangup, saved;
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    MUST(pthread_sigmask(SIG_BLOCK, &hangup, &saved) == 0);
+    void (*action)(int) = signal(SIGHUP, SIG_DFL);
+    MUST(raise(SIGHUP) == 0 && sigwaitinfo(&hangup, NULL) == SIGHUP);
+    signal(SIGHUP, action);
+    MUST(pthread_sigmask(SIG_SETMASK, &saved, NULL) == 0);
 }
 
 /* Each `path` of `depth` bits is another call stack. */
