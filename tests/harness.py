@@ -92,6 +92,12 @@ class Job:
             assert time.monotonic() < deadline, f"{name} never appeared"
             time.sleep(0.01)
 
+    def wait_for_events(self, count, timeout=120):
+        """A running job's events reach its trace a moment after their calls return."""
+        deadline = time.monotonic() + timeout
+        while self.process()["events"] < count:
+            assert time.monotonic() < deadline, "the events never came"
+
     def traces(self):
         return sorted(self.out.glob("*.cutrace"))
 

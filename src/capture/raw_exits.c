@@ -1,9 +1,12 @@
 #include "capture/raw_exits.h"
 
 #include "base/hash.h"
+#include "base/host.h"
 #include "capture/arch.h"
 #include "capture/libraries.h"
-#include "capture/peek.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 /* The job's first allocation waits for this reading, and PyTorch alone has gigabytes of code. */
 #define PROGRAM_CODE_READ (32 * MIB)
@@ -45,17 +48,22 @@ static int list_new_code(struct dl_phdr_info *binary, size_t size, void *context
     return found->count == COUNT_OF(found->segments);
 }
 
-/* The library may be unloaded meanwhile, since holding the list this long would stall hooks. */
+/* The library may be unloaded meanwhile, since holding the list this long would stall hooks. So
+ * the kernel does the reading, through a file: a sandbox may kill for process_vm_readv. */
 static bool has_exit_call(struct code code)
 {
     enum { STEP = 32768 };
     uint8_t part[STEP + EXIT_CALL_SPAN];
-    for (size_t at = 0; at < code.size; at += STEP) {
+    bool found = false;
+    int memory = code.size ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC) : -1;
+    for (size_t at = 0; memory >= 0 && !found && at < code.size; at += STEP) {
         size_t size = min_u64(sizeof part, code.size - at);
-        if (peek(part, code.start + at, size) && arch_has_exit_call(part, size))
-            return true;
+        found = !file_read_at(memory, part, size, (uintptr_t)code.start + at) &&
+                arch_has_exit_call(part, size);
     }
-    return false;
+    if (memory >= 0)
+        close(memory);
+    return found;
 }
 
 /* Every binary that cgo builds exports this, however large or stripped it is. */

@@ -58,6 +58,7 @@ def test_top_shows_a_running_job(run, tmp_path):
     with job.start(sys.executable, "-c", program, **run.variables) as process:
         try:
             job.wait_for("ready")
+            job.wait_for_events(2)
             frame = cutrace("top", job.out, "--once").stdout
         finally:
             process.kill()

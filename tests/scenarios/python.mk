@@ -7,7 +7,8 @@ pythons:
 	@scripts/fetch-pythons $(CACHE) $(shell cat tests/scenarios/python/versions.txt)
 
 $(BUILD)/programs/python_reader.so: tests/scenarios/python/reader.c \
-		$(filter $(addprefix $(BUILD)/obj/src/,capture/python% capture/loader% capture/libraries.o symbols/dynamic.o base/%),$(LIBRARY_OBJECTS))
+		$(filter $(addprefix $(BUILD)/obj/src/,capture/python% capture/loader% capture/libraries.o \
+			capture/mode.o capture/patch.o capture/sanitizer.o symbols/dynamic.o base/%),$(LIBRARY_OBJECTS))
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(PRODUCT_FLAGS) -shared -o $@ $^ -ldl -Wl,--gc-sections

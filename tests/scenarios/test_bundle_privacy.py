@@ -328,6 +328,7 @@ def test_hostile_names_stay_text(job):
 def test_a_bundle_never_follows_this_machines_processes(job):
     with job.start(sys.executable, ALLOCATE, "hold=4", "touch=up", "wait=go", "kill") as process:
         job.wait_for("up")
+        job.wait_for_events(1)
         path, _ = bundle(job.out)
         by_hand = shutil.make_archive(job.folder / "by-hand", "zip", job.out)
         assert processes(by_hand)[0]["ended"] == "unknown"

@@ -102,6 +102,7 @@ def test_a_run_that_goes_on(runs, job):
     with job.start(sys.executable, "-S", ALLOCATE, "hold=1", "touch=up", "wait=done") as process:
         try:
             job.wait_for("up")
+            job.wait_for_events(1)
             text = diff_text(runs["small"], job.out, "--max-growth", "1G", status=2)
         finally:
             (job.folder / "done").touch()
