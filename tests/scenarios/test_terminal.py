@@ -23,7 +23,7 @@ ARGUMENTS = {
     "bundle": "{trace} -o {folder}/bug.zip",
     "export": "{trace} --format csv -o {folder}/events.csv",
 }
-AGE = r" This run was recorded \d+ \w+ ago\.$"  # only a terminal is told
+AGE = r"This run\swas\srecorded\s+\d+\s+\w+\s+ago\.\n$"  # only a terminal is told
 
 
 @pytest.fixture
@@ -113,7 +113,8 @@ def test_run_passes_on_an_ignored_sigpipe():
 def test_fitting_loses_no_word_and_parts_no_number_from_its_unit(command, columns, trace):
     plain = cutrace(*usual(command, trace)).stdout
     shown = ESCAPE.sub("", on_terminal(*usual(command, trace), size=(columns, 24), streams="out"))
-    assert re.sub(AGE, "", " ".join(shown.split())) == " ".join(plain.split())
+    shown = re.sub(AGE, "", shown)
+    assert shown.split() == plain.split()
     assert not re.search(r"\d\n +([KMG]iB|ms)\b", shown)
     if columns > 20:
         assert_fits(shown, columns)
