@@ -200,7 +200,7 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint64_t 
     /* glibc puts a new thread's variables at the top of its stack, so the same calls give the same
      * depth whatever the stack's address and size. */
     uintptr_t depth = anchor ? (uintptr_t)&this_thread - (uintptr_t)anchor : 0;
-    uint64_t tree = hash_step(hash_step(python, depth), caller);
+    uint64_t tree = hash_step(python, depth + caller * 0x9e3779b97f4a7c15);
     struct known_stack *stack =
         cache->unloads == loader_unloads ? recognize(cache, tree, anchor) : NULL;
     if (stack)
