@@ -60,9 +60,14 @@ def live_bytes(process):
     return sum(device["live_bytes"] for device in process["devices"])
 
 
+def ending_of(process):
+    """A sanitizer's runtime has a raw exit call, so that a kill may not be known as one."""
+    return "killed" if SANITIZER and process["ended"] == "unknown" else process["ended"]
+
+
 def exact_process(job, holds, ended="exit"):
     process = job.process()
-    assert (process["exact"], process["ended"]) == (True, ended), process["notes"]
+    assert (process["exact"], ending_of(process)) == (True, ended), process["notes"]
     assert live_bytes(process) == holds, live_bytes(process)
     return process
 

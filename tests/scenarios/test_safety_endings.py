@@ -7,7 +7,17 @@ from types import SimpleNamespace
 
 import pytest
 from harness import sample
-from safety import TIB, clear, command, exact_process, live_bytes, run_both, run_traced, unsanitized
+from safety import (
+    TIB,
+    clear,
+    command,
+    ending_of,
+    exact_process,
+    live_bytes,
+    run_both,
+    run_traced,
+    unsanitized,
+)
 
 LIVE, TIMES, GRAIN, GRAINS = 16, 4096, 512, 10007  # as in safety_killed.c
 CAUGHT = unsanitized("it takes over the signal")
@@ -45,7 +55,7 @@ def test_an_ending_loses_nothing(job, ending, status, ended):
 def test_an_ending_with_no_warning_says_what_it_may_have_lost(job, ending, status):
     assert not run_both(job, "endings", ending, status=status).lines
     process = job.process()
-    assert process["ended"] == "killed" and "the last 50 ms" in job.text()
+    assert ending_of(process) == "killed" and "the last 50 ms" in job.text()
     assert live_bytes(process) == [0, 1000, 6000, 1000, 3000][process["events"]]
 
 
@@ -80,7 +90,7 @@ def kill(job, microseconds, pause=0, layer="driver", fails_every=0, **options):
     progress = (job.folder / "progress").read_bytes()
     returned, failures, *times = struct.unpack(f"{2 + TIMES}Q", progress)
     process = job.process()
-    assert process["ended"] == "killed"
+    assert ending_of(process) == "killed"
     assert process["oom_count"] in (failures, failures + 1), process["notes"]
     if process["oom"]:
         assert process["oom"]["requested_bytes"] == TIB + process["oom_count"]

@@ -27,7 +27,8 @@ def run_on_small_disk(job, size, *steps, before=":"):
     mount = f"mkdir -p small; mount -t tmpfs -o size={size} none small"
     if subprocess.run([*IN_NAMESPACE, mount], cwd=job.folder, capture_output=True).returncode:
         pytest.skip("needs user namespaces, to mount a small tmpfs")
-    script = f'{mount}; {before}; "$@"; stat -f -c "%a %S" small >free; rm -f small/filler; cp -r small cutrace-out'
+    after = 'stat -f -c "%a %S" small >free; rm -f small/filler; cp -r small cutrace-out'
+    script = f'{mount}; {before}; "$@"; {after}'
     run = run_both(job, "script", *steps, prefix=[*IN_NAMESPACE, script, "sh"], CUTRACE_DIR="small")
     blocks, block_size = map(int, (job.folder / "free").read_text().split())
     run.free = blocks * block_size

@@ -23,7 +23,7 @@ ARGUMENTS = {
     "bundle": "{trace} -o {folder}/bug.zip",
     "export": "{trace} --format csv -o {folder}/events.csv",
 }
-AGE = r"This run\swas\srecorded\s+\d+\s+\w+\s+ago\.\n$"  # only a terminal is told
+AGE = r"This\s+run\s+was\s+recorded\s+\d+\s+\w+\s+ago\.\n$"  # only a terminal is told
 
 
 @pytest.fixture
