@@ -1,7 +1,8 @@
 """cutrace's cost beside its peers'. usage: bench.py [SECTION...]
 
 With CUTRACE_BENCH_GPU=1 the PyTorch sections run on the machine's own GPU. CUTRACE_BENCH_DIR
-is where the traces go meanwhile, in place of the build.
+is where the traces go meanwhile, in place of the build. CUTRACE_BENCH_BESIDE names another
+libcutrace.so, such as the previous commit's, which then takes turns in the PyTorch sections too.
 """
 
 import json
@@ -23,6 +24,8 @@ WALL, WORK = 0, 1
 PEERS = ('PyTorch stacks="python"', 'PyTorch stacks="all"')
 CONTROL = "a second untraced worker"
 SETS_OF_WORKERS = 3
+OTHER_LIBRARY = os.environ.get("CUTRACE_BENCH_BESIDE")
+OTHER_BUILD = ("the other build",) if OTHER_LIBRARY else ()
 
 
 def torch_times(folder, workload, peers=PEERS, sets=SETS_OF_WORKERS, **timing):
@@ -31,6 +34,8 @@ def torch_times(folder, workload, peers=PEERS, sets=SETS_OF_WORKERS, **timing):
         "untraced": ((*WORKER, workload), {"traced": False}),
         "cutrace": ((*WORKER, workload), {}),
     } | {peer: ((*WORKER, workload, *peer.split('"')[1:2]), {"traced": False}) for peer in peers}
+    other = {"LD_PRELOAD": OTHER_LIBRARY, "CUTRACE_DIR": folder / "other"}
+    modes |= dict.fromkeys(OTHER_BUILD, ((*WORKER, workload), other))
     # One process can be some percent faster than the next for as long as it lives.
     times = {name: [] for name in modes}
     for _ in range(sets):
@@ -55,7 +60,7 @@ def tensor(folder):
     times = torch_times(folder, "tensor", count=20_000, rounds=40, warm_up=120_000)
     row("untraced", untraced(times).show(1e6, "us"))
     for column, where, most in ((WALL, "calling thread", 8), (WORK, "all threads", 5)):
-        for name in ("cutrace", *PEERS):
+        for name in ("cutrace", *OTHER_BUILD, *PEERS):
             row(f"{name}, {where}", added(times, name, column).show(1e6, "us", "+"))
         ratio = added(times, PEERS[1], column).median / added(times, "cutrace", column).median
         row(
