@@ -28,8 +28,8 @@ static const char *const removed[] = {
         "their modules and versions; --hash-names hides them. Any other text, such as a folder,\n"
         "a URL or a GPU's UUID, is replaced, and so are the job's user and host names.\n",
     [PRIVACY_HASHED] =
-        "Kept: only words that cutrace lists as public, well-known packages' release numbers,\n"
-        "memory settings and GPU models. Every other name is replaced by an alias or a hash.\n",
+        ("Kept: only words that cutrace lists as public, well-known packages' release numbers,\n"
+         "memory settings and GPU models. Every other name is replaced by an alias or a hash.\n"),
 };
 
 static size_t fate_of(const struct bundle_row *row)

@@ -114,8 +114,8 @@ int folder_open(const char *path)
 }
 
 /* Patterns, and not "*", so that a file that the user puts there later is not hidden. */
-static const char *const own_files[] = {"*" TRACE_SUFFIX, "*.oom.txt",  "*.last-oom.txt",
-                                        "*.dump.txt",     "*.txt.part", ".printed-*"};
+static const char *const own_files[] = {("*" TRACE_SUFFIX), "*.oom.txt",  "*.last-oom.txt",
+                                        "*.dump.txt",       "*.txt.part", ".printed-*"};
 
 static bool is_own_file(const char *name)
 {

@@ -89,7 +89,8 @@ static void run(void *unused)
 
 bool say_start(void)
 {
-    return printer.has_thread = recorder_spawn(run);
+    printer.has_thread = recorder_spawn(run);
+    return printer.has_thread;
 }
 
 void say_text(const void *text, size_t size)
