@@ -13,7 +13,8 @@ from format_totals import State, assert_agrees_with_report, replay
 from harness import MIB, ROOT, cutrace, moment
 
 FOLDER = ROOT / "tests/fixtures/format-1"
-TORCH, DRIVER = ("torch-oom", "torch-pages"), ("killed", "wrapped")
+KILLED = ("killed", "killed-tail")
+TORCH, DRIVER = ("torch-oom", "torch-pages"), (*KILLED, "wrapped")
 SCRIPTS = dict.fromkeys(TORCH, "torch_oom.py") | dict.fromkeys(DRIVER, "driver_job.py")
 
 every_fixture = pytest.mark.parametrize("name", SCRIPTS)
@@ -49,12 +50,16 @@ def point_named(old, name):
 def test_it_opens_whole(job, old, name):
     process = old.process
     assert (process["exact"], process["events_lost"]) == (True, 0)
-    assert len(process["notes"]) == 1 and "simulated device" in process["notes"][0]
+    simulated, *others = process["notes"]
+    assert "simulated device" in simulated
+    # A mapped queue held every event up to the kill, and a tail need not.
+    assert ["last 50 ms" in note for note in others] == [True] * (name == "killed-tail")
+    assert bool(old.trace.identity.queue_size) == (name != "killed-tail")
     assert (process["host"], process["job"]) == ("node0", name)
     assert process["software"]["script"] == SCRIPTS[name]
-    assert process["ended"] in (("killed", "unknown") if name == "killed" else ("exit",))
+    assert process["ended"] in (("killed", "unknown") if name in KILLED else ("exit",))
     assert (process["detailed_from"] > 0) == (name == "wrapped")
-    assert bool(old.trace.tail()) == (name == "killed")
+    assert bool(old.trace.tail()) == (name in KILLED)
     for command in "report", "timeline":
         result = cutrace(command, job.out)
         assert result.stdout and not result.stderr
@@ -121,7 +126,7 @@ def test_lines_marks_and_pinned_memory(old, name):
     ranges = {r["name"]: (r["times"], r["peak_allocated_bytes"]) for r in process["ranges"]}
     assert ranges["warm up"] == (1, point_named(old, "peak")["allocated"])
     assert ranges["train"] == (1, old.points[-1]["allocated"])
-    assert process["devices"][0]["ranges"] == ("train" if name == "killed" else None)
+    assert process["devices"][0]["ranges"] == ("train" if name in KILLED else None)
 
 
 @every_fixture
