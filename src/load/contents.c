@@ -215,11 +215,12 @@ static const char *visit_entry(struct listing *listing, struct pass *pass)
         try_nameless(listing, pass);
     if (is_listed)
         hash_put(&pass->indexes, hash_text(0, entry->name), entry->index + 1);
-    if (!is_solid(&pass->unpacker) || entry->has_ended)
+    if (!is_solid(&pass->unpacker))
         return NULL;
-    if (is_refused && entry->size > SMALL_SKIP)
+    uint64_t unread = entry->has_ended ? 0 : entry->size;
+    if (is_refused && unread > SMALL_SKIP)
         return "nothing after that file is read";
-    pass->skipped += entry->size;
+    pass->skipped += entry->gap + unread;
     return pass->skipped > GIB + DEFLATE_MOST_EXPANSION * pass->unpacker.size ? EXPANDS : NULL;
 }
 

@@ -183,6 +183,7 @@ static void describe(struct unpacker *unpacker, struct archive_entry *header, si
     unpacker->has_entry = true;
     unpacker->entry = (struct entry){
         .index = index,
+        .gap = minus_or_zero(position_of(unpacker->state), unpacker->state->header.start),
         .name = archive_entry_pathname(header),
         .original = archive_entry_hardlink(header),
         .is_file = archive_entry_filetype(header) == AE_IFREG,
@@ -253,8 +254,11 @@ static void open_file(struct unpacker *unpacker, int fd, bool may_be_tar)
 {
     struct archive *archive = prepare(unpacker, fd);
     support_built_in_filters(archive);
-    if (may_be_tar)
+    if (may_be_tar) {
         archive_read_support_format_tar(archive);
+        /* A loop over nodes writes one tar after another. */
+        archive_read_set_format_option(archive, "tar", "read_concatenated_archives", "1");
+    }
     archive_read_support_format_zip_seekable(archive);
     archive_read_support_format_raw(archive);
     archive_read_support_format_empty(archive);

@@ -23,6 +23,7 @@ struct entry {
     const char *name;
     const char *original; /* of a hard link, the name of the entry that has its bytes */
     bool is_file, is_symlink;
+    uint64_t gap;        /* in a tar, the headers and padding before it */
     uint64_t size;       /* as claimed; UNKNOWN in a stream */
     const char *refusal; /* why it cannot be copied */
     bool has_ended;      /* all of it that can be read has been copied */

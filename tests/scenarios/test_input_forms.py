@@ -124,6 +124,8 @@ JOB_FORMS = {
     "gzipped bundle": ("$C bundle nodes -o - | gzip > x", "x"),
     "redirected tar": ("tar czf x nodes", "- < x"),
     "piped tar": ("", "- < <(tar c nodes)"),
+    "one tar after another": ("", "<(tar c nodes/node0; tar c nodes/node1)"),
+    "one tar.gz after another": ("", "- < <(tar cz nodes/node0; tar cz nodes/node1)"),
     "piped bundle": ("", "- < <($C bundle nodes -o - 2> log)"),
     "bundle of a pipe": ("$C bundle nodes -o - | $C bundle - -o - > x", "x"),
     "process substitution": ("", "<(tar cz nodes)"),
@@ -350,6 +352,10 @@ BOMBS = {
     "zeros in a tar": (lambda: bomb("a.cutrace", b"", b"\0", 8000), "not a cutrace trace"),
     "too large": (lambda: bomb("a.cutrace", HUGE, b"\0", 16 * 1024), "limit of 16 GiB"),
     "unrelated": (lambda: bomb("a.txt", b"", b"\0", 8000), "limit on expansion"),
+    "padding": (
+        lambda: zstandard.compress(tarfile.TarInfo("a").tobuf() + bytes(8 * MIB)) * 500,
+        "limit on expansion",
+    ),
     "many files": (
         lambda: zstandard.compress(tarfile.TarInfo("a").tobuf() * 1000) * 1000,
         "limit of 100,000 files",
