@@ -1,6 +1,7 @@
 #include "load/job.h"
 
 #include "base/hash.h"
+#include "load/file_names.h"
 
 #include <inttypes.h>
 
@@ -51,6 +52,52 @@ static int newest_first(const void *left, const void *right)
 {
     const struct member *a = left, *b = right;
     return compare_u64(b->identity.start_unix_ns, a->identity.start_unix_ns);
+}
+
+/* A bundle starts when its job does, and has less of it. */
+static int newest_original_first(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    int order = newest_first(a, b);
+    return order ? order : a->identity.packing.is_packed - b->identity.packing.is_packed;
+}
+
+static uint64_t copy_key(const struct member *member)
+{
+    const struct identity *identity = &member->identity;
+    uint64_t key = hash_text(name_key(path_leaf(member->path)), identity->job);
+    key = hash_step(hash_text(key, identity->host), identity->start_unix_ns);
+    return hash_step(hash_step(hash_step(key, identity->salt), identity->pid), identity->rank);
+}
+
+static bool has_more(const struct member *a, const struct member *b)
+{
+    int order = compare_u64(a->summary.failures, b->summary.failures);
+    order = order ? order : compare_u64(a->summary.exited, b->summary.exited);
+    order = order ? order : compare_u64(a->summary.time, b->summary.time);
+    return order ? order > 0 : a->identity.packing.trimming < b->identity.packing.trimming;
+}
+
+/* Where nodes share a disk, what is fetched from each has every rank's trace. */
+static void drop_copies(struct job *job)
+{
+    struct hash_table positions = {0};
+    size_t kept = 0;
+    vec_each (member, &job->members) {
+        uint64_t key = copy_key(member), position = hash_get(&positions, key);
+        struct member *first = position ? &job->members.items[position - 1] : NULL;
+        if (!first) {
+            job->members.items[kept++] = *member;
+            hash_put(&positions, key, kept);
+        } else if (has_more(member, first)) {
+            member_free(first);
+            *first = *member;
+        } else {
+            member_free(member);
+        }
+    }
+    job->members.count = kept;
+    hash_clear(&positions);
 }
 
 static int by_rank(const void *left, const void *right)
@@ -197,8 +244,9 @@ static void choose_job(struct job *job, const struct job_request *request,
                        struct buffer *complaints)
 {
     struct buffer names = {0}, problem = {0};
+    drop_copies(job);
     split_runs(job);
-    vec_sort(&job->members, newest_first);
+    vec_sort(&job->members, newest_original_first);
     job->other_jobs = list_jobs(job, &names) - 1;
     char *name = printable_copy(name_wanted(job, request));
     keep_matching(job, name, UNKNOWN, 0);

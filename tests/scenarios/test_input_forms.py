@@ -108,6 +108,7 @@ def recorded(tmp_path_factory):
 JOB_FORMS = {
     "per-node folders": ("", "nodes"),
     "linked folders": ("mkdir x; ln -s ../nodes/node{0,1} x; ln -s .. x/up", "x"),
+    "a shared disk, fetched twice": ("mkdir x; cp -r nodes x/a; cp -r nodes x/b; gzip -r x/b", "x"),
     "compressed traces": ("gzip nodes/node0/*/*.cutrace; xz nodes/node1/*/*.cutrace", "nodes"),
     "plain and compressed": ("gzip -k nodes/*/*/*.cutrace", "nodes"),
     "tar of both": ("gzip -k nodes/*/*/*.cutrace; tar cf x nodes", "x"),
@@ -258,6 +259,22 @@ def test_a_name_in_a_zip_that_cannot_be_decoded(tmp_path):
 def test_a_folder_with_traces_hides_what_is_below_it(tmp_path):
     files = {"a.cutrace": trace(0), "old/b.cutrace": trace(1), "b.zip": b"", "c.pkl": b""}
     assert held(report(write(tmp_path, files))) == expected(1)
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_of_two_copies_of_a_trace_the_later_counts(tmp_path, order):
+    allocations = [forge.event(forge.ALLOC, address=n * GIB, size=MIB) for n in (1, 2, 3)]
+    early = forge.header(rank=0) + forge.chunk(1, forge.batch(allocations[:1]))
+    late = forge.trace(allocations, rank=0, summary=forge.summary(0))
+    write(tmp_path, {f"{order[0]}/x.cutrace": early, f"{order[1]}/x.cutrace": late})
+    assert held(report(tmp_path)) == [(0, 3)]
+
+
+def test_a_bundle_beside_its_traces_does_not_stand_in_for_them(tmp_path):
+    job = Job(tmp_path)
+    job.run(sys.executable, ALLOCATE, "hold=1", CUTRACE_JOB="train")
+    shell(f"$C bundle {job.out} -o b.zip; unzip -q b.zip -d a", tmp_path)
+    assert [p["job"] for p in json.loads(report(tmp_path).stdout)["processes"]] == ["train"]
 
 
 def test_the_search_is_bounded(tmp_path):
