@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 /* A bundle that was zipped again, as a CI system does with its artifacts, is two deep. */
-enum { MOST_DEPTH = 2, MOST_INNER_ARCHIVES = 512, TOTAL_EXPANSION = 100 };
+enum { MOST_DEPTH = 2, TOTAL_EXPANSION = 100 };
 #define FREE_TOTAL (4 * GIB)
 /* A larger trace is unpacked only when it is opened, which for most ranks of a job is never. */
 #define SMALL_TRACE MIB
@@ -246,7 +246,7 @@ static const char *list_archive(struct listing *listing, struct pass *pass)
         return pass->unpacker.container == CONTAINER_ZIP
                    ? "the zip holds no *" TRACE_SUFFIX " files, snapshots or archives"
                    : "the tar holds no *" TRACE_SUFFIX " files, snapshots or archives";
-    if (listing->inner_archives > MOST_INNER_ARCHIVES || listing->inner_bytes > MOST_PACKED_BYTES)
+    if (listing->inner_archives > MOST_ARCHIVES || listing->inner_bytes > MOST_PACKED_BYTES)
         return TOO_MANY_ARCHIVES;
     unpack_close(&pass->unpacker);
     unpack_open(&pass->unpacker, pass->fd);

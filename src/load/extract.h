@@ -4,6 +4,7 @@
 
 #include "load/unpack.h"
 
+enum { MOST_ARCHIVES = 512 }; /* in an archive or a folder */
 #define MOST_PACKED_BYTES (4 * GIB)
 
 enum file_kind { FILE_TRACE, FILE_SNAPSHOT, FILE_PACKED };

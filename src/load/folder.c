@@ -1,6 +1,7 @@
 #include "load/folder.h"
 
 #include "base/hash.h"
+#include "load/extract.h"
 #include "load/file_names.h"
 
 #include <dirent.h>
@@ -17,6 +18,7 @@ enum { MOST_FOLDERS_DOWN = 4, MOST_FOLDERS = 10000, MOST_OTHER_FILES = 100000, N
 typedef VEC(char *) path_list;
 
 struct search {
+    file_lister *list;
     input_visitor *visit;
     void *context;
     path_list folders; /* those that are read and those to read, nearest first */
@@ -25,6 +27,7 @@ struct search {
     struct hash_table seen; /* folders, by device and inode */
     size_t other_files;
     bool has_reports, is_cut_short;
+    bool has_found, has_complained;
 };
 
 static void shorten(path_list *paths, size_t count)
@@ -129,17 +132,26 @@ static void search_below(struct search *search)
     }
 }
 
-/* A file that is there both plain and compressed counts once. */
-static void visit_all(const struct search *search, path_list *paths)
+static void pass_on(void *context, const char *path, const char *problem)
+{
+    struct search *search = context;
+    search->has_found |= !problem;
+    search->has_complained |= problem != NULL;
+    search->visit(search->context, path, problem);
+}
+
+/* A file that is there both plain and compressed counts once. Empties `paths`. */
+static void visit_all(struct search *search, path_list *paths)
 {
     struct hash_table taken = {0};
     vec_sort(paths, by_path);
     vec_each (path, paths) {
         if (!hash_get(&taken, name_key(*path)))
-            search->visit(search->context, *path, NULL);
+            search->list(*path, pass_on, search);
         hash_put(&taken, name_key(*path), 1);
     }
     hash_clear(&taken);
+    shorten(paths, 0);
 }
 
 static void append_names(struct buffer *out, path_list *paths, const char *folder)
@@ -157,10 +169,7 @@ static void append_names(struct buffer *out, path_list *paths, const char *folde
 static void explain(struct search *search, const char *folder)
 {
     struct buffer why = {0};
-    if (search->files[NAME_ARCHIVE].count) {
-        buffer_printf(&why, "it holds several bundles or archives; name one of ");
-        append_names(&why, &search->files[NAME_ARCHIVE], folder);
-    } else if (search->forbidden.count) {
+    if (search->forbidden.count) {
         buffer_printf(&why, "no permission to read what other users have here: ");
         append_names(&why, &search->forbidden, folder);
     } else if (search->has_reports) {
@@ -175,29 +184,56 @@ static void explain(struct search *search, const char *folder)
     vec_free(&why);
 }
 
+/* A data set may be thousands of tars, so they have the limits of archives in an archive. */
+static void visit_archives(struct search *search, path_list *paths, const char *folder)
+{
+    struct stat status;
+    struct buffer why = {0};
+    uint64_t bytes = 0;
+    vec_each (path, paths)
+        bytes += stat(*path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    if (paths->count < 2 || (paths->count <= MOST_ARCHIVES && bytes <= MOST_PACKED_BYTES)) {
+        visit_all(search, paths);
+        return;
+    }
+    buffer_printf(&why, "its archives are past the limit of 512 files or 4 GiB; name one of ");
+    append_names(&why, paths, folder);
+    pass_on(search, folder, buffer_string(&why));
+    vec_free(&why);
+}
+
+/* A pickle or an archive may hold anything, so the search goes on until one has a trace. */
 static void choose(struct search *search, const char *folder)
 {
     path_list *traces = &search->files[NAME_TRACE], *snapshots = &search->files[NAME_SNAPSHOT],
               *archives = &search->files[NAME_ARCHIVE];
-    size_t own_archives = archives->count;
-    if (!traces->count && !snapshots->count) {
+    if (!traces->count)
+        visit_all(search, snapshots);
+    if (search->has_found)
+        return;
+    path_list own_archives = *archives;
+    *archives = (path_list){0};
+    if (!traces->count)
         search_below(search);
-        if (own_archives == 1) {
-            shorten(snapshots, 0);
-            shorten(archives, 1);
-        }
-    }
     if (search->is_cut_short)
-        search->visit(search->context, folder, TOO_WIDE);
-    if (traces->count || snapshots->count || archives->count == 1)
-        visit_all(search, traces->count ? traces : snapshots->count ? snapshots : archives);
-    else if (!search->is_cut_short)
+        pass_on(search, folder, TOO_WIDE);
+    if (traces->count) {
+        visit_all(search, traces);
+    } else {
+        visit_archives(search, &own_archives, folder);
+        if (!search->has_found)
+            visit_all(search, snapshots);
+        if (!search->has_found)
+            visit_archives(search, archives, folder);
+    }
+    if (!search->has_found && !search->has_complained)
         explain(search, folder);
+    paths_free(&own_archives);
 }
 
-void folder_list(const char *folder, input_visitor *visit, void *context)
+void folder_list(const char *folder, file_lister *list, input_visitor *visit, void *context)
 {
-    struct search search = {.visit = visit, .context = context};
+    struct search search = {.list = list, .visit = visit, .context = context};
     *vec_push(&search.folders) = memory_strdup(folder);
     int error = read_folder(&search, 0);
     if (error)

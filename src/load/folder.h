@@ -8,5 +8,8 @@
 /* With a number, what a bundle has in place of the folders above a file. */
 #define FOLDER_ALIAS "/folder"
 
-/* Visits the traces in a folder or below it; or else the snapshots, or the one archive. */
-void folder_list(const char *folder, input_visitor *visit, void *context);
+/* Visits the traces that one file stands for. */
+typedef void file_lister(const char *path, input_visitor *visit, void *context);
+
+/* Visits the traces in a folder or below it; or else those of its snapshots or archives. */
+void folder_list(const char *folder, file_lister *list, input_visitor *visit, void *context);

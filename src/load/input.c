@@ -11,11 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct visitor {
-    input_visitor *visit;
-    void *context;
-};
-
 static struct {
     struct hash_table files; /* by device and inode */
     char *offer;             /* the path that stands for `offered` */
@@ -27,21 +22,21 @@ static uint64_t file_key(const struct stat *status)
     return hash_step(hash_step(0, status->st_dev), status->st_ino);
 }
 
-static void list_file(void *context, const char *path, const char *problem)
+static void list_file(const char *path, input_visitor *visit, void *context)
 {
-    const struct visitor *visitor = context;
     struct stat status;
     int fd = -1;
-    if (problem || (problem = source_open(path, &fd))) {
-        visitor->visit(visitor->context, path, problem);
+    const char *problem = source_open(path, &fd);
+    if (problem) {
+        visit(context, path, problem);
         return;
     }
     if (fstat(fd, &status) == 0)
         hash_put(&listed.files, file_key(&status), 1);
     if (held_has(path))
-        visitor->visit(visitor->context, path, NULL);
+        visit(context, path, NULL);
     else
-        contents_list(path, fd, true, visitor->visit, visitor->context);
+        contents_list(path, fd, true, visit, context);
     close(fd);
 }
 
@@ -60,25 +55,25 @@ static bool lies_in_archive(const char *path)
     while (!held_has(path) && stat(outer, &status) < 0 && strrchr(outer, '/'))
         *strrchr(outer, '/') = '\0';
     if (!held_has(path))
-        list_file(&(struct visitor){.visit = ignore}, outer, NULL);
+        list_file(outer, ignore, NULL);
     free(outer);
     return held_has(path);
 }
 
-static void list_beside_report(struct visitor *visitor, const char *report)
+static void list_beside_report(const char *report, input_visitor *visit, void *context)
 {
     struct buffer trace = {0}, problem = {0};
     buffer_append(&trace, report, strlen(report) - name_report_suffix(report));
     buffer_printf(&trace, TRACE_SUFFIX);
     char *found = name_on_disk(buffer_string(&trace));
     if (found) {
-        list_file(visitor, found, NULL);
+        list_file(found, visit, context);
     } else {
         const char *leaf = path_leaf(buffer_string(&trace));
         buffer_printf(&problem, "it is a saved report, and its trace ");
         buffer_printable(&problem, leaf, strlen(leaf));
         buffer_printf(&problem, " is not beside it");
-        visitor->visit(visitor->context, report, buffer_string(&problem));
+        visit(context, report, buffer_string(&problem));
     }
     free(found);
     vec_free(&trace);
@@ -108,19 +103,21 @@ static void list_offer(input_visitor *visit, void *context)
 
 void input_list(const char *path, input_visitor *visit, void *context)
 {
-    struct visitor visitor = {visit, context};
+    const char *problem;
     struct stat status;
     bool exists = strcmp(path, STANDARD_INPUT) != 0 && stat(path, &status) == 0;
     if (listed.offer && strcmp(path, listed.offer) == 0)
         list_offer(visit, context);
     else if (exists && S_ISDIR(status.st_mode))
-        folder_list(path, list_file, &visitor);
+        folder_list(path, list_file, visit, context);
     else if (exists && name_report_suffix(path))
-        list_beside_report(&visitor, path);
+        list_beside_report(path, visit, context);
     else if (lies_in_archive(path))
         visit(context, path, NULL);
+    else if ((problem = source_prepare(path)))
+        visit(context, path, problem);
     else
-        list_file(&visitor, path, source_prepare(path));
+        list_file(path, visit, context);
 }
 
 static const char *open_trace(struct reader *reader, const char *path, bool header_only)

@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import os
+import pickle
 import random
 import resource
 import shutil
@@ -114,6 +115,16 @@ JOB_FORMS = {
     "tar of both": ("gzip -k nodes/*/*/*.cutrace; tar cf x nodes", "x"),
     "folder with a bundle": ("mkdir x; touch x/notes.txt; $C bundle nodes -o x/b.zip", "x"),
     "folder with a tar": ("mkdir -p x/y; tar czf x/y/a.tgz nodes", "x"),
+    "a tar for each node": ("mkdir x; for n in 0 1; do tar czf x/$n.tgz nodes/node$n; done", "x"),
+    "a tar in each node's folder": (
+        "for n in 0 1; do mkdir -p x/$n; tar cf x/$n/out.tar nodes/node$n; done",
+        "x",
+    ),
+    "a tar, plain and compressed": ("mkdir x; tar cf x/a.tar nodes; gzip -k x/a.tar", "x"),
+    "two bundles": (
+        "mkdir x; $C bundle nodes -o x/a.zip; $C bundle nodes --hash-names -o x/b.zip",
+        "x",
+    ),
     "tar": ("tar cf x nodes", "x"),
     "tar.gz": ("tar czf x nodes", "x"),
     "tar.xz": ("tar cJf x nodes", "x"),
@@ -277,6 +288,24 @@ def test_a_bundle_beside_its_traces_does_not_stand_in_for_them(tmp_path):
     assert [p["job"] for p in json.loads(report(tmp_path).stdout)["processes"]] == ["train"]
 
 
+@pytest.mark.parametrize("stray", ["args.pkl", "data/args.pkl", "code.zip"])
+@pytest.mark.parametrize("name", ["node0/a.cutrace", "a.tar", "node0/a.tar"])
+def test_a_stray_pickle_or_zip_hides_nothing(tmp_path, stray, name):
+    files = {name: tarred({"a.cutrace": trace(0)}) if name.endswith("tar") else trace(0)}
+    files[stray] = zipped({"a.py": ""}) if stray.endswith("zip") else pickle.dumps({"lr": 1})
+    result = report(write(tmp_path, files))
+    assert all(stray in line for line in result.stderr.splitlines())
+    assert [process["rank"] for process in json.loads(result.stdout)["processes"]] == [0]
+
+
+@pytest.mark.parametrize(("count", "size"), [(513, 0), (3, 2 * GIB)])
+def test_a_data_set_of_tars_is_not_read(tmp_path, count, size):
+    for number in range(count):
+        with open(tmp_path / f"{number}.tar", "wb") as shard:
+            shard.truncate(size)
+    assert refusal(tmp_path).startswith("its archives are past the limit of 512 files or 4 GiB")
+
+
 def test_the_search_is_bounded(tmp_path):
     write(tmp_path, {"1/2/3/4/5/a.cutrace": trace(0), ".cache/a.cutrace": trace(1)})
     assert refusal(tmp_path) == "no *.cutrace files here or up to four folders down"
@@ -290,7 +319,6 @@ NOISE = random.Random(1).randbytes(200_000)
 PICKLE = b"\x80\2" + NOISE
 CUT = "the file is cut short, as by a download that did not finish"
 REFUSED = {
-    "a.zip b.tgz": (b"", "it holds several bundles or archives; name one of a.zip, b.tgz"),
     "a.oom.txt": (b"", "it holds saved reports, but not their *.cutrace files"),
     "a.cutrace.gz": (gzip.compress(b""), "the file is empty"),
     "a.cutrace.zst": (zstandard.compress(b"text"), "not a cutrace trace"),
