@@ -51,10 +51,22 @@ struct pass {
 
 static const char *list_packed(struct listing *listing, const char *path, int fd);
 
+/* Of a file that is nothing known, by what its name promises. */
+static const char *explain_unknown(const char *path, const char *problem)
+{
+    if (name_is_unsupported(path))
+        return "cutrace unpacks only zip, tar, gzip, zstd, xz and bzip2; unpack it first";
+    if (name_kind(path) == NAME_ARCHIVE)
+        return "not a zip, or a tar in the POSIX or GNU format";
+    if (name_kind(path) == NAME_SNAPSHOT)
+        return "not a pickle of protocol 2 or later, as PyTorch writes";
+    return problem;
+}
+
 static void add_result(struct listing *listing, const char *path, const char *problem)
 {
-    if (problem && strcmp(problem, "not a cutrace trace") == 0 && name_is_unsupported(path))
-        problem = "cutrace unpacks only zip, tar, gzip, zstd, xz and bzip2; unpack it first";
+    if (problem && strcmp(problem, "not a cutrace trace") == 0)
+        problem = explain_unknown(path, problem);
     *vec_push(&listing->results) =
         (struct result){memory_strdup(path), problem ? memory_strdup(problem) : NULL};
 }

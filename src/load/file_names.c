@@ -70,5 +70,14 @@ bool name_is_unsupported(const char *name)
 
 size_t name_report_suffix(const char *name)
 {
-    return suffix_of(name, strlen(name), SUFFIXES(".oom.txt", ".last-oom.txt", ".dump.txt"));
+    size_t plain = name_plain_length(name);
+    size_t suffix = suffix_of(name, plain, SUFFIXES(".oom.txt", ".last-oom.txt", ".dump.txt"));
+    return suffix ? suffix + strlen(name) - plain : 0;
+}
+
+const char *name_without_start(const char *name)
+{
+    while (name && (*name == '/' || starts_with(name, "./")))
+        name++;
+    return name;
 }

@@ -17,3 +17,5 @@ char *name_on_disk(const char *path);
 bool name_is_unsupported(const char *name);
 /* The length of the suffix of a report that the recorder saved beside a trace, or 0. */
 size_t name_report_suffix(const char *name);
+/* Past any "./" and "/", which an archive may or may not put before its names. NULL stays NULL. */
+const char *name_without_start(const char *name);

@@ -40,31 +40,66 @@ static void list_file(const char *path, input_visitor *visit, void *context)
     close(fd);
 }
 
-static void ignore(void *context, const char *path, const char *problem)
+/* The trace that a saved report is named after; or any other path as it is. */
+static void append_trace_path(struct buffer *out, const char *path)
 {
-    (void)context, (void)path, (void)problem;
+    size_t suffix = name_report_suffix(path);
+    buffer_append(out, path, strlen(path) - suffix);
+    buffer_printf(out, "%s", suffix ? TRACE_SUFFIX : "");
+}
+
+struct selection {
+    const char *wanted;
+    input_visitor *visit;
+    void *context;
+    bool has_any;
+};
+
+static bool is_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return starts_with(path, folder) && (!path[length] || path[length] == '/');
+}
+
+static void select_wanted(void *context, const char *path, const char *problem)
+{
+    struct selection *selection = context;
+    const char *wanted = selection->wanted;
+    if (is_within(path, wanted) || name_key(path) == hash_bytes(wanted, strlen(wanted), 0) ||
+        (problem && is_within(wanted, path))) {
+        selection->has_any = true;
+        selection->visit(selection->context, path, problem);
+    }
 }
 
 /* Messages name a trace inside an archive by its path, so people type that path too. */
-static bool lies_in_archive(const char *path)
+static void list_inside(const char *path, input_visitor *visit, void *context)
 {
     struct stat status;
-    if (stat(path, &status) == 0 || errno != ENOTDIR)
-        return false;
+    struct buffer wanted = {0};
     char *outer = memory_strdup(path);
-    while (!held_has(path) && stat(outer, &status) < 0 && strrchr(outer, '/'))
+    while (stat(outer, &status) < 0 && strrchr(outer, '/'))
         *strrchr(outer, '/') = '\0';
-    if (!held_has(path))
-        list_file(outer, ignore, NULL);
+    const char *name = name_without_start(path + strlen(outer));
+    buffer_printf(&wanted, "%s/", outer);
+    append_trace_path(&wanted, name);
+    while (wanted.count && wanted.items[wanted.count - 1] == '/')
+        wanted.count--;
+    struct selection selection = {buffer_string(&wanted), visit, context, false};
+    if (held_has(selection.wanted))
+        select_wanted(&selection, selection.wanted, NULL);
+    else
+        list_file(outer, select_wanted, &selection);
+    if (!selection.has_any)
+        visit(context, path, "no trace by that name is in the file");
+    vec_free(&wanted);
     free(outer);
-    return held_has(path);
 }
 
 static void list_beside_report(const char *report, input_visitor *visit, void *context)
 {
     struct buffer trace = {0}, problem = {0};
-    buffer_append(&trace, report, strlen(report) - name_report_suffix(report));
-    buffer_printf(&trace, TRACE_SUFFIX);
+    append_trace_path(&trace, report);
     char *found = name_on_disk(buffer_string(&trace));
     if (found) {
         list_file(found, visit, context);
@@ -105,15 +140,15 @@ void input_list(const char *path, input_visitor *visit, void *context)
 {
     const char *problem;
     struct stat status;
-    bool exists = strcmp(path, STANDARD_INPUT) != 0 && stat(path, &status) == 0;
+    int error = strcmp(path, STANDARD_INPUT) == 0 ? ENOENT : stat(path, &status) < 0 ? errno : 0;
     if (listed.offer && strcmp(path, listed.offer) == 0)
         list_offer(visit, context);
-    else if (exists && S_ISDIR(status.st_mode))
+    else if (!error && S_ISDIR(status.st_mode))
         folder_list(path, list_file, visit, context);
-    else if (exists && name_report_suffix(path))
+    else if (!error && name_report_suffix(path))
         list_beside_report(path, visit, context);
-    else if (lies_in_archive(path))
-        visit(context, path, NULL);
+    else if (error == ENOTDIR)
+        list_inside(path, visit, context);
     else if ((problem = source_prepare(path)))
         visit(context, path, problem);
     else

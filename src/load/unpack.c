@@ -1,5 +1,6 @@
 #include "load/unpack.h"
 
+#include "load/file_names.h"
 #include "trace/header.h"
 
 #include <archive.h>
@@ -184,8 +185,8 @@ static void describe(struct unpacker *unpacker, struct archive_entry *header, si
     unpacker->entry = (struct entry){
         .index = index,
         .gap = minus_or_zero(position_of(unpacker->state), unpacker->state->header.start),
-        .name = archive_entry_pathname(header),
-        .original = archive_entry_hardlink(header),
+        .name = name_without_start(archive_entry_pathname(header)),
+        .original = name_without_start(archive_entry_hardlink(header)),
         .is_file = archive_entry_filetype(header) == AE_IFREG,
         .is_symlink = archive_entry_filetype(header) == AE_IFLNK,
         .size = is_stream ? UNKNOWN : min_u64((uint64_t)archive_entry_size(header), MOST_OFFSET),

@@ -221,13 +221,27 @@ def test_holes_count_against_no_limit(tmp_path):
         assert held(shell(f"$C report --json {path}", tmp_path, TMPDIR="/none")) == expected(count)
 
 
-@pytest.mark.parametrize("suffix", [".oom.txt", ".last-oom.txt", ".dump.txt"])
+@pytest.mark.parametrize("suffix", [".oom.txt", ".last-oom.txt", ".dump.txt", ".oom.txt.gz"])
 def test_a_saved_report_stands_for_its_trace(tmp_path, suffix):
     saved = write(tmp_path, {f"a{suffix}": b"text", "b.cutrace": trace(0)}) / f"a{suffix}"
     assert refusal(saved) == "it is a saved report, and its trace a.cutrace is not beside it"
     write(tmp_path, {"a.cutrace.gz": gzip.compress(trace(1))})
     assert held(report(saved)) == [(1, 2)]
     assert refusal(tmp_path / f"b{suffix}") == "No such file or directory"
+
+
+@pytest.mark.parametrize("start", ["", "./"])
+def test_a_path_inside_an_archive(tmp_path, start):
+    files = {"n0/a.cutrace": trace(0), "n1/b.cutrace.gz": gzip.compress(trace(1))}
+    files |= {"n1/c.cutrace": trace(2), "n10/d.cutrace": b""}
+    tar = tarred({start + name: data for name, data in files.items()})
+    path = write(tmp_path, {"x": tar, "cut": tar[:600]}) / "x"
+    ranks = {"n0/a.cutrace": [0], "./n0/a.cutrace": [0], "n1/b.oom.txt": [1], "n1/": [1, 2]}
+    for name, wanted in ranks.items():
+        assert held(report(f"{path}/{name}")) == [(rank, rank + 1) for rank in wanted]
+    assert refusal(path / "n0/z.cutrace") == "no trace by that name is in the file"
+    assert refusal(path / "n10/d.cutrace") == "the file is empty"
+    assert refusal(tmp_path / "cut/n1/c.cutrace").endswith(CUT)
 
 
 def test_the_report_that_the_recorder_saved(recorded):
@@ -320,6 +334,8 @@ PICKLE = b"\x80\2" + NOISE
 CUT = "the file is cut short, as by a download that did not finish"
 REFUSED = {
     "a.oom.txt": (b"", "it holds saved reports, but not their *.cutrace files"),
+    "login.zip": (b"<html>Sign in", "not a zip, or a tar"),
+    "pointer.pickle": (b"version https://git-lfs", "not a pickle"),
     "a.cutrace.gz": (gzip.compress(b""), "the file is empty"),
     "a.cutrace.zst": (zstandard.compress(b"text"), "not a cutrace trace"),
     "a.cutrace.lz4": (b"\4\x22\x4d\x18\x64\x40\xa7" + bytes(9), "cutrace unpacks only zip, tar,"),
