@@ -2,6 +2,7 @@
 
 #include "bundle/redact.h"
 #include "bundle/totals.h"
+#include "load/lost_failure.h"
 #include "model/checkpoint.h"
 #include "trace/batch.h"
 
@@ -297,7 +298,8 @@ const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_requ
         rewriter->redactor.scrubber = scrubber;
         rewriter->ring = (struct ring){.size = UINT64_MAX / 2, .salt = trace->reader.identity.salt};
         redact_model(&rewriter->redactor, &trace->model, &rewriter->catalog);
-        rewriter->summary = trace_summary(trace);
+        /* The header has its site as one text, which no rule can take apart. */
+        rewriter->summary = summary_with_lost_failure(trace, scrubber->privacy == PRIVACY_NONE);
         if (!keep_events(rewriter))
             keep_end(rewriter);
     }

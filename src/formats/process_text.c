@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "load/findings.h"
+#include "load/lost_failure.h"
 #include "replay/advice.h"
 #include "text/causes.h"
 #include "text/context.h"
@@ -107,6 +108,19 @@ static void append_view(struct buffer *out, const struct subject *subject, const
     }
 }
 
+static void append_lost_failure(struct buffer *out, const struct trace *trace)
+{
+    const struct summary *lost = lost_failure(trace);
+    if (!lost)
+        return;
+    buffer_printf(out,
+                  "cutrace: GPU ALLOCATION FAILED, after the end of what is left of the trace\n");
+    append_date(out, "At ", &trace->reader.identity, lost->failure_time, "\n");
+    buffer_printf(
+        out, "Asked for %s at %s.\nOnly the trace's header has that; the rest is from before.\n\n",
+        SIZE(lost->requested), lost->failure_site);
+}
+
 void process_text(struct buffer *out, struct trace *trace, const struct moment *asked, bool replays,
                   struct buffer *problem)
 {
@@ -116,7 +130,8 @@ void process_text(struct buffer *out, struct trace *trace, const struct moment *
     struct view view = {0};
     struct findings findings;
     findings_gather(&findings, trace);
-    bool is_judged = moment.kind == AT_PEAK && findings.device && !failure;
+    bool is_judged = moment.kind == AT_PEAK && findings.device && !failure && !lost_failure(trace);
+    append_lost_failure(out, trace);
     if (moment.kind == AT_OOM && failure) {
         report_failure(out, &subject, failure);
         if (replays && is_fragmented(trace))

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "load/file_names.h"
+#include "load/lost_failure.h"
 
 #include <inttypes.h>
 
@@ -285,7 +286,7 @@ void job_refresh(struct job *job)
         struct trace trace;
         if (!trace_load(&trace, member->path, NULL)) {
             free(member->summary.failure_site);
-            member->summary = trace_summary(&trace);
+            member->summary = summary_with_lost_failure(&trace, true);
             member->ending = trace.ending;
         }
         trace_close(&trace);

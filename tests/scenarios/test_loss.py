@@ -5,6 +5,7 @@ import json
 import zipfile
 
 import pytest
+from bundling import every_byte
 from format_writer import (
     ALLOC,
     DEVICE,
@@ -122,3 +123,21 @@ def test_a_large_jobs_rows_go_by_their_summaries(tmp_path):
         front = header(rank, summary=summary(exited=rank != 5, loss={7: 3, 9: 1}.get(rank, 0)))
         (tmp_path / f"{rank}.cutrace").write_bytes(front + CASES["whole"][1])
     assert [rank for rank, row in rows(tmp_path).items() if "at least" in row] == [5, 7]
+
+
+@pytest.mark.parametrize("is_bundled", [False, True])
+@pytest.mark.parametrize("exited", [0, 1])
+def test_a_failure_that_was_cut_off_is_told_from_the_header(tmp_path, exited, is_bundled):
+    figures = v(2, 9, 9, exited, 1, 3 * GIB + 1, 3 * GIB + 1, 1, 8, 20 * GIB, 0)
+    front = header(1, summary=sealed(figures + texts("secret.py:7 load")))
+    path = write(tmp_path / "out", "whole")
+    (path / "1.cutrace").write_bytes(front + CASES["cut short"][1])
+    if is_bundled:
+        cutrace("bundle", path, "-o", path := tmp_path / "bundle.zip")
+        assert b"secret" not in every_byte(path)
+    assert "20.00 GiB" in rows(path)[1]
+    text = cutrace("report", path, "--rank=1").stdout
+    assert (
+        f"Asked for 20.00 GiB at {'(unknown site)' if is_bundled else 'secret.py:7 load'}" in text
+    )
+    assert "no failure" not in text and "Headroom" not in text
