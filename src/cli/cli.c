@@ -160,7 +160,7 @@ const char *cli_member_option(const struct job *job)
 {
     vec_each (member, &job->members)
         if (member->identity.rank == UNKNOWN)
-            return "--pid N";
+            return member->identity.pid ? "--pid N" : "Its file as PATH";
     return "--rank N";
 }
 

@@ -71,7 +71,7 @@ enum { OPTION_RANK = 256, OPTION_JOB, OPTION_PID, OPTION_OWN };
     "is $CUTRACE_DIR, or ./cutrace-out.\n"
 
 void cli_job_option(struct job_request *request, int option);
-/* "--rank N", or "--pid N" where some process has no rank. */
+/* "--rank N", or "--pid N" where some process has no rank; a snapshot may have neither. */
 const char *cli_member_option(const struct job *job);
 /* PATH from what is left of `argv`, or the default. The caller frees it. */
 char *cli_job_path(int argc, char **argv);

@@ -13,13 +13,15 @@ static void append_row(struct buffer *out, const struct member *member, int widt
 {
     const struct identity *identity = &member->identity;
     const struct summary *summary = &member->summary;
-    char rank[24] = "-", device[24] = "-";
+    char rank[24] = "-", pid[24] = "-", device[24] = "-";
     if (identity->rank != UNKNOWN)
         snprintf(rank, sizeof rank, "%" PRIu64, identity->rank);
+    if (identity->pid)
+        snprintf(pid, sizeof pid, "%" PRIu64, identity->pid);
     if (summary->device != UNKNOWN)
         snprintf(device, sizeof device, "%" PRIu64, summary->device);
-    buffer_printf(out, "%4s %8" PRIu64 " %3s %*s %*s  %-8s %-12s ", rank, identity->pid, device,
-                  width, format_peak(summary->peak_allocated, summary->loss).text, width,
+    buffer_printf(out, "%4s %8s %3s %*s %*s  %-8s %-12s ", rank, pid, device, width,
+                  format_peak(summary->peak_allocated, summary->loss).text, width,
                   format_peak(summary->peak_reserved, summary->loss).text,
                   ending_name(member->ending), identity->host);
     if (summary->failures)

@@ -80,7 +80,7 @@ static int answer_for(struct job *job, const struct whatif_options *options)
     if (is_loaded)
         answer(&trace, member, options);
     if (is_loaded && job->members.count > 1 && !options->json)
-        printf("This is one of the job's %zu processes; %s picks another.\n", job->members.count,
+        printf("This is one of the job's %zu processes. %s picks another.\n", job->members.count,
                cli_member_option(job));
     cli_warn_of_damage(&trace, member);
     trace_close(&trace);

@@ -269,6 +269,14 @@ def test_1024_snapshots(tmp_path, make):
     assert held(result) == [(rank, size) for rank in range(1024)]
 
 
+def test_snapshots_with_no_rank_are_given_no_pid(tmp_path):
+    still = FIXTURES / "snapshots/2.16-still.pickle"
+    write(tmp_path, {"n0/s.pickle": SNAPSHOT.read_bytes(), "n1/s.pickle": still.read_bytes()})
+    text = cutrace("report", tmp_path).stdout
+    assert [line.split()[:2] for line in text.splitlines()[4:6]] == [["-", "-"]] * 2
+    assert "Its file as PATH shows another" in text
+
+
 def test_what_outgrows_memory_goes_to_tmpdir(tmp_path):
     files = {f"{rank}.cutrace": trace(rank) + b"x" * (30 * MIB) for rank in range(3)}
     path = write(tmp_path, {"x": zstandard.compress(tarred(files))}) / "x"
