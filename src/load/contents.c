@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 /* A bundle that was zipped again, as a CI system does with its artifacts, is two deep. */
-enum { MOST_DEPTH = 2, MOST_INNER_ARCHIVES = 512, TOTAL_EXPANSION = 100 };
+enum { MOST_DEPTH = 2, TOTAL_EXPANSION = 100 };
 #define FREE_TOTAL (4 * GIB)
 /* A larger trace is unpacked only when it is opened, which for most ranks of a job is never. */
 #define SMALL_TRACE MIB
@@ -51,10 +51,22 @@ struct pass {
 
 static const char *list_packed(struct listing *listing, const char *path, int fd);
 
+/* Of a file that is nothing known, by what its name promises. */
+static const char *explain_unknown(const char *path, const char *problem)
+{
+    if (name_is_unsupported(path))
+        return "cutrace unpacks only zip, tar, gzip, zstd, xz and bzip2; unpack it first";
+    if (name_kind(path) == NAME_ARCHIVE)
+        return "not a zip, or a tar in the POSIX or GNU format";
+    if (name_kind(path) == NAME_SNAPSHOT)
+        return "not a pickle of protocol 2 or later, as PyTorch writes";
+    return problem;
+}
+
 static void add_result(struct listing *listing, const char *path, const char *problem)
 {
-    if (problem && strcmp(problem, "not a cutrace trace") == 0 && name_is_unsupported(path))
-        problem = "cutrace unpacks only zip, tar, gzip, zstd, xz and bzip2; unpack it first";
+    if (problem && strcmp(problem, "not a cutrace trace") == 0)
+        problem = explain_unknown(path, problem);
     *vec_push(&listing->results) =
         (struct result){memory_strdup(path), problem ? memory_strdup(problem) : NULL};
 }
@@ -215,11 +227,12 @@ static const char *visit_entry(struct listing *listing, struct pass *pass)
         try_nameless(listing, pass);
     if (is_listed)
         hash_put(&pass->indexes, hash_text(0, entry->name), entry->index + 1);
-    if (!is_solid(&pass->unpacker) || entry->has_ended)
+    if (!is_solid(&pass->unpacker))
         return NULL;
-    if (is_refused && entry->size > SMALL_SKIP)
+    uint64_t unread = entry->has_ended ? 0 : entry->size;
+    if (is_refused && unread > SMALL_SKIP)
         return "nothing after that file is read";
-    pass->skipped += entry->size;
+    pass->skipped += entry->gap + unread;
     return pass->skipped > GIB + DEFLATE_MOST_EXPANSION * pass->unpacker.size ? EXPANDS : NULL;
 }
 
@@ -245,7 +258,7 @@ static const char *list_archive(struct listing *listing, struct pass *pass)
         return pass->unpacker.container == CONTAINER_ZIP
                    ? "the zip holds no *" TRACE_SUFFIX " files, snapshots or archives"
                    : "the tar holds no *" TRACE_SUFFIX " files, snapshots or archives";
-    if (listing->inner_archives > MOST_INNER_ARCHIVES || listing->inner_bytes > MOST_PACKED_BYTES)
+    if (listing->inner_archives > MOST_ARCHIVES || listing->inner_bytes > MOST_PACKED_BYTES)
         return TOO_MANY_ARCHIVES;
     unpack_close(&pass->unpacker);
     unpack_open(&pass->unpacker, pass->fd);

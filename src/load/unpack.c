@@ -1,5 +1,6 @@
 #include "load/unpack.h"
 
+#include "load/file_names.h"
 #include "trace/header.h"
 
 #include <archive.h>
@@ -183,8 +184,9 @@ static void describe(struct unpacker *unpacker, struct archive_entry *header, si
     unpacker->has_entry = true;
     unpacker->entry = (struct entry){
         .index = index,
-        .name = archive_entry_pathname(header),
-        .original = archive_entry_hardlink(header),
+        .gap = minus_or_zero(position_of(unpacker->state), unpacker->state->header.start),
+        .name = name_without_start(archive_entry_pathname(header)),
+        .original = name_without_start(archive_entry_hardlink(header)),
         .is_file = archive_entry_filetype(header) == AE_IFREG,
         .is_symlink = archive_entry_filetype(header) == AE_IFLNK,
         .size = is_stream ? UNKNOWN : min_u64((uint64_t)archive_entry_size(header), MOST_OFFSET),
@@ -253,8 +255,11 @@ static void open_file(struct unpacker *unpacker, int fd, bool may_be_tar)
 {
     struct archive *archive = prepare(unpacker, fd);
     support_built_in_filters(archive);
-    if (may_be_tar)
+    if (may_be_tar) {
         archive_read_support_format_tar(archive);
+        /* A loop over nodes writes one tar after another. */
+        archive_read_set_format_option(archive, "tar", "read_concatenated_archives", "1");
+    }
     archive_read_support_format_zip_seekable(archive);
     archive_read_support_format_raw(archive);
     archive_read_support_format_empty(archive);

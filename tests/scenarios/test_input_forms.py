@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import os
+import pickle
 import random
 import resource
 import shutil
@@ -108,11 +109,22 @@ def recorded(tmp_path_factory):
 JOB_FORMS = {
     "per-node folders": ("", "nodes"),
     "linked folders": ("mkdir x; ln -s ../nodes/node{0,1} x; ln -s .. x/up", "x"),
+    "a shared disk, fetched twice": ("mkdir x; cp -r nodes x/a; cp -r nodes x/b; gzip -r x/b", "x"),
     "compressed traces": ("gzip nodes/node0/*/*.cutrace; xz nodes/node1/*/*.cutrace", "nodes"),
     "plain and compressed": ("gzip -k nodes/*/*/*.cutrace", "nodes"),
     "tar of both": ("gzip -k nodes/*/*/*.cutrace; tar cf x nodes", "x"),
     "folder with a bundle": ("mkdir x; touch x/notes.txt; $C bundle nodes -o x/b.zip", "x"),
     "folder with a tar": ("mkdir -p x/y; tar czf x/y/a.tgz nodes", "x"),
+    "a tar for each node": ("mkdir x; for n in 0 1; do tar czf x/$n.tgz nodes/node$n; done", "x"),
+    "a tar in each node's folder": (
+        "for n in 0 1; do mkdir -p x/$n; tar cf x/$n/out.tar nodes/node$n; done",
+        "x",
+    ),
+    "a tar, plain and compressed": ("mkdir x; tar cf x/a.tar nodes; gzip -k x/a.tar", "x"),
+    "two bundles": (
+        "mkdir x; $C bundle nodes -o x/a.zip; $C bundle nodes --hash-names -o x/b.zip",
+        "x",
+    ),
     "tar": ("tar cf x nodes", "x"),
     "tar.gz": ("tar czf x nodes", "x"),
     "tar.xz": ("tar cJf x nodes", "x"),
@@ -124,6 +136,8 @@ JOB_FORMS = {
     "gzipped bundle": ("$C bundle nodes -o - | gzip > x", "x"),
     "redirected tar": ("tar czf x nodes", "- < x"),
     "piped tar": ("", "- < <(tar c nodes)"),
+    "one tar after another": ("", "<(tar c nodes/node0; tar c nodes/node1)"),
+    "one tar.gz after another": ("", "- < <(tar cz nodes/node0; tar cz nodes/node1)"),
     "piped bundle": ("", "- < <($C bundle nodes -o - 2> log)"),
     "bundle of a pipe": ("$C bundle nodes -o - | $C bundle - -o - > x", "x"),
     "process substitution": ("", "<(tar cz nodes)"),
@@ -207,13 +221,27 @@ def test_holes_count_against_no_limit(tmp_path):
         assert held(shell(f"$C report --json {path}", tmp_path, TMPDIR="/none")) == expected(count)
 
 
-@pytest.mark.parametrize("suffix", [".oom.txt", ".last-oom.txt", ".dump.txt"])
+@pytest.mark.parametrize("suffix", [".oom.txt", ".last-oom.txt", ".dump.txt", ".oom.txt.gz"])
 def test_a_saved_report_stands_for_its_trace(tmp_path, suffix):
     saved = write(tmp_path, {f"a{suffix}": b"text", "b.cutrace": trace(0)}) / f"a{suffix}"
     assert refusal(saved) == "it is a saved report, and its trace a.cutrace is not beside it"
     write(tmp_path, {"a.cutrace.gz": gzip.compress(trace(1))})
     assert held(report(saved)) == [(1, 2)]
     assert refusal(tmp_path / f"b{suffix}") == "No such file or directory"
+
+
+@pytest.mark.parametrize("start", ["", "./"])
+def test_a_path_inside_an_archive(tmp_path, start):
+    files = {"n0/a.cutrace": trace(0), "n1/b.cutrace.gz": gzip.compress(trace(1))}
+    files |= {"n1/c.cutrace": trace(2), "n10/d.cutrace": b""}
+    tar = tarred({start + name: data for name, data in files.items()})
+    path = write(tmp_path, {"x": tar, "cut": tar[:600]}) / "x"
+    ranks = {"n0/a.cutrace": [0], "./n0/a.cutrace": [0], "n1/b.oom.txt": [1], "n1/": [1, 2]}
+    for name, wanted in ranks.items():
+        assert held(report(f"{path}/{name}")) == [(rank, rank + 1) for rank in wanted]
+    assert refusal(path / "n0/z.cutrace") == "no trace by that name is in the file"
+    assert refusal(path / "n10/d.cutrace") == "the file is empty"
+    assert refusal(tmp_path / "cut/n1/c.cutrace").endswith(CUT)
 
 
 def test_the_report_that_the_recorder_saved(recorded):
@@ -241,6 +269,14 @@ def test_1024_snapshots(tmp_path, make):
     assert held(result) == [(rank, size) for rank in range(1024)]
 
 
+def test_snapshots_with_no_rank_are_given_no_pid(tmp_path):
+    still = FIXTURES / "snapshots/2.16-still.pickle"
+    write(tmp_path, {"n0/s.pickle": SNAPSHOT.read_bytes(), "n1/s.pickle": still.read_bytes()})
+    text = cutrace("report", tmp_path).stdout
+    assert [line.split()[:2] for line in text.splitlines()[4:6]] == [["-", "-"]] * 2
+    assert "Its file as PATH shows another" in text
+
+
 def test_what_outgrows_memory_goes_to_tmpdir(tmp_path):
     files = {f"{rank}.cutrace": trace(rank) + b"x" * (30 * MIB) for rank in range(3)}
     path = write(tmp_path, {"x": zstandard.compress(tarred(files))}) / "x"
@@ -258,6 +294,40 @@ def test_a_folder_with_traces_hides_what_is_below_it(tmp_path):
     assert held(report(write(tmp_path, files))) == expected(1)
 
 
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_of_two_copies_of_a_trace_the_later_counts(tmp_path, order):
+    allocations = [forge.event(forge.ALLOC, address=n * GIB, size=MIB) for n in (1, 2, 3)]
+    early = forge.header(rank=0) + forge.chunk(1, forge.batch(allocations[:1]))
+    late = forge.trace(allocations, rank=0, summary=forge.summary(0))
+    write(tmp_path, {f"{order[0]}/x.cutrace": early, f"{order[1]}/x.cutrace": late})
+    assert held(report(tmp_path)) == [(0, 3)]
+
+
+def test_a_bundle_beside_its_traces_does_not_stand_in_for_them(tmp_path):
+    job = Job(tmp_path)
+    job.run(sys.executable, ALLOCATE, "hold=1", CUTRACE_JOB="train")
+    shell(f"$C bundle {job.out} -o b.zip; unzip -q b.zip -d a", tmp_path)
+    assert [p["job"] for p in json.loads(report(tmp_path).stdout)["processes"]] == ["train"]
+
+
+@pytest.mark.parametrize("stray", ["args.pkl", "data/args.pkl", "code.zip"])
+@pytest.mark.parametrize("name", ["node0/a.cutrace", "a.tar", "node0/a.tar"])
+def test_a_stray_pickle_or_zip_hides_nothing(tmp_path, stray, name):
+    files = {name: tarred({"a.cutrace": trace(0)}) if name.endswith("tar") else trace(0)}
+    files[stray] = zipped({"a.py": ""}) if stray.endswith("zip") else pickle.dumps({"lr": 1})
+    result = report(write(tmp_path, files))
+    assert all(stray in line for line in result.stderr.splitlines())
+    assert [process["rank"] for process in json.loads(result.stdout)["processes"]] == [0]
+
+
+@pytest.mark.parametrize(("count", "size"), [(513, 0), (3, 2 * GIB)])
+def test_a_data_set_of_tars_is_not_read(tmp_path, count, size):
+    for number in range(count):
+        with open(tmp_path / f"{number}.tar", "wb") as shard:
+            shard.truncate(size)
+    assert refusal(tmp_path).startswith("its archives are past the limit of 512 files or 4 GiB")
+
+
 def test_the_search_is_bounded(tmp_path):
     write(tmp_path, {"1/2/3/4/5/a.cutrace": trace(0), ".cache/a.cutrace": trace(1)})
     assert refusal(tmp_path) == "no *.cutrace files here or up to four folders down"
@@ -271,8 +341,9 @@ NOISE = random.Random(1).randbytes(200_000)
 PICKLE = b"\x80\2" + NOISE
 CUT = "the file is cut short, as by a download that did not finish"
 REFUSED = {
-    "a.zip b.tgz": (b"", "it holds several bundles or archives; name one of a.zip, b.tgz"),
     "a.oom.txt": (b"", "it holds saved reports, but not their *.cutrace files"),
+    "login.zip": (b"<html>Sign in", "not a zip, or a tar"),
+    "pointer.pickle": (b"version https://git-lfs", "not a pickle"),
     "a.cutrace.gz": (gzip.compress(b""), "the file is empty"),
     "a.cutrace.zst": (zstandard.compress(b"text"), "not a cutrace trace"),
     "a.cutrace.lz4": (b"\4\x22\x4d\x18\x64\x40\xa7" + bytes(9), "cutrace unpacks only zip, tar,"),
@@ -350,6 +421,10 @@ BOMBS = {
     "zeros in a tar": (lambda: bomb("a.cutrace", b"", b"\0", 8000), "not a cutrace trace"),
     "too large": (lambda: bomb("a.cutrace", HUGE, b"\0", 16 * 1024), "limit of 16 GiB"),
     "unrelated": (lambda: bomb("a.txt", b"", b"\0", 8000), "limit on expansion"),
+    "padding": (
+        lambda: zstandard.compress(tarfile.TarInfo("a").tobuf() + bytes(8 * MIB)) * 500,
+        "limit on expansion",
+    ),
     "many files": (
         lambda: zstandard.compress(tarfile.TarInfo("a").tobuf() * 1000) * 1000,
         "limit of 100,000 files",
