@@ -83,8 +83,9 @@ void tail_drop_before(uint64_t next, uint64_t ring_end)
     tail.size = tail.pieces.count -= dropped;
     tail.offset += min_u64(dropped, tail.written);
     tail.written = minus_or_zero(tail.written, dropped);
-    /* Back to the ring's end, where that overwrites nothing that is still needed. */
-    if (!tail.written || tail.offset >= ring_end + tail.pieces.count) {
+    /* Back to the ring's end, where that overwrites nothing that is still needed. A reader passes
+     * through the dropped pieces for as long as the marks start at them. */
+    if (!tail.written || tail.marks.offset >= ring_end + tail.pieces.count) {
         tail.offset = ring_end;
         tail.written = 0;
     }

@@ -14,6 +14,7 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(LO
 		-Wl,--gc-sections
 
 $(BUILD)/unit/test_queue: $(BUILD)/obj/src/record/queue.o
+$(BUILD)/unit/test_tail_writer: $(addprefix $(BUILD)/obj/src/record/,queue.o tail_writer.o)
 $(BUILD)/unit/test_known_stacks: $(BUILD)/obj/src/record/known_stacks.o
 $(BUILD)/unit/test_modules: $(addprefix $(BUILD)/obj/src/capture/,modules.o proc_file.o)
 $(BUILD)/unit/test_modules $(BUILD)/unit/test_libraries: \
