@@ -177,17 +177,18 @@ int store_write_marks(const struct tail_marks *marks)
     return error;
 }
 
-/* The marks change with every event, so no earlier copy of the file has the same. */
+/* The marks change with every event, so no earlier copy of the file has the same. They are not
+ * enough, since a cut just before they were last written leaves them after a hole. */
 bool store_mend(void)
 {
-    uint8_t found[sizeof(struct tail_marks)];
+    uint8_t found[MARKS_OFFSET + sizeof(struct tail_marks)];
     struct stat status;
     int fd = descriptor();
     if (fd < 0 || store.marks_are_unsure || fstat(fd, &status) < 0)
         return false;
     if ((uint64_t)status.st_size >= store.size &&
-        (file_read_at(fd, found, sizeof found, MARKS_OFFSET) ||
-         memcmp(found, store.header.items + MARKS_OFFSET, sizeof found) == 0))
+        (file_read_at(fd, found, sizeof found, 0) ||
+         memcmp(found, store.header.items, sizeof found) == 0))
         return false;
     store.size = (uint64_t)status.st_size;
     store_write(store.header.items, HEADER_SIZE, 0);

@@ -156,6 +156,14 @@ def test_a_trace_that_is_changed_under_the_job_is_mended(job, change):
     assert (process["oom_count"], process["events"]) == (3, 11 + 12000 + 3)
 
 
+@pytest.mark.parametrize("number", [2, 3, 4, 5])
+def test_a_trace_that_is_emptied_between_two_writes_is_mended(job, number):
+    steps = ["keep=10", "oom", "churn=3000", "oom", "keep"]
+    run = run_on_bad_disk(job, f"pwrite emptied {number} {number}", *steps)
+    assert "something else changed the trace" in run.stderr
+    assert exact_process(job, run.holds)["oom_count"] == 2
+
+
 def test_a_write_that_hangs(job):
     """The job has far more events than the queue holds, and ends all the same."""
     steps = ["keep=10", "churn=10000", "oom", "keep"]

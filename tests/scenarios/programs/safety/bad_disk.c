@@ -1,8 +1,9 @@
 /* A preload that makes the disk fail. The programs under test use none of these calls themselves.
  *
  * BAD_DISK is "CALL HOW FIRST LAST": from the FIRST to the LAST call of pwrite, openat or mkdirat,
- * HOW is an errno, "hang", "slow", "short", "torn" or "fatal", which is SIGKILL halfway. The file
- * "disk-failed" shows that one of them came. BAD_DISK_MIB is the disk's size and its free room. */
+ * HOW is an errno, "hang", "slow", "short", "torn", "emptied" just before, or "fatal", which is
+ * SIGKILL halfway. The file "disk-failed" shows that one of them came. BAD_DISK_MIB is the disk's
+ * size and its free room. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -16,7 +17,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { SOUND = 0, SHORT = -1, TORN = -2, FATAL = -3 };
+enum { SOUND = 0, SHORT = -1, TORN = -2, FATAL = -3, EMPTIED = -4 };
 
 static int next_fault(const char *function)
 {
@@ -37,6 +38,8 @@ static int next_fault(const char *function)
         usleep(2300000); /* longer than a failing thread waits */
     if (strcmp(how, "fatal") == 0)
         return FATAL;
+    if (strcmp(how, "emptied") == 0)
+        return EMPTIED;
     return strcmp(how, "short") == 0 ? SHORT : strcmp(how, "torn") == 0 ? TORN : atoi(how);
 }
 
@@ -44,6 +47,8 @@ ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
 {
     int fault = next_fault("pwrite");
     ssize_t written = 0;
+    if (fault == EMPTIED)
+        fault = ftruncate(fd, 0);
     /* A kill ends a write only between two pages. */
     size_t half = (size + 1) / 2, in_page = (offset + half) % 4096;
     if (fault == FATAL)
