@@ -56,6 +56,9 @@ $(BUILD)/cutrace: $(CLI_OBJECTS)
 	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) \
 		-ldw -lelf -lz -l:libiberty.a -ldl -lm -Wl,--gc-sections $(CLI_LDFLAGS)
 
+# A system call may switch the thread's local storage, where the protector keeps its value.
+$(BUILD)/obj/src/intercept/syscall.o: PRODUCT_FLAGS += -fno-stack-protector
+
 # The compiler does not list what .incbin reads.
 $(BUILD)/obj/src/cli/doctor_run.o: src/cli/doctor_probe.py
 

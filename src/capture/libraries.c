@@ -2,6 +2,7 @@
 
 #include "capture/mode.h"
 #include "capture/patch.h"
+#include "capture/unrelocated.h"
 
 #include <stdatomic.h>
 
@@ -10,6 +11,8 @@ extern const struct r_debug *_dl_debug_addr __attribute__((weak));
 
 const struct link_map *libraries_first(void)
 {
+    if (!is_relocated())
+        return unrelocated_first_library();
     return &_dl_debug_addr ? _dl_debug_addr->r_map : _r_debug.r_map;
 }
 

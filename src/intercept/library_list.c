@@ -6,6 +6,7 @@
 #include "capture/libraries.h"
 #include "capture/mode.h"
 #include "capture/sanitizer.h"
+#include "capture/unrelocated.h"
 
 #if !LIBRARY_IS_SANITIZED
 
@@ -43,7 +44,8 @@ __attribute__((used)) static list_function *choose_list(library_visitor *visit, 
                                                         const void *caller)
 {
     (void)visit, (void)context;
-    library_mode();
+    if (is_relocated())
+        library_mode();
     return sanitizer_is_shared_asan(caller) ? list_copies_last : next_list();
 }
 

@@ -7,6 +7,7 @@
 #include "capture/libraries.h"
 #include "capture/loader.h"
 #include "capture/mode.h"
+#include "capture/unrelocated.h"
 #include "intercept/binding.h"
 #include "record/unwinder.h"
 
@@ -107,7 +108,7 @@ static void *dlsym_exit(void *handle, const char *name)
 __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name,
                                                           const void *caller)
 {
-    if (library_mode() != MODE_RECORDER)
+    if (!is_relocated() || library_mode() != MODE_RECORDER)
         return loader_next_dlsym();
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && may_exit(name))
         return dlsym_exit;

@@ -2,20 +2,13 @@
  */
 #include "capture/arch.h"
 #include "capture/libraries.h"
+#include "capture/unrelocated.h"
 #include "intercept/hooks.h"
 #include "record/recorder.h"
 
 #include <stdarg.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* Not so while the loader runs the ifunc resolvers of the job's libraries. Nothing that we import
- * can be used until then, errno included. */
-__attribute__((no_sanitize("address", "thread"))) static bool is_relocated(void)
-{
-    static const void *volatile self = (const void *)&self;
-    return self == &self;
-}
 
 /* Like the C library's, it passes on six arguments however many there are. */
 EXPORTED __attribute__((no_sanitize("address", "thread"))) long syscall(long number, ...)

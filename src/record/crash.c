@@ -1,5 +1,6 @@
 #include "record/crash.h"
 
+#include "capture/unrelocated.h"
 #include "record/recorder.h"
 
 #include <errno.h>
@@ -122,7 +123,7 @@ void crash_see_kill(pid_t target, int number)
 {
     static const uint32_t fatal =
         1 << SIGHUP | 1 << SIGINT | 1 << SIGQUIT | 1 << SIGKILL | 1 << SIGTERM;
-    if ((unsigned)number > SIGTERM || !(fatal >> number & 1))
+    if (!is_relocated() || (unsigned)number > SIGTERM || !(fatal >> number & 1))
         return;
     int job_errno = errno;
     struct sigaction action;

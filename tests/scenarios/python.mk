@@ -8,7 +8,7 @@ pythons:
 
 $(BUILD)/programs/python_reader.so: tests/scenarios/python/reader.c \
 		$(filter $(addprefix $(BUILD)/obj/src/,capture/python% capture/loader% capture/libraries.o \
-			capture/mode.o capture/patch.o capture/sanitizer.o symbols/dynamic.o base/%),$(LIBRARY_OBJECTS))
+			capture/mode.o capture/patch.o capture/sanitizer.o capture/unrelocated.o symbols/dynamic.o base/%),$(LIBRARY_OBJECTS))
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(PRODUCT_FLAGS) -shared -o $@ $^ -ldl -Wl,--gc-sections

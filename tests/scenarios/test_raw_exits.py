@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from bundling import bundle
@@ -85,10 +87,21 @@ def test_so_is_that_through_ctypes(job, library, call):
     assert job.process()["ended"] == "exit"
 
 
-def test_syscall_works_before_the_recorder_is_relocated(job):
+@pytest.mark.parametrize("is_run_by_loader", [False, True])
+def test_the_c_library_works_before_the_recorder_is_relocated(job, is_run_by_loader):
     early = PROGRAMS / "libearly.so"
-    job.run(PLAIN, "allocate", "leave", status=STATUS, LD_PRELOAD=f"{LIBRARY}:{early}")
+    loader = re.findall(r"/\S*/ld-\S+", Path("/proc/self/maps").read_text())[:is_run_by_loader]
+    job.run(*loader, PLAIN, "allocate", "leave", status=STATUS, LD_PRELOAD=f"{LIBRARY}:{early}")
     assert job.process()["ended"] == "exit"
+
+
+def test_syscall_has_no_stack_protector_where_that_is_the_default(tmp_path):
+    """The protector fails a call that switches the thread's local storage."""
+    (tmp_path / "packages-build.ok").touch()
+    paths = [tmp_path / f"obj/src/intercept/{name}.o" for name in ("process", "syscall")]
+    settings = [f"BUILD={tmp_path}", "OPTIMIZE=-fstack-protector-all"]
+    subprocess.run(["make", "-C", ROOT, *settings, *paths], check=True, env={"PATH": os.defpath})
+    assert [b"__stack_chk_fail" in path.read_bytes() for path in paths] == [True, False]
 
 
 @pytest.mark.skipif(

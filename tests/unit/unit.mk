@@ -19,7 +19,7 @@ $(BUILD)/unit/test_known_stacks: $(BUILD)/obj/src/record/known_stacks.o
 $(BUILD)/unit/test_modules: $(addprefix $(BUILD)/obj/src/capture/,modules.o proc_file.o)
 $(BUILD)/unit/test_modules $(BUILD)/unit/test_libraries: \
 	$(addprefix $(BUILD)/obj/src/,capture/libraries.o capture/loader_locks.o symbols/dynamic.o) \
-	$(addprefix $(BUILD)/obj/src/capture/,patch.o mode.o sanitizer.o)
+	$(addprefix $(BUILD)/obj/src/capture/,patch.o mode.o sanitizer.o unrelocated.o)
 
 test-unit: $(UNIT_TESTS)
 	@for test in $(UNIT_TESTS); do \
