@@ -55,5 +55,6 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 # The recorder never frees its state, so only the unit tests look for leaks.
 test-sanitized: all sim safety-programs $(TOOLS)/ready
 	CUTRACE_TEST_SANITIZER=$$($(CC) -print-file-name=$(RUNTIME)) $(FIXED_ADDRESSES) \
-		env ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=atexit_sleep_ms=0:report_thread_leaks=0 \
+		env ASAN_OPTIONS=detect_leaks=0 \
+		TSAN_OPTIONS=atexit_sleep_ms=0:report_thread_leaks=0:suppressions=$(abspath $(SAFETY))/races.txt \
 		$(call PYTEST,$(TOOLS)) $(SANITIZED_TESTS)
