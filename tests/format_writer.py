@@ -86,8 +86,10 @@ def summary(failures):
     return sealed(v(0, 0, 0, 1, 0, 0, 0, failures, 0, 0, 0) + texts(""))
 
 
-def header(rank=None, host="node", job="job", ring_size=1 << 26, later=b"", summary=b"", start=1):
-    ranks = (0, 0) if rank is None else (rank + 1, 0)
+def header(
+    rank=None, host="node", job="job", ring_size=1 << 26, later=b"", summary=b"", start=1, world=-1
+):
+    ranks = (0, 0) if rank is None else (rank + 1, world + 1)
     identity = v(SALT, ring_size, RING + ring_size, 0, 1000 + (rank or 0), 0, 0, *ranks, start, 1)
     identity += texts(host, job) + v(1) + later
     front = b"CUTRACE\n" + struct.pack("<Q", 1) + sealed(identity)

@@ -111,6 +111,9 @@ int report_text(struct buffer *out, struct job *job, const struct moment *moment
         append_job(out, job, job_principal(job));
     }
     int status = append_member(out, job_principal(job), moment);
+    if (job->absent_ranks)
+        buffer_printf(out, "The job has %" PRIu64 " more rank%s, with no trace here.\n",
+                      job->absent_ranks, plural(job->absent_ranks));
     if (job->other_jobs)
         buffer_printf(out, "The folder holds %zu other job%s; --job NAME picks one.\n",
                       job->other_jobs, plural(job->other_jobs));

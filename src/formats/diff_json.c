@@ -1,6 +1,7 @@
 #include "formats/diff_json.h"
 
 #include "formats/json_values.h"
+#include "load/lost_failure.h"
 #include "text/coverage.h"
 
 static const char *const side_keys[SIDES] = {"before", "after"};
@@ -99,7 +100,7 @@ static json_t *encode_run(const struct member *member, const struct trace *trace
     set(object, "ended", json_string(ending_name(trace->ending)));
     set(object, "peak", json_string(bounds[peak_bound(trace)]));
     set(object, "loss", json_string(loss_name(trace_loss(trace))));
-    set(object, "oom_count", quantity(trace->model.failure_count));
+    set(object, "oom_count", quantity(failures_with_lost(trace)));
     set(object, "requested_bytes", failure ? quantity(failure_request(failure)) : NULL);
     return object;
 }

@@ -6,6 +6,7 @@
 #include "formats/causes_json.h"
 #include "formats/json_values.h"
 #include "load/findings.h"
+#include "load/lost_failure.h"
 #include "text/coverage.h"
 
 enum { JSON_VERSION = 1 };
@@ -384,7 +385,7 @@ json_t *json_process(const struct trace *trace, const struct view *view, bool wi
         else
             set(object, memory_kind(device->index), encoded);
     }
-    set(object, "oom_count", quantity(trace->model.failure_count));
+    set(object, "oom_count", quantity(failures_with_lost(trace)));
     set(object, "oom", encode_failure(&encoder, trace->model.last_failure));
     if (trace->model.failure_count > 1)
         set(object, "first_oom", encode_failure(&encoder, trace->model.first_failure));

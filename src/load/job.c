@@ -6,7 +6,9 @@
 
 #include <inttypes.h>
 
-/* Past this many ranks, a killed rank's row is its own summary, which is up to a second old. */
+/* A rank that left no final summary is replayed if the job is small, or if its trace is within its
+ * share of these bytes. Otherwise its row is its last summary, which is up to a second old. */
+#define BYTES_REPLAYED (64 * MIB)
 enum { MOST_REPLAYED = 32, JOBS_LISTED = 10 };
 
 void job_complain(struct buffer *complaints, const char *path, const char *problem)
@@ -31,11 +33,16 @@ static void add_member(void *context, const char *path, const char *problem)
     } else {
         enum ending ending = ending_of(&reader);
         /* The summary is up to a second older than the end, until job_refresh replays the trace. */
-        if (ending != ENDED_EXIT && ending != ENDED_RUNNING && reader.identity.pid &&
+        if (!reader.summary.exited && ending != ENDED_RUNNING && reader.identity.pid &&
             !reader.identity.packing.is_packed)
             reader.summary.loss = max_u64(reader.summary.loss, LOSS_END);
-        *vec_push(&search->job->members) = (struct member){
-            memory_strdup(path), reader.identity, reader.summary, reader.has_summary, ending, 0};
+        *vec_push(&search->job->members) = (struct member){memory_strdup(path),
+                                                           reader.identity,
+                                                           reader.summary,
+                                                           reader.has_summary,
+                                                           ending,
+                                                           reader.file_size,
+                                                           0};
         reader.identity = (struct identity){0};
         reader.summary.failure_site = NULL;
     }
@@ -241,6 +248,22 @@ static void share_host_kills(struct job *job)
     hash_clear(&kills);
 }
 
+static uint64_t count_absent_ranks(const struct job *job)
+{
+    struct hash_table ranks = {0};
+    uint64_t world_size = 0;
+    vec_each (member, &job->members) {
+        const struct identity *identity = &member->identity;
+        if (identity->world_size == UNKNOWN || identity->rank >= identity->world_size)
+            continue;
+        world_size = max_u64(world_size, identity->world_size);
+        hash_put(&ranks, hash_step(0, identity->rank), 1);
+    }
+    uint64_t absent = world_size - ranks.count;
+    hash_clear(&ranks);
+    return absent;
+}
+
 static void choose_job(struct job *job, const struct job_request *request,
                        struct buffer *complaints)
 {
@@ -252,6 +275,7 @@ static void choose_job(struct job *job, const struct job_request *request,
     char *name = printable_copy(name_wanted(job, request));
     keep_matching(job, name, UNKNOWN, 0);
     share_host_kills(job);
+    job->absent_ranks = count_absent_ranks(job);
     if (!job->members.count)
         buffer_printf(&problem, "no job named %s; the newest are: %s", name, buffer_string(&names));
     keep_matching(job, name, UNKNOWN, request->pid);
@@ -281,7 +305,9 @@ void job_refresh(struct job *job)
 {
     vec_each (member, &job->members) {
         bool is_final = member->summary.exited || member->identity.packing.is_packed;
-        if (member->has_summary && (is_final || job->members.count > MOST_REPLAYED))
+        bool is_slow = job->members.count > MOST_REPLAYED &&
+                       member->file_size > BYTES_REPLAYED / job->members.count;
+        if (member->has_summary && (is_final || is_slow))
             continue;
         struct trace trace;
         if (!trace_load(&trace, member->path, NULL)) {

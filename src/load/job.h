@@ -9,12 +9,14 @@ struct member {
     struct summary summary;
     bool has_summary;
     enum ending ending;
+    uint64_t file_size;
     uint64_t neighbours_kill_ns; /* when a process of its job and host last saw an OOM kill, or 0 */
 };
 
 struct job {
     VEC(struct member) members; /* by rank, then by start */
     size_t other_jobs;          /* in the same folder */
+    uint64_t absent_ranks;      /* of its world size, those with no trace there */
 };
 
 struct job_request {

@@ -3,9 +3,16 @@
 const struct summary *lost_failure(const struct trace *trace)
 {
     const struct summary *header = &trace->reader.summary;
-    bool is_lost = trace->damage && !trace->model.failure_count && trace->reader.has_summary &&
-                   header->failures && header->failure_time >= trace->model.time;
+    bool is_lost = trace->damage && trace->reader.has_summary &&
+                   header->failures > trace->model.failure_count &&
+                   header->failure_time >= trace->model.time;
     return is_lost ? header : NULL;
+}
+
+uint64_t failures_with_lost(const struct trace *trace)
+{
+    const struct summary *lost = lost_failure(trace);
+    return lost ? lost->failures : trace->model.failure_count;
 }
 
 struct summary summary_with_lost_failure(const struct trace *trace, bool with_site)

@@ -221,9 +221,8 @@ static void note_end(struct replay *replay, bool is_whole)
     struct event lost = {.kind = EVENT_LOST, .time = replay->model->time};
     struct event trouble = {.kind = EVENT_TROUBLE, .time = replay->model->time};
     enum ending ending = ending_of(reader);
-    /* A mapped queue has every event, and a snapshot, whose pid is 0, was not cut off. */
-    if (is_whole && !reader->identity.queue_size && reader->identity.pid && ending != ENDED_EXIT &&
-        ending != ENDED_RUNNING)
+    /* A snapshot, whose pid is 0, was not cut off. */
+    if (is_whole && reader->identity.pid && ending != ENDED_EXIT && ending != ENDED_RUNNING)
         trouble.a |= 1 << TROUBLE_END_MISSING;
     if (reader->marks.flags & TAIL_DISK_FULL)
         trouble.a |= 1 << TROUBLE_DISK_FULL;

@@ -52,8 +52,7 @@ def test_it_opens_whole(job, old, name):
     assert (process["exact"], process["events_lost"]) == (True, 0)
     simulated, *others = process["notes"]
     assert "simulated device" in simulated
-    # A mapped queue held every event up to the kill, and a tail need not.
-    assert ["last 50 ms" in note for note in others] == [True] * (name == "killed-tail")
+    assert ["last 50 ms" in note for note in others] == [True] * (name in KILLED)
     assert bool(old.trace.identity.queue_size) == (name != "killed-tail")
     assert (process["host"], process["job"]) == ("node0", name)
     assert process["software"]["script"] == SCRIPTS[name]

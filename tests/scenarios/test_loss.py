@@ -2,6 +2,7 @@
 traces are written by hand, so their peaks are known."""
 
 import json
+import re
 import zipfile
 
 import pytest
@@ -23,7 +24,8 @@ from format_writer import (
     texts,
     v,
 )
-from harness import GIB, cutrace
+from harness import GIB, MIB, cutrace
+from safety import command
 
 WRITE_FAILED, END_MISSING, DISK_FULL = 4, 20, 21
 
@@ -101,8 +103,8 @@ def test_every_output_says_what_is_certain(tmp_path, case, is_bundled):
     assert document("diff", whole)["processes"][0]["after"]["loss"] == loss
 
 
-def rows(folder):
-    lines = cutrace("report", folder).stdout.split("\nBelow:")[0].splitlines()
+def rows(folder, *options):
+    lines = cutrace("report", folder, *options).stdout.split("\nBelow:")[0].splitlines()
     return {int(line.split()[0]): line for line in lines if line[:4].strip().isdigit()}
 
 
@@ -120,9 +122,34 @@ def test_a_large_jobs_rows_go_by_their_summaries(tmp_path):
         return sealed(figures + texts("") + v(0, 0, loss))
 
     for rank in range(40):
-        front = header(rank, summary=summary(exited=rank != 5, loss={7: 3, 9: 1}.get(rank, 0)))
-        (tmp_path / f"{rank}.cutrace").write_bytes(front + CASES["whole"][1])
+        front = header(
+            rank, summary=summary(exited=rank not in (5, 6), loss={7: 3, 9: 1}.get(rank, 0))
+        )
+        room = bytes(2 * MIB if rank == 5 else 0)
+        (tmp_path / f"{rank}.cutrace").write_bytes(front + CASES["whole"][1] + room)
     assert [rank for rank, row in rows(tmp_path).items() if "at least" in row] == [5, 7]
+
+
+@pytest.mark.parametrize("room", [0, 2 * MIB])
+def test_a_large_jobs_row_is_never_stale_and_exact(job, room):
+    """The process leaves by _exit, which writes no summary."""
+    steps = ["keep=3", "oom", f"first-twin={5 * GIB}", "quit"]
+    job.run(*command("script", *steps), traced=False, CUTRACE_JOB="job", RANK=0)
+    (trace,) = job.traces()
+    trace.write_bytes(trace.read_bytes() + bytes(room))
+    for rank in range(1, 40):
+        write(job.out, "whole", rank)
+    row = rows(job.out, "--job=job")[0]
+    assert ("5.00 GiB" in row or room) and ("at least" in row) == bool(room)
+
+
+@pytest.mark.parametrize(("ranks", "absent"), [([0, 1, 2, 3], 0), ([0, 2], 2), ([1], 3)])
+def test_ranks_with_no_trace_are_counted(tmp_path, ranks, absent):
+    for rank in ranks:
+        (tmp_path / f"{rank}.cutrace").write_bytes(header(rank, world=4) + CASES["whole"][1])
+    for choice in [], [f"--rank={ranks[0]}"]:
+        said = re.findall(r"(\d+) more ranks", cutrace("report", tmp_path, *choice).stdout)
+        assert said == [str(absent)] * bool(absent)
 
 
 @pytest.mark.parametrize("is_bundled", [False, True])
@@ -141,3 +168,6 @@ def test_a_failure_that_was_cut_off_is_told_from_the_header(tmp_path, exited, is
         f"Asked for 20.00 GiB at {'(unknown site)' if is_bundled else 'secret.py:7 load'}" in text
     )
     assert "no failure" not in text and "Headroom" not in text
+    if not is_bundled:
+        (process,) = json.loads(cutrace("report", path, "--rank=1", "--json").stdout)["processes"]
+        assert (process["oom_count"], process["oom"]) == (1, None)

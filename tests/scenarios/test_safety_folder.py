@@ -57,6 +57,14 @@ def test_a_disk_that_others_fill_all_at_once_still_gets_the_oom(job):
     assert process["oom"]["requested_bytes"] == TIB + 2
 
 
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_an_oom_with_no_room_is_told_from_the_header(job, earlier):
+    steps = ["keep=10", f"oom={earlier}", "fill-disk=30", "churn=20000", "oom", "keep"]
+    run = run_on_small_disk(job, "30m", *steps)
+    assert "nearly full" in run.stderr and job.process()["oom_count"] == earlier + 1
+    assert "Asked for 1.00 TiB at" in job.text() and "no failure" not in job.text()
+
+
 def test_with_no_room_for_a_ring_the_trace_ends_and_says_so(job):
     run = run_on_small_disk(job, "400k", "keep=10", "churn=100000", "oom", "keep")
     assert run.free >= 20 * KIB and run.stderr.count("nearly full") == 1
