@@ -8,6 +8,7 @@
 extern void *__libc_stack_end;
 
 #define LARGEST_LINE_TABLE (4 * MIB)
+#define LARGEST_THREAD_STATE KIB
 #define MEMBER(type, object, offset) (*(type *)((char *)(object) + (offset)))
 
 /* Both have room for the members that any layout reads. */
@@ -130,8 +131,12 @@ bool python_copy_thread(struct python_copy *copy, const void *thread)
 {
     const struct python_layout *layout = &python_interpreter()->layout;
     const char *frame = peek_pointer(thread, layout->top_frame);
+    bool is_running_code = false;
     copy->native_top = NULL;
     if (frame && layout->cframe_frame != ABSENT) {
+        /* An idle thread's cframe is part of its state. Any other is on its native stack, where a
+         * call that returns meanwhile leaves words that can pass for having no frames. */
+        is_running_code = (uintptr_t)frame - (uintptr_t)thread >= LARGEST_THREAD_STATE;
         copy->native_top = frame;
         frame = peek_pointer(frame, layout->cframe_frame);
     }
@@ -158,7 +163,7 @@ bool python_copy_thread(struct python_copy *copy, const void *thread)
     if (!copy->native_top && !peek_pointer(thread, THREAD_NEXT))
         copy->native_top = __libc_stack_end;
     python_walk_from(&copy->stack, first);
-    return true;
+    return copy->stack.count || !is_running_code;
 }
 
 struct python_place python_place_of(const struct python_frame *frame)
