@@ -18,8 +18,10 @@ const struct link_map *libraries_first(void)
 
 const struct link_map *libraries_ours(void)
 {
+    /* As link.h declares it, its address would need a relocation. */
+    extern const ElfW(Dyn) dynamic[] __asm__("_DYNAMIC") __attribute__((visibility("hidden")));
     const struct link_map *library = libraries_first();
-    while (library && library->l_ld != _DYNAMIC)
+    while (library && library->l_ld != dynamic)
         library = library->l_next;
     return library;
 }

@@ -156,7 +156,7 @@ def test_a_trace_that_is_changed_under_the_job_is_mended(job, change):
     assert (process["oom_count"], process["events"]) == (3, 11 + 12000 + 3)
 
 
-@pytest.mark.parametrize("number", [2, 3, 4, 5])
+@pytest.mark.parametrize("number", [3, 4, 5])  # after the header and .gitignore
 def test_a_trace_that_is_emptied_between_two_writes_is_mended(job, number):
     steps = ["keep=10", "oom", "churn=3000", "oom", "keep"]
     run = run_on_bad_disk(job, f"pwrite emptied {number} {number}", *steps)
