@@ -15,7 +15,7 @@ static struct {
     bool has_exit;            /* which came after the process began to exit */
     struct tail_marks marks;  /* which point at the last pieces that were written */
     _Atomic uint64_t flags, size;
-} tail = {.offset = HEADER_SIZE};
+} tail = {.batch.skips_links = true, .offset = HEADER_SIZE};
 
 static void end_piece(void)
 {

@@ -43,10 +43,14 @@ static uint64_t predicted_total(const struct batch_state *state, const struct ev
     return event->kind == EVENT_TENSOR_ALLOC ? before + event->size : before - event->size;
 }
 
-static void remember_tensor(struct batch_state *state, const struct event *event)
+static void remember_totals(struct batch_state *state, const struct event *event)
 {
     state->allocated[event->device] = event->a;
     state->reserved[event->device] = event->b;
+}
+
+static void remember_block(struct batch_state *state, const struct event *event)
+{
     state->tensors[state->count++] =
         (struct past_tensor){event->address, event->size, event->stack};
 }
@@ -77,6 +81,14 @@ static void encode_size(struct batch_encoder *encoder, uint64_t size)
         put(encoder, COLUMN_SIZE, size);
 }
 
+static void encode_new_address(struct batch_encoder *encoder, uint64_t address)
+{
+    struct batch_state *state = &encoder->history->state;
+    put(encoder, COLUMN_ADDRESS_LINK, 0);
+    put(encoder, COLUMN_ADDRESS, zigzag(address - state->last_address));
+    state->last_address = address;
+}
+
 static void encode_address(struct batch_encoder *encoder, uint64_t address)
 {
     struct batch_state *state = &encoder->history->state;
@@ -84,11 +96,9 @@ static void encode_address(struct batch_encoder *encoder, uint64_t address)
     const struct past_tensor *past = recall(state, index);
     if (past && (past->address == address || past->address + past->size == address)) {
         put(encoder, COLUMN_ADDRESS_LINK, (state->count - index) * 2 + (past->address != address));
-        return;
+    } else {
+        encode_new_address(encoder, address);
     }
-    put(encoder, COLUMN_ADDRESS_LINK, 0);
-    put(encoder, COLUMN_ADDRESS, zigzag(address - state->last_address));
-    state->last_address = address;
 }
 
 static bool encode_free_link(struct batch_encoder *encoder, const struct event *event)
@@ -102,28 +112,47 @@ static bool encode_free_link(struct batch_encoder *encoder, const struct event *
     return linked;
 }
 
-static unsigned encode_tensor(struct batch_encoder *encoder, const struct event *event)
+static void encode_linked_block(struct batch_encoder *encoder, const struct event *event)
 {
     struct batch_history *history = encoder->history;
-    struct batch_state *state = &history->state;
     bool allocates = event->kind == EVENT_TENSOR_ALLOC;
     if (allocates || !encode_free_link(encoder, event)) {
         put(encoder, COLUMN_STACK, event->stack);
         encode_size(encoder, event->size);
         encode_address(encoder, event->address);
     }
+    uint16_t index = (uint16_t)history->state.count;
+    history->by_size[hint(event->size)] = index;
+    history->by_edge[hint(allocates ? event->address + event->size : event->address)] = index;
+    if (allocates)
+        history->by_start[hint(event->address)] = index;
+    remember_block(&history->state, event);
+}
+
+static void encode_plain_block(struct batch_encoder *encoder, const struct event *event)
+{
+    if (event->kind == EVENT_TENSOR_FREE)
+        put(encoder, COLUMN_FREE_LINK, 0);
+    put(encoder, COLUMN_STACK, event->stack);
+    put(encoder, COLUMN_SIZE_LINK, 0);
+    put(encoder, COLUMN_SIZE, event->size);
+    encode_new_address(encoder, event->address);
+}
+
+static unsigned encode_tensor(struct batch_encoder *encoder, const struct event *event)
+{
+    struct batch_state *state = &encoder->history->state;
+    if (encoder->skips_links)
+        encode_plain_block(encoder, event);
+    else
+        encode_linked_block(encoder, event);
     uint64_t allocated = event->a - predicted_total(state, event);
     uint64_t reserved = event->b - state->reserved[event->device];
     if (allocated || reserved) {
         put(encoder, COLUMN_TOTALS, zigzag(allocated));
         put(encoder, COLUMN_TOTALS, zigzag(reserved));
     }
-    uint16_t index = (uint16_t)state->count;
-    history->by_size[hint(event->size)] = index;
-    history->by_edge[hint(allocates ? event->address + event->size : event->address)] = index;
-    if (allocates)
-        history->by_start[hint(event->address)] = index;
-    remember_tensor(state, event);
+    remember_totals(state, event);
     return allocated || reserved ? UNUSUAL_TOTALS : 0;
 }
 
@@ -266,7 +295,8 @@ static void decode_tensor(struct decoder *decoder, struct event *event, bool unu
         event->a += unzigzag(get(decoder, COLUMN_TOTALS));
         event->b += unzigzag(get(decoder, COLUMN_TOTALS));
     }
-    remember_tensor(&decoder->state, event);
+    remember_totals(&decoder->state, event);
+    remember_block(&decoder->state, event);
 }
 
 static const uint8_t *decode_fields(struct decoder *decoder, struct event *event)

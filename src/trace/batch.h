@@ -28,6 +28,8 @@ struct batch_encoder {
     size_t events;
     uint64_t first_time;
     struct batch_history *history;
+    /* For a batch that is not compressed: twice the bytes, but none of the cache misses. */
+    bool skips_links;
 };
 
 void batch_add(struct batch_encoder *encoder, const struct event *event, const uint8_t *payload);

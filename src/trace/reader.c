@@ -181,7 +181,7 @@ bool reader_replay_tail(const struct reader *reader, uint64_t queue_end, event_s
 
 uint64_t reader_tail_size(const struct reader *reader, uint64_t queue_end)
 {
-    enum { PIECES_SHRINK_BY = 3, RECORDS_SHRINK_BY = 16 };
+    enum { PIECES_SHRINK_BY = 6, RECORDS_SHRINK_BY = 16 };
     uint64_t left = minus_or_zero(reader->marks.events, queue_end), size = reader->tail.count;
     return reader->identity.queue_size ? min_u64(left, size) / RECORDS_SHRINK_BY
            : left                      ? size / PIECES_SHRINK_BY

@@ -32,6 +32,7 @@ static void check_round_trip(step_list steps)
     for (const struct step *next = steps.items, *end = next + steps.count; next < end;) {
         const struct step *first = next;
         size_t count = min_u64(end - next, next == steps.items ? BATCH_EVENTS : random_below(3000));
+        encoder.skips_links = count % 3 == 0;
         struct buffer bytes = encode(&encoder, first, count);
         assert_true(batch_decode(cursor_over(bytes.items, bytes.count), expect_next, &next));
         assert_int_equal(next - first, count);
