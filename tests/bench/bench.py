@@ -247,7 +247,7 @@ def hung_disk(folder):
 def tensor_oom(folder):
     """How long PyTorch takes to raise its first OOM, with 100,000 live tensors from 1,000 stacks"""
     times = torch_times(folder, "oom", peers=(), sets=5, count=1, rounds=1, warm_up=0)
-    assert len(list(folder.rglob("*.oom.txt"))) == len(times["cutrace"])
+    assert len(list(folder.glob("cutrace-out/*.oom.txt"))) == len(times["cutrace"])
     row("untraced", untraced(times).show(1e3, "ms"))
     wait = added(times, "cutrace", WALL)
     row("cutrace", wait.show(1e3, "ms", "+"), "at most 200 ms", wait.median <= 0.2)
