@@ -109,9 +109,11 @@ def kill(job, microseconds, pause=0, layer="driver", fails_every=0, **options):
 def test_sigkill_at_any_moment_leaves_a_trace_with_every_oom(job, layer):
     """A recorder that is starved for half a second gives up events, and says so."""
     generator = random.Random(1)
-    kills, with_ooms, with_losses = sample(40, 1000), 0, 0
-    for _ in range(kills):
-        microseconds = int(10 ** generator.uniform(1, 5.5))
+    wanted, kills, with_ooms, with_losses = sample(40, 1000), 0, 0, 0
+    while kills < wanted or (with_ooms < wanted // 5 and kills < 2 * wanted):
+        # Under an emulator or a sanitizer the first OOM is slow, so further kills come later.
+        microseconds = int(10 ** generator.uniform(*((1, 5.5) if kills < wanted else (5.5, 6.3))))
+        kills += 1
         options = {"layer": layer, "fails_every": generator.choice([0, 2, 50, 5000])}
         process = kill(
             job, microseconds, CUTRACE_SIZE=generator.choice(["1M", "64M"]), **options
@@ -119,7 +121,7 @@ def test_sigkill_at_any_moment_leaves_a_trace_with_every_oom(job, layer):
         assert process["exact"] or process["events_lost"], process["notes"]
         with_ooms += bool(process["oom"])
         with_losses += not process["exact"]
-    assert with_ooms >= kills // 20 and with_losses <= kills // 20
+    assert with_ooms >= wanted // 5 and with_losses <= kills // 20
     print(f"{kills} kills, {with_ooms} after an OOM, {with_losses} with a stated loss")
 
 
