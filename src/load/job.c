@@ -36,13 +36,12 @@ static void add_member(void *context, const char *path, const char *problem)
         if (!reader.summary.exited && ending != ENDED_RUNNING && reader.identity.pid &&
             !reader.identity.packing.is_packed)
             reader.summary.loss = max_u64(reader.summary.loss, LOSS_END);
-        *vec_push(&search->job->members) = (struct member){memory_strdup(path),
-                                                           reader.identity,
-                                                           reader.summary,
-                                                           reader.has_summary,
-                                                           ending,
-                                                           reader.file_size,
-                                                           0};
+        *vec_push(&search->job->members) = (struct member){.path = memory_strdup(path),
+                                                           .identity = reader.identity,
+                                                           .summary = reader.summary,
+                                                           .has_summary = reader.has_summary,
+                                                           .ending = ending,
+                                                           .file_size = reader.file_size};
         reader.identity = (struct identity){0};
         reader.summary.failure_site = NULL;
     }

@@ -51,26 +51,26 @@ int store_write_marks(const struct tail_marks *marks)
     return 0;
 }
 
-static void a_kill_loses_nothing_that_the_marks_promised(void **state)
+TEST(a_kill_loses_nothing_that_the_marks_promised)
 {
-    (void)state;
     static uint8_t payload[MAX_PAYLOAD], chunk[64];
     struct queue_place chunked = {0};
     uint64_t pushed = 0, ring_end = HEADER_SIZE;
     assert_true(queue_open(QUEUE_SIZE, now_ns()));
-    srandom(1);
+    random_seed(1);
     for (int round = 0; round < ROUNDS; round++) {
-        for (long count = random() % 40; count; count--)
-            queue_push(&(struct event){.kind = EVENT_ALLOC, .address = pushed++, .size = random()},
-                       NULL);
-        long more = random() % 4 ? 0 : random() % (long)(pushed - chunked.events + 1);
+        for (uint64_t count = random_below(40); count; count--)
+            queue_push(
+                &(struct event){.kind = EVENT_ALLOC, .address = pushed++, .size = random_extreme()},
+                NULL);
+        uint64_t more = random_below(4) ? 0 : random_below(pushed - chunked.events + 1);
         for (struct event event; more--;)
             queue_read(&chunked, queue.head, &event, payload);
-        if (random() % 4)
+        if (random_below(4))
             tail_take_events(chunked);
         queue_release(chunked.position);
         if (chunked.events > disk.chunked_events) {
-            size_t size = random() % sizeof chunk;
+            size_t size = random_below(sizeof chunk);
             tail_make_way(ring_end + size);
             store_write(chunk, size, ring_end);
             ring_end += size;
