@@ -1,4 +1,4 @@
-# `make` builds build/libcutrace.so and build/cutrace. packaging/packaging.mk installs and packs them,
+# `make` builds build/libcutrace.so and build/cutrace. scripts/packaging installs and packs them,
 # and tests/tests.mk has the demos and tests.
 
 # conda's compilers export BUILD as a triplet, which names no folder.
@@ -13,13 +13,13 @@ PRODUCT_FLAGS = $(CFLAGS) -Isrc -Iinclude -fPIC -fvisibility=hidden -ffunction-s
 SIGNED_CHAR := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine 2>/dev/null)),-fsigned-char)
 # A static libarchive needs its compression libraries named too.
 LIBARCHIVE := -larchive
+CLI_LIBRARIES = -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) -ldw -lelf -lz -l:libiberty.a -ldl -lm
 
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(addprefix src/,$(1)))))
-COMMON_OBJECTS := $(call objects,base trace model analyze causes text)
-LIBRARY_OBJECTS := $(call objects,symbols capture record intercept) $(COMMON_OBJECTS)
-LOAD_OBJECTS := $(call objects,pickle load) $(COMMON_OBJECTS)
-CLI_OBJECTS := $(call objects,compare replay lines formats page export bundle cli) $(LOAD_OBJECTS) \
-	$(BUILD)/obj/src/symbols/elf.o
+SOURCE_FILES := $(sort $(shell find src -type f))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter $(foreach folder,$(1),src/$(folder)/%.c),$(SOURCE_FILES)))
+CORE_OBJECTS := $(call objects,base trace core)
+LIBRARY_OBJECTS := $(call objects,recorder) $(CORE_OBJECTS)
+CLI_OBJECTS := $(call objects,tools cli) $(CORE_OBJECTS)
 
 .DELETE_ON_ERROR:
 .PHONY: all clean
@@ -44,7 +44,7 @@ $(BUILD)/libcutrace.so: $(LIBRARY_OBJECTS) $(BUILD)/weaken-imports
 	@$(BUILD)/weaken-imports $@
 
 # It runs during the build, so a cross build names the machine's own compiler as HOST_CC.
-$(BUILD)/weaken-imports: packaging/weaken-imports.c | $(BUILD)/packages-build.ok
+$(BUILD)/weaken-imports: scripts/packaging/weaken-imports.c | $(BUILD)/packages-build.ok
 	@$(or $(HOST_CC),$(CC)) -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -o $@ $<
 
 # The recorder looks beside itself first, so a built tree needs no libunwind installed.
@@ -53,11 +53,10 @@ $(BUILD)/libunwind.so.8: $(TOOLCHAIN) | $(BUILD)/packages-build.ok
 
 $(BUILD)/cutrace: $(CLI_OBJECTS)
 	@echo "LD $@"
-	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) \
-		-ldw -lelf -lz -l:libiberty.a -ldl -lm -Wl,--gc-sections $(CLI_LDFLAGS)
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ $(CLI_LIBRARIES) -Wl,--gc-sections $(CLI_LDFLAGS)
 
 # A system call may switch the thread's local storage, where the protector keeps its value.
-$(BUILD)/obj/src/intercept/syscall.o: PRODUCT_FLAGS += -fno-stack-protector
+$(BUILD)/obj/src/recorder/hooks/syscall.o: PRODUCT_FLAGS += -fno-stack-protector
 
 # The compiler does not list what .incbin reads.
 $(BUILD)/obj/src/cli/doctor_run.o: src/cli/doctor_probe.py
@@ -65,6 +64,6 @@ $(BUILD)/obj/src/cli/doctor_run.o: src/cli/doctor_probe.py
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard src/*/*.mk)
-include packaging/packaging.mk tests/tests.mk
--include $(wildcard $(BUILD)/obj/*/*/*.d)
+-include $(filter %.mk,$(SOURCE_FILES))
+include scripts/packaging/packaging.mk tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -5,6 +5,14 @@ TOOLS := $(call venv_for,tools)
 VENV := $(call venv_for,torch)
 VENV_READY := $(VENV)/ready
 
+# A test's program links these, and takes from them only what it does not define itself.
+PARTS := $(BUILD)/tools.a $(BUILD)/recorder.a $(BUILD)/core.a
+$(BUILD)/tools.a: $(call objects,tools)
+$(BUILD)/recorder.a: $(filter-out $(call objects,recorder/hooks),$(call objects,recorder))
+$(BUILD)/core.a: $(CORE_OBJECTS)
+$(PARTS):
+	@rm -f $@ && $(AR) crsT $@ $^
+
 include tests/sim/sim.mk
 $(SIM_LIBS): | $(BUILD)/packages-build.ok
 

@@ -3,7 +3,7 @@
 #define DIGITS "0123456789"
 
 /* Anyone may call a folder "torch" or "torch/optim", so each of these is more than that. Bundles
- * keep only the words that bundle/public.c lists. */
+ * keep only the words that tools/bundle/public.c lists. */
 static const struct {
     const char *above, *package;
 } source_trees[] = {

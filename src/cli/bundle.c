@@ -1,10 +1,10 @@
-#include "bundle/bundle.h"
+#include "tools/bundle/bundle.h"
 #include "base/units.h"
 #include "cli/cli.h"
 #include "cli/report_text.h"
-#include "lines/native_lines.h"
-#include "lines/native_names.h"
-#include "page/page.h"
+#include "tools/html/page.h"
+#include "tools/symbols/native_lines.h"
+#include "tools/symbols/native_names.h"
 
 #include <unistd.h>
 

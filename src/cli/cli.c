@@ -1,11 +1,11 @@
 #include "cli/cli.h"
 
-#include "cli/colour.h"
-#include "cli/fit.h"
 #include "cli/help.h"
 #include "cli/suggest.h"
-#include "cli/terminal.h"
-#include "lines/native_lines.h"
+#include "tools/output/colour.h"
+#include "tools/output/fit.h"
+#include "tools/output/terminal.h"
+#include "tools/symbols/native_lines.h"
 
 #include <ctype.h>
 #include <errno.h>

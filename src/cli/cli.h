@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/output.h"
-#include "cli/progress.h"
-#include "load/job.h"
+#include "tools/input/job.h"
+#include "tools/output/progress.h"
 #include "trace/settings.h"
 
 #include <getopt.h>

@@ -1,8 +1,8 @@
 #include "cli/cli.h"
-#include "formats/diff_json.h"
-#include "formats/diff_text.h"
-#include "load/file_names.h"
-#include "text/report.h"
+#include "core/report/report.h"
+#include "tools/diff/diff_json.h"
+#include "tools/diff/diff_text.h"
+#include "tools/input/file_names.h"
 
 #include <sys/stat.h>
 

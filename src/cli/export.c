@@ -1,10 +1,10 @@
-#include "export/export.h"
-#include "analyze/summary.h"
+#include "tools/export/export.h"
 #include "base/units.h"
 #include "cli/cli.h"
-#include "load/view.h"
-#include "text/coverage.h"
-#include "text/report.h"
+#include "core/analysis/summary.h"
+#include "core/report/coverage.h"
+#include "core/report/report.h"
+#include "tools/input/view.h"
 
 #include <inttypes.h>
 #include <strings.h>

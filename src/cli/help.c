@@ -1,8 +1,8 @@
 #include "cli/help.h"
 
-#include "cli/colour.h"
-#include "cli/fit.h"
-#include "cli/terminal.h"
+#include "tools/output/colour.h"
+#include "tools/output/fit.h"
+#include "tools/output/terminal.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 #include "cli/help.h"
 #include "cli/suggest.h"
 #include "cutrace.h"
-#include "lines/native_names.h"
+#include "tools/symbols/native_names.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

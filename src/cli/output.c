@@ -2,7 +2,7 @@
 
 #include "base/host.h"
 #include "cli/cli.h"
-#include "cli/signals.h"
+#include "tools/output/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "base/units.h"
 #include "cli/cli.h"
 #include "cli/report_text.h"
-#include "formats/json.h"
-#include "load/file_names.h"
-#include "page/page.h"
+#include "tools/html/page.h"
+#include "tools/input/file_names.h"
+#include "tools/report/json.h"
 
 #include <inttypes.h>
 #include <time.h>

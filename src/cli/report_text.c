@@ -2,9 +2,9 @@
 
 #include "base/units.h"
 #include "cli/cli.h"
-#include "formats/process_text.h"
-#include "text/coverage.h"
-#include "text/report.h"
+#include "core/report/coverage.h"
+#include "core/report/report.h"
+#include "tools/report/process_text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* A job's report as text: a row for each process, and one of them in full. */
 #pragma once
 
-#include "load/job.h"
-#include "load/view.h"
+#include "tools/input/job.h"
+#include "tools/input/view.h"
 
 /* With no `moment`, shows the last OOM, or else the peak. Returns an exit status. */
 int report_text(struct buffer *out, struct job *job, const struct moment *moment);

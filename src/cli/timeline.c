@@ -1,11 +1,11 @@
 #include "base/units.h"
 #include "cli/cli.h"
-#include "cli/terminal.h"
-#include "formats/csv.h"
-#include "formats/json.h"
-#include "text/chart.h"
-#include "text/coverage.h"
-#include "text/report.h"
+#include "core/report/chart.h"
+#include "core/report/coverage.h"
+#include "core/report/report.h"
+#include "tools/output/terminal.h"
+#include "tools/report/csv.h"
+#include "tools/report/json.h"
 
 #include <unistd.h>
 

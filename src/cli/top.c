@@ -1,9 +1,9 @@
 #include "base/units.h"
 #include "cli/cli.h"
-#include "cli/terminal.h"
-#include "cli/top_frame.h"
-#include "cli/top_screen.h"
-#include "load/source.h"
+#include "tools/input/source.h"
+#include "tools/output/terminal.h"
+#include "tools/top/frame.h"
+#include "tools/top/screen.h"
 
 #include <time.h>
 #include <unistd.h>

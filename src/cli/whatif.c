@@ -1,4 +1,4 @@
-#include "cli/whatif.h"
+#include "tools/whatif/whatif.h"
 
 #include "base/units.h"
 #include "cli/cli.h"

@@ -51,7 +51,7 @@ struct packing {
     bool is_packed;
     enum ending ending;
     enum trimming trimming;
-    uint64_t damage; /* 0, or the number of what was missing before: see load/trace.c */
+    uint64_t damage; /* 0, or the number of what was missing before: see tools/input/trace.c */
 };
 
 struct identity {

@@ -1,9 +1,9 @@
 #include "exercise.h"
 
 #include "base/host.h"
-#include "bundle/rewrite.h"
 #include "cli/report_text.h"
-#include "formats/json.h"
+#include "tools/bundle/rewrite.h"
+#include "tools/report/json.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

@@ -10,9 +10,8 @@ FUZZ_CC = clang-14 -std=c11 -D_GNU_SOURCE -O1 -gline-tables-only -Isrc -Iinclude
 	-fsanitize=address,undefined -fno-sanitize-recover=all
 
 # What the input reaches is built again with the checks; the rest of the CLI only has to link.
-FUZZ_CHECKED := $(LOAD_OBJECTS) $(call objects,bundle) \
-	$(addprefix $(BUILD)/obj/src/,formats/json.o formats/causes_json.o \
-	formats/process_text.o cli/report_text.o)
+FUZZ_CHECKED := $(CORE_OBJECTS) $(call objects,tools/pickle tools/input tools/report tools/bundle) \
+	$(BUILD)/obj/src/cli/report_text.o
 FUZZ_OBJECTS := $(FUZZ_CHECKED:$(BUILD)/obj/%=$(FUZZ)/obj/%) $(FUZZ)/obj/tests/fuzz/exercise.o \
 	$(filter-out $(FUZZ_CHECKED) %/cli/main.o,$(CLI_OBJECTS))
 
@@ -27,9 +26,9 @@ $(FUZZ_NAMES:%=$(FUZZ)/fuzz_%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ_OBJ
 	@$(FUZZ_CC) -fsanitize=fuzzer -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) -ldw -lelf -lz -lm \
 		-Wl,--gc-sections
 
-$(FUZZ)/make_seeds: $(BUILD)/obj/tests/fuzz/make_seeds.o $(UNIT_SUPPORT) $(LOAD_OBJECTS)
+$(FUZZ)/make_seeds: $(BUILD)/obj/tests/fuzz/make_seeds.o $(UNIT_SUPPORT) $(PARTS)
 	@mkdir -p $(@D)
-	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka -l:libzstd.a $(LIBARCHIVE) -Wl,--gc-sections
+	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka $(CLI_LIBRARIES) -Wl,--gc-sections
 $(BUILD)/obj/tests/fuzz/make_seeds.o: | $(BUILD)/packages-test.ok
 
 $(FUZZ)/seeds.ok: $(FUZZ)/make_seeds
@@ -56,4 +55,4 @@ $(FUZZ_NAMES:%=test-fuzz-%): test-fuzz-%: $(FUZZ)/fuzz_% $(FUZZ)/seeds.ok
 		{ tail -n 80 $<.log; exit 1; }
 	@echo "$<: $$(tail -n 1 $<.log)"
 
--include $(wildcard $(FUZZ)/obj/*/*/*.d)
+-include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)

@@ -3,8 +3,8 @@
 #include "exercise.h"
 
 #include "base/host.h"
-#include "load/trace.h"
-#include "pickle/import.h"
+#include "tools/input/trace.h"
+#include "tools/pickle/import.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

@@ -3,8 +3,8 @@
 #include "recipe.h"
 
 #include "base/hash.h"
-#include "model/checkpoint.h"
-#include "model/chunker.h"
+#include "core/checkpoint/checkpoint.h"
+#include "core/checkpoint/chunker.h"
 #include "trace/header.h"
 #include "trace/mapped_queue.h"
 

@@ -21,7 +21,7 @@ def first_releases():
 
 def test_the_sources_call_only_what_glibc_2_17_has():
     first = first_releases()
-    listing = run("nm", "--extern-only", *BUILD.glob("obj/src/*/*.o")).stdout
+    listing = run("nm", "--extern-only", *BUILD.glob("obj/src/**/*.o")).stdout
     ours = set(re.findall(r" [TDBR] (\w+)", listing))
     called = (set(re.findall(r" U (?:__isoc23_)?(\w+)", listing)) - ours) & first.keys()
     assert first["reallocarray"] == (2, 26) and "pthread_create" in called

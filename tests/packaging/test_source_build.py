@@ -39,7 +39,7 @@ def test_a_git_url_installs_and_uninstalls(repository, elsewhere, tmp_path):
 @pytest.mark.skipif(not LONG, reason="a second whole build; make test-long runs it")
 def test_a_source_archive_installs(repository, elsewhere, tmp_path):
     code = "import backend, sys; print(backend.build_sdist(sys.argv[1]))"
-    made = run(sys.executable, "-c", code, tmp_path, cwd=repository, PYTHONPATH="packaging")
+    made = run(sys.executable, "-c", code, tmp_path, cwd=repository, PYTHONPATH="scripts/packaging")
     shutil.rmtree(repository)
     venv = new_venv(tmp_path / "venv")
     pip_in(venv, "install", "--no-index", tmp_path / made.stdout.strip())

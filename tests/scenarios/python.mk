@@ -7,8 +7,8 @@ pythons:
 	@scripts/fetch-pythons $(CACHE) $(shell cat tests/scenarios/python/versions.txt)
 
 $(BUILD)/programs/python_reader.so: tests/scenarios/python/reader.c \
-		$(filter $(addprefix $(BUILD)/obj/src/,capture/python% capture/loader% capture/libraries.o \
-			capture/mode.o capture/patch.o capture/sanitizer.o capture/unrelocated.o symbols/dynamic.o base/%),$(LIBRARY_OBJECTS))
+		$(filter $(addprefix $(BUILD)/obj/src/,recorder/capture/python% recorder/capture/loader% recorder/capture/libraries.o \
+			recorder/capture/mode.o recorder/capture/patch.o recorder/capture/sanitizer.o recorder/capture/unrelocated.o recorder/capture/dynamic.o base/%),$(LIBRARY_OBJECTS))
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(PRODUCT_FLAGS) -shared -o $@ $^ -ldl -Wl,--gc-sections

@@ -43,7 +43,7 @@ ROUTES_PRELOADS := $(patsubst %,$(ROUTES)/other-%.so,plain chaining direct)
 $(ROUTES_PRELOADS): $(ROUTES_SRC)/other_preload.c $(PROGRAM_HEADERS)
 	$(ROUTES_LIBRARY)
 
-$(ROUTES)/torch-names.so: $(ROUTES_SRC)/torch_names.c src/intercept/hook_table.h
+$(ROUTES)/torch-names.so: $(ROUTES_SRC)/torch_names.c src/recorder/hooks/hook_table.h
 	$(ROUTES_LIBRARY)
 
 QUICK_NEEDS += $(ROUTES_RUNTIMES) $(ROUTES_PRELOADS) $(ROUTES)/group.so $(ROUTES)/program-12 \

@@ -6,32 +6,33 @@ import pytest
 from harness import ROOT
 
 SOURCE = ROOT / "src"
-TABLE = (ROOT / "docs/architecture.md").read_text()
+TABLE = (ROOT / "docs/architecture.md").read_text().partition("| Folder in")[2].partition("\n\n")[0]
 
-# From the top down: each folder, and the binary that it is in.
-FOLDERS = {
-    folder: binary
-    for names, binary in re.findall(r"^\| (`.+?`) \| (both|library|CLI) \|", TABLE, re.M)
-    for folder in re.findall(r"`(\w+)`", names)
-}
+# From the top down.
+FOLDERS = [
+    folder
+    for names in re.findall(r"^\| (`.+?`) \|", TABLE, re.M)
+    for folder in re.findall(r"`([\w/]+)`", names)
+]
 
 
 def includes(folder):
-    """Each C file's name with each folder that it includes a header from."""
-    for path in sorted((SOURCE / folder).rglob("*.[ch]")):
-        for included in re.findall(r'^\s*#\s*include "([^"/]+)/', path.read_text(), re.M):
-            yield path.name, included
+    """Each C file with each header that it includes from src/."""
+    for path in sorted((SOURCE / folder).glob("*.[ch]")):
+        for header in re.findall(r'^\s*#\s*include "([^"]+/[^"]+)"', path.read_text(), re.M):
+            yield path.relative_to(SOURCE), (SOURCE / header).relative_to(SOURCE)
 
 
 def test_the_table_lists_every_folder():
-    assert set(FOLDERS) == {path.name for path in SOURCE.iterdir() if path.is_dir()}
+    assert set(FOLDERS) == {str(p.parent.relative_to(SOURCE)) for p in SOURCE.rglob("*.[ch]")}
+    assert len([path for path in SOURCE.iterdir() if path.is_dir()]) <= 8
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_a_folder_includes_only_those_above_it_in_its_own_binary(folder):
-    order = list(FOLDERS)
-    above = order[: order.index(folder) + 1]
-    allowed = {other for other in above if FOLDERS[other] in ("both", FOLDERS[folder])}
+    allowed = FOLDERS[: FOLDERS.index(folder) + 1]
+    if not folder.startswith("recorder"):
+        allowed = [other for other in allowed if not other.startswith("recorder")]
     found = list(includes(folder))
     assert found
-    assert [(file, other) for file, other in found if other not in allowed] == []
+    assert [(file, header) for file, header in found if str(header.parent) not in allowed] == []

@@ -32,7 +32,7 @@ def source(name):
 
 
 def test_every_file_and_function_in_the_tables_stays(tmp_path):
-    rows = re.findall(r'\{"([\w/.]*)", (?:"(\w+)"|NULL),\s+PHASE', source("model/phases.c"))
+    rows = re.findall(r'\{"([\w/.]*)", (?:"(\w+)"|NULL),\s+PHASE', source("core/stacks/phases.c"))
     trees = re.findall(r'\{"(?:src/)?", "([\w/.]+)"\}', source("base/packages.c"))
     assert len(rows) > 40 and len(trees) > 40
     named = [(file or "torch/", function or "forward") for file, function in rows]
@@ -57,7 +57,7 @@ def test_every_symbol_that_a_rule_looks_for_stays(tmp_path):
 
 
 def test_every_operator_that_a_rule_goes_by_stays(tmp_path):
-    code = "".join(path.read_text() for path in (ROOT / "src/causes").iterdir())
+    code = "".join(path.read_text() for path in (ROOT / "src/core/causes").iterdir())
     lists = re.findall(r'(?:#define \w+|operator_is\([^";]*) "((?:\w+ )+)"', code)
     names = sorted(set(" ".join(lists).split()))
     assert len(names) > 15

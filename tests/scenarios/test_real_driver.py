@@ -24,7 +24,7 @@ Function = namedtuple("Function", "file name result")
 
 
 def read_rows():
-    table = (ROOT / "src/intercept/hook_table.h").read_text().replace("\\\n", "")
+    table = (ROOT / "src/recorder/hooks/hook_table.h").read_text().replace("\\\n", "")
     rows = re.findall(r'X\((cu[A-Z]\w+),\s*(?:"(\w+)"|NULL),\s*(\d+),\s*(\w+)\)', table)
     assert len(rows) == len(re.findall(r"X\(cu[A-Z]", table))
     return {name: Row(asked, int(version), handler) for name, asked, version, handler in rows}
@@ -154,6 +154,6 @@ def test_dlsym_gives_each_names_own_hook(answers, route):
 
 
 def test_the_driver_has_every_function_that_the_recorder_asks(answers):
-    asked = set(re.findall(r'\] = "(cu[A-Z]\w+)"', (ROOT / "src/capture/driver.c").read_text()))
+    asked = set(re.findall(r'\] = "(cu[A-Z]\w+)"', (ROOT / "src/recorder/capture/driver.c").read_text()))
     assert "cuMemGetInfo_v2" in asked
     assert asked <= answers.exports

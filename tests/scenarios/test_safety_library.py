@@ -29,7 +29,7 @@ def symbols(which):
 
 
 def test_the_exports_are_the_hooks_and_the_public_header():
-    table = (ROOT / "src/intercept/hook_table.h").read_text()
+    table = (ROOT / "src/recorder/hooks/hook_table.h").read_text()
     hooks = set(re.findall(r"^\s+X\((\w+),", table, re.MULTILINE))
     public = set(re.findall(r"\bcutrace_\w+", (ROOT / "include/cutrace.h").read_text()))
     exports = symbols("--defined-only") - {"_etext"}  # the linker lists it, as a local symbol
@@ -40,7 +40,7 @@ def test_the_exports_are_the_hooks_and_the_public_header():
 
 
 def test_it_frees_nothing_that_the_c_library_allocated():
-    """Under a sanitizer that is on another heap: see src/capture/sanitizer.h."""
+    """Under a sanitizer that is on another heap: see src/recorder/capture/sanitizer.h."""
     allocates = r"strn?dup|v?asprintf|scandir|realpath|get(line|delim|_current_dir)|memstream"
     assert not [name for name in symbols("--undefined-only") if re.search(allocates, name)]
 
@@ -64,11 +64,10 @@ def test_its_thread_storage_needs_no_help_from_the_loader():
 
 def test_no_other_file_calls_the_loader():
     takes_a_lock = r"dl(?:open|close|v?sym|addr1?|_iterate_phdr)|loader_symbol|backtrace"
-    folders = ("base", "symbols", "capture", "record", "intercept")
     objects = [
-        BUILD / f"obj/src/{folder}/{source.stem}.o"
-        for folder in folders
-        for source in ROOT.glob(f"src/{folder}/*.c")
+        BUILD / "obj" / source.relative_to(ROOT).with_suffix(".o")
+        for folder in ("base", "recorder")
+        for source in ROOT.glob(f"src/{folder}/**/*.c")
     ]
     listing = subprocess.check_output(["nm", "--print-file-name", *objects], text=True)
     callers = set(re.findall(rf"(\w+)\.o: +U (?:{takes_a_lock})$", listing, re.MULTILINE))

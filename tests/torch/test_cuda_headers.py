@@ -22,7 +22,7 @@ MOST_ARGUMENTS, MOST_WHERE_ONLY_THE_RESULT_COUNTS = 9, 11
 
 
 def hooks():
-    table = (ROOT / "src/intercept/hook_table.h").read_text().replace("\\\n", "")
+    table = (ROOT / "src/recorder/hooks/hook_table.h").read_text().replace("\\\n", "")
     return re.findall(r'X\((cu\w+),\s*(?:"(\w+)"|NULL),\s*(\d+),\s*(\w+)\)', table)
 
 
@@ -139,7 +139,7 @@ LAYOUTS = [
 
 
 def test_our_constants_and_layouts_are_nvidias():
-    constants = re.findall(r"(CUDA_\w+) =", (ROOT / "src/capture/cuda_abi.h").read_text())
+    constants = re.findall(r"(CUDA_\w+) =", (ROOT / "src/recorder/capture/cuda_abi.h").read_text())
     assert set(constants) == EQUAL.keys()
     claims = [f"(long){ours} == (long){name}" for ours, names in EQUAL.items() for name in names]
     for ours, theirs, pairs in LAYOUTS:
@@ -148,7 +148,7 @@ def test_our_constants_and_layouts_are_nvidias():
             claims.append(
                 f"sizeof(((struct {ours} *)0)->{own}) == sizeof((({theirs} *)0)->{field})"
             )
-    headers = ("stddef.h", "cuda.h", "driver_types.h", "capture/cuda_abi.h")
+    headers = ("stddef.h", "cuda.h", "driver_types.h", "recorder/capture/cuda_abi.h")
     source = "".join(f"#include <{header}>\n" for header in headers)
     source += "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
     includes = [f"-I{folder}" for folder in (ROOT / "src", HEADERS, CRT_HEADERS)]

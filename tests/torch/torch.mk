@@ -2,7 +2,7 @@
 TORCH_READERS := $(BUILD)/programs/operator_names $(BUILD)/programs/tensor_frees
 TORCH_NEEDS += $(TORCH_READERS) $(BUILD)/programs/refusing_cudnn.so $(BUILD)/routes/other-plain.so
 
-$(BUILD)/programs/operator_names: $(BUILD)/obj/src/analyze/operators.o
+$(BUILD)/programs/operator_names: $(BUILD)/obj/src/core/stacks/operators.o
 $(BUILD)/programs/tensor_frees: $(call objects,base trace)
 $(TORCH_READERS): $(BUILD)/programs/%: tests/torch/programs/%.c
 	@mkdir -p $(@D)

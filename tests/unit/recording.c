@@ -1,8 +1,8 @@
 #include "recording.h"
 
 #include "base/host.h"
-#include "model/chunker.h"
-#include "model/nursery.h"
+#include "core/checkpoint/chunker.h"
+#include "core/model/nursery.h"
 #include "unit.h"
 
 #include <stdio.h>

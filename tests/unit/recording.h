@@ -1,7 +1,7 @@
 /* A trace file made in memory from a workload, by the recorder's own chunker. */
 #pragma once
 
-#include "load/trace.h"
+#include "tools/input/trace.h"
 #include "workload.h"
 
 struct recording {

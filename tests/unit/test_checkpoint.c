@@ -2,9 +2,9 @@
 #include "unit.h"
 #include "workload.h"
 
-#include "model/checkpoint.h"
-#include "model/snapshot.h"
-#include "text/report.h"
+#include "core/checkpoint/checkpoint.h"
+#include "core/model/profile.h"
+#include "core/report/report.h"
 
 struct reading {
     struct catalog catalog;

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "record/event_clock.h"
+#include "recorder/record/event_clock.h"
 
 /* Long enough for the counter's rate to be learnt. Being preempted only widens the bounds. */
 TEST(times_rise_and_stay_beside_the_real_clock)

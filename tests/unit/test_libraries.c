@@ -1,7 +1,7 @@
 /* What is read from the link maps, against the loader's own answers. */
 #include "unit.h"
 
-#include "capture/libraries.h"
+#include "recorder/capture/libraries.h"
 
 #include <dlfcn.h>
 

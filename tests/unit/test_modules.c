@@ -1,8 +1,8 @@
 /* Which binary an address belongs to, against this program's own headers. */
 #include "unit.h"
 
-#include "capture/loader.h"
-#include "capture/modules.h"
+#include "recorder/capture/loader.h"
+#include "recorder/capture/modules.h"
 
 #include <link.h>
 

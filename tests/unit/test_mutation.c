@@ -3,10 +3,10 @@
 #include "recording.h"
 #include "unit.h"
 
-#include "formats/json.h"
-#include "text/brief.h"
-#include "text/chart.h"
-#include "text/report.h"
+#include "core/report/brief.h"
+#include "core/report/chart.h"
+#include "core/report/report.h"
+#include "tools/report/json.h"
 
 #include <sys/time.h>
 

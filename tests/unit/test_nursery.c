@@ -1,9 +1,9 @@
 #include "unit.h"
 #include "workload.h"
 
-#include "model/checkpoint.h"
-#include "model/chunker.h"
-#include "model/nursery.h"
+#include "core/checkpoint/checkpoint.h"
+#include "core/checkpoint/chunker.h"
+#include "core/model/nursery.h"
 
 #define START (1024 * GIB)
 #define ROOM (64 * KIB)

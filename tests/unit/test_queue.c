@@ -1,8 +1,8 @@
 /* The queue opens once in a process, so these tests share it and run in order. */
 #include "unit.h"
 
-#include "record/queue.h"
-#include "record/say.h"
+#include "recorder/record/queue.h"
+#include "recorder/record/say.h"
 
 enum { QUEUE_SIZE = 16384 + 40, LARGEST_PAYLOAD = 700 };
 

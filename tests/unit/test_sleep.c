@@ -1,7 +1,7 @@
 /* Sleep mode where pages and tensors do not come one to one. workload.c has the usual case. */
 #include "unit.h"
 
-#include "model/model.h"
+#include "core/model/model.h"
 
 #define BASE (1024 * GIB)
 #define PAGE (2 * MIB)

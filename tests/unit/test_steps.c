@@ -1,8 +1,8 @@
 /* Steps are found in seeded training runs, whatever checkpoints the model passes through. */
 #include "unit.h"
 
-#include "model/checkpoint.h"
-#include "model/evidence.h"
+#include "core/checkpoint/checkpoint.h"
+#include "core/model/evidence.h"
 
 enum { USER_FRAME = 1, MODULE_FRAME, INPUT = 1, LAYER, LOSS, GRADIENT, STACKS };
 

@@ -1,10 +1,10 @@
 /* Plays the writer's rounds on a disk in memory, and reads that as if killed after every write. */
 #include "unit.h"
 
-#include "record/recorder.h"
-#include "record/say.h"
-#include "record/store.h"
-#include "record/tail_writer.h"
+#include "recorder/record/recorder.h"
+#include "recorder/record/say.h"
+#include "recorder/record/store.h"
+#include "recorder/record/tail_writer.h"
 
 enum { ROUNDS = 5000, QUEUE_SIZE = 1 << 20, DISK_SIZE = 1 << 20 };
 

@@ -1,7 +1,7 @@
 #include "unit.h"
 #include "workload.h"
 
-#include "model/timeline.h"
+#include "core/model/timeline.h"
 
 /* The slow way: the whole layout, gathered after every event. */
 static struct sample *sample_every_step(const step_list *steps)

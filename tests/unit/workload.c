@@ -1,6 +1,6 @@
 #include "workload.h"
 
-#include "model/snapshot.h"
+#include "core/model/profile.h"
 #include "unit.h"
 
 #define SEGMENT_SIZE (2 * MIB)

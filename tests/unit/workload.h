@@ -3,7 +3,7 @@
  * memory. */
 #pragma once
 
-#include "model/model.h"
+#include "core/model/model.h"
 
 enum { WORKLOAD_DEVICES = 2 };
 

@@ -1,5 +1,5 @@
 /* Writes a job's page within a given size, as a bundle does. usage: sized PATH BYTES */
-#include "page/page.h"
+#include "tools/html/page.h"
 
 int main(int argc, char **argv)
 {

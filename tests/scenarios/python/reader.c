@@ -1,5 +1,5 @@
 /* The recorder's Python reader alone, for an interpreter to load with ctypes. */
-#include "capture/python.h"
+#include "recorder/capture/python.h"
 
 #include <time.h>
 

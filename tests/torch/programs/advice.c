@@ -1,7 +1,7 @@
 /* Prints the kind of advice for a trace, then each setting and its margin. With "blocks" it reads
  * the trace as one that does not hold the sizes asked for.
  * usage: advice TRACE EVENT_BUDGET [blocks] */
-#include "replay/advice.h"
+#include "tools/whatif/advice.h"
 
 #include <inttypes.h>
 #include <stdio.h>

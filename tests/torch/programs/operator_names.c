@@ -1,5 +1,5 @@
 /* Prints the name that a report gives each operator symbol on standard input. */
-#include "analyze/operators.h"
+#include "core/stacks/operators.h"
 
 #include <stdio.h>
 

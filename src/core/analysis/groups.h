@@ -1,0 +1,32 @@
+/* Sites gathered under the user's lines, as a report lists them. */
+#pragma once
+
+#include "core/model/profile.h"
+#include "core/stacks/naming.h"
+
+/* The stacks that share a name. */
+struct named_site {
+    struct site total;
+    const struct frame *line; /* NULL for the unknown site */
+    bool has_many_calls;      /* `line` is only one of them */
+    char *detail;             /* as append_site_detail gives it */
+};
+
+/* One line; or several of one function, if all their blocks have one size: that is a chain of
+ * temporaries, which matters as a whole. */
+struct group {
+    struct site total;
+    const struct frame *line; /* the first of them */
+    uint64_t last_line;       /* of Python's */
+    bool has_many_calls;
+    VEC(struct named_site) members; /* largest first */
+};
+
+typedef VEC(struct group) group_list;
+
+/* Largest first. */
+group_list groups_of(const struct catalog *catalog, const site_list *sites);
+void groups_free(group_list *groups);
+
+/* "train.py:12-17 loss", with the detail if there is only one. */
+void append_group_name(struct buffer *out, const struct group *group);

@@ -1,0 +1,20 @@
+/* Memory by the library that took it from the driver. */
+#pragma once
+
+#include "core/model/profile.h"
+
+struct library_share {
+    const char *name;   /* the catalog's or a constant; NULL if the stack is unknown */
+    const char *hidden; /* NULL, or what its pool hides and which setting would show it */
+    int64_t bytes;
+    const char *smaller_pool; /* of a framework: how to make it take less */
+    bool shows_blocks;        /* though something is hidden, each block is one tensor */
+};
+
+typedef VEC(struct library_share) library_list;
+
+/* Largest first. They sum to what the snapshot holds outside PyTorch's tensor layer. */
+library_list libraries_of(const struct catalog *catalog, const struct snapshot *snapshot);
+/* The one that a stack called the driver from, with no bytes. */
+struct library_share library_of(const struct catalog *catalog, const struct snapshot *snapshot,
+                                uint32_t stack);

@@ -1,0 +1,274 @@
+/* Causes in which memory piles up from step to step. */
+#include "core/causes/rules.h"
+
+enum { LEAK_STEPS = 5, RECORDS = 5, FEW_BLOCKS = 8, FAR_OFF_STEPS = 1000000 };
+
+/* A healthy run's leak is not worth a warning below this. */
+#define LEAST_LEAK (8 * MIB)
+
+static uint64_t survivors(const struct survival *survival)
+{
+    return survival->earlier + survival->previous_step;
+}
+
+static uint64_t most_generations(const struct site_study *study)
+{
+    return max_u64(study->survival[CADENCE_OUTER].generations,
+                   study->survival[CADENCE_INNER].generations);
+}
+
+/* The collector has freed much of this site before, and its blocks outlive their steps again. */
+static bool awaits_collector(const struct site_study *study)
+{
+    return study->collected >= site_bytes(&study->site) / 8 && study->collected &&
+           most_generations(study) >= 2;
+}
+
+static bool may_leak(const struct situation *situation, const struct site_study *study,
+                     size_t which)
+{
+    const struct cadence *cadence = &situation->evidence->cadences[which];
+    bool builds_model = study->phase == PHASE_SETUP || study->phase == PHASE_LOAD;
+    if (study->phase == PHASE_WORKSPACE)
+        return false;
+    if (which == CADENCE_CLOCK)
+        return study->phase == PHASE_PLAIN;
+    if (builds_model && cadence->kind == CADENCE_LOOP && !cadence->runs_model)
+        return false;
+    /* What an inner loop gathers goes with the step, if earlier steps have had it too. */
+    return which == CADENCE_OUTER || !(study->trained || study->usual_steps > 1) ||
+           study->survival[CADENCE_OUTER].generations >= LEAK_STEPS;
+}
+
+struct growth {
+    size_t cadence;
+    uint64_t bytes, blocks;
+    uint64_t first, now; /* steps */
+    bool is_steady;      /* most steps add to it */
+    size_t layer_sites;  /* of its sites, those in a model's forward pass */
+};
+
+static struct growth measure_growth(const struct situation *situation, size_t which,
+                                    struct inquest *inquest)
+{
+    const struct cadence *cadence = &situation->evidence->cadences[which];
+    uint64_t now = cadence_locate(cadence, situation->snapshot->time);
+    struct growth growth = {.cadence = which, .first = now, .now = now};
+    vec_each (study, &situation->evidence->sites) {
+        const struct survival *survival = &study->survival[which];
+        uint64_t first = max_u64(cadence_locate(cadence, study->site.oldest), 1);
+        bool goes_on = less_or_zero(now, cadence_locate(cadence, study->site.newest)) <=
+                       max_u64(less_or_zero(now, first) / 3, 2);
+        if (survival->generations < LEAK_STEPS || !goes_on || !may_leak(situation, study, which) ||
+            (situation->failure && awaits_collector(study)) ||
+            traits_of(situation, study) & TRAIT_GENERATION)
+            continue;
+        growth.is_steady |= !growth.bytes && survival->generations * 2 > survival->slices;
+        growth.bytes += survivors(survival);
+        growth.blocks += study->site.blocks;
+        growth.layer_sites += study->phase == PHASE_FORWARD;
+        growth.first = min_u64(growth.first, first);
+        if (inquest)
+            blame(inquest, study->site, site_bytes(&study->site));
+    }
+    /* A queue of fixed length has old blocks too, but under a flat floor. */
+    uint64_t rise =
+        less_or_zero(cadence_step(cadence, now).floor, cadence_step(cadence, growth.first).floor);
+    if (rise < growth.bytes / 2 || growth.first >= now)
+        growth.bytes = 0;
+    return growth;
+}
+
+static struct growth largest_growth(const struct situation *situation)
+{
+    const struct cadence *cadences = situation->evidence->cadences;
+    struct growth outer = measure_growth(situation, CADENCE_OUTER, NULL);
+    struct growth inner = measure_growth(situation, CADENCE_INNER, NULL);
+    if (situation->failure && inner.bytes > outer.bytes)
+        return inner;
+    bool has_steps =
+        max_u64(cadences[CADENCE_OUTER].count, cadences[CADENCE_INNER].count) >= LEAK_STEPS;
+    return has_steps ? outer : measure_growth(situation, CADENCE_CLOCK, NULL);
+}
+
+static enum answer deny_leak(const struct situation *situation, struct inquest *inquest,
+                             struct growth growth)
+{
+    const struct cadence *outer = &situation->evidence->cadences[CADENCE_OUTER];
+    if (growth.bytes)
+        return ruled_out(inquest, "only %s has piled up", SIZE(growth.bytes));
+    if (outer->count < LEAK_STEPS)
+        return too_few_steps(situation, inquest);
+    return ruled_out(inquest, "no site has piled up over %" PRIu64 " steps", outer->count);
+}
+
+/* A buffer that has filled stops growing, and a list that each epoch empties has been this large
+ * before. */
+static bool has_limit(const struct situation *situation, struct growth growth)
+{
+    const struct cadence *cadence = &situation->evidence->cadences[growth.cadence];
+    uint64_t span = growth.now - growth.first, earlier_peak = 0;
+    if (less_or_zero(cadence->count, growth.now) > max_u64(span / 4, 2))
+        return true;
+    for (size_t i = 0; i < (growth.first - 1) / cadence->stride; i++)
+        earlier_peak = max_u64(earlier_peak, cadence->stretches.items[i].peak);
+    return growth.first > span &&
+           earlier_peak + growth.bytes / 8 >= cadence_step(cadence, growth.now - 1).peak;
+}
+
+/* The step whose peak will pass the room; 0 if unknown. */
+static uint64_t project(const struct situation *situation, struct growth growth, uint64_t rate)
+{
+    const struct cadence *cadence = &situation->evidence->cadences[growth.cadence];
+    if (situation->room == UNKNOWN)
+        return 0;
+    uint64_t peak = cadence_step(cadence, growth.now - 1).peak;
+    return growth.now + less_or_zero(situation->room, peak) / rate;
+}
+
+static void describe_leak(const struct situation *situation, struct inquest *inquest,
+                          struct growth growth, uint64_t rate, bool is_sure)
+{
+    static const char *const units[CADENCES] = {"step", "pass of an inner loop", "second"};
+    static const char *const spans[CADENCES] = {"steps", "passes", "seconds"};
+    const struct cadence *cadence = &situation->evidence->cadences[growth.cadence];
+    uint64_t bytes = inquest->cause.bytes, last = inquest->cause.last_step;
+    EVIDENCE(inquest, "%s (%s) has piled up in %" PRIu64 " blocks, %s every %s, from %s.",
+             SIZE(bytes), SHARE(bytes), growth.blocks, SIZE(rate), units[growth.cadence], CULPRIT);
+    if (last && growth.cadence == CADENCE_OUTER)
+        EVIDENCE(inquest,
+                 "At this rate memory runs out at about step %" PRIu64 "; this was step %" PRIu64
+                 ".",
+                 last, growth.now);
+    EVIDENCE(inquest, "The floor rose from %s to %s over %" PRIu64 " %s.",
+             SIZE(cadence_step(cadence, growth.first).floor),
+             SIZE(cadence_step(cadence, growth.now).floor), growth.now - growth.first,
+             spans[growth.cadence]);
+    if (!situation->snapshot->has_tensors) {
+        ADVISE(inquest, "Free those blocks once they are done with, or reuse them.");
+        return;
+    }
+    ADVISE(inquest, "Find what keeps those tensors, such as a list, a running total, a hook or a "
+                    "cache, and keep .item() or .detach().cpu() instead. The trace shows who "
+                    "allocated them, not who holds them.");
+    ADVISE(inquest, "If gc.collect() frees them, they are in a reference cycle.");
+    ADVISE(inquest, "If they are meant to pile up, as in a replay buffer, keep them on the CPU or "
+                    "keep fewer.");
+    if (situation->failure && is_sure)
+        USELESS(inquest, "A smaller batch: while this grows, that only puts the failure off.");
+}
+
+/* A loop that runs no model may be building one, layer by layer. One that keeps several layers'
+ * results may be a recurrent model's time loop, whose first backward pass is still to come. */
+static bool is_surely_leak(const struct situation *situation, struct growth growth)
+{
+    const struct cadence *cadence = &situation->evidence->cadences[growth.cadence];
+    if (cadence->kind == CADENCE_TRAINING || cadence->kind == CADENCE_MARKED)
+        return growth.is_steady;
+    bool may_unroll =
+        situation->failure && !situation->evidence->saw_backward && growth.layer_sites > 1;
+    return growth.is_steady && cadence->runs_model && !may_unroll;
+}
+
+enum answer leak(const struct situation *situation, struct inquest *inquest)
+{
+    struct growth growth = largest_growth(situation);
+    if (situation->failure ? !is_material(situation, growth.bytes) : growth.bytes < LEAST_LEAK)
+        return deny_leak(situation, inquest, growth);
+    if (!situation->failure && has_limit(situation, growth))
+        return ruled_out(inquest, "%s piled up, and grew no further", SIZE(growth.bytes));
+    uint64_t rate = max_u64(growth.bytes / (growth.now - growth.first), 1);
+    uint64_t last = situation->failure ? 0 : project(situation, growth, rate);
+    if (last > growth.now + FAR_OFF_STEPS)
+        return deny_leak(situation, inquest, growth);
+    measure_growth(situation, growth.cadence, inquest);
+    inquest->cause.last_step = growth.cadence == CADENCE_OUTER ? last : 0;
+    bool is_sure = is_surely_leak(situation, growth);
+    describe_leak(situation, inquest, growth, rate, is_sure);
+    enum confidence most = is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM;
+    return found(inquest, situation->failure
+                              ? min_u64(most, confidence_by_share(situation, growth.bytes) + 1)
+                              : most);
+}
+
+enum answer reference_cycles(const struct situation *situation, struct inquest *inquest)
+{
+    uint64_t collected = 0;
+    vec_each (study, &situation->evidence->sites) {
+        if (awaits_collector(study)) {
+            blame(inquest, study->site, site_bytes(&study->site));
+            collected += study->collected;
+        }
+    }
+    uint64_t bytes = inquest->cause.bytes;
+    if (!is_material(situation, bytes))
+        return RULED_OUT;
+    EVIDENCE(inquest,
+             "%s (%s) from earlier steps is alive at sites that only Python's cycle collector has "
+             "been freeing, above all %s.",
+             SIZE(bytes), SHARE(bytes), CULPRIT);
+    EVIDENCE(
+        inquest,
+        "It has freed %s from them so far, and it runs by counts of objects, not by GPU memory.",
+        SIZE(collected));
+    ADVISE(inquest, "Break the cycle that holds them; torch.utils.viz._cycles.warn_tensor_cycles() "
+                    "shows it. Until then, call gc.collect() every step.");
+    return found(inquest, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+}
+
+/* Sizes that only vary set a few records too, but ever more rarely. */
+static bool keeps_concatenating(const struct situation *situation, const struct site_study *study)
+{
+    const struct cadence *cadences = situation->evidence->cadences;
+    uint64_t passes = cadences[cadences[CADENCE_INNER].kind ? CADENCE_INNER : CADENCE_OUTER].count;
+    return study->records >= RECORDS && study->records * 4 >= passes &&
+           study->phase == PHASE_PLAIN && study->site.blocks <= FEW_BLOCKS &&
+           !(traits_of(situation, study) & TRAIT_GENERATION) &&
+           operator_is(situation, study->site.stack, CONCATENATIONS);
+}
+
+/* The failed request would join what a loop has gathered. */
+static bool joins_survivors(const struct situation *situation, struct inquest *inquest)
+{
+    struct growth growth = largest_growth(situation);
+    if (situation->evidence->failed.phase != PHASE_PLAIN ||
+        growth.bytes < situation->requested / 2 || growth.bytes / 2 > situation->requested ||
+        !operator_is(situation, situation->failure->stack, CONCATENATIONS))
+        return false;
+    measure_growth(situation, growth.cadence, inquest);
+    return true;
+}
+
+enum answer accumulated_results(const struct situation *situation, struct inquest *inquest)
+{
+    const struct evidence *evidence = situation->evidence;
+    uint64_t records = 0;
+    vec_each (study, &evidence->sites) {
+        if (keeps_concatenating(situation, study)) {
+            blame(inquest, study->site, site_bytes(&study->site));
+            records = max_u64(records, study->records);
+        }
+    }
+    if (records ? keeps_concatenating(situation, &evidence->failed)
+                : joins_survivors(situation, inquest))
+        blame_request(situation, inquest);
+    uint64_t bytes = inquest->cause.bytes;
+    if (!is_material(situation, bytes))
+        return RULED_OUT;
+    if (records)
+        EVIDENCE(inquest,
+                 "%s has concatenated into a larger tensor %" PRIu64
+                 " times with no backward pass between, and now takes %s (%s).",
+                 CULPRIT, records, SIZE(bytes), SHARE(bytes));
+    else
+        EVIDENCE(inquest,
+                 "A loop gathered its results on the GPU, and joining them takes as much again: %s "
+                 "in all (%s).",
+                 SIZE(bytes), SHARE(bytes));
+    ADVISE(inquest, "Reduce each batch's results before keeping them, by an argmax or a running "
+                    "metric; in the Hugging Face Trainer, with preprocess_logits_for_metrics.");
+    ADVISE(inquest,
+           "Or move them to the CPU (eval_accumulation_steps), if the host has room for them all.");
+    USELESS(inquest, "A smaller batch: the results add up to the same.");
+    return found(inquest, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+}

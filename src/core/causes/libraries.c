@@ -1,0 +1,159 @@
+/* Causes in which this process has or needs the memory outside PyTorch's allocator. */
+#include "core/analysis/libraries.h"
+#include "core/causes/rules.h"
+
+static bool same_library(struct library_share a, struct library_share b)
+{
+    return a.name && b.name && strcmp(a.name, b.name) == 0;
+}
+
+/* The framework beside the one that failed, if it has over half of the GPU. */
+static struct library_share other_framework(const struct situation *situation)
+{
+    const struct snapshot *snapshot = situation->snapshot;
+    library_list libraries = libraries_of(situation->catalog, snapshot);
+    struct library_share largest = libraries.count ? *libraries.items : (struct library_share){0};
+    vec_free(&libraries);
+    struct library_share failed =
+        library_of(situation->catalog, snapshot, situation->failure->stack);
+    bool is_other = largest.smaller_pool && !same_library(largest, failed) &&
+                    (uint64_t)largest.bytes > situation->capacity / 2;
+    return is_other ? largest : (struct library_share){0};
+}
+
+enum answer second_framework(const struct situation *situation, struct inquest *inquest)
+{
+    const struct snapshot *snapshot = situation->snapshot;
+    struct library_share framework = other_framework(situation);
+    if (!framework.name)
+        return RULED_OUT;
+    vec_each (site, snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites)
+        if (same_library(framework, library_of(situation->catalog, snapshot, site->stack)))
+            blame(inquest, *site, site_bytes(site));
+    EVIDENCE(inquest, "%s holds %s (%s) in this same process, from %s.", framework.name,
+             SIZE(inquest->cause.bytes), SHARE(inquest->cause.bytes), CULPRIT);
+    ADVISE(inquest, "%s", framework.smaller_pool);
+    return found(inquest, CONFIDENCE_HIGH);
+}
+
+static void advise_on_library(struct inquest *inquest, const struct library_share *library)
+{
+    if (library->smaller_pool)
+        ADVISE(inquest, "%s", library->smaller_pool);
+    else if (library->name && strcmp(library->name, "NCCL") == 0)
+        ADVISE(inquest, "Make fewer process groups, since each has buffers of its own; or try "
+                        "NCCL_NVLS_ENABLE=0 or a lower NCCL_BUFFSIZE.");
+    else if (library->name && strcmp(library->name, "cuFFT") == 0)
+        ADVISE(inquest, "Lower torch.backends.cuda.cufft_plan_cache.max_size.");
+    else
+        ADVISE(inquest, "Free that library's objects once they are done with, or lower its own "
+                        "memory setting. PyTorch's counters do not show this memory.");
+}
+
+enum answer non_framework(const struct situation *situation, struct inquest *inquest)
+{
+    const struct balance *balance = &situation->balance;
+    if (!situation->snapshot->coverage.saw_driver)
+        return not_judged(inquest, "the trace has no driver calls");
+    uint64_t untraced =
+        balance->untraced == UNKNOWN ? 0 : less_or_zero(balance->untraced, USUAL_CONTEXT);
+    uint64_t bytes = balance->traced_other + untraced;
+    if (other_framework(situation).name)
+        return RULED_OUT;
+    if (!is_material(situation, bytes))
+        return ruled_out(inquest, "libraries hold %s", SIZE(balance->traced_other));
+    vec_each (site, &situation->snapshot->other_sites)
+        blame(inquest, *site, site_bytes(site));
+    inquest->cause.bytes = bytes;
+    library_list libraries = libraries_of(situation->catalog, situation->snapshot);
+    if (libraries.count && balance->traced_other >= untraced) {
+        const struct library_share *largest = libraries.items;
+        EVIDENCE(
+            inquest,
+            "This process holds %s (%s) outside PyTorch's allocator; %s has %s of it, from %s.",
+            SIZE(bytes), SHARE(bytes), largest->name ? largest->name : "an unknown library",
+            format_signed_size(largest->bytes).text, CULPRIT);
+        advise_on_library(inquest, largest);
+    } else {
+        EVIDENCE(inquest, "This process's context, modules and kernel stacks take %s (%s).",
+                 SIZE(balance->untraced), SHARE(balance->untraced));
+        ADVISE(inquest, "Load kernels on demand (CUDA_MODULE_LOADING=LAZY), and look for a raised "
+                        "stack or heap limit, or many CUDA graphs.");
+    }
+    vec_free(&libraries);
+    return found(inquest, confidence_by_share(situation, bytes));
+}
+
+enum answer page_rounding(const struct situation *situation, struct inquest *inquest)
+{
+    const struct snapshot *snapshot = situation->snapshot;
+    uint64_t bytes = situation->balance.rounding;
+    if (snapshot->rounding == UNKNOWN)
+        return not_judged(inquest, "the trace did not keep the sizes of single blocks");
+    if (!is_material(situation, bytes))
+        return RULED_OUT;
+    const struct site *busiest = NULL;
+    vec_each (site, snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites) {
+        bool is_exact = site->smallest == site->largest && site->largest % (2 * MIB) == 0;
+        if (!is_exact && site_bytes(site) > site->blocks * MIB &&
+            (!busiest || site->blocks > busiest->blocks))
+            busiest = site;
+    }
+    EVIDENCE(inquest,
+             "%s (%s) is lost to rounding: the driver gives each block above 1 MiB whole "
+             "pages of 2 MiB.",
+             SIZE(bytes), SHARE(bytes));
+    if (busiest) {
+        blame(inquest, *busiest, site_bytes(busiest));
+        EVIDENCE(inquest, "%s has the most blocks: %" PRIu64 ", of %s on average.", CULPRIT,
+                 busiest->blocks, SIZE(site_bytes(busiest) / max_u64(busiest->blocks, 1)));
+    }
+    inquest->cause.bytes = bytes;
+    ADVISE(inquest, "Cut those blocks from a few large allocations, or take them from a pool, as "
+                    "cudaMallocAsync does.");
+    return found(inquest, confidence_by_share(situation, bytes));
+}
+
+static void describe_starved(const struct situation *situation, struct inquest *inquest,
+                             uint64_t idle)
+{
+    static const char kept[] =
+        "in empty segments, which it gives back only when it runs short itself";
+    const struct failure *failure = situation->failure;
+    struct library_share library =
+        library_of(situation->catalog, situation->snapshot, failure->stack);
+    if (failure->attempt == ATTEMPT_ALLOCATION)
+        EVIDENCE(inquest, "%s needed memory from the driver while PyTorch kept %s %s.",
+                 library.name ? library.name : "A library", SIZE(idle), kept);
+    else
+        EVIDENCE(inquest, "The driver had too little for %s while PyTorch kept %s %s.", PURPOSE,
+                 SIZE(idle), kept);
+    if (failure->attempt == ATTEMPT_LAUNCH)
+        EVIDENCE(inquest, "A kernel's first launch loads its code and takes its local memory.");
+}
+
+enum answer starved_library(const struct situation *situation, struct inquest *inquest)
+{
+    const struct failure *failure = situation->failure;
+    const struct totals *totals = &situation->snapshot->totals;
+    if (is_for_tensor(situation))
+        return RULED_OUT;
+    if (totals->stranded == UNKNOWN)
+        return not_judged(inquest, "PyTorch's segments are unknown");
+    uint64_t kept = totals->stranded + totals->pending +
+                    (situation->evidence ? situation->evidence->captured_idle : 0);
+    uint64_t idle = less_or_zero(situation->balance.idle, kept);
+    if (!idle || idle < (situation->requested ? situation->shortfall : USUAL_NEED))
+        return ruled_out(inquest, "PyTorch could have given back only %s", SIZE(idle));
+    blame_request(situation, inquest);
+    inquest->cause.bytes = idle;
+    describe_starved(situation, inquest, idle);
+    ADVISE(inquest, "Call torch.cuda.empty_cache() just before %s.",
+           name_of(situation, failure->stack).text);
+    ADVISE(inquest, "Or make the first such call at start-up, or leave room with "
+                    "torch.cuda.set_per_process_memory_fraction(0.9).");
+    /* With no size to go by, it is sure only if the cache dwarfs what was free. */
+    bool is_sure = situation->requested ||
+                   (idle >= max_u64(situation->capacity / 10, GIB) && failure->free < USUAL_NEED);
+    return found(inquest, is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
+}

@@ -1,0 +1,133 @@
+/* The figures that every rule starts from, and the advice that they alone dismiss. */
+#include "core/analysis/libraries.h"
+#include "core/causes/rules.h"
+
+/* PyTorch asks the driver for whole segments, and for this much at least above 1 MiB. */
+#define SEGMENT_ROUNDING (20 * MIB)
+
+static bool pool_hides_most(const struct catalog *catalog, const struct snapshot *snapshot)
+{
+    if (snapshot->has_tensors)
+        return false;
+    library_list libraries = libraries_of(catalog, snapshot);
+    const struct library_share *largest = libraries.count ? libraries.items : NULL;
+    bool is_torch = largest && largest->name && strcmp(largest->name, "PyTorch") == 0;
+    bool hides = largest && ((largest->hidden && !largest->shows_blocks) ||
+                             (is_torch && coverage_has(&snapshot->coverage, TROUBLE_TENSOR_OFF)));
+    vec_free(&libraries);
+    return hides;
+}
+
+static bool is_capped(const struct failure *failure)
+{
+    const struct evidence *evidence = failure->evidence;
+    bool asked_driver = evidence && evidence->pressure.retrying;
+    return failure->flags & FLAG_TENSOR && !asked_driver && failure->free != UNKNOWN &&
+           less_or_zero(failure->free, SEGMENT_ROUNDING) >= failure_request(failure);
+}
+
+/* With no size to go by, it takes more than any usual kernel, context or handle needs. */
+bool failure_had_plenty_free(const struct failure *failure)
+{
+    uint64_t requested = failure_request(failure);
+    if (failure->free == UNKNOWN || failure->capacity == UNKNOWN || is_capped(failure))
+        return false;
+    if (requested == UNKNOWN)
+        return failure->free >= max_u64(failure->capacity / 10, 2 * GIB);
+    return less_or_zero(failure->free, requested) >= max_u64(failure->capacity / 20, 256 * MIB);
+}
+
+static bool is_untrue(const struct failure *failure)
+{
+    struct buffer sentence = {0};
+    bool contradicts = append_contradiction(&sentence, failure);
+    vec_free(&sentence);
+    return contradicts;
+}
+
+bool is_for_tensor(const struct situation *situation)
+{
+    const struct failure *failure = situation->failure;
+    return failure->flags & (FLAG_TENSOR | FLAG_TORCH) && failure->attempt == ATTEMPT_ALLOCATION;
+}
+
+struct short_text purpose(const struct situation *situation)
+{
+    static const struct short_text purposes[ATTEMPTS] = {
+        [ATTEMPT_CONTEXT] = {"a new context"},    [ATTEMPT_MODULE] = {"loading kernels"},
+        [ATTEMPT_GRAPH] = {"a CUDA graph"},       [ATTEMPT_RESOURCE] = {"its own use"},
+        [ATTEMPT_LAUNCH] = {"a kernel's launch"}, [ATTEMPT_CALL] = {"a CUDA call"},
+    };
+    uint8_t attempt = situation->failure->attempt;
+    return attempt == ATTEMPT_ALLOCATION ? format_size(situation->requested) : purposes[attempt];
+}
+
+struct situation situation_of_failure(const struct identity *identity,
+                                      const struct catalog *catalog, const struct failure *failure)
+{
+    const struct totals *totals = &failure->snapshot.totals;
+    uint64_t requested = failure_request(failure), free = failure->free;
+    struct situation situation = {.identity = identity,
+                                  .catalog = catalog,
+                                  .snapshot = &failure->snapshot,
+                                  .evidence = failure->evidence,
+                                  .failure = failure,
+                                  .balance = balance_of(failure),
+                                  .requested = requested == UNKNOWN ? 0 : requested,
+                                  .room = free == UNKNOWN ? UNKNOWN : totals->reserved + free,
+                                  .is_capped = is_capped(failure),
+                                  .has_plenty = failure_had_plenty_free(failure),
+                                  .is_untrue = is_untrue(failure),
+                                  .pool_hides = pool_hides_most(catalog, &failure->snapshot)};
+    situation.capacity = failure->capacity != UNKNOWN ? failure->capacity
+                         : free != UNKNOWN            ? situation.room
+                                                      : totals->reserved;
+    situation.shortfall = less_or_zero(situation.requested, free == UNKNOWN ? 0 : free);
+    if (free != UNKNOWN)
+        situation.excess = less_or_zero(situation.shortfall, situation.balance.idle);
+    return situation;
+}
+
+uint64_t device_room(const struct model *model, const struct device *device)
+{
+    const struct device_facts *facts = &model->catalog->devices[device->index];
+    if (!facts->name || !device->pressure.sampled || device_exceeds_capacity(model, device))
+        return UNKNOWN;
+    struct totals totals = device->marks[MARK_PEAK].totals;
+    return less_or_zero(facts->capacity,
+                        device->pressure.untraced + totals.other + totals.other_idle);
+}
+
+struct situation situation_of_run(const struct identity *identity, const struct run_facts *run)
+{
+    const struct model *model = run->model;
+    struct situation situation = {.identity = identity,
+                                  .catalog = model->catalog,
+                                  .snapshot = run->snapshot,
+                                  .evidence = run->evidence,
+                                  .run = run,
+                                  .room = UNKNOWN};
+    if (run->snapshot) {
+        situation.capacity = model->catalog->devices[run->snapshot->device].capacity;
+        situation.room = device_room(model, model->devices[run->snapshot->device]);
+        situation.is_untrue = device_exceeds_capacity(model, model->devices[run->snapshot->device]);
+        situation.pool_hides = pool_hides_most(model->catalog, run->snapshot);
+    }
+    return situation;
+}
+
+void add_useless_advice(const struct situation *situation, struct diagnosis *diagnosis)
+{
+    const struct snapshot *snapshot = situation->snapshot;
+    if (!snapshot->has_tensors || situation->is_capped || situation->is_untrue)
+        return;
+    if (situation->excess)
+        say_in(&diagnosis->useless,
+               "Allocator settings (expandable_segments, max_split_size_mb) and empty_cache(): "
+               "only %s is idle, and the request needs %s more than that and the free memory.",
+               SIZE(situation->balance.idle), SIZE(situation->excess));
+    else if (situation->failure->flags & FLAG_TENSOR && situation->requested &&
+             situation->evidence && !situation->evidence->in_capture)
+        say_in(&diagnosis->useless,
+               "empty_cache() at this line: PyTorch emptied its cache before it gave up.");
+}

@@ -1,0 +1,92 @@
+/* One step that is far larger than the steps before it. */
+#include "core/causes/rules.h"
+
+enum { USUAL_AFTER = 10 };
+
+#define CLEAR_SPIKE 1.5
+#define SLIGHT_SPIKE 1.15
+
+static double ratio(uint64_t size, uint64_t usual)
+{
+    return (double)size / (double)max_u64(usual, 1);
+}
+
+/* Sizes that grow with every step would have got here without any unusual one. */
+static bool peaks_keep_rising(const struct cadence *outer)
+{
+    size_t rises = 0;
+    for (uint64_t step = outer->count; step > outer->count + 1 - USUAL_AFTER; step--)
+        rises += cadence_step(outer, step).peak > cadence_step(outer, step - 1).peak;
+    return rises >= USUAL_AFTER - 2;
+}
+
+static uint64_t size_now(const struct situation *situation, const struct site_study *study)
+{
+    bool failed = study->site.stack == situation->evidence->failed.site.stack;
+    return max_u64(study->largest_now, failed ? situation->requested : 0);
+}
+
+static bool has_spiked(const struct situation *situation, const struct site_study *study)
+{
+    uint64_t size = size_now(situation, study);
+    double times = ratio(size, study->usual_size);
+    return study->usual_steps >= USUAL_AFTER &&
+           (times >= CLEAR_SPIKE || (times >= SLIGHT_SPIKE && size > study->largest_ever));
+}
+
+static void describe_spike(const struct situation *situation, struct inquest *inquest,
+                           const struct site_study *worst)
+{
+    const struct cadence *outer = &situation->evidence->cadences[CADENCE_OUTER];
+    uint64_t size = size_now(situation, worst), usual_peak = cadence_usual(outer).peak;
+    EVIDENCE(inquest, "This step's tensors are %.1f times their usual size: %s, not %s, at %s.",
+             ratio(size, worst->usual_size), SIZE(size), SIZE(worst->usual_size),
+             name_of(situation, worst->site.stack).text);
+    EVIDENCE(inquest,
+             "A step usually peaks at %s (%s). In %" PRIu64
+             " earlier steps that site's largest block was %s.",
+             SIZE(usual_peak), SHARE(usual_peak), worst->usual_steps, SIZE(worst->largest_ever));
+    ADVISE(inquest, "Cap the length or size of inputs, or batch by total tokens or pixels rather "
+                    "than by count.");
+    ADVISE(inquest, "Run the largest batch first, so that a job which cannot fit fails at once.");
+}
+
+enum answer data_spike(const struct situation *situation, struct inquest *inquest)
+{
+    const struct evidence *evidence = situation->evidence;
+    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
+    if (outer->count < USUAL_AFTER)
+        return too_few_steps(situation, inquest);
+    if (evidence->failed.usual_steps < USUAL_AFTER)
+        return ruled_out(inquest, "the failing line is not part of the usual step");
+    if (peaks_keep_rising(outer))
+        return ruled_out(inquest, "the peak has been rising step by step");
+
+    const struct site_study *worst =
+        has_spiked(situation, &evidence->failed) ? &evidence->failed : NULL;
+    uint64_t extra = worst ? less_or_zero(situation->requested, worst->usual_size) : 0,
+             most = extra;
+    if (worst)
+        blame_request(situation, inquest);
+    vec_each (study, &evidence->sites) {
+        uint64_t born = study->survival[CADENCE_OUTER].this_step;
+        if (!born || !has_spiked(situation, study))
+            continue;
+        uint64_t own =
+            born - (uint64_t)((double)born / ratio(size_now(situation, study), study->usual_size));
+        blame(inquest, study->site, born);
+        extra += own;
+        worst = own > most ? study : worst;
+        most = max_u64(most, own);
+    }
+    if (!worst || extra < situation->capacity / 20 || extra < situation->excess / 2)
+        return ruled_out(inquest, "this step's sizes are as usual");
+    describe_spike(situation, inquest, worst);
+    inquest->cause.bytes = extra;
+    bool is_clear = ratio(size_now(situation, worst), worst->usual_size) >= CLEAR_SPIKE;
+    /* A step as large as this has fitted before, so something else has changed too. */
+    bool is_record = size_now(situation, worst) > worst->largest_ever;
+    return found(inquest, !is_record ? CONFIDENCE_LOW
+                          : is_clear ? CONFIDENCE_HIGH
+                                     : CONFIDENCE_MEDIUM);
+}

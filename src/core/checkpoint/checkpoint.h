@@ -1,0 +1,25 @@
+/* A model's whole state as bytes, so that a reader can start there. */
+#pragma once
+
+#include "core/model/model.h"
+
+#define ALL_STACKS SIZE_MAX
+#define STACKS_IN_USE (SIZE_MAX - 1)
+
+/* Only its address tells when a tensor sleeps and wakes, so FOLD_MOST leaves those that can.
+ * FOLD_ALL is for a checkpoint that no event follows. */
+enum folding { FOLD_NONE, FOLD_MOST, FOLD_ALL };
+
+/* What to give up for room. */
+struct checkpoint_detail {
+    enum folding fold;
+    size_t stacks; /* ALL_STACKS, STACKS_IN_USE, or how many of the largest to keep */
+};
+
+/* Replaces `out`, and `written` by the definitions that the checkpoint holds. The model changes
+ * only in that the timeline's open intervals close. */
+void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint_detail detail,
+                      struct catalog_progress *written);
+
+/* Loads into a model fresh from model_init, which must be freed if this returns false. */
+bool checkpoint_read(struct model *model, struct cursor in);

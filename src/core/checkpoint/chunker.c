@@ -1,0 +1,129 @@
+#include "core/checkpoint/chunker.h"
+
+#include "core/checkpoint/checkpoint.h"
+
+/* Room in a batch for one event with its stack, its callers', and all of their frames. */
+enum { BATCH_RESERVE = (MAX_CHAINED_STACKS + 1) * MAX_STACK_FRAMES };
+
+/* The report of a killed process replays its last epoch, and should take well under a second. */
+enum { EPOCH_EVENTS = 4000000 };
+
+/* A checkpoint takes the first of these that fits. */
+static const struct checkpoint_detail details[] = {
+    {FOLD_NONE, ALL_STACKS}, {FOLD_NONE, STACKS_IN_USE},
+    {FOLD_MOST, ALL_STACKS}, {FOLD_MOST, STACKS_IN_USE},
+    {FOLD_MOST, 4096},       {FOLD_MOST, 512},
+    {FOLD_MOST, 64},         {FOLD_MOST, 4},
+};
+
+void chunker_init(struct chunker *chunker, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
+                  void *context)
+{
+    *chunker = (struct chunker){.ring = {.size = ring_size, .salt = salt}, .sink = sink};
+    chunker->context = context;
+    chunker->epoch_events_end = EPOCH_EVENTS;
+    model_init(&chunker->model, &chunker->catalog);
+}
+
+static bool define_again(void *context, const struct event *definition, const uint8_t *payload)
+{
+    struct chunker *chunker = context;
+    struct event event = *definition;
+    event.time = chunker->model.time;
+    if (chunker->batch.events + 1 < BATCH_EVENTS)
+        batch_add(&chunker->batch, &event, payload);
+    return true;
+}
+
+void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *payload)
+{
+    if (chunker->lacks_stacks && event->stack)
+        catalog_emit_stack(&chunker->catalog, event->stack, &chunker->defined, define_again,
+                           chunker);
+    model_describe_free(&chunker->model, event);
+    batch_add(&chunker->batch, event, payload);
+    model_apply_in_run(&chunker->model, chunker->nursery, event, payload);
+    /* Folded blocks do not say which context is theirs. */
+    chunker->owes_checkpoint |= chunker->folded && event->kind == EVENT_CONTEXT_END;
+}
+
+bool chunker_batch_is_full(const struct chunker *chunker)
+{
+    return chunker->owes_checkpoint || chunker->batch.events >= BATCH_EVENTS - BATCH_RESERVE ||
+           (chunker->lacks_stacks && batch_size(&chunker->batch) > chunker->ring.size / 16);
+}
+
+size_t chunker_blocks(const struct chunker *chunker)
+{
+    const struct ordmap *tables = chunker->model.tables;
+    return tables[TABLE_TENSORS].count + tables[TABLE_DIRECT].count;
+}
+
+static void emit(struct chunker *chunker, struct buffer *chunk, enum chunk_type type, uint64_t time,
+                 uint64_t queue_end)
+{
+    uint64_t offset = ring_place(&chunker->ring, chunk, type, time, queue_end);
+    chunker->sink(chunker->context, chunk, offset, queue_end);
+}
+
+static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint64_t queue_end)
+{
+    struct buffer raw = {0};
+    model_end_run(&chunker->model);
+    uint64_t start = chunker->ring.position;
+    size_t blocks = chunker_blocks(chunker);
+    uint64_t room = ring_checkpoint_room(&chunker->ring);
+    for (size_t i = 0; i < COUNT_OF(details); i++) {
+        /* The job waits while a million blocks are compressed in vain. */
+        if (!details[i].fold && chunker->folded && blocks >= chunker->too_many_blocks)
+            continue;
+        checkpoint_write(&raw, &chunker->model, details[i], &chunker->defined);
+        ring_compress(&chunker->ring, chunk, &raw, 1);
+        chunker->lacks_stacks = details[i].stacks != ALL_STACKS;
+        chunker->folded = details[i].fold;
+        chunker->too_many_blocks = details[i].fold ? chunker->too_many_blocks : blocks;
+        if (chunk->count <= room && raw.count <= CHUNK_MAX_RAW)
+            break;
+    }
+    /* Segments and tensors that can sleep never fold, so the last try may still be large. Past this
+     * it would not leave the ring an epoch to follow it, and readers go without. */
+    if (chunk->count <= chunker->ring.size / 3)
+        emit(chunker, chunk, CHUNK_CHECKPOINT, chunker->model.time, queue_end);
+    else
+        catalog_progress_free(&chunker->defined);
+    vec_free(&raw);
+    chunker->epoch_events_end = chunker->model.coverage.events + EPOCH_EVENTS;
+    chunker->epoch_least_end = chunker->ring.position + (chunker->ring.position - start);
+}
+
+/* However many events it has, an epoch is at least half batches. */
+static bool epoch_is_over(const struct chunker *chunker)
+{
+    return ring_checkpoint_due(&chunker->ring) ||
+           (chunker->model.coverage.events >= chunker->epoch_events_end &&
+            chunker->ring.position >= chunker->epoch_least_end);
+}
+
+void chunker_flush(struct chunker *chunker, uint64_t queue_end, bool checkpoint)
+{
+    struct buffer chunk = {0};
+    if (chunker->batch.events) {
+        batch_finish(&chunker->batch);
+        ring_compress(&chunker->ring, &chunk, chunker->batch.parts, COUNT_OF(chunker->batch.parts));
+        emit(chunker, &chunk, CHUNK_BATCH, chunker->batch.first_time, queue_end);
+        batch_reset(&chunker->batch);
+    }
+    if (checkpoint || chunker->owes_checkpoint || epoch_is_over(chunker))
+        write_checkpoint(chunker, &chunk, queue_end);
+    chunker->owes_checkpoint = false;
+    vec_free(&chunk);
+}
+
+void chunker_free(struct chunker *chunker)
+{
+    model_free(&chunker->model);
+    catalog_free(&chunker->catalog);
+    batch_free(&chunker->batch);
+    ring_free(&chunker->ring);
+    catalog_progress_free(&chunker->defined);
+}

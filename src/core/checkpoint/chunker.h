@@ -1,0 +1,38 @@
+/* Events in, chunks out: a model, and the batches and checkpoints that a reader rebuilds it from.
+ */
+#pragma once
+
+#include "core/model/model.h"
+#include "trace/batch.h"
+#include "trace/ring.h"
+
+/* Receives a chunk for `offset` in the ring, and may take over its bytes. */
+typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset, uint64_t queue_end);
+
+struct chunker {
+    struct catalog catalog;
+    struct model model;
+    struct nursery *nursery; /* optional; with one, call model_end_run before reading the model */
+    struct batch_encoder batch;
+    struct ring ring;
+    struct catalog_progress defined; /* in this epoch */
+    bool lacks_stacks;               /* this epoch's checkpoint left some out */
+    bool folded;                     /* it has totals by site in place of blocks */
+    bool owes_checkpoint;
+    size_t too_many_blocks;                     /* if it is folded: how many last failed to fit */
+    uint64_t epoch_events_end, epoch_least_end; /* a count of events, and a position in the ring */
+    chunk_sink *sink;
+    void *context;
+};
+
+void chunker_init(struct chunker *chunker, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
+                  void *context);
+/* May add to a free event what the model knows of its block. */
+void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *payload);
+/* When this holds, flush before adding more. */
+bool chunker_batch_is_full(const struct chunker *chunker);
+/* Ends the batch, and follows it with a checkpoint if one is due or asked for. */
+void chunker_flush(struct chunker *chunker, uint64_t queue_end, bool checkpoint);
+/* The live blocks, less any in the nursery. */
+size_t chunker_blocks(const struct chunker *chunker);
+void chunker_free(struct chunker *chunker);

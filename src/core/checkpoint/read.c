@@ -1,0 +1,152 @@
+#include "core/checkpoint/checkpoint.h"
+
+#include "core/checkpoint/records.h"
+#include "core/model/rules.h"
+#include "core/model/segments.h"
+#include "core/model/timeline.h"
+#include "trace/batch.h"
+
+static bool define(void *catalog, const struct event *event, const uint8_t *payload)
+{
+    catalog_apply(catalog, event, payload);
+    return true;
+}
+
+static void read_definitions(struct model *model, struct codec *codec)
+{
+    codec->in.failed = !batch_decode(codec->in, define, model->catalog);
+}
+
+static void read_run(struct model *model, struct codec *codec)
+{
+    code_run(codec, model);
+    vec_each (point, &model->failure_points)
+        model_device(model, point->device);
+}
+
+static void read_device(struct model *model, struct codec *codec)
+{
+    struct device *device = model_device(model, cursor_varint(&codec->in) % MAX_DEVICES);
+    code_device(codec, device);
+    device->newest_mark = device->marks[MARK_PEAK].serial = SERIAL_AT_PEAK;
+}
+
+static struct region read_region(struct model *model, struct codec *codec, struct block *previous)
+{
+    struct region region = {0};
+    code_region(codec, &region, previous);
+    model_device(model, region.block.device);
+    return region;
+}
+
+static void read_table(struct model *model, struct codec *codec)
+{
+    uint64_t table = cursor_varint(&codec->in);
+    for (struct block previous = {0}; table < TABLES && cursor_left(&codec->in);) {
+        struct region region = read_region(model, codec, &previous);
+        memcpy(ordmap_obtain(&model->tables[table], region.block.address), &region,
+               model->tables[table].item_size);
+        if (table == TABLE_FOLDS && region.block.role == ROLE_TENSOR)
+            model->devices[region.block.device]->folded_tensor_bytes += region.block.size;
+    }
+}
+
+static void read_graves(struct model *model, struct codec *codec)
+{
+    for (struct block previous = {0}; cursor_left(&codec->in);) {
+        struct block grave = read_region(model, codec, &previous).block;
+        *vec_push(&model->devices[grave.device]->marks[MARK_PEAK].graves) = grave;
+    }
+}
+
+static void read_steps(struct model *model, struct codec *codec)
+{
+    struct device *device = model_device(model, cursor_varint(&codec->in) % MAX_DEVICES);
+    steps_free(&device->steps);
+    code_steps(codec, device);
+    for (struct habit previous = {0}; cursor_left(&codec->in);) {
+        struct habit read = {0};
+        code_habit(codec, &read, &previous);
+        struct habit *habit = steps_add_habit(&device->steps, read.stack);
+        if (habit)
+            *habit = read;
+    }
+}
+
+static struct failure **read_slot(struct model *model, struct codec *codec)
+{
+    struct failure **slots[] = {&model->first_failure, &model->last_failure, &model->open_failures};
+    uint64_t slot = cursor_varint(&codec->in);
+    return slot < COUNT_OF(slots) ? slots[slot] : NULL;
+}
+
+static void read_failure(struct model *model, struct codec *codec)
+{
+    struct failure **slot = read_slot(model, codec);
+    if (slot == &model->open_failures)
+        for (size_t count = 1; *slot && count < MAX_OPEN_FAILURES; count++)
+            slot = &(*slot)->next_open;
+    if (!slot || *slot)
+        return;
+    *slot = memory_zeroed(sizeof(struct failure));
+    code_failure(codec, *slot);
+    model_device(model, (*slot)->snapshot.device);
+}
+
+static void read_evidence(struct model *model, struct codec *codec)
+{
+    struct failure **slot = read_slot(model, codec);
+    while (slot && *slot && (*slot)->next_open)
+        slot = &(*slot)->next_open;
+    if (!slot || !*slot || (*slot)->evidence)
+        return;
+    (*slot)->evidence = memory_zeroed(sizeof(struct evidence));
+    code_evidence(codec, (*slot)->evidence);
+}
+
+static void read_surroundings(struct model *model, struct codec *codec)
+{
+    vec_free(&model->peers);
+    code_surroundings(codec, model);
+}
+
+static void read_undos(struct model *model, struct codec *codec)
+{
+    for (struct block previous = {0}; cursor_left(&codec->in);) {
+        struct undo undo = {.thread = cursor_varint(&codec->in)};
+        undo.region = read_region(model, codec, &previous);
+        *(struct undo *)ordmap_obtain(&model->undos, undo.thread) = undo;
+    }
+}
+
+static void (*const section_readers[])(struct model *, struct codec *) = {
+    [SECTION_DEFINITIONS] = read_definitions,
+    [SECTION_RUN] = read_run,
+    [SECTION_DEVICE] = read_device,
+    [SECTION_TABLE] = read_table,
+    [SECTION_GRAVES] = read_graves,
+    [SECTION_FAILURE] = read_failure,
+    [SECTION_UNDO] = read_undos,
+    [SECTION_SURROUNDINGS] = read_surroundings,
+    [SECTION_STEPS] = read_steps,
+    [SECTION_EVIDENCE] = read_evidence,
+};
+
+bool checkpoint_read(struct model *model, struct cursor in)
+{
+    model->lacks_steps = true; /* unless a section says otherwise */
+    while (cursor_left(&in)) {
+        uint64_t section = cursor_varint(&in);
+        struct codec codec = {.in = cursor_take(&in, cursor_varint(&in))};
+        if (section < COUNT_OF(section_readers) && section_readers[section])
+            section_readers[section](model, &codec);
+        if (codec.in.failed)
+            return false;
+    }
+    model->serial = SERIAL_AFTER_PEAK;
+    if (!model->last_failure)
+        model->last_failure = model->first_failure;
+    segments_recount(model);
+    timeline_advance(model, model->time);
+    return !in.failed && (model->first_failure || !model->last_failure);
+}

@@ -1,0 +1,166 @@
+/* How steps, and the evidence for causes, are stored in a checkpoint. */
+#include "core/checkpoint/records.h"
+
+static void code_step(struct codec *codec, struct step_levels *step, struct step_levels *previous)
+{
+    codec_delta(codec, &step->start, previous->start);
+    codec_delta(codec, &step->floor, previous->floor);
+    codec_delta(codec, &step->peak, previous->peak);
+    *previous = *step;
+}
+
+static void code_cadence(struct codec *codec, struct cadence *cadence)
+{
+    struct step_levels previous = {0};
+    cadence->kind = codec_value(codec, cadence->kind) % CADENCE_KINDS;
+    uint64_t flags = codec_value(codec, cadence->runs_model | cadence->repeats << 1);
+    cadence->runs_model = flags & 1;
+    cadence->repeats = flags & 2;
+    codec_field(codec, cadence->anchor);
+    codec_field(codec, cadence->began);
+    codec_field(codec, cadence->step_began);
+    codec_field(codec, cadence->count);
+    cadence->stride = max_u64(1, codec_value(codec, cadence->stride));
+    codec_length(codec, &cadence->stretches, 3);
+    vec_each (stretch, &cadence->stretches)
+        code_step(codec, stretch, &previous);
+    uint64_t count = cadence->count;
+    if (count > INT64_MAX || cadence->stride > max_u64(count, 1) ||
+        cadence->stretches.count != (count + cadence->stride - 1) / cadence->stride) {
+        cadence->count = 0;
+        codec->in.failed = true;
+        return;
+    }
+    for (uint64_t index = count - min_u64(count, RECENT_STEPS); index < count; index++)
+        code_step(codec, &cadence->recent[index % RECENT_STEPS], &previous);
+    code_step(codec, &cadence->current, &previous);
+}
+
+static void code_pressure(struct codec *codec, struct pressure *pressure)
+{
+    codec_field(codec, pressure->retrying);
+    codec_field(codec, pressure->pending);
+    codec_field(codec, pressure->delays);
+    codec_field(codec, pressure->most_pending);
+    codec_field(codec, pressure->pending_stack);
+    codec_field(codec, pressure->sampled);
+    codec_field(codec, pressure->untraced);
+}
+
+static void code_peers(struct codec *codec, peer_list *peers)
+{
+    codec_length(codec, peers, 4);
+    vec_each (peer, peers) {
+        codec_field(codec, peer->pid);
+        codec_optional(codec, &peer->rank);
+        codec_field(codec, peer->bytes);
+        codec_field(codec, peer->is_listed);
+    }
+}
+
+void code_surroundings(struct codec *codec, struct model *model)
+{
+    codec_field(codec, model->lacks_steps);
+    codec_field(codec, model->captures);
+    codec_field(codec, model->host_kills);
+    codec_field(codec, model->host_kill_time);
+    code_peers(codec, &model->peers);
+}
+
+void code_steps(struct codec *codec, struct device *device)
+{
+    struct steps *steps = &device->steps;
+    code_pressure(codec, &device->pressure);
+    codec_field(codec, steps->allocations);
+    codec_field(codec, steps->level);
+    codec_optional(codec, &steps->floor);
+    codec_field(codec, steps->peak);
+    codec_field(codec, steps->last_drop);
+    codec_field(codec, steps->last_forward);
+    codec_field(codec, steps->last_backward);
+    codec_field(codec, steps->previous_began);
+    codec_field(codec, steps->previous_backward);
+    codec_field(codec, steps->first_forward_time);
+    codec_field(codec, steps->first_optimizer_time);
+    codec_field(codec, steps->window_end);
+    codec_field(codec, steps->traits);
+    for (size_t i = 0; i < CADENCES; i++)
+        code_cadence(codec, &steps->cadences[i]);
+}
+
+void code_habit(struct codec *codec, struct habit *habit, struct habit *previous)
+{
+    codec_field(codec, habit->stack);
+    habit->phase = codec_value(codec, habit->phase) % PHASES;
+    codec_field(codec, habit->trained);
+    codec_delta(codec, &habit->seen, previous->seen);
+    codec_delta(codec, &habit->time, previous->time);
+    codec_delta(codec, &habit->level, previous->level);
+    codec_field(codec, habit->largest);
+    codec_delta(codec, &habit->highest, habit->largest);
+    codec_delta(codec, &habit->largest_ever, habit->largest);
+    codec_field(codec, habit->records);
+    codec_field(codec, habit->collected);
+    codec_field(codec, habit->steps);
+    for (size_t i = 0; i < min_u64(habit->steps, USUAL_STEPS); i++)
+        codec_field(codec, habit->sizes[i]);
+    *previous = *habit;
+}
+
+static void code_study(struct codec *codec, struct site_study *study)
+{
+    code_site(codec, &study->site);
+    study->phase = codec_value(codec, study->phase) % PHASES;
+    study->use = codec_value(codec, study->use) % USES;
+    codec_field(codec, study->trained);
+    for (struct survival *survival = study->survival; survival < study->survival + CADENCES;
+         survival++) {
+        codec_field(codec, survival->this_step);
+        codec_field(codec, survival->previous_step);
+        codec_field(codec, survival->earlier);
+        codec_field(codec, survival->slices);
+        codec_field(codec, survival->generations);
+    }
+    codec_field(codec, study->from_failed_attempt);
+    codec_field(codec, study->weight_sized);
+    codec_field(codec, study->usual_steps);
+    codec_field(codec, study->usual_size);
+    codec_field(codec, study->largest_ever);
+    codec_field(codec, study->largest_now);
+    codec_field(codec, study->records);
+    codec_field(codec, study->collected);
+}
+
+void code_evidence(struct codec *codec, struct evidence *evidence)
+{
+    for (size_t i = 0; i < CADENCES; i++)
+        code_cadence(codec, &evidence->cadences[i]);
+    codec_field(codec, evidence->traits);
+    codec_field(codec, evidence->saw_backward);
+    codec_optional(codec, &evidence->working_since);
+    codec_field(codec, evidence->first_optimizer_time);
+    for (size_t i = 0; i < USES; i++)
+        codec_field(codec, evidence->uses[i]);
+    code_study(codec, &evidence->failed);
+    codec_length(codec, &evidence->sites, 33);
+    vec_each (study, &evidence->sites)
+        code_study(codec, study);
+    codec_length(codec, &evidence->giants, 3);
+    vec_each (giant, &evidence->giants) {
+        codec_field(codec, giant->size);
+        codec_field(codec, giant->born);
+        codec_field(codec, giant->stack);
+    }
+    code_sites(codec, &evidence->captured_sites);
+    code_sites(codec, &evidence->pins);
+    codec_field(codec, evidence->captured);
+    codec_field(codec, evidence->captured_idle);
+    codec_field(codec, evidence->split);
+    codec_field(codec, evidence->other_streams);
+    codec_field(codec, evidence->touched);
+    codec_field(codec, evidence->in_capture);
+    code_pressure(codec, &evidence->pressure);
+    code_peers(codec, &evidence->peers);
+    if (evidence->sites.count > SITES_STUDIED || evidence->giants.count > GIANTS_KEPT)
+        codec->in.failed = true;
+}

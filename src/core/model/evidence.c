@@ -1,0 +1,313 @@
+#include "core/model/evidence.h"
+
+/* PyTorch leaves a block unsplit if that would spare no more than this. */
+#define BLOCK_SLACK MIB
+
+/* From the start of a step to an earlier failure in it. */
+struct attempt_span {
+    uint64_t began, failed;
+};
+
+struct inquiry {
+    const struct steps *steps;
+    struct evidence *evidence;
+    struct hash_table positions; /* of the studies, by stack */
+    VEC(uint64_t) weight_sizes;  /* sorted */
+    uint64_t now[CADENCES];      /* the moment's step */
+    VEC(struct attempt_span) attempts;
+    bool in_backward, weights_are_unknown;
+};
+
+/* What is summed for a site on the way. */
+struct tally {
+    uint64_t uses[USES];
+    uint64_t first_step[CADENCES], born_in[CADENCES]; /* a bit for each slice */
+};
+
+static enum phase phase_of(const struct steps *steps, uint32_t stack)
+{
+    const struct habit *habit = steps_habit(steps, stack);
+    return habit ? habit->phase : PHASE_PLAIN;
+}
+
+static uint64_t median_size(const struct habit *habit)
+{
+    uint64_t sizes[USUAL_STEPS];
+    size_t count = min_u64(habit->steps, USUAL_STEPS);
+    for (size_t i = 0; i < count; i++)
+        sizes[i] = (uint64_t)habit->sizes[i] * SIZE_UNIT;
+    return median_of(sizes, count);
+}
+
+static bool is_blas_workspace(const struct catalog *catalog, uint32_t stack)
+{
+    return catalog_stack_calls(catalog, stack, "at::cuda::getCurrentCUDABlas") ||
+           catalog_stack_calls(catalog, stack, "at::cuda::getCUDABlasLtWorkspace") ||
+           catalog_stack_calls(catalog, stack, "at::cuda::getNew");
+}
+
+static struct site_study begin_study(const struct catalog *catalog, const struct steps *steps,
+                                     struct site site, uint64_t time)
+{
+    const struct habit *known = steps_habit(steps, site.stack);
+    struct habit habit = known ? steps_catch_up(steps, *known)
+                               : (struct habit){.phase = stack_meaning(catalog, site.stack).phase};
+    bool is_optimizer = habit.phase == PHASE_OPTIMIZER;
+    /* A habit is of the whole run, so it counts a past moment's own step too. */
+    const struct cadence *outer = &steps->cadences[CADENCE_OUTER];
+    bool counts_own = time < outer->current.start && habit.seen < outer->step_began;
+    bool repeats = habit.steps > (counts_own ? 1 : 0);
+    return (struct site_study){
+        .site = site,
+        .phase = is_blas_workspace(catalog, site.stack) ? PHASE_WORKSPACE : habit.phase,
+        /* An optimizer makes its state once, and its temporaries in every step. */
+        .use = is_optimizer && (repeats || catalog_stack_calls(catalog, site.stack, "_foreach_"))
+                   ? USE_TEMPORARIES
+               : is_optimizer ? USE_OPTIMIZER
+                              : USE_OTHER,
+        .trained = habit.trained,
+        .usual_steps = habit.steps,
+        .usual_size = median_size(&habit),
+        .largest_ever = habit.largest_ever,
+        .largest_now = habit.largest,
+        .records = habit.records,
+        .collected = habit.collected};
+}
+
+static void survey(struct inquiry *inquiry, const block_list *blocks, const struct failure *failure)
+{
+    const struct block *newest = NULL;
+    vec_each (block, blocks) {
+        newest = !newest || block->born > newest->born ? block : newest;
+        if (phase_of(inquiry->steps, block->stack) == PHASE_SETUP)
+            *vec_push(&inquiry->weight_sizes) = block->size;
+    }
+    /* Weights made by hand, or before a snapshot's history, are among what preceded the model's
+     * run. */
+    inquiry->weights_are_unknown = !inquiry->weight_sizes.count;
+    vec_each (block, blocks)
+        if (inquiry->weights_are_unknown &&
+            block->born + 1 < max_u64(inquiry->steps->first_forward_time, 2))
+            *vec_push(&inquiry->weight_sizes) = block->size;
+    vec_sort(&inquiry->weight_sizes, ascending_u64);
+    enum phase last = failure  ? inquiry->evidence->failed.phase
+                      : newest ? phase_of(inquiry->steps, newest->stack)
+                               : PHASE_PLAIN;
+    inquiry->in_backward = last == PHASE_BACKWARD;
+}
+
+static bool is_weight_sized(const struct inquiry *inquiry, uint64_t size)
+{
+    uint64_t slack = size > BLOCK_SLACK ? BLOCK_SLACK : 0;
+    const uint64_t *sizes = inquiry->weight_sizes.items;
+    size_t at = keys_below(sizes, inquiry->weight_sizes.count, size - slack);
+    return at < inquiry->weight_sizes.count && sizes[at] - (size - slack) <= 2 * slack;
+}
+
+/* `study` is NULL for a small site. */
+static enum use use_of(const struct inquiry *inquiry, const struct site_study *study,
+                       const struct block *block, bool is_new)
+{
+    const struct evidence *evidence = inquiry->evidence;
+    switch (study ? study->phase : phase_of(inquiry->steps, block->stack)) {
+    case PHASE_WORKSPACE:
+        return USE_OTHER;
+    case PHASE_SETUP:
+    case PHASE_LOAD:
+        return USE_WEIGHTS;
+    case PHASE_FORWARD:
+        return USE_ACTIVATIONS;
+    case PHASE_BUCKETS:
+        return USE_GRADIENTS;
+    case PHASE_BACKWARD:
+        return !is_new || !inquiry->in_backward || is_weight_sized(inquiry, block->size)
+                   ? USE_GRADIENTS
+                   : USE_TEMPORARIES;
+    case PHASE_OPTIMIZER:
+        return is_new && study ? study->use : USE_OPTIMIZER;
+    default:
+        return is_new && block->born >= evidence->working_since ? USE_TEMPORARIES : USE_OTHER;
+    }
+}
+
+static void count_survival(struct survival *survival, uint64_t *born_in, uint64_t first,
+                           uint64_t step, uint64_t now, uint64_t size)
+{
+    if (step >= now) {
+        survival->this_step += size;
+    } else if (step) {
+        *(step + 1 == now ? &survival->previous_step : &survival->earlier) += size;
+        first = min_u64(max_u64(first, 1), step);
+        survival->slices = min_u64(now - first, SURVIVAL_SLICES);
+        double part = (double)(step - first) / (double)(now - first);
+        *born_in |= (uint64_t)1 << (unsigned)(part * (double)survival->slices + 1e-9);
+        survival->generations = (uint64_t)__builtin_popcountll(*born_in);
+    }
+}
+
+static void note_giant(struct evidence *evidence, const struct block *block)
+{
+    size_t at = evidence->giants.count;
+    if (block->flags & BLOCK_FOLDED ||
+        (at == GIANTS_KEPT && block->size <= evidence->giants.items[--at].size))
+        return;
+    (void)vec_reach(&evidence->giants, at);
+    for (; at && evidence->giants.items[at - 1].size < block->size; at--)
+        evidence->giants.items[at] = evidence->giants.items[at - 1];
+    evidence->giants.items[at] = (struct giant){block->size, block->born, block->stack};
+}
+
+static bool is_from_failed_attempt(const struct inquiry *inquiry, const struct block *block)
+{
+    vec_each (attempt, &inquiry->attempts)
+        if (block->born >= attempt->began && block->born <= attempt->failed)
+            return true;
+    return false;
+}
+
+static void study_block(struct inquiry *inquiry, struct tally *tallies, const struct block *block)
+{
+    struct evidence *evidence = inquiry->evidence;
+    uint64_t steps[CADENCES], position = hash_get(&inquiry->positions, hash_step(0, block->stack));
+    struct site_study *study = position ? &evidence->sites.items[position - 1] : NULL;
+    for (size_t i = 0; i < CADENCES; i++)
+        steps[i] = cadence_locate(&evidence->cadences[i], block->born);
+    enum use use =
+        use_of(inquiry, study, block, steps[CADENCE_OUTER] == inquiry->now[CADENCE_OUTER]);
+    evidence->uses[use] += block->size;
+    note_giant(evidence, block);
+    if (!study)
+        return;
+    struct tally *tally = &tallies[position - 1];
+    tally->uses[use] += block->size;
+    for (size_t i = 0; i < CADENCES; i++)
+        count_survival(&study->survival[i], &tally->born_in[i], tally->first_step[i], steps[i],
+                       inquiry->now[i], block->size);
+    if (is_from_failed_attempt(inquiry, block))
+        study->from_failed_attempt += block->size;
+    if (study->phase != PHASE_SETUP && !inquiry->weights_are_unknown &&
+        is_weight_sized(inquiry, block->size))
+        study->weight_sized += block->size;
+}
+
+static void study_blocks(struct inquiry *inquiry, const struct model *model,
+                         const struct snapshot *snapshot, const block_list *blocks)
+{
+    struct evidence *evidence = inquiry->evidence;
+    size_t count = min_u64(snapshot->sites.count, SITES_STUDIED);
+    struct tally *tallies = memory_zeroed((count + 1) * sizeof *tallies);
+    for (size_t i = 0; i < count; i++) {
+        const struct site *site = &snapshot->sites.items[i];
+        *vec_push(&evidence->sites) =
+            begin_study(model->catalog, inquiry->steps, *site, snapshot->time);
+        hash_put(&inquiry->positions, hash_step(0, site->stack), i + 1);
+        for (size_t which = 0; which < CADENCES; which++)
+            tallies[i].first_step[which] = cadence_locate(&evidence->cadences[which], site->oldest);
+    }
+    uint64_t known = 0;
+    vec_each (block, blocks) {
+        if (block->role == ROLE_PENDING)
+            continue;
+        study_block(inquiry, tallies, block);
+        known += block->size;
+    }
+    evidence->uses[USE_OTHER] +=
+        snapshot->totals.allocated - min_u64(known, snapshot->totals.allocated);
+    for (size_t i = 0; i < count; i++)
+        evidence->sites.items[i].use = largest_use(tallies[i].uses);
+    free(tallies);
+}
+
+/* An optimizer adopts tensors that were loaded onto its GPU. So where a job trains with no state of
+ * its own making, two loaded values for each weight are Adam's, and no copy of the weights. */
+static void find_adopted_state(struct evidence *evidence)
+{
+    uint64_t *uses = evidence->uses, loaded = 0, built = 0;
+    vec_each (study, &evidence->sites) {
+        loaded += study->phase == PHASE_LOAD ? study->weight_sized : 0;
+        built += study->phase == PHASE_SETUP ? (uint64_t)study->site.bytes : 0;
+    }
+    if (!evidence->saw_backward || uses[USE_OPTIMIZER] > built / 2 || loaded < built / 4 * 7)
+        return;
+    uint64_t left = 2 * built;
+    vec_each (study, &evidence->sites) {
+        uint64_t adopted = study->phase == PHASE_LOAD ? min_u64(study->weight_sized, left) : 0;
+        left -= adopted;
+        study->weight_sized -= adopted;
+        uses[USE_WEIGHTS] -= adopted;
+        uses[USE_OPTIMIZER] += adopted;
+    }
+}
+
+static void take_failure(struct inquiry *inquiry, const struct model *model,
+                         const struct failure *failure)
+{
+    struct evidence *evidence = inquiry->evidence;
+    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
+    struct site site = {.stack = steps_usual_stack(inquiry->steps, model->catalog, failure->stack)};
+    evidence->failed = begin_study(model->catalog, inquiry->steps, site, failure->snapshot.time);
+    evidence->in_capture = model->captures;
+    vec_each (peer, &model->peers)
+        *vec_push(&evidence->peers) = *peer;
+    vec_each (point, &model->failure_points) {
+        uint64_t step = cadence_locate(outer, point->sample.time);
+        if (point->device == failure->snapshot.device && inquiry->attempts.count < POINTS_KEPT)
+            *vec_push(&inquiry->attempts) = (struct attempt_span){
+                step ? cadence_step(outer, step).start : 0, point->sample.time};
+    }
+}
+
+struct evidence *evidence_take(const struct model *model, const struct snapshot *snapshot,
+                               const struct mark *mark, const struct failure *failure)
+{
+    const struct device *device = model->devices[snapshot->device];
+    const struct steps *steps = &device->steps;
+    if (model->lacks_steps)
+        return NULL;
+    struct evidence *evidence = memory_zeroed(sizeof *evidence);
+    struct inquiry inquiry = {.steps = steps, .evidence = evidence};
+    steps_copy(evidence->cadences, steps);
+    for (size_t i = 0; i < CADENCES; i++)
+        inquiry.now[i] = cadence_locate(&evidence->cadences[i], snapshot->time);
+    evidence->traits = steps->traits;
+    evidence->saw_backward = steps->last_backward;
+    evidence->first_optimizer_time = steps->first_optimizer_time;
+    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
+    bool has_repeated =
+        inquiry.now[CADENCE_OUTER] && (outer->count || outer->kind == CADENCE_MARKED);
+    evidence->working_since = has_repeated ? 0 : steps->first_forward_time - 1;
+    evidence->pressure = device->pressure;
+    if (failure)
+        take_failure(&inquiry, model, failure);
+
+    struct layout layout = {0};
+    layout_gather(&layout, model, device, mark);
+    const block_list *blocks = device->has_tensors ? &layout.tensors : &layout.direct;
+    survey(&inquiry, blocks, failure);
+    study_blocks(&inquiry, model, snapshot, blocks);
+    find_adopted_state(evidence);
+    if (failure && snapshot->largest_hole != UNKNOWN)
+        evidence_study_cache(evidence, model, &layout, failure->requested);
+    /* Every checkpoint repeats a failure, beside the whole run's steps. */
+    if (failure)
+        cadence_thin(&evidence->cadences[CADENCE_OUTER], FEW_STRETCHES);
+    layout_free(&layout);
+    hash_clear(&inquiry.positions);
+    vec_free(&inquiry.weight_sizes);
+    vec_free(&inquiry.attempts);
+    return evidence;
+}
+
+void evidence_free(struct evidence *evidence)
+{
+    if (!evidence)
+        return;
+    for (size_t i = 0; i < CADENCES; i++)
+        vec_free(&evidence->cadences[i].stretches);
+    vec_free(&evidence->sites);
+    vec_free(&evidence->giants);
+    vec_free(&evidence->peers);
+    vec_free(&evidence->captured_sites);
+    vec_free(&evidence->pins);
+    free(evidence);
+}

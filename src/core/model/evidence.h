@@ -1,0 +1,88 @@
+/* What the rules for causes need of one moment beyond its snapshot: how old the live blocks are in
+ * steps, how their sites usually behave, and why idle memory could not be used. */
+#pragma once
+
+#include "core/model/profile.h"
+
+/* The numbers are stored in checkpoints. */
+enum use {
+    USE_WEIGHTS = 0,
+    USE_GRADIENTS = 1,
+    USE_OPTIMIZER = 2,
+    USE_ACTIVATIONS = 3,
+    USE_TEMPORARIES = 4,
+    USE_OTHER = 5,
+    USES,
+};
+
+enum { SITES_STUDIED = 512, GIANTS_KEPT = 32, SURVIVAL_SLICES = 32 };
+
+/* A site's live blocks against one cadence. */
+struct survival {
+    uint64_t this_step, previous_step; /* bytes born in them */
+    uint64_t earlier;                  /* bytes born in the steps before those */
+    /* The steps from the oldest block's up to the previous one, in SURVIVAL_SLICES at most; and in
+     * how many of them some block was born. */
+    uint64_t slices, generations;
+};
+
+struct site_study {
+    struct site site;
+    uint8_t phase, use; /* the use of most of its bytes */
+    bool trained;
+    struct survival survival[CADENCES];
+    uint64_t from_failed_attempt; /* bytes born in the step of an earlier failure, before it */
+    uint64_t weight_sized;        /* bytes in blocks as large as some weight from another site */
+
+    uint64_t usual_steps;  /* how many finished steps allocated here */
+    uint64_t usual_size;   /* the median of its largest block in the last of them */
+    uint64_t largest_ever; /* in any of them */
+    uint64_t largest_now;  /* in this step */
+    uint64_t records;      /* ever larger blocks since the last backward pass */
+    uint64_t collected;
+};
+
+struct giant {
+    uint64_t size, born;
+    uint32_t stack;
+};
+
+struct evidence {
+    struct cadence cadences[CADENCES];
+    unsigned traits;
+    bool saw_backward;
+    uint64_t working_since; /* blocks from before this time were set up, not computed */
+    uint64_t first_optimizer_time;
+    uint64_t uses[USES];
+    struct site_study failed;     /* the failed request's site, which may have no live block */
+    VEC(struct site_study) sites; /* the largest */
+    VEC(struct giant) giants;     /* the largest blocks */
+
+    uint64_t captured, captured_idle; /* in segments that were made during a graph's capture */
+    uint64_t split;                   /* idle in the partly used ones of the others, ... */
+    uint64_t other_streams;           /* ... and of that, on streams with a hole for the request */
+    uint64_t touched;                 /* the expandable pages that live blocks would cover */
+    site_list captured_sites;         /* where those segments were made */
+    site_list pins; /* `split`, with each hole shared out among its segment's sites */
+    bool in_capture;
+    struct pressure pressure;
+    peer_list peers;
+};
+
+/* `snapshot` is of the device at `mark`, or now. `failure` is NULL unless it is one's. Returns NULL
+ * if the trace has no steps. */
+struct evidence *evidence_take(const struct model *model, const struct snapshot *snapshot,
+                               const struct mark *mark, const struct failure *failure);
+void evidence_free(struct evidence *evidence);
+
+static inline enum use largest_use(const uint64_t uses[USES])
+{
+    enum use most = USE_OTHER;
+    for (enum use use = 0; use < USES; use++)
+        most = uses[use] > uses[most] ? use : most;
+    return most;
+}
+
+/* cache_evidence.c: the part about PyTorch's segments. */
+void evidence_study_cache(struct evidence *evidence, const struct model *model,
+                          const struct layout *layout, uint64_t requested);

@@ -1,0 +1,293 @@
+/* Events in, state out. The recorder and the CLI run this same code, so the report at an OOM and
+ * the one rebuilt from the trace agree. No I/O and no locks: one thread owns a model. */
+#pragma once
+
+#include "base/ordmap.h"
+#include "core/model/annotations.h"
+#include "core/steps/steps.h"
+#include "trace/header.h"
+
+/* The numbers are stored in checkpoints. */
+enum role {
+    ROLE_TENSOR = 0,
+    ROLE_PENDING = 1,  /* link: the events that it still waits for */
+    ROLE_DIRECT = 2,   /* link: its pool or its context, or 0 */
+    ROLE_SEGMENT = 3,  /* link: its context, or 0 */
+    ROLE_HANDLE = 4,   /* address: the handle; link: references and mappings that keep it */
+    ROLE_MAPPING = 5,  /* link: its handle */
+    ROLE_POOL = 6,     /* address: the pool; size: what it has reserved */
+    ROLE_WAIT = 7,     /* address: a CUDA event; link: the pending block */
+    ROLE_ASLEEP = 8,   /* a tensor whose pages are unmapped */
+    ROLE_UNMAPPED = 9, /* a segment that PyTorch may still count */
+};
+
+enum block_flag {
+    BLOCK_TORCH = 1,      /* PyTorch's allocator asked for it */
+    BLOCK_PAGE = 2,       /* a segment that is one page of an expandable segment */
+    BLOCK_FRESH = 4,      /* a segment that no tensor has used yet */
+    BLOCK_ADOPTED = 8,    /* a handle whose bytes count as a segment */
+    BLOCK_FOLDED = 16,    /* stands for `link` blocks of one site; the address is only a key */
+    BLOCK_DESTROYED = 32, /* a pool that lives until its last free */
+    BLOCK_OPAQUE = 64,    /* the address is only a key */
+    BLOCK_CAPTURED = 128, /* made while a CUDA graph was being captured */
+};
+
+struct block {
+    uint64_t address, size;
+    uint64_t serial; /* the model's, when the block took this role */
+    uint64_t born;
+    uint64_t link;
+    uint32_t stack;
+    uint16_t device;
+    uint8_t role, flags;
+};
+
+/* Whether a segment's `hole` holds. It is changing if the open interval has touched it. */
+enum hole_state { HOLE_STALE, HOLE_CHANGING, HOLE_KNOWN };
+
+/* Anything but a tensor. */
+struct region {
+    struct block block;
+    uint64_t stream;
+    uint64_t live, pending; /* bytes of the blocks inside */
+    uint64_t hole;          /* a segment's largest */
+    enum hole_state hole_state;
+};
+
+typedef VEC(struct block) block_list;
+
+struct totals {
+    uint64_t allocated, reserved;
+    uint64_t stranded; /* UNKNOWN unless the whole segment map is */
+    uint64_t pending;
+    uint64_t other, other_idle; /* beside tensors: direct allocations, and their pools' slack */
+    uint64_t asleep;            /* tensors with no pages, which are in none of the above */
+};
+
+/* A past moment whose blocks can still be listed: those that are older than it and alive, and
+ * those in `graves`, which died since. */
+struct mark {
+    uint64_t serial, time;
+    struct totals totals;
+    block_list graves;
+};
+
+enum { MARK_HIGH, MARK_LOW, MARK_RESERVED, MARK_PEAK, MARKS };
+
+struct sample {
+    uint64_t time, allocated, reserved, stranded, largest_hole;
+};
+
+/* A stretch of the timeline: its extremes, indexed by their marks, and how it ended. */
+enum { SAMPLE_LAST = MARK_PEAK, SAMPLES };
+
+struct interval {
+    struct sample samples[SAMPLES];
+};
+
+/* How close a GPU is to full. */
+struct pressure {
+    bool retrying;    /* a driver call has failed for the request at hand, ... */
+    uint64_t pending; /* ... with this much waiting on other streams */
+    /* The requests for which that was half of the size or more. */
+    uint64_t delays, most_pending;
+    uint32_t pending_stack;
+    /* By the driver's last word: the contexts and other processes. */
+    bool sampled;
+    uint64_t untraced;
+};
+
+/* Another process of the job, with memory on the GPU that is about to fail. */
+struct peer {
+    uint64_t pid, rank, bytes;
+    bool is_listed; /* so `bytes` is NVML's; otherwise it is its own, and up to a second old */
+};
+
+typedef VEC(struct peer) peer_list;
+
+struct device {
+    uint16_t index;
+    bool has_tensors;
+    bool interval_open;
+    uint64_t tensor_bytes, pending_bytes, folded_tensor_bytes;
+    uint64_t asleep_bytes, unmapped_bytes; /* in PyTorch's two totals, and not on the GPU */
+    uint64_t most_unmapped; /* in TABLE_UNMAPPED, of which PyTorch may have freed some */
+    uint64_t segment_bytes, fresh_bytes, stranded_bytes;
+    uint64_t direct_bytes, pool_idle_bytes;
+    uint64_t allocated_gap, reserved_gap; /* PyTorch's total less ours, modulo 2^64 */
+    uint64_t peak_reserved;
+    uint64_t changed;     /* the time of its last event */
+    uint64_t newest_mark; /* no mark has a later serial */
+    struct mark marks[MARKS];
+    VEC(struct interval) intervals;
+    struct pressure pressure;
+    struct steps steps;
+};
+
+/* How far a report can be trusted. */
+struct coverage {
+    uint64_t events, lost;
+    uint64_t mismatches; /* times that PyTorch's totals newly departed from ours */
+    uint64_t recovered;  /* failures that their callers got past */
+    uint64_t troubles;   /* a bit for each enum trouble */
+    bool saw_driver, saw_tensors, saw_native, saw_python;
+    enum loss damage; /* what a reader found; it is not stored, so a checkpoint clears it */
+};
+
+/* The last sample, and the highest. Each is 0 if unknown. */
+struct host_state {
+    uint64_t resident, peak_resident, available;
+    uint64_t cgroup_used, cgroup_limit, cgroup_kills;
+};
+
+struct failure;
+struct nursery;
+
+enum { POINTS_KEPT = 64 };
+
+struct failure_point {
+    struct sample sample;
+    uint16_t device;
+};
+
+/* What a thread freed last, in case the driver refuses. */
+struct undo {
+    uint64_t thread;
+    struct region region;
+};
+
+enum table {
+    TABLE_TENSORS, /* of struct block, live and pending; the others hold struct region */
+    TABLE_SEGMENTS,
+    TABLE_DIRECT,
+    TABLE_HANDLES,
+    TABLE_MAPPINGS,
+    TABLE_POOLS,
+    TABLE_WAITS,
+    TABLE_FOLDS,
+    TABLE_ASLEEP,
+    TABLE_UNMAPPED,
+    TABLES,
+};
+
+enum { RECENT_SEGMENTS = 2048 };
+
+/* Other threads may allocate this often while a failing one unwinds. */
+enum { FEW_ALLOCATIONS = 32 };
+
+struct model {
+    struct catalog *catalog; /* not owned */
+    uint64_t serial, time;
+    struct coverage coverage;
+    bool exited;
+    struct host_state host;
+    uint64_t host_kills, host_kill_time; /* in its cgroup, while it was recorded */
+    struct annotations annotations;
+    bool lacks_steps;  /* it goes on from a checkpoint that has none, or nobody needs them */
+    uint64_t captures; /* under way */
+    peer_list peers;
+
+    /* Addresses are unique across a process's devices, and a free does not name its device. */
+    struct ordmap tables[TABLES];
+    struct nursery *nursery; /* NULL outside a run */
+    struct device *steady;   /* in a run: the last tensor's device, if it agrees with PyTorch */
+    struct ordmap undos;
+    struct region *recent_segments[RECENT_SEGMENTS]; /* by address; emptied when segments change */
+    struct device *devices[MAX_DEVICES];
+    size_t device_limit; /* one past the highest index in use */
+
+    uint64_t interval_width, interval_end;
+    size_t interval_limit;
+
+    uint64_t failure_count, allocations_since_failure;
+    struct failure *first_failure, *last_failure; /* the same one, until there are two */
+    struct failure *open_failures; /* oldest first: their callers may yet get past them */
+    VEC(struct failure_point) failure_points;
+};
+
+#define devices_each(device, model)                                                           \
+    for (size_t device##_index = 0; device##_index < (model)->device_limit; device##_index++) \
+        for (struct device * (device) = (model)->devices[device##_index]; (device); (device) = NULL)
+
+void model_init(struct model *model, struct catalog *catalog);
+void model_apply(struct model *model, const struct event *event, const uint8_t *payload);
+/* The same for each of `events` up to the time `until`, but faster. Returns how many that was. */
+size_t model_apply_all(struct model *model, struct nursery *nursery, const decoded_list *events,
+                       uint64_t until);
+/* As fast, for events that come one by one; `nursery` may be NULL. Tensors can stay in it, so end
+ * the run before any use of the model other than this and model_describe_free. */
+void model_apply_in_run(struct model *model, struct nursery *nursery, const struct event *event,
+                        const uint8_t *payload);
+void model_end_run(struct model *model);
+/* Copies into a free event what the model knows of its block, for readers that start from a
+ * folded checkpoint. Call it before model_apply. */
+void model_describe_free(const struct model *model, struct event *event);
+void model_free(struct model *model);
+
+struct device *model_add_device(struct model *model, uint16_t index);
+
+static inline struct device *model_device(struct model *model, uint16_t index)
+{
+    return model->devices[index] ? model->devices[index] : model_add_device(model, index);
+}
+
+static inline bool device_map_is_whole(const struct device *device)
+{
+    return device->has_tensors && !device->allocated_gap && !device->reserved_gap &&
+           !device->folded_tensor_bytes;
+}
+
+static inline struct totals device_totals(const struct device *device)
+{
+    if (!device->has_tensors)
+        return (struct totals){.allocated = device->direct_bytes,
+                               .reserved = device->direct_bytes + device->pool_idle_bytes,
+                               .stranded = UNKNOWN};
+    return (struct totals){
+        .allocated = device->tensor_bytes + device->allocated_gap,
+        .reserved = device->segment_bytes + device->reserved_gap,
+        .stranded = device_map_is_whole(device) ? device->stranded_bytes : UNKNOWN,
+        .pending = device->pending_bytes,
+        .other = device->direct_bytes,
+        .other_idle = device->pool_idle_bytes,
+        .asleep = device->asleep_bytes,
+    };
+}
+
+/* All that the trace has this process holding on a device. */
+static inline uint64_t totals_traced(const struct totals *totals)
+{
+    return totals->reserved + totals->other + totals->other_idle;
+}
+
+/* Whether `bytes` is above a reading by more than the time between the two can explain. */
+static inline bool exceeds_reading(uint64_t bytes, uint64_t reading, uint64_t capacity)
+{
+    return minus_or_zero(bytes, reading) > max_u64(capacity / 50, 64 * MIB);
+}
+
+static inline bool device_exceeds_capacity(const struct model *model, const struct device *device)
+{
+    uint64_t capacity = model->catalog->devices[device->index].capacity;
+    return capacity && exceeds_reading(device->peak_reserved, capacity, capacity);
+}
+
+static inline bool coverage_has(const struct coverage *coverage, enum trouble trouble)
+{
+    return coverage->troubles >> trouble & 1;
+}
+
+/* Every output goes by this, or by trace_loss, for what it may call certain. */
+static inline enum loss coverage_loss(const struct coverage *coverage)
+{
+    enum loss told = coverage->lost                                 ? LOSS_EVENTS
+                     : coverage_has(coverage, TROUBLE_END_MISSING)  ? LOSS_END
+                     : coverage_has(coverage, TROUBLE_WRITE_FAILED) ? LOSS_HISTORY
+                                                                    : LOSS_NONE;
+    return max_u64(told, coverage->damage);
+}
+
+static inline bool coverage_is_exact(const struct coverage *coverage)
+{
+    return !coverage->lost && !coverage->mismatches;
+}

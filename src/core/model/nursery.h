@@ -1,0 +1,45 @@
+/* Most tensors die within a step, before anyone asks for blocks in order. While a model has a
+ * nursery, new tensors wait there, out of its ordered table. */
+#pragma once
+
+#include "core/model/model.h"
+
+enum { NURSERY_BLOCKS = 4096, NURSERY_CELLS = 32768 };
+
+/* Empty when zeroed. */
+struct nursery {
+    size_t used, vacant_count;
+    uint16_t vacant[NURSERY_BLOCKS];
+    uint16_t cells[NURSERY_CELLS];           /* by an address's hash: an index of `blocks`, or 0 */
+    struct block blocks[NURSERY_BLOCKS + 1]; /* a vacant one has size 0 */
+};
+
+static inline uint16_t *nursery_cell(struct nursery *nursery, uint64_t address)
+{
+    return &nursery->cells[(address >> 9) * 0x9e3779b97f4a7c15 / (UINT64_MAX / NURSERY_CELLS + 1)];
+}
+
+/* A new block's place, for the caller to fill; NULL if there is no room for this address. */
+static inline struct block *nursery_admit(struct nursery *nursery, uint64_t address)
+{
+    uint16_t *cell = nursery_cell(nursery, address);
+    if (*cell || (!nursery->vacant_count && nursery->used == NURSERY_BLOCKS))
+        return NULL;
+    *cell = nursery->vacant_count ? nursery->vacant[--nursery->vacant_count]
+                                  : (uint16_t)++nursery->used;
+    return &nursery->blocks[*cell];
+}
+
+static inline struct block *nursery_find(struct nursery *nursery, uint64_t address)
+{
+    struct block *block = &nursery->blocks[*nursery_cell(nursery, address)];
+    return block->size && block->address == address ? block : NULL;
+}
+
+static inline void nursery_remove(struct nursery *nursery, struct block *block)
+{
+    uint16_t *cell = nursery_cell(nursery, block->address);
+    nursery->vacant[nursery->vacant_count++] = *cell;
+    *cell = 0;
+    block->size = 0;
+}

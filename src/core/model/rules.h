@@ -1,0 +1,144 @@
+/* The model's parts, as they call each other. Not for use outside this folder. */
+#pragma once
+
+#include "core/model/model.h"
+
+/* One function for each kind of event. */
+typedef void model_rule(struct model *model, const struct event *event, const uint8_t *payload);
+
+model_rule on_tensor_alloc, on_tensor_free, on_wait, on_wait_done;
+model_rule on_alloc, on_free, on_undo, on_pool, on_pool_destroy, on_context_end;
+model_rule on_handle_create, on_handle_retain, on_handle_release, on_map, on_unmap;
+model_rule on_retry, on_capture, on_device_sample, on_peer, on_failure, on_step, on_range;
+
+static inline uint64_t block_end(const struct block *block)
+{
+    return block->address + block->size;
+}
+
+/* Member by member: a copy of a whole block would wait for the stores that made it. */
+static inline void block_begin(struct block *block, const struct model *model,
+                               const struct event *event, enum role role)
+{
+    block->address = event->address;
+    block->size = event->size;
+    block->serial = model->serial;
+    block->born = event->time;
+    block->link = 0;
+    block->stack = event->stack;
+    block->device = event->device;
+    block->role = role;
+    block->flags = (event->flags & FLAG_TORCH ? BLOCK_TORCH : 0) |
+                   (model->captures && role != ROLE_TENSOR ? BLOCK_CAPTURED : 0);
+}
+
+static inline struct block new_block(const struct model *model, const struct event *event,
+                                     enum role role)
+{
+    struct block block;
+    block_begin(&block, model, event, role);
+    return block;
+}
+
+static inline void count_event(struct model *model, const struct event *event)
+{
+    model->time = event->time;
+    model->serial++;
+    model->coverage.events += event_is_counted(event);
+}
+
+/* The gap before the first block of `table` that ends after `address`. */
+static inline struct place seek_overlap(const struct ordmap *table, uint64_t address)
+{
+    struct place place = ordmap_seek(table, address + 1), earlier = place;
+    const struct block *before = ordmap_previous(table, &earlier);
+    return before && block_end(before) > address ? earlier : place;
+}
+
+/* marks.c */
+void marks_add_grave(struct device *device, const struct block *block);
+void marks_move(struct model *model, struct device *device);
+void marks_forget(struct device *device);
+
+/* Call this as a block leaves its role. */
+static inline void marks_bury(struct device *device, const struct block *block)
+{
+    if (block->serial <= device->newest_mark)
+        marks_add_grave(device, block);
+}
+
+/* Call this once an event has changed a device. */
+static inline void marks_observe(struct model *model, struct device *device)
+{
+    struct totals now = device_totals(device);
+    const struct mark *marks = device->marks;
+    device->changed = model->time;
+    if (!device->interval_open || now.allocated > marks[MARK_HIGH].totals.allocated ||
+        now.allocated < marks[MARK_LOW].totals.allocated ||
+        now.reserved > marks[MARK_RESERVED].totals.reserved)
+        marks_move(model, device);
+}
+
+/* tensors.c */
+void tensors_reconcile(struct model *model, struct device *device, const struct event *event);
+void tensors_begin(struct model *model, struct device *device);
+/* For a tensor that goes or comes with no event of its own. */
+void tensors_remove(struct model *model, uint64_t address);
+void tensors_restore(struct model *model, const struct block *tensor);
+/* Applies `events` from `first` on, while no rule needs the tensors in order. Returns the next. */
+size_t tensors_apply_run(struct model *model, struct nursery *nursery, const decoded_list *events,
+                         size_t first, uint64_t until);
+
+/* driver.c: turns direct allocations and mappings into PyTorch's segments. */
+void adopt_range(struct model *model, uint64_t address, uint64_t size);
+void adopt_requested(struct model *model, const struct device *device);
+void pool_change_use(struct model *model, uint64_t pool, uint64_t difference);
+
+/* sleep.c */
+/* Call this before a segment is removed for an unmapping that PyTorch did not make. */
+void sleep_begin(struct model *model, struct region segment);
+/* Call this once there is memory at `range` again. */
+void sleep_end(struct model *model, const struct block *range);
+bool sleep_covers(const struct model *model, const struct block *block);
+/* Whether a new mapping gives PyTorch a segment back. */
+bool sleep_awaits(const struct model *model, const struct block *mapping);
+/* Whether the tensor's pages were mapped by another allocator than PyTorch's. */
+bool sleep_may_come(const struct model *model, const struct block *tensor);
+void sleep_add_tensor(struct model *model, struct block tensor);
+bool sleep_remove_tensor(struct model *model, uint64_t address);
+/* `reserved` is PyTorch's total. */
+void sleep_reconcile(struct model *model, struct device *device, uint64_t reserved);
+
+/* annotations.c: sees each change of a device while a range is open. */
+void ranges_observe(struct model *model, const struct device *device);
+
+/* pressure.c: notes the site of the largest pending block. */
+void pressure_note_pending(const struct model *model, struct device *device);
+
+/* fold.c */
+/* Takes a freed block out of its site's total; false if there is no such total. */
+bool fold_release(struct model *model, const struct event *event, enum role role);
+
+/* failures.c: sees every event while a failure is open. */
+void failures_follow(struct model *model, const struct event *event);
+void failures_free(struct model *model);
+
+/* processes.c: `processes` is the rest of a failure's payload, from this process's pid. */
+void failure_find_this_process(struct failure *failure, struct cursor processes);
+
+/* Call this after an allocation's rule. */
+static inline void follow_allocation(struct model *model, const struct event *event)
+{
+    struct device *device = model->devices[event->device];
+    model->allocations_since_failure++;
+    if (model->annotations.open.count)
+        ranges_observe(model, device);
+    if (model->lacks_steps || (device->has_tensors && event->kind != EVENT_TENSOR_ALLOC))
+        return;
+    struct allocation allocation = {event->stack, event->time, event->size,
+                                    device_totals(device).allocated};
+    if (!device->steps.allocations)
+        steps_mark(&device->steps, model->annotations.steps, event->time, 0);
+    device->pressure.retrying = false;
+    steps_see(&device->steps, model->catalog, &allocation);
+}

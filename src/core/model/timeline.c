@@ -1,0 +1,95 @@
+#include "core/model/timeline.h"
+
+#include "core/model/layout.h"
+
+static struct sample sample_of(const struct device *device, const struct mark *mark)
+{
+    struct totals totals = mark ? mark->totals : device_totals(device);
+    return (struct sample){mark ? mark->time : device->changed, totals.allocated, totals.reserved,
+                           totals.stranded, UNKNOWN};
+}
+
+struct sample timeline_sample(const struct model *model, const struct device *device,
+                              const struct mark *mark)
+{
+    struct layout layout = {0};
+    struct sample sample = sample_of(device, mark);
+    if (sample.stranded != UNKNOWN) {
+        layout_gather(&layout, model, device, mark);
+        sample.largest_hole = layout_largest_hole(&layout);
+    }
+    layout_free(&layout);
+    return sample;
+}
+
+static struct interval close_interval(struct model *model, struct device *device)
+{
+    struct layout layout = {0};
+    struct interval interval;
+    uint64_t quiet_hole = layout_largest_quiet_hole(model, device);
+    for (size_t i = 0; i < SAMPLES; i++) {
+        const struct mark *mark = i == SAMPLE_LAST ? NULL : &device->marks[i];
+        struct sample *sample = &interval.samples[i];
+        size_t same = 0;
+        while (same < i && (!mark || device->marks[same].serial != mark->serial))
+            same++;
+        *sample = same < i ? interval.samples[same] : sample_of(device, mark);
+        if (same == i && sample->stranded != UNKNOWN) {
+            layout_gather_changing(&layout, model, device, mark);
+            sample->largest_hole = max_u64(quiet_hole, layout_largest_hole(&layout));
+        }
+    }
+    layout_free(&layout);
+    layout_settle(model, device);
+    device->interval_open = false;
+    return interval;
+}
+
+/* Merges `later` into `earlier` if both lie in one stretch of `width`. */
+static bool merge(struct interval *earlier, const struct interval *later, uint64_t width)
+{
+    struct sample *kept = earlier->samples;
+    const struct sample *next = later->samples;
+    if (kept[SAMPLE_LAST].time / width != next[SAMPLE_LAST].time / width)
+        return false;
+    if (next[MARK_HIGH].allocated > kept[MARK_HIGH].allocated)
+        kept[MARK_HIGH] = next[MARK_HIGH];
+    if (next[MARK_LOW].allocated < kept[MARK_LOW].allocated)
+        kept[MARK_LOW] = next[MARK_LOW];
+    if (next[MARK_RESERVED].reserved > kept[MARK_RESERVED].reserved)
+        kept[MARK_RESERVED] = next[MARK_RESERVED];
+    kept[SAMPLE_LAST] = next[SAMPLE_LAST];
+    return true;
+}
+
+static void append(struct device *device, struct interval interval, uint64_t width)
+{
+    size_t count = device->intervals.count;
+    if (!count || !merge(&device->intervals.items[count - 1], &interval, width))
+        *vec_push(&device->intervals) = interval;
+}
+
+static void widen(struct model *model)
+{
+    model->interval_width *= 2;
+    devices_each (device, model) {
+        size_t count = device->intervals.count;
+        device->intervals.count = 0;
+        for (size_t i = 0; i < count; i++)
+            append(device, device->intervals.items[i], model->interval_width);
+    }
+}
+
+void timeline_advance(struct model *model, uint64_t time)
+{
+    devices_each (device, model) {
+        if (device->interval_open)
+            append(device, close_interval(model, device), model->interval_width);
+        while (device->intervals.count > model->interval_limit && model->interval_width < INT64_MAX)
+            widen(model);
+    }
+    /* Closing an interval may visit every block, so it lasts at least a microsecond for each. */
+    uint64_t blocks = model->tables[TABLE_TENSORS].count + model->tables[TABLE_SEGMENTS].count;
+    model->interval_end =
+        max_u64((time / model->interval_width + 1) * model->interval_width, time + blocks);
+}

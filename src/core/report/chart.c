@@ -1,0 +1,128 @@
+#include "core/report/chart.h"
+
+#include "core/report/coverage.h"
+
+enum { MARGIN = 13, MOST_COLUMNS = 240, MEMORY_HEIGHT = 12, FRAGMENTATION_HEIGHT = 5 };
+
+enum series { ALLOCATED, RESERVED, STRANDED, LARGEST_HOLE, IDLE, SERIES };
+
+struct chart {
+    size_t columns;
+    uint64_t start, span;
+    uint64_t values[SERIES][MOST_COLUMNS], top[SERIES];
+    bool known[SERIES];
+    char marks[MOST_COLUMNS + 1];
+};
+
+static void plot(struct chart *chart, size_t column, const struct sample *sample)
+{
+    const uint64_t values[SERIES] = {sample->allocated, sample->reserved, sample->stranded,
+                                     sample->largest_hole, sample->reserved - sample->allocated};
+    for (size_t i = 0; i < SERIES; i++) {
+        if (values[i] == UNKNOWN)
+            continue;
+        chart->known[i] = true;
+        chart->values[i][column] = max_u64(chart->values[i][column], values[i]);
+        chart->top[i] = max_u64(chart->top[i], values[i]);
+    }
+}
+
+static void plot_rows(struct chart *chart, const struct history_row *rows, size_t count)
+{
+    size_t reached = 0;
+    for (size_t i = 0; i < count; i++) {
+        double share = (double)(rows[i].sample.time - chart->start) / (double)chart->span;
+        size_t column = min_u64((size_t)(share * (double)chart->columns), chart->columns - 1);
+        /* A state lasts until the next one. */
+        for (; i && reached < column; reached++)
+            plot(chart, reached + 1, &rows[i - 1].sample);
+        plot(chart, column, &rows[i].sample);
+        char *mark = &chart->marks[column];
+        if (rows[i].mark == ROW_PEAK)
+            *mark = *mark == ' ' ? 'P' : '*';
+        else if (rows[i].mark == ROW_OOM)
+            *mark = *mark == ' ' || *mark == 'X' ? 'X' : '*';
+    }
+}
+
+static void end_line(struct buffer *out)
+{
+    while (out->count && out->items[out->count - 1] == ' ')
+        out->count--;
+    buffer_printf(out, "\n");
+}
+
+static size_t height_of(uint64_t value, uint64_t top, size_t height)
+{
+    return value ? max_u64(1, (size_t)((double)value / (double)top * (double)height + 0.5)) : 0;
+}
+
+/* `front` is drawn as a bar; `back` as a bar behind it, or as a line over it. */
+static void draw_panel(struct buffer *out, const struct chart *chart, enum series front,
+                       enum series back, bool back_is_line, size_t height)
+{
+    uint64_t top = max_u64(chart->top[front], chart->top[back]);
+    for (size_t level = height; level > 0; level--) {
+        bool labelled = level == height || level * 2 == height;
+        buffer_printf(out, "%*s |", MARGIN - 2, labelled ? SIZE(top / (height / level)) : "");
+        for (size_t column = 0; column < chart->columns; column++) {
+            size_t behind = height_of(chart->values[back][column], top, height);
+            bool filled = height_of(chart->values[front][column], top, height) >= level;
+            char background = !back_is_line && behind >= level ? '.' : ' ';
+            *vec_push(out) = back_is_line && behind == level ? 'o' : filled ? '#' : background;
+        }
+        end_line(out);
+    }
+    buffer_printf(out, "%*s +", MARGIN - 2, "0");
+    for (size_t column = 0; column < chart->columns; column++)
+        *vec_push(out) = chart->marks[column] == ' ' ? '-' : chart->marks[column];
+    end_line(out);
+}
+
+static void list_marks(struct buffer *out, const struct history_row *rows, size_t count,
+                       enum loss loss)
+{
+    enum { FAILURES_LISTED = 3 };
+    size_t failures = 0;
+    for (const struct history_row *row = rows; row < rows + count; row++) {
+        failures += row->mark == ROW_OOM;
+        if (row->mark == ROW_PLAIN || (row->mark == ROW_OOM && failures > FAILURES_LISTED))
+            continue;
+        buffer_printf(out, "%s at %s s: %s%s allocated, %s reserved",
+                      row->mark == ROW_PEAK ? "P peak" : "X OOM ", SECONDS(row->sample.time),
+                      row->mark == ROW_PEAK ? at_least(loss) : "", SIZE(row->sample.allocated),
+                      SIZE(row->sample.reserved));
+        if (row->sample.stranded != UNKNOWN)
+            buffer_printf(out, ", %s stranded", SIZE(row->sample.stranded));
+        buffer_printf(out, "\n");
+    }
+    if (failures > FAILURES_LISTED)
+        buffer_printf(out, "X and more OOMs\n");
+}
+
+void text_chart(struct buffer *out, const struct history_row *rows, size_t count, size_t width,
+                enum loss loss)
+{
+    struct chart *chart = memory_zeroed(sizeof *chart);
+    chart->columns = min_u64(max_u64(width, 40) - MARGIN - 1, MOST_COLUMNS);
+    chart->start = rows[0].sample.time;
+    chart->span = max_u64(1, rows[count - 1].sample.time - chart->start);
+    memset(chart->marks, ' ', chart->columns);
+    plot_rows(chart, rows, count);
+
+    buffer_printf(out, "%*s# allocated   . reserved\n", MARGIN, "");
+    draw_panel(out, chart, ALLOCATED, RESERVED, false, MEMORY_HEIGHT);
+    if (chart->known[STRANDED]) {
+        buffer_printf(out, "%*s# stranded   o largest hole\n", MARGIN, "");
+        draw_panel(out, chart, STRANDED, LARGEST_HOLE, true, FRAGMENTATION_HEIGHT);
+    } else if (chart->top[IDLE]) {
+        buffer_printf(out, "%*s# idle (its layout is not visible)\n", MARGIN, "");
+        draw_panel(out, chart, IDLE, IDLE, false, FRAGMENTATION_HEIGHT);
+    }
+    buffer_printf(out, "%*s%-12s%*s\n", MARGIN, "", DURATION(chart->start),
+                  (int)chart->columns - 12, DURATION(chart->start + chart->span));
+    list_marks(out, rows, count, loss);
+    if (strchr(chart->marks, '*'))
+        buffer_printf(out, "* both in one column\n");
+    free(chart);
+}

@@ -1,0 +1,116 @@
+#include "core/report/coverage.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char *const trouble_texts[TROUBLE_KINDS] = {
+    [TROUBLE_SIMULATED] = "This ran on the simulated device, not on a GPU.",
+    [TROUBLE_NO_UNWINDER] =
+        "libunwind could not be used, so native frames and operators are missing.",
+    [TROUBLE_UNKNOWN_PYTHON] = "This build of Python is not supported, so its lines are missing.",
+    [TROUBLE_STACKS_FULL] = "There were too many distinct stacks; later ones are an unknown site.",
+    [TROUBLE_WRITE_FAILED] = "Some writes to the trace failed, so its history has gaps.",
+    [TROUBLE_FOLDED] = "The ring had room only for totals by site, not for each block; a larger "
+                       "CUTRACE_SIZE keeps block sizes and fragmentation.",
+    [TROUBLE_STACKS_DROPPED] = "The ring had no room for every stack, so the smaller sites are "
+                               "one unknown site; a larger CUTRACE_SIZE keeps them.",
+    [TROUBLE_DRIVER_OFF] = "CUTRACE_OFF=driver: segments, fragmentation and other libraries' "
+                           "memory are unknown.",
+    [TROUBLE_TENSOR_OFF] = "CUTRACE_OFF=tensor: PyTorch's segments count as blocks, and the "
+                           "tensors inside them are unknown.",
+    [TROUBLE_NATIVE_OFF] = "CUTRACE_OFF=native: native frames and operators are missing.",
+    [TROUBLE_STATIC_RUNTIME] = "This PyTorch links the CUDA runtime statically, so freed blocks "
+                               "that wait for another stream (record_stream) are shown as idle.",
+    [TROUBLE_NOT_FIRST] = "Another preload takes dlsym before cutrace, which may hide calls to the "
+                          "driver; put libcutrace.so first in LD_PRELOAD.",
+    [TROUBLE_PYTHON_OFF] = "CUTRACE_OFF=python: Python lines are missing.",
+    [TROUBLE_ARRAYS_ESTIMATED] = "CUDA arrays count as their elements alone; the driver's padding "
+                                 "is not visible.",
+    [TROUBLE_SNAPSHOT] = "This came from a PyTorch snapshot, which does not show the GPU's "
+                         "capacity, memory outside PyTorch's allocator, other processes, or "
+                         "anything before its history began.",
+    [TROUBLE_SNAPSHOT_STILL] = "The snapshot has no history, so it shows one moment: the real peak "
+                               "and any OOM are unknown. "
+                               "torch.cuda.memory._record_memory_history() records one.",
+    [TROUBLE_SNAPSHOT_UNTIMED] =
+        "The snapshot's history has no clock, so its entries are shown a microsecond apart.",
+    [TROUBLE_SNAPSHOT_SIZES] = "Of some blocks that were freed, the snapshot gives only the size "
+                               "asked for, so allocated memory before its end may be too low.",
+    [TROUBLE_SNAPSHOT_GAPS] = "The snapshot's history leaves entries out, as with skip_actions "
+                              "or in PyTorch 2.0, so only the totals at its end are certain.",
+    [TROUBLE_OVER_CAPACITY] = "The peak cannot be true: the trace counts more memory than the GPU "
+                              "has. Some was managed, moved to the host by the driver, or given "
+                              "back unseen.",
+    [TROUBLE_END_MISSING] = "No exit is on record, so the last 50 ms of events may be missing, or "
+                            "more if the disk stalled or failed.",
+    [TROUBLE_DISK_FULL] = "The disk was nearly full, so the trace stopped growing and holds less "
+                          "history.",
+};
+
+size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS])
+{
+    static const char *const all[LAYERS] = {"driver", "tensor", "native", "python"};
+    const bool seen[LAYERS] = {coverage->saw_driver, coverage->saw_tensors, coverage->saw_native,
+                               coverage->saw_python};
+    size_t count = 0;
+    for (size_t i = 0; i < LAYERS; i++)
+        if (seen[i])
+            names[count++] = all[i];
+    return count;
+}
+
+void append_caveats(struct buffer *out, const struct coverage *coverage, const char *prefix)
+{
+    for (enum trouble trouble = 0; trouble < TROUBLE_KINDS; trouble++)
+        if (coverage_has(coverage, trouble))
+            buffer_printf(out, "%s%s\n", prefix, trouble_texts[trouble]);
+    if (coverage->lost)
+        buffer_printf(out, "%s%" PRIu64 " events were lost, so sites may be wrong.\n", prefix,
+                      coverage->lost);
+    if (coverage->mismatches)
+        buffer_printf(out,
+                      "%sThe trace departed from PyTorch's own totals %" PRIu64
+                      " time%s; the totals shown are PyTorch's.\n",
+                      prefix, coverage->mismatches, plural(coverage->mismatches));
+}
+
+void text_coverage(struct buffer *out, const struct coverage *coverage)
+{
+    const char *layers[LAYERS];
+    size_t count = coverage_layers(coverage, layers);
+    buffer_printf(out, "Recorded: %" PRIu64 " event%s", coverage->events, plural(coverage->events));
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(out, "%s%s", i ? ", " : "; layers: ", layers[i]);
+    if (coverage->saw_tensors && coverage_is_exact(coverage) && !coverage_loss(coverage) &&
+        !coverage_has(coverage, TROUBLE_SNAPSHOT))
+        buffer_printf(out, "; totals match PyTorch's");
+    buffer_printf(out, "\n");
+    if (coverage->recovered)
+        buffer_printf(out, "The job recovered from %" PRIu64 " failed allocation%s.\n",
+                      coverage->recovered, plural(coverage->recovered));
+    append_caveats(out, coverage, "Note: ");
+}
+
+const char *at_least(enum loss loss)
+{
+    return loss_may_hide_peak(loss) ? "at least " : "";
+}
+
+const char *at_most(enum loss loss)
+{
+    return loss_may_hide_peak(loss) ? "at most " : "";
+}
+
+struct short_text format_peak(uint64_t bytes, enum loss loss)
+{
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%s%.20s", bytes == UNKNOWN ? "" : at_least(loss),
+             SIZE(bytes));
+    return out;
+}
+
+const char *loss_name(enum loss loss)
+{
+    static const char *const names[] = {"none", "history", "end", "events"};
+    return names[loss];
+}

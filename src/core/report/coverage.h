@@ -1,0 +1,21 @@
+/* What a report rests on, and what it does not know. */
+#pragma once
+
+#include "base/units.h"
+#include "core/model/model.h"
+
+enum { LAYERS = 4 };
+
+/* Fills `names` with the layers that were seen, and returns how many. */
+size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS]);
+/* Appends a line for each thing that limits the report, behind `prefix`. */
+void append_caveats(struct buffer *out, const struct coverage *coverage, const char *prefix);
+void text_coverage(struct buffer *out, const struct coverage *coverage);
+
+/* What goes before a peak and before a headroom: these words and a space, or nothing. */
+const char *at_least(enum loss loss);
+const char *at_most(enum loss loss);
+/* "4.64 GiB", "at least 4.64 GiB" or "unknown". */
+struct short_text format_peak(uint64_t bytes, enum loss loss);
+/* As JSON has it. */
+const char *loss_name(enum loss loss);

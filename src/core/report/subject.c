@@ -1,0 +1,86 @@
+#include "core/report/subject.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+void append_process(struct buffer *out, const struct identity *identity)
+{
+    if (identity->rank == UNKNOWN && !identity->pid)
+        buffer_printf(out, "a snapshot");
+    else if (identity->rank == UNKNOWN)
+        buffer_printf(out, "pid %" PRIu64, identity->pid);
+    else if (identity->world_size == UNKNOWN)
+        buffer_printf(out, "rank %" PRIu64, identity->rank);
+    else
+        buffer_printf(out, "rank %" PRIu64 " of %" PRIu64, identity->rank, identity->world_size);
+}
+
+void append_date(struct buffer *out, const char *before, const struct identity *identity,
+                 uint64_t time, const char *after)
+{
+    if (identity->start_unix_ns)
+        buffer_printf(out, "%s%s%s", before,
+                      format_date(identity->start_unix_ns + time * 1000).text, after);
+}
+
+struct short_text device_name(uint16_t device)
+{
+    struct short_text name;
+    if (is_gpu(device))
+        snprintf(name.text, sizeof name.text, "GPU %d", device);
+    else
+        snprintf(name.text, sizeof name.text, "%s memory",
+                 device == DEVICE_MANAGED ? "managed" : "pinned host");
+    return name;
+}
+
+void append_device(struct buffer *out, const struct catalog *catalog, uint16_t device)
+{
+    const struct device_facts *facts = &catalog->devices[device];
+    buffer_printf(out, "%s", device_name(device).text);
+    if (facts->name)
+        buffer_printf(out, " (%s, %s)", facts->name, SIZE(facts->capacity));
+}
+
+void append_shell_word(struct buffer *out, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                "0123456789_-+./:,@%=";
+    const char *quote = *word && !word[strspn(word, plain)] ? "" : "'";
+    buffer_printf(out, "%s", quote);
+    while (*word) {
+        size_t length = strcspn(word, "'");
+        buffer_printable(out, word, length);
+        word += length;
+        if (*word) {
+            buffer_printf(out, "'\\''");
+            word++;
+        }
+    }
+    buffer_printf(out, "%s", quote);
+}
+
+/* Outside PyTorch nothing tells in advance whether the program can do without an allocation. */
+const char *failure_headline(const struct failure *failure)
+{
+    uint16_t device = failure->snapshot.device;
+    if (!is_gpu(device))
+        return device == DEVICE_MANAGED ? "managed allocation failed"
+                                        : "pinned host allocation failed";
+    bool is_final = failure->flags & FLAG_TORCH || failure->attempt != ATTEMPT_ALLOCATION;
+    return is_final ? "GPU out of memory" : "GPU allocation failed";
+}
+
+struct short_text failure_wanted(const struct failure *failure)
+{
+    static const struct short_text attempts[ATTEMPTS] = {
+        [ATTEMPT_CONTEXT] = {"a CUDA context"},
+        [ATTEMPT_MODULE] = {"room to load kernels"},
+        [ATTEMPT_GRAPH] = {"a CUDA graph's memory"},
+        [ATTEMPT_RESOURCE] = {"a resource of the driver"},
+        [ATTEMPT_LAUNCH] = {"room to launch a kernel"},
+        [ATTEMPT_CALL] = {"room for a CUDA call"},
+    };
+    return failure->attempt == ATTEMPT_ALLOCATION ? format_size(failure_request(failure))
+                                                  : attempts[failure->attempt];
+}

@@ -1,0 +1,251 @@
+#include "core/stacks/catalog.h"
+
+#include "core/stacks/origins.h"
+#include "core/stacks/phases.h"
+
+enum { MAX_NOTES = 4096 };
+
+const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id)
+{
+    bool defined = id < catalog->frames.count && catalog->frames.items[id].file;
+    return defined ? &catalog->frames.items[id] : NULL;
+}
+
+const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id)
+{
+    bool defined = id < catalog->stacks.count && catalog->stacks.items[id].links;
+    return defined ? &catalog->stacks.items[id] : NULL;
+}
+
+static struct note *find_note(const struct catalog *catalog, const char *key)
+{
+    vec_each (note, &catalog->notes)
+        if (strcmp(note->key, key) == 0)
+            return note;
+    return NULL;
+}
+
+const char *catalog_note(const struct catalog *catalog, const char *key)
+{
+    const struct note *note = find_note(catalog, key);
+    return note ? note->value : NULL;
+}
+
+const char *catalog_build_id(const struct catalog *catalog, const char *binary)
+{
+    struct buffer key = {0};
+    buffer_printf(&key, "build-id:%s", binary);
+    const char *build_id = catalog_note(catalog, buffer_string(&key));
+    vec_free(&key);
+    return build_id;
+}
+
+static void replace_text(char **field, struct cursor *payload)
+{
+    char *text = cursor_text(payload);
+    free(*field);
+    *field = text;
+}
+
+static void define_frame(struct catalog *catalog, const struct event *event, struct cursor *payload)
+{
+    struct frame *frame = vec_reach(&catalog->frames, event->address);
+    if (!frame->file) {
+        frame->position = event->size;
+        frame->python = event->flags & FLAG_PYTHON;
+    } else if (*frame->function) {
+        return;
+    }
+    replace_text(&frame->file, payload);
+    replace_text(&frame->function, payload);
+    replace_text(&frame->qualified, payload);
+    frame->origin = frame_find_origin(frame);
+    frame_interpret(frame);
+}
+
+static void name_frame(struct frame *frame, struct cursor *payload)
+{
+    replace_text(&frame->function, payload);
+    frame->origin = frame_find_origin(frame);
+}
+
+void catalog_name_late(struct catalog *catalog, uint32_t id, const char *name)
+{
+    struct frame *frame = &catalog->frames.items[id];
+    free(frame->function);
+    frame->function = printable_copy(name);
+    frame->origin = frame_find_origin(frame);
+    frame->is_named_late = true;
+}
+
+static void define_stack(struct catalog *catalog, const struct event *event, struct cursor *payload)
+{
+    uint32_t links[MAX_STACK_FRAMES];
+    uint16_t count = 0;
+    while (cursor_left(payload) && count < MAX_STACK_FRAMES)
+        links[count++] = (uint32_t)cursor_varint(payload);
+    struct stack *stack = vec_reach(&catalog->stacks, event->address);
+    if (stack->links)
+        return;
+    *stack = (struct stack){
+        .links = memcpy(memory_zeroed(count * sizeof *links), links, count * sizeof *links),
+        .count = count,
+        .native_count = (uint16_t)min_u64(event->b, count),
+        .truncated = event->size & STACK_TRUNCATED,
+        .is_awaited = event->size & STACK_AWAITED,
+        .in_backward = event->size & STACK_BACKWARD,
+        .has_forward_caller = event->size & STACK_FORWARD_CALLER,
+        .caller = event->a < event->address ? (uint32_t)event->a : 0, /* so no chain can loop */
+    };
+}
+
+static void define_note(struct catalog *catalog, struct cursor *payload)
+{
+    char *key = cursor_text(payload);
+    struct note *note = find_note(catalog, key);
+    if (!note && catalog->notes.count < MAX_NOTES) {
+        note = vec_push(&catalog->notes);
+        *note = (struct note){.key = key};
+    } else {
+        free(key);
+    }
+    if (note)
+        replace_text(&note->value, payload);
+}
+
+void catalog_apply(struct catalog *catalog, const struct event *event, const uint8_t *bytes)
+{
+    struct cursor payload = cursor_over(bytes, event->payload_size);
+    bool valid_id = event->address && event->address < MAX_DEFINITIONS;
+    if (event->kind == EVENT_FRAME && valid_id) {
+        define_frame(catalog, event, &payload);
+    } else if (event->kind == EVENT_STACK && valid_id) {
+        define_stack(catalog, event, &payload);
+    } else if (event->kind == EVENT_SYMBOL && valid_id && catalog_frame(catalog, event->address)) {
+        name_frame(&catalog->frames.items[event->address], &payload);
+    } else if (event->kind == EVENT_NOTE) {
+        define_note(catalog, &payload);
+    } else if (event->kind == EVENT_DEVICE) {
+        struct device_facts *facts = &catalog->devices[event->device];
+        facts->capacity = event->size;
+        facts->traits = event->a;
+        facts->address_limit = event->b;
+        replace_text(&facts->name, &payload);
+        replace_text(&facts->uuid, &payload);
+    }
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    vec_each (frame, &catalog->frames) {
+        free(frame->file);
+        free(frame->function);
+        free(frame->qualified);
+    }
+    vec_each (stack, &catalog->stacks)
+        free(stack->links);
+    vec_each (note, &catalog->notes) {
+        free(note->key);
+        free(note->value);
+    }
+    for (size_t i = 0; i < MAX_DEVICES; i++) {
+        free(catalog->devices[i].name);
+        free(catalog->devices[i].uuid);
+    }
+    vec_free(&catalog->frames);
+    vec_free(&catalog->stacks);
+    vec_free(&catalog->notes);
+}
+
+bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char *text)
+{
+    const struct stack *stack = catalog_stack(catalog, id);
+    for (size_t i = 0; stack && i < stack->native_count; i++) {
+        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+        if (frame && strstr(frame->function, text))
+            return true;
+    }
+    return false;
+}
+
+bool catalog_same_python(const struct catalog *catalog, uint32_t first, uint32_t second)
+{
+    const struct stack *a = catalog_stack(catalog, first), *b = catalog_stack(catalog, second);
+    if (!a || !b || a->caller != b->caller || a->is_awaited != b->is_awaited)
+        return false;
+    size_t count = a->count - a->native_count;
+    return count == (size_t)(b->count - b->native_count) &&
+           !memcmp(a->links + a->native_count, b->links + b->native_count,
+                   count * sizeof *a->links);
+}
+
+static void emit(struct event event, struct buffer *payload, event_sink *sink, void *context)
+{
+    event.payload_size = (uint32_t)payload->count;
+    if (payload->count <= MAX_PAYLOAD)
+        sink(context, &event, payload->items);
+    vec_free(payload);
+}
+
+void catalog_emit_facts(const struct catalog *catalog, event_sink *sink, void *context)
+{
+    struct buffer payload = {0};
+    vec_each (note, &catalog->notes) {
+        buffer_text(&payload, note->key);
+        buffer_text(&payload, note->value);
+        emit((struct event){.kind = EVENT_NOTE}, &payload, sink, context);
+    }
+    for (size_t i = 0; i < MAX_DEVICES; i++) {
+        const struct device_facts *facts = &catalog->devices[i];
+        if (!facts->name)
+            continue;
+        buffer_text(&payload, facts->name);
+        buffer_text(&payload, facts->uuid);
+        struct event event = {.kind = EVENT_DEVICE, .device = i, .size = facts->capacity};
+        event.a = facts->traits;
+        event.b = facts->address_limit;
+        emit(event, &payload, sink, context);
+    }
+}
+
+void catalog_emit_frame(const struct catalog *catalog, uint32_t id,
+                        struct catalog_progress *progress, event_sink *sink, void *context)
+{
+    const struct frame *frame = catalog_frame(catalog, id);
+    if (!frame || *vec_reach(&progress->frames, id))
+        return;
+    progress->frames.items[id] = true;
+    struct buffer payload = {0};
+    buffer_text(&payload, frame->file);
+    buffer_text(&payload, frame->function);
+    buffer_text(&payload, frame->qualified);
+    struct event event = {.kind = EVENT_FRAME, .address = id, .size = frame->position};
+    event.flags = frame->python ? FLAG_PYTHON : 0;
+    emit(event, &payload, sink, context);
+}
+
+void catalog_emit_stack(const struct catalog *catalog, uint32_t id,
+                        struct catalog_progress *progress, event_sink *sink, void *context)
+{
+    for (const struct stack *stack; (stack = catalog_stack(catalog, id)); id = stack->caller) {
+        if (*vec_reach(&progress->stacks, id))
+            return;
+        progress->stacks.items[id] = true;
+        struct buffer payload = {0};
+        for (size_t i = 0; i < stack->count; i++) {
+            catalog_emit_frame(catalog, stack->links[i] / 2, progress, sink, context);
+            buffer_varint(&payload, stack->links[i]);
+        }
+        struct event event = {.kind = EVENT_STACK, .address = id};
+        event.size = stack_flags(stack);
+        event.a = stack->caller;
+        event.b = stack->native_count;
+        emit(event, &payload, sink, context);
+    }
+}
+
+void catalog_progress_free(struct catalog_progress *progress)
+{
+    vec_free(&progress->frames);
+    vec_free(&progress->stacks);
+}

@@ -1,0 +1,146 @@
+#include "core/stacks/phases.h"
+
+#include "base/packages.h"
+#include "core/stacks/origins.h"
+
+#define CLOSURE "closure"
+
+/* The first row that matches a frame gives its meaning. */
+static const struct known_frame {
+    const char *file;     /* how its path begins, from the package down; empty for any package */
+    const char *function; /* how it ends; NULL for any */
+    enum phase phase;
+    unsigned traits;
+} known_frames[] = {
+    {"torch/nn/modules/module.py", "_call_impl", PHASE_FORWARD, 0},
+    {"torch/_functorch/_aot_autograd/runtime_wrappers.py", NULL, PHASE_PLAIN, TRAIT_COMPILED},
+    {"torch/_inductor/output_code.py", "__call__", PHASE_PLAIN, TRAIT_COMPILED},
+    /* A pass that replays a CUDA graph allocates only here, in the thread that called it. */
+    {"torch/autograd/__init__.py", "_make_grads", PHASE_BACKWARD, 0},
+    {"torch/autograd/graph.py", "_engine_run_backward", PHASE_BACKWARD, 0},
+
+    {"torch/serialization.py", "load", PHASE_LOAD, 0},
+    {"safetensors/torch.py", "load_file", PHASE_LOAD, 0},
+    {"torch/optim/", "load_state_dict", PHASE_OPTIMIZER, 0},
+    {"torch/", "_load_optim_state_dict", PHASE_OPTIMIZER, 0},
+    {"torch/", "_flatten_optim_state_dict", PHASE_OPTIMIZER, 0},
+    {"torch/", "load_state_dict", PHASE_LOAD, 0},
+    {"torch/", "_load_from_state_dict", PHASE_LOAD, 0},
+    {"torch/", "_load_model_state_dict", PHASE_LOAD, 0},
+    {"torch/distributed/_state_dict_utils.py", NULL, PHASE_PLAIN, 0}, /* it serves both ways */
+    {"torch/distributed/checkpoint/state_dict_loader.py", NULL, PHASE_LOAD, 0},
+    {"torch/serialization.py", "save", PHASE_SAVE, 0},
+    {"safetensors/torch.py", "save_file", PHASE_SAVE, 0},
+    {"torch/", "state_dict", PHASE_SAVE, 0},
+    {"", "save_pretrained", PHASE_SAVE, 0},
+
+    {"torch/optim/optimizer.py", "wrapper", PHASE_OPTIMIZER, 0},
+    {"torch/optim/", "__init__", PHASE_OPTIMIZER, 0},
+    {"torch/optim/", "step", PHASE_OPTIMIZER, 0},
+    {"deepspeed/runtime/zero/", "initialize_optimizer_states", PHASE_OPTIMIZER, TRAIT_SHARDED},
+    {"deepspeed/runtime/zero/", "step", PHASE_OPTIMIZER, TRAIT_SHARDED},
+
+    {"torch/nn/parallel/distributed.py", "_ddp_init_helper", PHASE_BUCKETS, 0},
+    {"torch/nn/parallel/distributed.py", "_pre_forward", PHASE_BUCKETS, 0},
+    {"torch/nn/modules/module.py", "_apply", PHASE_SETUP, 0},
+    {"torch/nn/modules/", "__init__", PHASE_SETUP, 0},
+    {"torch/nn/parameter.py", NULL, PHASE_SETUP, 0},
+    {"torch/distributed/fsdp/", "__init__", PHASE_SETUP, TRAIT_SHARDED},
+    {"torch/distributed/fsdp/", "fully_shard", PHASE_SETUP, TRAIT_SHARDED},
+    {"", "from_pretrained", PHASE_SETUP, TRAIT_PRETRAINED},
+    {"", "from_config", PHASE_SETUP, 0},
+    {"transformers/core_model_loading.py", "_materialize_copy", PHASE_SETUP, TRAIT_PRETRAINED},
+    {"transformers/core_model_loading.py", "_job", PHASE_SETUP, TRAIT_PRETRAINED},
+    {"transformers/models/", "__init__", PHASE_SETUP, 0},
+    {"accelerate/utils/modeling.py", NULL, PHASE_SETUP, 0},
+
+    {"torch/utils/_contextlib.py", "decorate_context", PHASE_PLAIN, TRAIT_NO_GRAD},
+    {"torch/autograd/grad_mode.py", "decorate_context", PHASE_PLAIN, TRAIT_NO_GRAD},
+    {"transformers/generation/", NULL, PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_GENERATION},
+    {"transformers/cache_utils.py", NULL, PHASE_PLAIN, TRAIT_GENERATION},
+    {"vllm/", NULL, PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_GENERATION},
+    {"transformers/trainer.py", "evaluation_loop", PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_EVALUATION},
+    {"lightning/pytorch/loops/evaluation_loop.py", NULL, PHASE_PLAIN,
+     TRAIT_NO_GRAD | TRAIT_EVALUATION},
+    {"pytorch_lightning/loops/evaluation_loop.py", NULL, PHASE_PLAIN,
+     TRAIT_NO_GRAD | TRAIT_EVALUATION},
+    {"torch/utils/checkpoint.py", NULL, PHASE_PLAIN, TRAIT_CHECKPOINTING},
+    {"deepspeed/runtime/activation_checkpointing/", NULL, PHASE_PLAIN, TRAIT_CHECKPOINTING},
+    {"torch/distributed/distributed_c10d.py", NULL, PHASE_PLAIN, TRAIT_COLLECTIVE},
+    {"torch/distributed/pipelining/", NULL, PHASE_PLAIN, TRAIT_PIPELINE},
+    {"deepspeed/runtime/pipe/", NULL, PHASE_PLAIN, TRAIT_PIPELINE},
+    {"megatron/core/pipeline_parallel/", NULL, PHASE_PLAIN, TRAIT_PIPELINE},
+    {"torch/distributed/optim/zero_redundancy_optimizer.py", NULL, PHASE_PLAIN, TRAIT_SHARDED},
+    {"torch/distributed/fsdp/", NULL, PHASE_PLAIN, TRAIT_SHARDED},
+    {"torch/nn/parallel/distributed.py", NULL, PHASE_PLAIN, TRAIT_DATA_PARALLEL},
+};
+
+/* Returns NULL if no row matches. */
+static const struct known_frame *find_row(const char *path, const char *function)
+{
+    const char *file = path_in_package(path);
+    for (size_t i = 0; file && i < COUNT_OF(known_frames); i++) {
+        const struct known_frame *row = &known_frames[i];
+        if ((!row->function || ends_with(function, row->function)) && starts_with(file, row->file))
+            return row;
+    }
+    return NULL;
+}
+
+void frame_interpret(struct frame *frame)
+{
+    const struct known_frame *row = frame->python ? find_row(frame->file, frame->function) : NULL;
+    if (row) {
+        frame->phase = (uint8_t)row->phase;
+        frame->traits = (uint16_t)row->traits;
+    }
+}
+
+const char *known_function_ending(const char *path, const char *function)
+{
+    const struct known_frame *row = find_row(path, function);
+    return row && row->function ? row->function : ends_with(function, CLOSURE) ? CLOSURE : NULL;
+}
+
+static struct meaning own_meaning(const struct catalog *catalog, const struct stack *stack)
+{
+    struct meaning meaning = {PHASE_PLAIN, 0};
+    bool beyond_torch = false, in_closure = false, in_backward = stack_is_backward(stack);
+    for (size_t i = stack->native_count; i < stack->count; i++) {
+        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+        if (!frame)
+            continue;
+        meaning.traits |= frame->traits;
+        in_backward |= frame->phase == PHASE_BACKWARD;
+        /* PyTorch's own optimizers leave PyTorch only to call a closure, which is the program's. */
+        in_closure |=
+            ends_with(frame->function, CLOSURE) ||
+            (frame->phase == PHASE_OPTIMIZER && beyond_torch &&
+             path_is_under(frame->file, "torch/optim/") && !ends_with(frame->file, "optimizer.py"));
+        beyond_torch |=
+            frame_origin(frame) != ORIGIN_FRAMEWORK && !path_is_under(frame->file, "torch/");
+        if (meaning.phase == PHASE_PLAIN && !(frame->phase == PHASE_OPTIMIZER && in_closure))
+            meaning.phase = frame->phase;
+    }
+    /* Compiled code is a model's, unless something around it, such as an optimizer, says more. */
+    if (meaning.phase == PHASE_PLAIN && meaning.traits & TRAIT_COMPILED)
+        meaning.phase = PHASE_FORWARD;
+    if (in_backward && meaning.phase != PHASE_OPTIMIZER)
+        meaning.phase = PHASE_BACKWARD;
+    return meaning;
+}
+
+struct meaning stack_meaning(const struct catalog *catalog, uint32_t id)
+{
+    struct meaning meaning = {PHASE_PLAIN, 0};
+    const struct stack *stack = catalog_stack(catalog, id);
+    for (size_t depth = 0; stack && depth < MAX_CHAINED_STACKS; depth++) {
+        struct meaning own = own_meaning(catalog, stack);
+        meaning.phase = meaning.phase == PHASE_PLAIN ? own.phase : meaning.phase;
+        meaning.traits |= own.traits;
+        stack = stack->is_awaited ? catalog_stack(catalog, stack->caller) : NULL;
+    }
+    if (meaning.traits & TRAIT_PRETRAINED && meaning.phase == PHASE_LOAD)
+        meaning.phase = PHASE_SETUP;
+    return meaning;
+}

@@ -1,0 +1,73 @@
+/* Finds a device's steps from the order in which sites allocate, and learns each site's habits.
+ *
+ * A training step ends when a site from before a backward pass allocates again. Without backward
+ * passes the steps are those of the outermost loop that repeats a site outside any nn.Module, since
+ * the layers of a model repeat too. A second cadence follows the loop inside the current step, such
+ * as an evaluation; a third, the clock, is for programs that repeat nothing. */
+#pragma once
+
+#include "base/hash.h"
+#include "core/stacks/phases.h"
+#include "core/steps/series.h"
+
+enum { CADENCE_OUTER, CADENCE_INNER, CADENCE_CLOCK, CADENCES };
+enum { USUAL_STEPS = 15, MAX_HABITS = 1 << 16, SIZE_UNIT = 512 };
+
+/* A site's past. Moments are counts of the device's allocations. */
+struct habit {
+    uint64_t seen;        /* its last allocation, ... */
+    uint64_t time, level; /* ... and the time and the allocated bytes before that burst */
+    uint64_t largest;     /* in the step of that allocation */
+    uint64_t highest;     /* since the last backward pass */
+    uint32_t records;     /* how often `highest` has risen */
+    uint32_t stack;
+    uint8_t phase;
+    bool trained; /* a backward pass has followed it within a step */
+
+    uint64_t steps;              /* of the outer cadence, before that of `seen`, that had it */
+    uint32_t sizes[USUAL_STEPS]; /* its largest in the last of those, in SIZE_UNITs */
+    uint64_t largest_ever;       /* in all of those */
+    uint64_t collected;          /* bytes that Python's cycle collector has freed */
+};
+
+struct steps {
+    uint64_t allocations, level;
+    uint64_t floor, peak; /* since any cadence last began a step */
+    uint64_t last_drop, last_forward, last_backward;
+    uint64_t previous_began, previous_backward;        /* of the last finished training step */
+    uint64_t first_forward_time, first_optimizer_time; /* plus 1; 0 if there has been none */
+    uint64_t window_end;
+    unsigned traits; /* of any stack so far */
+    struct cadence cadences[CADENCES];
+    VEC(struct habit) habits;
+    struct hash_table positions;
+};
+
+struct allocation {
+    uint32_t stack;
+    uint64_t time, size;
+    uint64_t level; /* allocated bytes, this included */
+};
+
+void steps_see(struct steps *steps, const struct catalog *catalog,
+               const struct allocation *allocation);
+/* The stack that a failed request has had when it succeeded, or else its own. */
+uint32_t steps_usual_stack(const struct steps *steps, const struct catalog *catalog,
+                           uint32_t stack);
+/* The program says that `count` more steps have begun. */
+void steps_mark(struct steps *steps, uint64_t count, uint64_t time, uint64_t level);
+/* Copies the cadences, with their current steps up to date. */
+void steps_copy(struct cadence copies[CADENCES], const struct steps *steps);
+void steps_free(struct steps *steps);
+
+/* The outer cadence, or the clock if there is none. */
+static inline const struct cadence *main_cadence(const struct cadence cadences[CADENCES])
+{
+    return &cadences[cadences[CADENCE_OUTER].kind ? CADENCE_OUTER : CADENCE_CLOCK];
+}
+
+/* NULL if the stack has not allocated, or was one too many. */
+struct habit *steps_habit(const struct steps *steps, uint32_t stack);
+struct habit *steps_add_habit(struct steps *steps, uint32_t stack);
+/* A site's habit as its next allocation would find it. */
+struct habit steps_catch_up(const struct steps *steps, struct habit habit);

@@ -1,0 +1,111 @@
+#include "recorder/capture/host_memory.h"
+
+#include "base/bytes.h"
+#include "base/host.h"
+#include "recorder/capture/kept_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Version 1 spells "no limit" as a number just under 2^63. */
+#define NO_LIMIT ((uint64_t)1 << 62)
+
+static const struct hierarchy {
+    const char *membership; /* what precedes the path in /proc/self/cgroup */
+    const char *root, *limit, *used, *events;
+} hierarchies[] = {
+    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+     "memory.oom_control"},
+    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "memory.events"},
+};
+
+/* A file that is read every second stays open: each open would briefly take the descriptor that
+ * the job expects next. */
+struct source {
+    const char *path;
+    struct kept_file file;
+};
+
+static struct {
+    struct source status, machine, limit, used, events;
+} sources;
+
+static uint64_t read_number(struct source *source, const char *label)
+{
+    char text[4096];
+    if (!source->path)
+        return 0;
+    if (!kept_file_is_intact(&source->file))
+        source->file = kept_file_adopt(open(source->path, O_RDONLY | O_CLOEXEC));
+    ssize_t size = pread(source->file.fd, text, sizeof text - 1, 0);
+    text[size > 0 ? size : 0] = '\0';
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+static struct source source_at(const char *folder, const char *name)
+{
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/%s", folder, name);
+    return (struct source){buffer_string(&path), {.fd = -1}};
+}
+
+/* UNKNOWN if there is no such cgroup, as for a host's path seen from a container. */
+static uint64_t limit_of(const char *folder, const struct hierarchy *hierarchy)
+{
+    char text[32], *path = (char *)source_at(folder, hierarchy->limit).path;
+    host_read_text(path, text, sizeof text);
+    free(path);
+    if (!*text)
+        return UNKNOWN;
+    return starts_with(text, "max") ? NO_LIMIT : min_u64(strtoull(text, NULL, 10), NO_LIMIT);
+}
+
+static void find_cgroup(const struct hierarchy *hierarchy, const char *own)
+{
+    struct buffer folder = {0};
+    uint64_t lowest = UNKNOWN;
+    size_t chosen = 0, root = strlen(hierarchy->root);
+    buffer_printf(&folder, "%s%.*s/", hierarchy->root, (int)strcspn(own, "\n"), own);
+    char *path = (char *)buffer_string(&folder);
+    for (size_t end = folder.count; end-- > root;) {
+        if (path[end] != '/')
+            continue;
+        path[end] = '\0';
+        uint64_t limit = limit_of(path, hierarchy);
+        path[end] = '/';
+        chosen = limit < lowest ? end : chosen;
+        lowest = min_u64(lowest, limit);
+    }
+    if (chosen) {
+        path[chosen] = '\0';
+        sources.limit = source_at(path, hierarchy->limit);
+        sources.used = source_at(path, hierarchy->used);
+        sources.events = source_at(path, hierarchy->events);
+    }
+    vec_free(&folder);
+}
+
+static void find_sources(void)
+{
+    char memberships[4096];
+    sources.status = source_at("/proc/self", "status");
+    sources.machine = source_at("/proc", "meminfo");
+    host_read_text("/proc/self/cgroup", memberships, sizeof memberships);
+    for (size_t i = 0; i < COUNT_OF(hierarchies) && !sources.limit.path; i++) {
+        const char *line = strstr(memberships, hierarchies[i].membership);
+        if (line)
+            find_cgroup(&hierarchies[i], line + strlen(hierarchies[i].membership));
+    }
+}
+
+struct host_reading host_memory_read(void)
+{
+    if (!sources.status.path)
+        find_sources();
+    uint64_t limit = read_number(&sources.limit, "");
+    return (struct host_reading){read_number(&sources.status, "VmRSS:") * KIB,
+                                 read_number(&sources.machine, "MemAvailable:") * KIB,
+                                 read_number(&sources.used, ""), limit < NO_LIMIT ? limit : 0,
+                                 read_number(&sources.events, "oom_kill ")};
+}

@@ -1,0 +1,51 @@
+#include "recorder/hooks/call_sites.h"
+
+#include "base/hash.h"
+#include "recorder/capture/libraries.h"
+#include "recorder/capture/loader.h"
+#include "recorder/hooks/binding.h"
+
+enum { SITES = 8192, PROBES = 64 };
+
+static struct call_site sites[SITES];
+
+bool is_in_torch_library(const void *address)
+{
+    return starts_with(path_leaf(library_path_of(address)), "libc10_cuda");
+}
+
+bool call_site_is_lasting(const struct call_site *site)
+{
+    return (uintptr_t)site - (uintptr_t)sites < sizeof sites;
+}
+
+static struct call_site *claim(uint64_t key)
+{
+    for (size_t i = 0; i < PROBES; i++) {
+        struct call_site *site = &sites[(key / 2 + i) % SITES];
+        uint64_t found = site->key;
+        if (found == key ||
+            (!found && (atomic_compare_exchange_strong(&site->key, &found, key) || found == key)))
+            return site;
+    }
+    return NULL;
+}
+
+struct call_site *call_site_find(const char *name, const void *caller, bool needs_real,
+                                 struct call_site *spare)
+{
+    struct call_site *site =
+        claim(hash_step(hash_step(needs_real, (uintptr_t)name), (uintptr_t)caller) | 1);
+    uint64_t current = loader_unloads + 1;
+    if (site && site->valid_for == current)
+        return site;
+    /* Threads that race here all store the same answers. */
+    site = site ? site : spare;
+    site->caller = caller;
+    site->real = needs_real ? binding_for_call(name, caller) : NULL;
+    site->in_torch = is_in_torch_library(caller);
+    site->in_earlier_preload = binding_is_earlier_preload(caller);
+    site->in_allocator = VERDICT_OPEN;
+    site->valid_for = site->real || !needs_real ? current : 0;
+    return site;
+}

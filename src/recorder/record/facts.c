@@ -1,0 +1,119 @@
+#include "recorder/record/facts.h"
+
+#include "base/wakeup.h"
+#include "recorder/capture/loader.h"
+#include "recorder/capture/software.h"
+#include "recorder/record/annotate.h"
+#include "recorder/record/recorder.h"
+#include "recorder/record/say.h"
+#include "recorder/record/unwinder.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static const struct {
+    enum part part;
+    enum trouble trouble;
+} parts_that_hide[] = {
+    {PART_DRIVER, TROUBLE_DRIVER_OFF},
+    {PART_TENSOR, TROUBLE_TENSOR_OFF},
+    {PART_NATIVE, TROUBLE_NATIVE_OFF},
+    {PART_PYTHON, TROUBLE_PYTHON_OFF},
+};
+
+static _Atomic bool python_awaited;
+
+struct process_facts facts_gather(void)
+{
+    struct process_facts facts = {.simulated = driver_is_simulated(),
+                                  .comes_first = loader_comes_first(),
+                                  .driver_version = driver_version()};
+    if (settings_allow(PART_PYTHON))
+        facts.python = python_find(facts.python_version, sizeof facts.python_version);
+    return facts;
+}
+
+static void record_python(enum python_support support, const char *version)
+{
+    python_awaited = support == PYTHON_ABSENT && settings_allow(PART_PYTHON);
+    if (support != PYTHON_ABSENT)
+        record_note("python", version);
+    if (support == PYTHON_UNSUPPORTED) {
+        record_trouble(TROUBLE_UNKNOWN_PYTHON);
+        say("cannot read the stacks of this build of Python %s; recording native stacks only",
+            version);
+    }
+}
+
+void facts_look_for_python(void)
+{
+    char version[32];
+    if (python_awaited)
+        record_python(python_find(version, sizeof version), version);
+}
+
+void facts_record(const struct process_facts *facts)
+{
+    if (facts->simulated)
+        record_trouble(TROUBLE_SIMULATED);
+    if (!facts->comes_first)
+        record_trouble(TROUBLE_NOT_FIRST);
+    for (size_t i = 0; i < COUNT_OF(parts_that_hide); i++)
+        if (!settings_allow(parts_that_hide[i].part))
+            record_trouble(parts_that_hide[i].trouble);
+    unwinder_note_absence();
+    record_python(facts->python, facts->python_version);
+    if (facts->driver_version) {
+        char version[32];
+        snprintf(version, sizeof version, "%d.%d", facts->driver_version / 1000,
+                 facts->driver_version % 1000 / 10);
+        record_note("cuda-driver", version);
+    }
+    software_describe_launch(record_note);
+    annotate_catch_up();
+}
+
+static void record_device(void *device)
+{
+    struct device_identity identity;
+    if (!driver_identify(*(int *)device, &identity))
+        return;
+    struct buffer payload = {0};
+    buffer_text(&payload, identity.name);
+    buffer_text(&payload, identity.uuid);
+    struct event event = {
+        .kind = EVENT_DEVICE, .device = *(int *)device, .size = identity.capacity};
+    event.a = (identity.integrated ? DEVICE_INTEGRATED : 0) |
+              (identity.under_mps ? DEVICE_UNDER_MPS : 0) |
+              (access("/dev/dxg", F_OK) == 0 ? DEVICE_UNDER_WSL : 0);
+    struct rlimit addresses;
+    if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY)
+        event.b = addresses.rlim_cur;
+    record_with(event, &payload);
+    vec_free(&payload);
+}
+
+void facts_introduce(int device)
+{
+    static _Atomic bool introduced[MAX_DEVICES];
+    if (is_gpu((unsigned)device) && !introduced[device] &&
+        !atomic_exchange(&introduced[device], true))
+        recorder_guard(record_device, &device);
+}
+
+void facts_sample_device(int device)
+{
+    /* The context grows as kernels load, and a job may take its last segment within a second. */
+    enum { EAGER_SAMPLES = 256 };
+    static _Atomic uint64_t next_due[MAX_DEVICES], samples[MAX_DEVICES];
+    uint64_t now = now_ns();
+    if (!is_gpu((unsigned)device) || (samples[device] >= EAGER_SAMPLES && now < next_due[device]))
+        return;
+    samples[device]++;
+    next_due[device] = now + MILLISECONDS(1000);
+    struct event sample = {.kind = EVENT_DEVICE_SAMPLE, .device = device};
+    driver_memory(device, &sample.a, &sample.b);
+    if (sample.a != UNKNOWN)
+        record(sample);
+}

@@ -1,0 +1,122 @@
+/* What is kept of the names that a programmer chose for functions, ranges and packages. None of
+ * these shapes has room for a path, a URL, a domain or an address. */
+#include "tools/bundle/scrub.h"
+
+#include "core/stacks/operators.h"
+#include "core/stacks/phases.h"
+
+#include <ctype.h>
+
+#define OPERATORS "at::_ops::"
+
+/* Longer ones are data, and may be the start of a path that was cut short. */
+enum { LONGEST_RANGE = 64, DIGITS_OF_AN_ID = 8 };
+
+/* "f", "<lambda>", or such words with dots between, of which the last is the function. */
+static bool is_python_name(const char *text, const char *function)
+{
+    for (const char *at = text;; at++) {
+        size_t length = word_span(at + (*at == '<'), "");
+        if (!length || isdigit((unsigned char)*at) || (*at == '<' && at[length + 1] != '>'))
+            return false;
+        if (strcmp(at, function) == 0 && !strchr(at, '.'))
+            return !at[length + (*at == '<' ? 2 : 0)];
+        at += length + (*at == '<' ? 2 : 0);
+        if (*at != '.')
+            return false;
+    }
+}
+
+void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *text,
+                    const char *file, const char *function)
+{
+    struct spared spared = {path_is_librarys(file),
+                            .ending = known_function_ending(file, function)};
+    if (is_python_name(text, function) && !may_hold_address(text, strlen(text)))
+        scrub_keep(scrubber, out, text, strlen(text), spared);
+    else
+        scrub_replace(scrubber, out, text, strlen(text));
+}
+
+/* As a demangler prints it. Only what the recorder cut short has dots. */
+static bool is_symbol(const char *text)
+{
+    for (const char *at = text; *(at += word_span(at, " <>()[]{},*&~#$=+-!"));) {
+        if (starts_with(at, "::") && !isdigit((unsigned char)at[2]))
+            at += 2;
+        else if (*at == ':' && at - text >= 4 && starts_with(at - 4, "[abi:"))
+            at++;
+        else
+            return strcmp(at, "...") == 0 || strcmp(at, ":...") == 0;
+    }
+    return true;
+}
+
+/* By its own text, since a snapshot names no binary and a library may be linked statically. */
+static bool is_librarys_symbol(const char *text)
+{
+    static const char *const starts[] = {"at::", "c10::", "torch::", "std::", "cuda", "_Py"};
+    text += starts_with(text, "void ") ? strlen("void ") : 0;
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (starts_with(text, starts[i]))
+            return true;
+    return false;
+}
+
+void scrub_symbol(struct scrubber *scrubber, struct buffer *out, const char *text)
+{
+    struct spared spared = {is_librarys_symbol(text), symbol_starts, symbol_parts, NULL};
+    if (!is_symbol(text) || may_hold_address(text, strlen(text))) {
+        scrub_replace(scrubber, out, text, strlen(text));
+        return;
+    }
+    /* Reports leave out an operator's overload, so the list of words need not have them. */
+    if (scrubber->privacy == PRIVACY_HASHED && starts_with(text, OPERATORS)) {
+        const char *name = text + strlen(OPERATORS);
+        size_t length = word_span(name, "");
+        scrub_keep(scrubber, out, text, strlen(OPERATORS) + operator_name_length(name, length),
+                   spared);
+        text = name + length;
+    }
+    scrub_keep(scrubber, out, text, strlen(text), spared);
+}
+
+/* Words with blanks or dashes between, and no piece of a UUID or of a key. */
+static bool is_plain_range(const char *text)
+{
+    size_t length = word_span(text, " -");
+    if (text[length] || length > LONGEST_RANGE || may_hold_address(text, length))
+        return false;
+    for (const char *at = text; *at; at++)
+        if (strspn(at, HEX_DIGITS) >= DIGITS_OF_AN_ID)
+            return false;
+    return true;
+}
+
+void scrub_range(struct scrubber *scrubber, struct buffer *out, const char *text)
+{
+    if (is_plain_range(text))
+        scrub_keep(scrubber, out, text, strlen(text), (struct spared){0});
+    else
+        scrub_replace(scrubber, out, text, strlen(text));
+}
+
+/* NVIDIA's have one distribution for each CUDA, as in "nvidia-cublas-cu12". */
+bool package_is_public(const char *name)
+{
+    size_t length = strlen(name), tag = strlen("-cu12");
+    if (length > tag && starts_with(name + length - tag, "-cu1") &&
+        isdigit((unsigned char)name[length - 1]))
+        length -= tag;
+    return is_listed(&public_packages, name, length);
+}
+
+void scrub_package(struct scrubber *scrubber, struct buffer *out, const char *text)
+{
+    if (package_is_public(text))
+        buffer_append(out, text, strlen(text));
+    else if (!text[word_span(text, "-")] && !may_hold_address(text, strlen(text)))
+        scrub_keep(scrubber, out, text, strlen(text), (struct spared){0});
+    else
+        scrub_replace(scrubber, out, text, strlen(text));
+}

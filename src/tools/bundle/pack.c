@@ -1,0 +1,217 @@
+/* Every process first gets room for a checkpoint, or an equal part of three quarters of the room.
+ * The rest is for events: the first to fail has the first call on it, and healthy ones the last. */
+#include "tools/bundle/bundle.h"
+
+#include "tools/input/folder.h"
+#include "tools/input/unpack.h"
+
+#include <inttypes.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LEAST_COST = 878, COST_OF_A_HEADER = 1070, MOST_TRACES = UNPACK_MOST_ENTRIES - 16 };
+enum standing { PRINCIPAL, FAILED, HEALTHY, STANDINGS };
+
+struct claim {
+    struct bundle_row *row;
+    enum standing standing;
+    struct demand demand;
+    uint64_t floor;
+};
+
+typedef VEC(struct claim) claim_list;
+
+static void learn_user(struct scrubber *scrubber, const char *name)
+{
+    if (name)
+        scrubber_learn_user(scrubber, name, strlen(name));
+}
+
+static void learn_account(struct scrubber *scrubber, uid_t id)
+{
+    const struct passwd *account = getpwuid(id);
+    learn_user(scrubber, account ? account->pw_name : NULL);
+}
+
+static void learn_names(struct scrubber *scrubber, const struct job *job)
+{
+    struct buffer unused = {0};
+    struct stat status;
+    char host[NAME_LIMIT + 1] = "";
+    vec_each (member, &job->members)
+        scrub_host(scrubber, &unused, member->identity.host);
+    if (gethostname(host, NAME_LIMIT) == 0)
+        scrub_host(scrubber, &unused, host);
+    vec_free(&unused);
+    learn_user(scrubber, getenv("USER"));
+    learn_user(scrubber, getenv("LOGNAME"));
+    learn_user(scrubber, getenv("SUDO_USER"));
+    const char *home = getenv("HOME");
+    learn_user(scrubber, home ? path_leaf(home) : NULL);
+    learn_account(scrubber, getuid());
+    if (stat(job->members.items->path, &status) == 0)
+        learn_account(scrubber, status.st_uid);
+}
+
+static int by_standing(const void *left, const void *right)
+{
+    const struct claim *a = left, *b = right;
+    int order = (int)a->standing - (int)b->standing;
+    return order ? order : (a->row > b->row) - (a->row < b->row);
+}
+
+/* What a small trace leaves of its share goes to the larger ones after it. */
+static int by_standing_and_size(const void *left, const void *right)
+{
+    const struct claim *a = left, *b = right;
+    int order = a->standing == b->standing ? compare_u64(a->demand.whole, b->demand.whole) : 0;
+    return order ? order : by_standing(left, right);
+}
+
+static claim_list gather_claims(struct bundle *bundle, const struct job *job,
+                                const struct bundle_request *request)
+{
+    claim_list claims = {0};
+    const struct member *principal = job_principal(job);
+    vec_each (row, &bundle->rows) {
+        const struct member *member = row->member;
+        *vec_push(&claims) = (struct claim){row, .standing = member == principal        ? PRINCIPAL
+                                                             : member->summary.failures ? FAILED
+                                                                                        : HEALTHY};
+    }
+    vec_sort(&claims, by_standing);
+    size_t count = min_u64(min_u64(claims.count, MOST_TRACES), request->room / 8 * 7 / LEAST_COST),
+           kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct claim claim = claims.items[i];
+        request->progress("measuring traces", i, count);
+        claim.row->problem = rewrite_measure(claim.row->member->path, &claim.demand);
+        uint64_t wanted = min_u64(claim.demand.checkpoint, claim.demand.whole) + COST_OF_A_HEADER;
+        claim.floor = max_u64(LEAST_COST, min_u64(wanted, request->room / 4 * 3 / count));
+        if (!claim.row->problem)
+            claims.items[kept++] = claim;
+    }
+    claims.count = kept;
+    vec_sort(&claims, by_standing_and_size);
+    return claims;
+}
+
+/* What the claims that are still to be packed add up to. */
+struct outstanding {
+    uint64_t floors, failed_demand;
+    uint64_t counts[STANDINGS];
+};
+
+static struct outstanding add_up(const claim_list *claims)
+{
+    struct outstanding all = {0};
+    vec_each (claim, claims) {
+        all.floors += claim->floor;
+        all.failed_demand += claim->standing == FAILED ? claim->demand.whole : 0;
+        all.counts[claim->standing]++;
+    }
+    return all;
+}
+
+/* The room that the next claim gets, out of `left`. */
+static uint64_t settle(struct outstanding *rest, const struct claim *claim, uint64_t left)
+{
+    uint64_t surplus = left - min_u64(left, rest->floors);
+    rest->floors -= claim->floor;
+    if (claim->standing == PRINCIPAL)
+        return claim->floor + surplus - min_u64(rest->failed_demand, surplus / 3);
+    return claim->floor + surplus / max_u64(1, rest->counts[claim->standing]--);
+}
+
+static char *name_trace(const struct identity *identity, const char *host, struct hash_table *taken)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+    struct buffer name = {0};
+    buffer_printf(&name, BUNDLE_TRACES "/");
+    host = strspn(host, plain) ? host : "host";
+    if (identity->rank != UNKNOWN)
+        buffer_printf(&name, "rank%" PRIu64 "-", identity->rank);
+    buffer_printf(&name, "%.*s-%" PRIu64, (int)min_u64(strspn(host, plain), 16), host,
+                  identity->pid);
+    uint64_t key = hash_bytes(name.items, name.count, 0);
+    hash_put(taken, key, hash_get(taken, key) + 1);
+    if (hash_get(taken, key) > 1)
+        buffer_printf(&name, ".%" PRIu64, hash_get(taken, key));
+    buffer_printf(&name, TRACE_SUFFIX);
+    return (char *)buffer_string(&name);
+}
+
+/* A job's name may hold a host's, an address or a project's. */
+static char *name_job(const struct job *job, enum privacy privacy)
+{
+    const struct identity *identity = &job->members.items->identity;
+    struct buffer name = {0};
+    if (privacy == PRIVACY_NONE)
+        buffer_printf(&name, "%.*s", NAME_LIMIT, identity->job);
+    else
+        buffer_printf(&name, "job-%04" PRIx64, identity->salt & 0xffff);
+    return (char *)buffer_string(&name);
+}
+
+static void pack_claims(const claim_list *claims, struct scrubber *scrubber, const char *job,
+                        const struct bundle_request *request)
+{
+    struct hash_table names = {0};
+    struct outstanding rest = add_up(claims);
+    uint64_t spent = 0;
+    vec_each (claim, claims) {
+        struct bundle_row *row = claim->row;
+        request->progress("packing traces", (size_t)(claim - claims->items), claims->count);
+        char *host = memory_strdup(row->member->identity.host);
+        host[strnlen(host, NAME_LIMIT)] = '\0';
+        scrub_in_place(scrubber, scrub_host, &host);
+        struct rewrite_request rewrite = {row->member->path, host, job,
+                                          settle(&rest, claim, request->room - spent)};
+        row->problem = rewrite_trace(&row->packed, &rewrite, scrubber);
+        if (!row->problem && spent + row->packed.cost <= request->room) {
+            row->name = name_trace(&row->member->identity, host, &names);
+            spent += row->packed.cost;
+        } else {
+            vec_free(&row->packed.bytes);
+        }
+        free(host);
+    }
+    hash_clear(&names);
+}
+
+void bundle_pack(struct bundle *bundle, struct job *job, const struct bundle_request *request)
+{
+    struct scrubber scrubber = {.privacy = request->privacy};
+    *bundle = (struct bundle){.privacy = request->privacy};
+    learn_names(&scrubber, job);
+    if (job->members.count > 1)
+        job_refresh(job);
+    scrubber.key = job_principal(job)->identity.salt;
+    vec_each (member, &job->members)
+        *vec_push(&bundle->rows) = (struct bundle_row){.member = member};
+    claim_list claims = gather_claims(bundle, job, request);
+    char *name = name_job(job, request->privacy);
+    pack_claims(&claims, &scrubber, name, request);
+    free(name);
+    vec_free(&claims);
+    scrubber_free(&scrubber);
+}
+
+void bundle_add(struct bundle *bundle, const char *name, const char *purpose, struct buffer *bytes)
+{
+    *vec_push(&bundle->files) = (struct bundle_file){name, purpose, *bytes};
+    *bytes = (struct buffer){0};
+}
+
+void bundle_free(struct bundle *bundle)
+{
+    vec_each (row, &bundle->rows) {
+        free(row->name);
+        vec_free(&row->packed.bytes);
+    }
+    vec_each (file, &bundle->files)
+        vec_free(&file->bytes);
+    vec_free(&bundle->rows);
+    vec_free(&bundle->files);
+}

@@ -1,0 +1,280 @@
+#include "tools/bundle/redact.h"
+
+#include "core/model/profile.h"
+#include "trace/settings.h"
+
+#define PACKAGE_NOTE "package:"
+
+/* Three texts fit in a payload, however much their spelling has grown. */
+enum { LONGEST_TEXT = MAX_PAYLOAD / 3 - 8 };
+
+static void scrub_nothing(struct scrubber *scrubber, struct buffer *out, const char *text)
+{
+    (void)scrubber;
+    buffer_append(out, text, strlen(text));
+}
+
+static void put_text(struct redactor *redactor, scrub_rule *rule, const char *prefix,
+                     const char *text)
+{
+    struct buffer clean = {0};
+    scrub_nothing(NULL, &clean, prefix);
+    (redactor->scrubber->privacy ? rule : scrub_nothing)(redactor->scrubber, &clean, text);
+    clean.count = min_u64(clean.count, LONGEST_TEXT);
+    buffer_text(&redactor->payload, buffer_string(&clean));
+    vec_free(&clean);
+}
+
+static void pass_text(struct redactor *redactor, scrub_rule *rule, struct cursor *in)
+{
+    char *text = cursor_text(in);
+    put_text(redactor, rule, "", text);
+    free(text);
+}
+
+typedef bool payload_rule(struct redactor *redactor, const struct event *event, struct cursor *in);
+
+static void put_function(struct redactor *redactor, const char *text, const char *file,
+                         const char *function)
+{
+    struct buffer clean = {0};
+    if (redactor->scrubber->privacy)
+        scrub_function(redactor->scrubber, &clean, text, file, function);
+    put_text(redactor, scrub_nothing, "",
+             redactor->scrubber->privacy ? buffer_string(&clean) : text);
+    vec_free(&clean);
+}
+
+static bool pass_frame(struct redactor *redactor, const struct event *event, struct cursor *in)
+{
+    if (!(event->flags & FLAG_PYTHON)) {
+        pass_text(redactor, scrub_binary_path, in);
+        pass_text(redactor, scrub_symbol, in);
+        pass_text(redactor, scrub_symbol, in);
+        return true;
+    }
+    char *file = cursor_text(in), *function = cursor_text(in), *qualified = cursor_text(in);
+    put_text(redactor, scrub_source_path, "", file);
+    put_function(redactor, function, file, function);
+    put_function(redactor, qualified, file, function);
+    free(file);
+    free(function);
+    free(qualified);
+    return true;
+}
+
+static bool pass_symbol(struct redactor *redactor, const struct event *event, struct cursor *in)
+{
+    (void)event;
+    pass_text(redactor, scrub_symbol, in);
+    return true;
+}
+
+static bool keeps_variable(enum privacy privacy, const char *name)
+{
+    (void)privacy;
+    for (const char *const *known = recorded_variables; *known; known++)
+        if (strcmp(name, *known) == 0)
+            return true;
+    return false;
+}
+
+static bool keeps_package(enum privacy privacy, const char *name)
+{
+    return privacy != PRIVACY_HASHED || package_is_public(name);
+}
+
+/* A private binary's id would tell whoever has a copy which one it is. */
+static bool keeps_build_id(enum privacy privacy, const char *path)
+{
+    return privacy != PRIVACY_HASHED || binary_is_public(path);
+}
+
+static const struct note_rule {
+    const char *key; /* the whole of it, or with `rest` how it starts */
+    scrub_rule *value, *rest;
+    bool (*keeps)(enum privacy privacy, const char *rest); /* NULL for all */
+} note_rules[] = {
+    {.key = "program", scrub_binary_path},
+    {.key = "script", scrub_script},
+    {.key = "python", scrub_versions},
+    {.key = "cuda-runtime", scrub_versions},
+    {.key = "cuda-driver", scrub_versions},
+    {.key = "nvidia-driver", scrub_versions},
+    {.key = NOTE_REQUESTS, scrub_setting},
+    {"env:", scrub_setting, scrub_nothing, keeps_variable},
+    {PACKAGE_NOTE, scrub_versions, scrub_package, keeps_package},
+    {"build-id:", scrub_build_id, scrub_binary_path, keeps_build_id},
+};
+
+static bool pass_note(struct redactor *redactor, const struct event *event, struct cursor *in)
+{
+    (void)event;
+    char *key = cursor_text(in);
+    for (const struct note_rule *rule = note_rules; rule < note_rules + COUNT_OF(note_rules);
+         rule++) {
+        const char *rest = starts_with(key, rule->key) ? key + strlen(rule->key) : NULL;
+        if (!rest || (*rest && !rule->rest) ||
+            (rule->keeps && !rule->keeps(redactor->scrubber->privacy, rest)))
+            continue;
+        put_text(redactor, rule->rest ? rule->rest : scrub_nothing, rule->key, rest);
+        pass_text(redactor, rule->value, in);
+    }
+    free(key);
+    return redactor->payload.count;
+}
+
+static bool pass_device(struct redactor *redactor, const struct event *event, struct cursor *in)
+{
+    (void)event;
+    pass_text(redactor, scrub_gpu_name, in);
+    pass_text(redactor, scrub_uuid, in);
+    return true;
+}
+
+static bool pass_range(struct redactor *redactor, const struct event *event, struct cursor *in)
+{
+    if (event->payload_size)
+        pass_text(redactor, scrub_range, in);
+    return true;
+}
+
+/* For a payload that is numbers to its end, and so has no room for anything later. */
+static bool pass_numbers(struct redactor *redactor, const struct event *event, struct cursor *in)
+{
+    buffer_append(&redactor->payload, in->at, event->payload_size);
+    return true;
+}
+
+static bool pass_number(struct redactor *redactor, const struct event *event, struct cursor *in)
+{
+    (void)event;
+    buffer_varint(&redactor->payload, cursor_varint(in));
+    return true;
+}
+
+static bool pass_bare(struct redactor *redactor, const struct event *event, struct cursor *in)
+{
+    (void)redactor, (void)event, (void)in;
+    return true;
+}
+
+static payload_rule *const payload_rules[EVENT_KINDS] = {
+    [EVENT_TENSOR_ALLOC... EVENT_RETRY] = pass_bare,
+    [EVENT_FAILURE] = pass_numbers,
+    [EVENT_OUTCOME... EVENT_DEVICE_SAMPLE] = pass_bare,
+    [EVENT_HOST_SAMPLE] = pass_number,
+    [EVENT_LOST... EVENT_STEP] = pass_bare,
+    [EVENT_RANGE] = pass_range,
+    [EVENT_FRAME] = pass_frame,
+    [EVENT_SYMBOL] = pass_symbol,
+    [EVENT_STACK] = pass_numbers,
+    [EVENT_NOTE] = pass_note,
+    [EVENT_DEVICE] = pass_device,
+};
+
+bool redact_event(struct redactor *redactor, struct event *event, const uint8_t **payload)
+{
+    struct cursor in = cursor_over(*payload, event->payload_size);
+    payload_rule *rule = payload_rules[event->kind];
+    redactor->payload.count = 0;
+    if (!rule || !rule(redactor, event, &in))
+        return false;
+    *payload = redactor->payload.items;
+    event->payload_size = (uint32_t)redactor->payload.count;
+    return true;
+}
+
+struct copy {
+    struct redactor *redactor;
+    struct catalog *catalog;
+};
+
+static bool copy_definition(void *context, const struct event *original, const uint8_t *payload)
+{
+    struct copy *copy = context;
+    struct event event = *original;
+    if (redact_event(copy->redactor, &event, &payload))
+        catalog_apply(copy->catalog, &event, payload);
+    return true;
+}
+
+static void redact_catalog(struct redactor *redactor, struct catalog *out,
+                           const struct catalog *catalog)
+{
+    struct copy copy = {redactor, out};
+    struct catalog_progress progress = {0};
+    vec_each (frame, &catalog->frames)
+        if (frame->file)
+            scrubber_learn_file(redactor->scrubber, frame->file);
+    vec_each (note, &catalog->notes) {
+        if (!starts_with(note->key, PACKAGE_NOTE))
+            continue;
+        const char *name = note->key + strlen(PACKAGE_NOTE);
+        hash_put(&redactor->scrubber->packages, word_key(name, strlen(name)), true);
+    }
+    for (uint32_t id = 1; id < catalog->frames.count; id++)
+        catalog_emit_frame(catalog, id, &progress, copy_definition, &copy);
+    for (uint32_t id = 1; id < catalog->stacks.count; id++)
+        catalog_emit_stack(catalog, id, &progress, copy_definition, &copy);
+    catalog_emit_facts(catalog, copy_definition, &copy);
+    catalog_progress_free(&progress);
+}
+
+static void scrub_listed_range(struct scrubber *scrubber, struct buffer *out, const char *name)
+{
+    (strcmp(name, OTHER_RANGE_NAMES) == 0 ? scrub_nothing : scrub_range)(scrubber, out, name);
+}
+
+static size_t separator_length(const char *at)
+{
+    return starts_with(at, " > ") ? strlen(" > ") : starts_with(at, "; ") ? strlen("; ") : 0;
+}
+
+/* A failure has its open ranges as one text. A name may hold a separator too, so the text is
+ * divided by the model's list of names. */
+static void redact_open_ranges(struct scrubber *scrubber, struct failure *failure,
+                               const struct annotations *annotations)
+{
+    if (!failure || !failure->snapshot.ranges)
+        return;
+    struct buffer clean = {0};
+    for (const char *at = failure->snapshot.ranges; *at;) {
+        const char *longest = NULL;
+        vec_each (range, &annotations->names) {
+            size_t length = strlen(range->name);
+            if (starts_with(at, range->name) && (!at[length] || separator_length(at + length)) &&
+                (!longest || length > strlen(longest)))
+                longest = range->name;
+        }
+        longest = longest ? longest : at;
+        scrub_listed_range(scrubber, &clean, longest);
+        at += strlen(longest);
+        buffer_append(&clean, at, separator_length(at));
+        at += separator_length(at);
+    }
+    free(failure->snapshot.ranges);
+    failure->snapshot.ranges = (char *)buffer_string(&clean);
+}
+
+void redact_model(struct redactor *redactor, struct model *model, struct catalog *catalog)
+{
+    struct scrubber *scrubber = redactor->scrubber;
+    *catalog = (struct catalog){0};
+    redact_catalog(redactor, catalog, model->catalog);
+    model->catalog = catalog;
+    if (!scrubber->privacy)
+        return;
+    redact_open_ranges(scrubber, model->first_failure, &model->annotations);
+    if (model->last_failure != model->first_failure)
+        redact_open_ranges(scrubber, model->last_failure, &model->annotations);
+    open_failures_each (failure, model)
+        redact_open_ranges(scrubber, failure, &model->annotations);
+    vec_each (range, &model->annotations.names)
+        scrub_in_place(scrubber, scrub_listed_range, &range->name);
+}
+
+void redactor_free(struct redactor *redactor)
+{
+    vec_free(&redactor->payload);
+}

@@ -1,0 +1,316 @@
+#include "tools/bundle/rewrite.h"
+
+#include "core/checkpoint/checkpoint.h"
+#include "tools/bundle/redact.h"
+#include "tools/bundle/totals.h"
+#include "tools/input/lost_failure.h"
+#include "trace/batch.h"
+
+enum {
+    ZIP_OVERHEAD = 286, /* three records, two with its name, and the header's blanks deflated */
+    USUAL_CHECKPOINT = 64 * 1024,
+    CUTS_TRIED = 4,
+};
+
+/* With no room for events, a trace keeps the first of these that fits. */
+static const struct rung {
+    enum trimming trimming;
+    struct checkpoint_detail detail;
+    void (*strip)(struct model *model);
+} ladder[] = {
+    {TRIMMED_EVENTS, {FOLD_NONE, ALL_STACKS}, NULL},
+    {TRIMMED_EVENTS, {FOLD_NONE, STACKS_IN_USE}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, STACKS_IN_USE}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, 64}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, 8}, NULL},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2}, strip_blocks},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2}, strip_history},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 0}, strip_notes},
+};
+
+struct rewriter {
+    const struct rewrite_request *request;
+    struct packed_trace *packed;
+    struct trace trace; /* whose model has been redacted, into `catalog` */
+    struct catalog catalog;
+    struct summary summary;
+    struct redactor redactor;
+    struct batch_encoder batch;
+    struct ring ring;
+    struct buffer raw, chunk;
+};
+
+static uint64_t chunk_size(const struct chunk *chunk)
+{
+    return sizeof chunk->header + chunk->header.stored_size;
+}
+
+static struct demand demand_of(const struct reader *reader)
+{
+    struct demand demand = {0};
+    uint64_t chunked = 0;
+    vec_each (chunk, &reader->chunks) {
+        demand.whole += chunk_size(chunk);
+        chunked = chunk->header.queue_end;
+        if (chunk->header.type == CHUNK_CHECKPOINT)
+            demand.checkpoint = chunk_size(chunk);
+    }
+    demand.whole += reader_tail_size(reader, chunked);
+    demand.checkpoint = demand.checkpoint ? demand.checkpoint : USUAL_CHECKPOINT;
+    return demand;
+}
+
+const char *rewrite_measure(const char *path, struct demand *demand)
+{
+    struct reader reader;
+    const char *problem = input_open(&reader, path);
+    if (!problem && !(problem = reader_scan(&reader)))
+        *demand = demand_of(&reader);
+    reader_close(&reader);
+    return problem;
+}
+
+/* Starts the copy over. Only a trace that is whole from the run's start has a chunk 1. */
+static void begin(struct rewriter *rewriter, bool from_start)
+{
+    rewriter->ring.position = rewriter->ring.epochs.count = 0;
+    rewriter->ring.last_sequence = !from_start;
+    rewriter->packed->bytes.count = 0;
+    (void)vec_reach(&rewriter->packed->bytes, HEADER_SIZE - 1);
+}
+
+static void add_chunk(struct rewriter *rewriter, enum chunk_type type, uint64_t time,
+                      const struct buffer *parts, size_t count)
+{
+    ring_compress(&rewriter->ring, &rewriter->chunk, parts, count);
+    ring_place(&rewriter->ring, &rewriter->chunk, type, time, 0);
+    buffer_append(&rewriter->packed->bytes, rewriter->chunk.items, rewriter->chunk.count);
+}
+
+static void end_batch(struct rewriter *rewriter)
+{
+    struct batch_encoder *batch = &rewriter->batch;
+    if (!batch->events)
+        return;
+    batch_finish(batch);
+    add_chunk(rewriter, CHUNK_BATCH, batch->first_time, batch->parts, COUNT_OF(batch->parts));
+    batch_reset(batch);
+}
+
+/* NULL, or the name that was found for a frame on this machine, which its recipient may lack. */
+static const char *late_name(const struct rewriter *rewriter, uint64_t id)
+{
+    const struct frame *frame = catalog_frame(&rewriter->trace.catalog, min_u64(id, UINT32_MAX));
+    return frame && frame->is_named_late ? frame->function : NULL;
+}
+
+static void add_redacted(struct rewriter *rewriter, struct event event, const uint8_t *payload)
+{
+    if (rewriter->batch.events == BATCH_EVENTS)
+        end_batch(rewriter);
+    if (redact_event(&rewriter->redactor, &event, &payload))
+        batch_add(&rewriter->batch, &event, payload);
+}
+
+static bool add_event(void *context, const struct event *event, const uint8_t *payload)
+{
+    struct rewriter *rewriter = context;
+    add_redacted(rewriter, *event, payload);
+    if (event->kind == EVENT_FRAME && late_name(rewriter, event->address)) {
+        struct buffer name = {0};
+        buffer_text(&name, late_name(rewriter, event->address));
+        struct event symbol = {
+            .kind = EVENT_SYMBOL, .time = event->time, .address = event->address};
+        symbol.payload_size = (uint32_t)name.count;
+        add_redacted(rewriter, symbol, name.items);
+        vec_free(&name);
+    }
+    return true;
+}
+
+/* `model` has been redacted. */
+static void add_checkpoint(struct rewriter *rewriter, struct model *model,
+                           struct checkpoint_detail detail)
+{
+    struct catalog_progress written = {0};
+    struct buffer raw = {0};
+    checkpoint_write(&raw, model, detail, &written);
+    add_chunk(rewriter, CHUNK_CHECKPOINT, model->time, &raw, 1);
+    catalog_progress_free(&written);
+    vec_free(&raw);
+}
+
+static void add_model(struct rewriter *rewriter, struct model *model)
+{
+    struct catalog redacted;
+    redact_model(&rewriter->redactor, model, &redacted);
+    add_checkpoint(rewriter, model, (struct checkpoint_detail){FOLD_NONE, ALL_STACKS});
+    catalog_free(&redacted);
+}
+
+static void copy_checkpoint(struct rewriter *rewriter, struct cursor raw)
+{
+    struct catalog catalog = {0};
+    struct model model;
+    model_init(&model, &catalog);
+    bool is_read = checkpoint_read(&model, raw);
+    for (uint32_t id = 1; id < catalog.frames.count; id++)
+        if (catalog_frame(&catalog, id) && late_name(rewriter, id))
+            catalog_name_late(&catalog, id, late_name(rewriter, id));
+    if (is_read)
+        add_model(rewriter, &model);
+    model_free(&model);
+    catalog_free(&catalog);
+}
+
+/* Returns false if events are lost. A checkpoint only repeats what came before it. */
+static bool copy_chunk(struct rewriter *rewriter, const struct chunk *chunk)
+{
+    bool intact = reader_unpack(&rewriter->trace.reader, chunk, &rewriter->raw);
+    struct cursor raw = cursor_over(rewriter->raw.items, rewriter->raw.count);
+    if (intact && chunk->header.type == CHUNK_CHECKPOINT)
+        copy_checkpoint(rewriter, raw);
+    if (chunk->header.type != CHUNK_BATCH)
+        return true;
+    intact = intact && batch_decode(raw, add_event, rewriter);
+    end_batch(rewriter);
+    return intact;
+}
+
+static void finish(struct rewriter *rewriter, enum trimming trimming)
+{
+    struct packed_trace *packed = rewriter->packed;
+    struct identity identity = rewriter->trace.reader.identity;
+    struct buffer header = {0}, summary = {0};
+    uint64_t ring = packed->bytes.count - HEADER_SIZE;
+    packed->trimming = trimming > identity.packing.trimming ? trimming : identity.packing.trimming;
+    identity.packing = (struct packing){true, rewriter->trace.ending, packed->trimming,
+                                        trace_damage_number(&rewriter->trace)};
+    identity.host = (char *)rewriter->request->host;
+    identity.job = (char *)rewriter->request->job;
+    identity.job_is_given = true;
+    identity.pid_space = identity.process_start = identity.queue_size = 0;
+    identity.ring_size = max_u64(identity.ring_size, ring);
+    identity.queue_offset = HEADER_SIZE + identity.ring_size;
+    rewriter->summary.last_chunk = rewriter->ring.last_sequence;
+    header_encode(&header, &identity);
+    summary_encode(&summary, &rewriter->summary);
+    memcpy(header.items + SUMMARY_OFFSET, summary.items, summary.count);
+    memcpy(packed->bytes.items, header.items, HEADER_SIZE);
+
+    /* Deflate adds at most 5 bytes to each block of 16 KiB. */
+    packed->cost = ZIP_OVERHEAD + ring + ring / 2048;
+    for (size_t i = 0; i < HEADER_SIZE; i++)
+        packed->cost += header.items[i] != 0;
+    vec_free(&header);
+    vec_free(&summary);
+}
+
+/* Copies the chunks from `first` on, behind a checkpoint of what came before, and then the tail.
+ */
+static void copy_events(struct rewriter *rewriter, size_t first)
+{
+    const struct chunk *chunks = rewriter->trace.reader.chunks.items;
+    size_t count = rewriter->trace.reader.chunks.count;
+    begin(rewriter, !first && (!count || chunks->header.sequence == 1));
+    rewriter->packed->events_from = first < count ? chunks[first].header.time : 0;
+    if (first && (first == count || chunks[first].header.type != CHUNK_CHECKPOINT)) {
+        struct model model;
+        /* A checkpoint would pass for exact, unless the whole trace is marked as damaged. */
+        if (trace_replay_chunks(&rewriter->trace, &model, first) || rewriter->trace.damage)
+            add_model(rewriter, &model);
+        rewriter->packed->events_from = model.time;
+        model_free(&model);
+    }
+    /* A gap stays a gap, so that a reader starts afresh from the next checkpoint. */
+    for (size_t i = first, lost = false; i < count; i++) {
+        lost |= i > first && chunks[i].header.sequence != chunks[i - 1].header.sequence + 1;
+        rewriter->ring.last_sequence += lost;
+        lost = !copy_chunk(rewriter, &chunks[i]);
+    }
+    trace_read_tail(&rewriter->trace, add_event, rewriter);
+    end_batch(rewriter);
+    finish(rewriter, first ? TRIMMED_OLD_EVENTS : TRIMMED_NOTHING);
+}
+
+/* The first chunk from `least` on with which the rest should fit; past the end if there is none. */
+static size_t find_cut(const struct reader *reader, size_t least, uint64_t room)
+{
+    struct demand demand = demand_of(reader);
+    size_t first = 0;
+    for (; first < reader->chunks.count; first++) {
+        const struct chunk *chunk = &reader->chunks.items[first];
+        bool stands_alone = !first || chunk->header.type == CHUNK_CHECKPOINT;
+        if (first >= least && demand.whole + (stands_alone ? 0 : demand.checkpoint) <= room)
+            break;
+        demand.whole -= chunk_size(chunk);
+    }
+    bool tail_fits =
+        first >= least && (!first || (demand.whole && demand.whole + demand.checkpoint <= room));
+    return first < reader->chunks.count || tail_fits ? first : SIZE_MAX;
+}
+
+static bool keep_events(struct rewriter *rewriter)
+{
+    const struct reader *reader = &rewriter->trace.reader;
+    uint64_t room = rewriter->request->room, aim = room;
+    /* Redaction shortens a trace, so one that is a little too large may yet fit whole. */
+    size_t first = demand_of(reader).whole <= room + room / 16 ? 0 : find_cut(reader, 0, aim);
+    for (int tries = 0; tries < CUTS_TRIED && first != SIZE_MAX; tries++) {
+        bool is_last_checkpoint =
+            first && first + 1 == reader->chunks.count &&
+            !reader_tail_size(reader, reader->chunks.items[first].header.queue_end) &&
+            reader->chunks.items[first].header.type == CHUNK_CHECKPOINT;
+        if (is_last_checkpoint)
+            return false;
+        copy_events(rewriter, first);
+        if (rewriter->packed->cost <= room)
+            return true;
+        aim -= min_u64(aim, rewriter->packed->cost - room);
+        first = find_cut(reader, first + 1, aim);
+    }
+    return false;
+}
+
+static void keep_end(struct rewriter *rewriter)
+{
+    for (const struct rung *rung = ladder; rung < ladder + COUNT_OF(ladder); rung++) {
+        if (rung->strip)
+            rung->strip(&rewriter->trace.model);
+        begin(rewriter, false);
+        add_checkpoint(rewriter, &rewriter->trace.model, rung->detail);
+        finish(rewriter, rung->trimming);
+        if (rewriter->packed->cost <= rewriter->request->room)
+            break;
+    }
+}
+
+const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_request *request,
+                          struct scrubber *scrubber)
+{
+    struct rewriter *rewriter = memory_zeroed(sizeof *rewriter);
+    struct trace *trace = &rewriter->trace;
+    const char *problem = trace_load(trace, request->path, NULL);
+    *packed = (struct packed_trace){.damage = trace->damage};
+    if (!problem) {
+        rewriter->request = request;
+        rewriter->packed = packed;
+        rewriter->redactor.scrubber = scrubber;
+        rewriter->ring = (struct ring){.size = UINT64_MAX / 2, .salt = trace->reader.identity.salt};
+        redact_model(&rewriter->redactor, &trace->model, &rewriter->catalog);
+        /* The header has its site as one text, which no rule can take apart. */
+        rewriter->summary = summary_with_lost_failure(trace, scrubber->privacy == PRIVACY_NONE);
+        if (!keep_events(rewriter))
+            keep_end(rewriter);
+    }
+    trace_close(trace);
+    catalog_free(&rewriter->catalog);
+    free(rewriter->summary.failure_site);
+    redactor_free(&rewriter->redactor);
+    batch_free(&rewriter->batch);
+    ring_free(&rewriter->ring);
+    vec_free(&rewriter->raw);
+    vec_free(&rewriter->chunk);
+    free(rewriter);
+    return problem;
+}

@@ -1,0 +1,31 @@
+/* Writes a trace again, redacted, with no queue and within a size. No byte of the original is
+ * copied: each chunk is decoded, and encoded afresh. */
+#pragma once
+
+#include "tools/bundle/scrub.h"
+#include "tools/input/job.h"
+
+/* What a trace would take in a bundle, roughly. */
+struct demand {
+    uint64_t whole, checkpoint;
+};
+
+struct packed_trace {
+    struct buffer bytes;
+    uint64_t cost; /* at least what it adds to a zip */
+    enum trimming trimming;
+    uint64_t events_from; /* a time, if it has events */
+    const char *damage;
+};
+
+struct rewrite_request {
+    const char *path;
+    const char *host, *job; /* as the copy has them */
+    uint64_t room;
+};
+
+/* Each returns NULL, or why the trace cannot be read. */
+const char *rewrite_measure(const char *path, struct demand *demand);
+/* Keeps as much as fits. The least that it keeps, a process's totals, may cost more than `room`. */
+const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_request *request,
+                          struct scrubber *scrubber);

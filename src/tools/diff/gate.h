@@ -1,0 +1,43 @@
+/* What a comparison of two jobs comes to: the largest growth, what limits trust in it, and the
+ * answer to --max-growth. */
+#pragma once
+
+#include "tools/diff/process.h"
+
+/* In rising order of precedence. */
+enum gate_result { GATE_PASS, GATE_UNDECIDED, GATE_OVER, GATE_OUT_OF_MEMORY };
+
+/* Something that the reader must know, said once for all the processes that it holds for. */
+struct caveat {
+    char *text;
+    bool is_grave; /* it bears on the peaks themselves */
+    char *first_process;
+    const void *last_process;
+    size_t processes;
+};
+
+struct gate {
+    uint64_t limit;   /* UNKNOWN if there is no gate */
+    bool as_recorded; /* the gate takes the peaks as they are, whatever the caveats */
+    bool names_processes;
+
+    enum gate_result result;
+    bool has_growth;
+    int64_t growth;         /* the largest of any GPU's */
+    bool may_be_low[SIDES]; /* some peak of that side */
+    VEC(struct caveat) caveats;
+};
+
+void gate_add(struct gate *gate, const struct process_change *change);
+/* Adds a caveat about the jobs as a whole. One that is grave leaves the gate undecided. */
+__attribute__((format(printf, 3, 4))) void gate_note(struct gate *gate, bool is_grave,
+                                                     const char *format, ...);
+void gate_finish(struct gate *gate);
+void gate_free(struct gate *gate);
+
+void append_caveat(struct buffer *out, const struct caveat *caveat);
+
+/* How a recorded peak stands to the one that the run would have reached. */
+enum bound { BOUND_EXACT, BOUND_LOWER, BOUND_NONE };
+
+enum bound peak_bound(const struct trace *trace);

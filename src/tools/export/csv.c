@@ -1,0 +1,155 @@
+/* One row for each change. What is unknown or does not apply is empty. */
+#include "tools/export/export.h"
+
+#include "core/stacks/naming.h"
+
+enum { FLUSH_AT = 1 << 16 };
+
+struct sheet {
+    struct export_file *file;
+    struct buffer rows;
+    struct buffer process;    /* the cells that all of its rows share */
+    VEC(struct buffer) sites; /* a cell for each stack */
+};
+
+static const char header[] =
+    "time,unix_us,host,pid,rank,device,thread,step,event,kind,block,address,bytes,change_bytes,"
+    "stream,allocated_bytes,reserved_bytes,stranded_bytes,other_bytes,stack,site\n";
+
+static void append_string(struct buffer *out, const char *text)
+{
+    buffer_append(out, text, strlen(text));
+}
+
+/* A spreadsheet runs a cell that starts with one of these, even in quotes. Tabs and line ends
+ * cannot come: text from a trace has them spelled \xNN. */
+static void append_text_cell(struct buffer *out, const char *text)
+{
+    const char *first = text + strspn(text, " ");
+    if (!*text)
+        return;
+    append_string(out, *first && strchr("=+-@", *first) ? "\"'" : "\"");
+    for (; *text; text++)
+        buffer_append(out, *text == '"' ? "\"\"" : text, *text == '"' ? 2 : 1);
+    append_string(out, "\"");
+}
+
+/* printf would take most of the time. */
+static inline void append_digits(struct buffer *out, uint64_t number, size_t least)
+{
+    char digits[24], *end = digits + sizeof digits, *at = end;
+    for (; number || (size_t)(end - at) < least; number /= 10)
+        *--at = (char)('0' + number % 10);
+    buffer_append(out, at, (size_t)(end - at));
+}
+
+static void append_number(struct buffer *out, uint64_t number)
+{
+    if (number != UNKNOWN)
+        append_digits(out, number, 1);
+    *vec_push(out) = ',';
+}
+
+static uint64_t or_unknown(uint64_t number)
+{
+    return number ? number : UNKNOWN;
+}
+
+static const struct buffer *site_cell(struct sheet *sheet, const struct catalog *catalog,
+                                      uint32_t stack)
+{
+    struct buffer *cell = vec_reach(&sheet->sites, stack);
+    if (!cell->count && stack) {
+        struct buffer name = {0};
+        append_site_name(&name, catalog, stack);
+        append_text_cell(cell, buffer_string(&name));
+        vec_free(&name);
+    }
+    return cell;
+}
+
+static const char *kind_of(const struct block *block)
+{
+    if (block->role == ROLE_SEGMENT)
+        return block->flags & BLOCK_PAGE ? "page," : "segment,";
+    return block->role == ROLE_TENSOR || block->role == ROLE_PENDING ? "tensor," : "direct,";
+}
+
+static void append_block(struct buffer *out, const struct change *change)
+{
+    static const char *const events[] = {
+        [CHANGE_HELD] = "held,",  [CHANGE_ALLOC] = "alloc,",       [CHANGE_FREE] = "free,",
+        [CHANGE_DEFER] = "free,", [CHANGE_REUSABLE] = "reusable,", [CHANGE_FAILURE] = "oom,"};
+    const struct block *block = &change->holding.block;
+    bool is_block = change->kind != CHANGE_FAILURE;
+    append_string(out, events[change->kind]);
+    append_string(out, is_block ? kind_of(block) : ",");
+    append_number(out, or_unknown(change->holding.id));
+    append_number(out, is_block && has_address(block) ? block->address : UNKNOWN);
+    append_number(out, block->size);
+    if (change->kind == CHANGE_FREE || change->kind == CHANGE_DEFER)
+        *vec_push(out) = '-';
+    append_number(out, change->kind <= CHANGE_DEFER ? block->size : 0);
+    append_number(out, is_block ? change->holding.stream : UNKNOWN);
+}
+
+static void flush(struct sheet *sheet)
+{
+    if (sheet->rows.count)
+        fwrite(sheet->rows.items, 1, sheet->rows.count, sheet->file->stream);
+    sheet->rows.count = 0;
+}
+
+static void take(struct changes *changes, const struct change *change)
+{
+    struct sheet *sheet = changes->context;
+    struct buffer *out = &sheet->rows;
+    const struct block *block = &change->holding.block;
+    const struct catalog *catalog = &changes->trace->catalog;
+    const struct device *last = changes->trace->model.devices[block->device];
+    uint64_t start = changes->trace->reader.identity.start_unix_ns / 1000;
+    uint32_t stack = catalog_stack(catalog, block->stack) ? block->stack : 0;
+    append_digits(out, change->time / 1000000, 1);
+    *vec_push(out) = '.';
+    append_digits(out, change->time % 1000000, 6);
+    *vec_push(out) = ',';
+    append_number(out, start ? start + change->time : UNKNOWN);
+    buffer_append(out, sheet->process.items, sheet->process.count);
+    append_number(out, block->device);
+    append_number(out, or_unknown(change->thread));
+    append_number(out, changes->model.annotations.steps);
+    append_block(out, change);
+    append_number(out, change->totals.allocated);
+    append_number(out, change->totals.reserved);
+    append_number(out, change->totals.stranded);
+    bool knows_other = last && last->has_tensors && changes->trace->model.coverage.saw_driver;
+    append_number(out, knows_other ? change->totals.other : UNKNOWN);
+    append_number(out, or_unknown(stack));
+    const struct buffer *site = site_cell(sheet, catalog, stack);
+    buffer_append(out, site->items, site->count);
+    *vec_push(out) = '\n';
+    sheet->file->records++;
+    if (out->count >= FLUSH_AT)
+        flush(sheet);
+}
+
+const char *export_csv(struct export_file *file, struct trace *trace, struct window window)
+{
+    const struct identity *identity = &trace->reader.identity;
+    struct sheet sheet = {.file = file};
+    struct changes changes = {.take = take, .context = &sheet};
+    if (!file->processes++)
+        fputs(header, file->stream);
+    append_text_cell(&sheet.process, identity->host);
+    *vec_push(&sheet.process) = ',';
+    append_number(&sheet.process, or_unknown(identity->pid));
+    append_number(&sheet.process, identity->rank);
+    changes_follow(&changes, trace, window);
+    flush(&sheet);
+    vec_each (site, &sheet.sites)
+        vec_free(site);
+    vec_free(&sheet.sites);
+    vec_free(&sheet.process);
+    vec_free(&sheet.rows);
+    return NULL;
+}

@@ -1,0 +1,284 @@
+/* A process as Perfetto's tracks: counters, allocations, segments and failures for each device, and
+ * the program's steps and ranges. Times are on the wall clock, so that ranks line up. */
+#include "tools/export/packets.h"
+
+#include "core/report/report.h"
+#include "core/stacks/naming.h"
+
+#include <inttypes.h>
+
+enum track {
+    TRACK_ALLOCATED,
+    TRACK_RESERVED,
+    TRACK_STRANDED,
+    TRACK_OTHER,
+    COUNTERS,
+    TRACK_BLOCKS = COUNTERS,
+    TRACK_SEGMENTS,
+    TRACK_MARKS,
+    TRACKS,
+};
+
+enum argument { ARGUMENT_BYTES = 1, ARGUMENT_AT, ARGUMENT_STACK, ARGUMENT_FREE };
+
+struct painter {
+    struct sequence sequence;
+    struct lanes {
+        uint64_t tracks[TRACKS]; /* each 0 until it is used */
+        uint64_t shown[COUNTERS];
+    } devices[MAX_DEVICES];
+    VEC(bool) interned; /* by stack */
+    uint64_t step, step_track;
+    VEC(struct open_range) ranges;
+    struct hash_table range_tracks; /* by owner */
+};
+
+static uint64_t track_of(struct painter *painter, uint16_t device, enum track track)
+{
+    static const char *const names[TRACKS] = {"allocated",   "reserved", "stranded",     "other",
+                                              "allocations", "segments", "peak and OOMs"};
+    uint64_t *id = &painter->devices[device].tracks[track];
+    if (*id)
+        return *id;
+    char name[64];
+    struct short_text scale = device_name(device);
+    snprintf(name, sizeof name, "%s %s", scale.text, names[track]);
+    return *id = track < COUNTERS ? sequence_add_counter(&painter->sequence, name, scale.text)
+                                  : sequence_add_track(&painter->sequence, name);
+}
+
+static void paint_totals(struct painter *painter, uint16_t device, uint64_t time,
+                         struct totals totals)
+{
+    const uint64_t values[COUNTERS] = {totals.allocated, totals.reserved, totals.stranded,
+                                       totals.other};
+    struct lanes *lanes = &painter->devices[device];
+    for (enum track track = 0; track < COUNTERS; track++) {
+        if (values[track] == UNKNOWN || values[track] == lanes->shown[track])
+            continue;
+        lanes->shown[track] = values[track];
+        sequence_count(&painter->sequence, track_of(painter, device, track), time, values[track]);
+    }
+}
+
+/* Returns the number of both its site's name and its text. */
+static uint64_t intern_stack(struct painter *painter, const struct catalog *catalog, uint32_t stack)
+{
+    stack = catalog_stack(catalog, stack) ? stack : 0;
+    if (*vec_reach(&painter->interned, stack))
+        return stack + 1;
+    painter->interned.items[stack] = true;
+    struct buffer text = {0};
+    append_site_name(&text, catalog, stack);
+    sequence_intern(&painter->sequence, INTERNED_NAME, stack + 1, buffer_string(&text));
+    text.count = 0;
+    frame_list frames = {0};
+    struct stack_parts parts = frames_merge(&frames, catalog, stack);
+    vec_each (frame, &frames) {
+        const char *heading = stack_heading(parts, (size_t)(frame - frames.items));
+        if (heading)
+            buffer_printf(&text, "%s\n", heading);
+        append_frame(&text, *frame);
+        buffer_printf(&text, "\n");
+    }
+    sequence_intern(&painter->sequence, INTERNED_TEXT, stack + 1, buffer_string(&text));
+    vec_free(&frames);
+    vec_free(&text);
+    return stack + 1;
+}
+
+static void paint_instant(struct changes *changes, const struct change *change, enum track lane,
+                          const char *name)
+{
+    struct painter *painter = changes->context;
+    struct sequence *sequence = &painter->sequence;
+    const struct block *block = &change->holding.block;
+    uint64_t track = track_of(painter, block->device, lane);
+    uint64_t stack = intern_stack(painter, &changes->trace->catalog, block->stack);
+    if (name)
+        sequence_name(sequence, name);
+    else
+        sequence_interned_name(sequence, stack);
+    if (block->size != UNKNOWN)
+        sequence_argument(sequence, ARGUMENT_BYTES, ARGUMENT_NUMBER, block->size);
+    if (change->kind != CHANGE_FAILURE && has_address(block))
+        sequence_argument(sequence, ARGUMENT_AT, ARGUMENT_ADDRESS, block->address);
+    if (change->kind == CHANGE_FAILURE && change->free != UNKNOWN)
+        sequence_argument(sequence, ARGUMENT_FREE, ARGUMENT_NUMBER, change->free);
+    sequence_argument(sequence, ARGUMENT_STACK, ARGUMENT_TEXT, stack);
+    sequence_event(sequence, INSTANT, track, change->time);
+}
+
+static void take(struct changes *changes, const struct change *change)
+{
+    const struct block *block = &change->holding.block;
+    if (change->kind == CHANGE_FAILURE) {
+        paint_instant(changes, change, TRACK_MARKS, "OOM");
+        return;
+    }
+    paint_totals(changes->context, block->device, change->time, change->totals);
+    if (block->role == ROLE_SEGMENT && change->kind != CHANGE_HELD)
+        paint_instant(changes, change, TRACK_SEGMENTS,
+                      change->kind == CHANGE_ALLOC ? "taken" : "released");
+    else if (change->kind == CHANGE_ALLOC)
+        paint_instant(changes, change, TRACK_BLOCKS, NULL);
+}
+
+static void paint_step(struct painter *painter, const struct model *model)
+{
+    struct sequence *sequence = &painter->sequence;
+    if (painter->step == model->annotations.steps)
+        return;
+    if (painter->step_track)
+        sequence_event(sequence, SLICE_END, painter->step_track, model->time);
+    else
+        painter->step_track = sequence_add_track(sequence, "steps");
+    char name[32];
+    painter->step = model->annotations.steps;
+    snprintf(name, sizeof name, "step %" PRIu64, painter->step);
+    sequence_name(sequence, name);
+    sequence_event(sequence, SLICE_BEGIN, painter->step_track, model->time);
+}
+
+static uint64_t range_track(struct painter *painter, uint64_t owner)
+{
+    uint64_t key = hash_step(0, owner), track = hash_get(&painter->range_tracks, key);
+    if (track)
+        return track;
+    char name[32];
+    snprintf(name, sizeof name, "ranges %zu", painter->range_tracks.count + 1);
+    track = sequence_add_track(&painter->sequence, name);
+    hash_put(&painter->range_tracks, key, track);
+    return track;
+}
+
+static void open_range(struct painter *painter, const struct model *model,
+                       const struct open_range *range)
+{
+    uint64_t track = range_track(painter, range->owner);
+    *vec_push(&painter->ranges) = *range;
+    sequence_name(&painter->sequence, model->annotations.names.items[range->index].name);
+    sequence_event(&painter->sequence, SLICE_BEGIN, track, model->time);
+}
+
+static void paint_range(struct painter *painter, const struct model *model,
+                        const struct event *event)
+{
+    size_t kept = 0, open = model->annotations.open.count;
+    vec_each (range, &painter->ranges) {
+        if (range->owner != event->a || range->depth < event->b)
+            painter->ranges.items[kept++] = *range;
+        else
+            sequence_event(&painter->sequence, SLICE_END, range_track(painter, range->owner),
+                           model->time);
+    }
+    painter->ranges.count = kept;
+    const struct open_range *newest = open ? &model->annotations.open.items[open - 1] : NULL;
+    if (newest && newest->owner == event->a && newest->depth == event->b)
+        open_range(painter, model, newest);
+}
+
+static void see(struct changes *changes, const struct event *event)
+{
+    if (event->kind == EVENT_STEP)
+        paint_step(changes->context, &changes->model);
+    else if (event->kind == EVENT_RANGE)
+        paint_range(changes->context, &changes->model, event);
+    else if (changes->model.devices[event->device]) /* a pool may have grown, with no new block */
+        paint_totals(changes->context, event->device, event->time,
+                     changes_totals(changes, event->device));
+}
+
+static int by_time(const void *left, const void *right)
+{
+    return compare_u64(((const struct sample *)left)->time, ((const struct sample *)right)->time);
+}
+
+/* Of what the ring has lost, a checkpoint keeps the extremes. */
+static void paint_lost_time(struct painter *painter, const struct device *device,
+                            struct window window)
+{
+    vec_each (kept, &device->intervals) {
+        struct interval interval = *kept;
+        qsort(interval.samples, SAMPLES, sizeof *interval.samples, by_time);
+        for (const struct sample *at = interval.samples; at < interval.samples + SAMPLES; at++)
+            if (at->time >= window.from)
+                paint_totals(
+                    painter, device->index, at->time,
+                    (struct totals){at->allocated, at->reserved, at->stranded, .other = UNKNOWN});
+    }
+}
+
+static void begin(struct changes *changes)
+{
+    struct painter *painter = changes->context;
+    const struct model *model = &changes->model;
+    devices_each (device, model)
+        paint_lost_time(painter, device, changes->window);
+    paint_step(painter, model);
+    vec_each (range, &model->annotations.open)
+        open_range(painter, model, range);
+}
+
+static void end(struct changes *changes)
+{
+    struct painter *painter = changes->context;
+    struct sequence *sequence = &painter->sequence;
+    const struct model *model = &changes->model;
+    if (painter->step_track)
+        sequence_event(sequence, SLICE_END, painter->step_track, model->time);
+    vec_each (range, &painter->ranges)
+        sequence_event(sequence, SLICE_END, range_track(painter, range->owner), model->time);
+    devices_each (device, &changes->trace->model) {
+        const struct mark *peak = &device->marks[MARK_PEAK];
+        if (peak->time < changes->window.from || peak->time > changes->window.to)
+            continue;
+        uint64_t track = track_of(painter, device->index, TRACK_MARKS);
+        sequence_name(sequence, "peak");
+        sequence_argument(sequence, ARGUMENT_BYTES, ARGUMENT_NUMBER, peak->totals.allocated);
+        sequence_event(sequence, INSTANT, track, peak->time);
+    }
+}
+
+/* Perfetto takes equal pids for one process, and those of two hosts can be equal. */
+static uint64_t unused_pid(struct export_file *file, uint64_t pid)
+{
+    for (pid = max_u64(pid % (INT32_MAX / 2), 1); hash_get(&file->pids, hash_step(0, pid));)
+        pid++;
+    hash_put(&file->pids, hash_step(0, pid), pid);
+    return pid;
+}
+
+static void begin_process(struct sequence *sequence, const struct trace *trace)
+{
+    static const char *const arguments[] = {[ARGUMENT_BYTES] = "bytes",
+                                            [ARGUMENT_AT] = "address",
+                                            [ARGUMENT_STACK] = "stack",
+                                            [ARGUMENT_FREE] = "free_bytes"};
+    const struct identity *identity = &trace->reader.identity;
+    struct buffer name = {0};
+    append_process(&name, identity);
+    if (*identity->host)
+        buffer_printf(&name, " on %s", identity->host);
+    if (coverage_has(&trace->model.coverage, TROUBLE_SIMULATED))
+        buffer_printf(&name, ", simulated");
+    for (size_t i = ARGUMENT_BYTES; i < COUNT_OF(arguments); i++)
+        sequence_intern(sequence, INTERNED_ARGUMENT, i, arguments[i]);
+    sequence_begin(sequence, unused_pid(sequence->file, identity->pid), buffer_string(&name));
+    vec_free(&name);
+}
+
+const char *export_perfetto(struct export_file *file, struct trace *trace, struct window window)
+{
+    struct painter painter = {
+        .sequence = {file, ++file->processes, .start_ns = trace->reader.identity.start_unix_ns}};
+    struct changes changes = {
+        .take = take, .begin = begin, .see = see, .end = end, .context = &painter};
+    begin_process(&painter.sequence, trace);
+    changes_follow(&changes, trace, window);
+    sequence_free(&painter.sequence);
+    vec_free(&painter.interned);
+    vec_free(&painter.ranges);
+    hash_clear(&painter.range_tracks);
+    return NULL;
+}

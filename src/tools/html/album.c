@@ -1,0 +1,129 @@
+#include "tools/html/album.h"
+
+#include "tools/output/json_values.h"
+
+/* moment.js has the same list. */
+enum kind { KIND_TENSOR, KIND_PENDING, KIND_DIRECT, KIND_SEGMENT, KIND_PAGE, KIND_FOLDED = 8 };
+
+static enum kind kind_of(const struct block *block)
+{
+    if (block->role == ROLE_SEGMENT)
+        return block->flags & BLOCK_PAGE ? KIND_PAGE : KIND_SEGMENT;
+    enum kind kind = block->role == ROLE_TENSOR    ? KIND_TENSOR
+                     : block->role == ROLE_PENDING ? KIND_PENDING
+                                                   : KIND_DIRECT;
+    return block->flags & BLOCK_FOLDED ? kind | KIND_FOLDED : kind;
+}
+
+static const block_list *list_of(const struct layout *layout, size_t index)
+{
+    return index == 0 ? &layout->tensors : index == 1 ? &layout->segments : &layout->direct;
+}
+
+/* Both lists are in address order, so `*next` only moves forward. */
+static const struct held_block *find(const held_list *held, size_t *next, const struct block *block)
+{
+    while (*next < held->count && held->items[*next].block.address < block->address)
+        ++*next;
+    if (*next == held->count)
+        return NULL;
+    const struct block *old = &held->items[*next].block;
+    bool same = old->address == block->address && old->size == block->size &&
+                old->born == block->born && old->stack == block->stack &&
+                kind_of(old) == kind_of(block) &&
+                (!(block->flags & BLOCK_FOLDED) || old->link == block->link);
+    return same ? &held->items[(*next)++] : NULL;
+}
+
+size_t album_cost(const struct album *album, const struct layout *layout)
+{
+    size_t cost = 0;
+    for (size_t i = 0; i < LAYOUT_LISTS; i++) {
+        size_t next = 0;
+        vec_each (block, list_of(layout, i))
+            cost += !find(&album->held[i], &next, block);
+    }
+    return cost;
+}
+
+static size_t add_record(struct album *album, const struct block *block, struct names *names)
+{
+    enum kind kind = kind_of(block);
+    bool is_placed = kind != KIND_DIRECT && !(kind & KIND_FOLDED);
+    column_add(&album->firsts, album->moments);
+    column_add(&album->kinds, kind);
+    column_add(&album->addresses, is_placed ? block->address : UNKNOWN);
+    column_add(&album->sizes, block->size);
+    column_add(&album->stacks, catalog_stack(names->catalog, block->stack) ? block->stack : 0);
+    column_add(&album->births, block->born);
+    column_add(&album->counts, kind & KIND_FOLDED ? block->link : 1);
+    if (block->role != ROLE_SEGMENT)
+        names_use(names, block->stack, block->size);
+    *vec_push(&album->spans) = 0;
+    return album->spans.count - 1;
+}
+
+uint32_t album_add(struct album *album, const struct layout *layout, struct names *names)
+{
+    for (size_t i = 0; i < LAYOUT_LISTS; i++) {
+        held_list now = album->spare;
+        size_t next = 0;
+        now.count = 0;
+        vec_each (block, list_of(layout, i)) {
+            const struct held_block *old = find(&album->held[i], &next, block);
+            size_t record = old ? old->record : add_record(album, block, names);
+            album->spans.items[record]++;
+            *vec_push(&now) = (struct held_block){*block, record};
+        }
+        album->spare = album->held[i];
+        album->held[i] = now;
+    }
+    return album->moments++;
+}
+
+static void fold_sites(block_list *blocks, const site_list *sites, enum role role, size_t most)
+{
+    vec_each (site, sites)
+        if (site->bytes > 0 && blocks->count < most)
+            *vec_push(blocks) = (struct block){.size = (uint64_t)site->bytes,
+                                               .born = site->oldest,
+                                               .link = site->blocks,
+                                               .stack = site->stack,
+                                               .role = role,
+                                               .flags = BLOCK_FOLDED};
+}
+
+uint32_t album_add_sites(struct album *album, const struct snapshot *snapshot, struct names *names,
+                         size_t most)
+{
+    struct layout layout = {0};
+    if (snapshot->has_tensors)
+        fold_sites(&layout.tensors, &snapshot->sites, ROLE_TENSOR, most);
+    fold_sites(&layout.direct, snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites,
+               ROLE_DIRECT, most);
+    uint32_t moment = album_add(album, &layout, names);
+    layout_free(&layout);
+    return moment;
+}
+
+json_t *album_encode(struct album *album, struct buffer *data)
+{
+    struct column spans = {0};
+    json_t *object = json_object();
+    vec_each (span, &album->spans)
+        column_add(&spans, *span);
+    set(object, "moments", quantity(album->moments));
+    set(object, "first", column_finish(&album->firsts, data));
+    set(object, "span", column_finish(&spans, data));
+    set(object, "kind", column_finish(&album->kinds, data));
+    set(object, "address", column_finish(&album->addresses, data));
+    set(object, "size", column_finish(&album->sizes, data));
+    set(object, "stack", column_finish(&album->stacks, data));
+    set(object, "born", column_finish(&album->births, data));
+    set(object, "count", column_finish(&album->counts, data));
+    for (size_t i = 0; i < LAYOUT_LISTS; i++)
+        vec_free(&album->held[i]);
+    vec_free(&album->spare);
+    vec_free(&album->spans);
+    return object;
+}

@@ -1,0 +1,181 @@
+#include "tools/html/names.h"
+
+#include "core/stacks/naming.h"
+#include "tools/output/json_values.h"
+#include "tools/symbols/native_lines.h"
+
+uint32_t names_find_line(struct names *names, uint32_t stack)
+{
+    if (!catalog_stack(names->catalog, stack))
+        return 0;
+    const struct frame *frame = name_site(names->catalog, stack).line;
+    uint64_t line = 0;
+    if (frame) {
+        /* Lines are attached to the catalog only after the survey has met all its frames. */
+        struct frame located = *frame;
+        native_lines_attach_frame(names->catalog, &located);
+        uint64_t key = line_key(&located);
+        if (!(line = hash_get(&names->lines, key))) {
+            *vec_push(&names->line_frames) = (uint32_t)(frame - names->catalog->frames.items);
+            hash_put(&names->lines, key, line = names->line_frames.count);
+        }
+    }
+    vec_reach(&names->stacks, stack)->line = (uint32_t)line + 1;
+    return (uint32_t)line;
+}
+
+void names_use(struct names *names, uint32_t stack, uint64_t weight)
+{
+    if (!catalog_stack(names->catalog, stack))
+        return;
+    struct stack_use *use = vec_reach(&names->stacks, stack);
+    use->weight = max_u64(use->weight, max_u64(weight, 1));
+}
+
+json_t *names_line_text(const struct names *names, uint32_t line)
+{
+    if (!line)
+        return json_string("(unknown site)");
+    struct buffer text = {0};
+    append_line(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
+    json_t *string = json_string(buffer_string(&text));
+    vec_free(&text);
+    return string;
+}
+
+/* Stacks share their outer frames, so they are stored as one tree. */
+struct encoder {
+    struct names *names;
+    json_t *frames, *sites;
+    struct hash_table frame_numbers, site_numbers, nodes; /* each value counts from 1 */
+    struct column node_parents, node_frames, ids, stack_nodes, stack_sites;
+    uint64_t waiting, forward; /* the numbers of those headings among the frames, plus 1 */
+    uint64_t spent;
+};
+
+static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
+{
+    struct buffer label = {0};
+    uint64_t key = hash_step(0, (uintptr_t)frame), number = hash_get(&encoder->frame_numbers, key);
+    if (number)
+        return number - 1;
+    append_frame(&label, frame);
+    /* Python may have several frames for one line. */
+    uint64_t twin = hash_text(hash_text(0, frame->file), buffer_string(&label));
+    if (!(number = hash_get(&encoder->frame_numbers, twin))) {
+        json_array_append_new(encoder->frames,
+                              json_pack("[sssi]", buffer_string(&label), frame->file,
+                                        frame->function, (int)frame_origin(frame)));
+        hash_put(&encoder->frame_numbers, twin, number = json_array_size(encoder->frames));
+        encoder->spent += (label.count + strlen(frame->file)) / 2;
+    }
+    hash_put(&encoder->frame_numbers, key, number);
+    vec_free(&label);
+    return number - 1;
+}
+
+/* It has no origin, since it is no one's code. */
+static uint64_t heading_number(struct encoder *encoder, const char *heading)
+{
+    uint64_t *number = strcmp(heading, WAITING_HEADING) ? &encoder->forward : &encoder->waiting;
+    if (!*number) {
+        json_array_append_new(encoder->frames, json_pack("[sssn]", heading, "", ""));
+        *number = json_array_size(encoder->frames);
+    }
+    return *number - 1;
+}
+
+static uint64_t child_number(struct encoder *encoder, uint64_t parent, uint64_t frame)
+{
+    uint64_t key = hash_step(0, parent << 32 | frame), node = hash_get(&encoder->nodes, key);
+    if (node)
+        return node;
+    hash_put(&encoder->nodes, key, node = encoder->nodes.count + 1);
+    column_add(&encoder->node_parents, parent);
+    column_add(&encoder->node_frames, frame);
+    encoder->spent += 2;
+    return node;
+}
+
+/* Node 0 is the root, which is not stored. */
+static uint64_t node_number(struct encoder *encoder, uint32_t stack)
+{
+    frame_list frames = {0};
+    uint64_t node = 0;
+    struct stack_parts parts = frames_merge(&frames, encoder->names->catalog, stack);
+    for (size_t i = frames.count; i-- > 0;) {
+        node = child_number(encoder, node, frame_number(encoder, frames.items[i]));
+        if (stack_heading(parts, i))
+            node = child_number(encoder, node, heading_number(encoder, stack_heading(parts, i)));
+    }
+    vec_free(&frames);
+    return node;
+}
+
+static uint64_t site_number(struct encoder *encoder, uint32_t stack)
+{
+    struct site_name name = name_site(encoder->names->catalog, stack);
+    struct buffer detail = {0};
+    uint32_t line = names_line(encoder->names, stack);
+    append_site_detail(&detail, &name);
+    uint64_t key = hash_text(line, buffer_string(&detail));
+    uint64_t number = hash_get(&encoder->site_numbers, key);
+    if (!number) {
+        json_t *text = names_line_text(encoder->names, line);
+        encoder->spent += (json_string_length(text) + detail.count) / 2;
+        json_array_append_new(encoder->sites,
+                              json_pack("[ios]", (int)line, text, buffer_string(&detail)));
+        hash_put(&encoder->site_numbers, key, number = json_array_size(encoder->sites));
+    }
+    vec_free(&detail);
+    return number - 1;
+}
+
+struct ranked_stack {
+    uint64_t weight;
+    uint32_t id;
+};
+
+static int heaviest_first(const void *left, const void *right)
+{
+    const struct ranked_stack *a = left, *b = right;
+    return a->weight != b->weight ? compare_u64(b->weight, a->weight) : compare_u64(a->id, b->id);
+}
+
+json_t *names_encode(struct names *names, struct buffer *data, uint64_t allowance)
+{
+    struct encoder encoder = {.names = names, .frames = json_array(), .sites = json_array()};
+    VEC(struct ranked_stack) used = {0};
+    for (uint32_t id = 0; id < names->stacks.count; id++)
+        if (names->stacks.items[id].weight)
+            *vec_push(&used) = (struct ranked_stack){names->stacks.items[id].weight, id};
+    vec_sort(&used, heaviest_first);
+    size_t kept = 0;
+    for (; kept < used.count && encoder.spent < allowance; kept++, encoder.spent += 6) {
+        uint32_t id = used.items[kept].id;
+        column_add(&encoder.ids, id);
+        column_add(&encoder.stack_nodes, node_number(&encoder, id));
+        column_add(&encoder.stack_sites, site_number(&encoder, id));
+    }
+    json_t *object = json_object();
+    set(object, "frames", encoder.frames);
+    set(object, "sites", encoder.sites);
+    set(object, "nodeParents", column_finish(&encoder.node_parents, data));
+    set(object, "nodeFrames", column_finish(&encoder.node_frames, data));
+    set(object, "stackIds", column_finish(&encoder.ids, data));
+    set(object, "stackNodes", column_finish(&encoder.stack_nodes, data));
+    set(object, "stackSites", column_finish(&encoder.stack_sites, data));
+    set(object, "leftOut", quantity(used.count - kept));
+    hash_clear(&encoder.frame_numbers);
+    hash_clear(&encoder.site_numbers);
+    hash_clear(&encoder.nodes);
+    vec_free(&used);
+    return object;
+}
+
+void names_free(struct names *names)
+{
+    vec_free(&names->stacks);
+    vec_free(&names->line_frames);
+    hash_clear(&names->lines);
+}

@@ -1,0 +1,35 @@
+/* The lines, sites and stacks that a page's blocks refer to. */
+#pragma once
+
+#include "base/hash.h"
+#include "core/stacks/catalog.h"
+#include "tools/html/pack.h"
+
+struct stack_use {
+    uint32_t line; /* plus one; 0 until it is asked for */
+    uint64_t weight;
+};
+
+/* Line 0 is the unknown one. */
+struct names {
+    const struct catalog *catalog;
+    VEC(struct stack_use) stacks;
+    VEC(uint32_t) line_frames; /* of lines 1 and up; an index, since the catalog's frames move */
+    struct hash_table lines;
+};
+
+uint32_t names_find_line(struct names *names, uint32_t stack);
+
+/* The user's line that a stack counts under. */
+static inline uint32_t names_line(struct names *names, uint32_t stack)
+{
+    uint32_t known = stack < names->stacks.count ? names->stacks.items[stack].line : 0;
+    return known ? known - 1 : names_find_line(names, stack);
+}
+
+/* Asks for a stack to be in the page. The heaviest are kept if not all fit. */
+void names_use(struct names *names, uint32_t stack, uint64_t weight);
+json_t *names_line_text(const struct names *names, uint32_t line);
+/* Keeps to about `allowance` bytes. */
+json_t *names_encode(struct names *names, struct buffer *data, uint64_t allowance);
+void names_free(struct names *names);

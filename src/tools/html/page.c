@@ -1,0 +1,176 @@
+/* Shares the page's room among a job's processes, and puts the page together. */
+#include "tools/html/page.h"
+
+#include "core/report/report.h"
+#include "tools/html/pack.h"
+#include "tools/html/process.h"
+#include "tools/output/json_values.h"
+
+#define SOURCE(name) ".incbin \"src/tools/html/" name "\"\n"
+#define TEXT(text) ".ascii \"" text "\"\n"
+
+/* clang-format off */
+__asm__(".pushsection .rodata\n"
+        "page_opening:\n"
+        SOURCE("head.html") TEXT("<style>") SOURCE("page.css") TEXT("</style>") SOURCE("body.html")
+        ".byte 0\n"
+        "page_closing:\n"
+        TEXT("<script type=module>")
+        SOURCE("dom.js") SOURCE("unpack.js") SOURCE("moment.js") SOURCE("verdict.js")
+        SOURCE("chart.js") SOURCE("timeline.js") SOURCE("sites.js") SOURCE("flame.js")
+        SOURCE("segments.js") SOURCE("ranks.js") SOURCE("main.js")
+        TEXT("</script></html>\\n")
+        ".byte 0\n"
+        ".popsection");
+/* clang-format on */
+extern const char page_opening[] __attribute__((visibility("hidden")));
+extern const char page_closing[] __attribute__((visibility("hidden")));
+
+enum {
+    MOST_DETAILED = 16,
+    LEAST_SHARE = 150000,   /* bytes that a process needs to be worth showing in full */
+    LEAST_ALLOWANCE = 4000, /* below this, trying again would not make it smaller */
+    ROW_BYTES = 400,        /* of the page's room, for each row of the job's table */
+};
+
+struct entry {
+    const struct member *member;
+    size_t index;
+    int urgency;
+    bool is_detailed;
+};
+
+typedef VEC(struct entry) entry_list;
+
+static int most_urgent_first(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+    return a->urgency != b->urgency ? b->urgency - a->urgency : compare_u64(a->index, b->index);
+}
+
+/* The principal, then what it is best compared with, then the others that failed. */
+static entry_list rank_members(const struct job *job)
+{
+    const struct member *principal = job_principal(job), *highest = principal, *lowest = principal;
+    entry_list entries = {0};
+    vec_each (member, &job->members) {
+        uint64_t peak = member->summary.peak_allocated;
+        highest = peak + 1 > highest->summary.peak_allocated + 1 ? member : highest;
+        lowest = peak < lowest->summary.peak_allocated ? member : lowest;
+    }
+    vec_each (member, &job->members) {
+        int urgency = member == principal                     ? 3
+                      : member == highest || member == lowest ? 2
+                                                              : member->summary.failures > 0;
+        struct entry entry = {member, entries.count, urgency, false};
+        *vec_push(&entries) = entry;
+    }
+    vec_sort(&entries, most_urgent_first);
+    return entries;
+}
+
+static json_t *encode_entry(const struct entry *entry)
+{
+    const struct identity *identity = &entry->member->identity;
+    const struct summary *summary = &entry->member->summary;
+    json_t *object = json_object();
+    set(object, "index", quantity(entry->index));
+    set(object, "rank", quantity(identity->rank));
+    set(object, "pid", quantity(identity->pid));
+    set(object, "host", json_string(identity->host));
+    set(object, "start", quantity(identity->start_unix_ns / 1000));
+    set(object, "ended", json_string(ending_name(entry->member->ending)));
+    set(object, "peak", quantity(summary->peak_allocated));
+    set(object, "reserved", quantity(summary->peak_reserved));
+    set(object, "peakMayBeLow", json_boolean(loss_may_hide_peak(summary->loss)));
+    set(object, "detailed", json_boolean(entry->is_detailed));
+    if (summary->failures) {
+        set(object, "failedAt", json_string(summary->failure_site));
+        set(object, "requested", quantity(summary->requested));
+        set(object, "wentOn", json_boolean(member_went_on(entry->member)));
+    }
+    return object;
+}
+
+static void append_job(struct buffer *out, const entry_list *entries, uint64_t room,
+                       const struct moment *moment)
+{
+    for (size_t count = entries->count;; count /= 2) {
+        json_t *root = json_object(), *rows = json_array();
+        for (size_t i = 0; i < count; i++)
+            json_array_append_new(rows, encode_entry(&entries->items[i]));
+        set(root, "name", json_string(entries->items->member->identity.job));
+        set(root, "size", quantity(entries->count));
+        set(root, "at", moment ? json_string(moment_name(*moment)) : NULL);
+        set(root, "members", rows);
+        size_t start = out->count;
+        pack_append(out, "job", root, &(struct buffer){0});
+        if (out->count - start <= room || count <= MOST_DETAILED * 2)
+            return;
+        out->count = start;
+    }
+}
+
+/* How well a trace packs shows only afterwards, so one that overruns is taken again, coarser. */
+static bool append_within(struct buffer *out, const struct entry *entry, struct trace *trace,
+                          uint64_t room, const struct moment *moment)
+{
+    char id[32];
+    size_t start = out->count;
+    snprintf(id, sizeof id, "process-%zu", entry->index);
+    for (uint64_t allowance = room / 4 * 3; allowance >= LEAST_ALLOWANCE; allowance /= 2) {
+        process_append(out, id, trace, allowance, moment);
+        if (out->count - start <= room)
+            return true;
+        out->count = start;
+    }
+    return false;
+}
+
+static bool append_entry(struct buffer *out, const struct entry *entry, uint64_t room,
+                         const struct moment *moment, struct buffer *complaints)
+{
+    struct trace trace;
+    const char *path = entry->member->path, *problem = trace_load(&trace, path, NULL);
+    trace.neighbours_kill_ns = entry->member->neighbours_kill_ns;
+    bool fits = !problem && append_within(out, entry, &trace, room, moment);
+    if (!problem)
+        problem = fits ? trace.damage : "its names alone are too long for the page";
+    if (!problem && moment && moment->kind == AT_TIME && moment->time < trace_earliest(&trace))
+        problem = "the ring no longer holds the moment that --at names; the page lacks it";
+    if (problem)
+        job_complain(complaints, path, problem);
+    trace_close(&trace);
+    return fits;
+}
+
+bool page_write(FILE *out, struct job *job, const struct page_options *options,
+                struct buffer *complaints)
+{
+    job_refresh(job);
+    entry_list entries = rank_members(job);
+    struct buffer packs = {0};
+    uint64_t size = options->most_bytes ? options->most_bytes : PAGE_DEFAULT_BYTES;
+    uint64_t room = max_u64(size, PAGE_LEAST_BYTES) - strlen(page_opening) - strlen(page_closing);
+    uint64_t table_room = min_u64(room / 8, (entries.count + 2 * MOST_DETAILED) * ROW_BYTES * 2);
+    room -= table_room;
+    size_t count = min_u64(entries.count, min_u64(MOST_DETAILED, room / LEAST_SHARE));
+    for (size_t i = 0; i < count; i++) {
+        /* The first gets a third at least. What one leaves goes to the next. */
+        uint64_t share = (room - packs.count) / min_u64(count - i, packs.count ? count : 3);
+        if (options->progress)
+            options->progress("building the page", i, count);
+        entries.items[i].is_detailed =
+            append_entry(&packs, &entries.items[i], share, options->moment, complaints);
+    }
+    bool shows_any = packs.count;
+    if (shows_any) {
+        append_job(&packs, &entries, table_room + room - packs.count, options->moment);
+        fputs(page_opening, out);
+        fwrite(packs.items, 1, packs.count, out);
+        fputs(page_closing, out);
+    }
+    vec_free(&packs);
+    vec_free(&entries);
+    return shows_any;
+}

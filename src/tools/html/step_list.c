@@ -1,0 +1,75 @@
+#include "tools/html/step_list.h"
+
+#include "tools/output/json_values.h"
+
+void step_list_catch_up(struct step_list *list, const struct cadence *cadence)
+{
+    struct cadence *own = &list->own;
+    uint64_t known = list->skipped + own->count;
+    bool goes_on = cadence->kind == own->kind && cadence->count > known &&
+                   cadence->count - known <= RECENT_STEPS &&
+                   cadence_step(cadence, known + 1).start == own->current.start;
+    if (!goes_on) {
+        cadence_restart(own, cadence->kind, cadence->current);
+        list->skipped = known = cadence->count;
+    }
+    for (; known < cadence->count; known++) {
+        own->current = cadence_step(cadence, known + 1);
+        cadence_advance(own, cadence_step(cadence, known + 2), list->limit);
+    }
+}
+
+struct step_columns {
+    struct column firsts, starts, floors, peaks;
+};
+
+static void add_stretch(struct step_columns *columns, uint64_t first, struct step_levels levels)
+{
+    column_add(&columns->firsts, first);
+    column_add(&columns->starts, levels.start);
+    column_add(&columns->floors, levels.floor);
+    column_add(&columns->peaks, levels.peak);
+}
+
+/* The model's stretches, up to one that begins where one of `list` does; then those of `list`. */
+static void add_finished(struct step_columns *columns, const struct step_list *list,
+                         const struct cadence *whole)
+{
+    const struct cadence *own = &list->own;
+    bool agrees = own->kind == whole->kind && list->skipped + own->count == whole->count;
+    uint64_t done = 0;
+    vec_each (stretch, &whole->stretches) {
+        if (agrees && done >= list->skipped && (done - list->skipped) % own->stride == 0)
+            break;
+        add_stretch(columns, done + 1, *stretch);
+        done += whole->stride;
+    }
+    for (size_t i = 0; agrees && i < own->stretches.count; i++)
+        if (list->skipped + i * own->stride >= done)
+            add_stretch(columns, list->skipped + i * own->stride + 1, own->stretches.items[i]);
+}
+
+json_t *step_list_encode(struct step_list *list, const struct device *device, struct buffer *data)
+{
+    struct cadence cadences[CADENCES];
+    struct step_columns columns = {0};
+    steps_copy(cadences, &device->steps);
+    const struct cadence *whole = &cadences[CADENCE_OUTER];
+    /* A short loop that runs no model is usually part of setting up. */
+    bool is_loop = whole->kind == CADENCE_LOOP && !whole->runs_model;
+    json_t *object = whole->kind && !(is_loop && whole->count < 3) ? json_object() : NULL;
+    if (object) {
+        add_finished(&columns, list, whole);
+        add_stretch(&columns, whole->count + 1, whole->current);
+        set(object, "marked", json_boolean(whole->kind == CADENCE_MARKED));
+        set(object, "noun", json_string(is_loop ? "pass" : "step"));
+        set(object, "first", column_finish(&columns.firsts, data));
+        set(object, "start", column_finish(&columns.starts, data));
+        set(object, "floor", column_finish(&columns.floors, data));
+        set(object, "peak", column_finish(&columns.peaks, data));
+    }
+    for (size_t i = 0; i < CADENCES; i++)
+        vec_free(&cadences[i].stretches);
+    vec_free(&list->own.stretches);
+    return object;
+}

@@ -1,0 +1,26 @@
+/* A device's steps. Its model keeps only a few long stretches of them, so those that the ring still
+ * holds are collected again during the replay, as finely as the page has room for. */
+#pragma once
+
+#include "core/model/model.h"
+#include "tools/html/pack.h"
+
+struct step_list {
+    struct cadence own; /* its step 1 is the device's step `skipped` + 1 */
+    uint64_t skipped;
+    size_t limit; /* of stretches */
+};
+
+void step_list_catch_up(struct step_list *list, const struct cadence *cadence);
+
+/* Call it after each event of the device. */
+static inline void step_list_follow(struct step_list *list, const struct device *device)
+{
+    const struct cadence *cadence = &device->steps.cadences[CADENCE_OUTER];
+    if (cadence->current.start != list->own.current.start || cadence->kind != list->own.kind ||
+        cadence->count != list->skipped + list->own.count)
+        step_list_catch_up(list, cadence);
+}
+
+/* `device` is as the trace ends. Frees the list. Gives NULL if there are no steps. */
+json_t *step_list_encode(struct step_list *list, const struct device *device, struct buffer *data);

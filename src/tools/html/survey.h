@@ -1,0 +1,16 @@
+/* Replays a trace once, and keeps as much of it as a page has room for. The run is cut into
+ * stretches. Each gives its highest and lowest allocated bytes, its highest reserved bytes and its
+ * last state, so thinning hides no spike. */
+#pragma once
+
+#include "tools/html/track.h"
+#include "tools/input/trace.h"
+
+struct survey {
+    struct names names;
+    struct track *tracks[MAX_DEVICES]; /* one for each device of the trace's model */
+    bool thinned;                      /* some stretch has more than one event */
+};
+
+/* `allowance` is in bytes, and is only roughly kept. `asked` is a time to hold, or UNKNOWN. */
+void survey_take(struct survey *survey, struct trace *trace, uint64_t allowance, uint64_t asked);

@@ -1,0 +1,48 @@
+/* One device's timeline in the page. Every row is a state that the device really was in, and some
+ * rows are moments of the album too. */
+#pragma once
+
+#include "tools/html/album.h"
+#include "tools/html/step_list.h"
+
+/* unpack.js has the same list. */
+enum row_flag {
+    TRACK_PEAK = 1,
+    TRACK_OOM = 2,
+    TRACK_ASKED = 4,   /* by --at */
+    TRACK_COARSE = 8,  /* from a checkpoint's outline, so it has no sites */
+    TRACK_SUMMED = 16, /* its moment has totals by site, since the page had no room for blocks */
+    TRACK_END = 32,
+};
+
+struct row {
+    uint64_t time, order;
+    struct totals totals;
+    uint64_t requested; /* by an OOM, or UNKNOWN */
+    uint64_t moment;    /* in the album, or UNKNOWN */
+    size_t changes_end; /* in the track's `changes` */
+    unsigned flags;
+};
+
+typedef VEC(struct row) row_list;
+
+struct line_tally {
+    uint64_t now, last, peak; /* in the row at hand, in the one before, and in any */
+};
+
+struct track {
+    row_list rows;
+    struct buffer changes; /* a line and its bytes, as varints, where a row differs from the last */
+    VEC(struct line_tally) lines;
+    VEC(uint32_t) holders; /* the lines with bytes in either of those two rows */
+    struct album album;
+    struct step_list steps;
+};
+
+/* Returns the row, which holds until the next is added. */
+struct row *track_add(struct track *track, uint64_t time, struct totals totals);
+/* Splits the last row's allocated bytes by line. */
+void track_share(struct track *track, const block_list *blocks, struct names *names);
+/* Adds the rows, the bands of the largest lines and the album to `object`, and frees them. */
+void track_encode(struct track *track, json_t *object, const struct names *names,
+                  struct buffer *data);

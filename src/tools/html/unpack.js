@@ -1,0 +1,90 @@
+// Reads what pack.c wrote. An unknown number is NaN in a column, and null in the JSON.
+
+const PEAK = 1, OOM = 2, ASKED = 4, COARSE = 8, SUMMED = 16, END = 32;
+
+function readColumn(bytes) {
+  let length = 0;
+  for (let at = 0; at < bytes.length; at++) length += bytes[at] < 128;
+  const values = new Float64Array(length);
+  for (let i = 0, at = 0, value = 0; i < length; i++) {
+    let byte = bytes[at++], code = (byte & 127) >> 1;
+    const isNegative = byte & 1;
+    for (let scale = 64; byte > 127; scale *= 128) code += ((byte = bytes[at++]) & 127) * scale;
+    value += isNegative ? -code - 1 : code;
+    values[i] = value ? value - 1 : NaN;
+  }
+  return values;
+}
+
+async function unpack(id) {
+  const text = atob($(id).textContent), packed = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const end = bytes.indexOf(0), data = bytes.subarray(end + 1);
+  return JSON.parse(new TextDecoder().decode(bytes.subarray(0, end)), (key, value) =>
+    value?.column ? readColumn(data.subarray(value.column[0], value.column[0] + value.column[1])) : value);
+}
+
+// enum origin in core/stacks/origins.h. The heading before a waiting thread's frames has none.
+const ORIGINS = ["native", "native", "framework", "package", "user", "user"];
+
+function bareStack(name, line) {
+  return {node: 0, site: {line, name, detail: ""}};
+}
+
+const UNKNOWN_STACK = bareStack("(unknown site)", 0);
+const OMITTED_STACK = bareStack("(sites that the page had no room for)", -1);
+
+function readNames(names) {
+  const sites = names.sites.map(([line, name, detail]) => ({line, name, detail: detail.replaceAll(" -> ", " → ")}));
+  const stacks = new Map([[0, UNKNOWN_STACK]]);
+  names.stackIds.forEach((id, i) => stacks.set(id, {node: names.stackNodes[i], site: sites[names.stackSites[i]]}));
+  const frames = names.frames.map(([label, file, name, origin]) => ({label, file, name, origin: ORIGINS[origin] ?? "heading"}));
+  return {
+    ...names,
+    frames,
+    stacks,
+    stack: id => stacks.get(id) ?? OMITTED_STACK,
+    // Innermost first.
+    framesOf(stack) {
+      const list = [];
+      for (let node = stack.node; node; node = names.nodeParents[node - 1]) list.push(frames[names.nodeFrames[node - 1]]);
+      return list;
+    },
+  };
+}
+
+// The steadiest bands lie lowest, so that their edges stay level; among those, the longest lived.
+function measureBand(bytes) {
+  let peak = 1, travel = 1, presence = 0, previous = 0;
+  for (const value of bytes) {
+    peak = Math.max(peak, value);
+    travel += Math.abs(value - previous);
+    presence += value > 0;
+    previous = value;
+  }
+  return {unrest: Math.floor(Math.log(travel / peak) / Math.log(6)), presence};
+}
+
+function prepareDevice(device) {
+  const {rows} = device, all = Array.from(rows.time.keys());
+  device.flagged = all.filter(row => rows.flags[row] & (PEAK | OOM | ASKED | END));
+  device.held = all.filter(row => rows.moment[row] >= 0 || rows.flags[row] & OOM);
+  device.stepAt = time => firstWhere(device.steps?.start.length ?? 0, i => device.steps.start[i] > time) - 1;
+  device.lastWith = flag => device.flagged.findLast(row => rows.flags[row] & flag);
+  const measures = new Map(device.bands.map(band => [band, measureBand(band.bytes)]));
+  device.bands.sort((a, b) => measures.get(a).unrest - measures.get(b).unrest || measures.get(b).presence - measures.get(a).presence);
+  device.bands.forEach((band, i) => (band.color = `band${i}`));
+  device.hasRest = rows.allocated.some((bytes, row) => bytes > device.bands.reduce((sum, band) => sum + band.bytes[row], 0));
+  const colors = new Map(device.bands.map(band => [band.line, band.color]));
+  device.colorOf = site => colors.get(site.line) ?? "rest";
+}
+
+function loadProcess(member) {
+  member.process ??= unpack(`process-${member.index}`).then(process => {
+    process.devices.forEach(prepareDevice);
+    return {...process, member, names: readNames(process.names)};
+  });
+  return member.process;
+}

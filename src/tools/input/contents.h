@@ -1,0 +1,8 @@
+/* The traces that one file is, holds or converts to. */
+#pragma once
+
+#include "tools/input/input.h"
+
+/* Visits them, and adds to tools/input/held.h those that are not the file itself. With
+ * `can_reopen`, tools/input/source.h will still give this file for `path` when they are opened. */
+void contents_list(const char *path, int fd, bool can_reopen, input_visitor *visit, void *context);

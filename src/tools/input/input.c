@@ -1,0 +1,194 @@
+#include "tools/input/input.h"
+
+#include "base/hash.h"
+#include "tools/input/contents.h"
+#include "tools/input/file_names.h"
+#include "tools/input/folder.h"
+#include "tools/input/held.h"
+#include "tools/input/source.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct {
+    struct hash_table files; /* by device and inode */
+    char *offer;             /* the path that stands for `offered` */
+    struct cursor offered;
+} listed;
+
+static uint64_t file_key(const struct stat *status)
+{
+    return hash_step(hash_step(0, status->st_dev), status->st_ino);
+}
+
+static void list_file(const char *path, input_visitor *visit, void *context)
+{
+    struct stat status;
+    int fd = -1;
+    const char *problem = source_open(path, &fd);
+    if (problem) {
+        visit(context, path, problem);
+        return;
+    }
+    if (fstat(fd, &status) == 0)
+        hash_put(&listed.files, file_key(&status), 1);
+    if (held_has(path))
+        visit(context, path, NULL);
+    else
+        contents_list(path, fd, true, visit, context);
+    close(fd);
+}
+
+/* The trace that a saved report is named after; or any other path as it is. */
+static void append_trace_path(struct buffer *out, const char *path)
+{
+    size_t suffix = name_report_suffix(path);
+    buffer_append(out, path, strlen(path) - suffix);
+    buffer_printf(out, "%s", suffix ? TRACE_SUFFIX : "");
+}
+
+struct selection {
+    const char *wanted;
+    input_visitor *visit;
+    void *context;
+    bool has_any;
+};
+
+static bool is_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return starts_with(path, folder) && (!path[length] || path[length] == '/');
+}
+
+static void select_wanted(void *context, const char *path, const char *problem)
+{
+    struct selection *selection = context;
+    const char *wanted = selection->wanted;
+    if (is_within(path, wanted) || name_key(path) == hash_bytes(wanted, strlen(wanted), 0) ||
+        (problem && is_within(wanted, path))) {
+        selection->has_any = true;
+        selection->visit(selection->context, path, problem);
+    }
+}
+
+/* Messages name a trace inside an archive by its path, so people type that path too. */
+static void list_inside(const char *path, input_visitor *visit, void *context)
+{
+    struct stat status;
+    struct buffer wanted = {0};
+    char *outer = memory_strdup(path);
+    while (stat(outer, &status) < 0 && strrchr(outer, '/'))
+        *strrchr(outer, '/') = '\0';
+    const char *name = name_without_start(path + strlen(outer));
+    buffer_printf(&wanted, "%s/", outer);
+    append_trace_path(&wanted, name);
+    while (wanted.count && wanted.items[wanted.count - 1] == '/')
+        wanted.count--;
+    struct selection selection = {buffer_string(&wanted), visit, context, false};
+    if (held_has(selection.wanted))
+        select_wanted(&selection, selection.wanted, NULL);
+    else
+        list_file(outer, select_wanted, &selection);
+    if (!selection.has_any)
+        visit(context, path, "no trace by that name is in the file");
+    vec_free(&wanted);
+    free(outer);
+}
+
+static void list_beside_report(const char *report, input_visitor *visit, void *context)
+{
+    struct buffer trace = {0}, problem = {0};
+    append_trace_path(&trace, report);
+    char *found = name_on_disk(buffer_string(&trace));
+    if (found) {
+        list_file(found, visit, context);
+    } else {
+        const char *leaf = path_leaf(buffer_string(&trace));
+        buffer_printf(&problem, "it is a saved report, and its trace ");
+        buffer_printable(&problem, leaf, strlen(leaf));
+        buffer_printf(&problem, " is not beside it");
+        visit(context, report, buffer_string(&problem));
+    }
+    free(found);
+    vec_free(&trace);
+    vec_free(&problem);
+}
+
+void input_offer(const char *path, const struct buffer *zip)
+{
+    free(listed.offer);
+    listed.offer = memory_strdup(path);
+    listed.offered = cursor_over(zip->items, zip->count);
+}
+
+static void list_offer(input_visitor *visit, void *context)
+{
+    /* The traces of standard input, which has the same name, may be needed again. */
+    const char *path = strcmp(listed.offer, STANDARD_INPUT) ? listed.offer : "standard output";
+    struct scratch file;
+    const char *problem = scratch_open(&file);
+    if (problem ||
+        (problem = scratch_write(&file, listed.offered.at, cursor_left(&listed.offered), 0)))
+        visit(context, path, problem);
+    else
+        contents_list(path, file.fd, false, visit, context);
+    scratch_close(&file);
+}
+
+void input_list(const char *path, input_visitor *visit, void *context)
+{
+    const char *problem;
+    struct stat status;
+    int error = strcmp(path, STANDARD_INPUT) == 0 ? ENOENT : stat(path, &status) < 0 ? errno : 0;
+    if (listed.offer && strcmp(path, listed.offer) == 0)
+        list_offer(visit, context);
+    else if (!error && S_ISDIR(status.st_mode))
+        folder_list(path, list_file, visit, context);
+    else if (!error && name_report_suffix(path))
+        list_beside_report(path, visit, context);
+    else if (error == ENOTDIR)
+        list_inside(path, visit, context);
+    else if ((problem = source_prepare(path)))
+        visit(context, path, problem);
+    else
+        list_file(path, visit, context);
+}
+
+static const char *open_trace(struct reader *reader, const char *path, bool header_only)
+{
+    struct scratch file = {.fd = -1};
+    bool is_held = held_has(path);
+    const char *problem =
+        is_held ? held_open(path, header_only, &file) : source_open(path, &file.fd);
+    *reader = (struct reader){.fd = file.fd};
+    problem = problem ? problem : reader_adopt(reader, file.fd);
+    /* Whatever runs here under that pid now, a copy is not following it. */
+    if (is_held || source_is_copy(path))
+        reader->identity.process_start = 0;
+    return problem;
+}
+
+const char *input_peek(struct reader *reader, const char *path)
+{
+    return open_trace(reader, path, true);
+}
+
+const char *input_open(struct reader *reader, const char *path)
+{
+    return open_trace(reader, path, false);
+}
+
+bool input_holds(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && hash_get(&listed.files, file_key(&status));
+}
+
+void input_forget(void)
+{
+    held_forget();
+    free(listed.offer);
+    listed.offer = NULL;
+    hash_clear(&listed.files);
+}

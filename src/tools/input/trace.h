@@ -1,0 +1,59 @@
+/* A trace file, replayed into a model. Whatever is intact is read, and the rest is named. */
+#pragma once
+
+#include "core/analysis/history.h"
+#include "tools/input/input.h"
+
+#define END_OF_TRACE UINT64_MAX
+
+struct trace {
+    struct reader reader;
+    struct catalog catalog;
+    struct model model; /* as the trace ends */
+    enum ending ending;
+    const char *damage;          /* NULL, or what is missing */
+    uint64_t neighbours_kill_ns; /* its member's, if the loader knows that */
+};
+
+/* Returns NULL, or why the file cannot be read. Close it either way. With `history`, replays all
+ * that the ring holds into it; otherwise starts at the last checkpoint. */
+const char *trace_load(struct trace *trace, const char *path, struct history *history);
+void trace_close(struct trace *trace);
+/* From now on trace_load gives each trace to `namer`, which returns whether it named any frame. */
+void trace_name_frames_with(bool (*namer)(struct trace *trace));
+
+enum loss trace_loss(const struct trace *trace);
+/* Its row in a job's table. The caller frees `failure_site`. */
+struct summary trace_summary(const struct trace *trace);
+
+/* The earliest moment that can be rebuilt. */
+uint64_t trace_earliest(const struct trace *trace);
+/* Builds `model`, which shares the trace's catalog, as it was at `time`; false if that moment is
+ * no longer in the ring. Free the model either way. */
+bool trace_rewind(struct trace *trace, struct model *model, uint64_t time);
+
+/* Watches a model being built. */
+struct follower {
+    void (*resume)(void *context); /* the model has been replaced by a checkpoint's */
+    void (*see)(void *context, const struct event *event); /* the model has taken this in */
+    void *context;
+    /* May be NULL. The model is about to take in `event`, or with NULL to be replaced. */
+    void (*prepare)(void *context, const struct event *event);
+    uint64_t from; /* unless 0, it starts at the last checkpoint up to this time, if there is one */
+};
+
+/* Builds `model` from the earliest moment in the ring up to `until`. Free it afterwards. */
+void trace_follow(struct trace *trace, struct model *model, uint64_t until,
+                  const struct follower *follower);
+
+/* Builds `model` as it was after the first `count` chunks, at least one. Returns false if events
+ * are missing from it. Free it either way. */
+bool trace_replay_chunks(struct trace *trace, struct model *model, size_t count);
+/* Gives `sink` the events after the last chunk, as a batch would hold them. */
+void trace_read_tail(struct trace *trace, event_sink *sink, void *context);
+/* The trace's `damage`, as struct packing has it. */
+uint64_t trace_damage_number(const struct trace *trace);
+
+/* How a process ended, as far as its header and this machine can tell. */
+enum ending ending_of(const struct reader *reader);
+const char *ending_name(enum ending ending);

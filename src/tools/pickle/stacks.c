@@ -1,0 +1,327 @@
+#include "tools/pickle/stacks.h"
+
+#include "base/packages.h"
+
+enum { TEXT_LIMIT = 1024 };
+#define MOST_TEXT (32 * MIB)
+
+/* A few bytes of a pickle can pair a long stack with yet another caller. */
+enum { MOST_COPIED_LINKS = 1 << 23 };
+
+/* A frame's note is its id times two, plus this if it is Python's. Notes of 0 are unset. */
+enum { IS_PYTHON = 1, LEFT_OUT = 1 };
+
+/* The notes of the headings that cutrace's own export puts before a caller's frames. */
+enum { WAITING = 2 * MAX_DEFINITIONS, FORWARD = WAITING + 2 };
+
+/* The frames that take the stack, and the interpreter's own. */
+static const char *const machinery[] = {
+    "torch::unwind::", "torch::CapturedTraceback::", "_Py", "Py", "_start", "__libc_start"};
+static const char *const native_endings[] = {".c",   ".cc", ".cpp", ".cxx", ".h",
+                                             ".hpp", ".cu", ".cuh", ".S",   ".so"};
+
+struct frame_text {
+    char file[TEXT_LIMIT], function[TEXT_LIMIT];
+};
+
+static void copy_field(char text[TEXT_LIMIT], const struct pickle *pickle, value_id dict,
+                       const char *key)
+{
+    struct cursor field = pickle_text(pickle, pickle_field(pickle, dict, key));
+    size_t length = min_u64(cursor_left(&field), TEXT_LIMIT - 1);
+    memcpy(text, field.at, length);
+    text[length] = '\0';
+}
+
+/* A snapshot does not say which kind a frame is, and a Python script can have any name. */
+static bool is_python(const char *file, uint64_t line)
+{
+    for (size_t i = 0; i < COUNT_OF(native_endings); i++)
+        if (ends_with(file, native_endings[i]))
+            return false;
+    return ends_with(file, ".py") || *file == '<' || (line && *file && !strstr(file, "/c++/"));
+}
+
+static bool is_machinery(const struct frame_text *text)
+{
+    for (size_t i = 0; i < COUNT_OF(machinery); i++)
+        if (starts_with(text->function, machinery[i]))
+            return true;
+    return ends_with(text->file, ".c") || ends_with(text->file, ".S") ||
+           strstr(text->function, "::gather_with_cpp");
+}
+
+/* A trace names a C++ function without its parameters. */
+static void drop_parameters(char *function)
+{
+    int depth = 0;
+    for (char *at = function; *at; at++) {
+        depth += (*at == '<') - (*at == '>');
+        bool is_name = starts_with(at, "(anonymous") || starts_with(at, "()(");
+        if (*at == '(' && depth <= 0 && !is_name) {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+static void define(struct stacks *stacks, struct event event, const struct buffer *payload)
+{
+    event.payload_size = (uint32_t)payload->count;
+    stacks->sink(stacks->context, &event, payload->count ? payload->items : (const uint8_t *)"");
+}
+
+/* Returns 0 if there is no room for another. */
+static uint32_t frame_id(struct stacks *stacks, const char *file, const char *function,
+                         uint64_t position, uint8_t flags)
+{
+    uint64_t seed = hash_bytes(file, strlen(file), hash_step(position, flags));
+    uint64_t hash = hash_bytes(function, strlen(function), seed);
+    uint32_t id = (uint32_t)hash_get(&stacks->frame_ids, hash);
+    if (id)
+        return id;
+    if (stacks->frame_count + 1 == MAX_DEFINITIONS || stacks->text_bytes > MOST_TEXT) {
+        stacks->is_full = true;
+        return 0;
+    }
+    id = ++stacks->frame_count;
+    hash_put(&stacks->frame_ids, hash, id);
+    struct buffer payload = {0};
+    const char *texts[] = {file, function, ""};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        char *printable = printable_copy(texts[i]);
+        buffer_text(&payload, printable);
+        free(printable);
+    }
+    stacks->text_bytes += payload.count;
+    define(stacks, (struct event){EVENT_FRAME, flags, .address = id, .size = position}, &payload);
+    vec_free(&payload);
+    return id;
+}
+
+static uint32_t read_frame(struct stacks *stacks, value_id dict)
+{
+    const struct pickle *pickle = stacks->pickle;
+    if (pickle_field(pickle, dict, "cutrace_waiting"))
+        return WAITING;
+    if (pickle_field(pickle, dict, "cutrace_forward"))
+        return FORWARD;
+    struct frame_text text;
+    uint64_t address = pickle_field_number(pickle, dict, "cutrace_address", UNKNOWN);
+    copy_field(text.file, pickle, dict, address == UNKNOWN ? "filename" : "cutrace_binary");
+    copy_field(text.function, pickle, dict, "name");
+    uint64_t line = pickle_field_number(pickle, dict, "line", 0);
+    if (address != UNKNOWN)
+        return frame_id(stacks, text.file, text.function, address, 0) * 2;
+    path_use_slashes(text.file);
+    if (is_python(text.file, line))
+        return frame_id(stacks, text.file, text.function, line, FLAG_PYTHON) * 2 + IS_PYTHON;
+    if (is_machinery(&text))
+        return LEFT_OUT;
+    drop_parameters(text.function);
+    /* A native frame's file is its binary, which a snapshot does not name. */
+    return frame_id(stacks, "", text.function, 0, 0) * 2;
+}
+
+/* Frames and their lists have notes of their own, apart from those of other dicts and lists. */
+enum { NOTED = 1 << 27 };
+
+static uint32_t note_of_frame(struct stacks *stacks, value_id dict)
+{
+    struct value *value = &stacks->pickle->values.items[dict];
+    if (value->type != VALUE_DICT)
+        return LEFT_OUT;
+    if (!value->note)
+        value->note = NOTED | read_frame(stacks, dict);
+    return value->note & NOTED ? value->note & ~NOTED : LEFT_OUT;
+}
+
+struct links {
+    uint32_t native[MAX_STACK_FRAMES], python[MAX_STACK_FRAMES];
+    size_t native_count, python_count;
+    bool is_truncated;
+};
+
+/* A trace keeps the two kinds apart, and merges them where the interpreter's evaluator stands
+ * among the native frames. So each run of Python frames leaves one there. */
+static void part_frames(struct stacks *stacks, value_id list, size_t i, size_t end,
+                        struct links *links)
+{
+    bool in_python = false, has_native = false;
+    for (; i < end && links->native_count + links->python_count + 2 <= MAX_STACK_FRAMES; i++) {
+        uint32_t note = note_of_frame(stacks, pickle_item(stacks->pickle, list, i));
+        if (note / 2 == 0 || note >= WAITING)
+            continue;
+        if (note & IS_PYTHON) {
+            if (!in_python)
+                links->native[links->native_count++] = 0;
+            links->python[links->python_count++] = note - IS_PYTHON;
+        } else {
+            if (in_python)
+                links->python[links->python_count - 1] |= 1;
+            links->native[links->native_count++] = note;
+            has_native = true;
+        }
+        in_python = note & IS_PYTHON;
+    }
+    links->is_truncated = i < end;
+    links->native_count = has_native ? links->native_count : 0;
+}
+
+/* A native link of 0 stands for the evaluator. */
+static uint32_t stack_id(struct stacks *stacks, const struct links *links, uint32_t caller,
+                         unsigned flags)
+{
+    flags |= links->is_truncated ? STACK_TRUNCATED : 0;
+    uint64_t hash = hash_bytes(links->native, links->native_count * sizeof *links->native,
+                               hash_step(caller, flags));
+    hash = hash_bytes(links->python, links->python_count * sizeof *links->python, hash);
+    uint32_t id = (uint32_t)hash_get(&stacks->stack_ids, hash);
+    if (id || !(links->native_count + links->python_count || flags & STACK_BACKWARD))
+        return id ? id : caller;
+    stacks->is_full |= stacks->stack_count + 1 == MAX_DEFINITIONS;
+    if (stacks->is_full)
+        return 0;
+    id = ++stacks->stack_count;
+    hash_put(&stacks->stack_ids, hash, id);
+    struct buffer payload = {0};
+    for (size_t i = 0; i < links->native_count; i++)
+        buffer_varint(&payload, links->native[i] ? links->native[i]
+                                                 : 2 * frame_id(stacks, "python",
+                                                                "_PyEval_EvalFrameDefault", 0, 0));
+    for (size_t i = 0; i < links->python_count; i++)
+        buffer_varint(&payload, links->python[i]);
+    struct event event = {EVENT_STACK, .address = id, .size = flags, .a = caller};
+    event.b = links->native_count;
+    define(stacks, event, &payload);
+    vec_free(&payload);
+    return id;
+}
+
+static uint32_t read_thread(struct stacks *stacks, value_id list, size_t first, size_t end,
+                            uint32_t caller, unsigned flags)
+{
+    struct links links;
+    links.native_count = links.python_count = 0;
+    part_frames(stacks, list, first, end, &links);
+    return stack_id(stacks, &links, caller, caller ? flags : 0);
+}
+
+static uint32_t read_stack(struct stacks *stacks, value_id list)
+{
+    size_t count = pickle_length(stacks->pickle, list);
+    for (size_t own = 0; own < min_u64(count, 2 * MAX_STACK_FRAMES); own++) {
+        uint32_t note = note_of_frame(stacks, pickle_item(stacks->pickle, list, own));
+        if (note >= WAITING)
+            return read_thread(
+                stacks, list, 0, own, read_thread(stacks, list, own + 1, count, 0, 0),
+                note == WAITING ? STACK_AWAITED : STACK_BACKWARD | STACK_FORWARD_CALLER);
+    }
+    return read_thread(stacks, list, 0, count, 0, 0);
+}
+
+/* One item of traceback.format_stack(): '  File "net.py", line 3, in forward', then the source. */
+static uint32_t parse_frame(struct stacks *stacks, struct cursor printed)
+{
+    static const char before_file[] = "  File \"", before_line[] = "\", line ",
+                      before_name[] = ", in ";
+    char text[2 * TEXT_LIMIT];
+    size_t length = min_u64(cursor_left(&printed), sizeof text - 1);
+    memcpy(text, printed.at, length);
+    text[length] = '\0';
+    text[strcspn(text, "\n")] = '\0';
+    char *file = text + strlen(before_file), *rest;
+    char *file_end = starts_with(text, before_file) ? strstr(file, before_line) : NULL;
+    if (!file_end)
+        return 0;
+    uint64_t line = strtoull(file_end + strlen(before_line), &rest, 10);
+    if (!starts_with(rest, before_name))
+        return 0;
+    *file_end = '\0';
+    path_use_slashes(file);
+    return frame_id(stacks, file, rest + strlen(before_name), min_u64(line, INT32_MAX),
+                    FLAG_PYTHON);
+}
+
+/* Under anomaly detection, an autograd node keeps the stack that made it, outermost first. */
+static uint32_t read_forward_stack(struct stacks *stacks, value_id list)
+{
+    struct links links;
+    links.native_count = links.python_count = 0;
+    size_t left = pickle_length(stacks->pickle, list);
+    for (; left && links.python_count < MAX_STACK_FRAMES; left--) {
+        value_id item = pickle_item(stacks->pickle, list, left - 1);
+        struct value *value = &stacks->pickle->values.items[item];
+        if (value->type != VALUE_TEXT)
+            continue;
+        if (!value->note)
+            value->note = NOTED | parse_frame(stacks, pickle_text(stacks->pickle, item));
+        if (value->note & ~NOTED)
+            links.python[links.python_count++] = 2 * (value->note & ~NOTED);
+    }
+    links.is_truncated = left;
+    return stack_id(stacks, &links, 0, 0);
+}
+
+static uint32_t stack_in(struct stacks *stacks, value_id dict, const char *key,
+                         uint32_t (*read)(struct stacks *, value_id))
+{
+    value_id list = pickle_field(stacks->pickle, dict, key);
+    struct value *value = &stacks->pickle->values.items[list];
+    if (value->type != VALUE_LIST)
+        return 0;
+    if (!value->note)
+        value->note = NOTED | read(stacks, list);
+    return value->note & NOTED ? value->note & ~NOTED : 0;
+}
+
+uint32_t stacks_identify(struct stacks *stacks, value_id dict)
+{
+    uint32_t own = stack_in(stacks, dict, "frames", read_stack);
+    uint32_t forward = stack_in(stacks, dict, "forward_frames", read_forward_stack);
+    return forward ? stacks_with_caller(stacks, own, forward, STACK_BACKWARD | STACK_FORWARD_CALLER)
+                   : own;
+}
+
+/* Leaves out the first `skipped` frames. Past the limit it gives `otherwise`. */
+static uint32_t copy_stack(struct stacks *stacks, uint32_t id, size_t skipped, uint32_t caller,
+                           unsigned flags, uint32_t otherwise)
+{
+    uint64_t key = hash_step(hash_step(hash_step(1, id), caller), skipped << 8 | flags);
+    uint32_t copy = (uint32_t)hash_get(&stacks->stack_ids, key);
+    if (copy)
+        return copy;
+    const struct stack *stack = catalog_stack(stacks->catalog, id);
+    struct links links;
+    links.native_count = links.python_count = 0;
+    links.is_truncated = stack && stack->truncated;
+    stacks->copied_links += stack ? stack->count : 0;
+    stacks->is_full |= stacks->copied_links > MOST_COPIED_LINKS;
+    if (stacks->is_full)
+        return otherwise;
+    for (size_t i = skipped; stack && i < stack->count; i++) {
+        if (i < stack->native_count)
+            links.native[links.native_count++] = stack->links[i];
+        else
+            links.python[links.python_count++] = stack->links[i];
+    }
+    if ((copy = stack_id(stacks, &links, caller, flags)))
+        hash_put(&stacks->stack_ids, key, copy);
+    return copy ? copy : otherwise;
+}
+
+uint32_t stacks_with_caller(struct stacks *stacks, uint32_t id, uint32_t caller, unsigned flags)
+{
+    return copy_stack(stacks, id, 0, caller, flags, id);
+}
+
+uint32_t stacks_python_caller(struct stacks *stacks, uint32_t id)
+{
+    return copy_stack(stacks, id, catalog_stack(stacks->catalog, id)->native_count + 1u, 0, 0, 0);
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    hash_clear(&stacks->frame_ids);
+    hash_clear(&stacks->stack_ids);
+}

@@ -1,0 +1,230 @@
+#include "tools/symbols/native_lines.h"
+
+#include "base/hash.h"
+#include "tools/symbols/debug_file.h"
+
+#include <dwarf.h>
+
+struct unit_range {
+    uint64_t start, end;
+    Dwarf_Die unit;
+    bool has_scopes;
+};
+
+struct binary {
+    struct line_finder finder; /* first, so that it stands for the binary */
+    char *path, *build_id;
+    bool opened;
+    Dwarf *dwarf; /* NULL if it has none here */
+    VEC(struct unit_range) ranges;
+    struct hash_table positions; /* by address, in `answers` */
+    VEC(struct source_line) answers;
+};
+
+static struct {
+    VEC(struct binary *) binaries;
+    struct hash_table positions;
+    bool disabled;
+} known;
+
+static int by_start(const void *left, const void *right)
+{
+    const struct unit_range *a = left, *b = right;
+    return compare_u64(a->start, b->start);
+}
+
+/* dwarf_addrdie would need .debug_aranges, which clang leaves out. */
+static void list_ranges(struct binary *binary)
+{
+    Dwarf *dwarf = binary->dwarf = debug_file_find(binary->path, binary->build_id);
+    Dwarf_Die unit;
+    uint8_t type;
+    for (Dwarf_CU *at = NULL;
+         dwarf && !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, NULL);) {
+        Dwarf_Addr base, start, end;
+        if (type != DW_UT_compile && type != DW_UT_skeleton)
+            continue;
+        /* Code that the linker dropped is at 0. A skeleton's scopes are in a .dwo, which libdw
+         * would open unchecked. */
+        for (ptrdiff_t next = 0; (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;)
+            if (start && start < end)
+                *vec_push(&binary->ranges) =
+                    (struct unit_range){start, end, unit, type == DW_UT_compile};
+    }
+    vec_sort(&binary->ranges, by_start);
+    binary->opened = true;
+}
+
+static struct unit_range *range_at(const struct binary *binary, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = binary->ranges.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (binary->ranges.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    struct unit_range *range = low ? &binary->ranges.items[low - 1] : NULL;
+    return range && address < range->end ? range : NULL;
+}
+
+static uint64_t number_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? number : UNKNOWN;
+}
+
+enum { DEEPEST_SCOPE = 256 };
+
+typedef VEC(Dwarf_Die) die_list;
+
+/* Lists the inlined calls that hold `address`, outermost first. A function's code lies outside
+ * whatever declares it, be that a namespace, a class or, for a lambda, another function. */
+static bool find_calls(Dwarf_Die *scope, uint64_t address, die_list *calls, size_t depth)
+{
+    Dwarf_Die child;
+    if (depth == DEEPEST_SCOPE || dwarf_child(scope, &child) != 0)
+        return false;
+    do {
+        bool holds = dwarf_haspc(&child, address) > 0;
+        if (holds && dwarf_tag(&child) == DW_TAG_inlined_subroutine)
+            *vec_push(calls) = child;
+        if (find_calls(&child, address, calls, depth + 1) || holds)
+            return true;
+    } while (dwarf_siblingof(&child, &child) == 0);
+    return false;
+}
+
+/* Where cudaMalloc's template, Thrust and the standard library come from. */
+static bool is_system_header(const char *file)
+{
+    static const char *const parts[] = {"/usr/include/", "/include/c++/",  "/include/cuda",
+                                        "/include/crt/", "/include/cccl/", "/include/thrust/",
+                                        "/include/cub/"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (strstr(file, parts[i]))
+            return true;
+    return false;
+}
+
+/* Moves `source` out of system headers, to the line that they were inlined into. */
+static void follow_inlining(Dwarf_Die *unit, uint64_t address, struct source_line *source)
+{
+    die_list calls = {0};
+    Dwarf_Files *files;
+    size_t file_count;
+    if (dwarf_getsrcfiles(unit, &files, &file_count) == 0)
+        find_calls(unit, address, &calls, 0);
+    for (; calls.count && is_system_header(source->file); calls.count--) {
+        Dwarf_Die *call = &calls.items[calls.count - 1];
+        const char *file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
+        uint64_t line = number_of(call, DW_AT_call_line);
+        if (!file || !line || line == UNKNOWN)
+            break;
+        *source = (struct source_line){file, line, NULL};
+    }
+    source->inlined = calls.count ? dwarf_diename(&calls.items[calls.count - 1]) : NULL;
+    vec_free(&calls);
+}
+
+static char *whole_path(Dwarf_Die *unit, const char *file)
+{
+    Dwarf_Attribute attribute;
+    const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+    struct buffer path = {0};
+    if (*file != '/' && folder && *folder == '/')
+        buffer_printf(&path, "%s/", folder);
+    buffer_printf(&path, "%s", file);
+    char *printable = printable_copy(buffer_string(&path));
+    vec_free(&path);
+    return printable;
+}
+
+static struct source_line look_up(const struct binary *binary, uint64_t address)
+{
+    struct unit_range *range = range_at(binary, address);
+    Dwarf_Line *row = range ? dwarf_getsrc_die(&range->unit, address) : NULL;
+    struct source_line source = {.file = dwarf_linesrc(row, NULL, NULL)};
+    int line = 0;
+    if (!range || !source.file || dwarf_lineno(row, &line) != 0 || line <= 0)
+        return (struct source_line){0};
+    source.line = (uint64_t)line;
+    if (range->has_scopes)
+        follow_inlining(&range->unit, address, &source);
+    source.file = whole_path(&range->unit, source.file);
+    source.inlined = source.inlined ? printable_copy(source.inlined) : NULL;
+    return source;
+}
+
+static struct source_line find(struct line_finder *finder, uint64_t address)
+{
+    struct binary *binary = (struct binary *)finder;
+    if (!binary->opened)
+        list_ranges(binary);
+    uint64_t key = hash_step(0, address), position = hash_get(&binary->positions, key);
+    if (!position) {
+        *vec_push(&binary->answers) = look_up(binary, address);
+        position = binary->answers.count;
+        hash_put(&binary->positions, key, position);
+    }
+    return binary->answers.items[position - 1];
+}
+
+/* Every stack begins there, and unpacking its compressed DWARF would take longer than a report. */
+static bool is_c_library(const char *path)
+{
+    const char *name = path_leaf(path);
+    return starts_with(name, "libc.so") || starts_with(name, "libpthread.so") ||
+           starts_with(name, "ld-linux");
+}
+
+/* Its position among the known binaries, from 1; UNKNOWN if it is to have no lines. */
+static uint64_t adopt(const struct catalog *catalog, const char *path, uint64_t path_key)
+{
+    const char *build_id = catalog_build_id(catalog, path);
+    if (!build_id || is_c_library(path))
+        return UNKNOWN;
+    uint64_t key = hash_bytes(build_id, strlen(build_id), path_key);
+    if (!hash_get(&known.positions, key)) {
+        struct binary *binary = memory_zeroed(sizeof *binary);
+        *binary = (struct binary){
+            .finder = {find}, .path = memory_strdup(path), .build_id = memory_strdup(build_id)};
+        *vec_push(&known.binaries) = binary;
+        hash_put(&known.positions, key, known.binaries.count);
+    }
+    return hash_get(&known.positions, key);
+}
+
+static struct line_finder *finder_at(uint64_t position)
+{
+    return position == UNKNOWN ? NULL : &known.binaries.items[position - 1]->finder;
+}
+
+void native_lines_attach_frame(const struct catalog *catalog, struct frame *frame)
+{
+    if (!known.disabled && !frame->python && !frame->lines)
+        frame->lines =
+            finder_at(adopt(catalog, frame->file, hash_bytes(frame->file, strlen(frame->file), 0)));
+}
+
+void native_lines_attach(struct catalog *catalog)
+{
+    enum { MOST_BINARIES = 4096 }; /* each costs a search of the notes */
+    struct hash_table positions = {0};
+    vec_each (frame, &catalog->frames) {
+        if (known.disabled || !frame->file || frame->python || positions.count == MOST_BINARIES)
+            continue;
+        uint64_t key = hash_bytes(frame->file, strlen(frame->file), 0);
+        if (!hash_get(&positions, key))
+            hash_put(&positions, key, adopt(catalog, frame->file, key));
+        frame->lines = finder_at(hash_get(&positions, key));
+    }
+    hash_clear(&positions);
+}
+
+void native_lines_disable(void)
+{
+    known.disabled = true;
+}

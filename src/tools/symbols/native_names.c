@@ -1,0 +1,88 @@
+#include "tools/symbols/native_names.h"
+
+#include "base/elf.h"
+#include "base/hash.h"
+#include "tools/symbols/debug_file.h"
+
+static struct {
+    struct hash_table positions; /* by build id and address, in `names` */
+    VEC(char *) names;           /* NULL where there is none */
+    bool spares_bundles;
+} known;
+
+struct unnamed {
+    const char *binary;
+    uint64_t address;
+    uint32_t id;
+};
+
+static int by_binary(const void *left, const void *right)
+{
+    const struct unnamed *a = left, *b = right;
+    return strcmp(a->binary, b->binary);
+}
+
+static void look_up(const struct unnamed *first, const struct unnamed *end, const char *build_id,
+                    uint64_t key)
+{
+    VEC(struct symbol_query) queries = {0};
+    for (const struct unnamed *frame = first; frame < end; frame++)
+        if (!hash_get(&known.positions, hash_step(key, frame->address)))
+            *vec_push(&queries) = (struct symbol_query){.address = frame->address};
+    char *path = queries.count ? binary_find(first->binary, build_id) : NULL;
+    if (path) /* whose build id has been checked */
+        elf_name_functions(path, &(struct build_id){0}, queries.items, queries.count);
+    vec_each (query, &queries) {
+        *vec_push(&known.names) = query->name;
+        hash_put(&known.positions, hash_step(key, query->address), known.names.count);
+    }
+    vec_free(&queries);
+    free(path);
+}
+
+static bool name_frames(struct catalog *catalog, const struct unnamed *first,
+                        const struct unnamed *end)
+{
+    const char *build_id = catalog_build_id(catalog, first->binary);
+    if (!build_id)
+        return false;
+    uint64_t key = hash_text(hash_text(0, first->binary), build_id);
+    bool found = false;
+    look_up(first, end, build_id, key);
+    for (const struct unnamed *frame = first; frame < end; frame++) {
+        const char *name =
+            known.names.items[hash_get(&known.positions, hash_step(key, frame->address)) - 1];
+        if (name)
+            catalog_name_late(catalog, frame->id, name);
+        found |= name != NULL;
+    }
+    return found;
+}
+
+bool native_names_find(struct trace *trace)
+{
+    enum { MOST_BINARIES = 4096 }; /* each costs a search of the notes */
+    struct catalog *catalog = &trace->catalog;
+    VEC(struct unnamed) frames = {0};
+    bool found = false;
+    if (known.spares_bundles && trace->reader.identity.packing.is_packed)
+        return false;
+    vec_each (frame, &catalog->frames)
+        if (frame->file && !frame->python && !*frame->function)
+            *vec_push(&frames) = (struct unnamed){frame->file, frame->position,
+                                                  (uint32_t)(frame - catalog->frames.items)};
+    vec_sort(&frames, by_binary);
+    for (size_t first = 0, end = 0, binaries = 0; first < frames.count && binaries < MOST_BINARIES;
+         first = end, binaries++) {
+        while (end < frames.count && !by_binary(&frames.items[first], &frames.items[end]))
+            end++;
+        found |= name_frames(catalog, frames.items + first, frames.items + end);
+    }
+    vec_free(&frames);
+    return found;
+}
+
+void native_names_spare_bundles(void)
+{
+    known.spares_bundles = true;
+}

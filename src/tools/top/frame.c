@@ -1,0 +1,165 @@
+#include "tools/top/frame.h"
+
+#include "core/report/coverage.h"
+#include "core/report/report.h"
+#include "tools/output/fit.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+
+enum { RANK, PID, GPU, ALLOCATED, RESERVED, PEAK, HEADROOM, STEP, TREND, FULL_IN, STATE, COLUMNS };
+enum { GAP = 2, MARK_WIDTH = 1 };
+
+static const char *const titles[COLUMNS] = {"rank",     "pid",     "GPU",      "allocated",
+                                            "reserved", "peak",    "headroom", "step",
+                                            "trend",    "full in", "state"};
+static const int least_needed_first[] = {PID, PEAK, STEP, RESERVED, FULL_IN, GPU, HEADROOM, TREND};
+
+struct line {
+    char cells[COLUMNS][48];
+    bool is_selected;
+};
+
+typedef VEC(struct line) line_list;
+
+static const char *ending_word(const struct row *row)
+{
+    static const char *const words[] = {[ENDED_UNKNOWN] = "silent",
+                                        [ENDED_EXIT] = "exited",
+                                        [ENDED_KILLED] = "killed",
+                                        [ENDED_RUNNING] = "was running",
+                                        [ENDED_GONE] = "gone"};
+    if (row->is_live)
+        return row->member->ending == ENDED_RUNNING ? "running" : "remote";
+    return row->member->identity.pid ? words[row->member->ending] : "snapshot";
+}
+
+#define SET(line, column, ...) snprintf((line)->cells[column], sizeof *(line)->cells, __VA_ARGS__)
+
+static void set_number(struct line *line, int column, uint64_t number)
+{
+    if (number != UNKNOWN)
+        SET(line, column, "%" PRIu64, number);
+}
+
+static void set_size(struct line *line, int column, const char *bound, uint64_t bytes)
+{
+    if (bytes != UNKNOWN)
+        SET(line, column, "%s%s", bound, SIZE(bytes));
+}
+
+static uint64_t whole(double value)
+{
+    return value < 0x1p62 ? (uint64_t)(value + 0.5) : (uint64_t)1 << 62;
+}
+
+static void set_trend(struct line *line, const struct gpu_figures *gpu, bool is_live)
+{
+    const struct trend *trend = &gpu->trend;
+    double rate = trend->by_clock ? trend->per_second : trend->per_step;
+    if (trend->is_known && rate == 0)
+        SET(line, TREND, "flat");
+    else if (trend->is_known)
+        SET(line, TREND, "%c%s/%s", rate > 0 ? '+' : '-', SIZE(whole(rate > 0 ? rate : -rate)),
+            trend->by_clock ? "s" : "step");
+    if (is_live && rate > 0 && gpu->headroom != UNKNOWN)
+        SET(line, FULL_IN, "%s", DURATION(whole((double)gpu->headroom / trend->per_second * 1e6)));
+}
+
+static void fill_line(struct line *line, const struct row *row, const struct gpu_figures *gpu)
+{
+    for (int column = 0; column < COLUMNS; column++)
+        SET(line, column, "-");
+    set_number(line, RANK, row->member->identity.rank);
+    set_number(line, PID, row->member->identity.pid ? row->member->identity.pid : UNKNOWN);
+    set_number(line, GPU, gpu->index);
+    set_size(line, ALLOCATED, "", gpu->allocated);
+    set_size(line, RESERVED, "", gpu->reserved);
+    set_size(line, PEAK, at_least(gpu->loss), gpu->peak);
+    set_size(line, HEADROOM, at_most(gpu->loss), gpu->headroom);
+    set_number(line, STEP, gpu->step);
+    set_trend(line, gpu, row->is_live);
+    SET(line, STATE, "%s%s", ending_word(row), row->member->summary.failures ? ", OOM" : "");
+}
+
+static size_t total_width(const size_t widths[COLUMNS])
+{
+    size_t total = MARK_WIDTH;
+    for (int column = 0; column < COLUMNS; column++)
+        total += widths[column] ? widths[column] + GAP : 0;
+    return total - GAP;
+}
+
+/* A column that is left out has no width. */
+static void choose_widths(size_t widths[COLUMNS], const line_list *lines, size_t room,
+                          bool has_ranks)
+{
+    vec_each (line, lines)
+        for (int column = 0; column < COLUMNS; column++)
+            widths[column] = max_u64(widths[column], strlen(line->cells[column]));
+    for (size_t i = 0; i < COUNT_OF(least_needed_first) && total_width(widths) > room; i++) {
+        int column = least_needed_first[i];
+        widths[column == PID && !has_ranks ? RANK : column] = 0;
+    }
+}
+
+static void append_table(struct buffer *out, const struct watch *watch,
+                         const struct frame_plan *plan)
+{
+    line_list lines = {0};
+    size_t widths[COLUMNS] = {0};
+    bool has_ranks = true;
+    struct line *heading = vec_reach(&lines, 0);
+    for (int column = 0; column < COLUMNS; column++)
+        SET(heading, column, "%s", titles[column]);
+    for (size_t i = plan->first; i < plan->end; i++) {
+        const struct row *row = &watch->rows.items[i];
+        has_ranks &= row->member->identity.rank != UNKNOWN;
+        vec_each (gpu, &row->gpus) {
+            struct line *line = vec_push(&lines);
+            fill_line(line, row, gpu);
+            line->is_selected = i == plan->selected && watch->rows.count > 1;
+        }
+    }
+    choose_widths(widths, &lines, plan->width, has_ranks);
+    vec_each (line, &lines) {
+        buffer_printf(out, "%c", line->is_selected ? '>' : ' ');
+        for (int column = 0; column < STATE; column++)
+            if (widths[column])
+                buffer_printf(out, "%*s%*s", (int)widths[column], line->cells[column], GAP, "");
+        buffer_printf(out, "%s\n", line->cells[STATE]);
+    }
+    vec_free(&lines);
+}
+
+static void append_heading(struct buffer *out, const struct watch *watch)
+{
+    char clock[16];
+    time_t now = time(NULL);
+    size_t live = 0, failed = 0, count = watch->rows.count;
+    vec_each (row, &watch->rows) {
+        live += row->is_live;
+        failed += row->member->summary.failures != 0;
+    }
+    strftime(clock, sizeof clock, "%H:%M:%S", localtime(&now));
+    buffer_printf(out, "Job %s at %s: %zu of %zu running", watch->job.members.items->identity.job,
+                  clock, live, count);
+    if (failed)
+        buffer_printf(out, ", %zu had an OOM", failed);
+    buffer_printf(out, "\n\n");
+}
+
+void top_frame(struct buffer *out, const struct watch *watch, const struct frame_plan *plan)
+{
+    const struct row *selected = &watch->rows.items[plan->selected];
+    const char *host = selected->member->identity.host;
+    append_heading(out, watch);
+    append_table(out, watch, plan);
+    buffer_printf(out, "\nBelow: ");
+    append_process(out, &selected->member->identity);
+    buffer_printf(out, "%s%s", *host ? " on " : "", host);
+    append_date(out, ", started ", &selected->member->identity, 0, "");
+    buffer_printf(out, "\n");
+    buffer_append(out, selected->detail.items, selected->detail.count);
+}

@@ -1,0 +1,258 @@
+#include "tools/top/watch.h"
+
+#include "core/analysis/groups.h"
+#include "core/analysis/summary.h"
+#include "core/causes/diagnosis.h"
+#include "core/report/coverage.h"
+#include "core/report/report.h"
+#include "core/report/sites.h"
+#include "tools/symbols/native_lines.h"
+#include "tools/symbols/native_names.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <time.h>
+
+enum {
+    GROWING_SHOWN = 5,
+    SILENCE_SECONDS = 120, /* a recorder writes every second, but NFS caches times for a minute */
+    MOST_BOOKMARKS = 256,
+};
+
+/* Of a process on another machine or in a container, only its file's changing can tell. */
+static bool is_live(const struct member *member)
+{
+    struct stat file;
+    if (member->identity.packing.is_packed || !member->identity.process_start)
+        return false;
+    if (member->ending != ENDED_UNKNOWN)
+        return member->ending == ENDED_RUNNING;
+    return stat(member->path, &file) == 0 &&
+           (uint64_t)time(NULL) <
+               SILENCE_SECONDS +
+                   max_u64((uint64_t)file.st_mtime, member->identity.start_unix_ns / 1000000000 +
+                                                        member->summary.time / 1000000);
+}
+
+static struct gpu_figures unread_figures(const struct member *member)
+{
+    uint64_t index = member->has_summary ? member->summary.device : UNKNOWN;
+    uint64_t peak = member->has_summary ? member->summary.peak_allocated : UNKNOWN;
+    return (struct gpu_figures){index,   UNKNOWN, UNKNOWN, peak,
+                                UNKNOWN, UNKNOWN, {0},     member->summary.loss};
+}
+
+static void row_free(struct row *row)
+{
+    vec_free(&row->gpus);
+    vec_free(&row->detail);
+    bookmark_free(&row->bookmark);
+}
+
+static void update_row(struct row *row, const struct member *member)
+{
+    row->member = member;
+    row->is_live = is_live(member);
+    row->is_final &= !row->is_live;
+    if (!row->read_in)
+        *vec_reach(&row->gpus, 0) = unread_figures(member);
+}
+
+void watch_poll(struct watch *watch)
+{
+    __typeof__(watch->rows) old = watch->rows;
+    struct hash_table positions = {0};
+    vec_each (row, &old)
+        hash_put(&positions, row->key, (uint64_t)(row - old.items) + 1);
+    watch->rows = (__typeof__(old)){0};
+    watch->complaints.count = 0;
+    watch->polls++;
+    job_free(&watch->job);
+    input_forget();
+    job_find(&watch->job, &watch->request, &watch->complaints);
+    vec_each (member, &watch->job.members) {
+        uint64_t key = hash_bytes(member->path, strlen(member->path), member->identity.salt);
+        uint64_t position = hash_get(&positions, key);
+        struct row *row = vec_push(&watch->rows);
+        *row = position ? old.items[position - 1] : (struct row){0};
+        if (position)
+            old.items[position - 1] = (struct row){0};
+        row->key = key;
+        update_row(row, member);
+    }
+    vec_each (row, &old)
+        row_free(row);
+    vec_free(&old);
+    hash_clear(&positions);
+    watch_sort(watch);
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const struct row *a = left, *b = right;
+    return compare_u64((uintptr_t)a->member, (uintptr_t)b->member);
+}
+
+/* By the headers, which every row has. Adding one puts UNKNOWN lowest. */
+static int by_fullness(const void *left, const void *right)
+{
+    const struct summary *a = &((const struct row *)left)->member->summary,
+                         *b = &((const struct row *)right)->member->summary;
+    int order = !a->failures - !b->failures;
+    order = order ? order : compare_u64(b->peak_allocated + 1, a->peak_allocated + 1);
+    return order ? order : by_rank(left, right);
+}
+
+void watch_sort(struct watch *watch)
+{
+    vec_sort(&watch->rows, watch->fullest_first ? by_fullness : by_rank);
+}
+
+bool watch_is_stale(const struct watch *watch, const struct row *row)
+{
+    return !row->is_final && row->read_in != watch->polls;
+}
+
+static struct gpu_figures figures_of(const struct model *model, const struct device *device)
+{
+    const struct cadence *cadence = main_cadence(device->steps.cadences);
+    struct totals totals = device_totals(device);
+    uint64_t room = device_room(model, device);
+    bool has_steps = cadence->kind != CADENCE_NONE && cadence->kind != CADENCE_TIME;
+    return (struct gpu_figures){
+        .index = device->index,
+        .allocated = totals.allocated,
+        .reserved = totals.reserved,
+        .peak = device->marks[MARK_PEAK].totals.allocated,
+        .headroom = room == UNKNOWN ? UNKNOWN : room - min_u64(room, trend_recent_peak(device)),
+        .step = has_steps ? cadence->count + 1 : UNKNOWN,
+        .trend = trend_of(cadence),
+    };
+}
+
+static void append_growth(struct buffer *out, const struct trace *trace,
+                          const struct device *device, const struct trend *trend)
+{
+    const struct cadence *cadence = main_cadence(device->steps.cadences);
+    site_list sites = trend_sites(trend, &trace->model, device);
+    group_list groups = groups_of(&trace->catalog, &sites);
+    buffer_printf(out, "\nGROWING on GPU %u: still held from ", device->index);
+    if (trend->by_clock)
+        buffer_printf(out, "a span of %s\n",
+                      DURATION(cadence_step(cadence, trend->last).start -
+                               cadence_step(cadence, trend->first).start));
+    else
+        buffer_printf(out, "steps %" PRIu64 " to %" PRIu64 "\n", trend->first, trend->last - 1);
+    for (size_t i = 0; i < groups.count && i < GROWING_SHOWN; i++) {
+        struct buffer count = {0};
+        append_block_count(&count, &groups.items[i].total);
+        buffer_printf(out, "%12s  %-18s ", SIZE((uint64_t)groups.items[i].total.bytes),
+                      buffer_string(&count));
+        append_group_name(out, &groups.items[i]);
+        buffer_printf(out, "\n");
+        vec_free(&count);
+    }
+    if (groups.count > GROWING_SHOWN)
+        buffer_printf(out, "%33sand %zu more\n", "", groups.count - GROWING_SHOWN);
+    if (!groups.count)
+        buffer_printf(out, "No one site has kept blocks throughout.\n");
+    groups_free(&groups);
+    vec_free(&sites);
+}
+
+static void append_holdings(struct buffer *out, const struct trace *trace)
+{
+    const struct device *device = principal_device(&trace->model);
+    struct snapshot snapshot;
+    if (!device)
+        return;
+    snapshot_take(&snapshot, &trace->model, device, NULL);
+    if (snapshot.sites.count) {
+        buffer_printf(out, "\nLARGEST on GPU %u\n", device->index);
+        text_sites(out, &trace->catalog, &snapshot.sites, trace->model.time);
+    }
+    snapshot_free(&snapshot);
+}
+
+static void describe(struct row *row, const struct trace *trace)
+{
+    const struct model *model = &trace->model;
+    struct summary summary = summarize(model);
+    if (summary.failures)
+        buffer_printf(&row->detail, "Warning: A request for %s failed at %s; see cutrace report.\n",
+                      SIZE(summary.requested), summary.failure_site);
+    free(summary.failure_site);
+    append_caveats(&row->detail, &model->coverage, "Note: ");
+    if (trace->damage)
+        buffer_printf(&row->detail, "Note: %s.\n", trace->damage);
+    devices_each (device, model) {
+        if (!is_gpu(device->index))
+            continue;
+        struct gpu_figures figures = figures_of(model, device);
+        figures.loss = trace_loss(trace);
+        *vec_push(&row->gpus) = figures;
+        if (figures.trend.per_step > 0)
+            append_growth(&row->detail, trace, device, &figures.trend);
+    }
+    append_holdings(&row->detail, trace);
+}
+
+/* Keeps those of the rows that were read last. */
+static void limit_bookmarks(struct watch *watch)
+{
+    struct row *oldest = NULL;
+    size_t count = 0;
+    vec_each (row, &watch->rows) {
+        count += row->bookmark.sequence != 0;
+        if (row->bookmark.sequence && (!oldest || row->read_in <= oldest->read_in))
+            oldest = row;
+    }
+    if (count > MOST_BOOKMARKS)
+        bookmark_free(&oldest->bookmark);
+}
+
+void watch_read(struct watch *watch, struct row *row)
+{
+    struct trace trace;
+    const char *problem = bookmark_load(&row->bookmark, &trace, row->member->path);
+    row->read_in = watch->polls;
+    row->is_final = !row->is_live;
+    row->gpus.count = row->detail.count = 0;
+    native_names_find(&trace); /* a bookmark goes past trace_load */
+    native_lines_attach(&trace.catalog);
+    if (problem)
+        buffer_printf(&row->detail, "Warning: Its trace cannot be read: %s.\n", problem);
+    else
+        describe(row, &trace);
+    if (!row->gpus.count)
+        *vec_push(&row->gpus) = unread_figures(row->member);
+    trace_close(&trace);
+    limit_bookmarks(watch);
+}
+
+size_t watch_principal(const struct watch *watch)
+{
+    const struct member *principal = job_principal(&watch->job);
+    size_t chosen = 0;
+    double fastest = 0;
+    vec_each (row, &watch->rows)
+        chosen = row->member == principal ? (size_t)(row - watch->rows.items) : chosen;
+    vec_each (row, &watch->rows) {
+        vec_each (gpu, &row->gpus) {
+            if (!principal->summary.failures && gpu->trend.per_second > fastest) {
+                fastest = gpu->trend.per_second;
+                chosen = (size_t)(row - watch->rows.items);
+            }
+        }
+    }
+    return chosen;
+}
+
+void watch_free(struct watch *watch)
+{
+    vec_each (row, &watch->rows)
+        row_free(row);
+    vec_free(&watch->rows);
+    vec_free(&watch->complaints);
+    job_free(&watch->job);
+}

@@ -1,0 +1,21 @@
+/* What depends on the release of PyTorch. */
+#pragma once
+
+#include "core/stacks/catalog.h"
+#include "tools/whatif/conf.h"
+
+#define RELEASE(major, minor) ((major)*1000 + (minor))
+
+enum {
+    RELEASE_UNKNOWN = 0,
+    RELEASE_TIES_BY_AGE = RELEASE(2, 13),
+    RELEASE_NEWEST_CHECKED = RELEASE(2, 16),
+};
+
+/* The version as the trace has it, or NULL. */
+const char *release_name(const struct catalog *catalog);
+unsigned release_of(const struct catalog *catalog);
+/* A setting of `conf` that the release does not have, or NULL. */
+const char *release_lacks(unsigned release, const struct conf *conf);
+/* The settings that the job started with. */
+struct conf release_recorded_conf(const struct catalog *catalog);
