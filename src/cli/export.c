@@ -51,9 +51,9 @@ static uint64_t time_of(const struct model *model, struct moment moment)
 {
     const struct device *device = principal_device(model);
     if (moment.kind == AT_OOM && model->last_failure)
-        return model->last_failure->snapshot.time;
+        return model->last_failure->profile.time;
     if (moment.kind == AT_PEAK && device)
-        return device->marks[MARK_PEAK].time;
+        return device->watermarks[WATERMARK_PEAK].time;
     return moment.kind == AT_TIME ? moment.time : END_OF_TRACE;
 }
 

@@ -55,7 +55,7 @@ enum event_flag {
     FLAG_OPAQUE = 128, /* the address is only a key: an array's handle, or a part of graph memory */
 };
 
-/* In the `a` of an EVENT_OUTCOME: what became of the thread's failed call. */
+/* What became of the thread's failed call. */
 enum call_outcome {
     OUTCOME_RETURNED,  /* it no longer waits for its report */
     OUTCOME_SUCCEEDED, /* it has no size, and the same call now worked */
@@ -146,7 +146,32 @@ struct event {
     uint32_t payload_size;
     uint64_t time; /* microseconds since the first event */
     uint64_t address, size;
-    uint64_t a, b;
+    /* Two more words, named by what each kind keeps there. Only encoders use `a` and `b`. */
+    union {
+        uint64_t a;
+        uint64_t torch_allocated; /* a tensor's event or an OOM: PyTorch's own total after it */
+        uint64_t owner;           /* an allocation's pool or context; a range's thread */
+        uint64_t handle;          /* EVENT_MAP */
+        uint64_t cuda_event;      /* EVENT_WAIT, EVENT_WAIT_DONE */
+        uint64_t outcome;         /* EVENT_OUTCOME */
+        uint64_t rank_plus_one;   /* EVENT_PEER; 0 if it has no rank */
+        uint64_t free_bytes;      /* EVENT_DEVICE_SAMPLE */
+        uint64_t resident;        /* EVENT_HOST_SAMPLE */
+        uint64_t troubles;        /* EVENT_TROUBLE */
+        uint64_t caller;          /* EVENT_STACK */
+        uint64_t traits;          /* EVENT_DEVICE */
+    };
+    union {
+        uint64_t b;
+        uint64_t torch_reserved; /* beside torch_allocated */
+        uint64_t stream;         /* an allocation, a mapping, a capture or a request */
+        uint64_t is_listed;      /* EVENT_PEER: its size is NVML's figure */
+        uint64_t capacity;       /* EVENT_DEVICE_SAMPLE */
+        uint64_t available;      /* EVENT_HOST_SAMPLE */
+        uint64_t depth;          /* EVENT_RANGE */
+        uint64_t native_count;   /* EVENT_STACK */
+        uint64_t address_limit;  /* EVENT_DEVICE */
+    };
 };
 
 _Static_assert(sizeof(struct event) == 56, "a mapped queue's record is part of the file format");

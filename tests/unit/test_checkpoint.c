@@ -47,24 +47,24 @@ static void describe_blocks(struct buffer *out, const block_list *blocks)
 }
 
 static void describe_moment(struct buffer *out, const struct model *model,
-                            const struct device *device, const struct mark *mark)
+                            const struct device *device, const struct watermark *watermark)
 {
     struct subject subject = {&(struct identity){.host = "host", .job = "job"}, model->catalog};
-    struct snapshot snapshot;
+    struct profile profile;
     struct layout layout = {0};
-    snapshot_take(&snapshot, model, device, mark);
-    layout_gather(&layout, model, device, mark);
-    report_snapshot(out, &subject, &snapshot, NULL, "now");
+    profile_take(&profile, model, device, watermark);
+    layout_gather(&layout, model, device, watermark);
+    report_profile(out, &subject, &profile, NULL, "now");
     if (model->last_failure) {
         report_failure(out, &subject, model->first_failure);
         report_failure(out, &subject, model->last_failure);
     }
-    buffer_append(out, &snapshot.totals, sizeof snapshot.totals);
+    buffer_append(out, &profile.totals, sizeof profile.totals);
     describe_blocks(out, &layout.tensors);
     describe_blocks(out, &layout.segments);
     describe_blocks(out, &layout.direct);
     layout_free(&layout);
-    snapshot_free(&snapshot);
+    profile_free(&profile);
 }
 
 /* Everything that a reader can learn from the model. */
@@ -75,7 +75,7 @@ static struct buffer describe(const struct model *model)
     buffer_varint(&out, model->failure_count);
     devices_each (device, model) {
         describe_moment(&out, model, device, NULL);
-        describe_moment(&out, model, device, &device->marks[MARK_PEAK]);
+        describe_moment(&out, model, device, &device->watermarks[WATERMARK_PEAK]);
         buffer_varint(&out, device->peak_reserved);
         buffer_append(&out, device->intervals.items,
                       device->intervals.count * sizeof(struct interval));
@@ -96,9 +96,9 @@ static void assert_same_sites(const struct model *restored, const struct model *
 {
     for (size_t i = 0; i < 2 * whole->device_limit; i++) {
         const struct device *ours = restored->devices[i / 2], *theirs = whole->devices[i / 2];
-        struct snapshot got, expected;
-        snapshot_take(&got, restored, ours, i % 2 ? &ours->marks[MARK_PEAK] : NULL);
-        snapshot_take(&expected, whole, theirs, i % 2 ? &theirs->marks[MARK_PEAK] : NULL);
+        struct profile got, expected;
+        profile_take(&got, restored, ours, i % 2 ? &ours->watermarks[WATERMARK_PEAK] : NULL);
+        profile_take(&expected, whole, theirs, i % 2 ? &theirs->watermarks[WATERMARK_PEAK] : NULL);
         if (got.totals.stranded != UNKNOWN)
             assert_int_equal(got.totals.stranded, expected.totals.stranded);
         assert_int_equal(got.sites.count, expected.sites.count);
@@ -107,8 +107,8 @@ static void assert_same_sites(const struct model *restored, const struct model *
             assert_int_equal(got.sites.items[site].bytes, expected.sites.items[site].bytes);
             assert_int_equal(got.sites.items[site].blocks, expected.sites.items[site].blocks);
         }
-        snapshot_free(&got);
-        snapshot_free(&expected);
+        profile_free(&got);
+        profile_free(&expected);
     }
 }
 

@@ -38,7 +38,7 @@ static void show_moment(struct trace *trace, struct moment moment)
         assert_true(json_is_boolean(json_object_get(process, "exact")));
         json_decref(process);
         vec_each (device, &view.devices)
-            report_snapshot(&text, &subject, &device->snapshot, NULL, "then");
+            report_profile(&text, &subject, &device->profile, NULL, "then");
     }
     if (trace->model.last_failure) {
         report_failure(&text, &subject, trace->model.last_failure);

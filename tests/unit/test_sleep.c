@@ -56,7 +56,9 @@ static void map(uint64_t first, uint64_t count, uint32_t stack)
     struct event event = {.address = ++last_handle, .size = count * PAGE, .stack = stack};
     event.kind = EVENT_HANDLE_CREATE;
     apply(event, NULL);
-    apply((struct event){EVENT_MAP, .address = BASE + first * PAGE, event.size, last_handle}, NULL);
+    apply((struct event){EVENT_MAP, .address = BASE + first * PAGE, event.size,
+                         .handle = last_handle},
+          NULL);
     event.kind = EVENT_HANDLE_RELEASE;
     apply(event, NULL);
 }
@@ -70,8 +72,8 @@ static void unmap(uint64_t first, uint64_t count)
 static void tensor(enum event_kind kind, uint64_t first, uint64_t count, uint64_t allocated,
                    uint64_t reserved)
 {
-    apply((struct event){kind, .address = BASE + first * PAGE, count * PAGE, allocated * PAGE,
-                         reserved * PAGE},
+    apply((struct event){kind, .address = BASE + first * PAGE, count * PAGE,
+                         .torch_allocated = allocated * PAGE, .torch_reserved = reserved * PAGE},
           NULL);
 }
 

@@ -115,7 +115,7 @@ static void run_step(struct job *job, bool trains)
     }
 }
 
-static void assert_steps_are_true(const struct job *job, const struct cadence *found)
+static void assert_steps_are_true(const struct job *job, const struct series *found)
 {
     assert_int_equal(found->count + 1, job->truth.count);
     assert_in_range(found->stretches.count, min_u64(found->count, 256), 512);
@@ -138,20 +138,20 @@ TEST(every_step_is_kept_with_its_floor_and_peak)
         for (uint64_t steps = 6 + random_below(seed % 3 ? 60 : 2500); steps; steps--)
             run_step(job, trains);
 
-        struct snapshot end;
-        snapshot_take(&end, &job->model, job->model.devices[0], NULL);
+        struct profile end;
+        profile_take(&end, &job->model, job->model.devices[0], NULL);
         struct evidence *evidence = evidence_take(&job->model, &end, NULL, NULL);
-        const struct cadence *found = main_cadence(evidence->cadences);
-        assert_int_equal(found->kind, trains ? CADENCE_TRAINING : CADENCE_LOOP);
+        const struct series *found = main_series(evidence->series);
+        assert_int_equal(found->kind, trains ? STEPS_TRAINING : STEPS_LOOP);
         assert_steps_are_true(job, found);
 
-        const struct survival *leaked = &evidence->sites.items->survival[CADENCE_OUTER];
+        const struct survival *leaked = &evidence->sites.items->survival[SERIES_OUTER];
         assert_int_equal(leaked->this_step, job->live.items[job->live.count - 1].size);
         assert_int_equal(leaked->this_step + leaked->previous_step + leaked->earlier,
                          job->allocated);
         assert_int_equal(leaked->generations, min_u64(found->count, SURVIVAL_SLICES));
         evidence_free(evidence);
-        snapshot_free(&end);
+        profile_free(&end);
         job_free(job);
     }
 }
@@ -165,27 +165,27 @@ TEST(a_layer_is_trained_within_one_marked_step_of_micro_batches)
     allocate(job, INPUT);
     allocate(job, LAYER);
     const struct steps *steps = &job->model.devices[0]->steps;
-    assert_int_equal(steps->cadences[CADENCE_OUTER].kind, CADENCE_MARKED);
-    assert_int_equal(steps->cadences[CADENCE_OUTER].count, 0);
-    assert_true(steps_catch_up(steps, *steps_habit(steps, LAYER)).trained);
+    assert_int_equal(steps->series[SERIES_OUTER].kind, STEPS_MARKED);
+    assert_int_equal(steps->series[SERIES_OUTER].count, 0);
+    assert_true(steps_catch_up(steps, *steps_site(steps, LAYER)).trained);
     job_free(job);
 }
 
 /* Step n starts at time 10n. */
 TEST(a_time_is_in_its_step_or_long_ago_in_its_stretch)
 {
-    struct cadence cadence = {0};
-    cadence_restart(&cadence, CADENCE_LOOP, (struct step_levels){.start = 10});
+    struct series series = {0};
+    series_restart(&series, STEPS_LOOP, (struct step_levels){.start = 10});
     for (uint64_t current = 1; current < 300; current++) {
         for (uint64_t time = 0; time < 10 * current + 30; time++) {
             uint64_t step = min_u64(time / 10, current);
             if (step && current - step > RECENT_STEPS)
-                step -= (step - 1) % cadence.stride;
-            assert_int_equal(cadence_locate(&cadence, time), step);
+                step -= (step - 1) % series.stride;
+            assert_int_equal(series_locate(&series, time), step);
         }
-        cadence_advance(&cadence, (struct step_levels){.start = 10 * current + 10}, 5);
+        series_advance(&series, (struct step_levels){.start = 10 * current + 10}, 5);
     }
-    vec_free(&cadence.stretches);
+    vec_free(&series.stretches);
 }
 
 int main(void)

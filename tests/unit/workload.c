@@ -315,10 +315,10 @@ void assert_holdings(const struct model *model, const struct step *step)
     for (size_t i = 0; i < WORKLOAD_DEVICES; i++) {
         struct holdings ledger = step->after[i], *held = &ledger;
         const struct device *device = model->devices[i];
-        struct snapshot now = {0}, peak = {0};
+        struct profile now = {0}, peak = {0};
         if (device) {
-            snapshot_take(&now, model, device, NULL);
-            snapshot_take(&peak, model, device, &device->marks[MARK_PEAK]);
+            profile_take(&now, model, device, NULL);
+            profile_take(&peak, model, device, &device->watermarks[WATERMARK_PEAK]);
         }
         if (step->is_new_pool_page && !i && now.totals.other != held->other) {
             held->other -= SEGMENT_SIZE;
@@ -332,7 +332,7 @@ void assert_holdings(const struct model *model, const struct step *step)
         assert_int_equal(sum_of_sites(&now.sites), held->allocated);
         assert_int_equal(sum_of_sites(&now.other_sites), held->other);
         assert_int_equal(sum_of_sites(&peak.sites), held->peak_allocated);
-        snapshot_free(&now);
-        snapshot_free(&peak);
+        profile_free(&now);
+        profile_free(&peak);
     }
 }

@@ -15,7 +15,7 @@ static uint64_t used_by_all(const struct failure *failure)
 
 struct balance balance_of(const struct failure *failure)
 {
-    const struct totals *totals = &failure->snapshot.totals;
+    const struct totals *totals = &failure->profile.totals;
     struct balance balance = {.allocated = totals->allocated,
                               .idle = minus_or_zero(totals->reserved, totals->allocated),
                               .traced_other = totals->other + totals->other_idle,
@@ -26,7 +26,7 @@ struct balance balance_of(const struct failure *failure)
     uint64_t traced = totals_traced(totals);
     /* Rounding is worked out, not measured, so it gives way to the readings. */
     uint64_t most = min_u64(failure->this_process, used_by_all(failure));
-    balance.rounding = min_u64(or_zero(failure->snapshot.rounding), minus_or_zero(most, traced));
+    balance.rounding = min_u64(or_zero(failure->profile.rounding), minus_or_zero(most, traced));
     if (failure->this_process != UNKNOWN)
         balance.untraced = failure->this_process - traced - balance.rounding;
     balance.has_remainder = failure->capacity != UNKNOWN;
@@ -38,11 +38,11 @@ struct balance balance_of(const struct failure *failure)
 
 bool append_contradiction(struct buffer *out, const struct failure *failure)
 {
-    const struct totals *totals = &failure->snapshot.totals;
+    const struct totals *totals = &failure->profile.totals;
     uint64_t traced = totals_traced(totals), capacity = failure->capacity;
     uint64_t used = used_by_all(failure);
     static const char untrue[] = "These figures cannot be true:";
-    if (!is_gpu(failure->snapshot.device))
+    if (!is_gpu(failure->profile.device))
         return false;
     if (capacity != UNKNOWN && exceeds_reading(traced, capacity, capacity))
         buffer_printf(out, "%s the trace counts %s on a GPU of %s.", untrue, SIZE(traced),

@@ -3,9 +3,9 @@
 #include "core/model/timeline.h"
 
 static void add_row(struct history *history, uint16_t device, struct sample sample,
-                    enum row_mark mark)
+                    enum row_kind kind)
 {
-    struct history_row row = {sample, history->rows.count, device, mark};
+    struct history_row row = {sample, history->rows.count, device, kind};
     *vec_push(&history->rows) = row;
 }
 
@@ -42,11 +42,11 @@ void history_take(struct history *history, struct model *model)
 static void mark_peak(struct history *history, const struct model *model,
                       const struct device *device)
 {
-    const struct mark *peak = &device->marks[MARK_PEAK];
+    const struct watermark *peak = &device->watermarks[WATERMARK_PEAK];
     vec_each (row, &history->rows) {
         if (row->device == device->index && row->sample.time == peak->time &&
             row->sample.allocated == peak->totals.allocated) {
-            row->mark = ROW_PEAK;
+            row->kind = ROW_PEAK;
             return;
         }
     }
@@ -74,7 +74,7 @@ void history_finish(struct history *history, struct model *model)
     vec_sort(&history->rows, by_device_and_time);
 }
 
-const char *row_mark_name(enum row_mark mark)
+const char *row_kind_name(enum row_kind kind)
 {
-    return mark == ROW_PEAK ? "peak" : mark == ROW_OOM ? "oom" : "";
+    return kind == ROW_PEAK ? "peak" : kind == ROW_OOM ? "oom" : "";
 }

@@ -3,13 +3,13 @@
 
 #include "core/model/model.h"
 
-enum row_mark { ROW_PLAIN, ROW_PEAK, ROW_OOM };
+enum row_kind { ROW_PLAIN, ROW_PEAK, ROW_OOM };
 
 struct history_row {
     struct sample sample;
     uint64_t order; /* among rows of one microsecond */
     uint16_t device;
-    uint8_t mark;
+    uint8_t kind;
 };
 
 struct history {
@@ -25,4 +25,4 @@ void history_take(struct history *history, struct model *model);
 void history_finish(struct history *history, struct model *model);
 
 /* "peak", "oom" or "". */
-const char *row_mark_name(enum row_mark mark);
+const char *row_kind_name(enum row_kind kind);

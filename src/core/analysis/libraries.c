@@ -87,11 +87,11 @@ static bool has_async_backend(const struct catalog *catalog)
 }
 
 /* Why PyTorch's memory shows without its tensors. */
-static const char *torch_hidden(const struct catalog *catalog, const struct snapshot *snapshot)
+static const char *torch_hidden(const struct catalog *catalog, const struct profile *profile)
 {
     const char *uncached = catalog_note(catalog, "env:PYTORCH_NO_CUDA_MEMORY_CACHING");
-    if (snapshot->has_tensors || !is_gpu(snapshot->device) ||
-        coverage_has(&snapshot->coverage, TROUBLE_TENSOR_OFF) ||
+    if (profile->has_tensors || !is_gpu(profile->device) ||
+        coverage_has(&profile->coverage, TROUBLE_TENSOR_OFF) ||
         (uncached && strcmp(uncached, "0") != 0))
         return NULL;
     if (has_async_backend(catalog))
@@ -103,14 +103,14 @@ static const char *torch_hidden(const struct catalog *catalog, const struct snap
 }
 
 static struct library_share share_of(const struct library *library, const struct catalog *catalog,
-                                     const struct snapshot *snapshot)
+                                     const struct profile *profile)
 {
     struct library_share share = {library->name, library->hidden, 0, library->smaller_pool, false};
     if (strcmp(library->name, "PyTorch") == 0) {
-        share.hidden = torch_hidden(catalog, snapshot);
+        share.hidden = torch_hidden(catalog, profile);
         share.shows_blocks = has_async_backend(catalog);
     }
-    if (!is_gpu(snapshot->device) ||
+    if (!is_gpu(profile->device) ||
         (library->shown_by.key &&
          note_has(catalog, library->shown_by.key, library->shown_by.value)))
         share.hidden = NULL;
@@ -143,7 +143,7 @@ static uint64_t kind_of(struct hash_table *kinds, const struct frame *frame)
 }
 
 /* The innermost binary decides. A library linked into a framework's shows in its functions. */
-static struct library_share taker(const struct catalog *catalog, const struct snapshot *snapshot,
+static struct library_share taker(const struct catalog *catalog, const struct profile *profile,
                                   const frame_list *frames, struct hash_table *kinds)
 {
     size_t at = 0;
@@ -158,7 +158,7 @@ static struct library_share taker(const struct catalog *catalog, const struct sn
         return (struct library_share){.name = *binary ? path_leaf(binary) : NULL};
     for (; !inner && at < frames->count && strcmp(frames->items[at]->file, binary) == 0; at++)
         inner = library_by_function(frames->items[at]);
-    return share_of(inner ? inner : &libraries[kind - FIRST_LIBRARY], catalog, snapshot);
+    return share_of(inner ? inner : &libraries[kind - FIRST_LIBRARY], catalog, profile);
 }
 
 static int largest_first(const void *left, const void *right)
@@ -169,27 +169,27 @@ static int largest_first(const void *left, const void *right)
     return strcmp(a->name ? a->name : "", b->name ? b->name : "");
 }
 
-struct library_share library_of(const struct catalog *catalog, const struct snapshot *snapshot,
+struct library_share library_of(const struct catalog *catalog, const struct profile *profile,
                                 uint32_t stack)
 {
     frame_list frames = {0};
     struct hash_table kinds = {0};
     frames_merge(&frames, catalog, stack);
-    struct library_share share = taker(catalog, snapshot, &frames, &kinds);
+    struct library_share share = taker(catalog, profile, &frames, &kinds);
     hash_clear(&kinds);
     vec_free(&frames);
     return share;
 }
 
-library_list libraries_of(const struct catalog *catalog, const struct snapshot *snapshot)
+library_list libraries_of(const struct catalog *catalog, const struct profile *profile)
 {
     library_list list = {0};
     frame_list frames = {0};
     struct hash_table positions = {0}, kinds = {0};
-    const site_list *sites = snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites;
+    const site_list *sites = profile->has_tensors ? &profile->other_sites : &profile->sites;
     vec_each (site, sites) {
         frames_merge(&frames, catalog, site->stack);
-        struct library_share share = taker(catalog, snapshot, &frames, &kinds);
+        struct library_share share = taker(catalog, profile, &frames, &kinds);
         uint64_t key = share.name ? hash_text(0, share.name) : 0;
         if (!hash_get(&positions, key)) {
             *vec_push(&list) = share;

@@ -5,13 +5,13 @@
 
 static uint64_t peak_of(const struct device *device)
 {
-    return device->marks[MARK_PEAK].totals.allocated;
+    return device->watermarks[WATERMARK_PEAK].totals.allocated;
 }
 
 const struct device *principal_device(const struct model *model)
 {
-    if (model->last_failure && is_gpu(model->last_failure->snapshot.device))
-        return model->devices[model->last_failure->snapshot.device];
+    if (model->last_failure && is_gpu(model->last_failure->profile.device))
+        return model->devices[model->last_failure->profile.device];
     const struct device *fullest = NULL;
     devices_each (device, model)
         if (is_gpu(device->index) && (!fullest || peak_of(device) > peak_of(fullest)))
@@ -37,7 +37,7 @@ struct summary summarize(const struct model *model)
                               .loss = coverage_loss(&model->coverage)};
     struct buffer site = {0};
     if (failure) {
-        summary.failure_time = failure->snapshot.time;
+        summary.failure_time = failure->profile.time;
         summary.requested = failure_request(failure);
         summary.allocations_since = model->allocations_since_failure;
         append_site_name(&site, model->catalog, failure->stack);

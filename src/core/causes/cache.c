@@ -4,16 +4,16 @@
 /* What mapping a request in an expandable segment may take beyond its size. */
 #define PAGE_ROUNDING (40 * MIB)
 
-static bool has_expandable_segments(const struct snapshot *snapshot)
+static bool has_expandable_segments(const struct profile *profile)
 {
-    return snapshot->pinned.count && snapshot->pinned.items->is_page;
+    return profile->pinned.count && profile->pinned.items->is_page;
 }
 
 /* The one allocator setting whose effect the live blocks can bound. */
 static void advise_on_setting(const struct situation *situation, struct inquest *inquest)
 {
     uint64_t needed = situation->evidence->touched + situation->requested + PAGE_ROUNDING;
-    if (has_expandable_segments(situation->snapshot))
+    if (has_expandable_segments(situation->profile))
         USELESS(inquest, "expandable_segments: it is on already.");
     else if (needed <= situation->room && situation->failure->flags & FLAG_TENSOR)
         ADVISE(inquest,
@@ -32,29 +32,29 @@ static void advise_on_setting(const struct situation *situation, struct inquest 
 
 enum answer fragmentation(const struct situation *situation, struct inquest *inquest)
 {
-    const struct snapshot *snapshot = situation->snapshot;
+    const struct profile *profile = situation->profile;
     const struct evidence *evidence = situation->evidence;
-    if (snapshot->largest_hole == UNKNOWN)
+    if (profile->largest_hole == UNKNOWN)
         return not_judged(inquest, "the layout of PyTorch's segments is unknown");
     /* The driver can use no hole, whichever stream it is on. */
     uint64_t other_streams = is_for_tensor(situation) ? evidence->other_streams : 0;
-    uint64_t stranded = min_u64(snapshot->totals.stranded, evidence->split - other_streams);
+    uint64_t stranded = min_u64(profile->totals.stranded, evidence->split - other_streams);
     if (stranded < situation->shortfall || stranded < situation->capacity / 10 ||
         situation->is_capped)
         return other_streams > stranded
                    ? ruled_out(inquest, "%s is stranded, but on other streams", SIZE(other_streams))
-                   : ruled_out(inquest, "%s is stranded", SIZE(snapshot->totals.stranded));
+                   : ruled_out(inquest, "%s is stranded", SIZE(profile->totals.stranded));
     vec_each (site, &evidence->pins)
         blame(inquest, *site, site_bytes(site));
     inquest->cause.bytes = stranded;
     EVIDENCE(inquest,
              "%s (%s) is idle but stranded in %" PRIu64
              " partly used segment%s, pinned above all by %s.",
-             SIZE(stranded), SHARE(stranded), snapshot->pinned_count,
-             plural(snapshot->pinned_count), CULPRIT);
+             SIZE(stranded), SHARE(stranded), profile->pinned_count, plural(profile->pinned_count),
+             CULPRIT);
     if (is_for_tensor(situation))
         EVIDENCE(inquest, "The largest hole is %s, for a request of %s.",
-                 SIZE(snapshot->largest_hole), PURPOSE);
+                 SIZE(profile->largest_hole), PURPOSE);
     else
         EVIDENCE(inquest, "Only tensors can use those holes, and the driver had too little for %s.",
                  PURPOSE);
@@ -71,7 +71,7 @@ enum answer fragmentation(const struct situation *situation, struct inquest *inq
 enum answer stream_delay(const struct situation *situation, struct inquest *inquest)
 {
     const struct pressure *pressure = &situation->evidence->pressure;
-    uint64_t now = situation->snapshot->totals.pending;
+    uint64_t now = situation->profile->totals.pending;
     uint64_t pending = max_u64(now, pressure->retrying ? pressure->pending : 0);
     if (!is_material(situation, pending))
         return RULED_OUT;

@@ -84,23 +84,23 @@ typedef VEC(struct finding) finding_list;
 
 static bool applies(const struct row *row, const struct situation *situation)
 {
-    const struct snapshot *snapshot = situation->snapshot;
+    const struct profile *profile = situation->profile;
     return (!(row->needs & NEEDS_FAILURE) || situation->failure) &&
            (!(row->needs & NEEDS_RUN) || situation->run) &&
-           (!(row->needs & NEEDS_GPU) || (snapshot && is_gpu(snapshot->device)));
+           (!(row->needs & NEEDS_GPU) || (profile && is_gpu(profile->device)));
 }
 
 /* NULL, or what the trace lacks for this rule. */
 static const char *lack_of(const struct row *row, const struct situation *situation)
 {
-    const struct snapshot *snapshot = situation->snapshot;
+    const struct profile *profile = situation->profile;
     if (row->needs & NEEDS_GPU && situation->is_untrue)
         return "the figures cannot be true";
-    if (row->needs & NEEDS_TENSORS && !snapshot->has_tensors)
+    if (row->needs & NEEDS_TENSORS && !profile->has_tensors)
         return "the trace has no PyTorch tensors";
     if (row->needs & NEEDS_STEPS && !situation->evidence)
         return "an older cutrace recorded this, and kept no steps";
-    if (row->needs & NEEDS_EVERY_EVENT && coverage_loss(&snapshot->coverage) == LOSS_EVENTS)
+    if (row->needs & NEEDS_EVERY_EVENT && coverage_loss(&profile->coverage) == LOSS_EVENTS)
         return "events were lost";
     if (row->needs & NEEDS_EVERY_EVENT && situation->pool_hides)
         return "the blocks inside a framework's pool are not visible";

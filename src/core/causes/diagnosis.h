@@ -43,7 +43,7 @@ struct aftermath {
 /* Findings that need no failure, such as a leak. */
 struct run_facts {
     const struct model *model;
-    const struct snapshot *snapshot; /* of one GPU; NULL if there is none */
+    const struct profile *profile;   /* of one GPU; NULL if there is none */
     const struct evidence *evidence; /* of that snapshot, or NULL */
     struct aftermath aftermath;
 };

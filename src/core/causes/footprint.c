@@ -8,7 +8,7 @@ enum { MOST_GIANTS = 16, FEW_LAYERS = 4 };
  * pool, or the pages of tensors that wake. */
 static bool is_library_holding(const struct situation *situation)
 {
-    return situation->snapshot->has_tensors && !is_for_tensor(situation) &&
+    return situation->profile->has_tensors && !is_for_tensor(situation) &&
            situation->evidence->failed.phase == PHASE_PLAIN;
 }
 
@@ -98,12 +98,12 @@ static void describe_state(const struct situation *situation, struct inquest *in
 enum answer optimizer_state(const struct situation *situation, struct inquest *inquest)
 {
     const struct evidence *evidence = situation->evidence;
-    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
+    const struct series *outer = &evidence->series[SERIES_OUTER];
     bool in_step = evidence->failed.phase == PHASE_OPTIMIZER;
     uint64_t first = evidence->first_optimizer_time
-                         ? cadence_locate(outer, evidence->first_optimizer_time - 1)
+                         ? series_locate(outer, evidence->first_optimizer_time - 1)
                          : outer->count + 1;
-    bool is_early = outer->count <= first || outer->kind == CADENCE_LOOP;
+    bool is_early = outer->count <= first || outer->kind == STEPS_LOOP;
     if (!is_early && !in_step)
         return RULED_OUT;
     uint64_t temporaries = 0;
@@ -139,7 +139,7 @@ static const struct site_study *study_of_temporary(const struct situation *situa
                                                    const struct giant *giant)
 {
     const struct evidence *evidence = situation->evidence;
-    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
+    const struct series *outer = &evidence->series[SERIES_OUTER];
     if (giant->size <= situation->capacity / 50 ||
         (outer->kind && giant->born < outer->current.start))
         return NULL;
@@ -193,7 +193,7 @@ enum answer giant_temporaries(const struct situation *situation, struct inquest 
         count++;
         alike += size - situation->requested <= MIB || situation->requested - size <= MIB;
     }
-    if (count > MOST_GIANTS || !situation->snapshot->has_tensors ||
+    if (count > MOST_GIANTS || !situation->profile->has_tensors ||
         situation->requested > situation->capacity)
         return RULED_OUT;
     if (situation->requested > situation->capacity / 50 && !is_library_holding(situation) &&
@@ -218,7 +218,7 @@ static void advise_on_size(const struct situation *situation, struct inquest *in
     const struct evidence *evidence = situation->evidence;
     uint64_t batch = batch_bytes(situation);
     bool batch_helps = batch > situation->shortfall && batch >= situation->capacity / 20;
-    if (!situation->snapshot->has_tensors) {
+    if (!situation->profile->has_tensors) {
         ADVISE(inquest, "Hold less at once at that site, or use a larger GPU.");
         return;
     }
@@ -295,21 +295,21 @@ enum answer does_not_fit(const struct situation *situation, struct inquest *inqu
     blame_request(situation, inquest);
     uint64_t spare = less_or_zero(situation->room, allocated);
     describe_need(situation, inquest);
-    if (situation->snapshot->has_tensors && !is_for_tensor(situation) &&
+    if (situation->profile->has_tensors && !is_for_tensor(situation) &&
         situation->requested < USUAL_NEED)
         ADVISE(inquest, "Leave about 1 GiB outside PyTorch: kernels and libraries' handles take "
                         "their memory at first use. If the job fills the GPU on purpose, as with a "
                         "KV cache, give that less.");
-    if (situation->snapshot->totals.asleep && situation->requested && is_library_holding(situation))
+    if (situation->profile->totals.asleep && situation->requested && is_library_holding(situation))
         ADVISE(inquest,
                "If this line wakes the %s of tensors that are asleep, first free or offload what "
                "has taken their place.",
-               SIZE(situation->snapshot->totals.asleep));
-    if (most != USE_OTHER && situation->snapshot->has_tensors)
+               SIZE(situation->profile->totals.asleep));
+    if (most != USE_OTHER && situation->profile->has_tensors)
         EVIDENCE(inquest, "The largest part is %s: %s, or %s.", use_name(most),
                  SIZE(evidence->uses[most]), SHARE(evidence->uses[most]));
     if (!evidence->saw_backward && evidence->failed.phase == PHASE_FORWARD &&
-        !evidence->cadences->count)
+        !evidence->series->count)
         EVIDENCE(inquest,
                  "Neither a backward pass nor an optimizer has run yet; training would need more.");
     advise_on_size(situation, inquest, most);

@@ -13,8 +13,8 @@ static uint64_t survivors(const struct survival *survival)
 
 static uint64_t most_generations(const struct site_study *study)
 {
-    return max_u64(study->survival[CADENCE_OUTER].generations,
-                   study->survival[CADENCE_INNER].generations);
+    return max_u64(study->survival[SERIES_OUTER].generations,
+                   study->survival[SERIES_INNER].generations);
 }
 
 /* The collector has freed much of this site before, and its blocks outlive their steps again. */
@@ -27,21 +27,21 @@ static bool awaits_collector(const struct site_study *study)
 static bool may_leak(const struct situation *situation, const struct site_study *study,
                      size_t which)
 {
-    const struct cadence *cadence = &situation->evidence->cadences[which];
+    const struct series *series = &situation->evidence->series[which];
     bool builds_model = study->phase == PHASE_SETUP || study->phase == PHASE_LOAD;
     if (study->phase == PHASE_WORKSPACE)
         return false;
-    if (which == CADENCE_CLOCK)
+    if (which == SERIES_CLOCK)
         return study->phase == PHASE_PLAIN;
-    if (builds_model && cadence->kind == CADENCE_LOOP && !cadence->runs_model)
+    if (builds_model && series->kind == STEPS_LOOP && !series->runs_model)
         return false;
     /* What an inner loop gathers goes with the step, if earlier steps have had it too. */
-    return which == CADENCE_OUTER || !(study->trained || study->usual_steps > 1) ||
-           study->survival[CADENCE_OUTER].generations >= LEAK_STEPS;
+    return which == SERIES_OUTER || !(study->trained || study->usual_steps > 1) ||
+           study->survival[SERIES_OUTER].generations >= LEAK_STEPS;
 }
 
 struct growth {
-    size_t cadence;
+    size_t series;
     uint64_t bytes, blocks;
     uint64_t first, now; /* steps */
     bool is_steady;      /* most steps add to it */
@@ -51,13 +51,13 @@ struct growth {
 static struct growth measure_growth(const struct situation *situation, size_t which,
                                     struct inquest *inquest)
 {
-    const struct cadence *cadence = &situation->evidence->cadences[which];
-    uint64_t now = cadence_locate(cadence, situation->snapshot->time);
-    struct growth growth = {.cadence = which, .first = now, .now = now};
+    const struct series *series = &situation->evidence->series[which];
+    uint64_t now = series_locate(series, situation->profile->time);
+    struct growth growth = {.series = which, .first = now, .now = now};
     vec_each (study, &situation->evidence->sites) {
         const struct survival *survival = &study->survival[which];
-        uint64_t first = max_u64(cadence_locate(cadence, study->site.oldest), 1);
-        bool goes_on = less_or_zero(now, cadence_locate(cadence, study->site.newest)) <=
+        uint64_t first = max_u64(series_locate(series, study->site.oldest), 1);
+        bool goes_on = less_or_zero(now, series_locate(series, study->site.newest)) <=
                        max_u64(less_or_zero(now, first) / 3, 2);
         if (survival->generations < LEAK_STEPS || !goes_on || !may_leak(situation, study, which) ||
             (situation->failure && awaits_collector(study)) ||
@@ -73,7 +73,7 @@ static struct growth measure_growth(const struct situation *situation, size_t wh
     }
     /* A queue of fixed length has old blocks too, but under a flat floor. */
     uint64_t rise =
-        less_or_zero(cadence_step(cadence, now).floor, cadence_step(cadence, growth.first).floor);
+        less_or_zero(series_step(series, now).floor, series_step(series, growth.first).floor);
     if (rise < growth.bytes / 2 || growth.first >= now)
         growth.bytes = 0;
     return growth;
@@ -81,20 +81,19 @@ static struct growth measure_growth(const struct situation *situation, size_t wh
 
 static struct growth largest_growth(const struct situation *situation)
 {
-    const struct cadence *cadences = situation->evidence->cadences;
-    struct growth outer = measure_growth(situation, CADENCE_OUTER, NULL);
-    struct growth inner = measure_growth(situation, CADENCE_INNER, NULL);
+    const struct series *series = situation->evidence->series;
+    struct growth outer = measure_growth(situation, SERIES_OUTER, NULL);
+    struct growth inner = measure_growth(situation, SERIES_INNER, NULL);
     if (situation->failure && inner.bytes > outer.bytes)
         return inner;
-    bool has_steps =
-        max_u64(cadences[CADENCE_OUTER].count, cadences[CADENCE_INNER].count) >= LEAK_STEPS;
-    return has_steps ? outer : measure_growth(situation, CADENCE_CLOCK, NULL);
+    bool has_steps = max_u64(series[SERIES_OUTER].count, series[SERIES_INNER].count) >= LEAK_STEPS;
+    return has_steps ? outer : measure_growth(situation, SERIES_CLOCK, NULL);
 }
 
 static enum answer deny_leak(const struct situation *situation, struct inquest *inquest,
                              struct growth growth)
 {
-    const struct cadence *outer = &situation->evidence->cadences[CADENCE_OUTER];
+    const struct series *outer = &situation->evidence->series[SERIES_OUTER];
     if (growth.bytes)
         return ruled_out(inquest, "only %s has piled up", SIZE(growth.bytes));
     if (outer->count < LEAK_STEPS)
@@ -106,45 +105,45 @@ static enum answer deny_leak(const struct situation *situation, struct inquest *
  * before. */
 static bool has_limit(const struct situation *situation, struct growth growth)
 {
-    const struct cadence *cadence = &situation->evidence->cadences[growth.cadence];
+    const struct series *series = &situation->evidence->series[growth.series];
     uint64_t span = growth.now - growth.first, earlier_peak = 0;
-    if (less_or_zero(cadence->count, growth.now) > max_u64(span / 4, 2))
+    if (less_or_zero(series->count, growth.now) > max_u64(span / 4, 2))
         return true;
-    for (size_t i = 0; i < (growth.first - 1) / cadence->stride; i++)
-        earlier_peak = max_u64(earlier_peak, cadence->stretches.items[i].peak);
+    for (size_t i = 0; i < (growth.first - 1) / series->stride; i++)
+        earlier_peak = max_u64(earlier_peak, series->stretches.items[i].peak);
     return growth.first > span &&
-           earlier_peak + growth.bytes / 8 >= cadence_step(cadence, growth.now - 1).peak;
+           earlier_peak + growth.bytes / 8 >= series_step(series, growth.now - 1).peak;
 }
 
 /* The step whose peak will pass the room; 0 if unknown. */
 static uint64_t project(const struct situation *situation, struct growth growth, uint64_t rate)
 {
-    const struct cadence *cadence = &situation->evidence->cadences[growth.cadence];
+    const struct series *series = &situation->evidence->series[growth.series];
     if (situation->room == UNKNOWN)
         return 0;
-    uint64_t peak = cadence_step(cadence, growth.now - 1).peak;
+    uint64_t peak = series_step(series, growth.now - 1).peak;
     return growth.now + less_or_zero(situation->room, peak) / rate;
 }
 
 static void describe_leak(const struct situation *situation, struct inquest *inquest,
                           struct growth growth, uint64_t rate, bool is_sure)
 {
-    static const char *const units[CADENCES] = {"step", "pass of an inner loop", "second"};
-    static const char *const spans[CADENCES] = {"steps", "passes", "seconds"};
-    const struct cadence *cadence = &situation->evidence->cadences[growth.cadence];
+    static const char *const units[SERIES_COUNT] = {"step", "pass of an inner loop", "second"};
+    static const char *const spans[SERIES_COUNT] = {"steps", "passes", "seconds"};
+    const struct series *series = &situation->evidence->series[growth.series];
     uint64_t bytes = inquest->cause.bytes, last = inquest->cause.last_step;
     EVIDENCE(inquest, "%s (%s) has piled up in %" PRIu64 " blocks, %s every %s, from %s.",
-             SIZE(bytes), SHARE(bytes), growth.blocks, SIZE(rate), units[growth.cadence], CULPRIT);
-    if (last && growth.cadence == CADENCE_OUTER)
+             SIZE(bytes), SHARE(bytes), growth.blocks, SIZE(rate), units[growth.series], CULPRIT);
+    if (last && growth.series == SERIES_OUTER)
         EVIDENCE(inquest,
                  "At this rate memory runs out at about step %" PRIu64 "; this was step %" PRIu64
                  ".",
                  last, growth.now);
     EVIDENCE(inquest, "The floor rose from %s to %s over %" PRIu64 " %s.",
-             SIZE(cadence_step(cadence, growth.first).floor),
-             SIZE(cadence_step(cadence, growth.now).floor), growth.now - growth.first,
-             spans[growth.cadence]);
-    if (!situation->snapshot->has_tensors) {
+             SIZE(series_step(series, growth.first).floor),
+             SIZE(series_step(series, growth.now).floor), growth.now - growth.first,
+             spans[growth.series]);
+    if (!situation->profile->has_tensors) {
         ADVISE(inquest, "Free those blocks once they are done with, or reuse them.");
         return;
     }
@@ -162,12 +161,12 @@ static void describe_leak(const struct situation *situation, struct inquest *inq
  * results may be a recurrent model's time loop, whose first backward pass is still to come. */
 static bool is_surely_leak(const struct situation *situation, struct growth growth)
 {
-    const struct cadence *cadence = &situation->evidence->cadences[growth.cadence];
-    if (cadence->kind == CADENCE_TRAINING || cadence->kind == CADENCE_MARKED)
+    const struct series *series = &situation->evidence->series[growth.series];
+    if (series->kind == STEPS_TRAINING || series->kind == STEPS_MARKED)
         return growth.is_steady;
     bool may_unroll =
         situation->failure && !situation->evidence->saw_backward && growth.layer_sites > 1;
-    return growth.is_steady && cadence->runs_model && !may_unroll;
+    return growth.is_steady && series->runs_model && !may_unroll;
 }
 
 enum answer leak(const struct situation *situation, struct inquest *inquest)
@@ -181,8 +180,8 @@ enum answer leak(const struct situation *situation, struct inquest *inquest)
     uint64_t last = situation->failure ? 0 : project(situation, growth, rate);
     if (last > growth.now + FAR_OFF_STEPS)
         return deny_leak(situation, inquest, growth);
-    measure_growth(situation, growth.cadence, inquest);
-    inquest->cause.last_step = growth.cadence == CADENCE_OUTER ? last : 0;
+    measure_growth(situation, growth.series, inquest);
+    inquest->cause.last_step = growth.series == SERIES_OUTER ? last : 0;
     bool is_sure = is_surely_leak(situation, growth);
     describe_leak(situation, inquest, growth, rate, is_sure);
     enum confidence most = is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM;
@@ -219,8 +218,8 @@ enum answer reference_cycles(const struct situation *situation, struct inquest *
 /* Sizes that only vary set a few records too, but ever more rarely. */
 static bool keeps_concatenating(const struct situation *situation, const struct site_study *study)
 {
-    const struct cadence *cadences = situation->evidence->cadences;
-    uint64_t passes = cadences[cadences[CADENCE_INNER].kind ? CADENCE_INNER : CADENCE_OUTER].count;
+    const struct series *series = situation->evidence->series;
+    uint64_t passes = series[series[SERIES_INNER].kind ? SERIES_INNER : SERIES_OUTER].count;
     return study->records >= RECORDS && study->records * 4 >= passes &&
            study->phase == PHASE_PLAIN && study->site.blocks <= FEW_BLOCKS &&
            !(traits_of(situation, study) & TRAIT_GENERATION) &&
@@ -235,7 +234,7 @@ static bool joins_survivors(const struct situation *situation, struct inquest *i
         growth.bytes < situation->requested / 2 || growth.bytes / 2 > situation->requested ||
         !operator_is(situation, situation->failure->stack, CONCATENATIONS))
         return false;
-    measure_growth(situation, growth.cadence, inquest);
+    measure_growth(situation, growth.series, inquest);
     return true;
 }
 

@@ -25,15 +25,15 @@ static bool is_result(const struct situation *situation, const struct site_study
 enum answer previous_step_kept(const struct situation *situation, struct inquest *inquest)
 {
     const struct evidence *evidence = situation->evidence;
-    size_t which = evidence->cadences[CADENCE_INNER].runs_model ? CADENCE_INNER : CADENCE_OUTER;
-    const struct cadence *cadence = &evidence->cadences[which];
-    if (!cadence->count)
+    size_t which = evidence->series[SERIES_INNER].runs_model ? SERIES_INNER : SERIES_OUTER;
+    const struct series *series = &evidence->series[which];
+    if (!series->count)
         return too_few_steps(situation, inquest);
     uint64_t replaced = 0;
     bool fails_there = false;
     vec_each (study, &evidence->sites) {
         const struct survival *survival = &study->survival[which];
-        if (!cadence->runs_model || survival->earlier || !survival->previous_step ||
+        if (!series->runs_model || survival->earlier || !survival->previous_step ||
             !is_result(situation, study))
             continue;
         blame(inquest, study->site, survival->previous_step);
@@ -68,7 +68,7 @@ static bool is_untrained_activation(const struct situation *situation,
 
 static bool has_run_before(const struct site_study *study)
 {
-    return study->usual_steps || study->survival[CADENCE_INNER].generations;
+    return study->usual_steps || study->survival[SERIES_INNER].generations;
 }
 
 /* `doubt` is NULL, or says how the line may yet get its backward pass. */
@@ -98,7 +98,7 @@ enum answer missing_no_grad(const struct situation *situation, struct inquest *i
             continue;
         blame(inquest, study->site, site_bytes(&study->site));
         repeated += has_run_before(study) ? site_bytes(&study->site) : 0;
-        gathered += study->survival[CADENCE_OUTER].earlier + study->survival[CADENCE_INNER].earlier;
+        gathered += study->survival[SERIES_OUTER].earlier + study->survival[SERIES_INNER].earlier;
         piles += study->site.blocks >= LAYERS_PILED &&
                  site_bytes(&study->site) >= situation->capacity / 200;
     }
@@ -125,7 +125,7 @@ enum answer missing_no_grad(const struct situation *situation, struct inquest *i
 enum answer held_exception(const struct situation *situation, struct inquest *inquest)
 {
     const struct evidence *evidence = situation->evidence;
-    if (!situation->snapshot->has_tensors)
+    if (!situation->profile->has_tensors)
         return RULED_OUT;
     /* A retry needs the batch itself. */
     vec_each (study, &evidence->sites)

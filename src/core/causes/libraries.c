@@ -10,12 +10,12 @@ static bool same_library(struct library_share a, struct library_share b)
 /* The framework beside the one that failed, if it has over half of the GPU. */
 static struct library_share other_framework(const struct situation *situation)
 {
-    const struct snapshot *snapshot = situation->snapshot;
-    library_list libraries = libraries_of(situation->catalog, snapshot);
+    const struct profile *profile = situation->profile;
+    library_list libraries = libraries_of(situation->catalog, profile);
     struct library_share largest = libraries.count ? *libraries.items : (struct library_share){0};
     vec_free(&libraries);
     struct library_share failed =
-        library_of(situation->catalog, snapshot, situation->failure->stack);
+        library_of(situation->catalog, profile, situation->failure->stack);
     bool is_other = largest.smaller_pool && !same_library(largest, failed) &&
                     (uint64_t)largest.bytes > situation->capacity / 2;
     return is_other ? largest : (struct library_share){0};
@@ -23,12 +23,12 @@ static struct library_share other_framework(const struct situation *situation)
 
 enum answer second_framework(const struct situation *situation, struct inquest *inquest)
 {
-    const struct snapshot *snapshot = situation->snapshot;
+    const struct profile *profile = situation->profile;
     struct library_share framework = other_framework(situation);
     if (!framework.name)
         return RULED_OUT;
-    vec_each (site, snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites)
-        if (same_library(framework, library_of(situation->catalog, snapshot, site->stack)))
+    vec_each (site, profile->has_tensors ? &profile->other_sites : &profile->sites)
+        if (same_library(framework, library_of(situation->catalog, profile, site->stack)))
             blame(inquest, *site, site_bytes(site));
     EVIDENCE(inquest, "%s holds %s (%s) in this same process, from %s.", framework.name,
              SIZE(inquest->cause.bytes), SHARE(inquest->cause.bytes), CULPRIT);
@@ -53,7 +53,7 @@ static void advise_on_library(struct inquest *inquest, const struct library_shar
 enum answer non_framework(const struct situation *situation, struct inquest *inquest)
 {
     const struct balance *balance = &situation->balance;
-    if (!situation->snapshot->coverage.saw_driver)
+    if (!situation->profile->coverage.saw_driver)
         return not_judged(inquest, "the trace has no driver calls");
     uint64_t untraced =
         balance->untraced == UNKNOWN ? 0 : less_or_zero(balance->untraced, USUAL_CONTEXT);
@@ -62,10 +62,10 @@ enum answer non_framework(const struct situation *situation, struct inquest *inq
         return RULED_OUT;
     if (!is_material(situation, bytes))
         return ruled_out(inquest, "libraries hold %s", SIZE(balance->traced_other));
-    vec_each (site, &situation->snapshot->other_sites)
+    vec_each (site, &situation->profile->other_sites)
         blame(inquest, *site, site_bytes(site));
     inquest->cause.bytes = bytes;
-    library_list libraries = libraries_of(situation->catalog, situation->snapshot);
+    library_list libraries = libraries_of(situation->catalog, situation->profile);
     if (libraries.count && balance->traced_other >= untraced) {
         const struct library_share *largest = libraries.items;
         EVIDENCE(
@@ -86,14 +86,14 @@ enum answer non_framework(const struct situation *situation, struct inquest *inq
 
 enum answer page_rounding(const struct situation *situation, struct inquest *inquest)
 {
-    const struct snapshot *snapshot = situation->snapshot;
+    const struct profile *profile = situation->profile;
     uint64_t bytes = situation->balance.rounding;
-    if (snapshot->rounding == UNKNOWN)
+    if (profile->rounding == UNKNOWN)
         return not_judged(inquest, "the trace did not keep the sizes of single blocks");
     if (!is_material(situation, bytes))
         return RULED_OUT;
     const struct site *busiest = NULL;
-    vec_each (site, snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites) {
+    vec_each (site, profile->has_tensors ? &profile->other_sites : &profile->sites) {
         bool is_exact = site->smallest == site->largest && site->largest % (2 * MIB) == 0;
         if (!is_exact && site_bytes(site) > site->blocks * MIB &&
             (!busiest || site->blocks > busiest->blocks))
@@ -121,7 +121,7 @@ static void describe_starved(const struct situation *situation, struct inquest *
         "in empty segments, which it gives back only when it runs short itself";
     const struct failure *failure = situation->failure;
     struct library_share library =
-        library_of(situation->catalog, situation->snapshot, failure->stack);
+        library_of(situation->catalog, situation->profile, failure->stack);
     if (failure->attempt == ATTEMPT_ALLOCATION)
         EVIDENCE(inquest, "%s needed memory from the driver while PyTorch kept %s %s.",
                  library.name ? library.name : "A library", SIZE(idle), kept);
@@ -135,7 +135,7 @@ static void describe_starved(const struct situation *situation, struct inquest *
 enum answer starved_library(const struct situation *situation, struct inquest *inquest)
 {
     const struct failure *failure = situation->failure;
-    const struct totals *totals = &situation->snapshot->totals;
+    const struct totals *totals = &situation->profile->totals;
     if (is_for_tensor(situation))
         return RULED_OUT;
     if (totals->stranded == UNKNOWN)

@@ -45,16 +45,16 @@ enum answer host_kill(const struct situation *situation, struct inquest *inquest
 
 enum answer pinned_host(const struct situation *situation, struct inquest *inquest)
 {
-    const struct snapshot *snapshot = situation->snapshot;
-    if (snapshot->device != DEVICE_PINNED_HOST)
+    const struct profile *profile = situation->profile;
+    if (profile->device != DEVICE_PINNED_HOST)
         return RULED_OUT;
-    vec_each (site, &snapshot->sites)
+    vec_each (site, &profile->sites)
         blame(inquest, *site, site_bytes(site));
     blame_request(situation, inquest);
     EVIDENCE(inquest,
              "The driver would not pin %s more of host memory, with %s pinned already. The GPU's "
              "own memory was not the limit.",
-             SIZE(situation->requested), SIZE(snapshot->totals.reserved));
+             SIZE(situation->requested), SIZE(profile->totals.reserved));
     EVIDENCE(inquest, "The most is for %s.", CULPRIT);
     ADVISE(inquest, "Pin less: pin_memory=False, a lower prefetch_factor, or offloading without "
                     "pinned buffers. WSL allows far less than Linux.");
@@ -66,14 +66,14 @@ enum answer memory_cap(const struct situation *situation, struct inquest *inques
 {
     if (!situation->is_capped)
         return RULED_OUT;
-    const struct snapshot *snapshot = situation->snapshot;
+    const struct profile *profile = situation->profile;
     blame_request(situation, inquest);
     inquest->cause.bytes = situation->failure->free;
     /* Without driver calls on record, the driver may have refused, for reasons of its own. */
-    bool is_sure = snapshot->coverage.saw_driver && situation->evidence;
+    bool is_sure = profile->coverage.saw_driver && situation->evidence;
     EVIDENCE(inquest, "%s, with %s reserved (%s) and %s still free.",
              is_sure ? "PyTorch refused the request itself" : "The request was refused",
-             SIZE(snapshot->totals.reserved), SHARE(snapshot->totals.reserved),
+             SIZE(profile->totals.reserved), SHARE(profile->totals.reserved),
              SIZE(situation->failure->free));
     ADVISE(inquest,
            "Raise or remove the memory fraction: torch.cuda.set_per_process_memory_fraction(), "
@@ -130,9 +130,9 @@ enum answer driver_limit(const struct situation *situation, struct inquest *inqu
     inquest->cause.bytes = failure->free;
     EVIDENCE(inquest, "The driver refused %s%s with %s free (%s), while this process held %s.",
              situation->requested ? "" : "memory for ", PURPOSE, SIZE(failure->free),
-             SHARE(failure->free), SIZE(totals_traced(&failure->snapshot.totals)));
+             SHARE(failure->free), SIZE(totals_traced(&failure->profile.totals)));
     bool has_limit =
-        describe_limits(&situation->catalog->devices[failure->snapshot.device], inquest);
+        describe_limits(&situation->catalog->devices[failure->profile.device], inquest);
     if (!has_limit) {
         EVIDENCE(inquest, "The trace shows no limit, and another process may just have let go.");
         ADVISE(inquest, "Look for a quota on this process: a container's share of the GPU, MPS, a "

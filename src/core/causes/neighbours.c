@@ -3,7 +3,7 @@
 
 static bool is_integrated(const struct situation *situation)
 {
-    return situation->catalog->devices[situation->snapshot->device].traits & DEVICE_INTEGRATED;
+    return situation->catalog->devices[situation->profile->device].traits & DEVICE_INTEGRATED;
 }
 
 /* What is in use, and neither listed by NVML nor explained by an ordinary context. */
@@ -23,7 +23,7 @@ static uint64_t unlisted_bytes(const struct situation *situation)
 static uint64_t foreign_bytes(const struct situation *situation)
 {
     uint64_t listed = situation->balance.other_processes;
-    uint64_t hidden = less_or_zero(unlisted_bytes(situation), situation->snapshot->managed);
+    uint64_t hidden = less_or_zero(unlisted_bytes(situation), situation->profile->managed);
     return (listed == UNKNOWN ? 0 : listed) + (is_integrated(situation) ? 0 : hidden);
 }
 
@@ -107,7 +107,7 @@ enum answer other_process(const struct situation *situation, struct inquest *inq
                "If they are this job's ranks, call torch.cuda.set_device(local_rank) first.");
     enum confidence confidence = confidence_by_share(situation, bytes);
     /* With no driver calls on record, it could be this process's own libraries. */
-    bool is_sure = is_listed || situation->snapshot->coverage.saw_driver;
+    bool is_sure = is_listed || situation->profile->coverage.saw_driver;
     return found(inquest, min_u64(confidence, is_listed ? CONFIDENCE_HIGH
                                               : is_sure ? CONFIDENCE_MEDIUM
                                                         : CONFIDENCE_LOW));
@@ -115,7 +115,7 @@ enum answer other_process(const struct situation *situation, struct inquest *inq
 
 enum answer shared_with_host(const struct situation *situation, struct inquest *inquest)
 {
-    const struct snapshot *snapshot = situation->snapshot;
+    const struct profile *profile = situation->profile;
     bool is_listed = situation->balance.other_processes != UNKNOWN;
     uint64_t bytes = unlisted_bytes(situation) - (is_listed ? 0 : ranks_beside(situation).bytes);
     if (!is_integrated(situation) || !is_material(situation, bytes))
@@ -125,11 +125,11 @@ enum answer shared_with_host(const struct situation *situation, struct inquest *
              "%s (%s) is in use beyond what %s. The host uses this GPU's memory too, and even its "
              "page cache counts as used.",
              SIZE(bytes), SHARE(bytes), is_listed ? "NVML lists" : "was traced");
-    uint64_t own = snapshot->managed + snapshot->pinned_host;
+    uint64_t own = profile->managed + profile->pinned_host;
     if (own)
         EVIDENCE(inquest,
                  "This process has %s of managed and %s of pinned memory, which may be there.",
-                 SIZE(snapshot->managed), SIZE(snapshot->pinned_host));
+                 SIZE(profile->managed), SIZE(profile->pinned_host));
     if (own >= bytes / 2)
         ADVISE(inquest, "Take less managed and pinned memory; --at peak lists their sites.");
     ADVISE(inquest,

@@ -34,7 +34,7 @@ enum answer not_judged(struct inquest *inquest, const char *format, ...)
 
 enum answer too_few_steps(const struct situation *situation, struct inquest *inquest)
 {
-    uint64_t count = situation->evidence->cadences[CADENCE_OUTER].count;
+    uint64_t count = situation->evidence->series[SERIES_OUTER].count;
     if (!count)
         return not_judged(inquest, "no step has finished");
     return not_judged(inquest, "only %" PRIu64 " step%s finished", count, plural(count));
@@ -59,7 +59,7 @@ void blame(struct inquest *inquest, struct site site, uint64_t bytes)
 
 void blame_request(const struct situation *situation, struct inquest *inquest)
 {
-    uint64_t size = min_u64(situation->requested, INT64_MAX), now = situation->snapshot->time;
+    uint64_t size = min_u64(situation->requested, INT64_MAX), now = situation->profile->time;
     uint32_t stack =
         situation->evidence ? situation->evidence->failed.site.stack : situation->failure->stack;
     struct site site = {stack, (int64_t)size, size != 0, size, size, now, now};

@@ -13,7 +13,7 @@
 struct situation {
     const struct identity *identity;
     const struct catalog *catalog;
-    const struct snapshot *snapshot;
+    const struct profile *profile;
     const struct evidence *evidence;
     const struct failure *failure; /* NULL for a run's own findings, ... */
     const struct run_facts *run;   /* ... which have this instead */

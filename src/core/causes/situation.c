@@ -5,15 +5,15 @@
 /* PyTorch asks the driver for whole segments, and for this much at least above 1 MiB. */
 #define SEGMENT_ROUNDING (20 * MIB)
 
-static bool pool_hides_most(const struct catalog *catalog, const struct snapshot *snapshot)
+static bool pool_hides_most(const struct catalog *catalog, const struct profile *profile)
 {
-    if (snapshot->has_tensors)
+    if (profile->has_tensors)
         return false;
-    library_list libraries = libraries_of(catalog, snapshot);
+    library_list libraries = libraries_of(catalog, profile);
     const struct library_share *largest = libraries.count ? libraries.items : NULL;
     bool is_torch = largest && largest->name && strcmp(largest->name, "PyTorch") == 0;
     bool hides = largest && ((largest->hidden && !largest->shows_blocks) ||
-                             (is_torch && coverage_has(&snapshot->coverage, TROUBLE_TENSOR_OFF)));
+                             (is_torch && coverage_has(&profile->coverage, TROUBLE_TENSOR_OFF)));
     vec_free(&libraries);
     return hides;
 }
@@ -65,11 +65,11 @@ struct short_text purpose(const struct situation *situation)
 struct situation situation_of_failure(const struct identity *identity,
                                       const struct catalog *catalog, const struct failure *failure)
 {
-    const struct totals *totals = &failure->snapshot.totals;
+    const struct totals *totals = &failure->profile.totals;
     uint64_t requested = failure_request(failure), free = failure->free;
     struct situation situation = {.identity = identity,
                                   .catalog = catalog,
-                                  .snapshot = &failure->snapshot,
+                                  .profile = &failure->profile,
                                   .evidence = failure->evidence,
                                   .failure = failure,
                                   .balance = balance_of(failure),
@@ -78,7 +78,7 @@ struct situation situation_of_failure(const struct identity *identity,
                                   .is_capped = is_capped(failure),
                                   .has_plenty = failure_had_plenty_free(failure),
                                   .is_untrue = is_untrue(failure),
-                                  .pool_hides = pool_hides_most(catalog, &failure->snapshot)};
+                                  .pool_hides = pool_hides_most(catalog, &failure->profile)};
     situation.capacity = failure->capacity != UNKNOWN ? failure->capacity
                          : free != UNKNOWN            ? situation.room
                                                       : totals->reserved;
@@ -93,7 +93,7 @@ uint64_t device_room(const struct model *model, const struct device *device)
     const struct device_facts *facts = &model->catalog->devices[device->index];
     if (!facts->name || !device->pressure.sampled || device_exceeds_capacity(model, device))
         return UNKNOWN;
-    struct totals totals = device->marks[MARK_PEAK].totals;
+    struct totals totals = device->watermarks[WATERMARK_PEAK].totals;
     return less_or_zero(facts->capacity,
                         device->pressure.untraced + totals.other + totals.other_idle);
 }
@@ -103,23 +103,23 @@ struct situation situation_of_run(const struct identity *identity, const struct 
     const struct model *model = run->model;
     struct situation situation = {.identity = identity,
                                   .catalog = model->catalog,
-                                  .snapshot = run->snapshot,
+                                  .profile = run->profile,
                                   .evidence = run->evidence,
                                   .run = run,
                                   .room = UNKNOWN};
-    if (run->snapshot) {
-        situation.capacity = model->catalog->devices[run->snapshot->device].capacity;
-        situation.room = device_room(model, model->devices[run->snapshot->device]);
-        situation.is_untrue = device_exceeds_capacity(model, model->devices[run->snapshot->device]);
-        situation.pool_hides = pool_hides_most(model->catalog, run->snapshot);
+    if (run->profile) {
+        situation.capacity = model->catalog->devices[run->profile->device].capacity;
+        situation.room = device_room(model, model->devices[run->profile->device]);
+        situation.is_untrue = device_exceeds_capacity(model, model->devices[run->profile->device]);
+        situation.pool_hides = pool_hides_most(model->catalog, run->profile);
     }
     return situation;
 }
 
 void add_useless_advice(const struct situation *situation, struct diagnosis *diagnosis)
 {
-    const struct snapshot *snapshot = situation->snapshot;
-    if (!snapshot->has_tensors || situation->is_capped || situation->is_untrue)
+    const struct profile *profile = situation->profile;
+    if (!profile->has_tensors || situation->is_capped || situation->is_untrue)
         return;
     if (situation->excess)
         say_in(&diagnosis->useless,

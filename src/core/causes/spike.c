@@ -12,11 +12,11 @@ static double ratio(uint64_t size, uint64_t usual)
 }
 
 /* Sizes that grow with every step would have got here without any unusual one. */
-static bool peaks_keep_rising(const struct cadence *outer)
+static bool peaks_keep_rising(const struct series *outer)
 {
     size_t rises = 0;
     for (uint64_t step = outer->count; step > outer->count + 1 - USUAL_AFTER; step--)
-        rises += cadence_step(outer, step).peak > cadence_step(outer, step - 1).peak;
+        rises += series_step(outer, step).peak > series_step(outer, step - 1).peak;
     return rises >= USUAL_AFTER - 2;
 }
 
@@ -37,8 +37,8 @@ static bool has_spiked(const struct situation *situation, const struct site_stud
 static void describe_spike(const struct situation *situation, struct inquest *inquest,
                            const struct site_study *worst)
 {
-    const struct cadence *outer = &situation->evidence->cadences[CADENCE_OUTER];
-    uint64_t size = size_now(situation, worst), usual_peak = cadence_usual(outer).peak;
+    const struct series *outer = &situation->evidence->series[SERIES_OUTER];
+    uint64_t size = size_now(situation, worst), usual_peak = series_usual(outer).peak;
     EVIDENCE(inquest, "This step's tensors are %.1f times their usual size: %s, not %s, at %s.",
              ratio(size, worst->usual_size), SIZE(size), SIZE(worst->usual_size),
              name_of(situation, worst->site.stack).text);
@@ -54,7 +54,7 @@ static void describe_spike(const struct situation *situation, struct inquest *in
 enum answer data_spike(const struct situation *situation, struct inquest *inquest)
 {
     const struct evidence *evidence = situation->evidence;
-    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
+    const struct series *outer = &evidence->series[SERIES_OUTER];
     if (outer->count < USUAL_AFTER)
         return too_few_steps(situation, inquest);
     if (evidence->failed.usual_steps < USUAL_AFTER)
@@ -69,7 +69,7 @@ enum answer data_spike(const struct situation *situation, struct inquest *inques
     if (worst)
         blame_request(situation, inquest);
     vec_each (study, &evidence->sites) {
-        uint64_t born = study->survival[CADENCE_OUTER].this_step;
+        uint64_t born = study->survival[SERIES_OUTER].this_step;
         if (!born || !has_spiked(situation, study))
             continue;
         uint64_t own =

@@ -19,11 +19,11 @@ enum answer unknown_cause(const struct situation *situation, struct inquest *inq
         return found(inquest, CONFIDENCE_LOW);
     }
     bool is_blind = !situation->evidence || situation->pool_hides ||
-                    coverage_loss(&situation->snapshot->coverage) == LOSS_EVENTS;
+                    coverage_loss(&situation->profile->coverage) == LOSS_EVENTS;
     EVIDENCE(inquest, "%s",
              is_blind ? "This trace lacks what most of the rules need."
                       : "No rule fits what the trace shows.");
-    if (situation->snapshot->has_tensors && situation->requested && !situation->excess &&
+    if (situation->profile->has_tensors && situation->requested && !situation->excess &&
         situation->failure->flags & FLAG_TENSOR)
         ADVISE(inquest, "Run cutrace whatif, which tries the allocator's settings on this trace.");
     return found(inquest, CONFIDENCE_LOW);

@@ -28,7 +28,7 @@ static void read_device(struct model *model, struct codec *codec)
 {
     struct device *device = model_device(model, cursor_varint(&codec->in) % MAX_DEVICES);
     code_device(codec, device);
-    device->newest_mark = device->marks[MARK_PEAK].serial = SERIAL_AT_PEAK;
+    device->newest_watermark = device->watermarks[WATERMARK_PEAK].serial = SERIAL_AT_PEAK;
 }
 
 static struct region read_region(struct model *model, struct codec *codec, struct block *previous)
@@ -51,11 +51,11 @@ static void read_table(struct model *model, struct codec *codec)
     }
 }
 
-static void read_graves(struct model *model, struct codec *codec)
+static void read_freed(struct model *model, struct codec *codec)
 {
     for (struct block previous = {0}; cursor_left(&codec->in);) {
-        struct block grave = read_region(model, codec, &previous).block;
-        *vec_push(&model->devices[grave.device]->marks[MARK_PEAK].graves) = grave;
+        struct block freed = read_region(model, codec, &previous).block;
+        *vec_push(&model->devices[freed.device]->watermarks[WATERMARK_PEAK].freed_since) = freed;
     }
 }
 
@@ -64,12 +64,12 @@ static void read_steps(struct model *model, struct codec *codec)
     struct device *device = model_device(model, cursor_varint(&codec->in) % MAX_DEVICES);
     steps_free(&device->steps);
     code_steps(codec, device);
-    for (struct habit previous = {0}; cursor_left(&codec->in);) {
-        struct habit read = {0};
-        code_habit(codec, &read, &previous);
-        struct habit *habit = steps_add_habit(&device->steps, read.stack);
-        if (habit)
-            *habit = read;
+    for (struct site_stats previous = {0}; cursor_left(&codec->in);) {
+        struct site_stats read = {0};
+        code_site_stats(codec, &read, &previous);
+        struct site_stats *stats = steps_add_site(&device->steps, read.stack);
+        if (stats)
+            *stats = read;
     }
 }
 
@@ -90,7 +90,7 @@ static void read_failure(struct model *model, struct codec *codec)
         return;
     *slot = memory_zeroed(sizeof(struct failure));
     code_failure(codec, *slot);
-    model_device(model, (*slot)->snapshot.device);
+    model_device(model, (*slot)->profile.device);
 }
 
 static void read_evidence(struct model *model, struct codec *codec)
@@ -124,7 +124,7 @@ static void (*const section_readers[])(struct model *, struct codec *) = {
     [SECTION_RUN] = read_run,
     [SECTION_DEVICE] = read_device,
     [SECTION_TABLE] = read_table,
-    [SECTION_GRAVES] = read_graves,
+    [SECTION_FREED] = read_freed,
     [SECTION_FAILURE] = read_failure,
     [SECTION_UNDO] = read_undos,
     [SECTION_SURROUNDINGS] = read_surroundings,

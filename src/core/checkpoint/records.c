@@ -99,8 +99,8 @@ void code_device(struct codec *codec, struct device *device)
     codec_delta(codec, &device->reserved_gap, 0);
     codec_field(codec, device->peak_reserved);
     codec_field(codec, device->changed);
-    codec_field(codec, device->marks[MARK_PEAK].time);
-    code_totals(codec, &device->marks[MARK_PEAK].totals);
+    codec_field(codec, device->watermarks[WATERMARK_PEAK].time);
+    code_totals(codec, &device->watermarks[WATERMARK_PEAK].totals);
     codec_length(codec, &device->intervals, SAMPLES * 5);
     vec_each (interval, &device->intervals)
         for (size_t i = 0; i < SAMPLES; i++)
@@ -110,7 +110,7 @@ void code_device(struct codec *codec, struct device *device)
     codec_field(codec, device->asleep_bytes);
     codec_field(codec, device->unmapped_bytes);
     codec_field(codec, device->most_unmapped);
-    codec_field(codec, device->marks[MARK_PEAK].totals.asleep);
+    codec_field(codec, device->watermarks[WATERMARK_PEAK].totals.asleep);
 }
 
 void code_site(struct codec *codec, struct site *site)
@@ -131,30 +131,30 @@ void code_sites(struct codec *codec, site_list *sites)
         code_site(codec, site);
 }
 
-static void code_snapshot(struct codec *codec, struct snapshot *snapshot)
+static void code_profile(struct codec *codec, struct profile *profile)
 {
-    code_device_index(codec, &snapshot->device);
-    codec_field(codec, snapshot->has_tensors);
-    codec_field(codec, snapshot->time);
-    code_totals(codec, &snapshot->totals);
-    codec_optional(codec, &snapshot->largest_hole);
-    code_coverage(codec, &snapshot->coverage);
-    code_sites(codec, &snapshot->sites);
-    code_sites(codec, &snapshot->other_sites);
-    codec_field(codec, snapshot->pinned_count);
-    codec_length(codec, &snapshot->pinned, 5);
-    vec_each (pinned, &snapshot->pinned) {
+    code_device_index(codec, &profile->device);
+    codec_field(codec, profile->has_tensors);
+    codec_field(codec, profile->time);
+    code_totals(codec, &profile->totals);
+    codec_optional(codec, &profile->largest_hole);
+    code_coverage(codec, &profile->coverage);
+    code_sites(codec, &profile->sites);
+    code_sites(codec, &profile->other_sites);
+    codec_field(codec, profile->pinned_count);
+    codec_length(codec, &profile->pinned, 5);
+    vec_each (pinned, &profile->pinned) {
         codec_field(codec, pinned->address);
         codec_field(codec, pinned->size);
         codec_field(codec, pinned->stranded);
         codec_field(codec, pinned->is_page);
         code_sites(codec, &pinned->sites);
     }
-    codec_field(codec, snapshot->step);
-    codec_text(codec, &snapshot->ranges);
-    codec_field(codec, snapshot->managed);
-    codec_field(codec, snapshot->pinned_host);
-    code_host(codec, &snapshot->host);
+    codec_field(codec, profile->step);
+    codec_text(codec, &profile->ranges);
+    codec_field(codec, profile->managed);
+    codec_field(codec, profile->pinned_host);
+    code_host(codec, &profile->host);
 }
 
 void code_failure(struct codec *codec, struct failure *failure)
@@ -170,13 +170,13 @@ void code_failure(struct codec *codec, struct failure *failure)
     codec_optional(codec, &failure->this_process);
     codec_optional(codec, &failure->other_processes);
     codec_field(codec, failure->deadline);
-    code_snapshot(codec, &failure->snapshot);
+    code_profile(codec, &failure->profile);
     if (!codec_goes_on(codec)) {
-        failure->snapshot.rounding = UNKNOWN;
+        failure->profile.rounding = UNKNOWN;
         return;
     }
-    codec_field(codec, failure->snapshot.totals.asleep);
-    codec_optional(codec, &failure->snapshot.rounding);
+    codec_field(codec, failure->profile.totals.asleep);
+    codec_optional(codec, &failure->profile.rounding);
 }
 
 void code_region(struct codec *codec, struct region *region, struct block *previous)

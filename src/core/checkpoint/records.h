@@ -10,7 +10,7 @@ enum section {
     SECTION_RUN = 2,
     SECTION_DEVICE = 3,
     SECTION_TABLE = 4,
-    SECTION_GRAVES = 5,
+    SECTION_FREED = 5,
     SECTION_FAILURE = 6,
     SECTION_UNDO = 7,
     SECTION_SURROUNDINGS = 8,
@@ -34,5 +34,5 @@ void code_sites(struct codec *codec, site_list *sites);
 void code_surroundings(struct codec *codec, struct model *model);
 void code_steps(struct codec *codec, struct device *device);
 /* Habits are stored relative to `previous`, which this updates. */
-void code_habit(struct codec *codec, struct habit *habit, struct habit *previous);
+void code_site_stats(struct codec *codec, struct site_stats *stats, struct site_stats *previous);
 void code_evidence(struct codec *codec, struct evidence *evidence);

@@ -9,31 +9,31 @@ static void code_step(struct codec *codec, struct step_levels *step, struct step
     *previous = *step;
 }
 
-static void code_cadence(struct codec *codec, struct cadence *cadence)
+static void code_series(struct codec *codec, struct series *series)
 {
     struct step_levels previous = {0};
-    cadence->kind = codec_value(codec, cadence->kind) % CADENCE_KINDS;
-    uint64_t flags = codec_value(codec, cadence->runs_model | cadence->repeats << 1);
-    cadence->runs_model = flags & 1;
-    cadence->repeats = flags & 2;
-    codec_field(codec, cadence->anchor);
-    codec_field(codec, cadence->began);
-    codec_field(codec, cadence->step_began);
-    codec_field(codec, cadence->count);
-    cadence->stride = max_u64(1, codec_value(codec, cadence->stride));
-    codec_length(codec, &cadence->stretches, 3);
-    vec_each (stretch, &cadence->stretches)
+    series->kind = codec_value(codec, series->kind) % STEPS_KINDS;
+    uint64_t flags = codec_value(codec, series->runs_model | series->repeats << 1);
+    series->runs_model = flags & 1;
+    series->repeats = flags & 2;
+    codec_field(codec, series->anchor);
+    codec_field(codec, series->began);
+    codec_field(codec, series->step_began);
+    codec_field(codec, series->count);
+    series->stride = max_u64(1, codec_value(codec, series->stride));
+    codec_length(codec, &series->stretches, 3);
+    vec_each (stretch, &series->stretches)
         code_step(codec, stretch, &previous);
-    uint64_t count = cadence->count;
-    if (count > INT64_MAX || cadence->stride > max_u64(count, 1) ||
-        cadence->stretches.count != (count + cadence->stride - 1) / cadence->stride) {
-        cadence->count = 0;
+    uint64_t count = series->count;
+    if (count > INT64_MAX || series->stride > max_u64(count, 1) ||
+        series->stretches.count != (count + series->stride - 1) / series->stride) {
+        series->count = 0;
         codec->in.failed = true;
         return;
     }
     for (uint64_t index = count - min_u64(count, RECENT_STEPS); index < count; index++)
-        code_step(codec, &cadence->recent[index % RECENT_STEPS], &previous);
-    code_step(codec, &cadence->current, &previous);
+        code_step(codec, &series->recent[index % RECENT_STEPS], &previous);
+    code_step(codec, &series->current, &previous);
 }
 
 static void code_pressure(struct codec *codec, struct pressure *pressure)
@@ -84,27 +84,27 @@ void code_steps(struct codec *codec, struct device *device)
     codec_field(codec, steps->first_optimizer_time);
     codec_field(codec, steps->window_end);
     codec_field(codec, steps->traits);
-    for (size_t i = 0; i < CADENCES; i++)
-        code_cadence(codec, &steps->cadences[i]);
+    for (size_t i = 0; i < SERIES_COUNT; i++)
+        code_series(codec, &steps->series[i]);
 }
 
-void code_habit(struct codec *codec, struct habit *habit, struct habit *previous)
+void code_site_stats(struct codec *codec, struct site_stats *stats, struct site_stats *previous)
 {
-    codec_field(codec, habit->stack);
-    habit->phase = codec_value(codec, habit->phase) % PHASES;
-    codec_field(codec, habit->trained);
-    codec_delta(codec, &habit->seen, previous->seen);
-    codec_delta(codec, &habit->time, previous->time);
-    codec_delta(codec, &habit->level, previous->level);
-    codec_field(codec, habit->largest);
-    codec_delta(codec, &habit->highest, habit->largest);
-    codec_delta(codec, &habit->largest_ever, habit->largest);
-    codec_field(codec, habit->records);
-    codec_field(codec, habit->collected);
-    codec_field(codec, habit->steps);
-    for (size_t i = 0; i < min_u64(habit->steps, USUAL_STEPS); i++)
-        codec_field(codec, habit->sizes[i]);
-    *previous = *habit;
+    codec_field(codec, stats->stack);
+    stats->phase = codec_value(codec, stats->phase) % PHASES;
+    codec_field(codec, stats->trained);
+    codec_delta(codec, &stats->seen, previous->seen);
+    codec_delta(codec, &stats->time, previous->time);
+    codec_delta(codec, &stats->level, previous->level);
+    codec_field(codec, stats->largest);
+    codec_delta(codec, &stats->highest, stats->largest);
+    codec_delta(codec, &stats->largest_ever, stats->largest);
+    codec_field(codec, stats->records);
+    codec_field(codec, stats->collected);
+    codec_field(codec, stats->steps);
+    for (size_t i = 0; i < min_u64(stats->steps, USUAL_STEPS); i++)
+        codec_field(codec, stats->sizes[i]);
+    *previous = *stats;
 }
 
 static void code_study(struct codec *codec, struct site_study *study)
@@ -113,7 +113,7 @@ static void code_study(struct codec *codec, struct site_study *study)
     study->phase = codec_value(codec, study->phase) % PHASES;
     study->use = codec_value(codec, study->use) % USES;
     codec_field(codec, study->trained);
-    for (struct survival *survival = study->survival; survival < study->survival + CADENCES;
+    for (struct survival *survival = study->survival; survival < study->survival + SERIES_COUNT;
          survival++) {
         codec_field(codec, survival->this_step);
         codec_field(codec, survival->previous_step);
@@ -133,8 +133,8 @@ static void code_study(struct codec *codec, struct site_study *study)
 
 void code_evidence(struct codec *codec, struct evidence *evidence)
 {
-    for (size_t i = 0; i < CADENCES; i++)
-        code_cadence(codec, &evidence->cadences[i]);
+    for (size_t i = 0; i < SERIES_COUNT; i++)
+        code_series(codec, &evidence->series[i]);
     codec_field(codec, evidence->traits);
     codec_field(codec, evidence->saw_backward);
     codec_optional(codec, &evidence->working_since);

@@ -59,11 +59,11 @@ static void weigh_failure(site_list *weights, const struct failure *failure)
     if (!failure)
         return;
     weigh(weights, failure->stack, INT64_MAX / 2);
-    vec_each (site, &failure->snapshot.sites)
+    vec_each (site, &failure->profile.sites)
         weigh(weights, site->stack, site->bytes > 0 ? (uint64_t)site->bytes : 0);
-    vec_each (site, &failure->snapshot.other_sites)
+    vec_each (site, &failure->profile.other_sites)
         weigh(weights, site->stack, site->bytes > 0 ? (uint64_t)site->bytes : 0);
-    vec_each (pinned, &failure->snapshot.pinned)
+    vec_each (pinned, &failure->profile.pinned)
         vec_each (site, &pinned->sites)
             weigh(weights, site->stack, pinned->stranded / pinned->sites.count);
 }
@@ -78,8 +78,8 @@ static site_list stacks_in_use(const struct model *model)
             weigh(&weights, block->stack,
                   table == TABLE_SEGMENTS || table == TABLE_UNMAPPED ? 0 : block->size);
     devices_each (device, model)
-        vec_each (grave, &device->marks[MARK_PEAK].graves)
-            weigh(&weights, grave->stack, grave->size);
+        vec_each (freed, &device->watermarks[WATERMARK_PEAK].freed_since)
+            weigh(&weights, freed->stack, freed->size);
     weigh_failure(&weights, model->first_failure);
     weigh_failure(&weights, model->last_failure);
     open_failures_each (failure, model)
@@ -149,7 +149,7 @@ static void write_folds(struct writer *writer, struct ordmap *folds)
 
 static bool was_at_peak(const struct model *model, const struct block *block)
 {
-    return block->serial <= model->devices[block->device]->marks[MARK_PEAK].serial;
+    return block->serial <= model->devices[block->device]->watermarks[WATERMARK_PEAK].serial;
 }
 
 /* A free cannot tell which of a site's folded blocks were there at the peak, so all of them are
@@ -177,13 +177,13 @@ static void write_tables(struct writer *writer)
     }
 }
 
-static void write_graves(struct writer *writer)
+static void write_freed(struct writer *writer)
 {
     const struct model *model = writer->model;
     struct ordmap folds = {.item_size = sizeof(struct region)};
     devices_each (device, model) {
-        vec_each (grave, &device->marks[MARK_PEAK].graves) {
-            struct region region = {.block = *grave};
+        vec_each (freed, &device->watermarks[WATERMARK_PEAK].freed_since) {
+            struct region region = {.block = *freed};
             region.block.serial = SERIAL_AT_PEAK;
             write_or_fold(writer, region, &folds);
         }
@@ -195,7 +195,7 @@ static void write_graves(struct writer *writer)
                 write_or_fold(writer, (struct region){.block = *block}, &folds);
     }
     write_folds(writer, &folds);
-    end_section(writer, SECTION_GRAVES);
+    end_section(writer, SECTION_FREED);
 }
 
 static site_list kept_sites(const struct writer *writer, const site_list *sites)
@@ -216,15 +216,15 @@ static void write_failure(struct writer *writer, enum failure_slot slot,
     if (!failure)
         return;
     struct failure copy = *failure;
-    copy.snapshot.sites = kept_sites(writer, &failure->snapshot.sites);
-    copy.snapshot.other_sites = kept_sites(writer, &failure->snapshot.other_sites);
-    if (copy.snapshot.sites.count < failure->snapshot.sites.count)
-        copy.snapshot.coverage.troubles |= 1 << TROUBLE_STACKS_DROPPED;
+    copy.profile.sites = kept_sites(writer, &failure->profile.sites);
+    copy.profile.other_sites = kept_sites(writer, &failure->profile.other_sites);
+    if (copy.profile.sites.count < failure->profile.sites.count)
+        copy.profile.coverage.troubles |= 1 << TROUBLE_STACKS_DROPPED;
     buffer_varint(&writer->body, slot);
     code_failure(&writer->codec, &copy);
     end_section(writer, SECTION_FAILURE);
-    vec_free(&copy.snapshot.sites);
-    vec_free(&copy.snapshot.other_sites);
+    vec_free(&copy.profile.sites);
+    vec_free(&copy.profile.other_sites);
     if (!failure->evidence)
         return;
     struct evidence evidence = *failure->evidence;
@@ -237,18 +237,18 @@ static void write_failure(struct writer *writer, enum failure_slot slot,
 /* A site whose stack is left out is learnt again. */
 static void write_steps(struct writer *writer, struct device *device)
 {
-    struct habit previous = {0};
+    struct site_stats previous = {0};
     struct device copy = *device;
-    struct cadence *outer = &copy.steps.cadences[CADENCE_OUTER];
-    cadence_copy(outer, &device->steps.cadences[CADENCE_OUTER]);
+    struct series *outer = &copy.steps.series[SERIES_OUTER];
+    series_copy(outer, &device->steps.series[SERIES_OUTER]);
     if (writer->detail.fold)
-        cadence_thin(outer, FEW_STRETCHES);
+        series_thin(outer, FEW_STRETCHES);
     buffer_varint(&writer->body, device->index);
     code_steps(&writer->codec, &copy);
     vec_free(&outer->stretches);
-    vec_each (habit, &device->steps.habits)
-        if (kept_stack(writer, habit->stack) || habit->stack == device->steps.cadences->anchor)
-            code_habit(&writer->codec, habit, &previous);
+    vec_each (stats, &device->steps.sites)
+        if (kept_stack(writer, stats->stack) || stats->stack == device->steps.series->anchor)
+            code_site_stats(&writer->codec, stats, &previous);
     end_section(writer, SECTION_STEPS);
 }
 
@@ -281,7 +281,7 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
         write_steps(&writer, device);
     }
     write_tables(&writer);
-    write_graves(&writer);
+    write_freed(&writer);
     write_failure(&writer, FAILURE_FIRST, model->first_failure);
     if (model->last_failure != model->first_failure)
         write_failure(&writer, FAILURE_LAST, model->last_failure);

@@ -7,8 +7,8 @@ void model_start_afresh(struct model *model)
     model->coverage.events = model->allocations_since_failure = 0;
     devices_each (device, model) {
         tensors_begin(model, device);
-        marks_forget(device);
+        watermarks_forget(device);
         steps_free(&device->steps);
-        marks_observe(model, device);
+        watermarks_observe(model, device);
     }
 }

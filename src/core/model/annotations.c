@@ -36,7 +36,7 @@ void on_range(struct model *model, const struct event *event, const uint8_t *pay
     struct annotations *annotations = &model->annotations;
     size_t kept = 0;
     vec_each (range, &annotations->open)
-        if (range->owner != event->a || range->depth < event->b)
+        if (range->owner != event->owner || range->depth < event->depth)
             annotations->open.items[kept++] = *range;
     annotations->open.count = kept;
     if (!event->payload_size || kept >= MAX_OPEN_RANGES)
@@ -45,7 +45,7 @@ void on_range(struct model *model, const struct event *event, const uint8_t *pay
     struct cursor name = cursor_over(payload, event->payload_size);
     size_t index = index_of(annotations, cursor_text(&name));
     annotations->names.items[index].times++;
-    *vec_push(&annotations->open) = (struct open_range){event->a, event->b, index};
+    *vec_push(&annotations->open) = (struct open_range){event->owner, event->depth, index};
     annotations->least_peak = 0;
     devices_each (device, model)
         ranges_observe(model, device);

@@ -20,7 +20,7 @@ static struct region new_region(struct model *model, const struct event *event, 
 {
     model->coverage.saw_driver |= !coverage_has(&model->coverage, TROUBLE_SNAPSHOT);
     model_device(model, event->device);
-    return (struct region){.block = new_block(model, event, role), .stream = event->b};
+    return (struct region){.block = new_block(model, event, role), .stream = event->stream};
 }
 
 static struct device *device_of(const struct model *model, const struct region *region)
@@ -37,7 +37,7 @@ static void begin_counting(struct model *model, struct region *region)
 static void stop_counting(struct model *model, const struct region *region)
 {
     device_of(model, region)->direct_bytes -= region->block.size;
-    marks_bury(device_of(model, region), &region->block);
+    watermarks_note_free(device_of(model, region), &region->block);
 }
 
 static uint64_t pool_idle(const struct region *pool)
@@ -76,7 +76,7 @@ void on_pool(struct model *model, const struct event *event, const uint8_t *payl
     }
     pool->block.flags &= ~BLOCK_DESTROYED;
     pool_update(model, pool, event->size, pool->live);
-    marks_observe(model, device_of(model, pool));
+    watermarks_observe(model, device_of(model, pool));
 }
 
 void on_pool_destroy(struct model *model, const struct event *event, const uint8_t *payload)
@@ -88,7 +88,7 @@ void on_pool_destroy(struct model *model, const struct event *event, const uint8
     struct device *device = device_of(model, pool);
     pool->block.flags |= BLOCK_DESTROYED;
     pool_update(model, pool, pool->block.size, pool->live);
-    marks_observe(model, device);
+    watermarks_observe(model, device);
 }
 
 static void direct_remove(struct model *model, uint64_t address)
@@ -97,7 +97,7 @@ static void direct_remove(struct model *model, uint64_t address)
     if (!direct)
         return;
     stop_counting(model, direct);
-    pool_change_use(model, direct->block.link, -direct->block.size);
+    pool_change_use(model, direct->block.owner, -direct->block.size);
     ordmap_erase(&model->tables[TABLE_DIRECT], address);
 }
 
@@ -106,7 +106,7 @@ static void direct_add(struct model *model, struct region direct)
     direct_remove(model, direct.block.address);
     segment_remove(model, direct.block.address);
     begin_counting(model, &direct);
-    pool_change_use(model, direct.block.link, direct.block.size);
+    pool_change_use(model, direct.block.owner, direct.block.size);
     store(model, TABLE_DIRECT, &direct);
     if (!(direct.block.flags & BLOCK_OPAQUE))
         sleep_end(model, &direct.block);
@@ -122,13 +122,13 @@ static void adopt_mapping(struct model *model, struct region mapping)
 {
     if (find(model, TABLE_SEGMENTS, mapping.block.address))
         return;
-    struct region *handle = find(model, TABLE_HANDLES, mapping.block.link);
+    struct region *handle = find(model, TABLE_HANDLES, mapping.block.handle);
     if (handle && !(handle->block.flags & BLOCK_ADOPTED)) {
         stop_counting(model, handle);
         handle->block.flags |= BLOCK_ADOPTED;
     }
     mapping.block.flags |= BLOCK_PAGE;
-    mapping.block.link = 0;
+    mapping.block.owner = 0;
     segment_add(model, mapping);
 }
 
@@ -188,7 +188,7 @@ void on_alloc(struct model *model, const struct event *event, const uint8_t *pay
 {
     (void)payload;
     struct region region = new_region(model, event, ROLE_DIRECT);
-    region.block.link = event->a;
+    region.block.owner = event->owner;
     model->coverage.recovered += (event->flags & FLAG_RETRIED) != 0;
     if (event->flags & FLAG_OPAQUE)
         region.block.flags = BLOCK_OPAQUE;
@@ -198,7 +198,7 @@ void on_alloc(struct model *model, const struct event *event, const uint8_t *pay
         adopt_direct(model, region);
     else
         direct_add(model, region);
-    marks_observe(model, device_of(model, &region));
+    watermarks_observe(model, device_of(model, &region));
 }
 
 static void keep_for_undo(struct model *model, const struct event *event,
@@ -214,7 +214,7 @@ static void keep_for_undo(struct model *model, const struct event *event,
     *undo = (struct undo){event->thread, *region};
     if (region->block.role == ROLE_DIRECT) {
         /* A destroyed pool goes with its last block, so the undo keeps the pool's size. */
-        const struct region *pool = find(model, TABLE_POOLS, region->block.link);
+        const struct region *pool = find(model, TABLE_POOLS, region->block.owner);
         undo->region.live = pool && pool->block.flags & BLOCK_DESTROYED ? pool->block.size : 0;
     }
 }
@@ -230,13 +230,13 @@ void on_free(struct model *model, const struct event *event, const uint8_t *payl
         struct device *device = device_of(model, region);
         direct_remove(model, event->address);
         segment_remove(model, event->address);
-        marks_observe(model, device);
+        watermarks_observe(model, device);
     } else if (fold_release(model, event, ROLE_DIRECT)) {
         struct region freed = new_region(model, event, ROLE_DIRECT);
-        freed.block.link = event->a;
+        freed.block.owner = event->owner;
         keep_for_undo(model, event, &freed);
-        pool_change_use(model, event->a, -event->size);
-        marks_observe(model, device_of(model, &freed));
+        pool_change_use(model, event->owner, -event->size);
+        watermarks_observe(model, device_of(model, &freed));
     }
 }
 
@@ -248,14 +248,14 @@ void on_context_end(struct model *model, const struct event *event, const uint8_
     const struct block *block;
     for (size_t i = 0; event->address && i < COUNT_OF(tables); i++)
         map_each (block, &model->tables[tables[i]])
-            if (block->link == event->address)
+            if (block->owner == event->address)
                 *vec_push(&dropped) = *block;
     vec_each (gone, &dropped) {
         direct_remove(model, gone->address);
         segment_remove(model, gone->address);
     }
     vec_each (gone, &dropped)
-        marks_observe(model, model->devices[gone->device]);
+        watermarks_observe(model, model->devices[gone->device]);
     vec_free(&dropped);
 }
 
@@ -269,7 +269,7 @@ static void handle_add(struct model *model, struct region handle)
 /* Memory goes when its last reference and its last mapping have. */
 static void handle_drop(struct model *model, struct region *handle)
 {
-    if (--handle->block.link)
+    if (--handle->block.references)
         return;
     if (!(handle->block.flags & BLOCK_ADOPTED))
         stop_counting(model, handle);
@@ -283,13 +283,13 @@ static void handle_step_aside(struct model *model, struct region old)
     ordmap_erase(&model->tables[TABLE_HANDLES], value);
     struct region *mapping;
     map_each (mapping, &model->tables[TABLE_MAPPINGS]) {
-        if (mapping->block.link != value)
+        if (mapping->block.handle != value)
             continue;
         if (!mappings++)
             old.block.address = ~mapping->block.address;
-        mapping->block.link = old.block.address;
+        mapping->block.handle = old.block.address;
     }
-    old.block.link = mappings;
+    old.block.references = mappings;
     if (mappings)
         store(model, TABLE_HANDLES, &old);
     else if (!(old.block.flags & BLOCK_ADOPTED))
@@ -303,9 +303,9 @@ void on_handle_create(struct model *model, const struct event *event, const uint
     if (old)
         handle_step_aside(model, *old);
     struct region handle = new_region(model, event, ROLE_HANDLE);
-    handle.block.link = 1;
+    handle.block.references = 1;
     handle_add(model, handle);
-    marks_observe(model, device_of(model, &handle));
+    watermarks_observe(model, device_of(model, &handle));
 }
 
 void on_handle_retain(struct model *model, const struct event *event, const uint8_t *payload)
@@ -313,7 +313,7 @@ void on_handle_retain(struct model *model, const struct event *event, const uint
     (void)payload;
     struct region *handle = find(model, TABLE_HANDLES, event->address);
     if (handle)
-        handle->block.link++;
+        handle->block.references++;
 }
 
 void on_handle_release(struct model *model, const struct event *event, const uint8_t *payload)
@@ -325,13 +325,13 @@ void on_handle_release(struct model *model, const struct event *event, const uin
         return;
     struct device *device = device_of(model, handle);
     handle_drop(model, handle);
-    marks_observe(model, device);
+    watermarks_observe(model, device);
 }
 
 static void restore_direct(struct model *model, struct region direct)
 {
-    if (direct.live && !find(model, TABLE_POOLS, direct.block.link)) {
-        struct region pool = {.block = {.address = direct.block.link,
+    if (direct.live && !find(model, TABLE_POOLS, direct.block.owner)) {
+        struct region pool = {.block = {.address = direct.block.owner,
                                         .size = direct.live,
                                         .device = direct.block.device,
                                         .role = ROLE_POOL,
@@ -358,7 +358,7 @@ void on_undo(struct model *model, const struct event *event, const uint8_t *payl
         on_handle_retain(model, event, payload);
     else
         handle_add(model, region);
-    marks_observe(model, device_of(model, &region));
+    watermarks_observe(model, device_of(model, &region));
 }
 
 /* An allocator may hand out addresses first, and map pages there only once they are needed. */
@@ -372,14 +372,15 @@ static bool lands_under_tensors(const struct model *model, const struct block *m
 void on_map(struct model *model, const struct event *event, const uint8_t *payload)
 {
     (void)payload;
-    struct region *handle = find(model, TABLE_HANDLES, event->a);
+    struct region *handle = find(model, TABLE_HANDLES, event->handle);
     if (!handle)
         return; /* imported or host memory: not this process's device memory */
-    handle->block.link++;
-    struct region mapping = {.block = new_block(model, event, ROLE_MAPPING), .stream = event->b};
+    handle->block.references++;
+    struct region mapping = {.block = new_block(model, event, ROLE_MAPPING),
+                             .stream = event->stream};
     mapping.block.device = handle->block.device;
     mapping.block.stack = handle->block.stack;
-    mapping.block.link = event->a;
+    mapping.block.handle = event->handle;
     store(model, TABLE_MAPPINGS, &mapping);
     struct device *device = device_of(model, &mapping);
     if (!is_gpu_range(&mapping))
@@ -392,7 +393,7 @@ void on_map(struct model *model, const struct event *event, const uint8_t *paylo
         return;
     }
     adopt_mapping(model, mapping);
-    marks_observe(model, device);
+    watermarks_observe(model, device);
     if (model->annotations.open.count)
         ranges_observe(model, device);
 }
@@ -404,12 +405,12 @@ static void unmap(struct model *model, struct block mapping, bool by_pytorch)
         sleep_begin(model, *segment);
     ordmap_erase(&model->tables[TABLE_MAPPINGS], mapping.address);
     segment_remove(model, mapping.address);
-    struct region *handle = find(model, TABLE_HANDLES, mapping.link);
+    struct region *handle = find(model, TABLE_HANDLES, mapping.handle);
     if (handle && handle->block.flags & BLOCK_ADOPTED)
         handle_add(model, *handle);
     if (handle)
         handle_drop(model, handle);
-    marks_observe(model, model->devices[mapping.device]);
+    watermarks_observe(model, model->devices[mapping.device]);
 }
 
 void on_unmap(struct model *model, const struct event *event, const uint8_t *payload)

@@ -13,7 +13,7 @@ struct inquiry {
     struct evidence *evidence;
     struct hash_table positions; /* of the studies, by stack */
     VEC(uint64_t) weight_sizes;  /* sorted */
-    uint64_t now[CADENCES];      /* the moment's step */
+    uint64_t now[SERIES_COUNT];  /* the moment's step */
     VEC(struct attempt_span) attempts;
     bool in_backward, weights_are_unknown;
 };
@@ -21,21 +21,21 @@ struct inquiry {
 /* What is summed for a site on the way. */
 struct tally {
     uint64_t uses[USES];
-    uint64_t first_step[CADENCES], born_in[CADENCES]; /* a bit for each slice */
+    uint64_t first_step[SERIES_COUNT], born_in[SERIES_COUNT]; /* a bit for each slice */
 };
 
 static enum phase phase_of(const struct steps *steps, uint32_t stack)
 {
-    const struct habit *habit = steps_habit(steps, stack);
-    return habit ? habit->phase : PHASE_PLAIN;
+    const struct site_stats *stats = steps_site(steps, stack);
+    return stats ? stats->phase : PHASE_PLAIN;
 }
 
-static uint64_t median_size(const struct habit *habit)
+static uint64_t median_size(const struct site_stats *stats)
 {
     uint64_t sizes[USUAL_STEPS];
-    size_t count = min_u64(habit->steps, USUAL_STEPS);
+    size_t count = min_u64(stats->steps, USUAL_STEPS);
     for (size_t i = 0; i < count; i++)
-        sizes[i] = (uint64_t)habit->sizes[i] * SIZE_UNIT;
+        sizes[i] = (uint64_t)stats->sizes[i] * SIZE_UNIT;
     return median_of(sizes, count);
 }
 
@@ -49,29 +49,30 @@ static bool is_blas_workspace(const struct catalog *catalog, uint32_t stack)
 static struct site_study begin_study(const struct catalog *catalog, const struct steps *steps,
                                      struct site site, uint64_t time)
 {
-    const struct habit *known = steps_habit(steps, site.stack);
-    struct habit habit = known ? steps_catch_up(steps, *known)
-                               : (struct habit){.phase = stack_meaning(catalog, site.stack).phase};
-    bool is_optimizer = habit.phase == PHASE_OPTIMIZER;
+    const struct site_stats *known = steps_site(steps, site.stack);
+    struct site_stats stats =
+        known ? steps_catch_up(steps, *known)
+              : (struct site_stats){.phase = stack_meaning(catalog, site.stack).phase};
+    bool is_optimizer = stats.phase == PHASE_OPTIMIZER;
     /* A habit is of the whole run, so it counts a past moment's own step too. */
-    const struct cadence *outer = &steps->cadences[CADENCE_OUTER];
-    bool counts_own = time < outer->current.start && habit.seen < outer->step_began;
-    bool repeats = habit.steps > (counts_own ? 1 : 0);
+    const struct series *outer = &steps->series[SERIES_OUTER];
+    bool counts_own = time < outer->current.start && stats.seen < outer->step_began;
+    bool repeats = stats.steps > (counts_own ? 1 : 0);
     return (struct site_study){
         .site = site,
-        .phase = is_blas_workspace(catalog, site.stack) ? PHASE_WORKSPACE : habit.phase,
+        .phase = is_blas_workspace(catalog, site.stack) ? PHASE_WORKSPACE : stats.phase,
         /* An optimizer makes its state once, and its temporaries in every step. */
         .use = is_optimizer && (repeats || catalog_stack_calls(catalog, site.stack, "_foreach_"))
                    ? USE_TEMPORARIES
                : is_optimizer ? USE_OPTIMIZER
                               : USE_OTHER,
-        .trained = habit.trained,
-        .usual_steps = habit.steps,
-        .usual_size = median_size(&habit),
-        .largest_ever = habit.largest_ever,
-        .largest_now = habit.largest,
-        .records = habit.records,
-        .collected = habit.collected};
+        .trained = stats.trained,
+        .usual_steps = stats.steps,
+        .usual_size = median_size(&stats),
+        .largest_ever = stats.largest_ever,
+        .largest_now = stats.largest,
+        .records = stats.records,
+        .collected = stats.collected};
 }
 
 static void survey(struct inquiry *inquiry, const block_list *blocks, const struct failure *failure)
@@ -168,19 +169,19 @@ static bool is_from_failed_attempt(const struct inquiry *inquiry, const struct b
 static void study_block(struct inquiry *inquiry, struct tally *tallies, const struct block *block)
 {
     struct evidence *evidence = inquiry->evidence;
-    uint64_t steps[CADENCES], position = hash_get(&inquiry->positions, hash_step(0, block->stack));
+    uint64_t steps[SERIES_COUNT],
+        position = hash_get(&inquiry->positions, hash_step(0, block->stack));
     struct site_study *study = position ? &evidence->sites.items[position - 1] : NULL;
-    for (size_t i = 0; i < CADENCES; i++)
-        steps[i] = cadence_locate(&evidence->cadences[i], block->born);
-    enum use use =
-        use_of(inquiry, study, block, steps[CADENCE_OUTER] == inquiry->now[CADENCE_OUTER]);
+    for (size_t i = 0; i < SERIES_COUNT; i++)
+        steps[i] = series_locate(&evidence->series[i], block->born);
+    enum use use = use_of(inquiry, study, block, steps[SERIES_OUTER] == inquiry->now[SERIES_OUTER]);
     evidence->uses[use] += block->size;
     note_giant(evidence, block);
     if (!study)
         return;
     struct tally *tally = &tallies[position - 1];
     tally->uses[use] += block->size;
-    for (size_t i = 0; i < CADENCES; i++)
+    for (size_t i = 0; i < SERIES_COUNT; i++)
         count_survival(&study->survival[i], &tally->born_in[i], tally->first_step[i], steps[i],
                        inquiry->now[i], block->size);
     if (is_from_failed_attempt(inquiry, block))
@@ -191,18 +192,18 @@ static void study_block(struct inquiry *inquiry, struct tally *tallies, const st
 }
 
 static void study_blocks(struct inquiry *inquiry, const struct model *model,
-                         const struct snapshot *snapshot, const block_list *blocks)
+                         const struct profile *profile, const block_list *blocks)
 {
     struct evidence *evidence = inquiry->evidence;
-    size_t count = min_u64(snapshot->sites.count, SITES_STUDIED);
+    size_t count = min_u64(profile->sites.count, SITES_STUDIED);
     struct tally *tallies = memory_zeroed((count + 1) * sizeof *tallies);
     for (size_t i = 0; i < count; i++) {
-        const struct site *site = &snapshot->sites.items[i];
+        const struct site *site = &profile->sites.items[i];
         *vec_push(&evidence->sites) =
-            begin_study(model->catalog, inquiry->steps, *site, snapshot->time);
+            begin_study(model->catalog, inquiry->steps, *site, profile->time);
         hash_put(&inquiry->positions, hash_step(0, site->stack), i + 1);
-        for (size_t which = 0; which < CADENCES; which++)
-            tallies[i].first_step[which] = cadence_locate(&evidence->cadences[which], site->oldest);
+        for (size_t which = 0; which < SERIES_COUNT; which++)
+            tallies[i].first_step[which] = series_locate(&evidence->series[which], site->oldest);
     }
     uint64_t known = 0;
     vec_each (block, blocks) {
@@ -212,7 +213,7 @@ static void study_blocks(struct inquiry *inquiry, const struct model *model,
         known += block->size;
     }
     evidence->uses[USE_OTHER] +=
-        snapshot->totals.allocated - min_u64(known, snapshot->totals.allocated);
+        profile->totals.allocated - min_u64(known, profile->totals.allocated);
     for (size_t i = 0; i < count; i++)
         evidence->sites.items[i].use = largest_use(tallies[i].uses);
     free(tallies);
@@ -243,54 +244,53 @@ static void take_failure(struct inquiry *inquiry, const struct model *model,
                          const struct failure *failure)
 {
     struct evidence *evidence = inquiry->evidence;
-    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
+    const struct series *outer = &evidence->series[SERIES_OUTER];
     struct site site = {.stack = steps_usual_stack(inquiry->steps, model->catalog, failure->stack)};
-    evidence->failed = begin_study(model->catalog, inquiry->steps, site, failure->snapshot.time);
+    evidence->failed = begin_study(model->catalog, inquiry->steps, site, failure->profile.time);
     evidence->in_capture = model->captures;
     vec_each (peer, &model->peers)
         *vec_push(&evidence->peers) = *peer;
     vec_each (point, &model->failure_points) {
-        uint64_t step = cadence_locate(outer, point->sample.time);
-        if (point->device == failure->snapshot.device && inquiry->attempts.count < POINTS_KEPT)
+        uint64_t step = series_locate(outer, point->sample.time);
+        if (point->device == failure->profile.device && inquiry->attempts.count < POINTS_KEPT)
             *vec_push(&inquiry->attempts) = (struct attempt_span){
-                step ? cadence_step(outer, step).start : 0, point->sample.time};
+                step ? series_step(outer, step).start : 0, point->sample.time};
     }
 }
 
-struct evidence *evidence_take(const struct model *model, const struct snapshot *snapshot,
-                               const struct mark *mark, const struct failure *failure)
+struct evidence *evidence_take(const struct model *model, const struct profile *profile,
+                               const struct watermark *watermark, const struct failure *failure)
 {
-    const struct device *device = model->devices[snapshot->device];
+    const struct device *device = model->devices[profile->device];
     const struct steps *steps = &device->steps;
     if (model->lacks_steps)
         return NULL;
     struct evidence *evidence = memory_zeroed(sizeof *evidence);
     struct inquiry inquiry = {.steps = steps, .evidence = evidence};
-    steps_copy(evidence->cadences, steps);
-    for (size_t i = 0; i < CADENCES; i++)
-        inquiry.now[i] = cadence_locate(&evidence->cadences[i], snapshot->time);
+    steps_copy(evidence->series, steps);
+    for (size_t i = 0; i < SERIES_COUNT; i++)
+        inquiry.now[i] = series_locate(&evidence->series[i], profile->time);
     evidence->traits = steps->traits;
     evidence->saw_backward = steps->last_backward;
     evidence->first_optimizer_time = steps->first_optimizer_time;
-    const struct cadence *outer = &evidence->cadences[CADENCE_OUTER];
-    bool has_repeated =
-        inquiry.now[CADENCE_OUTER] && (outer->count || outer->kind == CADENCE_MARKED);
+    const struct series *outer = &evidence->series[SERIES_OUTER];
+    bool has_repeated = inquiry.now[SERIES_OUTER] && (outer->count || outer->kind == STEPS_MARKED);
     evidence->working_since = has_repeated ? 0 : steps->first_forward_time - 1;
     evidence->pressure = device->pressure;
     if (failure)
         take_failure(&inquiry, model, failure);
 
     struct layout layout = {0};
-    layout_gather(&layout, model, device, mark);
+    layout_gather(&layout, model, device, watermark);
     const block_list *blocks = device->has_tensors ? &layout.tensors : &layout.direct;
     survey(&inquiry, blocks, failure);
-    study_blocks(&inquiry, model, snapshot, blocks);
+    study_blocks(&inquiry, model, profile, blocks);
     find_adopted_state(evidence);
-    if (failure && snapshot->largest_hole != UNKNOWN)
+    if (failure && profile->largest_hole != UNKNOWN)
         evidence_study_cache(evidence, model, &layout, failure->requested);
     /* Every checkpoint repeats a failure, beside the whole run's steps. */
     if (failure)
-        cadence_thin(&evidence->cadences[CADENCE_OUTER], FEW_STRETCHES);
+        series_thin(&evidence->series[SERIES_OUTER], FEW_STRETCHES);
     layout_free(&layout);
     hash_clear(&inquiry.positions);
     vec_free(&inquiry.weight_sizes);
@@ -302,8 +302,8 @@ void evidence_free(struct evidence *evidence)
 {
     if (!evidence)
         return;
-    for (size_t i = 0; i < CADENCES; i++)
-        vec_free(&evidence->cadences[i].stretches);
+    for (size_t i = 0; i < SERIES_COUNT; i++)
+        vec_free(&evidence->series[i].stretches);
     vec_free(&evidence->sites);
     vec_free(&evidence->giants);
     vec_free(&evidence->peers);

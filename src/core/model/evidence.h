@@ -30,7 +30,7 @@ struct site_study {
     struct site site;
     uint8_t phase, use; /* the use of most of its bytes */
     bool trained;
-    struct survival survival[CADENCES];
+    struct survival survival[SERIES_COUNT];
     uint64_t from_failed_attempt; /* bytes born in the step of an earlier failure, before it */
     uint64_t weight_sized;        /* bytes in blocks as large as some weight from another site */
 
@@ -48,7 +48,7 @@ struct giant {
 };
 
 struct evidence {
-    struct cadence cadences[CADENCES];
+    struct series series[SERIES_COUNT];
     unsigned traits;
     bool saw_backward;
     uint64_t working_since; /* blocks from before this time were set up, not computed */
@@ -71,8 +71,8 @@ struct evidence {
 
 /* `snapshot` is of the device at `mark`, or now. `failure` is NULL unless it is one's. Returns NULL
  * if the trace has no steps. */
-struct evidence *evidence_take(const struct model *model, const struct snapshot *snapshot,
-                               const struct mark *mark, const struct failure *failure);
+struct evidence *evidence_take(const struct model *model, const struct profile *profile,
+                               const struct watermark *watermark, const struct failure *failure);
 void evidence_free(struct evidence *evidence);
 
 static inline enum use largest_use(const uint64_t uses[USES])

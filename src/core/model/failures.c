@@ -12,7 +12,7 @@ static void failure_free(struct failure *failure)
 {
     if (!failure)
         return;
-    snapshot_free(&failure->snapshot);
+    profile_free(&failure->profile);
     evidence_free(failure->evidence);
     free(failure);
 }
@@ -28,18 +28,18 @@ void failures_free(struct model *model)
 }
 
 /* Keeps the earliest and the latest points. */
-static void add_point(struct model *model, const struct snapshot *snapshot)
+static void add_point(struct model *model, const struct profile *profile)
 {
     if (model->failure_points.count >= POINTS_KEPT) {
         struct failure_point *middle = model->failure_points.items + POINTS_KEPT / 2;
         size_t later = --model->failure_points.count - POINTS_KEPT / 2;
         memmove(middle, middle + 1, later * sizeof *middle);
     }
-    const struct totals *totals = &snapshot->totals;
+    const struct totals *totals = &profile->totals;
     *vec_push(&model->failure_points) =
-        (struct failure_point){{snapshot->time, totals->allocated, totals->reserved,
-                                totals->stranded, snapshot->largest_hole},
-                               snapshot->device};
+        (struct failure_point){{profile->time, totals->allocated, totals->reserved,
+                                totals->stranded, profile->largest_hole},
+                               profile->device};
 }
 
 static void settle_oldest(struct model *model)
@@ -48,7 +48,7 @@ static void settle_oldest(struct model *model)
     model->open_failures = failure->next_open;
     failure->next_open = NULL;
     failure->ordinal = model->failure_count += failure->ordinal + 1;
-    add_point(model, &failure->snapshot);
+    add_point(model, &failure->profile);
     if (model->last_failure != model->first_failure)
         failure_free(model->last_failure);
     model->last_failure = failure;
@@ -126,7 +126,7 @@ static void see_failed_request(const struct model *model, struct device *device,
                                const struct event *event)
 {
     uint32_t stack = steps_usual_stack(&device->steps, model->catalog, event->stack);
-    if (steps_habit(&device->steps, stack))
+    if (steps_site(&device->steps, stack))
         steps_see(&device->steps, model->catalog,
                   &(struct allocation){stack, event->time, 0, device_totals(device).allocated});
 }
@@ -141,7 +141,7 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
         tensors_reconcile(model, device, event);
     } else {
         model->coverage.saw_driver = true;
-        marks_observe(model, device);
+        watermarks_observe(model, device);
     }
     struct cursor answers = cursor_over(payload, event->payload_size);
     uint64_t stands_for = make_room(model, event);
@@ -156,12 +156,12 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
                                 .other_processes = UNKNOWN};
     failure->capacity = cursor_varint(&answers) - 1;
     failure->free = cursor_varint(&answers) - 1;
-    snapshot_take(&failure->snapshot, model, device, NULL);
+    profile_take(&failure->profile, model, device, NULL);
     failure_find_this_process(failure, answers);
     see_failed_request(model, device, event);
     if (device->pending_bytes)
         pressure_note_pending(model, device);
-    failure->evidence = evidence_take(model, &failure->snapshot, NULL, failure);
+    failure->evidence = evidence_take(model, &failure->profile, NULL, failure);
     model->allocations_since_failure = model->peers.count = 0;
     device->pressure.retrying = false;
 

@@ -15,10 +15,10 @@ void fold_add(struct ordmap *folds, struct block block)
         *total = block;
         total->address = key;
         total->flags = BLOCK_FOLDED;
-        total->size = total->link = 0;
+        total->size = total->count = 0;
     }
     total->size += block.size;
-    total->link += block.flags & BLOCK_FOLDED ? block.link : 1;
+    total->count += block.flags & BLOCK_FOLDED ? block.count : 1;
     total->born = min_u64(total->born, block.born);
 }
 
@@ -34,11 +34,11 @@ bool fold_release(struct model *model, const struct event *event, enum role role
     struct device *device = model->devices[total->device];
     struct block part = *total;
     part.size = event->size;
-    part.link = 1;
-    marks_bury(device, &part);
+    part.count = 1;
+    watermarks_note_free(device, &part);
     *(role == ROLE_TENSOR ? &device->tensor_bytes : &device->direct_bytes) -= part.size;
     device->folded_tensor_bytes -= role == ROLE_TENSOR ? part.size : 0;
-    total->link--;
+    total->count--;
     total->size -= part.size;
     if (!total->size)
         ordmap_erase(folds, part.address);

@@ -47,18 +47,18 @@ static void collect(struct layout *layout, const struct ordmap *table, uint16_t 
     }
 }
 
-static void add_graves(struct layout *layout, const struct mark *mark)
+static void add_freed(struct layout *layout, const struct watermark *watermark)
 {
-    for (size_t i = 0; mark && i < mark->graves.count; i++) {
-        block_list *list = list_for(layout, &mark->graves.items[i]);
-        *vec_push(list) = mark->graves.items[i];
+    for (size_t i = 0; watermark && i < watermark->freed_since.count; i++) {
+        block_list *list = list_for(layout, &watermark->freed_since.items[i]);
+        *vec_push(list) = watermark->freed_since.items[i];
     }
 }
 
 void layout_gather(struct layout *layout, const struct model *model, const struct device *device,
-                   const struct mark *mark)
+                   const struct watermark *watermark)
 {
-    uint64_t serial = mark ? mark->serial : UINT64_MAX;
+    uint64_t serial = watermark ? watermark->serial : UINT64_MAX;
     layout->tensors.count = layout->segments.count = layout->direct.count = 0;
     collect(layout, &model->tables[TABLE_TENSORS], device->index, serial);
     collect(layout, &model->tables[TABLE_SEGMENTS], device->index, serial);
@@ -68,7 +68,7 @@ void layout_gather(struct layout *layout, const struct model *model, const struc
 
     collect(layout, &model->tables[TABLE_HANDLES], device->index, serial);
     collect(layout, &model->tables[TABLE_FOLDS], device->index, serial);
-    add_graves(layout, mark);
+    add_freed(layout, watermark);
     merge_rest(&layout->tensors, tensors);
     merge_rest(&layout->segments, segments);
     merge_rest(&layout->direct, direct);
@@ -94,15 +94,16 @@ static void collect_inside(struct layout *layout, const struct model *model,
 }
 
 void layout_gather_changing(struct layout *layout, const struct model *model,
-                            const struct device *device, const struct mark *mark)
+                            const struct device *device, const struct watermark *watermark)
 {
     const struct region *segment;
     layout->tensors.count = layout->segments.count = layout->direct.count = 0;
     map_each (segment, &model->tables[TABLE_SEGMENTS])
         if (segment->block.device == device->index && !is_quiet(segment))
-            collect_inside(layout, model, &segment->block, mark ? mark->serial : UINT64_MAX);
+            collect_inside(layout, model, &segment->block,
+                           watermark ? watermark->serial : UINT64_MAX);
     size_t tensors = layout->tensors.count, segments = layout->segments.count;
-    add_graves(layout, mark);
+    add_freed(layout, watermark);
     merge_rest(&layout->tensors, tensors);
     merge_rest(&layout->segments, segments);
 }

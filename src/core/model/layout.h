@@ -12,11 +12,11 @@ struct layout {
 
 /* `mark` is one of the device's marks, or NULL for now. Replaces what `layout` held. */
 void layout_gather(struct layout *layout, const struct model *model, const struct device *device,
-                   const struct mark *mark);
+                   const struct watermark *watermark);
 /* The same for a moment of the open interval, but only the segments that it has changed, pages, and
  * their tensors. */
 void layout_gather_changing(struct layout *layout, const struct model *model,
-                            const struct device *device, const struct mark *mark);
+                            const struct device *device, const struct watermark *watermark);
 void layout_free(struct layout *layout);
 
 /* Joins the adjacent pages that start at segment `*index`, as PyTorch shows an expandable

@@ -38,7 +38,7 @@ static void on_status(struct model *model, const struct event *event, const uint
     if (event->kind == EVENT_LOST)
         model->coverage.lost += event->size;
     else if (event->kind == EVENT_TROUBLE)
-        model->coverage.troubles |= event->a;
+        model->coverage.troubles |= event->troubles;
     else
         model->exited = true;
 }
@@ -47,12 +47,13 @@ static void on_host_sample(struct model *model, const struct event *event, const
 {
     struct cursor kills = cursor_over(payload, event->payload_size);
     struct host_state before = model->host;
-    model->host = (struct host_state){.resident = event->a,
-                                      .peak_resident = max_u64(model->host.peak_resident, event->a),
-                                      .available = event->b,
-                                      .cgroup_used = event->address,
-                                      .cgroup_limit = event->size,
-                                      .cgroup_kills = cursor_varint(&kills)};
+    model->host =
+        (struct host_state){.resident = event->resident,
+                            .peak_resident = max_u64(model->host.peak_resident, event->resident),
+                            .available = event->available,
+                            .cgroup_used = event->address,
+                            .cgroup_limit = event->size,
+                            .cgroup_kills = cursor_varint(&kills)};
     if (before.cgroup_used && model->host.cgroup_kills > before.cgroup_kills) {
         model->host_kills += model->host.cgroup_kills - before.cgroup_kills;
         model->host_kill_time = event->time;
@@ -137,7 +138,7 @@ void model_describe_free(const struct model *model, struct event *event)
     if (event->kind == EVENT_FREE) {
         event->size = block->size;
         event->device = block->device;
-        event->a = block->link;
+        event->owner = block->owner;
     }
 }
 
@@ -147,7 +148,7 @@ void model_free(struct model *model)
         ordmap_clear(&model->tables[i]);
     ordmap_clear(&model->undos);
     devices_each (device, model) {
-        marks_forget(device);
+        watermarks_forget(device);
         steps_free(&device->steps);
         free(device);
     }

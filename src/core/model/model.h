@@ -10,13 +10,13 @@
 /* The numbers are stored in checkpoints. */
 enum role {
     ROLE_TENSOR = 0,
-    ROLE_PENDING = 1,  /* link: the events that it still waits for */
-    ROLE_DIRECT = 2,   /* link: its pool or its context, or 0 */
-    ROLE_SEGMENT = 3,  /* link: its context, or 0 */
-    ROLE_HANDLE = 4,   /* address: the handle; link: references and mappings that keep it */
-    ROLE_MAPPING = 5,  /* link: its handle */
-    ROLE_POOL = 6,     /* address: the pool; size: what it has reserved */
-    ROLE_WAIT = 7,     /* address: a CUDA event; link: the pending block */
+    ROLE_PENDING = 1,  /* a freed tensor that other streams may still use */
+    ROLE_DIRECT = 2,   /* taken from the driver, and no segment of PyTorch's */
+    ROLE_SEGMENT = 3,  /* what PyTorch cuts its tensors from */
+    ROLE_HANDLE = 4,   /* physical memory from cuMemCreate; the address is the handle */
+    ROLE_MAPPING = 5,  /* addresses at which a handle is mapped */
+    ROLE_POOL = 6,     /* the address is the pool, and the size what it has reserved */
+    ROLE_WAIT = 7,     /* the address is a CUDA event that a pending block waits for */
     ROLE_ASLEEP = 8,   /* a tensor whose pages are unmapped */
     ROLE_UNMAPPED = 9, /* a segment that PyTorch may still count */
 };
@@ -26,7 +26,7 @@ enum block_flag {
     BLOCK_PAGE = 2,       /* a segment that is one page of an expandable segment */
     BLOCK_FRESH = 4,      /* a segment that no tensor has used yet */
     BLOCK_ADOPTED = 8,    /* a handle whose bytes count as a segment */
-    BLOCK_FOLDED = 16,    /* stands for `link` blocks of one site; the address is only a key */
+    BLOCK_FOLDED = 16,    /* stands for `count` blocks of one site; the address is only a key */
     BLOCK_DESTROYED = 32, /* a pool that lives until its last free */
     BLOCK_OPAQUE = 64,    /* the address is only a key */
     BLOCK_CAPTURED = 128, /* made while a CUDA graph was being captured */
@@ -36,7 +36,16 @@ struct block {
     uint64_t address, size;
     uint64_t serial; /* the model's, when the block took this role */
     uint64_t born;
-    uint64_t link;
+    /* One more word, named by what each role keeps there. Only checkpoints use `link`. */
+    union {
+        uint64_t link;
+        uint64_t waits;           /* ROLE_PENDING: CUDA events that have yet to complete */
+        uint64_t owner;           /* ROLE_DIRECT, ROLE_SEGMENT: its pool or its context, or 0 */
+        uint64_t references;      /* ROLE_HANDLE: with its mappings */
+        uint64_t handle;          /* ROLE_MAPPING */
+        uint64_t pending_address; /* ROLE_WAIT */
+        uint64_t count;           /* BLOCK_FOLDED */
+    };
     uint32_t stack;
     uint16_t device;
     uint8_t role, flags;
@@ -66,20 +75,20 @@ struct totals {
 
 /* A past moment whose blocks can still be listed: those that are older than it and alive, and
  * those in `graves`, which died since. */
-struct mark {
+struct watermark {
     uint64_t serial, time;
     struct totals totals;
-    block_list graves;
+    block_list freed_since;
 };
 
-enum { MARK_HIGH, MARK_LOW, MARK_RESERVED, MARK_PEAK, MARKS };
+enum { WATERMARK_HIGH, WATERMARK_LOW, WATERMARK_RESERVED, WATERMARK_PEAK, WATERMARKS };
 
 struct sample {
     uint64_t time, allocated, reserved, stranded, largest_hole;
 };
 
 /* A stretch of the timeline: its extremes, indexed by their marks, and how it ended. */
-enum { SAMPLE_LAST = MARK_PEAK, SAMPLES };
+enum { SAMPLE_LAST = WATERMARK_PEAK, SAMPLES };
 
 struct interval {
     struct sample samples[SAMPLES];
@@ -116,9 +125,9 @@ struct device {
     uint64_t direct_bytes, pool_idle_bytes;
     uint64_t allocated_gap, reserved_gap; /* PyTorch's total less ours, modulo 2^64 */
     uint64_t peak_reserved;
-    uint64_t changed;     /* the time of its last event */
-    uint64_t newest_mark; /* no mark has a later serial */
-    struct mark marks[MARKS];
+    uint64_t changed;          /* the time of its last event */
+    uint64_t newest_watermark; /* no mark has a later serial */
+    struct watermark watermarks[WATERMARKS];
     VEC(struct interval) intervals;
     struct pressure pressure;
     struct steps steps;

@@ -52,7 +52,7 @@ void on_device_sample(struct model *model, const struct event *event, const uint
     if (!device)
         return;
     struct totals totals = device_totals(device);
-    uint64_t used = event->b - min_u64(event->a, event->b);
+    uint64_t used = event->capacity - min_u64(event->free_bytes, event->capacity);
     device->pressure.sampled = true;
     device->pressure.untraced = used - min_u64(used, totals_traced(&totals));
 }
@@ -62,5 +62,5 @@ void on_peer(struct model *model, const struct event *event, const uint8_t *payl
     (void)payload;
     if (model->peers.count < MAX_PEERS)
         *vec_push(&model->peers) =
-            (struct peer){event->address, event->a - 1, event->size, event->b};
+            (struct peer){event->address, event->rank_plus_one - 1, event->size, event->is_listed};
 }

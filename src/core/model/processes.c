@@ -7,7 +7,7 @@
  * processes as one, and a neighbour in it must not pass for this process's context. */
 static uint64_t most_untraced(const struct failure *failure)
 {
-    uint64_t rounding = failure->snapshot.rounding;
+    uint64_t rounding = failure->profile.rounding;
     return min_u64(USUAL_CONTEXT + failure->capacity / 20, 3 * GIB) +
            (rounding == UNKNOWN ? 0 : rounding);
 }
@@ -24,7 +24,7 @@ static bool exceeds_use(const struct failure *failure, uint64_t listed)
  * process is large enough to hold what was traced. */
 void failure_find_this_process(struct failure *failure, struct cursor processes)
 {
-    uint64_t traced = totals_traced(&failure->snapshot.totals);
+    uint64_t traced = totals_traced(&failure->profile.totals);
     uint64_t own_pid = cursor_varint(&processes), sum = 0, candidates = 0, own = UNKNOWN;
     bool matched = false;
     while (cursor_left(&processes)) {

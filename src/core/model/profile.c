@@ -21,7 +21,7 @@ static struct site site_of(const struct block *block)
 {
     bool folded = block->flags & BLOCK_FOLDED;
     uint64_t size = folded ? 0 : block->size;
-    return (struct site){block->stack, (int64_t)block->size, folded ? block->link : 1, size, size,
+    return (struct site){block->stack, (int64_t)block->size, folded ? block->count : 1, size, size,
                          block->born,  block->born};
 }
 
@@ -101,7 +101,7 @@ static struct candidate measure(const struct layout *layout, const struct block 
     return (struct candidate){segment, segment_stranded(&use), first, last - first};
 }
 
-static void find_pinned(struct snapshot *snapshot, const struct layout *layout)
+static void find_pinned(struct profile *profile, const struct layout *layout)
 {
     VEC(struct candidate) candidates = {0};
     size_t tensor = 0;
@@ -112,7 +112,7 @@ static void find_pinned(struct snapshot *snapshot, const struct layout *layout)
             *vec_push(&candidates) = candidate;
     }
     vec_sort(&candidates, most_stranded_first);
-    snapshot->pinned_count = candidates.count;
+    profile->pinned_count = candidates.count;
     candidates.count = min_u64(candidates.count, PINNED_KEPT);
     vec_each (candidate, &candidates) {
         /* Another allocator's pages are plain segments to PyTorch. */
@@ -124,7 +124,7 @@ static void find_pinned(struct snapshot *snapshot, const struct layout *layout)
                                             (candidate->segment->flags & own_page) == own_page};
         sum_sites(&pinned.sites, layout->tensors.items + candidate->first, candidate->count,
                   UNKNOWN);
-        *vec_push(&snapshot->pinned) = pinned;
+        *vec_push(&profile->pinned) = pinned;
     }
     vec_free(&candidates);
 }
@@ -134,52 +134,52 @@ static uint64_t held_by(const struct device *device)
     return device ? device_totals(device).reserved : 0;
 }
 
-static void take_context(struct snapshot *snapshot, const struct model *model)
+static void take_context(struct profile *profile, const struct model *model)
 {
-    snapshot->step = model->annotations.steps;
-    snapshot->ranges = annotations_open_ranges(&model->annotations);
-    snapshot->managed = held_by(model->devices[DEVICE_MANAGED]);
-    snapshot->pinned_host = held_by(model->devices[DEVICE_PINNED_HOST]);
-    snapshot->host = model->host;
+    profile->step = model->annotations.steps;
+    profile->ranges = annotations_open_ranges(&model->annotations);
+    profile->managed = held_by(model->devices[DEVICE_MANAGED]);
+    profile->pinned_host = held_by(model->devices[DEVICE_PINNED_HOST]);
+    profile->host = model->host;
 }
 
-void snapshot_take(struct snapshot *snapshot, const struct model *model,
-                   const struct device *device, const struct mark *mark)
+void profile_take(struct profile *profile, const struct model *model, const struct device *device,
+                  const struct watermark *watermark)
 {
     struct layout layout = {0};
-    layout_gather(&layout, model, device, mark);
-    *snapshot = (struct snapshot){.device = device->index,
-                                  .has_tensors = device->has_tensors,
-                                  .time = mark ? mark->time : model->time,
-                                  .totals = mark ? mark->totals : device_totals(device),
-                                  .largest_hole = UNKNOWN,
-                                  .coverage = model->coverage};
-    if (!mark) {
-        take_context(snapshot, model);
-        snapshot->rounding = layout_rounding(&layout, model);
+    layout_gather(&layout, model, device, watermark);
+    *profile = (struct profile){.device = device->index,
+                                .has_tensors = device->has_tensors,
+                                .time = watermark ? watermark->time : model->time,
+                                .totals = watermark ? watermark->totals : device_totals(device),
+                                .largest_hole = UNKNOWN,
+                                .coverage = model->coverage};
+    if (!watermark) {
+        take_context(profile, model);
+        profile->rounding = layout_rounding(&layout, model);
     }
     const block_list *held = device->has_tensors ? &layout.tensors : &layout.direct;
-    sum_sites(&snapshot->sites, held->items, held->count, snapshot->totals.allocated);
+    sum_sites(&profile->sites, held->items, held->count, profile->totals.allocated);
     if (device->has_tensors)
-        sum_sites(&snapshot->other_sites, layout.direct.items, layout.direct.count,
-                  snapshot->totals.other);
+        sum_sites(&profile->other_sites, layout.direct.items, layout.direct.count,
+                  profile->totals.other);
     bool folded = false;
     vec_each (block, &layout.tensors)
         folded |= block->flags & BLOCK_FOLDED;
-    if (snapshot->totals.stranded != UNKNOWN && !folded) {
-        snapshot->largest_hole = layout_largest_hole(&layout);
-        find_pinned(snapshot, &layout);
+    if (profile->totals.stranded != UNKNOWN && !folded) {
+        profile->largest_hole = layout_largest_hole(&layout);
+        find_pinned(profile, &layout);
     }
     layout_free(&layout);
 }
 
-void snapshot_free(struct snapshot *snapshot)
+void profile_free(struct profile *profile)
 {
-    vec_free(&snapshot->sites);
-    vec_free(&snapshot->other_sites);
-    vec_each (pinned, &snapshot->pinned)
+    vec_free(&profile->sites);
+    vec_free(&profile->other_sites);
+    vec_each (pinned, &profile->pinned)
         vec_free(&pinned->sites);
-    vec_free(&snapshot->pinned);
-    free(snapshot->ranges);
-    snapshot->ranges = NULL;
+    vec_free(&profile->pinned);
+    free(profile->ranges);
+    profile->ranges = NULL;
 }

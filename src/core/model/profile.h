@@ -22,7 +22,7 @@ struct pinned_segment {
     site_list sites;
 };
 
-struct snapshot {
+struct profile {
     uint16_t device;
     bool has_tensors;
     uint64_t time;
@@ -46,7 +46,7 @@ struct evidence;
 #define USUAL_CONTEXT (768 * MIB)
 
 struct failure {
-    struct snapshot snapshot;
+    struct profile profile;
     struct evidence *evidence; /* NULL in a trace that has no steps */
     uint64_t ordinal; /* from 1; while it is open, how many identical ones it also stands for */
     uint8_t attempt;
@@ -73,9 +73,9 @@ static inline uint64_t failure_request(const struct failure *failure)
 }
 
 /* `mark` is one of the device's marks, or NULL for now. */
-void snapshot_take(struct snapshot *snapshot, const struct model *model,
-                   const struct device *device, const struct mark *mark);
-void snapshot_free(struct snapshot *snapshot);
+void profile_take(struct profile *profile, const struct model *model, const struct device *device,
+                  const struct watermark *watermark);
+void profile_free(struct profile *profile);
 
 void site_merge(struct site *into, const struct site *site);
 /* Merges the sites that share a stack, and puts the largest first. */

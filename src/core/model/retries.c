@@ -123,7 +123,7 @@ static enum fate follow_library(const struct model *model, const struct failure 
     case EVENT_TENSOR_ALLOC:
         return is_retry(model, failure, event) ? FATE_RECOVERED : FATE_FINAL;
     case EVENT_OUTCOME:
-        return event->a == OUTCOME_SUCCEEDED && failure->attempt != ATTEMPT_ALLOCATION
+        return event->outcome == OUTCOME_SUCCEEDED && failure->attempt != ATTEMPT_ALLOCATION
                    ? FATE_RECOVERED
                    : FATE_OPEN;
     case EVENT_FAILURE:
@@ -139,13 +139,13 @@ static enum fate follow_library(const struct model *model, const struct failure 
 static void move_deadline(struct failure *failure, const struct event *event)
 {
     bool is_outcome = event->kind == EVENT_OUTCOME;
-    if (is_outcome && event->a == OUTCOME_FAILED)
+    if (is_outcome && event->outcome == OUTCOME_FAILED)
         failure->deadline = event->time + RECOVERY_TIME + REPORT_TIME;
     else if (event->kind == EVENT_FREE || event->kind == EVENT_UNMAP ||
-             (is_outcome && event->a == OUTCOME_RETURNED))
+             (is_outcome && event->outcome == OUTCOME_RETURNED))
         failure->deadline = event->time + RECOVERY_TIME;
     if (failure->flags & FLAG_PENDING)
-        failure->deadline = min_u64(failure->deadline, failure->snapshot.time + LONGEST_OPEN_TIME);
+        failure->deadline = min_u64(failure->deadline, failure->profile.time + LONGEST_OPEN_TIME);
 }
 
 bool retry_is_left_to_cudnn(const struct model *model, const struct failure *failure)
@@ -158,7 +158,7 @@ enum fate retry_follow(const struct model *model, struct failure *failure,
                        const struct event *event)
 {
     bool is_own = event->thread == failure->thread;
-    if (is_own && event->kind == EVENT_OUTCOME && event->a == OUTCOME_RAISED)
+    if (is_own && event->kind == EVENT_OUTCOME && event->outcome == OUTCOME_RAISED)
         return FATE_FINAL;
     if (retry_is_left_to_cudnn(model, failure))
         return follow_workspace(failure, event);
@@ -176,7 +176,7 @@ bool retry_may_follow(const struct model *model, struct failure *failure)
 {
     uint8_t flags = failure->flags;
     failure->deadline =
-        failure->snapshot.time + RECOVERY_TIME + (flags & FLAG_PENDING ? REPORT_TIME : 0);
+        failure->profile.time + RECOVERY_TIME + (flags & FLAG_PENDING ? REPORT_TIME : 0);
     if (flags & FLAG_TENSOR)
         return is_for_workspace(model, failure);
     return flags & FLAG_PENDING || (flags & FLAG_TORCH && !(flags & FLAG_ASYNC));

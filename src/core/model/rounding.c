@@ -7,9 +7,9 @@
 /* The owner of a plain allocation is a context. */
 static uint64_t rounding_of(const struct model *model, const struct block *block)
 {
-    bool is_plain = block->role != ROLE_HANDLE && block->link &&
+    bool is_plain = block->role != ROLE_HANDLE && block->owner &&
                     !(block->flags & (BLOCK_OPAQUE | BLOCK_PAGE)) &&
-                    !ordmap_find(&model->tables[TABLE_POOLS], block->link);
+                    !ordmap_find(&model->tables[TABLE_POOLS], block->owner);
     return is_plain && block->size > DRIVER_PAGE / 2 ? -block->size % DRIVER_PAGE : 0;
 }
 

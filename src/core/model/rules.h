@@ -56,27 +56,27 @@ static inline struct place seek_overlap(const struct ordmap *table, uint64_t add
 }
 
 /* marks.c */
-void marks_add_grave(struct device *device, const struct block *block);
-void marks_move(struct model *model, struct device *device);
-void marks_forget(struct device *device);
+void watermarks_keep_freed(struct device *device, const struct block *block);
+void watermarks_move(struct model *model, struct device *device);
+void watermarks_forget(struct device *device);
 
 /* Call this as a block leaves its role. */
-static inline void marks_bury(struct device *device, const struct block *block)
+static inline void watermarks_note_free(struct device *device, const struct block *block)
 {
-    if (block->serial <= device->newest_mark)
-        marks_add_grave(device, block);
+    if (block->serial <= device->newest_watermark)
+        watermarks_keep_freed(device, block);
 }
 
 /* Call this once an event has changed a device. */
-static inline void marks_observe(struct model *model, struct device *device)
+static inline void watermarks_observe(struct model *model, struct device *device)
 {
     struct totals now = device_totals(device);
-    const struct mark *marks = device->marks;
+    const struct watermark *watermarks = device->watermarks;
     device->changed = model->time;
-    if (!device->interval_open || now.allocated > marks[MARK_HIGH].totals.allocated ||
-        now.allocated < marks[MARK_LOW].totals.allocated ||
-        now.reserved > marks[MARK_RESERVED].totals.reserved)
-        marks_move(model, device);
+    if (!device->interval_open || now.allocated > watermarks[WATERMARK_HIGH].totals.allocated ||
+        now.allocated < watermarks[WATERMARK_LOW].totals.allocated ||
+        now.reserved > watermarks[WATERMARK_RESERVED].totals.reserved)
+        watermarks_move(model, device);
 }
 
 /* tensors.c */

@@ -54,7 +54,7 @@ void segment_remove(struct model *model, uint64_t address)
     device->segment_bytes -= segment->block.size;
     device->stranded_bytes -= segment_stranded(segment);
     device->fresh_bytes -= segment->block.flags & BLOCK_FRESH ? segment->block.size : 0;
-    marks_bury(device, &segment->block);
+    watermarks_note_free(device, &segment->block);
     ordmap_erase(&model->tables[TABLE_SEGMENTS], address);
     memset(model->recent_segments, 0, sizeof model->recent_segments);
 }

@@ -14,7 +14,7 @@ static inline void count_out(struct model *model, const struct block *block)
     struct device *device = model->devices[block->device];
     *total_of(device, block) -= block->size;
     segments_occupy(model, block, -1);
-    marks_bury(device, block);
+    watermarks_note_free(device, block);
 }
 
 /* `block` is the one after `place`. */
@@ -101,7 +101,7 @@ static bool is_plain_allocation(const struct model *model, const struct device *
                                 const struct event *event)
 {
     return coverage_is_exact(&model->coverage) && !device->pending_bytes &&
-           event->a == expected_allocated(device) + event->size;
+           event->torch_allocated == expected_allocated(device) + event->size;
 }
 
 void tensors_begin(struct model *model, struct device *device)
@@ -111,7 +111,7 @@ void tensors_begin(struct model *model, struct device *device)
     /* Until now "allocated" meant direct allocations, which from here on are "other". */
     device->has_tensors = model->coverage.saw_tensors = true;
     tensors_gather(model);
-    marks_forget(device);
+    watermarks_forget(device);
     steps_free(&device->steps);
     adopt_requested(model, device);
 }
@@ -119,18 +119,18 @@ void tensors_begin(struct model *model, struct device *device)
 void tensors_reconcile(struct model *model, struct device *device, const struct event *event)
 {
     if (device->most_unmapped)
-        sleep_reconcile(model, device, event->b);
-    uint64_t allocated_gap = event->a - expected_allocated(device);
+        sleep_reconcile(model, device, event->torch_reserved);
+    uint64_t allocated_gap = event->torch_allocated - expected_allocated(device);
     /* PyTorch may count a segment only after another thread's event: it can drop its lock for
      * cudaMalloc. */
-    bool confirmed = expected_reserved(device) - event->b <= device->fresh_bytes;
-    uint64_t reserved_gap = confirmed ? 0 : event->b - expected_reserved(device);
+    bool confirmed = expected_reserved(device) - event->torch_reserved <= device->fresh_bytes;
+    uint64_t reserved_gap = confirmed ? 0 : event->torch_reserved - expected_reserved(device);
     if (allocated_gap != device->allocated_gap ||
         (reserved_gap && !device->reserved_gap && device->segment_bytes))
         model->coverage.mismatches++;
     device->allocated_gap = allocated_gap;
     device->reserved_gap = reserved_gap;
-    marks_observe(model, device);
+    watermarks_observe(model, device);
 }
 
 FLATTEN void on_tensor_alloc(struct model *model, const struct event *event, const uint8_t *payload)
@@ -164,9 +164,9 @@ static void release(struct model *model, const struct event *event, struct block
         return;
     }
     if (event->flags & FLAG_COLLECTOR) {
-        struct habit *habit = steps_habit(&model->devices[block->device]->steps, block->stack);
-        if (habit)
-            habit->collected += block->size;
+        struct site_stats *stats = steps_site(&model->devices[block->device]->steps, block->stack);
+        if (stats)
+            stats->collected += block->size;
     }
     if (pending) {
         pending->stack = block->stack;
@@ -216,7 +216,8 @@ static inline bool apply_steadily(struct model *model, struct nursery *nursery,
     uint64_t change = allocates ? event->size : -event->size;
     struct region *segment = segment_around(model, event->address, event->size);
     if (!segment || event->flags || event->device != device->index ||
-        event->a != expected_allocated(device) + change || event->b != expected_reserved(device))
+        event->torch_allocated != expected_allocated(device) + change ||
+        event->torch_reserved != expected_reserved(device))
         return false;
     struct block *block =
         allocates ? nursery_admit(nursery, event->address) : nursery_find(nursery, event->address);
@@ -226,12 +227,12 @@ static inline bool apply_steadily(struct model *model, struct nursery *nursery,
     if (allocates) {
         block_begin(block, model, event, ROLE_TENSOR);
     } else {
-        marks_bury(device, block);
+        watermarks_note_free(device, block);
         nursery_remove(nursery, block);
     }
     device->tensor_bytes += change;
     segment_change_use(model, segment, &segment->live, change);
-    marks_observe(model, device);
+    watermarks_observe(model, device);
     return true;
 }
 
@@ -320,21 +321,23 @@ void on_wait(struct model *model, const struct event *event, const uint8_t *payl
     struct block *block = find_pending(model, event->address);
     if (!block)
         return;
-    block->link++;
-    struct block *wait = ordmap_obtain(&model->tables[TABLE_WAITS], event->a);
-    *wait = (struct block){
-        .address = event->a, .link = block->address, .device = block->device, .role = ROLE_WAIT};
+    block->waits++;
+    struct block *wait = ordmap_obtain(&model->tables[TABLE_WAITS], event->cuda_event);
+    *wait = (struct block){.address = event->cuda_event,
+                           .pending_address = block->address,
+                           .device = block->device,
+                           .role = ROLE_WAIT};
 }
 
 void on_wait_done(struct model *model, const struct event *event, const uint8_t *payload)
 {
     (void)payload;
-    struct block *wait = ordmap_find(&model->tables[TABLE_WAITS], event->a);
-    struct block *block = wait ? find_pending(model, wait->link) : NULL;
-    ordmap_erase(&model->tables[TABLE_WAITS], event->a);
-    if (!block || --block->link)
+    struct block *wait = ordmap_find(&model->tables[TABLE_WAITS], event->cuda_event);
+    struct block *block = wait ? find_pending(model, wait->pending_address) : NULL;
+    ordmap_erase(&model->tables[TABLE_WAITS], event->cuda_event);
+    if (!block || --block->waits)
         return;
     struct device *device = model->devices[block->device];
     drop(model, ordmap_seek(&model->tables[TABLE_TENSORS], block->address), block);
-    marks_observe(model, device);
+    watermarks_observe(model, device);
 }

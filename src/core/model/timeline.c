@@ -2,20 +2,20 @@
 
 #include "core/model/layout.h"
 
-static struct sample sample_of(const struct device *device, const struct mark *mark)
+static struct sample sample_of(const struct device *device, const struct watermark *watermark)
 {
-    struct totals totals = mark ? mark->totals : device_totals(device);
-    return (struct sample){mark ? mark->time : device->changed, totals.allocated, totals.reserved,
-                           totals.stranded, UNKNOWN};
+    struct totals totals = watermark ? watermark->totals : device_totals(device);
+    return (struct sample){watermark ? watermark->time : device->changed, totals.allocated,
+                           totals.reserved, totals.stranded, UNKNOWN};
 }
 
 struct sample timeline_sample(const struct model *model, const struct device *device,
-                              const struct mark *mark)
+                              const struct watermark *watermark)
 {
     struct layout layout = {0};
-    struct sample sample = sample_of(device, mark);
+    struct sample sample = sample_of(device, watermark);
     if (sample.stranded != UNKNOWN) {
-        layout_gather(&layout, model, device, mark);
+        layout_gather(&layout, model, device, watermark);
         sample.largest_hole = layout_largest_hole(&layout);
     }
     layout_free(&layout);
@@ -28,14 +28,14 @@ static struct interval close_interval(struct model *model, struct device *device
     struct interval interval;
     uint64_t quiet_hole = layout_largest_quiet_hole(model, device);
     for (size_t i = 0; i < SAMPLES; i++) {
-        const struct mark *mark = i == SAMPLE_LAST ? NULL : &device->marks[i];
+        const struct watermark *watermark = i == SAMPLE_LAST ? NULL : &device->watermarks[i];
         struct sample *sample = &interval.samples[i];
         size_t same = 0;
-        while (same < i && (!mark || device->marks[same].serial != mark->serial))
+        while (same < i && (!watermark || device->watermarks[same].serial != watermark->serial))
             same++;
-        *sample = same < i ? interval.samples[same] : sample_of(device, mark);
+        *sample = same < i ? interval.samples[same] : sample_of(device, watermark);
         if (same == i && sample->stranded != UNKNOWN) {
-            layout_gather_changing(&layout, model, device, mark);
+            layout_gather_changing(&layout, model, device, watermark);
             sample->largest_hole = max_u64(quiet_hole, layout_largest_hole(&layout));
         }
     }
@@ -52,12 +52,12 @@ static bool merge(struct interval *earlier, const struct interval *later, uint64
     const struct sample *next = later->samples;
     if (kept[SAMPLE_LAST].time / width != next[SAMPLE_LAST].time / width)
         return false;
-    if (next[MARK_HIGH].allocated > kept[MARK_HIGH].allocated)
-        kept[MARK_HIGH] = next[MARK_HIGH];
-    if (next[MARK_LOW].allocated < kept[MARK_LOW].allocated)
-        kept[MARK_LOW] = next[MARK_LOW];
-    if (next[MARK_RESERVED].reserved > kept[MARK_RESERVED].reserved)
-        kept[MARK_RESERVED] = next[MARK_RESERVED];
+    if (next[WATERMARK_HIGH].allocated > kept[WATERMARK_HIGH].allocated)
+        kept[WATERMARK_HIGH] = next[WATERMARK_HIGH];
+    if (next[WATERMARK_LOW].allocated < kept[WATERMARK_LOW].allocated)
+        kept[WATERMARK_LOW] = next[WATERMARK_LOW];
+    if (next[WATERMARK_RESERVED].reserved > kept[WATERMARK_RESERVED].reserved)
+        kept[WATERMARK_RESERVED] = next[WATERMARK_RESERVED];
     kept[SAMPLE_LAST] = next[SAMPLE_LAST];
     return true;
 }

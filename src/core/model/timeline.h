@@ -9,4 +9,4 @@ void timeline_advance(struct model *model, uint64_t time);
 
 /* The device at `mark`, or now if that is NULL. */
 struct sample timeline_sample(const struct model *model, const struct device *device,
-                              const struct mark *mark);
+                              const struct watermark *watermark);

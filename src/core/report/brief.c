@@ -12,8 +12,8 @@ static void append_brief_balance(struct buffer *out, const struct catalog *catal
 {
     struct balance balance = balance_of(failure);
     uint64_t known = balance.traced_other + balance.rounding;
-    bool is_shared = catalog->devices[failure->snapshot.device].traits & DEVICE_INTEGRATED;
-    uint64_t stranded = failure->snapshot.totals.stranded;
+    bool is_shared = catalog->devices[failure->profile.device].traits & DEVICE_INTEGRATED;
+    uint64_t stranded = failure->profile.totals.stranded;
     buffer_printf(out, "cutrace: %s allocated, %s idle", SIZE(balance.allocated),
                   SIZE(balance.idle));
     if (stranded != UNKNOWN)
@@ -35,14 +35,14 @@ static void append_brief_balance(struct buffer *out, const struct catalog *catal
 static void append_first_line(struct buffer *out, const struct subject *subject,
                               const struct failure *failure)
 {
-    const struct snapshot *snapshot = &failure->snapshot;
-    bool simulated = coverage_has(&snapshot->coverage, TROUBLE_SIMULATED);
+    const struct profile *profile = &failure->profile;
+    bool simulated = coverage_has(&profile->coverage, TROUBLE_SIMULATED);
     buffer_printf(out, "cutrace: %s on ", failure_headline(failure));
     append_process(out, subject->identity);
-    if (is_gpu(snapshot->device))
-        buffer_printf(out, ", %sGPU %d", simulated ? "simulated " : "", snapshot->device);
-    append_inferred_step(out, failure->evidence, snapshot->time);
-    append_marks(out, snapshot);
+    if (is_gpu(profile->device))
+        buffer_printf(out, ", %sGPU %d", simulated ? "simulated " : "", profile->device);
+    append_inferred_step(out, failure->evidence, profile->time);
+    append_marks(out, profile);
     buffer_printf(out, ": asked for %s", failure_wanted(failure).text);
 }
 
@@ -61,9 +61,9 @@ void report_line_end(struct buffer *out, const char *report_path)
 }
 
 static void append_largest(struct buffer *out, const struct subject *subject,
-                           const struct snapshot *snapshot)
+                           const struct profile *profile)
 {
-    group_list groups = groups_of(subject->catalog, &snapshot->sites);
+    group_list groups = groups_of(subject->catalog, &profile->sites);
     if (groups.count) {
         buffer_printf(out, "cutrace: largest: %s (",
                       format_signed_size(groups.items->total.bytes).text);
@@ -77,7 +77,7 @@ static void append_largest(struct buffer *out, const struct subject *subject,
 
 void report_brief(struct buffer *out, const struct subject *subject, const struct failure *failure)
 {
-    const struct snapshot *snapshot = &failure->snapshot;
+    const struct profile *profile = &failure->profile;
     append_first_line(out, subject, failure);
     if (failure->free != UNKNOWN)
         buffer_printf(out, ", %s of %s free", SIZE(failure->free), SIZE(failure->capacity));
@@ -93,7 +93,7 @@ void report_brief(struct buffer *out, const struct subject *subject, const struc
         buffer_printf(out, "cutrace: cause unknown. %s\n", *diagnosis.causes.items->evidence.items);
     } else {
         append_brief_balance(out, subject->catalog, failure);
-        append_largest(out, subject, snapshot);
+        append_largest(out, subject, profile);
     }
     diagnosis_free(&diagnosis);
 }

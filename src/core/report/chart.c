@@ -4,21 +4,21 @@
 
 enum { MARGIN = 13, MOST_COLUMNS = 240, MEMORY_HEIGHT = 12, FRAGMENTATION_HEIGHT = 5 };
 
-enum series { ALLOCATED, RESERVED, STRANDED, LARGEST_HOLE, IDLE, SERIES };
+enum curve { ALLOCATED, RESERVED, STRANDED, LARGEST_HOLE, IDLE, CURVES };
 
 struct chart {
     size_t columns;
     uint64_t start, span;
-    uint64_t values[SERIES][MOST_COLUMNS], top[SERIES];
-    bool known[SERIES];
-    char marks[MOST_COLUMNS + 1];
+    uint64_t values[CURVES][MOST_COLUMNS], top[CURVES];
+    bool known[CURVES];
+    char symbols[MOST_COLUMNS + 1];
 };
 
 static void plot(struct chart *chart, size_t column, const struct sample *sample)
 {
-    const uint64_t values[SERIES] = {sample->allocated, sample->reserved, sample->stranded,
+    const uint64_t values[CURVES] = {sample->allocated, sample->reserved, sample->stranded,
                                      sample->largest_hole, sample->reserved - sample->allocated};
-    for (size_t i = 0; i < SERIES; i++) {
+    for (size_t i = 0; i < CURVES; i++) {
         if (values[i] == UNKNOWN)
             continue;
         chart->known[i] = true;
@@ -37,11 +37,11 @@ static void plot_rows(struct chart *chart, const struct history_row *rows, size_
         for (; i && reached < column; reached++)
             plot(chart, reached + 1, &rows[i - 1].sample);
         plot(chart, column, &rows[i].sample);
-        char *mark = &chart->marks[column];
-        if (rows[i].mark == ROW_PEAK)
-            *mark = *mark == ' ' ? 'P' : '*';
-        else if (rows[i].mark == ROW_OOM)
-            *mark = *mark == ' ' || *mark == 'X' ? 'X' : '*';
+        char *symbol = &chart->symbols[column];
+        if (rows[i].kind == ROW_PEAK)
+            *symbol = *symbol == ' ' ? 'P' : '*';
+        else if (rows[i].kind == ROW_OOM)
+            *symbol = *symbol == ' ' || *symbol == 'X' ? 'X' : '*';
     }
 }
 
@@ -58,8 +58,8 @@ static size_t height_of(uint64_t value, uint64_t top, size_t height)
 }
 
 /* `front` is drawn as a bar; `back` as a bar behind it, or as a line over it. */
-static void draw_panel(struct buffer *out, const struct chart *chart, enum series front,
-                       enum series back, bool back_is_line, size_t height)
+static void draw_panel(struct buffer *out, const struct chart *chart, enum curve front,
+                       enum curve back, bool back_is_line, size_t height)
 {
     uint64_t top = max_u64(chart->top[front], chart->top[back]);
     for (size_t level = height; level > 0; level--) {
@@ -75,7 +75,7 @@ static void draw_panel(struct buffer *out, const struct chart *chart, enum serie
     }
     buffer_printf(out, "%*s +", MARGIN - 2, "0");
     for (size_t column = 0; column < chart->columns; column++)
-        *vec_push(out) = chart->marks[column] == ' ' ? '-' : chart->marks[column];
+        *vec_push(out) = chart->symbols[column] == ' ' ? '-' : chart->symbols[column];
     end_line(out);
 }
 
@@ -85,12 +85,12 @@ static void list_marks(struct buffer *out, const struct history_row *rows, size_
     enum { FAILURES_LISTED = 3 };
     size_t failures = 0;
     for (const struct history_row *row = rows; row < rows + count; row++) {
-        failures += row->mark == ROW_OOM;
-        if (row->mark == ROW_PLAIN || (row->mark == ROW_OOM && failures > FAILURES_LISTED))
+        failures += row->kind == ROW_OOM;
+        if (row->kind == ROW_PLAIN || (row->kind == ROW_OOM && failures > FAILURES_LISTED))
             continue;
         buffer_printf(out, "%s at %s s: %s%s allocated, %s reserved",
-                      row->mark == ROW_PEAK ? "P peak" : "X OOM ", SECONDS(row->sample.time),
-                      row->mark == ROW_PEAK ? at_least(loss) : "", SIZE(row->sample.allocated),
+                      row->kind == ROW_PEAK ? "P peak" : "X OOM ", SECONDS(row->sample.time),
+                      row->kind == ROW_PEAK ? at_least(loss) : "", SIZE(row->sample.allocated),
                       SIZE(row->sample.reserved));
         if (row->sample.stranded != UNKNOWN)
             buffer_printf(out, ", %s stranded", SIZE(row->sample.stranded));
@@ -107,7 +107,7 @@ void text_chart(struct buffer *out, const struct history_row *rows, size_t count
     chart->columns = min_u64(max_u64(width, 40) - MARGIN - 1, MOST_COLUMNS);
     chart->start = rows[0].sample.time;
     chart->span = max_u64(1, rows[count - 1].sample.time - chart->start);
-    memset(chart->marks, ' ', chart->columns);
+    memset(chart->symbols, ' ', chart->columns);
     plot_rows(chart, rows, count);
 
     buffer_printf(out, "%*s# allocated   . reserved\n", MARGIN, "");
@@ -122,7 +122,7 @@ void text_chart(struct buffer *out, const struct history_row *rows, size_t count
     buffer_printf(out, "%*s%-12s%*s\n", MARGIN, "", DURATION(chart->start),
                   (int)chart->columns - 12, DURATION(chart->start + chart->span));
     list_marks(out, rows, count, loss);
-    if (strchr(chart->marks, '*'))
+    if (strchr(chart->symbols, '*'))
         buffer_printf(out, "* both in one column\n");
     free(chart);
 }

@@ -27,25 +27,25 @@ static const struct {
     {"nvidia-driver", "NVIDIA driver "},
 };
 
-void append_marks(struct buffer *out, const struct snapshot *snapshot)
+void append_marks(struct buffer *out, const struct profile *profile)
 {
-    if (snapshot->step)
-        buffer_printf(out, ", step %" PRIu64, snapshot->step);
-    if (snapshot->ranges && *snapshot->ranges)
-        buffer_printf(out, ", in %s", snapshot->ranges);
+    if (profile->step)
+        buffer_printf(out, ", step %" PRIu64, profile->step);
+    if (profile->ranges && *profile->ranges)
+        buffer_printf(out, ", in %s", profile->ranges);
 }
 
-void text_host(struct buffer *out, const struct snapshot *snapshot)
+void text_host(struct buffer *out, const struct profile *profile)
 {
-    const struct host_state *host = &snapshot->host;
-    if (snapshot->managed && snapshot->device != DEVICE_MANAGED)
+    const struct host_state *host = &profile->host;
+    if (profile->managed && profile->device != DEVICE_MANAGED)
         buffer_printf(out, "Managed memory: %s, of which an unknown part is on the GPU\n",
-                      SIZE(snapshot->managed));
-    if (!host->resident && !snapshot->pinned_host)
+                      SIZE(profile->managed));
+    if (!host->resident && !profile->pinned_host)
         return;
     buffer_printf(out, "Host memory: %s resident", SIZE(host->resident ? host->resident : UNKNOWN));
-    if (snapshot->pinned_host)
-        buffer_printf(out, ", %s pinned", SIZE(snapshot->pinned_host));
+    if (profile->pinned_host)
+        buffer_printf(out, ", %s pinned", SIZE(profile->pinned_host));
     if (host->available)
         buffer_printf(out, ", %s available", SIZE(host->available));
     if (host->cgroup_limit)

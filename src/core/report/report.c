@@ -12,7 +12,7 @@
 #include <inttypes.h>
 
 static void append_setting(struct buffer *out, const struct subject *subject,
-                           const struct snapshot *snapshot, const struct evidence *evidence)
+                           const struct profile *profile, const struct evidence *evidence)
 {
     const struct identity *identity = subject->identity;
     append_process(out, identity);
@@ -21,39 +21,39 @@ static void append_setting(struct buffer *out, const struct subject *subject,
     buffer_printf(out, "%s", *identity->host ? " on " : "");
     buffer_printable(out, identity->host, strlen(identity->host));
     buffer_printf(out, ", ");
-    append_device(out, subject->catalog, snapshot->device);
-    buffer_printf(out, ", %s into the trace", DURATION(snapshot->time));
-    append_inferred_step(out, evidence, snapshot->time);
-    append_marks(out, snapshot);
+    append_device(out, subject->catalog, profile->device);
+    buffer_printf(out, ", %s into the trace", DURATION(profile->time));
+    append_inferred_step(out, evidence, profile->time);
+    append_marks(out, profile);
     buffer_printf(out, "\n");
-    append_date(out, "At ", identity, snapshot->time, "\n");
+    append_date(out, "At ", identity, profile->time, "\n");
 }
 
 static void append_contents(struct buffer *out, const struct catalog *catalog,
-                            const struct snapshot *snapshot)
+                            const struct profile *profile)
 {
-    if (snapshot->sites.count) {
-        buffer_printf(out, "\nLIVE %s\n", snapshot->has_tensors ? "TENSORS" : "BLOCKS");
-        text_sites(out, catalog, &snapshot->sites, snapshot->time);
+    if (profile->sites.count) {
+        buffer_printf(out, "\nLIVE %s\n", profile->has_tensors ? "TENSORS" : "BLOCKS");
+        text_sites(out, catalog, &profile->sites, profile->time);
     }
-    if (snapshot->pinned.count) {
+    if (profile->pinned.count) {
         buffer_printf(out, "\nSTRANDED: idle, but empty_cache() cannot return it\n");
-        text_pinned(out, catalog, snapshot);
+        text_pinned(out, catalog, profile);
     }
-    if (snapshot->other_sites.count) {
+    if (profile->other_sites.count) {
         buffer_printf(out, "\nOUTSIDE PYTORCH'S ALLOCATOR\n");
-        text_sites(out, catalog, &snapshot->other_sites, snapshot->time);
+        text_sites(out, catalog, &profile->other_sites, profile->time);
     }
 }
 
 static void append_footer(struct buffer *out, const struct catalog *catalog,
-                          const struct snapshot *snapshot)
+                          const struct profile *profile)
 {
     buffer_printf(out, "\n");
-    text_host(out, snapshot);
+    text_host(out, profile);
     text_software(out, catalog);
-    text_coverage(out, &snapshot->coverage);
-    library_list libraries = libraries_of(catalog, snapshot);
+    text_coverage(out, &profile->coverage);
+    library_list libraries = libraries_of(catalog, profile);
     vec_each (library, &libraries)
         if (library->hidden)
             buffer_printf(out, "Note: %s\n", library->hidden);
@@ -69,7 +69,7 @@ void report_failure(struct buffer *out, const struct subject *subject,
     if (failure->ordinal > 1)
         buffer_printf(out, " (failure %" PRIu64 " of this process)", failure->ordinal);
     buffer_printf(out, "\n");
-    append_setting(out, subject, &failure->snapshot, failure->evidence);
+    append_setting(out, subject, &failure->profile, failure->evidence);
     buffer_printf(out, "Asked for %s", failure_wanted(failure).text);
     if (failure->attempt == ATTEMPT_ALLOCATION)
         buffer_printf(out, " (%" PRIu64 " bytes)", failure->requested);
@@ -85,30 +85,30 @@ void report_failure(struct buffer *out, const struct subject *subject,
     text_stack(out, subject->catalog, failure->stack);
     text_balance(out, subject->catalog, failure);
     text_uses(out, failure->evidence);
-    append_contents(out, subject->catalog, &failure->snapshot);
-    text_steps(out, failure->evidence, coverage_loss(&failure->snapshot.coverage));
+    append_contents(out, subject->catalog, &failure->profile);
+    text_steps(out, failure->evidence, coverage_loss(&failure->profile.coverage));
     text_remarks(out, &diagnosis);
     diagnosis_free(&diagnosis);
-    append_footer(out, subject->catalog, &failure->snapshot);
+    append_footer(out, subject->catalog, &failure->profile);
 }
 
-void report_snapshot(struct buffer *out, const struct subject *subject,
-                     const struct snapshot *snapshot, const struct evidence *evidence,
-                     const char *moment)
+void report_profile(struct buffer *out, const struct subject *subject,
+                    const struct profile *profile, const struct evidence *evidence,
+                    const char *moment)
 {
     buffer_printf(out, "cutrace: %s %s\n",
-                  is_gpu(snapshot->device) ? "GPU memory" : device_name(snapshot->device).text,
+                  is_gpu(profile->device) ? "GPU memory" : device_name(profile->device).text,
                   moment);
-    append_setting(out, subject, snapshot, NULL);
+    append_setting(out, subject, profile, NULL);
     buffer_printf(out, "\n");
-    text_holdings(out, subject->catalog, snapshot);
+    text_holdings(out, subject->catalog, profile);
     text_uses(out, evidence);
-    append_contents(out, subject->catalog, snapshot);
-    if (is_gpu(snapshot->device))
-        append_footer(out, subject->catalog, snapshot);
+    append_contents(out, subject->catalog, profile);
+    if (is_gpu(profile->device))
+        append_footer(out, subject->catalog, profile);
 }
 
-static void append_headroom(struct buffer *out, const struct snapshot *peak,
+static void append_headroom(struct buffer *out, const struct profile *peak,
                             const struct run_verdict *verdict)
 {
     uint64_t room = verdict->room, allocated = peak->totals.allocated;
@@ -144,7 +144,7 @@ static void append_delays(struct buffer *out, const struct catalog *catalog,
     buffer_printf(out, "\n");
 }
 
-void report_run(struct buffer *out, const struct subject *subject, const struct snapshot *peak,
+void report_run(struct buffer *out, const struct subject *subject, const struct profile *peak,
                 const struct run_verdict *verdict)
 {
     buffer_printf(out, "cutrace: GPU memory at the peak\n");

@@ -8,9 +8,9 @@
 void report_failure(struct buffer *out, const struct subject *subject,
                     const struct failure *failure);
 /* `moment` completes "GPU memory ...", as in "at the peak". `evidence` may be NULL. */
-void report_snapshot(struct buffer *out, const struct subject *subject,
-                     const struct snapshot *snapshot, const struct evidence *evidence,
-                     const char *moment);
+void report_profile(struct buffer *out, const struct subject *subject,
+                    const struct profile *profile, const struct evidence *evidence,
+                    const char *moment);
 
 /* What a trace with no failure shows beyond its peak. */
 struct run_verdict {
@@ -20,5 +20,5 @@ struct run_verdict {
     enum loss loss;
 };
 
-void report_run(struct buffer *out, const struct subject *subject, const struct snapshot *peak,
+void report_run(struct buffer *out, const struct subject *subject, const struct profile *peak,
                 const struct run_verdict *verdict);

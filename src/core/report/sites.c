@@ -101,18 +101,18 @@ static void append_pins(struct buffer *out, const struct catalog *catalog, const
     groups_free(&groups);
 }
 
-void text_pinned(struct buffer *out, const struct catalog *catalog, const struct snapshot *snapshot)
+void text_pinned(struct buffer *out, const struct catalog *catalog, const struct profile *profile)
 {
-    uint64_t shown = 0, rest = snapshot->pinned_count - snapshot->pinned.count;
+    uint64_t shown = 0, rest = profile->pinned_count - profile->pinned.count;
     buffer_printf(out, "%12s  %12s  %s\n", "stranded", "of segment", "pinned by");
-    vec_each (pinned, &snapshot->pinned) {
+    vec_each (pinned, &profile->pinned) {
         buffer_printf(out, "%12s  %12s", SIZE(pinned->stranded), SIZE(pinned->size));
         append_pins(out, catalog, &pinned->sites);
         shown += pinned->stranded;
     }
     if (rest)
         buffer_printf(out, "%12s  %12s  in %" PRIu64 " more segment%s\n",
-                      SIZE(snapshot->totals.stranded - shown), "", rest, plural(rest));
+                      SIZE(profile->totals.stranded - shown), "", rest, plural(rest));
 }
 
 /* Python names a script started as ./train.py by the working folder and that whole path. */

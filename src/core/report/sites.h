@@ -7,8 +7,7 @@
 void text_sites(struct buffer *out, const struct catalog *catalog, const site_list *sites,
                 uint64_t now);
 /* The segments that hold stranded memory, and the sites that pin them. */
-void text_pinned(struct buffer *out, const struct catalog *catalog,
-                 const struct snapshot *snapshot);
+void text_pinned(struct buffer *out, const struct catalog *catalog, const struct profile *profile);
 /* A stack, with the long runs of library frames cut short. */
 void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stack);
 

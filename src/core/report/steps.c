@@ -10,12 +10,12 @@ enum { ROWS_SHOWN = 6 };
 
 void append_inferred_step(struct buffer *out, const struct evidence *evidence, uint64_t time)
 {
-    const struct cadence *outer = evidence ? &evidence->cadences[CADENCE_OUTER] : NULL;
+    const struct series *outer = evidence ? &evidence->series[SERIES_OUTER] : NULL;
     if (outer && !outer->kind && time >= evidence->working_since)
         buffer_printf(out, ", step 1 (inferred)");
-    else if (outer && (outer->kind == CADENCE_TRAINING || outer->runs_model) &&
-             outer->kind != CADENCE_MARKED)
-        buffer_printf(out, ", step %" PRIu64 " (inferred)", cadence_locate(outer, time));
+    else if (outer && (outer->kind == STEPS_TRAINING || outer->runs_model) &&
+             outer->kind != STEPS_MARKED)
+        buffer_printf(out, ", step %" PRIu64 " (inferred)", series_locate(outer, time));
 }
 
 void text_uses(struct buffer *out, const struct evidence *evidence)
@@ -43,27 +43,25 @@ static void append_row(struct buffer *out, uint64_t first, uint64_t last, struct
 
 void text_steps(struct buffer *out, const struct evidence *evidence, enum loss loss)
 {
-    static const char *const headings[CADENCE_KINDS] = {
-        [CADENCE_LOOP] = "STEPS (inferred: passes of the outermost loop)",
-        [CADENCE_TRAINING] = "STEPS (inferred: one for each backward pass)",
-        [CADENCE_MARKED] = "STEPS (as marked)",
-        [CADENCE_TIME] = "SECONDS IN WHICH IT ALLOCATED (no steps were found)",
+    static const char *const headings[STEPS_KINDS] = {
+        [STEPS_LOOP] = "STEPS (inferred: passes of the outermost loop)",
+        [STEPS_TRAINING] = "STEPS (inferred: one for each backward pass)",
+        [STEPS_MARKED] = "STEPS (as marked)",
+        [STEPS_TIME] = "SECONDS IN WHICH IT ALLOCATED (no steps were found)",
     };
-    const struct cadence *cadence = evidence ? main_cadence(evidence->cadences) : NULL;
-    if (!cadence ||
-        cadence->count <
-            (cadence->kind == CADENCE_TIME ? ROWS_SHOWN : cadence->kind != CADENCE_TRAINING))
+    const struct series *series = evidence ? main_series(evidence->series) : NULL;
+    if (!series ||
+        series->count < (series->kind == STEPS_TIME ? ROWS_SHOWN : series->kind != STEPS_TRAINING))
         return;
-    buffer_printf(out, "\n%s\n%16s %12s %12s%s\n", headings[cadence->kind], "", "floor", "peak",
+    buffer_printf(out, "\n%s\n%16s %12s %12s%s\n", headings[series->kind], "", "floor", "peak",
                   loss == LOSS_EVENTS ? ", at least" : "");
-    size_t count = cadence->stretches.count, each = (count + ROWS_SHOWN - 1) / ROWS_SHOWN;
+    size_t count = series->stretches.count, each = (count + ROWS_SHOWN - 1) / ROWS_SHOWN;
     for (size_t first = 0; first < count; first += each) {
-        struct step_levels levels = cadence->stretches.items[first];
+        struct step_levels levels = series->stretches.items[first];
         for (size_t i = first + 1; i < count && i < first + each; i++)
-            step_widen(&levels, cadence->stretches.items[i].floor,
-                       cadence->stretches.items[i].peak);
-        append_row(out, first * cadence->stride + 1,
-                   min_u64((first + each) * cadence->stride, cadence->count), levels, "");
+            step_widen(&levels, series->stretches.items[i].floor, series->stretches.items[i].peak);
+        append_row(out, first * series->stride + 1,
+                   min_u64((first + each) * series->stride, series->count), levels, "");
     }
-    append_row(out, cadence->count + 1, 0, cadence->current, "  the last, as far as it got");
+    append_row(out, series->count + 1, 0, series->current, "  the last, as far as it got");
 }

@@ -63,7 +63,7 @@ void append_shell_word(struct buffer *out, const char *word)
 /* Outside PyTorch nothing tells in advance whether the program can do without an allocation. */
 const char *failure_headline(const struct failure *failure)
 {
-    uint16_t device = failure->snapshot.device;
+    uint16_t device = failure->profile.device;
     if (!is_gpu(device))
         return device == DEVICE_MANAGED ? "managed allocation failed"
                                         : "pinned host allocation failed";

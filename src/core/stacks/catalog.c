@@ -90,12 +90,13 @@ static void define_stack(struct catalog *catalog, const struct event *event, str
     *stack = (struct stack){
         .links = memcpy(memory_zeroed(count * sizeof *links), links, count * sizeof *links),
         .count = count,
-        .native_count = (uint16_t)min_u64(event->b, count),
+        .native_count = (uint16_t)min_u64(event->native_count, count),
         .truncated = event->size & STACK_TRUNCATED,
         .is_awaited = event->size & STACK_AWAITED,
         .in_backward = event->size & STACK_BACKWARD,
         .has_forward_caller = event->size & STACK_FORWARD_CALLER,
-        .caller = event->a < event->address ? (uint32_t)event->a : 0, /* so no chain can loop */
+        .caller =
+            event->caller < event->address ? (uint32_t)event->caller : 0, /* so no chain can loop */
     };
 }
 
@@ -128,8 +129,8 @@ void catalog_apply(struct catalog *catalog, const struct event *event, const uin
     } else if (event->kind == EVENT_DEVICE) {
         struct device_facts *facts = &catalog->devices[event->device];
         facts->capacity = event->size;
-        facts->traits = event->a;
-        facts->address_limit = event->b;
+        facts->traits = event->traits;
+        facts->address_limit = event->address_limit;
         replace_text(&facts->name, &payload);
         replace_text(&facts->uuid, &payload);
     }
@@ -202,8 +203,8 @@ void catalog_emit_facts(const struct catalog *catalog, event_sink *sink, void *c
         buffer_text(&payload, facts->name);
         buffer_text(&payload, facts->uuid);
         struct event event = {.kind = EVENT_DEVICE, .device = i, .size = facts->capacity};
-        event.a = facts->traits;
-        event.b = facts->address_limit;
+        event.traits = facts->traits;
+        event.address_limit = facts->address_limit;
         emit(event, &payload, sink, context);
     }
 }
@@ -238,8 +239,8 @@ void catalog_emit_stack(const struct catalog *catalog, uint32_t id,
         }
         struct event event = {.kind = EVENT_STACK, .address = id};
         event.size = stack_flags(stack);
-        event.a = stack->caller;
-        event.b = stack->native_count;
+        event.caller = stack->caller;
+        event.native_count = stack->native_count;
         emit(event, &payload, sink, context);
     }
 }

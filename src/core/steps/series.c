@@ -1,88 +1,88 @@
 #include "core/steps/series.h"
 
-void cadence_restart(struct cadence *cadence, enum cadence_kind kind, struct step_levels first)
+void series_restart(struct series *series, enum series_kind kind, struct step_levels first)
 {
-    cadence->kind = kind;
-    cadence->count = cadence->stretches.count = 0;
-    cadence->current = first;
-    cadence->stride = 1;
-    cadence->runs_model = cadence->repeats = false;
-    cadence->anchor = 0;
+    series->kind = kind;
+    series->count = series->stretches.count = 0;
+    series->current = first;
+    series->stride = 1;
+    series->runs_model = series->repeats = false;
+    series->anchor = 0;
 }
 
-static void halve(struct cadence *cadence)
+static void halve(struct series *series)
 {
-    struct step_levels *stretches = cadence->stretches.items;
-    for (size_t i = 0; i < cadence->stretches.count; i++) {
+    struct step_levels *stretches = series->stretches.items;
+    for (size_t i = 0; i < series->stretches.count; i++) {
         if (i % 2)
             step_widen(&stretches[i / 2], stretches[i].floor, stretches[i].peak);
         else
             stretches[i / 2] = stretches[i];
     }
-    cadence->stretches.count = (cadence->stretches.count + 1) / 2;
-    cadence->stride *= 2;
+    series->stretches.count = (series->stretches.count + 1) / 2;
+    series->stride *= 2;
 }
 
-void cadence_thin(struct cadence *cadence, size_t limit)
+void series_thin(struct series *series, size_t limit)
 {
-    while (cadence->stretches.count > limit)
-        halve(cadence);
+    while (series->stretches.count > limit)
+        halve(series);
 }
 
-void cadence_advance(struct cadence *cadence, struct step_levels next, size_t limit)
+void series_advance(struct series *series, struct step_levels next, size_t limit)
 {
-    struct step_levels done = cadence->current;
-    if (cadence->count / cadence->stride < cadence->stretches.count)
-        step_widen(&cadence->stretches.items[cadence->stretches.count - 1], done.floor, done.peak);
+    struct step_levels done = series->current;
+    if (series->count / series->stride < series->stretches.count)
+        step_widen(&series->stretches.items[series->stretches.count - 1], done.floor, done.peak);
     else
-        *vec_push(&cadence->stretches) = done;
-    cadence_thin(cadence, limit);
-    cadence->recent[cadence->count++ % RECENT_STEPS] = done;
-    cadence->current = next;
+        *vec_push(&series->stretches) = done;
+    series_thin(series, limit);
+    series->recent[series->count++ % RECENT_STEPS] = done;
+    series->current = next;
 }
 
-void cadence_copy(struct cadence *copy, const struct cadence *cadence)
+void series_copy(struct series *copy, const struct series *series)
 {
-    *copy = *cadence;
+    *copy = *series;
     copy->stretches = (__typeof__(copy->stretches)){0};
-    vec_each (stretch, &cadence->stretches)
+    vec_each (stretch, &series->stretches)
         *vec_push(&copy->stretches) = *stretch;
 }
 
-struct step_levels cadence_step(const struct cadence *cadence, uint64_t number)
+struct step_levels series_step(const struct series *series, uint64_t number)
 {
-    if (number > cadence->count)
-        return cadence->current;
+    if (number > series->count)
+        return series->current;
     uint64_t index = number ? number - 1 : 0;
-    if (cadence->count - index <= RECENT_STEPS)
-        return cadence->recent[index % RECENT_STEPS];
-    return cadence->stretches.items[index / cadence->stride];
+    if (series->count - index <= RECENT_STEPS)
+        return series->recent[index % RECENT_STEPS];
+    return series->stretches.items[index / series->stride];
 }
 
 /* The first step of the last stretch that had begun by `time`, or 0. */
-static uint64_t locate_stretch(const struct cadence *cadence, uint64_t time)
+static uint64_t locate_stretch(const struct series *series, uint64_t time)
 {
-    size_t low = 0, high = cadence->stretches.count; /* how many had begun is between them */
+    size_t low = 0, high = series->stretches.count; /* how many had begun is between them */
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (cadence->stretches.items[middle].start <= time)
+        if (series->stretches.items[middle].start <= time)
             low = middle + 1;
         else
             high = middle;
     }
-    return low ? (low - 1) * cadence->stride + 1 : 0;
+    return low ? (low - 1) * series->stride + 1 : 0;
 }
 
-uint64_t cadence_locate(const struct cadence *cadence, uint64_t time)
+uint64_t series_locate(const struct series *series, uint64_t time)
 {
-    if (cadence->kind == CADENCE_NONE)
+    if (series->kind == STEPS_NONE)
         return 0;
-    uint64_t low = minus_or_zero(cadence->count, RECENT_STEPS) + 1, high = cadence->count + 1;
-    if (time < cadence_step(cadence, low).start)
-        return low > 1 ? locate_stretch(cadence, time) : 0;
+    uint64_t low = minus_or_zero(series->count, RECENT_STEPS) + 1, high = series->count + 1;
+    if (time < series_step(series, low).start)
+        return low > 1 ? locate_stretch(series, time) : 0;
     while (low < high) {
         uint64_t middle = high - (high - low) / 2;
-        if (cadence_step(cadence, middle).start <= time)
+        if (series_step(series, middle).start <= time)
             low = middle;
         else
             high = middle - 1;
@@ -90,24 +90,24 @@ uint64_t cadence_locate(const struct cadence *cadence, uint64_t time)
     return low;
 }
 
-struct step_levels cadence_since(const struct cadence *cadence, uint64_t time)
+struct step_levels series_since(const struct series *series, uint64_t time)
 {
-    struct step_levels levels = {time, cadence->current.floor, cadence->current.peak};
-    const struct step_levels *stretches = cadence->stretches.items;
-    uint64_t first = max_u64(cadence_locate(cadence, time), 1);
-    if (first <= cadence->count)
-        for (size_t i = (first - 1) / cadence->stride; i < cadence->stretches.count; i++)
+    struct step_levels levels = {time, series->current.floor, series->current.peak};
+    const struct step_levels *stretches = series->stretches.items;
+    uint64_t first = max_u64(series_locate(series, time), 1);
+    if (first <= series->count)
+        for (size_t i = (first - 1) / series->stride; i < series->stretches.count; i++)
             step_widen(&levels, stretches[i].floor, stretches[i].peak);
     return levels;
 }
 
-struct step_levels cadence_usual(const struct cadence *cadence)
+struct step_levels series_usual(const struct series *series)
 {
     uint64_t floors[RECENT_STEPS], peaks[RECENT_STEPS];
-    size_t count = min_u64(cadence->count, RECENT_STEPS);
+    size_t count = min_u64(series->count, RECENT_STEPS);
     for (size_t i = 0; i < count; i++) {
-        floors[i] = cadence->recent[i].floor;
-        peaks[i] = cadence->recent[i].peak;
+        floors[i] = series->recent[i].floor;
+        peaks[i] = series->recent[i].peak;
     }
     return (struct step_levels){0, median_of(floors, count), median_of(peaks, count)};
 }

@@ -10,11 +10,11 @@
 #include "core/stacks/phases.h"
 #include "core/steps/series.h"
 
-enum { CADENCE_OUTER, CADENCE_INNER, CADENCE_CLOCK, CADENCES };
-enum { USUAL_STEPS = 15, MAX_HABITS = 1 << 16, SIZE_UNIT = 512 };
+enum { SERIES_OUTER, SERIES_INNER, SERIES_CLOCK, SERIES_COUNT };
+enum { USUAL_STEPS = 15, MAX_STEP_SITES = 1 << 16, SIZE_UNIT = 512 };
 
 /* A site's past. Moments are counts of the device's allocations. */
-struct habit {
+struct site_stats {
     uint64_t seen;        /* its last allocation, ... */
     uint64_t time, level; /* ... and the time and the allocated bytes before that burst */
     uint64_t largest;     /* in the step of that allocation */
@@ -38,8 +38,8 @@ struct steps {
     uint64_t first_forward_time, first_optimizer_time; /* plus 1; 0 if there has been none */
     uint64_t window_end;
     unsigned traits; /* of any stack so far */
-    struct cadence cadences[CADENCES];
-    VEC(struct habit) habits;
+    struct series series[SERIES_COUNT];
+    VEC(struct site_stats) sites;
     struct hash_table positions;
 };
 
@@ -57,17 +57,17 @@ uint32_t steps_usual_stack(const struct steps *steps, const struct catalog *cata
 /* The program says that `count` more steps have begun. */
 void steps_mark(struct steps *steps, uint64_t count, uint64_t time, uint64_t level);
 /* Copies the cadences, with their current steps up to date. */
-void steps_copy(struct cadence copies[CADENCES], const struct steps *steps);
+void steps_copy(struct series copies[SERIES_COUNT], const struct steps *steps);
 void steps_free(struct steps *steps);
 
 /* The outer cadence, or the clock if there is none. */
-static inline const struct cadence *main_cadence(const struct cadence cadences[CADENCES])
+static inline const struct series *main_series(const struct series series[SERIES_COUNT])
 {
-    return &cadences[cadences[CADENCE_OUTER].kind ? CADENCE_OUTER : CADENCE_CLOCK];
+    return &series[series[SERIES_OUTER].kind ? SERIES_OUTER : SERIES_CLOCK];
 }
 
 /* NULL if the stack has not allocated, or was one too many. */
-struct habit *steps_habit(const struct steps *steps, uint32_t stack);
-struct habit *steps_add_habit(struct steps *steps, uint32_t stack);
+struct site_stats *steps_site(const struct steps *steps, uint32_t stack);
+struct site_stats *steps_add_site(struct steps *steps, uint32_t stack);
 /* A site's habit as its next allocation would find it. */
-struct habit steps_catch_up(const struct steps *steps, struct habit habit);
+struct site_stats steps_catch_up(const struct steps *steps, struct site_stats stats);

@@ -20,9 +20,9 @@ void record_allocation(const struct call *call, int result, struct event event)
         return;
     event.kind = EVENT_ALLOC;
     event.device = is_gpu(event.device) ? device : event.device;
-    event.a = owning_context(device);
+    event.owner = owning_context(device);
     if (result == CUDA_OK && is_gpu(event.device))
-        event.b = torch_current_stream(call, device);
+        event.stream = torch_current_stream(call, device);
     record_outcome(call, result, event);
     torch_check_runtime(call);
 }

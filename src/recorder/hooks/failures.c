@@ -57,7 +57,7 @@ void failure_see_result(int result, enum attempt attempt, int device, uint32_t k
     if (result == CUDA_OUT_OF_MEMORY) {
         failure_record_sizeless(attempt, device, key);
     } else if (result == CUDA_OK && key == last_failure.key && recorder_is_active()) {
-        record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_SUCCEEDED});
+        record((struct event){.kind = EVENT_OUTCOME, .outcome = OUTCOME_SUCCEEDED});
         failure_forget();
     } else if (last_failure.key && !failed_recently()) {
         failure_forget();

@@ -120,7 +120,7 @@ int on_capture_begin_call(struct call *call)
     if (is_ours && result == CUDA_OK) {
         captures_under_way++;
         if (recorder_is_active())
-            record((struct event){.kind = EVENT_CAPTURE_BEGIN, .b = call->arguments[0]});
+            record((struct event){.kind = EVENT_CAPTURE_BEGIN, .stream = call->arguments[0]});
     }
     return result;
 }
@@ -133,7 +133,7 @@ int on_capture_end_call(struct call *call)
     if (is_ours && captures_under_way > 0) {
         captures_under_way--;
         if (recorder_is_active())
-            record((struct event){.kind = EVENT_CAPTURE_END, .b = call->arguments[0]});
+            record((struct event){.kind = EVENT_CAPTURE_END, .stream = call->arguments[0]});
     }
     return result;
 }

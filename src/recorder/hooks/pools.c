@@ -87,8 +87,8 @@ static int allocate(struct call *call, uint64_t pool_handle, uint64_t stream)
     if (pool)
         refresh(pool);
     pthread_mutex_unlock(&lock);
-    event.a = pool_handle;
-    event.b = stream;
+    event.owner = pool_handle;
+    event.stream = stream;
     record_outcome(call, result, event);
     return result;
 }

@@ -170,7 +170,10 @@ HOT bool torch_tensor_is_routine(const uintptr_t *in)
 /* (address, size or its negative, allocated, reserved, device) */
 HOT FLATTEN void torch_record_tensor(const uintptr_t *in, const void *caller)
 {
-    struct event event = {.device = in[4] >> 8 & 0xff, .address = in[0], .a = in[2], .b = in[3]};
+    struct event event = {.device = in[4] >> 8 & 0xff,
+                          .address = in[0],
+                          .torch_allocated = in[2],
+                          .torch_reserved = in[3]};
     if ((int64_t)in[1] < 0) {
         event.kind = EVENT_TENSOR_FREE;
         event.size = -in[1];
@@ -193,7 +196,7 @@ HOT FLATTEN void torch_record_tensor(const uintptr_t *in, const void *caller)
         record((struct event){.kind = EVENT_WAIT,
                               .device = event.device,
                               .address = event.address,
-                              .a = allocator.events[i]});
+                              .cuda_event = allocator.events[i]});
     allocator.just_failed = false;
     forget_events();
 }
@@ -213,7 +216,10 @@ int on_tensor_failure_call(struct call *call)
     const uintptr_t *in = call->arguments;
     int device = recorded_device(in[3]);
     if (device >= 0) {
-        struct event event = {.kind = EVENT_FAILURE, .size = in[0], .a = in[1], .b = in[2]};
+        struct event event = {.kind = EVENT_FAILURE,
+                              .size = in[0],
+                              .torch_allocated = in[1],
+                              .torch_reserved = in[2]};
         event.flags = FLAG_TENSOR | FLAG_TORCH;
         event.device = (uint16_t)device;
         event.stack = stacks_capture_failure();
@@ -224,7 +230,7 @@ int on_tensor_failure_call(struct call *call)
         record((struct event){.kind = EVENT_REQUEST,
                               .device = event.device,
                               .size = take_excess(event.size),
-                              .b = torch_current_stream(call, device)});
+                              .stream = torch_current_stream(call, device)});
         dump_failure(event);
     }
     return call_real(call);
@@ -260,7 +266,7 @@ int on_event_record_call(struct call *call)
 static int note_completion(struct call *call, int result)
 {
     if (result == CUDA_OK && is_allocator_call(call)) {
-        record((struct event){.kind = EVENT_WAIT_DONE, .a = call->arguments[0]});
+        record((struct event){.kind = EVENT_WAIT_DONE, .cuda_event = call->arguments[0]});
         forget_events(); /* events recorded after a capture belong to no coming free */
     }
     return result;

@@ -45,9 +45,9 @@ int on_map_call(struct call *call)
     int result = call_once(call, &is_ours);
     if (!is_ours || !recorder_is_active())
         return result;
-    struct event event = {.kind = EVENT_MAP, .address = in[0], .size = in[1], .a = in[3]};
+    struct event event = {.kind = EVENT_MAP, .address = in[0], .size = in[1], .handle = in[3]};
     event.device = current_device();
-    event.b = torch_current_stream(call, event.device);
+    event.stream = torch_current_stream(call, event.device);
     if (result == CUDA_OUT_OF_MEMORY)
         failure_record_sizeless(ATTEMPT_RESOURCE, event.device, 0);
     else

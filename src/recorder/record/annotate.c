@@ -58,7 +58,8 @@ static void record_open(void *argument)
     const struct range *range = argument;
     struct buffer name = {0};
     buffer_text(&name, range->name);
-    record_with((struct event){.kind = EVENT_RANGE, .a = range->owner, .b = range->depth}, &name);
+    record_with((struct event){.kind = EVENT_RANGE, .owner = range->owner, .depth = range->depth},
+                &name);
     vec_free(&name);
 }
 
@@ -105,7 +106,7 @@ void annotate_pop(void)
         early.count = kept;
         unlock_early();
     } else if (recorder_is_active() && depth <= MAX_DEPTH) {
-        record((struct event){.kind = EVENT_RANGE, .a = own.owner, .b = depth});
+        record((struct event){.kind = EVENT_RANGE, .owner = own.owner, .depth = depth});
     }
 }
 

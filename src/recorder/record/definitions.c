@@ -100,10 +100,11 @@ uint32_t define_stack(const struct native_stack *native, const struct python_sta
     }
     if (!count)
         return caller;
-    struct event event = {.kind = EVENT_STACK, .a = caller, .b = native->count};
+    struct event event = {.kind = EVENT_STACK, .caller = caller, .native_count = native->count};
     event.size = (native->truncated || python->truncated ? STACK_TRUNCATED : 0) |
                  (is_awaited ? STACK_AWAITED : 0);
-    uint64_t hash = hash_step(hash_bytes(links->items, links->count, 0), event.a * 4 + event.size);
+    uint64_t hash =
+        hash_step(hash_bytes(links->items, links->count, 0), event.caller * 4 + event.size);
     uint32_t id = (uint32_t)hash_get(&defined.stacks, hash);
     return id ? id : define(&defined.stacks, hash, event, links, count * sizeof(uint32_t));
 }

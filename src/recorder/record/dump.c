@@ -91,18 +91,18 @@ static void render_moment(const struct model *model)
     char moment[48];
     snprintf(moment, sizeof moment, "at %s s", SECONDS(model->time));
     devices_each (device, model) {
-        struct snapshot snapshot;
-        snapshot_take(&snapshot, model, device, NULL);
+        struct profile profile;
+        profile_take(&profile, model, device, NULL);
         buffer_printf(&report.full, "%s", report.full.count ? "\n" : "");
-        report_snapshot(&report.full, &subject, &snapshot, NULL, moment);
-        snapshot_free(&snapshot);
+        report_profile(&report.full, &subject, &profile, NULL, moment);
+        profile_free(&profile);
     }
     publish(report, ON_REQUEST);
 }
 
 static bool was_printed(const struct failure *failure)
 {
-    return failure->snapshot.time < dump.printed_until;
+    return failure->profile.time < dump.printed_until;
 }
 
 static size_t slot_of(uint64_t ordinal)
@@ -118,7 +118,7 @@ static void publish_failure(const struct model *model, const struct failure *fai
     if (print && !was_printed(failure)) {
         report_brief(&report.brief, &subject, failure);
         report_line(&report.line, &subject, failure);
-        dump.printed_until = failure->snapshot.time + 1;
+        dump.printed_until = failure->profile.time + 1;
     }
     dump.next_quiet_save = now_ns() + QUIET_SAVE_PERIOD;
     publish(report, slot_of(failure->ordinal));
@@ -365,7 +365,7 @@ static void fail(void *argument)
     uint64_t start = now_ns();
     dump.has_failed = true;
     if (failure->flags & FLAG_PENDING)
-        record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_FAILED});
+        record((struct event){.kind = EVENT_OUTCOME, .outcome = OUTCOME_FAILED});
     /* Even a failure that is not printed needs its names, to tell whether it is final. */
     uint64_t position = record_failure(failure, start + HELPER_WAIT);
     /* Whatever becomes of its report, and however many there are, no kill loses a failure. */
@@ -378,7 +378,7 @@ static void fail(void *argument)
             dump_last_failure(now_ns() + REPORT_WAIT / 20);
             say_flush();
         }
-        crash_watch(record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_RETURNED}));
+        crash_watch(record((struct event){.kind = EVENT_OUTCOME, .outcome = OUTCOME_RETURNED}));
     } else if (waits) {
         await_final_failure(position, start);
     }
@@ -388,7 +388,7 @@ static void settle(void *unused)
 {
     (void)unused;
     uint64_t start = now_ns();
-    uint64_t position = record((struct event){.kind = EVENT_OUTCOME, .a = OUTCOME_RAISED});
+    uint64_t position = record((struct event){.kind = EVENT_OUTCOME, .outcome = OUTCOME_RAISED});
     if (start >= dump.quiet_until)
         await_final_failure(position, start);
 }

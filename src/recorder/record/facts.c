@@ -84,12 +84,12 @@ static void record_device(void *device)
     buffer_text(&payload, identity.uuid);
     struct event event = {
         .kind = EVENT_DEVICE, .device = *(int *)device, .size = identity.capacity};
-    event.a = (identity.integrated ? DEVICE_INTEGRATED : 0) |
-              (identity.under_mps ? DEVICE_UNDER_MPS : 0) |
-              (access("/dev/dxg", F_OK) == 0 ? DEVICE_UNDER_WSL : 0);
+    event.traits = (identity.integrated ? DEVICE_INTEGRATED : 0) |
+                   (identity.under_mps ? DEVICE_UNDER_MPS : 0) |
+                   (access("/dev/dxg", F_OK) == 0 ? DEVICE_UNDER_WSL : 0);
     struct rlimit addresses;
     if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY)
-        event.b = addresses.rlim_cur;
+        event.address_limit = addresses.rlim_cur;
     record_with(event, &payload);
     vec_free(&payload);
 }
@@ -113,7 +113,7 @@ void facts_sample_device(int device)
     samples[device]++;
     next_due[device] = now + MILLISECONDS(1000);
     struct event sample = {.kind = EVENT_DEVICE_SAMPLE, .device = device};
-    driver_memory(device, &sample.a, &sample.b);
-    if (sample.a != UNKNOWN)
+    driver_memory(device, &sample.free_bytes, &sample.capacity);
+    if (sample.free_bytes != UNKNOWN)
         record(sample);
 }

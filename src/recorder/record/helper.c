@@ -90,8 +90,8 @@ static void sample(void)
     record_with((struct event){.kind = EVENT_HOST_SAMPLE,
                                .address = host.cgroup_used,
                                .size = host.cgroup_limit,
-                               .a = host.resident,
-                               .b = host.available},
+                               .resident = host.resident,
+                               .available = host.available},
                 &kills);
     vec_free(&kills);
 }

@@ -32,8 +32,10 @@ static void record_peer(const uint8_t *header, const char *uuid, const struct bu
     struct summary summary = {0};
     if (!header_decode(header, HEADER_SIZE, &other) && is_running_peer(&other)) {
         uint64_t bytes = listed_bytes(listed, other.pid);
-        struct event peer = {
-            .kind = EVENT_PEER, .address = other.pid, .a = other.rank + 1, .b = bytes != UNKNOWN};
+        struct event peer = {.kind = EVENT_PEER,
+                             .address = other.pid,
+                             .rank_plus_one = other.rank + 1,
+                             .is_listed = bytes != UNKNOWN};
         if (bytes == UNKNOWN && summary_decode(header, HEADER_SIZE, &summary))
             for (size_t i = 0; i < summary.gpu_count; i++)
                 bytes = summary.gpus[i].key == gpu_key(uuid) ? summary.gpus[i].bytes : bytes;

@@ -119,7 +119,7 @@ void record_note(const char *key, const char *value)
 
 void record_trouble(enum trouble trouble)
 {
-    record((struct event){.kind = EVENT_TROUBLE, .a = (uint64_t)1 << trouble});
+    record((struct event){.kind = EVENT_TROUBLE, .troubles = (uint64_t)1 << trouble});
 }
 
 /* The child has none of our threads, nor the queue. */

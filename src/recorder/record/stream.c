@@ -60,7 +60,7 @@ static void write_summary(void)
 
 static void add_trouble(enum trouble trouble)
 {
-    struct event event = {.kind = EVENT_TROUBLE, .a = (uint64_t)1 << trouble};
+    struct event event = {.kind = EVENT_TROUBLE, .troubles = (uint64_t)1 << trouble};
     event.time = stream.chunker.model.time;
     chunker_add(&stream.chunker, &event, NULL);
 }

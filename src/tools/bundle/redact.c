@@ -236,10 +236,10 @@ static size_t separator_length(const char *at)
 static void redact_open_ranges(struct scrubber *scrubber, struct failure *failure,
                                const struct annotations *annotations)
 {
-    if (!failure || !failure->snapshot.ranges)
+    if (!failure || !failure->profile.ranges)
         return;
     struct buffer clean = {0};
-    for (const char *at = failure->snapshot.ranges; *at;) {
+    for (const char *at = failure->profile.ranges; *at;) {
         const char *longest = NULL;
         vec_each (range, &annotations->names) {
             size_t length = strlen(range->name);
@@ -253,8 +253,8 @@ static void redact_open_ranges(struct scrubber *scrubber, struct failure *failur
         buffer_append(&clean, at, separator_length(at));
         at += separator_length(at);
     }
-    free(failure->snapshot.ranges);
-    failure->snapshot.ranges = (char *)buffer_string(&clean);
+    free(failure->profile.ranges);
+    failure->profile.ranges = (char *)buffer_string(&clean);
 }
 
 void redact_model(struct redactor *redactor, struct model *model, struct catalog *catalog)

@@ -6,9 +6,9 @@ static void strip_failure(struct failure *failure)
 {
     if (!failure)
         return;
-    vec_each (pinned, &failure->snapshot.pinned)
+    vec_each (pinned, &failure->profile.pinned)
         vec_free(&pinned->sites);
-    vec_free(&failure->snapshot.pinned);
+    vec_free(&failure->profile.pinned);
     evidence_free(failure->evidence);
     failure->evidence = NULL;
 }
@@ -23,8 +23,8 @@ void strip_blocks(struct model *model)
         device->reserved_gap += device->segment_bytes;
         device->tensor_bytes = device->folded_tensor_bytes = 0;
         device->segment_bytes = device->fresh_bytes = device->stranded_bytes = 0;
-        device->marks[MARK_PEAK].graves.count = 0;
-        device->marks[MARK_PEAK].totals.stranded = UNKNOWN;
+        device->watermarks[WATERMARK_PEAK].freed_since.count = 0;
+        device->watermarks[WATERMARK_PEAK].totals.stranded = UNKNOWN;
         steps_free(&device->steps);
     }
     model->lacks_steps = true;

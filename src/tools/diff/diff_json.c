@@ -141,13 +141,13 @@ json_t *diff_json_process(const struct process_change *change, bool is_stand_in)
     return object;
 }
 
-static json_t *encode_caveats(const struct gate *gate, bool grave)
+static json_t *encode_caveats(const struct gate *gate, bool freed)
 {
     json_t *list = json_array();
     vec_each (caveat, &gate->caveats) {
         struct buffer text = {0};
         append_caveat(&text, caveat);
-        if (caveat->is_grave == grave)
+        if (caveat->is_freed == freed)
             json_array_append_new(list, json_string(buffer_string(&text)));
         vec_free(&text);
     }

@@ -282,13 +282,13 @@ void diff_text_process(struct buffer *out, const struct process_change *change)
     append_setup(out, &change->setup);
 }
 
-void diff_text_caveats(struct buffer *out, const struct gate *gate, bool grave)
+void diff_text_caveats(struct buffer *out, const struct gate *gate, bool freed)
 {
     size_t count = 0;
     vec_each (caveat, &gate->caveats) {
-        if (caveat->is_grave != grave || ++count > CAVEATS_SHOWN)
+        if (caveat->is_freed != freed || ++count > CAVEATS_SHOWN)
             continue;
-        buffer_printf(out, "%s%s: ", count == 1 ? "\n" : "", grave ? "Warning" : "Note");
+        buffer_printf(out, "%s%s: ", count == 1 ? "\n" : "", freed ? "Warning" : "Note");
         append_caveat(out, caveat);
         buffer_printf(out, "\n");
     }

@@ -14,6 +14,6 @@ void diff_text_rows(struct buffer *out, const struct process_change *change, boo
 void diff_text_process(struct buffer *out, const struct process_change *change);
 
 /* Either the grave caveats or the rest. */
-void diff_text_caveats(struct buffer *out, const struct gate *gate, bool grave);
+void diff_text_caveats(struct buffer *out, const struct gate *gate, bool freed);
 /* The answer to --max-growth, in one line with no end. */
 void diff_text_gate(struct buffer *out, const struct gate *gate);

@@ -5,7 +5,7 @@
 #include "core/stacks/naming.h"
 
 /* Takes over `text`. `member` may be NULL. */
-static void add_caveat(struct gate *gate, bool is_grave, const struct member *member, char *text)
+static void add_caveat(struct gate *gate, bool is_freed, const struct member *member, char *text)
 {
     vec_each (caveat, &gate->caveats) {
         if (strcmp(caveat->text, text) == 0) {
@@ -20,15 +20,15 @@ static void add_caveat(struct gate *gate, bool is_grave, const struct member *me
         append_process(&process, &member->identity);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no items means no capacity */
     *vec_push(&gate->caveats) =
-        (struct caveat){text, is_grave, (char *)buffer_string(&process), member, 1};
+        (struct caveat){text, is_freed, (char *)buffer_string(&process), member, 1};
 }
 
 __attribute__((format(printf, 4, 5))) static void
-note(struct gate *gate, bool is_grave, const struct member *member, const char *format, ...)
+note(struct gate *gate, bool is_freed, const struct member *member, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    add_caveat(gate, is_grave, member, memory_format(format, arguments));
+    add_caveat(gate, is_freed, member, memory_format(format, arguments));
     va_end(arguments);
 }
 
@@ -37,13 +37,13 @@ static void raise_result(struct gate *gate, enum gate_result result)
     gate->result = result > gate->result ? result : gate->result;
 }
 
-void gate_note(struct gate *gate, bool is_grave, const char *format, ...)
+void gate_note(struct gate *gate, bool is_freed, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    add_caveat(gate, is_grave, NULL, memory_format(format, arguments));
+    add_caveat(gate, is_freed, NULL, memory_format(format, arguments));
     va_end(arguments);
-    if (is_grave && !gate->as_recorded)
+    if (is_freed && !gate->as_recorded)
         raise_result(gate, GATE_UNDECIDED);
 }
 
@@ -73,7 +73,7 @@ static void note_failure(struct gate *gate, const struct process_change *change,
     append_site_name(&request, &trace->catalog, failure->stack);
     note(gate, true, change->members[side],
          "%s ran out of %s%s. Its peak is only a lower bound on what it needs.", side_name(side),
-         is_gpu(failure->snapshot.device) ? "memory" : device_name(failure->snapshot.device).text,
+         is_gpu(failure->profile.device) ? "memory" : device_name(failure->profile.device).text,
          buffer_string(&request));
     vec_free(&request);
 }

@@ -10,7 +10,7 @@ enum gate_result { GATE_PASS, GATE_UNDECIDED, GATE_OVER, GATE_OUT_OF_MEMORY };
 /* Something that the reader must know, said once for all the processes that it holds for. */
 struct caveat {
     char *text;
-    bool is_grave; /* it bears on the peaks themselves */
+    bool is_freed; /* it bears on the peaks themselves */
     char *first_process;
     const void *last_process;
     size_t processes;
@@ -30,7 +30,7 @@ struct gate {
 
 void gate_add(struct gate *gate, const struct process_change *change);
 /* Adds a caveat about the jobs as a whole. One that is grave leaves the gate undecided. */
-__attribute__((format(printf, 3, 4))) void gate_note(struct gate *gate, bool is_grave,
+__attribute__((format(printf, 3, 4))) void gate_note(struct gate *gate, bool is_freed,
                                                      const char *format, ...);
 void gate_finish(struct gate *gate);
 void gate_free(struct gate *gate);

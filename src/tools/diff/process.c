@@ -7,7 +7,7 @@ static void compare_device(struct process_change *change, const struct file_pair
 {
     const struct catalog *catalogs[SIDES];
     const site_list *sites[SIDES], *other_sites[SIDES];
-    struct snapshot peaks[SIDES] = {0};
+    struct profile peaks[SIDES] = {0};
     struct device_change device = {.devices = {before, after},
                                    .index = after ? after->index : before->index};
     bool has_tensors[SIDES], knows_other = true;
@@ -15,7 +15,7 @@ static void compare_device(struct process_change *change, const struct file_pair
         const struct model *model = &change->traces[side].model;
         const struct device *own = device.devices[side], *other = device.devices[other_side(side)];
         if (own)
-            snapshot_take(&peaks[side], model, own, &own->marks[MARK_PEAK]);
+            profile_take(&peaks[side], model, own, &own->watermarks[WATERMARK_PEAK]);
         device.peak[side] = peaks[side].totals.allocated;
         device.peak_reserved[side] = own ? own->peak_reserved : 0;
         catalogs[side] = model->catalog;
@@ -34,7 +34,7 @@ static void compare_device(struct process_change *change, const struct file_pair
         device.other_sites = sites_compare(files, catalogs, other_sites);
     for (enum side side = BEFORE; side < SIDES; side++) {
         device.other[side] = knows_other ? peaks[side].totals.other : UNKNOWN;
-        snapshot_free(&peaks[side]);
+        profile_free(&peaks[side]);
     }
     *vec_push(&change->devices) = device;
 }

@@ -126,18 +126,18 @@ static void compare_all(struct changes *changes)
 
 static void tell_failure(struct changes *changes, const struct failure *failure)
 {
-    const struct snapshot *snapshot = &failure->snapshot;
-    struct change change = {CHANGE_FAILURE, snapshot->time, failure->thread,
-                            .totals = snapshot->totals, .free = failure->free};
+    const struct profile *profile = &failure->profile;
+    struct change change = {CHANGE_FAILURE, profile->time, failure->thread,
+                            .totals = profile->totals, .free = failure->free};
     change.holding.block = (struct block){
-        .size = failure_request(failure), .stack = failure->stack, .device = snapshot->device};
+        .size = failure_request(failure), .stack = failure->stack, .device = profile->device};
     changes->take(changes, &change);
 }
 
 static void tell_unless_told(struct changes *changes, const struct failure *failure)
 {
     vec_each (time, &changes->told_open) {
-        if (*time == failure->snapshot.time) {
+        if (*time == failure->profile.time) {
             *time = changes->told_open.items[--changes->told_open.count];
             return;
         }
@@ -149,7 +149,7 @@ static bool is_listed(const struct model *model, const struct failure *failure, 
 {
     size_t count = model->failure_points.count;
     for (size_t i = minus_or_zero(count, among_last); i < count; i++)
-        if (model->failure_points.items[i].sample.time == failure->snapshot.time)
+        if (model->failure_points.items[i].sample.time == failure->profile.time)
             return true;
     return false;
 }
@@ -161,7 +161,7 @@ static void tell_opened_failure(struct changes *changes, const struct event *eve
     const struct failure *newest = NULL;
     open_failures_each (failure, &changes->model)
         newest = failure;
-    if (newest && newest->snapshot.time == event->time &&
+    if (newest && newest->profile.time == event->time &&
         is_listed(&changes->trace->model, newest, SIZE_MAX)) {
         tell_failure(changes, newest);
         *vec_push(&changes->told_open) = event->time;
@@ -234,16 +234,16 @@ static void prepare(void *context, const struct event *event)
     changes->touched.count = 0;
     const struct block *linked;
     if (event->kind == EVENT_WAIT_DONE &&
-        (linked = ordmap_find(&model->tables[TABLE_WAITS], event->a)))
-        *vec_push(&changes->touched) = linked->link;
+        (linked = ordmap_find(&model->tables[TABLE_WAITS], event->cuda_event)))
+        *vec_push(&changes->touched) = linked->pending_address;
     if (event->kind == EVENT_MAP)
-        *vec_push(&changes->touched) = event->a;
+        *vec_push(&changes->touched) = event->handle;
     if (event->kind != EVENT_UNMAP)
         return;
     struct place place = ordmap_seek(&model->tables[TABLE_MAPPINGS], event->address);
     while ((linked = ordmap_next(&model->tables[TABLE_MAPPINGS], &place)) &&
            linked->address - event->address < event->size)
-        *vec_push(&changes->touched) = linked->link;
+        *vec_push(&changes->touched) = linked->handle;
 }
 
 /* Looks where the event is likely to have changed something. */

@@ -166,7 +166,7 @@ static void paint_range(struct painter *painter, const struct model *model,
 {
     size_t kept = 0, open = model->annotations.open.count;
     vec_each (range, &painter->ranges) {
-        if (range->owner != event->a || range->depth < event->b)
+        if (range->owner != event->owner || range->depth < event->depth)
             painter->ranges.items[kept++] = *range;
         else
             sequence_event(&painter->sequence, SLICE_END, range_track(painter, range->owner),
@@ -174,7 +174,7 @@ static void paint_range(struct painter *painter, const struct model *model,
     }
     painter->ranges.count = kept;
     const struct open_range *newest = open ? &model->annotations.open.items[open - 1] : NULL;
-    if (newest && newest->owner == event->a && newest->depth == event->b)
+    if (newest && newest->owner == event->owner && newest->depth == event->depth)
         open_range(painter, model, newest);
 }
 
@@ -230,7 +230,7 @@ static void end(struct changes *changes)
     vec_each (range, &painter->ranges)
         sequence_event(sequence, SLICE_END, range_track(painter, range->owner), model->time);
     devices_each (device, &changes->trace->model) {
-        const struct mark *peak = &device->marks[MARK_PEAK];
+        const struct watermark *peak = &device->watermarks[WATERMARK_PEAK];
         if (peak->time < changes->window.from || peak->time > changes->window.to)
             continue;
         uint64_t track = track_of(painter, device->index, TRACK_MARKS);

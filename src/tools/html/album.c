@@ -31,7 +31,7 @@ static const struct held_block *find(const held_list *held, size_t *next, const 
     bool same = old->address == block->address && old->size == block->size &&
                 old->born == block->born && old->stack == block->stack &&
                 kind_of(old) == kind_of(block) &&
-                (!(block->flags & BLOCK_FOLDED) || old->link == block->link);
+                (!(block->flags & BLOCK_FOLDED) || old->count == block->count);
     return same ? &held->items[(*next)++] : NULL;
 }
 
@@ -56,7 +56,7 @@ static size_t add_record(struct album *album, const struct block *block, struct 
     column_add(&album->sizes, block->size);
     column_add(&album->stacks, catalog_stack(names->catalog, block->stack) ? block->stack : 0);
     column_add(&album->births, block->born);
-    column_add(&album->counts, kind & KIND_FOLDED ? block->link : 1);
+    column_add(&album->counts, kind & KIND_FOLDED ? block->count : 1);
     if (block->role != ROLE_SEGMENT)
         names_use(names, block->stack, block->size);
     *vec_push(&album->spans) = 0;
@@ -87,19 +87,19 @@ static void fold_sites(block_list *blocks, const site_list *sites, enum role rol
         if (site->bytes > 0 && blocks->count < most)
             *vec_push(blocks) = (struct block){.size = (uint64_t)site->bytes,
                                                .born = site->oldest,
-                                               .link = site->blocks,
+                                               .count = site->blocks,
                                                .stack = site->stack,
                                                .role = role,
                                                .flags = BLOCK_FOLDED};
 }
 
-uint32_t album_add_sites(struct album *album, const struct snapshot *snapshot, struct names *names,
+uint32_t album_add_sites(struct album *album, const struct profile *profile, struct names *names,
                          size_t most)
 {
     struct layout layout = {0};
-    if (snapshot->has_tensors)
-        fold_sites(&layout.tensors, &snapshot->sites, ROLE_TENSOR, most);
-    fold_sites(&layout.direct, snapshot->has_tensors ? &snapshot->other_sites : &snapshot->sites,
+    if (profile->has_tensors)
+        fold_sites(&layout.tensors, &profile->sites, ROLE_TENSOR, most);
+    fold_sites(&layout.direct, profile->has_tensors ? &profile->other_sites : &profile->sites,
                ROLE_DIRECT, most);
     uint32_t moment = album_add(album, &layout, names);
     layout_free(&layout);

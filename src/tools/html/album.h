@@ -27,7 +27,7 @@ size_t album_cost(const struct album *album, const struct layout *layout);
 /* Each returns the new moment's number. */
 uint32_t album_add(struct album *album, const struct layout *layout, struct names *names);
 /* For a moment that has only totals by site; at most `most` of them are kept. */
-uint32_t album_add_sites(struct album *album, const struct snapshot *snapshot, struct names *names,
+uint32_t album_add_sites(struct album *album, const struct profile *profile, struct names *names,
                          size_t most);
 /* Frees the album. */
 json_t *album_encode(struct album *album, struct buffer *data);

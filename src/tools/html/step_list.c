@@ -2,20 +2,20 @@
 
 #include "tools/output/json_values.h"
 
-void step_list_catch_up(struct step_list *list, const struct cadence *cadence)
+void step_list_catch_up(struct step_list *list, const struct series *series)
 {
-    struct cadence *own = &list->own;
+    struct series *own = &list->own;
     uint64_t known = list->skipped + own->count;
-    bool goes_on = cadence->kind == own->kind && cadence->count > known &&
-                   cadence->count - known <= RECENT_STEPS &&
-                   cadence_step(cadence, known + 1).start == own->current.start;
+    bool goes_on = series->kind == own->kind && series->count > known &&
+                   series->count - known <= RECENT_STEPS &&
+                   series_step(series, known + 1).start == own->current.start;
     if (!goes_on) {
-        cadence_restart(own, cadence->kind, cadence->current);
-        list->skipped = known = cadence->count;
+        series_restart(own, series->kind, series->current);
+        list->skipped = known = series->count;
     }
-    for (; known < cadence->count; known++) {
-        own->current = cadence_step(cadence, known + 1);
-        cadence_advance(own, cadence_step(cadence, known + 2), list->limit);
+    for (; known < series->count; known++) {
+        own->current = series_step(series, known + 1);
+        series_advance(own, series_step(series, known + 2), list->limit);
     }
 }
 
@@ -33,9 +33,9 @@ static void add_stretch(struct step_columns *columns, uint64_t first, struct ste
 
 /* The model's stretches, up to one that begins where one of `list` does; then those of `list`. */
 static void add_finished(struct step_columns *columns, const struct step_list *list,
-                         const struct cadence *whole)
+                         const struct series *whole)
 {
-    const struct cadence *own = &list->own;
+    const struct series *own = &list->own;
     bool agrees = own->kind == whole->kind && list->skipped + own->count == whole->count;
     uint64_t done = 0;
     vec_each (stretch, &whole->stretches) {
@@ -51,25 +51,25 @@ static void add_finished(struct step_columns *columns, const struct step_list *l
 
 json_t *step_list_encode(struct step_list *list, const struct device *device, struct buffer *data)
 {
-    struct cadence cadences[CADENCES];
+    struct series series[SERIES_COUNT];
     struct step_columns columns = {0};
-    steps_copy(cadences, &device->steps);
-    const struct cadence *whole = &cadences[CADENCE_OUTER];
+    steps_copy(series, &device->steps);
+    const struct series *whole = &series[SERIES_OUTER];
     /* A short loop that runs no model is usually part of setting up. */
-    bool is_loop = whole->kind == CADENCE_LOOP && !whole->runs_model;
+    bool is_loop = whole->kind == STEPS_LOOP && !whole->runs_model;
     json_t *object = whole->kind && !(is_loop && whole->count < 3) ? json_object() : NULL;
     if (object) {
         add_finished(&columns, list, whole);
         add_stretch(&columns, whole->count + 1, whole->current);
-        set(object, "marked", json_boolean(whole->kind == CADENCE_MARKED));
+        set(object, "marked", json_boolean(whole->kind == STEPS_MARKED));
         set(object, "noun", json_string(is_loop ? "pass" : "step"));
         set(object, "first", column_finish(&columns.firsts, data));
         set(object, "start", column_finish(&columns.starts, data));
         set(object, "floor", column_finish(&columns.floors, data));
         set(object, "peak", column_finish(&columns.peaks, data));
     }
-    for (size_t i = 0; i < CADENCES; i++)
-        vec_free(&cadences[i].stretches);
+    for (size_t i = 0; i < SERIES_COUNT; i++)
+        vec_free(&series[i].stretches);
     vec_free(&list->own.stretches);
     return object;
 }

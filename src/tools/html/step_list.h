@@ -6,20 +6,20 @@
 #include "tools/html/pack.h"
 
 struct step_list {
-    struct cadence own; /* its step 1 is the device's step `skipped` + 1 */
+    struct series own; /* its step 1 is the device's step `skipped` + 1 */
     uint64_t skipped;
     size_t limit; /* of stretches */
 };
 
-void step_list_catch_up(struct step_list *list, const struct cadence *cadence);
+void step_list_catch_up(struct step_list *list, const struct series *series);
 
 /* Call it after each event of the device. */
 static inline void step_list_follow(struct step_list *list, const struct device *device)
 {
-    const struct cadence *cadence = &device->steps.cadences[CADENCE_OUTER];
-    if (cadence->current.start != list->own.current.start || cadence->kind != list->own.kind ||
-        cadence->count != list->skipped + list->own.count)
-        step_list_catch_up(list, cadence);
+    const struct series *series = &device->steps.series[SERIES_OUTER];
+    if (series->current.start != list->own.current.start || series->kind != list->own.kind ||
+        series->count != list->skipped + list->own.count)
+        step_list_catch_up(list, series);
 }
 
 /* `device` is as the trace ends. Frees the list. Gives NULL if there are no steps. */

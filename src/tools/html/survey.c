@@ -88,33 +88,34 @@ static void offer(struct surveyor *surveyor, uint16_t device, const struct row *
     }
 }
 
-static void hold_sites(struct surveyor *surveyor, struct row *row, const struct snapshot *snapshot)
+static void hold_sites(struct surveyor *surveyor, struct row *row, const struct profile *profile)
 {
-    struct track *track = surveyor->survey->tracks[snapshot->device];
-    row->moment = album_add_sites(&track->album, snapshot, &surveyor->survey->names,
-                                  surveyor->lanes[snapshot->device].records / 32 + 1);
+    struct track *track = surveyor->survey->tracks[profile->device];
+    row->moment = album_add_sites(&track->album, profile, &surveyor->survey->names,
+                                  surveyor->lanes[profile->device].records / 32 + 1);
 }
 
 /* A row with flags is always a moment. */
 static struct row *add_state(struct surveyor *surveyor, const struct model *model,
-                             const struct device *device, const struct mark *mark, unsigned flags)
+                             const struct device *device, const struct watermark *watermark,
+                             unsigned flags)
 {
     struct track *track = surveyor->survey->tracks[device->index];
     struct layout *layout = &surveyor->layout;
-    struct row *row = track_add(track, mark ? mark->time : device->changed,
-                                mark ? mark->totals : device_totals(device));
-    layout_gather(layout, model, device, mark);
+    struct row *row = track_add(track, watermark ? watermark->time : device->changed,
+                                watermark ? watermark->totals : device_totals(device));
+    layout_gather(layout, model, device, watermark);
     track_share(track, device->has_tensors ? &layout->tensors : &layout->direct,
                 &surveyor->survey->names);
     row->flags = flags;
     if (!flags) {
         offer(surveyor, device->index, row);
     } else if (!hold(surveyor, device->index, row->order, layout, true)) {
-        struct snapshot snapshot;
-        snapshot_take(&snapshot, model, device, mark);
-        hold_sites(surveyor, row, &snapshot);
+        struct profile profile;
+        profile_take(&profile, model, device, watermark);
+        hold_sites(surveyor, row, &profile);
         row->flags |= TRACK_SUMMED;
-        snapshot_free(&snapshot);
+        profile_free(&profile);
     }
     return row;
 }
@@ -127,24 +128,27 @@ static bool is_shown(const struct surveyor *surveyor, const struct device *devic
 }
 
 static void add_mark(struct surveyor *surveyor, const struct device *device,
-                     const struct mark *mark)
+                     const struct watermark *watermark)
 {
-    const struct mark *peak = &surveyor->final->devices[device->index]->marks[MARK_PEAK];
+    const struct watermark *peak =
+        &surveyor->final->devices[device->index]->watermarks[WATERMARK_PEAK];
     struct lane *lane = &surveyor->lanes[device->index];
-    bool is_peak = !lane->has_peak && mark->time == peak->time &&
-                   mark->totals.allocated == peak->totals.allocated;
+    bool is_peak = !lane->has_peak && watermark->time == peak->time &&
+                   watermark->totals.allocated == peak->totals.allocated;
     lane->has_peak |= is_peak;
-    add_state(surveyor, &surveyor->model, device, mark, is_peak ? TRACK_PEAK : 0);
+    add_state(surveyor, &surveyor->model, device, watermark, is_peak ? TRACK_PEAK : 0);
 }
 
 static void add_extremes(struct surveyor *surveyor, const struct device *device)
 {
-    const struct mark *last = NULL;
+    const struct watermark *last = NULL;
     for (;;) {
-        const struct mark *next = NULL;
-        for (const struct mark *mark = device->marks; mark < device->marks + MARK_PEAK; mark++)
-            if ((!last || mark->serial > last->serial) && (!next || mark->serial < next->serial))
-                next = mark;
+        const struct watermark *next = NULL;
+        for (const struct watermark *watermark = device->watermarks;
+             watermark < device->watermarks + WATERMARK_PEAK; watermark++)
+            if ((!last || watermark->serial > last->serial) &&
+                (!next || watermark->serial < next->serial))
+                next = watermark;
         if (!next)
             break;
         add_mark(surveyor, device, last = next);
@@ -285,12 +289,12 @@ static void add_lost_failure(struct surveyor *surveyor, const struct failure_poi
     row->flags |= TRACK_OOM;
     const struct failure *kept[] = {final->first_failure, final->last_failure};
     for (size_t i = 0; i < COUNT_OF(kept) && row->moment == UNKNOWN; i++) {
-        if (!kept[i] || kept[i]->snapshot.time != row->time ||
-            kept[i]->snapshot.device != point->device)
+        if (!kept[i] || kept[i]->profile.time != row->time ||
+            kept[i]->profile.device != point->device)
             continue;
-        row->totals = kept[i]->snapshot.totals;
+        row->totals = kept[i]->profile.totals;
         row->requested = failure_request(kept[i]);
-        hold_sites(surveyor, row, &kept[i]->snapshot);
+        hold_sites(surveyor, row, &kept[i]->profile);
     }
 }
 
@@ -304,7 +308,7 @@ static void finish(struct surveyor *surveyor)
             hold(surveyor, device->index, lane->best_row, &lane->best, false);
         layout_free(&lane->best);
         if (!lane->has_peak)
-            add_state(surveyor, final, device, &device->marks[MARK_PEAK], TRACK_PEAK);
+            add_state(surveyor, final, device, &device->watermarks[WATERMARK_PEAK], TRACK_PEAK);
     }
     vec_each (point, &final->failure_points)
         add_lost_failure(surveyor, point);
@@ -328,7 +332,7 @@ void survey_take(struct survey *survey, struct trace *trace, uint64_t allowance,
     surveyor->final = final;
     surveyor->asked = asked;
     surveyor->finale_end =
-        (final->last_failure ? final->last_failure->snapshot.coverage : final->coverage).events;
+        (final->last_failure ? final->last_failure->profile.coverage : final->coverage).events;
     uint64_t weights = 0, gpus = 0;
     devices_each (device, final) {
         weights += weight_of(device);

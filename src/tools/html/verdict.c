@@ -21,7 +21,7 @@ static json_t *encode_balance(const struct failure *failure)
     json_t *object = json_object();
     set(object, "allocated", quantity(balance.allocated));
     set(object, "idle", quantity(balance.idle));
-    set(object, "stranded", quantity(failure->snapshot.totals.stranded));
+    set(object, "stranded", quantity(failure->profile.totals.stranded));
     set(object, "other", quantity(balance.traced_other));
     set(object, "rounding", quantity(balance.rounding));
     set(object, "untraced", quantity(balance.untraced));
@@ -67,7 +67,7 @@ static void set_causes(json_t *object, struct trace *trace, struct names *names)
     const struct failure *failure = trace->model.last_failure;
     struct diagnosis diagnosis;
     diagnose_failure(&diagnosis, &trace->reader.identity, &trace->catalog, failure);
-    json_set_diagnosis(object, &diagnosis, failure->snapshot.time, encode_lines, names);
+    json_set_diagnosis(object, &diagnosis, failure->profile.time, encode_lines, names);
     set(object, "uses", json_uses(failure->evidence));
     if (diagnosis_find(&diagnosis, "fragmentation"))
         set(object, "replay", encode_replay(trace));
@@ -81,14 +81,14 @@ static json_t *encode_failure(struct trace *trace, struct names *names)
         return NULL;
     struct buffer site = {0};
     json_t *object = json_object();
-    bool on_gpu = is_gpu(failure->snapshot.device);
+    bool on_gpu = is_gpu(failure->profile.device);
     append_site_name(&site, &trace->catalog, failure->stack);
     names_use(names, failure->stack, UINT64_MAX);
     set(object, "isFinal",
         json_boolean(on_gpu && (failure->flags & (FLAG_TORCH | FLAG_TENSOR) ||
                                 failure->attempt != ATTEMPT_ALLOCATION)));
-    set(object, "device", quantity(failure->snapshot.device));
-    set(object, "time", quantity(failure->snapshot.time));
+    set(object, "device", quantity(failure->profile.device));
+    set(object, "time", quantity(failure->profile.time));
     set(object, "attempt", quantity(failure->attempt));
     set(object, "requested", quantity(failure_request(failure)));
     set(object, "site", take_text(&site));

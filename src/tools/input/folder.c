@@ -205,10 +205,10 @@ static void visit_archives(struct search *search, path_list *paths, const char *
 /* A pickle or an archive may hold anything, so the search goes on until one has a trace. */
 static void choose(struct search *search, const char *folder)
 {
-    path_list *traces = &search->files[NAME_TRACE], *snapshots = &search->files[NAME_SNAPSHOT],
+    path_list *traces = &search->files[NAME_TRACE], *profiles = &search->files[NAME_SNAPSHOT],
               *archives = &search->files[NAME_ARCHIVE];
     if (!traces->count)
-        visit_all(search, snapshots);
+        visit_all(search, profiles);
     if (search->has_found)
         return;
     path_list own_archives = *archives;
@@ -222,7 +222,7 @@ static void choose(struct search *search, const char *folder)
     } else {
         visit_archives(search, &own_archives, folder);
         if (!search->has_found)
-            visit_all(search, snapshots);
+            visit_all(search, profiles);
         if (!search->has_found)
             visit_archives(search, archives, folder);
     }

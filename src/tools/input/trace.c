@@ -223,14 +223,14 @@ static void note_end(struct replay *replay, bool is_whole)
     enum ending ending = ending_of(reader);
     /* A snapshot, whose pid is 0, was not cut off. */
     if (is_whole && reader->identity.pid && ending != ENDED_EXIT && ending != ENDED_RUNNING)
-        trouble.a |= 1 << TROUBLE_END_MISSING;
+        trouble.troubles |= 1 << TROUBLE_END_MISSING;
     if (reader->marks.flags & TAIL_DISK_FULL)
-        trouble.a |= 1 << TROUBLE_DISK_FULL;
+        trouble.troubles |= 1 << TROUBLE_DISK_FULL;
     coverage->lost += lost.size = is_whole ? reader->marks.lost : 0;
-    coverage->troubles |= trouble.a;
+    coverage->troubles |= trouble.troubles;
     if (replay->tap && lost.size)
         replay->tap(replay->tap_context, &lost, NULL);
-    if (replay->tap && trouble.a)
+    if (replay->tap && trouble.troubles)
         replay->tap(replay->tap_context, &trouble, NULL);
 }
 

@@ -30,11 +30,12 @@ static bool has_folds(const block_list *blocks)
 static void add_devices(struct view *view, bool wants_layout)
 {
     devices_each (device, view->model) {
-        const struct mark *mark = view->moment.kind == AT_PEAK ? &device->marks[MARK_PEAK] : NULL;
+        const struct watermark *watermark =
+            view->moment.kind == AT_PEAK ? &device->watermarks[WATERMARK_PEAK] : NULL;
         struct device_view shown = {0};
-        snapshot_take(&shown.snapshot, view->model, device, mark);
+        profile_take(&shown.profile, view->model, device, watermark);
         if (wants_layout) {
-            layout_gather(&shown.layout, view->model, device, mark);
+            layout_gather(&shown.layout, view->model, device, watermark);
             shown.has_layout =
                 !has_folds(&shown.layout.tensors) && !has_folds(&shown.layout.direct);
         }
@@ -53,7 +54,7 @@ bool view_open(struct view *view, struct trace *trace, struct moment moment, boo
         return false;
     }
     if (moment.kind == AT_OOM || moment.kind == AT_TIME) {
-        view->moment.time = moment.kind == AT_OOM ? failure->snapshot.time : moment.time;
+        view->moment.time = moment.kind == AT_OOM ? failure->profile.time : moment.time;
         if (trace_rewind(trace, &view->rewound, view->moment.time)) {
             view->model = &view->rewound;
         } else if (moment.kind == AT_OOM) {
@@ -72,17 +73,18 @@ bool view_open(struct view *view, struct trace *trace, struct moment moment, boo
 
 struct evidence *view_evidence(const struct view *view, const struct device_view *device)
 {
-    const struct mark *peak = &view->model->devices[device->snapshot.device]->marks[MARK_PEAK];
-    if (!is_gpu(device->snapshot.device))
+    const struct watermark *peak =
+        &view->model->devices[device->profile.device]->watermarks[WATERMARK_PEAK];
+    if (!is_gpu(device->profile.device))
         return NULL;
-    return evidence_take(view->model, &device->snapshot, view->moment.kind == AT_PEAK ? peak : NULL,
+    return evidence_take(view->model, &device->profile, view->moment.kind == AT_PEAK ? peak : NULL,
                          NULL);
 }
 
 void view_free(struct view *view)
 {
     vec_each (device, &view->devices) {
-        snapshot_free(&device->snapshot);
+        profile_free(&device->profile);
         layout_free(&device->layout);
     }
     vec_free(&view->devices);

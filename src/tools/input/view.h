@@ -12,7 +12,7 @@ struct moment {
 };
 
 struct device_view {
-    struct snapshot snapshot;
+    struct profile profile;
     struct layout layout;
     bool has_layout; /* only if it was asked for, and every block is known */
 };

@@ -74,7 +74,7 @@ static void tell_facts(struct chunker *chunker, const struct dump *dump, const s
     };
     struct event troubles = {.kind = EVENT_TROUBLE};
     for (size_t i = 0; i < TROUBLE_KINDS; i++)
-        troubles.a |= (holds[i] | (dump->troubles >> i & 1)) << i;
+        troubles.troubles |= (holds[i] | (dump->troubles >> i & 1)) << i;
     chunker_take(chunker, &troubles, NULL);
     if (cursor_left(&dump->settings))
         tell_note(chunker, "env:PYTORCH_CUDA_ALLOC_CONF", dump->settings);

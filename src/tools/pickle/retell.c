@@ -39,8 +39,8 @@ static struct event with_totals(const struct teller *teller, uint8_t index)
 {
     const struct device *device = model_device(&teller->chunker->model, index);
     return (struct event){.device = index,
-                          .a = device->tensor_bytes,
-                          .b = device->segment_bytes + device->direct_bytes};
+                          .torch_allocated = device->tensor_bytes,
+                          .torch_reserved = device->segment_bytes + device->direct_bytes};
 }
 
 /* Whether the exception of an OOM frees what the failed operator had just allocated. */
@@ -59,7 +59,7 @@ static void tell_block(const struct teller *teller)
     const struct life *life = &teller->past->lives.items[teller->move->index];
     struct event event = with_totals(teller, life->device);
     struct event wait = {.device = life->device, .address = life->address};
-    wait.a = teller->move->index + 1ull;
+    wait.cuda_event = teller->move->index + 1ull;
     event.address = life->address;
     event.size = life->size;
     event.stack = life->stack;
@@ -68,13 +68,13 @@ static void tell_block(const struct teller *teller)
         if (life->size > asked && tells_requests(teller->dump))
             tell(teller, EVENT_REQUEST,
                  (struct event){.device = life->device, .size = life->size - asked});
-        event.a += life->size;
+        event.torch_allocated += life->size;
         tell(teller, EVENT_TENSOR_ALLOC, event);
     } else if (teller->move->kind == MOVE_COMPLETE) {
         tell(teller, EVENT_WAIT_DONE, wait);
     } else {
         bool is_pending = teller->move->kind == MOVE_DEFER;
-        event.a -= life->size;
+        event.torch_allocated -= life->size;
         event.flags = (is_pending ? FLAG_PENDING : 0) | (is_unwinding(teller) ? FLAG_TENSOR : 0);
         tell(teller, EVENT_TENSOR_FREE, event);
         if (is_pending)
@@ -87,10 +87,10 @@ static void tell_segment(const struct teller *teller)
 {
     const struct extent *extent = &teller->past->extents.items[teller->move->index];
     struct event event = {.flags = FLAG_TORCH, .device = extent->device, .stack = extent->stack};
-    struct event capture = {.device = extent->device, .b = extent->stream};
+    struct event capture = {.device = extent->device, .stream = extent->stream};
     event.address = extent->address;
     event.size = extent->size;
-    event.b = extent->stream;
+    event.stream = extent->stream;
     if (teller->move->kind == MOVE_SHRINK) {
         tell(teller, extent->page ? EVENT_UNMAP : EVENT_FREE, event);
         return;
@@ -99,7 +99,7 @@ static void tell_segment(const struct teller *teller)
         tell(teller, EVENT_CAPTURE_BEGIN, capture);
     if (extent->page) { /* its address serves as its handle, which the mapping alone keeps */
         tell(teller, EVENT_HANDLE_CREATE, event);
-        event.a = extent->address;
+        event.handle = extent->address;
         tell(teller, EVENT_MAP, event);
         tell(teller, EVENT_HANDLE_RELEASE, event);
     } else {
@@ -132,7 +132,7 @@ static void tell_oom(const struct teller *teller)
     if ((retry.size = refused_size(teller, oom)))
         tell(teller, EVENT_RETRY, retry);
     if (tells_requests(teller->dump))
-        tell(teller, EVENT_REQUEST, (struct event){.device = oom->device, .b = oom->stream});
+        tell(teller, EVENT_REQUEST, (struct event){.device = oom->device, .stream = oom->stream});
 
     struct buffer answers = {0};
     buffer_varint(&answers, UNKNOWN + 1); /* the capacity */

@@ -191,8 +191,8 @@ static uint32_t stack_id(struct stacks *stacks, const struct links *links, uint3
                                                                 "_PyEval_EvalFrameDefault", 0, 0));
     for (size_t i = 0; i < links->python_count; i++)
         buffer_varint(&payload, links->python[i]);
-    struct event event = {EVENT_STACK, .address = id, .size = flags, .a = caller};
-    event.b = links->native_count;
+    struct event event = {EVENT_STACK, .address = id, .size = flags, .caller = caller};
+    event.native_count = links->native_count;
     define(stacks, event, &payload);
     vec_free(&payload);
     return id;

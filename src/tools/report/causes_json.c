@@ -69,18 +69,18 @@ static void add_row(json_t *rows, uint64_t first, uint64_t count, struct step_le
 
 json_t *json_steps(const struct evidence *evidence)
 {
-    static const char *const kinds[CADENCE_KINDS] = {NULL, "loop", "training", "marked", "time"};
-    const struct cadence *cadence = evidence ? main_cadence(evidence->cadences) : NULL;
-    if (!cadence || !cadence->kind)
+    static const char *const kinds[STEPS_KINDS] = {NULL, "loop", "training", "marked", "time"};
+    const struct series *series = evidence ? main_series(evidence->series) : NULL;
+    if (!series || !series->kind)
         return NULL;
     json_t *object = json_object(), *rows = json_array();
-    for (size_t i = 0; i < cadence->stretches.count; i++)
-        add_row(rows, i * cadence->stride + 1,
-                min_u64(cadence->stride, cadence->count - i * cadence->stride),
-                cadence->stretches.items[i]);
-    add_row(rows, cadence->count + 1, 1, cadence->current);
-    set(object, "kind", json_string(kinds[cadence->kind]));
-    set(object, "count", quantity(cadence->count + 1));
+    for (size_t i = 0; i < series->stretches.count; i++)
+        add_row(rows, i * series->stride + 1,
+                min_u64(series->stride, series->count - i * series->stride),
+                series->stretches.items[i]);
+    add_row(rows, series->count + 1, 1, series->current);
+    set(object, "kind", json_string(kinds[series->kind]));
+    set(object, "count", quantity(series->count + 1));
     set(object, "rows", rows);
     return object;
 }

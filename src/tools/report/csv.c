@@ -23,5 +23,5 @@ void csv_history_row(FILE *out, const struct identity *identity, const struct hi
         if (fields[i] != UNKNOWN)
             fprintf(out, "%" PRIu64, fields[i]);
     }
-    fprintf(out, ",%s\n", row_mark_name(row->mark));
+    fprintf(out, ",%s\n", row_kind_name(row->kind));
 }

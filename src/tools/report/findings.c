@@ -17,11 +17,11 @@ static struct aftermath aftermath_of(const struct trace *trace)
 /* A leak shows best at the end, unless the program has tidied up by then. */
 static void diagnose_end(struct findings *findings, const struct trace *trace, struct run_facts run)
 {
-    struct snapshot end;
-    snapshot_take(&end, &trace->model, findings->device, NULL);
+    struct profile end;
+    profile_take(&end, &trace->model, findings->device, NULL);
     struct evidence *evidence = evidence_take(&trace->model, &end, NULL, NULL);
     struct diagnosis diagnosis;
-    run.snapshot = &end;
+    run.profile = &end;
     run.evidence = evidence;
     diagnose_run(&diagnosis, &trace->reader.identity, &run);
     if (diagnosis_find(&diagnosis, "leak")) {
@@ -31,7 +31,7 @@ static void diagnose_end(struct findings *findings, const struct trace *trace, s
         diagnosis_free(&diagnosis);
     }
     evidence_free(evidence);
-    snapshot_free(&end);
+    profile_free(&end);
 }
 
 void findings_gather(struct findings *findings, const struct trace *trace)
@@ -40,14 +40,14 @@ void findings_gather(struct findings *findings, const struct trace *trace)
     struct run_facts run = {.model = model, .aftermath = aftermath_of(trace)};
     *findings = (struct findings){.device = principal_device(model)};
     if (findings->device) {
-        const struct mark *peak = &findings->device->marks[MARK_PEAK];
-        snapshot_take(&findings->peak, model, findings->device, peak);
+        const struct watermark *peak = &findings->device->watermarks[WATERMARK_PEAK];
+        profile_take(&findings->peak, model, findings->device, peak);
         findings->evidence = evidence_take(model, &findings->peak, peak, NULL);
     }
     /* The failure's own causes say all that, unless the process went on from it. */
     if (findings->device &&
         (!model->last_failure || model->allocations_since_failure > FEW_ALLOCATIONS)) {
-        run.snapshot = &findings->peak;
+        run.profile = &findings->peak;
         run.evidence = findings->evidence;
     }
     diagnose_run(&findings->diagnosis, &trace->reader.identity, &run);
@@ -58,6 +58,6 @@ void findings_gather(struct findings *findings, const struct trace *trace)
 void findings_free(struct findings *findings)
 {
     diagnosis_free(&findings->diagnosis);
-    snapshot_free(&findings->peak);
+    profile_free(&findings->peak);
     evidence_free(findings->evidence);
 }

@@ -9,7 +9,7 @@ struct findings {
     struct diagnosis diagnosis;
     /* The rest is of the GPU that failed or peaked highest; NULL if there is none. */
     const struct device *device;
-    struct snapshot peak;
+    struct profile peak;
     struct evidence *evidence; /* at the peak, with the whole run's steps; NULL in an old trace */
 };
 

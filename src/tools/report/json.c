@@ -99,9 +99,9 @@ static json_t *encode_sites(void *encoder, const site_list *sites, uint64_t now)
     return list;
 }
 
-static json_t *encode_libraries(const struct catalog *catalog, const struct snapshot *snapshot)
+static json_t *encode_libraries(const struct catalog *catalog, const struct profile *profile)
 {
-    library_list libraries = libraries_of(catalog, snapshot);
+    library_list libraries = libraries_of(catalog, profile);
     json_t *list = json_array();
     vec_each (library, &libraries) {
         json_t *object = json_object();
@@ -127,32 +127,32 @@ static json_t *encode_host(const struct host_state *host)
 }
 
 /* The fields that an OOM and a device's chosen moment share. */
-static void set_snapshot(struct encoder *encoder, json_t *object, const struct snapshot *snapshot)
+static void set_profile(struct encoder *encoder, json_t *object, const struct profile *profile)
 {
     json_t *segments = json_array();
-    vec_each (pinned, &snapshot->pinned) {
+    vec_each (pinned, &profile->pinned) {
         json_t *segment = json_object();
         set(segment, "address", address(pinned->address));
         set(segment, "bytes", quantity(pinned->size));
         set(segment, "stranded_bytes", quantity(pinned->stranded));
         set(segment, "expandable", json_boolean(pinned->is_page));
-        set(segment, "sites", encode_sites(encoder, &pinned->sites, snapshot->time));
+        set(segment, "sites", encode_sites(encoder, &pinned->sites, profile->time));
         json_array_append_new(segments, segment);
     }
-    set(object, "time", seconds(snapshot->time));
-    set(object, "reserved_bytes", quantity(snapshot->totals.reserved));
-    set(object, "stranded_bytes", quantity(snapshot->totals.stranded));
-    set(object, "largest_hole_bytes", quantity(snapshot->largest_hole));
-    set(object, "pending_bytes", quantity(snapshot->totals.pending));
-    set(object, "asleep_bytes", quantity(snapshot->totals.asleep));
+    set(object, "time", seconds(profile->time));
+    set(object, "reserved_bytes", quantity(profile->totals.reserved));
+    set(object, "stranded_bytes", quantity(profile->totals.stranded));
+    set(object, "largest_hole_bytes", quantity(profile->largest_hole));
+    set(object, "pending_bytes", quantity(profile->totals.pending));
+    set(object, "asleep_bytes", quantity(profile->totals.asleep));
     set(object, "other_bytes",
-        snapshot->coverage.saw_driver ? quantity(snapshot->totals.other) : NULL);
-    set(object, "other_sites", encode_sites(encoder, &snapshot->other_sites, snapshot->time));
-    set(object, "other_idle_bytes", quantity(snapshot->totals.other_idle));
-    set(object, "libraries", encode_libraries(encoder->catalog, snapshot));
+        profile->coverage.saw_driver ? quantity(profile->totals.other) : NULL);
+    set(object, "other_sites", encode_sites(encoder, &profile->other_sites, profile->time));
+    set(object, "other_idle_bytes", quantity(profile->totals.other_idle));
+    set(object, "libraries", encode_libraries(encoder->catalog, profile));
     set(object, "stranded_segments", segments);
-    set(object, "step", quantity_or_null(snapshot->step));
-    set(object, "ranges", text_or_null(snapshot->ranges));
+    set(object, "step", quantity_or_null(profile->step));
+    set(object, "ranges", text_or_null(profile->ranges));
 }
 
 static json_t *encode_failure(struct encoder *encoder, const struct failure *failure)
@@ -161,18 +161,17 @@ static json_t *encode_failure(struct encoder *encoder, const struct failure *fai
                                                    "resource",   "launch",  "call"};
     if (!failure)
         return NULL;
-    const struct snapshot *snapshot = &failure->snapshot;
+    const struct profile *profile = &failure->profile;
     struct balance balance = balance_of(failure);
     json_t *object = json_object();
-    set(object, "device", is_gpu(snapshot->device) ? quantity(snapshot->device) : NULL);
-    set(object, "memory", json_string(memory_kind(snapshot->device)));
+    set(object, "device", is_gpu(profile->device) ? quantity(profile->device) : NULL);
+    set(object, "memory", json_string(memory_kind(profile->device)));
     set(object, "attempt", json_string(attempts[failure->attempt]));
     set(object, "requested_bytes", quantity(failure_request(failure)));
-    set(object, "allocated_bytes", quantity(snapshot->totals.allocated));
+    set(object, "allocated_bytes", quantity(profile->totals.allocated));
     set(object, "capacity_bytes", quantity(balance.capacity));
     set(object, "free_bytes", quantity(balance.free));
-    set(object, "rounding_bytes",
-        snapshot->rounding == UNKNOWN ? NULL : quantity(balance.rounding));
+    set(object, "rounding_bytes", profile->rounding == UNKNOWN ? NULL : quantity(balance.rounding));
     /* The other keys sum to the capacity without it. */
     if (balance.untraced == UNKNOWN)
         balance.remainder += (int64_t)balance.rounding;
@@ -182,15 +181,15 @@ static json_t *encode_failure(struct encoder *encoder, const struct failure *fai
     set(object, "other_processes_bytes", quantity(balance.other_processes));
     set(object, "unexplained_bytes",
         balance.has_remainder ? json_integer(balance.remainder) : NULL);
-    set_snapshot(encoder, object, snapshot);
+    set_profile(encoder, object, profile);
     set_stack(encoder, object, failure->stack);
-    set(object, "sites", encode_sites(encoder, &snapshot->sites, snapshot->time));
-    set(object, "host_memory", encode_host(&snapshot->host));
+    set(object, "sites", encode_sites(encoder, &profile->sites, profile->time));
+    set(object, "host_memory", encode_host(&profile->host));
     set(object, "uses", json_uses(failure->evidence));
     set(object, "inferred_steps", json_steps(failure->evidence));
     struct diagnosis diagnosis;
     diagnose_failure(&diagnosis, encoder->identity, encoder->catalog, failure);
-    json_set_diagnosis(object, &diagnosis, snapshot->time, encode_sites, encoder);
+    json_set_diagnosis(object, &diagnosis, profile->time, encode_sites, encoder);
     diagnosis_free(&diagnosis);
     return object;
 }
@@ -228,7 +227,7 @@ static json_t *encode_segment(const struct layout *layout, struct block run, siz
 
 static json_t *encode_segments(const struct device_view *shown)
 {
-    if (!shown || !shown->has_layout || shown->snapshot.totals.stranded == UNKNOWN)
+    if (!shown || !shown->has_layout || shown->profile.totals.stranded == UNKNOWN)
         return NULL;
     json_t *segments = json_array();
     for (size_t segment = 0, tensor = 0; segment < shown->layout.segments.count;) {
@@ -245,13 +244,13 @@ static json_t *encode_device(struct encoder *encoder, const struct view *view,
     const struct failure *failure = view->model->last_failure;
     const struct device_view *shown = NULL;
     vec_each (candidate, &view->devices)
-        shown = candidate->snapshot.device == device->index ? candidate : shown;
-    const struct snapshot *live = shown ? &shown->snapshot : NULL;
-    if (!live && failure && failure->snapshot.device == device->index)
-        live = &failure->snapshot;
+        shown = candidate->profile.device == device->index ? candidate : shown;
+    const struct profile *live = shown ? &shown->profile : NULL;
+    if (!live && failure && failure->profile.device == device->index)
+        live = &failure->profile;
 
-    struct snapshot peak;
-    snapshot_take(&peak, view->model, device, &device->marks[MARK_PEAK]);
+    struct profile peak;
+    profile_take(&peak, view->model, device, &device->watermarks[WATERMARK_PEAK]);
     json_t *object = json_object();
     set(object, "index", is_gpu(device->index) ? quantity(device->index) : NULL);
     set(object, "name", text_or_null(facts->name));
@@ -262,7 +261,8 @@ static json_t *encode_device(struct encoder *encoder, const struct view *view,
     set(object, "peak_reserved_bytes", quantity(device->peak_reserved));
     set(object, "peak_time", seconds(peak.time));
     set(object, "peak_sites", encode_sites(encoder, &peak.sites, peak.time));
-    struct evidence *evidence = evidence_take(view->model, &peak, &device->marks[MARK_PEAK], NULL);
+    struct evidence *evidence =
+        evidence_take(view->model, &peak, &device->watermarks[WATERMARK_PEAK], NULL);
     set(object, "peak_uses", json_uses(evidence));
     set(object, "inferred_steps", json_steps(evidence));
     evidence_free(evidence);
@@ -273,14 +273,14 @@ static json_t *encode_device(struct encoder *encoder, const struct view *view,
     set(object, "live_uses", json_uses(evidence));
     evidence_free(evidence);
     if (live) {
-        set_snapshot(encoder, object, live);
+        set_profile(encoder, object, live);
     } else {
         set(object, "other_bytes", NULL);
         set(object, "other_sites", NULL);
     }
     if (with_blocks)
         set(object, "segments", encode_segments(shown));
-    snapshot_free(&peak);
+    profile_free(&peak);
     return object;
 }
 
@@ -417,6 +417,6 @@ json_t *json_history_row(const struct identity *identity, const struct history_r
     set(object, "reserved_bytes", quantity(row->sample.reserved));
     set(object, "stranded_bytes", quantity(row->sample.stranded));
     set(object, "largest_hole_bytes", quantity(row->sample.largest_hole));
-    set(object, "mark", text_or_null(row_mark_name(row->mark)));
+    set(object, "mark", text_or_null(row_kind_name(row->kind)));
     return object;
 }

@@ -64,8 +64,8 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
     devices_each (device, model)
         buffer_printf(out, "%s%s %s %s allocated (--at %s), and %s %s reserved.\n",
                       is_gpu(device->index) ? "" : "Its ", device_name(device->index).text, reached,
-                      SIZE(device->marks[MARK_PEAK].totals.allocated),
-                      SECONDS(device->marks[MARK_PEAK].time),
+                      SIZE(device->watermarks[WATERMARK_PEAK].totals.allocated),
+                      SECONDS(device->watermarks[WATERMARK_PEAK].time),
                       loss_may_hide_peak(loss) ? "at least" : "at", SIZE(device->peak_reserved));
     if (model->host.resident)
         buffer_printf(out, "Its resident host memory peaked at %s, in samples a second apart.\n",
@@ -73,7 +73,7 @@ static void append_outcome(struct buffer *out, const struct trace *trace)
     if (model->failure_count > 1)
         buffer_printf(out, "%s%" PRIu64 " allocations failed; the first at %s s.\n",
                       loss_may_hide_peak(loss) ? "At least " : "", model->failure_count,
-                      SECONDS(model->first_failure ? model->first_failure->snapshot.time : 0));
+                      SECONDS(model->first_failure ? model->first_failure->profile.time : 0));
     if (trace->damage)
         buffer_printf(out, "Note: %s.\n", trace->damage);
 }
@@ -95,11 +95,11 @@ static void append_view(struct buffer *out, const struct subject *subject, const
                                          judged->peak_reserved, device_room(view->model, judged),
                                          loss});
     vec_each (device, &view->devices) {
-        if (judged && device->snapshot.device == judged->index)
+        if (judged && device->profile.device == judged->index)
             continue;
         buffer_printf(out, "%s", out->count > start ? "\n" : "");
         struct evidence *evidence = view_evidence(view, device);
-        report_snapshot(out, subject, &device->snapshot, evidence, moment);
+        report_profile(out, subject, &device->profile, evidence, moment);
         evidence_free(evidence);
     }
     if (!view->devices.count) {

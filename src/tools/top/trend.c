@@ -3,24 +3,23 @@
 /* The first steps build the gradients and the optimizer's state. */
 enum { WARM_UP_STEPS = 2, PARTS = 3, SHORTEST_PART = 2 };
 
-static uint64_t lowest_floor(const struct cadence *cadence, uint64_t first, uint64_t count)
+static uint64_t lowest_floor(const struct series *series, uint64_t first, uint64_t count)
 {
-    uint64_t lowest = UINT64_MAX, stride = count > RECENT_STEPS ? max_u64(cadence->stride, 1) : 1;
+    uint64_t lowest = UINT64_MAX, stride = count > RECENT_STEPS ? max_u64(series->stride, 1) : 1;
     for (uint64_t at = 0; at < count; at += stride)
-        lowest = min_u64(lowest, cadence_step(cadence, first + at).floor);
+        lowest = min_u64(lowest, series_step(series, first + at).floor);
     return lowest;
 }
 
 /* Over the last `steps`, in three parts. A jump moves the floor once, and a trend both times. */
-static struct trend measure(const struct cadence *cadence, uint64_t steps)
+static struct trend measure(const struct series *series, uint64_t steps)
 {
-    uint64_t part = steps / PARTS, first = cadence->count + 1 - PARTS * part, floors[PARTS];
+    uint64_t part = steps / PARTS, first = series->count + 1 - PARTS * part, floors[PARTS];
     struct trend trend = {
-        true, cadence->kind == CADENCE_TIME, 0, 0, first, first + part, first + 2 * part};
+        true, series->kind == STEPS_TIME, 0, 0, first, first + part, first + 2 * part};
     for (size_t i = 0; i < PARTS; i++)
-        floors[i] = lowest_floor(cadence, first + i * part, part);
-    uint64_t from = cadence_step(cadence, first).start,
-             to = cadence_step(cadence, trend.last).start;
+        floors[i] = lowest_floor(series, first + i * part, part);
+    uint64_t from = series_step(series, first).start, to = series_step(series, trend.last).start;
     if (compare_u64(floors[0], floors[1]) != compare_u64(floors[1], floors[2]) || to <= from)
         return trend;
     double change = (double)floors[2] - (double)floors[0];
@@ -29,35 +28,35 @@ static struct trend measure(const struct cadence *cadence, uint64_t steps)
     return trend;
 }
 
-struct trend trend_of(const struct cadence *cadence)
+struct trend trend_of(const struct series *series)
 {
-    if (cadence->count < WARM_UP_STEPS + PARTS * SHORTEST_PART)
+    if (series->count < WARM_UP_STEPS + PARTS * SHORTEST_PART)
         return (struct trend){0};
-    uint64_t settled = cadence->count - WARM_UP_STEPS;
-    struct trend recent = measure(cadence, min_u64(settled, RECENT_STEPS));
+    uint64_t settled = series->count - WARM_UP_STEPS;
+    struct trend recent = measure(series, min_u64(settled, RECENT_STEPS));
     /* What leaks only now and then, as at each evaluation, shows over the later half of the run. */
     bool has_more = settled / 2 > (uint64_t)PARTS * RECENT_STEPS;
-    return recent.per_step == 0 && has_more ? measure(cadence, settled / 2) : recent;
+    return recent.per_step == 0 && has_more ? measure(series, settled / 2) : recent;
 }
 
 uint64_t trend_recent_peak(const struct device *device)
 {
-    const struct cadence *cadence = main_cadence(device->steps.cadences);
-    uint64_t peak = max_u64(device->steps.peak, cadence->current.peak);
-    if (cadence->kind == CADENCE_NONE)
-        return device->marks[MARK_PEAK].totals.allocated;
-    for (size_t i = 0; i < min_u64(cadence->count, RECENT_STEPS); i++)
-        peak = max_u64(peak, cadence->recent[i].peak);
+    const struct series *series = main_series(device->steps.series);
+    uint64_t peak = max_u64(device->steps.peak, series->current.peak);
+    if (series->kind == STEPS_NONE)
+        return device->watermarks[WATERMARK_PEAK].totals.allocated;
+    for (size_t i = 0; i < min_u64(series->count, RECENT_STEPS); i++)
+        peak = max_u64(peak, series->recent[i].peak);
     return max_u64(peak, device_totals(device).allocated);
 }
 
 site_list trend_sites(const struct trend *trend, const struct model *model,
                       const struct device *device)
 {
-    const struct cadence *cadence = main_cadence(device->steps.cadences);
-    uint64_t from = cadence_step(cadence, trend->first).start,
-             middle = cadence_step(cadence, trend->middle).start,
-             to = cadence_step(cadence, trend->last).start;
+    const struct series *series = main_series(device->steps.series);
+    uint64_t from = series_step(series, trend->first).start,
+             middle = series_step(series, trend->middle).start,
+             to = series_step(series, trend->last).start;
     struct layout layout = {0};
     site_list sites = {0};
     layout_gather(&layout, model, device, NULL);

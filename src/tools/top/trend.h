@@ -11,7 +11,7 @@ struct trend {
     uint64_t first, middle, last;
 };
 
-struct trend trend_of(const struct cadence *cadence);
+struct trend trend_of(const struct series *series);
 /* The highest peak of the recent steps. */
 uint64_t trend_recent_peak(const struct device *device);
 /* The live blocks born from trend->first to before trend->last, by site; but only of sites that

@@ -115,32 +115,32 @@ bool watch_is_stale(const struct watch *watch, const struct row *row)
 
 static struct gpu_figures figures_of(const struct model *model, const struct device *device)
 {
-    const struct cadence *cadence = main_cadence(device->steps.cadences);
+    const struct series *series = main_series(device->steps.series);
     struct totals totals = device_totals(device);
     uint64_t room = device_room(model, device);
-    bool has_steps = cadence->kind != CADENCE_NONE && cadence->kind != CADENCE_TIME;
+    bool has_steps = series->kind != STEPS_NONE && series->kind != STEPS_TIME;
     return (struct gpu_figures){
         .index = device->index,
         .allocated = totals.allocated,
         .reserved = totals.reserved,
-        .peak = device->marks[MARK_PEAK].totals.allocated,
+        .peak = device->watermarks[WATERMARK_PEAK].totals.allocated,
         .headroom = room == UNKNOWN ? UNKNOWN : room - min_u64(room, trend_recent_peak(device)),
-        .step = has_steps ? cadence->count + 1 : UNKNOWN,
-        .trend = trend_of(cadence),
+        .step = has_steps ? series->count + 1 : UNKNOWN,
+        .trend = trend_of(series),
     };
 }
 
 static void append_growth(struct buffer *out, const struct trace *trace,
                           const struct device *device, const struct trend *trend)
 {
-    const struct cadence *cadence = main_cadence(device->steps.cadences);
+    const struct series *series = main_series(device->steps.series);
     site_list sites = trend_sites(trend, &trace->model, device);
     group_list groups = groups_of(&trace->catalog, &sites);
     buffer_printf(out, "\nGROWING on GPU %u: still held from ", device->index);
     if (trend->by_clock)
         buffer_printf(out, "a span of %s\n",
-                      DURATION(cadence_step(cadence, trend->last).start -
-                               cadence_step(cadence, trend->first).start));
+                      DURATION(series_step(series, trend->last).start -
+                               series_step(series, trend->first).start));
     else
         buffer_printf(out, "steps %" PRIu64 " to %" PRIu64 "\n", trend->first, trend->last - 1);
     for (size_t i = 0; i < groups.count && i < GROWING_SHOWN; i++) {
@@ -163,15 +163,15 @@ static void append_growth(struct buffer *out, const struct trace *trace,
 static void append_holdings(struct buffer *out, const struct trace *trace)
 {
     const struct device *device = principal_device(&trace->model);
-    struct snapshot snapshot;
+    struct profile profile;
     if (!device)
         return;
-    snapshot_take(&snapshot, &trace->model, device, NULL);
-    if (snapshot.sites.count) {
+    profile_take(&profile, &trace->model, device, NULL);
+    if (profile.sites.count) {
         buffer_printf(out, "\nLARGEST on GPU %u\n", device->index);
-        text_sites(out, &trace->catalog, &snapshot.sites, trace->model.time);
+        text_sites(out, &trace->catalog, &profile.sites, trace->model.time);
     }
-    snapshot_free(&snapshot);
+    profile_free(&profile);
 }
 
 static void describe(struct row *row, const struct trace *trace)

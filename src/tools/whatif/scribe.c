@@ -136,7 +136,7 @@ static void on_tensor(struct scribe *scribe, const struct event *event)
         return;
     }
     learn_kind(scribe, segment);
-    scribe->peak_allocated = max_u64(scribe->peak_allocated, event->a);
+    scribe->peak_allocated = max_u64(scribe->peak_allocated, event->torch_allocated);
     struct allocator *allocator = &scribe->allocator;
     bool is_private = surroundings_own(scribe, segment);
     bool is_new = scribe->errand.has_grown && segment->block.address == event->address;
@@ -153,7 +153,7 @@ static void on_tensor(struct scribe *scribe, const struct event *event)
         if (is_new && !allocator->conf.expandable)
             spread_add(&scribe->spread, event->address, segment->block.size);
         allocator->next_address = event->address;
-        const struct piece *piece = scribe_take(scribe, slot, &request, event->b);
+        const struct piece *piece = scribe_take(scribe, slot, &request, event->torch_reserved);
         if (!piece || piece->address != event->address || piece->size != event->size)
             scribe_depart(scribe);
         *(uint32_t *)ordmap_obtain(&scribe->slots, event->address) = slot;
@@ -180,9 +180,9 @@ static void on_tensor_free(struct scribe *scribe, const struct event *event)
 
 static void on_wait_done(struct scribe *scribe, const struct event *event)
 {
-    const uint64_t *waiting = ordmap_find(&scribe->waits, event->a);
+    const uint64_t *waiting = ordmap_find(&scribe->waits, event->cuda_event);
     uint64_t address = waiting ? *waiting : 0;
-    ordmap_erase(&scribe->waits, event->a);
+    ordmap_erase(&scribe->waits, event->cuda_event);
     const uint32_t *slot = ordmap_find(&scribe->slots, address);
     if (!slot || ordmap_find(&scribe->model->tables[TABLE_TENSORS], address))
         return;
@@ -221,7 +221,7 @@ static void write_event(struct scribe *scribe, const struct event *event)
     else if (event->kind == EVENT_REQUEST && is_here)
         scribe->errand.request = *event;
     else if (event->kind == EVENT_WAIT && is_here)
-        *(uint64_t *)ordmap_obtain(&scribe->waits, event->a) = event->address;
+        *(uint64_t *)ordmap_obtain(&scribe->waits, event->cuda_event) = event->address;
     else if (event->kind == EVENT_WAIT_DONE)
         on_wait_done(scribe, event);
     else if (event->kind == EVENT_RETRY && is_here)
@@ -265,7 +265,8 @@ static void open_from_checkpoint(struct scribe *scribe, const struct device *dev
         if (region->block.device == device->index)
             learn_kind(scribe, region);
     map_each (region, &scribe->model->tables[TABLE_WAITS])
-        *(uint64_t *)ordmap_obtain(&scribe->waits, region->block.address) = region->block.link;
+        *(uint64_t *)ordmap_obtain(&scribe->waits, region->block.address) =
+            region->block.pending_address;
     if (model_is_folded(scribe->model))
         scribe_obstruct(scribe,
                         "the ring had room only for totals by site, not for each block; a larger "
@@ -281,7 +282,8 @@ static void open_from_checkpoint(struct scribe *scribe, const struct device *dev
         *(uint32_t *)ordmap_obtain(&scribe->slots, block->address) = script->slot_count++;
     scribe->segment_bytes = scribe->peak_reserved = device->segment_bytes;
     scribe->peak_allocated = device->tensor_bytes;
-    scribe->earlier_peak = device->has_tensors ? device->marks[MARK_PEAK].totals.allocated : 0;
+    scribe->earlier_peak =
+        device->has_tensors ? device->watermarks[WATERMARK_PEAK].totals.allocated : 0;
 }
 
 static void resume(void *context)

@@ -38,7 +38,7 @@ static void list_failed_requests(struct scribe *scribe, const struct event *even
     const struct event *request = &scribe->errand.request;
     script->failed_requests.count = 0;
     if (request->kind)
-        add_failed_request(scribe, stream_number(&scribe->streams, request->b), event, size);
+        add_failed_request(scribe, stream_number(&scribe->streams, request->stream), event, size);
     if (script->failed_requests.count)
         return;
     for (uint32_t stream = 0; stream < scribe->streams.count; stream++)
@@ -97,7 +97,8 @@ static void on_tensor_failure(struct scribe *scribe, const struct event *event, 
     list_failed_requests(scribe, event, size);
     allocator->next_address = FIRST_RANK; /* the trace shows no address */
     uint32_t first = script->failed_requests.items[0];
-    if (scribe_take(scribe, script->slot_count, &script->requests.list.items[first], event->b))
+    if (scribe_take(scribe, script->slot_count, &script->requests.list.items[first],
+                    event->torch_reserved))
         scribe_depart(scribe);
     if (!is_goal) {
         scribe_add(scribe, MOVE_ATTEMPT, 0, first);
@@ -108,13 +109,14 @@ static void on_tensor_failure(struct scribe *scribe, const struct event *event, 
     }
     if (errand->was_refused && failure_had_plenty_free(script->failure))
         scribe_obstruct(scribe, REFUSED_WITH_ROOM);
-    scribe->peak_allocated = max_u64(scribe->peak_allocated, event->a + size);
+    scribe->peak_allocated = max_u64(scribe->peak_allocated, event->torch_allocated + size);
     uint64_t room = errand->was_refused ? errand->room + scribe->around.private_bytes : NO_LIMIT;
     uint64_t wanted = allocator->room + scribe->around.private_bytes + allocator->shortfall;
-    end_at_failure(scribe, event->b, max_u64(room, event->b));
-    script->margin = (int64_t)(min_u64(room, event->b + script->failure->free) - wanted);
+    end_at_failure(scribe, event->torch_reserved, max_u64(room, event->torch_reserved));
+    script->margin =
+        (int64_t)(min_u64(room, event->torch_reserved + script->failure->free) - wanted);
     if (!errand->was_refused)
-        bound_cap(scribe, event->b, size);
+        bound_cap(scribe, event->torch_reserved, size);
 }
 
 static void on_library_failure(struct scribe *scribe, const struct event *event)
@@ -130,7 +132,7 @@ static void on_library_failure(struct scribe *scribe, const struct event *event)
 void scribe_on_failure(struct scribe *scribe, const struct event *event)
 {
     const struct failure *goal = scribe->script->failure;
-    bool is_goal = goal && event->time == goal->snapshot.time && event->size == goal->requested &&
+    bool is_goal = goal && event->time == goal->profile.time && event->size == goal->requested &&
                    event->thread == goal->thread && event->flags == goal->flags;
     if (event->flags & FLAG_TENSOR)
         on_tensor_failure(scribe, event, is_goal);

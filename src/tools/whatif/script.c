@@ -57,7 +57,7 @@ static const char *first_obstacle(const struct script *script, const struct mode
 {
     const struct failure *failure = script->failure;
     const struct device *device = model->devices[script->device];
-    const struct coverage *coverage = failure ? &failure->snapshot.coverage : &model->coverage;
+    const struct coverage *coverage = failure ? &failure->profile.coverage : &model->coverage;
     if (!is_gpu(script->device))
         return "the failed request was for pinned or managed memory, which these settings do not "
                "govern";
@@ -67,7 +67,7 @@ static const char *first_obstacle(const struct script *script, const struct mode
         return "the snapshot has no history to replay";
     if (coverage_has(coverage, TROUBLE_SNAPSHOT_GAPS))
         return "the snapshot's history leaves entries out";
-    if (!device || !device->has_tensors || (failure && !failure->snapshot.has_tensors))
+    if (!device || !device->has_tensors || (failure && !failure->profile.has_tensors))
         return "the trace has no tensor layer on this GPU: it needs PyTorch's own caching "
                "allocator, and CUTRACE_OFF without tensor";
     if (coverage_has(coverage, TROUBLE_DRIVER_OFF))
@@ -87,7 +87,7 @@ static uint64_t capacity_of(const struct script *script, const struct trace *tra
     const struct failure *failure = script->failure;
     const struct device *device = trace->model.devices[script->device];
     if (script->is_snapshot && failure)
-        return failure->free == UNKNOWN ? 0 : failure->snapshot.totals.reserved + failure->free;
+        return failure->free == UNKNOWN ? 0 : failure->profile.totals.reserved + failure->free;
     if (script->is_snapshot)
         return device ? device->peak_reserved : 0;
     return failure && failure->capacity != UNKNOWN
@@ -114,16 +114,16 @@ void script_read(struct script *script, struct trace *trace, uint64_t most_event
 {
     failures_settle(&trace->model); /* a running job may be in the midst of one */
     const struct failure *failure = trace->model.last_failure;
-    uint64_t events = (failure ? &failure->snapshot.coverage : &trace->model.coverage)->events;
+    uint64_t events = (failure ? &failure->profile.coverage : &trace->model.coverage)->events;
     *script = (struct script){
         .first_event = minus_or_zero(events, most_events),
-        .device = failure ? failure->snapshot.device : fullest_device(&trace->model),
+        .device = failure ? failure->profile.device : fullest_device(&trace->model),
         .is_snapshot = coverage_has(&trace->model.coverage, TROUBLE_SNAPSHOT),
         .conf = release_recorded_conf(&trace->catalog),
         .has_requests = catalog_note(&trace->catalog, NOTE_REQUESTS),
         .ties_by_age = release_of(&trace->catalog) >= RELEASE_TIES_BY_AGE,
         .lacks_end = !failure && loss_may_hide_peak(trace_loss(trace)),
-        .end_time = failure ? failure->snapshot.time : trace->model.time,
+        .end_time = failure ? failure->profile.time : trace->model.time,
         .goal = !failure                       ? GOAL_END
                 : failure->flags & FLAG_TENSOR ? GOAL_TENSOR
                                                : GOAL_LIBRARY,

@@ -118,7 +118,7 @@ void surroundings_see(struct scribe *scribe, const struct event *event)
     else if (event->kind == EVENT_CAPTURE_END)
         around->captures -= around->captures > 0;
     else if (event->kind == EVENT_DEVICE_SAMPLE && is_here)
-        surroundings_read(scribe, minus_or_zero(minus_or_zero(event->b, event->a),
+        surroundings_read(scribe, minus_or_zero(minus_or_zero(event->capacity, event->free_bytes),
                                                 device->segment_bytes + direct));
     else if (event->kind == EVENT_FREE || event->kind == EVENT_UNMAP)
         release_private(scribe, event->address, event->kind == EVENT_FREE ? 1 : event->size);

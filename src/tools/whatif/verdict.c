@@ -30,21 +30,21 @@ static uint64_t least_asked(const struct conf *conf, const struct site *site)
 static uint64_t lacking_when_packed(const struct script *script, const struct question *question)
 {
     const struct failure *failure = script->failure;
-    if (!failure || !is_gpu(script->device) || !failure->snapshot.has_tensors ||
+    if (!failure || !is_gpu(script->device) || !failure->profile.has_tensors ||
         failure->attempt != ATTEMPT_ALLOCATION || failure->free == UNKNOWN ||
         (script->goal == GOAL_LIBRARY && failure->flags & FLAG_TORCH))
         return 0;
     uint64_t needed = min_u64(failure->requested, LARGEST_SIZE);
     needed /= conf_rounds(&script->conf) ? 2 : 1;
     uint64_t tensors = 0;
-    vec_each (site, &failure->snapshot.sites)
+    vec_each (site, &failure->profile.sites)
         tensors += least_asked(&script->conf, site);
     /* After unseen frees the sites add up to more than was allocated. */
-    if (!coverage_is_exact(&failure->snapshot.coverage))
+    if (!coverage_is_exact(&failure->profile.coverage))
         tensors = least_asked(&script->conf,
-                              &(struct site){.bytes = (int64_t)failure->snapshot.totals.allocated});
+                              &(struct site){.bytes = (int64_t)failure->profile.totals.allocated});
     uint64_t room = minus_or_zero(
-        failure->snapshot.totals.reserved + failure->free + question->capacity, script->capacity);
+        failure->profile.totals.reserved + failure->free + question->capacity, script->capacity);
     if (script->goal == GOAL_TENSOR)
         room = min_u64(room, question_cap(script, question, false));
     return minus_or_zero(needed + tensors, room);
