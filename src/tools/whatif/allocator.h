@@ -2,7 +2,7 @@
  * The caller numbers streams from 0, and names each block by a small number of its own, a slot. */
 #pragma once
 
-#include "tools/whatif/conf.h"
+#include "core/pytorch/conf.h"
 #include "tools/whatif/pieces.h"
 #include "tools/whatif/placement.h"
 

@@ -1,7 +1,7 @@
 #include "tools/whatif/caveats.h"
 
 #include "base/units.h"
-#include "tools/whatif/release.h"
+#include "core/pytorch/release.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "tools/whatif/release.h"
+#include "core/pytorch/release.h"
 #include "tools/whatif/scribe.h"
 
 void script_free(struct script *script)

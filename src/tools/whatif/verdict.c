@@ -1,7 +1,7 @@
 #include "tools/whatif/verdict.h"
 
 #include "base/units.h"
-#include "tools/whatif/release.h"
+#include "core/pytorch/release.h"
 
 /* Of the search for the smallest capacity: it stops within one part in PRECISION. */
 enum { PRECISION = 256, ATTEMPTS_UPWARD = 24 };

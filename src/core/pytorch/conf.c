@@ -1,4 +1,4 @@
-#include "tools/whatif/conf.h"
+#include "core/pytorch/conf.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/stacks/catalog.h"
-#include "tools/whatif/conf.h"
+#include "core/pytorch/conf.h"
 
 #define RELEASE(major, minor) ((major)*1000 + (minor))
 

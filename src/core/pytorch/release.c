@@ -1,4 +1,4 @@
-#include "tools/whatif/release.h"
+#include "core/pytorch/release.h"
 
 const char *release_name(const struct catalog *catalog)
 {
