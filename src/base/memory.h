@@ -21,6 +21,13 @@
 /* Any other model goes through the loader, which may allocate or take its lock. */
 #define PER_THREAD __attribute__((tls_model("initial-exec"))) _Thread_local
 
+/* States an invariant. Only test builds check it, since the recorder must never end a job. */
+#ifdef CUTRACE_CHECKED
+#define ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
+#else
+#define ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A quantity that the trace cannot tell. */

@@ -1,5 +1,6 @@
 /* The verdict on each layer: yes only if a probe's trace holds it. */
 #include "cli/doctor.h"
+#include "core/pytorch/conf.h"
 
 #include <stdio.h>
 
@@ -94,7 +95,7 @@ static void explain_unseen_tensors(struct buffer *out, const struct probe *torch
     else if (torch_is_before(torch, 10))
         no(out, "use PyTorch 1.13 or later", "PyTorch %s is too old to report its tensors.",
            version);
-    else if (getenv("PYTORCH_NO_CUDA_MEMORY_CACHING"))
+    else if (cache_is_off(getenv(CACHE_OFF_VARIABLE), 0))
         no(out, "unset PYTORCH_NO_CUDA_MEMORY_CACHING",
            "With PYTORCH_NO_CUDA_MEMORY_CACHING each tensor is a driver allocation of its own.");
     else if (!torch->coverage.events)

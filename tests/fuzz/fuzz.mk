@@ -7,7 +7,7 @@ FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_RUNS ?= 1500
 FUZZ_SECONDS ?= 3600
 FUZZ_CC = clang-14 -std=c11 -D_GNU_SOURCE -O1 -gline-tables-only -Isrc -Iinclude -pthread \
-	-fsanitize=address,undefined -fno-sanitize-recover=all
+	-DCUTRACE_CHECKED -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # What the input reaches is built again with the checks; the rest of the CLI only has to link.
 FUZZ_CHECKED := $(CORE_OBJECTS) $(call objects,tools/pickle tools/input tools/report tools/bundle) \

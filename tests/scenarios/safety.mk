@@ -41,7 +41,7 @@ SANITIZED_TESTS := $(addprefix tests/scenarios/test_safety_,endings.py forks.py 
 	limits.py settings.py stderr.py) \
 	-k 'not (any_one_write or at_most_50_ms or read_only or more_stacks)'
 sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) RUNTIME=lib$(1).so \
-	OPTIMIZE='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all' \
+	OPTIMIZE='-O1 -g1 -DCUTRACE_CHECKED -fsanitize=$(2) -fno-sanitize-recover=all' \
 	LDFLAGS=-Wl,--version-script,$(SAFETY)/sanitized.map
 
 .PHONY: test-sanitizers test-sanitized

@@ -125,7 +125,7 @@ void append_group_name(struct buffer *out, const struct group *group)
 {
     const struct frame *line = group->line;
     if (!line)
-        buffer_printf(out, group->total.bytes < 0 ? "(freed unseen)" : "(unknown site)");
+        buffer_printf(out, group->total.bytes < 0 ? "(freed unseen)" : UNKNOWN_SITE);
     else if (group->last_line > line->position)
         buffer_printf(out, "%s:%" PRIu64 "-%" PRIu64 " %s", frame_short_file(line), line->position,
                       group->last_line, line->function);

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/packages.h"
+#include "core/pytorch/release.h"
 #include "core/stacks/frames.h"
 
 struct library {
@@ -51,12 +52,6 @@ static const struct library libraries[] = {
     {.name = "Numba", .files = {"numba_cuda/", "numba/"}},
 };
 
-static bool note_has(const struct catalog *catalog, const char *key, const char *text)
-{
-    const char *value = catalog_note(catalog, key);
-    return value && strstr(value, text);
-}
-
 static const struct library *library_by_function(const struct frame *frame)
 {
     for (const struct library *at = libraries; at < libraries + COUNT_OF(libraries); at++)
@@ -80,19 +75,23 @@ static const struct library *library_by_file(const struct frame *frame)
     return NULL;
 }
 
+static bool note_has(const struct catalog *catalog, const char *key, const char *text)
+{
+    const char *value = catalog_note(catalog, key);
+    return value && strstr(value, text);
+}
+
 static bool has_async_backend(const struct catalog *catalog)
 {
-    return note_has(catalog, "env:PYTORCH_CUDA_ALLOC_CONF", "cudaMallocAsync") ||
-           note_has(catalog, "env:PYTORCH_ALLOC_CONF", "cudaMallocAsync");
+    return strstr(release_recorded_settings(catalog), "cudaMallocAsync");
 }
 
 /* Why PyTorch's memory shows without its tensors. */
 static const char *torch_hidden(const struct catalog *catalog, const struct profile *profile)
 {
-    const char *uncached = catalog_note(catalog, "env:PYTORCH_NO_CUDA_MEMORY_CACHING");
     if (profile->has_tensors || !is_gpu(profile->device) ||
         coverage_has(&profile->coverage, TROUBLE_TENSOR_OFF) ||
-        (uncached && strcmp(uncached, "0") != 0))
+        cache_is_off(catalog_note(catalog, "env:" CACHE_OFF_VARIABLE), 0))
         return NULL;
     if (has_async_backend(catalog))
         return "With backend:cudaMallocAsync each block is a tensor, but the driver hides the "

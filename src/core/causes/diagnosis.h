@@ -62,4 +62,4 @@ const char *use_name(enum use use);
 uint64_t device_room(const struct model *model, const struct device *device);
 
 /* Whether the driver refused although it reported far more free memory than was asked for. */
-bool failure_had_plenty_free(const struct failure *failure);
+bool failure_had_plenty_free(const struct catalog *catalog, const struct failure *failure);

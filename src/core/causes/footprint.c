@@ -257,7 +257,7 @@ static void describe_need(const struct situation *situation, struct inquest *inq
         EVIDENCE(
             inquest,
             "Live blocks take %s, which leaves the driver at most %s for %s; the most is from %s.",
-            SIZE(allocated), SIZE(less_or_zero(room, allocated)), PURPOSE, CULPRIT);
+            SIZE(allocated), SIZE(minus_or_zero(room, allocated)), PURPOSE, CULPRIT);
     else if (needed <= room)
         EVIDENCE(inquest,
                  "Live blocks and this request need %s, nearly all of the %s that there "
@@ -293,7 +293,7 @@ enum answer does_not_fit(const struct situation *situation, struct inquest *inqu
     vec_each (study, &evidence->sites)
         blame(inquest, study->site, site_bytes(&study->site));
     blame_request(situation, inquest);
-    uint64_t spare = less_or_zero(situation->room, allocated);
+    uint64_t spare = minus_or_zero(situation->room, allocated);
     describe_need(situation, inquest);
     if (situation->profile->has_tensors && !is_for_tensor(situation) &&
         situation->requested < USUAL_NEED)

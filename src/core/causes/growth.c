@@ -57,8 +57,8 @@ static struct growth measure_growth(const struct situation *situation, size_t wh
     vec_each (study, &situation->evidence->sites) {
         const struct survival *survival = &study->survival[which];
         uint64_t first = max_u64(series_locate(series, study->site.oldest), 1);
-        bool goes_on = less_or_zero(now, series_locate(series, study->site.newest)) <=
-                       max_u64(less_or_zero(now, first) / 3, 2);
+        bool goes_on = minus_or_zero(now, series_locate(series, study->site.newest)) <=
+                       max_u64(minus_or_zero(now, first) / 3, 2);
         if (survival->generations < LEAK_STEPS || !goes_on || !may_leak(situation, study, which) ||
             (situation->failure && awaits_collector(study)) ||
             traits_of(situation, study) & TRAIT_GENERATION)
@@ -73,7 +73,7 @@ static struct growth measure_growth(const struct situation *situation, size_t wh
     }
     /* A queue of fixed length has old blocks too, but under a flat floor. */
     uint64_t rise =
-        less_or_zero(series_step(series, now).floor, series_step(series, growth.first).floor);
+        minus_or_zero(series_step(series, now).floor, series_step(series, growth.first).floor);
     if (rise < growth.bytes / 2 || growth.first >= now)
         growth.bytes = 0;
     return growth;
@@ -107,7 +107,7 @@ static bool has_limit(const struct situation *situation, struct growth growth)
 {
     const struct series *series = &situation->evidence->series[growth.series];
     uint64_t span = growth.now - growth.first, earlier_peak = 0;
-    if (less_or_zero(series->count, growth.now) > max_u64(span / 4, 2))
+    if (minus_or_zero(series->count, growth.now) > max_u64(span / 4, 2))
         return true;
     for (size_t i = 0; i < (growth.first - 1) / series->stride; i++)
         earlier_peak = max_u64(earlier_peak, series->stretches.items[i].peak);
@@ -122,7 +122,7 @@ static uint64_t project(const struct situation *situation, struct growth growth,
     if (situation->room == UNKNOWN)
         return 0;
     uint64_t peak = series_step(series, growth.now - 1).peak;
-    return growth.now + less_or_zero(situation->room, peak) / rate;
+    return growth.now + minus_or_zero(situation->room, peak) / rate;
 }
 
 static void describe_leak(const struct situation *situation, struct inquest *inquest,

@@ -56,7 +56,7 @@ enum answer non_framework(const struct situation *situation, struct inquest *inq
     if (!situation->profile->coverage.saw_driver)
         return not_judged(inquest, "the trace has no driver calls");
     uint64_t untraced =
-        balance->untraced == UNKNOWN ? 0 : less_or_zero(balance->untraced, USUAL_CONTEXT);
+        balance->untraced == UNKNOWN ? 0 : minus_or_zero(balance->untraced, USUAL_CONTEXT);
     uint64_t bytes = balance->traced_other + untraced;
     if (other_framework(situation).name)
         return RULED_OUT;
@@ -142,7 +142,7 @@ enum answer starved_library(const struct situation *situation, struct inquest *i
         return not_judged(inquest, "PyTorch's segments are unknown");
     uint64_t kept = totals->stranded + totals->pending +
                     (situation->evidence ? situation->evidence->captured_idle : 0);
-    uint64_t idle = less_or_zero(situation->balance.idle, kept);
+    uint64_t idle = minus_or_zero(situation->balance.idle, kept);
     if (!idle || idle < (situation->requested ? situation->shortfall : USUAL_NEED))
         return ruled_out(inquest, "PyTorch could have given back only %s", SIZE(idle));
     blame_request(situation, inquest);

@@ -14,7 +14,7 @@ static uint64_t unlisted_bytes(const struct situation *situation)
         return 0;
     uint64_t rest = (uint64_t)balance->remainder;
     if (balance->other_processes == UNKNOWN)
-        return less_or_zero(rest, USUAL_CONTEXT);
+        return minus_or_zero(rest, USUAL_CONTEXT);
     return rest > situation->capacity / 20 ? rest : 0; /* the driver keeps a little for itself */
 }
 
@@ -23,7 +23,7 @@ static uint64_t unlisted_bytes(const struct situation *situation)
 static uint64_t foreign_bytes(const struct situation *situation)
 {
     uint64_t listed = situation->balance.other_processes;
-    uint64_t hidden = less_or_zero(unlisted_bytes(situation), situation->profile->managed);
+    uint64_t hidden = minus_or_zero(unlisted_bytes(situation), situation->profile->managed);
     return (listed == UNKNOWN ? 0 : listed) + (is_integrated(situation) ? 0 : hidden);
 }
 
@@ -81,7 +81,7 @@ enum answer other_process(const struct situation *situation, struct inquest *inq
 {
     const struct balance *balance = &situation->balance;
     struct ranks ranks = ranks_beside(situation);
-    uint64_t bytes = less_or_zero(foreign_bytes(situation), ranks.bytes);
+    uint64_t bytes = minus_or_zero(foreign_bytes(situation), ranks.bytes);
     bool is_listed = balance->other_processes != UNKNOWN && balance->other_processes >= bytes / 2;
     if (balance->other_processes == UNKNOWN &&
         (balance->free == UNKNOWN || !balance->has_remainder))

@@ -112,8 +112,3 @@ static inline uint64_t site_bytes(const struct site *site)
 {
     return site->bytes > 0 ? (uint64_t)site->bytes : 0;
 }
-
-static inline uint64_t less_or_zero(uint64_t from, uint64_t bytes)
-{
-    return from - min_u64(from, bytes);
-}

@@ -1,9 +1,7 @@
 /* The figures that every rule starts from, and the advice that they alone dismiss. */
 #include "core/analysis/libraries.h"
 #include "core/causes/rules.h"
-
-/* PyTorch asks the driver for whole segments, and for this much at least above 1 MiB. */
-#define SEGMENT_ROUNDING (20 * MIB)
+#include "core/pytorch/release.h"
 
 static bool pool_hides_most(const struct catalog *catalog, const struct profile *profile)
 {
@@ -18,23 +16,25 @@ static bool pool_hides_most(const struct catalog *catalog, const struct profile 
     return hides;
 }
 
-static bool is_capped(const struct failure *failure)
+/* PyTorch asks the driver for whole segments, so that much more than the request must be free. */
+static bool is_capped(const struct catalog *catalog, const struct failure *failure)
 {
     const struct evidence *evidence = failure->evidence;
     bool asked_driver = evidence && evidence->pressure.retrying;
     return failure->flags & FLAG_TENSOR && !asked_driver && failure->free != UNKNOWN &&
-           less_or_zero(failure->free, SEGMENT_ROUNDING) >= failure_request(failure);
+           minus_or_zero(failure->free, release_recorded_conf(catalog).large_segment) >=
+               failure_request(failure);
 }
 
 /* With no size to go by, it takes more than any usual kernel, context or handle needs. */
-bool failure_had_plenty_free(const struct failure *failure)
+bool failure_had_plenty_free(const struct catalog *catalog, const struct failure *failure)
 {
     uint64_t requested = failure_request(failure);
-    if (failure->free == UNKNOWN || failure->capacity == UNKNOWN || is_capped(failure))
+    if (failure->free == UNKNOWN || failure->capacity == UNKNOWN || is_capped(catalog, failure))
         return false;
     if (requested == UNKNOWN)
         return failure->free >= max_u64(failure->capacity / 10, 2 * GIB);
-    return less_or_zero(failure->free, requested) >= max_u64(failure->capacity / 20, 256 * MIB);
+    return minus_or_zero(failure->free, requested) >= max_u64(failure->capacity / 20, 256 * MIB);
 }
 
 static bool is_untrue(const struct failure *failure)
@@ -75,16 +75,16 @@ struct situation situation_of_failure(const struct identity *identity,
                                   .balance = balance_of(failure),
                                   .requested = requested == UNKNOWN ? 0 : requested,
                                   .room = free == UNKNOWN ? UNKNOWN : totals->reserved + free,
-                                  .is_capped = is_capped(failure),
-                                  .has_plenty = failure_had_plenty_free(failure),
+                                  .is_capped = is_capped(catalog, failure),
+                                  .has_plenty = failure_had_plenty_free(catalog, failure),
                                   .is_untrue = is_untrue(failure),
                                   .pool_hides = pool_hides_most(catalog, &failure->profile)};
     situation.capacity = failure->capacity != UNKNOWN ? failure->capacity
                          : free != UNKNOWN            ? situation.room
                                                       : totals->reserved;
-    situation.shortfall = less_or_zero(situation.requested, free == UNKNOWN ? 0 : free);
+    situation.shortfall = minus_or_zero(situation.requested, free == UNKNOWN ? 0 : free);
     if (free != UNKNOWN)
-        situation.excess = less_or_zero(situation.shortfall, situation.balance.idle);
+        situation.excess = minus_or_zero(situation.shortfall, situation.balance.idle);
     return situation;
 }
 
@@ -94,8 +94,8 @@ uint64_t device_room(const struct model *model, const struct device *device)
     if (!facts->name || !device->pressure.sampled || device_exceeds_capacity(model, device))
         return UNKNOWN;
     struct totals totals = device->watermarks[WATERMARK_PEAK].totals;
-    return less_or_zero(facts->capacity,
-                        device->pressure.untraced + totals.other + totals.other_idle);
+    return minus_or_zero(facts->capacity,
+                         device->pressure.untraced + totals.other + totals.other_idle);
 }
 
 struct situation situation_of_run(const struct identity *identity, const struct run_facts *run)

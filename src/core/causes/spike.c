@@ -64,7 +64,7 @@ enum answer data_spike(const struct situation *situation, struct inquest *inques
 
     const struct site_study *worst =
         has_spiked(situation, &evidence->failed) ? &evidence->failed : NULL;
-    uint64_t extra = worst ? less_or_zero(situation->requested, worst->usual_size) : 0,
+    uint64_t extra = worst ? minus_or_zero(situation->requested, worst->usual_size) : 0,
              most = extra;
     if (worst)
         blame_request(situation, inquest);

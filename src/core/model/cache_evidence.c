@@ -1,9 +1,7 @@
 /* Why the idle memory in PyTorch's segments could not serve a request. */
 #include "core/model/evidence.h"
 
-/* The pages of an expandable segment, for blocks up to 1 MiB and for larger ones. */
-#define SMALL_PAGE (2 * MIB)
-#define LARGE_PAGE (20 * MIB)
+#include "core/pytorch/release.h"
 
 struct stream_cache {
     uint64_t stream, stranded, largest_hole;
@@ -14,10 +12,11 @@ struct run_study {
 };
 
 /* Takes the tensors from `*tensor` on that lie in `run`. */
-static struct run_study study_run(const struct layout *layout, struct block run, size_t *tensor)
+static struct run_study study_run(const struct layout *layout, struct block run,
+                                  uint64_t large_page, size_t *tensor)
 {
     struct run_study study = {0};
-    uint64_t page = run.size <= SMALL_PAGE ? SMALL_PAGE : LARGE_PAGE;
+    uint64_t page = run.size <= SMALL_PAGE ? SMALL_PAGE : large_page;
     uint64_t at = run.address, end = run.address + run.size, pages_end = 0;
     for (*tensor = layout_skip_to(layout, *tensor, at);
          *tensor < layout->tensors.count && layout->tensors.items[*tensor].address < end;
@@ -52,10 +51,11 @@ void evidence_study_cache(struct evidence *evidence, const struct model *model,
                           const struct layout *layout, uint64_t requested)
 {
     struct ordmap caches = {.item_size = sizeof(struct stream_cache)};
+    uint64_t large_page = release_recorded_conf(model->catalog).large_segment;
     for (size_t segment = 0, tensor = 0; segment < layout->segments.count;) {
         struct block run = layout_next_run(layout, &segment);
         size_t first = layout_skip_to(layout, tensor, run.address);
-        struct run_study study = study_run(layout, run, &tensor);
+        struct run_study study = study_run(layout, run, large_page, &tensor);
         const struct region *region = ordmap_find(&model->tables[TABLE_SEGMENTS], run.address);
         if (run.flags & BLOCK_CAPTURED) {
             evidence->captured += run.size;

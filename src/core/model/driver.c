@@ -3,6 +3,7 @@
 #include "core/model/rules.h"
 
 #include "core/model/segments.h"
+#include "core/pytorch/conf.h"
 
 enum { MAX_UNDOS = 1024 };
 
@@ -151,16 +152,15 @@ void adopt_range(struct model *model, uint64_t address, uint64_t size)
             adopt_mapping(model, *region);
 }
 
-/* With its cache turned off, PyTorch calls CUDA from its allocator's outermost function. */
 static bool bypasses_cache(const struct catalog *catalog, uint32_t id)
 {
     const struct stack *stack = catalog_stack(catalog, id);
     size_t count = 0;
     for (size_t i = 0; stack && i < stack->native_count && count < 2; i++) {
         const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
-        count += frame && starts_with(path_leaf(frame->file), "libc10_cuda");
+        count += frame && is_allocator_library(frame->file);
     }
-    return count == 1;
+    return cache_is_off(NULL, count);
 }
 
 static bool is_adoptable(const struct model *model, const struct region *region)

@@ -221,6 +221,15 @@ bool conf_parse(struct conf *conf, const char *text, struct buffer *problem)
     return !problem->count;
 }
 
+struct conf conf_as_recorded(const char *text)
+{
+    struct conf conf;
+    struct buffer problem = {0};
+    conf_parse(&conf, text, &problem);
+    vec_free(&problem);
+    return conf;
+}
+
 static void format_divisions(struct buffer *out, const uint64_t *divisions)
 {
     size_t first = 0, last = DIVISION_RANGES - 1;

@@ -7,6 +7,8 @@ enum { DIVISION_RANGES = 16 }; /* powers of two, from 1 MiB up */
 
 /* Every block is a multiple of this. */
 #define BLOCK_GRAIN ((uint64_t)512)
+/* A segment for blocks up to 1 MiB, and a page of an expandable one. */
+#define SMALL_PAGE (2 * MIB)
 #define NO_LIMIT UINT64_MAX
 /* Sizes stay below this, so that their sums cannot overflow. */
 #define LARGEST_SIZE ((uint64_t)1 << 48)
@@ -30,6 +32,8 @@ struct conf conf_default(void);
 /* Takes settings as people type them. Returns false with the cause in `problem`; `conf` then still
  * holds every setting that could be read. */
 bool conf_parse(struct conf *conf, const char *text, struct buffer *problem);
+/* The same for a job's own settings. One that we cannot read may not matter, so it is skipped. */
+struct conf conf_as_recorded(const char *text);
 /* As PyTorch takes it; nothing for the defaults. */
 void conf_format(struct buffer *out, const struct conf *conf);
 
@@ -44,3 +48,19 @@ uint64_t conf_round_up(const struct conf *conf, uint64_t size);
 uint64_t conf_round_down(const struct conf *conf, uint64_t size);
 /* What the fraction allows of a device, or NO_LIMIT. */
 uint64_t conf_cap(const struct conf *conf, uint64_t capacity);
+
+/* The library that holds the caching allocator. */
+static inline bool is_allocator_library(const char *path)
+{
+    return starts_with(path_leaf(path), "libc10_cuda");
+}
+
+/* Whether the cache is off, so that each tensor is a driver allocation. A variable turns it off,
+ * and so does a call at run time. The allocator then calls CUDA from its outermost function, and
+ * otherwise from several frames further in. Give NULL or 0 for what is not known. */
+#define CACHE_OFF_VARIABLE "PYTORCH_NO_CUDA_MEMORY_CACHING"
+
+static inline bool cache_is_off(const char *variable, size_t allocator_frames)
+{
+    return (variable && strcmp(variable, "0") != 0) || allocator_frames == 1;
+}

@@ -43,16 +43,16 @@ const char *release_lacks(unsigned release, const struct conf *conf)
     return NULL;
 }
 
-struct conf release_recorded_conf(const struct catalog *catalog)
+const char *release_recorded_settings(const struct catalog *catalog)
 {
     const char *text = catalog_note(catalog, "env:PYTORCH_CUDA_ALLOC_CONF");
     unsigned release = release_of(catalog);
     if (!text && (release == RELEASE_UNKNOWN || release >= RELEASE(2, 9)))
         text = catalog_note(catalog, "env:PYTORCH_ALLOC_CONF");
-    /* A setting that we cannot read may not matter, and the replay shows if it does. */
-    struct conf conf;
-    struct buffer problem = {0};
-    conf_parse(&conf, text ? text : "", &problem);
-    vec_free(&problem);
-    return conf;
+    return text ? text : "";
+}
+
+struct conf release_recorded_conf(const struct catalog *catalog)
+{
+    return conf_as_recorded(release_recorded_settings(catalog));
 }

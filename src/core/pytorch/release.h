@@ -1,8 +1,8 @@
-/* What depends on the release of PyTorch. */
+/* What a trace says of the job's PyTorch: its release, and how its allocator was set up. */
 #pragma once
 
-#include "core/stacks/catalog.h"
 #include "core/pytorch/conf.h"
+#include "core/stacks/catalog.h"
 
 #define RELEASE(major, minor) ((major)*1000 + (minor))
 
@@ -17,5 +17,6 @@ const char *release_name(const struct catalog *catalog);
 unsigned release_of(const struct catalog *catalog);
 /* A setting of `conf` that the release does not have, or NULL. */
 const char *release_lacks(unsigned release, const struct conf *conf);
-/* The settings that the job started with. */
+/* The settings that the job started with, from whichever of the two variables its release reads. */
+const char *release_recorded_settings(const struct catalog *catalog);
 struct conf release_recorded_conf(const struct catalog *catalog);

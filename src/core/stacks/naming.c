@@ -291,6 +291,6 @@ void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_
     if (name.line)
         append_frame(out, name.line);
     else
-        buffer_printf(out, "(unknown site)");
+        buffer_printf(out, UNKNOWN_SITE);
     append_site_detail(out, &name);
 }

@@ -3,6 +3,8 @@
 
 #include "core/stacks/frames.h"
 
+#define UNKNOWN_SITE "(unknown site)"
+
 enum { NAME_PART = 120 };
 
 struct site_name {

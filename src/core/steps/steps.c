@@ -1,5 +1,7 @@
 #include "core/steps/steps.h"
 
+#include "core/pytorch/conf.h"
+
 enum { WINDOW_MICROSECONDS = 1000000, STALE_PERIODS = 4, MOST_MARKS_AT_ONCE = 64 };
 
 enum { FEWEST_PASSES = 3, BATCH_ALLOCATIONS = 4 };
@@ -279,7 +281,7 @@ static struct stack above_allocator(const struct catalog *catalog, uint32_t id)
         catalog_stack(catalog, id) ? *catalog_stack(catalog, id) : (struct stack){0};
     for (; stack.native_count; stack.links++, stack.native_count--, stack.count--) {
         const struct frame *frame = catalog_frame(catalog, stack.links[0] / 2);
-        if (!frame || !starts_with(path_leaf(frame->file), "libc10_cuda"))
+        if (!frame || !is_allocator_library(frame->file))
             break;
     }
     return stack;

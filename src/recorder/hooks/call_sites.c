@@ -1,6 +1,7 @@
 #include "recorder/hooks/call_sites.h"
 
 #include "base/hash.h"
+#include "core/pytorch/conf.h"
 #include "recorder/capture/libraries.h"
 #include "recorder/capture/loader.h"
 #include "recorder/hooks/binding.h"
@@ -11,7 +12,7 @@ static struct call_site sites[SITES];
 
 bool is_in_torch_library(const void *address)
 {
-    return starts_with(path_leaf(library_path_of(address)), "libc10_cuda");
+    return is_allocator_library(library_path_of(address));
 }
 
 bool call_site_is_lasting(const struct call_site *site)

@@ -2,6 +2,7 @@
  * the call of backward(). The reports come under the allocator's lock, so they are in order. */
 #include "recorder/hooks/memory.h"
 
+#include "core/pytorch/conf.h"
 #include "recorder/capture/cuda_abi.h"
 #include "recorder/capture/loader.h"
 #include "recorder/capture/python.h"
@@ -57,12 +58,9 @@ static size_t count_allocator_frames(void)
     return count;
 }
 
-/* The cache can be turned off at run time too. The allocator then calls CUDA from its outermost
- * function, and otherwise from several frames further in. */
 static bool bypasses_cache(void)
 {
-    const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-    return (uncached && strcmp(uncached, "0") != 0) || count_allocator_frames() == 1;
+    return cache_is_off(getenv(CACHE_OFF_VARIABLE), count_allocator_frames());
 }
 
 bool torch_takes_failure(const struct call *call)

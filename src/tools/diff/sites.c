@@ -168,7 +168,7 @@ static struct change sum_entries(const struct matcher *matcher, const struct ent
     else if (line)
         append_function(&name, matcher, side, line);
     else
-        buffer_printf(&name, "(unknown site)");
+        buffer_printf(&name, UNKNOWN_SITE);
     change.name = (char *)buffer_string(&name);
     vec_free(&frames);
     vec_free(&part);

@@ -2,6 +2,7 @@
  * entries for each device, so the trace is read once for each. */
 #include "tools/export/export.h"
 
+#include "core/pytorch/release.h"
 #include "tools/export/pickler.h"
 #include "tools/pickle/dump.h"
 
@@ -217,12 +218,10 @@ static void end(struct changes *changes)
 
 static void write_facts(struct pickler *pickler, const struct trace *trace)
 {
-    const char *settings = catalog_note(&trace->catalog, "env:PYTORCH_CUDA_ALLOC_CONF");
-    settings = settings ? settings : catalog_note(&trace->catalog, "env:PYTORCH_ALLOC_CONF");
     pickler_word(pickler, "allocator_settings");
     pickler_open_dict(pickler);
     pickler_word(pickler, "PYTORCH_CUDA_ALLOC_CONF");
-    pickler_text(pickler, settings ? settings : "");
+    pickler_text(pickler, release_recorded_settings(&trace->catalog));
     pickler_close_dict(pickler);
     pickler_word(pickler, "external_annotations");
     pickler_op(pickler, OP_EMPTY_LIST);

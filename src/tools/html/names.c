@@ -35,7 +35,7 @@ void names_use(struct names *names, uint32_t stack, uint64_t weight)
 json_t *names_line_text(const struct names *names, uint32_t line)
 {
     if (!line)
-        return json_string("(unknown site)");
+        return json_string(UNKNOWN_SITE);
     struct buffer text = {0};
     append_line(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
     json_t *string = json_string(buffer_string(&text));

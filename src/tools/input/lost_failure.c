@@ -1,5 +1,7 @@
 #include "tools/input/lost_failure.h"
 
+#include "core/stacks/naming.h"
+
 const struct summary *lost_failure(const struct trace *trace)
 {
     const struct summary *header = &trace->reader.summary;
@@ -26,6 +28,6 @@ struct summary summary_with_lost_failure(const struct trace *trace, bool with_si
     summary.requested = lost->requested;
     summary.allocations_since = lost->allocations_since;
     free(summary.failure_site);
-    summary.failure_site = memory_strdup(with_site ? lost->failure_site : "(unknown site)");
+    summary.failure_site = memory_strdup(with_site ? lost->failure_site : UNKNOWN_SITE);
     return summary;
 }

@@ -7,7 +7,6 @@
 #define LARGEST_EXTENT ((uint64_t)1 << 44)
 #define LATEST_TIME (UINT64_MAX / 2000)
 
-#define DEFAULT_LARGE_PAGE (20 * MIB)
 enum { FREE_PAGES = 1 << 18, PAGES_PER_ENTRY = 16, MOST_DIVISIONS = 1 << 20 };
 
 const char *const action_names[ACTIONS] = {
@@ -200,13 +199,11 @@ static void merge_histories(struct dump *dump)
 
 static uint64_t large_page_in(struct cursor settings)
 {
-    static const char key[] = "large_segment_size_mb:";
-    const uint8_t *at = memmem(settings.at, cursor_left(&settings), key, sizeof key - 1);
-    uint64_t size = 0;
-    for (at = at ? at + sizeof key - 1 : settings.end;
-         at < settings.end && *at >= '0' && *at <= '9' && size < GIB; at++)
-        size = size * 10 + (uint64_t)(*at - '0') * MIB;
-    return size > SMALL_PAGE ? size : DEFAULT_LARGE_PAGE;
+    struct buffer text = {0};
+    buffer_append(&text, settings.at, cursor_left(&settings));
+    uint64_t size = conf_as_recorded(buffer_string(&text)).large_segment;
+    vec_free(&text);
+    return size;
 }
 
 static void read_settings(struct dump *dump, const struct pickle *pickle)

@@ -2,11 +2,11 @@
  * the end, and the entries that led to it. */
 #pragma once
 
+#include "core/pytorch/conf.h"
 #include "tools/pickle/stacks.h"
 
 #define BLOCK_UNIT ((uint64_t)512)
 #define LARGEST_SMALL_BLOCK MIB
-#define SMALL_PAGE (2 * MIB)
 
 enum action {
     ACTION_ALLOC,

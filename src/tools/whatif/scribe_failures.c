@@ -107,7 +107,7 @@ static void on_tensor_failure(struct scribe *scribe, const struct event *event, 
         scribe_end_errand(scribe);
         return;
     }
-    if (errand->was_refused && failure_had_plenty_free(script->failure))
+    if (errand->was_refused && failure_had_plenty_free(scribe->model->catalog, script->failure))
         scribe_obstruct(scribe, REFUSED_WITH_ROOM);
     scribe->peak_allocated = max_u64(scribe->peak_allocated, event->torch_allocated + size);
     uint64_t room = errand->was_refused ? errand->room + scribe->around.private_bytes : NO_LIMIT;
