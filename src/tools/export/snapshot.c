@@ -4,7 +4,7 @@
 
 #include "core/pytorch/release.h"
 #include "tools/export/pickler.h"
-#include "tools/pickle/dump.h"
+#include "tools/pickle/pytorch_snapshot.h"
 
 /* For blocks that have only a key: above every real address, and still exact in JavaScript. */
 #define FIRST_MADE_UP_ADDRESS ((uint64_t)1 << 52)

@@ -4,7 +4,7 @@
  * shows only in the allocation before: backward() makes the loss's gradient in its own thread. */
 #pragma once
 
-#include "tools/pickle/dump.h"
+#include "tools/pickle/pytorch_snapshot.h"
 
 /* Gives those allocations stacks that say so. */
 void backward_find(struct dump *dump, struct stacks *stacks);

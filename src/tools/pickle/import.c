@@ -4,7 +4,7 @@
 #include "core/model/afresh.h"
 #include "core/model/profile.h"
 #include "tools/pickle/backward.h"
-#include "tools/pickle/retell.h"
+#include "tools/pickle/events.h"
 
 #include <ctype.h>
 

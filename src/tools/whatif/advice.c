@@ -1,6 +1,6 @@
 #include "tools/whatif/advice.h"
 
-#include "tools/whatif/verdict.h"
+#include "tools/whatif/answer.h"
 
 static void set_kind(struct advice *advice, enum advice_kind kind, const char *reason)
 {

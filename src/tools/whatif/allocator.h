@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/pytorch/conf.h"
-#include "tools/whatif/pieces.h"
+#include "tools/whatif/block_tree.h"
 #include "tools/whatif/placement.h"
 
 #define SMALL_REQUEST MIB /* the largest that the small pool serves */

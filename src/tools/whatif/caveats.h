@@ -1,7 +1,7 @@
 /* What a replay cannot know, in sentences. */
 #pragma once
 
-#include "tools/whatif/verdict.h"
+#include "tools/whatif/answer.h"
 
 typedef VEC(char *) caveat_list;
 

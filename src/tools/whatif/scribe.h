@@ -2,7 +2,7 @@
  * outside this folder. */
 #pragma once
 
-#include "tools/whatif/script.h"
+#include "tools/whatif/request_log.h"
 
 #define EVENTS_LOST "events were lost, so the order of requests is unknown"
 

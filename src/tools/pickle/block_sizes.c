@@ -1,7 +1,7 @@
 /* An entry gives a request, and PyTorch's totals count blocks. A block is its rounded request, or
  * all of the hole that it went into if the rest is too small to split off. The holes follow from
  * the addresses, so the size is certain for each block whose allocation the history holds. */
-#include "tools/pickle/past.h"
+#include "tools/pickle/history.h"
 
 struct occupant {
     struct range range; /* the room that it can have: up to the next block, or its segment's end */

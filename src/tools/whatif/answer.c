@@ -1,4 +1,4 @@
-#include "tools/whatif/verdict.h"
+#include "tools/whatif/answer.h"
 
 #include "base/units.h"
 #include "core/pytorch/release.h"

@@ -3,8 +3,8 @@
 
 #include "core/model/profile.h"
 #include "tools/input/trace.h"
-#include "tools/whatif/habits.h"
-#include "tools/whatif/opening.h"
+#include "tools/whatif/initial_state.h"
+#include "tools/whatif/size_guess.h"
 
 enum move_kind {
     MOVE_TAKE,      /* operand: a request */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/checkpoint/chunker.h"
-#include "tools/pickle/past.h"
+#include "tools/pickle/history.h"
 
 /* An event_sink for an chunker, which flushes it as it fills. */
 bool chunker_take(void *chunker, const struct event *event, const uint8_t *payload);

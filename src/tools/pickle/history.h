@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/ordmap.h"
-#include "tools/pickle/dump.h"
+#include "tools/pickle/pytorch_snapshot.h"
 
 enum move_kind {
     MOVE_ALLOC, /* these four have a life */

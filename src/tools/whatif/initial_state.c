@@ -1,4 +1,4 @@
-#include "tools/whatif/opening.h"
+#include "tools/whatif/initial_state.h"
 
 #include "core/model/layout.h"
 

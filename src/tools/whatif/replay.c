@@ -1,4 +1,4 @@
-#include "tools/whatif/trial.h"
+#include "tools/whatif/replay.h"
 
 struct trial {
     const struct script *script;

@@ -3,7 +3,7 @@
  * exact requests and the stream of the failed one. Each trial settles them in another way. */
 #pragma once
 
-#include "tools/whatif/script.h"
+#include "tools/whatif/request_log.h"
 
 enum { FEWEST_TRIALS = 4, MOST_TRIALS = 128 };
 

@@ -1,7 +1,7 @@
 /* Answers from several trials. One is definite only if nearly all agree. */
 #pragma once
 
-#include "tools/whatif/trial.h"
+#include "tools/whatif/replay.h"
 
 enum answer { ANSWER_UNCERTAIN, ANSWER_FITS, ANSWER_DOES_NOT_FIT };
 

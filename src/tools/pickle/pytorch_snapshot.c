@@ -1,4 +1,4 @@
-#include "tools/pickle/dump.h"
+#include "tools/pickle/pytorch_snapshot.h"
 
 #define NOT_A_SNAPSHOT "the pickle is not a PyTorch memory snapshot"
 

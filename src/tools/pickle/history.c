@@ -1,4 +1,4 @@
-#include "tools/pickle/past.h"
+#include "tools/pickle/history.h"
 
 enum { MOST_PIECES = 1 << 19, PIECES_PER_ENTRY = 32, PAIRS_TO_TRUST = 16 };
 

@@ -1,4 +1,4 @@
-#include "tools/whatif/pieces.h"
+#include "tools/whatif/block_tree.h"
 
 static bool precedes(const struct piece *a, const struct piece *b)
 {

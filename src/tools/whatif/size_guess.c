@@ -1,4 +1,4 @@
-#include "tools/whatif/habits.h"
+#include "tools/whatif/size_guess.h"
 
 #include "trace/event.h"
 

@@ -1,4 +1,4 @@
-#include "tools/pickle/retell.h"
+#include "tools/pickle/events.h"
 
 #define LARGEST_BATCH (16 * MIB)
 
