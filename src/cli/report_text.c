@@ -119,3 +119,8 @@ int report_text(struct buffer *out, struct job *job, const struct moment *moment
                       job->other_jobs, plural(job->other_jobs));
     return status;
 }
+
+int text_job_report(struct text *out, struct job *job, const struct moment *moment)
+{
+    return report_text(&out->plain, job, moment);
+}

@@ -42,17 +42,18 @@ static named_list name_sites(const struct catalog *catalog, const site_list *sit
     struct hash_table positions = {0};
     vec_each (site, sites) {
         struct site_name name = name_site(catalog, site->stack);
-        struct buffer detail = {0};
-        append_site_detail(&detail, &name);
-        uint64_t key = hash_text(line_key(name.line), buffer_string(&detail));
+        struct text detail = {0};
+        text_site_detail(&detail, &name);
+        uint64_t key = hash_text(line_key(name.line), buffer_string(&detail.plain));
         uint64_t position = hash_get(&positions, key);
         if (position) {
             struct named_site *same = &named.items[position - 1];
             site_merge(&same->total, site);
             same->has_many_calls |= !is_same_call(same->line, name.line);
-            vec_free(&detail);
+            text_free(&detail);
         } else {
-            *vec_push(&named) = (struct named_site){*site, name.line, false, (char *)detail.items};
+            *vec_push(&named) =
+                (struct named_site){*site, name.line, false, (char *)detail.plain.items, detail};
             hash_put(&positions, key, named.count);
         }
     }
@@ -115,10 +116,28 @@ void groups_free(group_list *groups)
 {
     vec_each (group, groups) {
         vec_each (member, &group->members)
-            free(member->detail);
+            text_free(&member->styled_detail);
         vec_free(&group->members);
     }
     vec_free(groups);
+}
+
+void text_group_name(struct text *out, const struct group *group)
+{
+    const struct frame *line = group->line;
+    if (!line) {
+        text_add(out, group->total.bytes < 0 ? "(freed unseen)" : UNKNOWN_SITE);
+    } else if (group->last_line > line->position) {
+        text_styled(out, STYLE_PLACE, "%s:%" PRIu64 "-%" PRIu64, frame_short_file(line),
+                    line->position, group->last_line);
+        text_add(out, " %s", line->function);
+    } else if (group->has_many_calls) {
+        text_line(out, line);
+    } else {
+        text_frame(out, line);
+    }
+    if (group->members.count == 1)
+        text_add(out, "%p", &group->members.items[0].styled_detail);
 }
 
 void append_group_name(struct buffer *out, const struct group *group)

@@ -126,3 +126,9 @@ void text_chart(struct buffer *out, const struct history_row *rows, size_t count
         buffer_printf(out, "* both in one column\n");
     free(chart);
 }
+
+void text_timeline(struct text *out, const struct history_row *rows, size_t count, size_t width,
+                   enum loss loss)
+{
+    text_chart(&out->plain, rows, count, width, loss);
+}

@@ -114,3 +114,19 @@ const char *loss_name(enum loss loss)
     static const char *const names[] = {"none", "history", "end", "events"};
     return names[loss];
 }
+
+void text_caveats(struct text *out, const struct coverage *coverage)
+{
+    append_caveats(&out->plain, coverage, "Note: ");
+}
+
+text_list coverage_caveats(const struct coverage *coverage)
+{
+    struct buffer all = {0};
+    text_list list = {0};
+    append_caveats(&all, coverage, "");
+    for (const char *line = buffer_string(&all); *line; line = strchr(line, '\n') + 1)
+        text_add(text_list_add(&list), "%.*s", (int)strcspn(line, "\n"), line);
+    vec_free(&all);
+    return list;
+}

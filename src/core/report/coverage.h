@@ -1,6 +1,7 @@
 /* What a report rests on, and what it does not know. */
 #pragma once
 
+#include "base/text.h"
 #include "base/units.h"
 #include "core/model/model.h"
 
@@ -19,3 +20,5 @@ const char *at_most(enum loss loss);
 struct short_text format_peak(uint64_t bytes, enum loss loss);
 /* As JSON has it. */
 const char *loss_name(enum loss loss);
+void text_caveats(struct text *out, const struct coverage *coverage);
+text_list coverage_caveats(const struct coverage *coverage);

@@ -179,3 +179,8 @@ void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stac
     append_thread(out, &frames, from, frames.count, line);
     vec_free(&frames);
 }
+
+void text_block_count(struct text *out, const struct site *site)
+{
+    append_block_count(&out->plain, site);
+}

@@ -1,6 +1,7 @@
 /* The parts of a report that list where memory was allocated. */
 #pragma once
 
+#include "base/text.h"
 #include "core/model/profile.h"
 
 /* A table of `sites` by the user's lines, with ages as of `now`. */
@@ -13,3 +14,4 @@ void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stac
 
 /* "6 x 4.64 GiB" for blocks of one size, else "702 blocks". */
 void append_block_count(struct buffer *out, const struct site *site);
+void text_block_count(struct text *out, const struct site *site);

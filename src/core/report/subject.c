@@ -84,3 +84,8 @@ struct short_text failure_wanted(const struct failure *failure)
     return failure->attempt == ATTEMPT_ALLOCATION ? format_size(failure_request(failure))
                                                   : attempts[failure->attempt];
 }
+
+void text_device(struct text *out, const struct catalog *catalog, uint16_t device)
+{
+    append_device(&out->plain, catalog, device);
+}

@@ -1,6 +1,7 @@
 /* How every text names what it is about: a process, a device, a failure or a file. */
 #pragma once
 
+#include "base/text.h"
 #include "base/units.h"
 #include "core/model/profile.h"
 #include "trace/header.h"
@@ -26,3 +27,4 @@ void append_shell_word(struct buffer *out, const char *word);
 const char *failure_headline(const struct failure *failure);
 /* Completes "asked for". */
 struct short_text failure_wanted(const struct failure *failure);
+void text_device(struct text *out, const struct catalog *catalog, uint16_t device);

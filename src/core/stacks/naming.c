@@ -242,55 +242,100 @@ uint64_t line_key(const struct frame *frame)
                      frame->position);
 }
 
-void append_line(struct buffer *out, const struct frame *frame)
+static void text_place(struct text *out, const char *file, uint64_t line)
+{
+    text_styled(out, STYLE_PLACE, "%s:%" PRIu64, file, line);
+}
+
+void text_line(struct text *out, const struct frame *frame)
 {
     struct source_line source = frame_source(frame);
     const char *function = source.inlined ? source.inlined : frame->function;
-    if (source.file)
-        buffer_printf(out, "%s:%" PRIu64 "%s%s", path_leaf(source.file), source.line,
-                      *function ? " " : "", function);
-    else
-        append_frame(out, frame);
+    if (source.file) {
+        text_place(out, path_leaf(source.file), source.line);
+        text_add(out, "%s%s", *function ? " " : "", function);
+    } else {
+        text_frame(out, frame);
+    }
 }
 
-void append_frame(struct buffer *out, const struct frame *frame)
+void text_frame(struct text *out, const struct frame *frame)
 {
     const char *file = frame_short_file(frame);
     struct source_line source = frame_source(frame);
-    if (source.file)
-        buffer_printf(out, "%s:%" PRIu64 " ", path_leaf(source.file), source.line);
+    if (source.file) {
+        text_place(out, path_leaf(source.file), source.line);
+        text_add(out, " ");
+    }
     if (source.inlined)
-        buffer_printf(out, "%s, inlined in ", source.inlined);
-    if (frame->python && frame->position)
-        buffer_printf(out, "%s:%" PRIu64 " %s", file, frame->position, frame->function);
-    else if (frame->python)
-        buffer_printf(out, "%s %s", file, frame->function);
-    else if (*frame->function && !*file && !frame->position)
-        buffer_printf(out, "%s", frame->function);
-    else if (*frame->function)
-        buffer_printf(out, "%s (%s+0x%" PRIx64 ")", frame->function, file, frame->position);
-    else
-        buffer_printf(out, "%s+0x%" PRIx64, file, frame->position);
+        text_add(out, "%s, inlined in ", source.inlined);
+    if (frame->python && frame->position) {
+        text_place(out, file, frame->position);
+        text_add(out, " %s", frame->function);
+    } else if (frame->python) {
+        text_add(out, "%s %s", file, frame->function);
+    } else if (*frame->function && !*file && !frame->position) {
+        text_add(out, "%s", frame->function);
+    } else if (*frame->function) {
+        text_add(out, "%s (%s+0x%" PRIx64 ")", frame->function, file, frame->position);
+    } else {
+        text_add(out, "%s+0x%" PRIx64, file, frame->position);
+    }
 }
 
-void append_site_detail(struct buffer *out, const struct site_name *name)
+void text_site_detail(struct text *out, const struct site_name *name)
 {
     const char *function = strrchr(name->call, '.');
     bool repeats = function && *name->operation &&
                    strcmp(function + 1, name->operation + strlen("aten::")) == 0;
     const char *parts[] = {name->call, name->is_compiled ? "compiled code" : "", name->node,
                            repeats ? "" : name->operation, name->library};
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        if (*parts[i])
-            buffer_printf(out, " -> %s", parts[i]);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (*parts[i]) {
+            text_add(out, " ");
+            text_step(out, parts[i]);
+        }
+    }
+}
+
+void text_site_name(struct text *out, const struct catalog *catalog, uint32_t stack)
+{
+    struct site_name name = name_site(catalog, stack);
+    if (name.line)
+        text_frame(out, name.line);
+    else
+        text_add(out, UNKNOWN_SITE);
+    text_site_detail(out, &name);
+}
+
+void append_line(struct buffer *out, const struct frame *frame)
+{
+    struct text text = {.plain = *out};
+    text_line(&text, frame);
+    *out = text.plain;
+    vec_free(&text.attributes);
+}
+
+void append_frame(struct buffer *out, const struct frame *frame)
+{
+    struct text text = {.plain = *out};
+    text_frame(&text, frame);
+    *out = text.plain;
+    vec_free(&text.attributes);
+}
+
+void append_site_detail(struct buffer *out, const struct site_name *name)
+{
+    struct text text = {.plain = *out};
+    text_site_detail(&text, name);
+    *out = text.plain;
+    vec_free(&text.attributes);
 }
 
 void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack)
 {
-    struct site_name name = name_site(catalog, stack);
-    if (name.line)
-        append_frame(out, name.line);
-    else
-        buffer_printf(out, UNKNOWN_SITE);
-    append_site_detail(out, &name);
+    struct text text = {.plain = *out};
+    text_site_name(&text, catalog, stack);
+    *out = text.plain;
+    vec_free(&text.attributes);
 }

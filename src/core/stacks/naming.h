@@ -1,6 +1,7 @@
 /* A stack's short name: the user's own line, the library call on it, and the operator. */
 #pragma once
 
+#include "base/text.h"
 #include "core/stacks/frames.h"
 
 #define UNKNOWN_SITE "(unknown site)"
@@ -22,11 +23,17 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack);
 /* Equal for frames of one source line. One line of C can be many calls, in several functions; where
  * lines are unknown, each call stands for one. `frame` may be NULL. */
 uint64_t line_key(const struct frame *frame);
-/* What holds for all such frames: "demo.c:7 main", or as append_frame if there is no C line. */
-void append_line(struct buffer *out, const struct frame *frame);
+/* What holds for all such frames: "demo.c:7 main", or as text_frame if there is no C line. */
+void text_line(struct text *out, const struct frame *frame);
 /* "train.py:12 step", or "demo.c:7 main (demo+0x11a9)" with as much as is known. */
-void append_frame(struct buffer *out, const struct frame *frame);
+void text_frame(struct text *out, const struct frame *frame);
 /* " -> torch.nn.functional.kl_div", and so on inward. */
-void append_site_detail(struct buffer *out, const struct site_name *name);
+void text_site_detail(struct text *out, const struct site_name *name);
 /* The line and the detail. */
+void text_site_name(struct text *out, const struct catalog *catalog, uint32_t stack);
+
+/* The same with no styles. */
+void append_line(struct buffer *out, const struct frame *frame);
+void append_frame(struct buffer *out, const struct frame *frame);
+void append_site_detail(struct buffer *out, const struct site_name *name);
 void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack);
