@@ -59,7 +59,7 @@ $(BUILD)/cutrace: $(CLI_OBJECTS)
 $(BUILD)/obj/src/recorder/hooks/syscall.o: PRODUCT_FLAGS += -fno-stack-protector
 
 # The compiler does not list what .incbin reads.
-$(BUILD)/obj/src/cli/doctor_run.o: src/cli/doctor_probe.py
+$(BUILD)/obj/src/tools/doctor/probe.o: src/tools/doctor/try_python.py
 
 clean:
 	rm -rf $(BUILD)

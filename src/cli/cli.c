@@ -1,7 +1,7 @@
 #include "cli/cli.h"
 
 #include "cli/help.h"
-#include "cli/suggest.h"
+#include "tools/output/suggest.h"
 #include "tools/output/colour.h"
 #include "tools/output/fit.h"
 #include "tools/output/terminal.h"

@@ -1,7 +1,7 @@
 /* What the commands share. A command is one file, and one row of the table in main.c. */
 #pragma once
 
-#include "cli/output.h"
+#include "tools/output/file.h"
 #include "tools/input/job.h"
 #include "tools/output/progress.h"
 #include "trace/settings.h"

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "cli/help.h"
-#include "cli/suggest.h"
+#include "tools/output/suggest.h"
 #include "cutrace.h"
 #include "tools/symbols/native_names.h"
 

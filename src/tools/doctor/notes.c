@@ -1,5 +1,5 @@
 /* What costs no whole layer: other frameworks' pools, the settings and the folder for traces. */
-#include "cli/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include "base/host.h"
 #include "trace/header.h"

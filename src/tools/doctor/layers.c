@@ -1,5 +1,5 @@
 /* The verdict on each layer: yes only if a probe's trace holds it. */
-#include "cli/doctor.h"
+#include "tools/doctor/doctor.h"
 #include "core/pytorch/conf.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "cli/output.h"
+#include "tools/output/file.h"
 
 #include "base/host.h"
 #include "cli/cli.h"

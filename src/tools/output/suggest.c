@@ -1,4 +1,4 @@
-#include "cli/suggest.h"
+#include "tools/output/suggest.h"
 
 #include <ctype.h>
 #include <strings.h>

@@ -1,4 +1,4 @@
-#include "cli/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include "base/units.h"
 

@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "cli/suggest.h"
+#include "tools/output/suggest.h"
 
 #include <errno.h>
 #include <stdio.h>

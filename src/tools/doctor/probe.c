@@ -1,5 +1,5 @@
 /* Runs a probe in a process group of its own, for a limited time, and reads what it left. */
-#include "cli/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include "base/host.h"
 #include "base/units.h"
@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 __asm__(".pushsection .rodata\n"
-        "doctor_python_source: .incbin \"src/cli/doctor_probe.py\"\n"
+        "doctor_python_source: .incbin \"src/tools/doctor/try_python.py\"\n"
         ".byte 0\n"
         ".popsection");
 extern const char doctor_python_source[] __attribute__((visibility("hidden")));
