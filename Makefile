@@ -58,9 +58,6 @@ $(BUILD)/cutrace: $(CLI_OBJECTS)
 # A system call may switch the thread's local storage, where the protector keeps its value.
 $(BUILD)/obj/src/recorder/hooks/syscall.o: PRODUCT_FLAGS += -fno-stack-protector
 
-# The compiler does not list what .incbin reads.
-$(BUILD)/obj/src/tools/doctor/probe.o: src/tools/doctor/try_python.py
-
 clean:
 	rm -rf $(BUILD)
 

@@ -1,82 +1,57 @@
-/* What the commands share. A command is one file, and one row of the table in main.c. */
+/* The command line. commands.c describes each command and option once, and the parser, the help,
+ * the manual page and the shell's completion are all made from that. */
 #pragma once
 
-#include "tools/output/file.h"
-#include "tools/input/job.h"
-#include "tools/output/progress.h"
-#include "trace/settings.h"
+#include "tools/output/print.h"
 
-#include <getopt.h>
-#include <stdarg.h>
+#include <stdio.h>
 
-enum { EXIT_DONE = 0, EXIT_OVER_LIMIT = 1, EXIT_BAD_INPUT = 2 };
+struct cli_option {
+    const char *name;  /* without its dashes; NULL ends a list */
+    const char *value; /* its placeholder, such as FILE; NULL for a switch */
+    const char *help;  /* NULL if it has no line of its own there */
+    char letter;       /* its short form, or 0 */
+    bool is_hidden;    /* completion does not offer it */
 
-struct command {
-    const char *name, *purpose, *help;
-    int (*run)(int argc, char **argv);
+    /* Where the value goes. An option has one of these. */
+    bool *flag;
+    const char **text;
+    const char *variable; /* in the environment */
+    uint64_t *number;
+    bool (*read)(const char *value); /* stores it, or returns false */
+
+    /* For a number: how it is written, and its range. A `most` of 0 sets no limit. */
+    bool (*parse)(const char *value, uint64_t *number);
+    uint64_t least, most;
+
+    const char *takes;        /* for "--NAME takes ..., not ..."; NULL if `read` says why itself */
+    const char *const *words; /* values to complete and to suggest */
+    size_t word_count;
 };
 
-extern const struct command run_command, report_command, timeline_command, doctor_command;
-extern const struct command lib_path_command, export_command;
-extern const struct command whatif_command, diff_command, top_command, bundle_command;
+struct command {
+    const char *name;            /* NULL ends the table */
+    const char *purpose, *usage; /* the usage and the examples are what follows "cutrace " */
+    /* The paragraphs of its help before and after the options. */
+    const char *before[2], *after, *examples[2];
+    const struct cli_option *options;
+    /* It starts a program, which keeps its own options and the signals that cutrace was given. */
+    bool starts_program;
+    int (*run)(char **operands); /* they end with NULL; returns the exit status */
+};
 
-/* Prints one printable line to stderr, and returns EXIT_BAD_INPUT. */
-__attribute__((format(printf, 1, 2))) int cli_error(const char *format, ...);
-/* Formats text that may hold anything, such as a path, and appends it printable. */
-__attribute__((format(printf, 2, 0))) void cli_append_printable(struct buffer *out,
-                                                                const char *format, va_list values);
-/* Writes `text` to stdout, and empties it. On a terminal it is fitted and coloured. */
-void cli_print(struct buffer *text);
-/* From now on a closed pipe ends the process quietly, even if its parent ignored SIGPIPE. */
-void cli_end_with_pipe(void);
-/* Flushes stdout. Returns `status`, or an error's if any output was lost. */
-int cli_finish(int status);
+extern const struct command commands[];
 
-#define RECORDER_FILE "libcutrace.so"
+enum { PARSED_HELP = -1 };
 
-/* The folder of the recorder that came with this program; the caller frees it. Says why if NULL. */
-char *cli_library_folder(void);
-/* Puts the recorder first in LD_PRELOAD, for what this process runs. Returns an exit status. */
-int cli_preload(void);
+/* Stores the options of `argv`, and leaves the operands from optind on. Returns EXIT_DONE,
+ * PARSED_HELP, or the status of a mistake that it has reported. */
+int options_parse(const struct command *command, int argc, char **argv);
 
-/* The next option, or -1. Deals with --help and with mistakes itself, by exiting. */
-int cli_next_option(const struct command *command, int argc, char **argv, const char *short_options,
-                    const struct option *options);
-
-/* The index of `value` among `choices`, in any letter case. Otherwise it exits, listing them and
- * suggesting the nearest. `option` is as typed: "--format". */
-size_t cli_choice(const char *option, const char *value, const char *const *choices, size_t count);
-/* The same complaint, for an option that takes more than words: "--at takes `accepted`, not ...".
- */
-int cli_bad_value(const char *option, const char *accepted, const char *value,
-                  const char *const *choices, size_t count);
-
-/* The options and the PATH that choose traces. */
-enum { OPTION_RANK = 256, OPTION_JOB, OPTION_PID, OPTION_OWN };
-
-#define JOB_OPTIONS                                                                               \
-    {"rank", required_argument, NULL, OPTION_RANK}, {"job", required_argument, NULL, OPTION_JOB}, \
-        {"pid", required_argument, NULL, OPTION_PID},                                             \
-    {                                                                                             \
-        "help", no_argument, NULL, 'h'                                                            \
-    }
-
-#define JOB_OPTIONS_HELP                                                                \
-    "  --rank N     only this rank\n"                                                   \
-    "  --pid N      only this process, for workers that have no rank\n"                 \
-    "  --job NAME   this job in the folder, not the newest\n"                           \
-    "\n"                                                                                \
-    "PATH is a trace or its .oom.txt, a bundle, a PyTorch snapshot, or a folder, zip\n" \
-    "or tar of them. A file may be compressed, and - is standard input. The default\n"  \
-    "is $CUTRACE_DIR, or ./cutrace-out.\n"
-
-void cli_job_option(struct job_request *request, int option);
-/* "--rank N", or "--pid N" where some process has no rank; a snapshot may have neither. */
-const char *cli_member_option(const struct job *job);
-/* PATH from what is left of `argv`, or the default. The caller frees it. */
-char *cli_job_path(int argc, char **argv);
-/* Takes PATH from what is left of `argv`. Says what it cannot read; false if that is everything. */
-bool cli_find_job(struct job *job, struct job_request *request, int argc, char **argv);
-/* Loads a member's trace, and says so if it cannot. Close it either way. */
-bool cli_load(struct trace *trace, const struct member *member, struct history *history);
-void cli_warn_of_damage(const struct trace *trace, const struct member *member);
+/* Of one command, or with NULL the list of them all. */
+void help_print(FILE *out, const struct command *command);
+/* The commands' part of the manual page, in roff. */
+void help_print_roff(void);
+/* For completion.bash: each option of `command` as a line "--NAME PLACEHOLDER WORD...", or with
+ * NULL each command's name. */
+void help_print_words(const struct command *command);

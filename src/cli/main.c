@@ -1,36 +1,20 @@
+/* Picks the command that the first argument names, and runs it. */
 #include "cli/cli.h"
-#include "cli/help.h"
-#include "tools/output/suggest.h"
 #include "cutrace.h"
+#include "tools/output/progress.h"
+#include "tools/output/suggest.h"
 #include "tools/symbols/native_names.h"
 
-#include <stdio.h>
+#include <errno.h>
+#include <getopt.h>
+#include <signal.h>
 #include <sys/stat.h>
-
-static const struct command *const commands[] = {
-    &run_command,  &report_command, &timeline_command, &top_command,    &whatif_command,
-    &diff_command, &bundle_command, &export_command,   &doctor_command, &lib_path_command};
-
-static void print_usage(FILE *out)
-{
-    struct buffer text = {0};
-    buffer_printf(&text, "cutrace: a flight recorder for GPU memory\n\n"
-                         "usage: cutrace COMMAND [options]\n\n");
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        buffer_printf(&text, "  %s  %s\n", commands[i]->name, commands[i]->purpose);
-    buffer_printf(&text, "\nSee cutrace help COMMAND, or man cutrace. cutrace --version prints the "
-                         "version.\n\n"
-                         "example: cutrace run -- python train.py\n"
-                         "example: cutrace report\n");
-    help_print(out, buffer_string(&text));
-    vec_free(&text);
-}
 
 static const struct command *command_named(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (!strcmp(name, commands[i]->name))
-            return commands[i];
+    for (const struct command *command = commands; name && command->name; command++)
+        if (!strcmp(name, command->name))
+            return command;
     return NULL;
 }
 
@@ -44,22 +28,23 @@ static bool is_program(const char *name)
     return stat(name, &file) == 0 && S_ISREG(file.st_mode) && file.st_mode & S_IXUSR;
 }
 
-static int complain_of(const char *name)
+static int refuse_command(const char *name)
 {
     struct stat file;
     struct suggestion near = {.typed = name + strspn(name, "-")};
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        suggestion_consider(&near, commands[i]->name);
+    for (const struct command *command = commands; command->name; command++)
+        suggestion_consider(&near, command->name);
     suggestion_consider(&near, "help");
     suggestion_consider(&near, "version");
     if (near.best)
-        return cli_error("no command named \"%s\"; did you mean %s?", name, near.best);
+        return print_error("no command named \"%s\"; did you mean %s?", name, near.best);
     if (is_program(name))
-        return cli_error("no command named \"%s\"; to record a program, put \"run --\" before it",
-                         name);
+        return print_error("no command named \"%s\"; to record a program, put \"run --\" before it",
+                           name);
     if (stat(name, &file) == 0)
-        return cli_error("no command named \"%s\"; to read traces, put \"report\" before it", name);
-    return cli_error("no command named \"%s\"; see cutrace --help", name);
+        return print_error("no command named \"%s\"; to read traces, put \"report\" before it",
+                           name);
+    return print_error("no command named \"%s\"; see cutrace --help", name);
 }
 
 static bool asks_for_help(const char *word)
@@ -67,33 +52,57 @@ static bool asks_for_help(const char *word)
     return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
 }
 
-static int help(const char *name)
+/* `help --roff` is for scripts/make-manual, and `help --words [COMMAND]` for completion.bash. */
+static int help(char **words)
 {
-    if (!name || asks_for_help(name) || !strcmp(name, "version"))
-        print_usage(stdout);
-    else if (command_named(name))
-        help_print(stdout, command_named(name)->help);
+    const char *name = *words ? *words : "help";
+    if (!strcmp(name, "--roff"))
+        help_print_roff();
+    else if (!strcmp(name, "--words") && (!words[1] || command_named(words[1])))
+        help_print_words(command_named(words[1]));
+    else if (command_named(name) || asks_for_help(name) || !strcmp(name, "version"))
+        help_print(stdout, command_named(name));
     else
-        return complain_of(name);
+        return refuse_command(name);
     return EXIT_DONE;
 }
 
-static int run(int argc, char **argv)
+/* From now on a closed pipe ends the process quietly, even if its parent ignored SIGPIPE. */
+static void end_with_pipe(void)
+{
+    sigset_t only_pipe;
+    sigemptyset(&only_pipe);
+    sigaddset(&only_pipe, SIGPIPE);
+    sigprocmask(SIG_UNBLOCK, &only_pipe, NULL);
+    signal(SIGPIPE, SIG_DFL);
+}
+
+static int start_command(const struct command *command, int argc, char **argv)
+{
+    int status = options_parse(command, argc, argv);
+    if (status != PARSED_HELP)
+        return status == EXIT_DONE ? command->run(argv + optind) : status;
+    end_with_pipe();
+    help_print(stdout, command);
+    return EXIT_DONE;
+}
+
+static int dispatch(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : NULL;
-    const struct command *command = name ? command_named(name) : NULL;
-    if (command != &run_command) /* whose program must start with the signals that it was given */
-        cli_end_with_pipe();
+    const struct command *command = command_named(name);
+    if (!command || !command->starts_program)
+        end_with_pipe();
     if (command)
-        return command->run(argc - 1, argv + 1);
+        return start_command(command, argc - 1, argv + 1);
     if (!name) {
-        print_usage(stderr);
+        help_print(stderr, NULL);
         return EXIT_BAD_INPUT;
     }
     if (asks_for_help(name))
-        return help(argv[2]);
+        return help(argv + 2);
     if (strcmp(name, "--version") != 0 && strcmp(name, "-V") != 0 && strcmp(name, "version") != 0)
-        return complain_of(name);
+        return refuse_command(name);
     printf("cutrace %s (trace format %d)\n", CUTRACE_VERSION, TRACE_VERSION);
     return EXIT_DONE;
 }
@@ -101,5 +110,9 @@ static int run(int argc, char **argv)
 int main(int argc, char **argv)
 {
     trace_name_frames_with(native_names_find);
-    return cli_finish(run(argc, argv));
+    int status = dispatch(argc, argv);
+    progress_end();
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return print_error("cannot write the output: %s", strerror(errno));
+    return status;
 }

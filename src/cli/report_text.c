@@ -1,9 +1,9 @@
 #include "cli/report_text.h"
 
 #include "base/units.h"
-#include "cli/cli.h"
 #include "core/report/coverage.h"
 #include "core/report/report.h"
+#include "tools/common/load.h"
 #include "tools/report/process_text.h"
 
 #include <inttypes.h>
@@ -83,8 +83,7 @@ static void append_job(struct buffer *out, const struct job *job, const struct m
     buffer_printf(out, "\nBelow: ");
     append_process(out, &principal->identity);
     buffer_printf(out, ", %s. %s shows another.\n\n",
-                  failed ? "the first to fail" : "which has the highest peak",
-                  cli_member_option(job));
+                  failed ? "the first to fail" : "which has the highest peak", member_option(job));
 }
 
 static int append_member(struct buffer *out, const struct member *member,
@@ -92,12 +91,12 @@ static int append_member(struct buffer *out, const struct member *member,
 {
     struct trace trace;
     struct buffer problem = {0};
-    int status = cli_load(&trace, member, NULL) ? EXIT_DONE : EXIT_BAD_INPUT;
+    int status = load_member(&trace, member, NULL) ? EXIT_DONE : EXIT_BAD_INPUT;
     if (status == EXIT_DONE)
         process_text(out, &trace, asked, true, &problem);
     if (problem.count)
-        status = cli_error("%s: %s", member->path, buffer_string(&problem));
-    cli_warn_of_damage(&trace, member);
+        status = print_error("%s: %s", member->path, buffer_string(&problem));
+    warn_of_damage(&trace, member);
     vec_free(&problem);
     trace_close(&trace);
     return status;

@@ -1,27 +1,15 @@
-#include "tools/bundle/bundle.h"
+#include "tools/bundle/command.h"
+
 #include "base/units.h"
-#include "cli/cli.h"
 #include "cli/report_text.h"
+#include "tools/common/load.h"
 #include "tools/html/page.h"
+#include "tools/output/file.h"
 #include "tools/symbols/native_lines.h"
 #include "tools/symbols/native_names.h"
 
-#include <unistd.h>
-
-#define DEFAULT_NAME "cutrace-bundle.zip"
-/* GitHub takes 25 MB. */
-#define DEFAULT_SIZE (20 * MIB)
-#define LEAST_SIZE MIB
-#define MOST_SIZE (4 * GIB)
-
 /* Of the size, the page may take a quarter before it is deflated, which shrinks it by as much. */
 enum { PAGE_PART = 4, TEXT_ROOM = 64 * 1024, ROW_ROOM = 24, ROWS_PASTED = 16 };
-
-struct bundle_options {
-    const char *output;
-    enum privacy privacy;
-    uint64_t most_bytes;
-};
 
 static uint64_t page_room(const struct bundle_options *options)
 {
@@ -48,7 +36,7 @@ static bool add_page(struct bundle *bundle, struct job *job, const struct bundle
     if (ferror(stream) || fclose(stream))
         memory_exhausted();
     if (!written)
-        cli_error("cannot make the page: %s", buffer_string(&complaints));
+        print_error("cannot make the page: %s", buffer_string(&complaints));
     bundle_add(bundle, BUNDLE_PAGE, "the interactive page, for a browser", &page);
     vec_free(&complaints);
     return written;
@@ -79,10 +67,8 @@ static bool add_reports(struct bundle *bundle, const struct bundle_options *opti
     bool found = job_find(&job, &(struct job_request){.path = options->output, .rank = UNKNOWN},
                           &complaints);
     vec_free(&zip);
-    progress_end();
-    fputs(buffer_string(&complaints), stderr);
+    print_complaints(&complaints);
     bool made = found && add_texts(bundle, &job) && add_page(bundle, &job, options);
-    vec_free(&complaints);
     job_free(&job);
     return made;
 }
@@ -94,7 +80,7 @@ static bool mention_unreadable(const struct bundle *bundle)
     vec_each (row, &bundle->rows) {
         any |= row->name != NULL;
         if (row->problem)
-            cli_error("%s: %s", row->member->path, row->problem);
+            print_error("%s: %s", row->member->path, row->problem);
     }
     return any;
 }
@@ -130,7 +116,7 @@ static bool make_zip_that_fits(struct buffer *zip, struct buffer *contents, stru
             return true;
         room -= min_u64(room, zip->count - options->most_bytes + room / 4);
     }
-    cli_error("the reports alone take more than %s; raise --max-size", SIZE(options->most_bytes));
+    print_error("the reports alone take more than %s; raise --max-size", SIZE(options->most_bytes));
     return false;
 }
 
@@ -147,19 +133,17 @@ static void print_summary(const struct job *job, const struct bundle_options *op
     if (job->other_jobs)
         buffer_printf(&text, "The folder holds %zu other job%s; --job NAME picks one.\n",
                       job->other_jobs, plural(job->other_jobs));
-    progress_end();
     if (strcmp(options->output, "-") == 0)
-        fputs(buffer_string(&text), stderr);
+        print_complaints(&text); /* stdout has the zip */
     else
-        cli_print(&text);
-    vec_free(&text);
+        print_unstyled(&text);
 }
 
 static int write_bundle(struct job *job, const struct bundle_options *options)
 {
     struct output_file file;
     struct buffer zip = {0}, contents = {0};
-    if (!output_open(&file, options->output))
+    if (!output_open(&file, options->output, is_input_file(options->output)))
         return EXIT_BAD_INPUT;
     bool written = make_zip_that_fits(&zip, &contents, job, options);
     if (written) {
@@ -174,61 +158,13 @@ static int write_bundle(struct job *job, const struct bundle_options *options)
     return written ? EXIT_DONE : EXIT_BAD_INPUT;
 }
 
-static int run(int argc, char **argv)
+int bundle_command(const struct job_request *request, const struct bundle_options *options)
 {
-    enum { OPTION_HASH = OPTION_OWN, OPTION_PLAIN, OPTION_SIZE };
-    static const struct option table[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"hash-names", no_argument, NULL, OPTION_HASH},
-        {"no-redact", no_argument, NULL, OPTION_PLAIN},
-        {"max-size", required_argument, NULL, OPTION_SIZE},
-        JOB_OPTIONS,
-        {0},
-    };
-    struct bundle_options options = {DEFAULT_NAME, PRIVACY_REDACTED, DEFAULT_SIZE};
-    struct job_request request = {.rank = UNKNOWN};
-    bool hashes = false, plain = false;
-    for (int option;
-         (option = cli_next_option(&bundle_command, argc, argv, ":ho:", table)) != -1;) {
-        hashes |= option == OPTION_HASH;
-        plain |= option == OPTION_PLAIN;
-        if (option == 'o')
-            options.output = optarg;
-        else if (option < OPTION_OWN)
-            cli_job_option(&request, option);
-        if (option == OPTION_SIZE &&
-            (!parse_size(optarg, &options.most_bytes) || options.most_bytes < LEAST_SIZE ||
-             options.most_bytes > MOST_SIZE))
-            return cli_error("--max-size takes a size from 1M to 4G, not \"%s\"", optarg);
-    }
-    if (hashes && plain)
-        return cli_error("--hash-names and --no-redact contradict each other");
-    if (strcmp(options.output, "-") == 0 && isatty(STDOUT_FILENO))
-        return cli_error("a zip is not for a terminal; redirect it, or give -o a file");
-    options.privacy = hashes ? PRIVACY_HASHED : plain ? PRIVACY_NONE : PRIVACY_REDACTED;
-    if (!plain) /* source files come from this machine's binaries, past any redaction */
-        native_lines_disable();
-    native_names_spare_bundles();
     struct job job;
-    int status =
-        cli_find_job(&job, &request, argc, argv) ? write_bundle(&job, &options) : EXIT_BAD_INPUT;
+    if (options->privacy != PRIVACY_NONE)
+        native_lines_disable(); /* source files come from this machine's binaries, unredacted */
+    native_names_spare_bundles();
+    int status = load_job(&job, request) ? write_bundle(&job, options) : EXIT_BAD_INPUT;
     job_free(&job);
     return status;
 }
-
-const struct command bundle_command = {
-    "bundle",
-    "pack a job into one redacted zip, to attach to a bug report",
-    "usage: cutrace bundle [PATH] [options]\n"
-    "\n"
-    "Writes one zip with the job's traces, its reports, and Markdown to paste into\n"
-    "a bug report. Folders, user and host names and GPU UUIDs are removed. To fit,\n"
-    "it drops old events and healthy ranks' detail first. Every command opens it.\n"
-    "\n"
-    "  -o, --output FILE  where to write; the default is " DEFAULT_NAME "\n"
-    "  --hash-names       also hide your own file, function and package names\n"
-    "  --no-redact        remove nothing, for someone you trust\n"
-    "  --max-size SIZE    the default is 20M; GitHub takes 25 MB\n" JOB_OPTIONS_HELP "\n"
-    "example: cutrace bundle cutrace-out -o oom.zip\n",
-    run,
-};

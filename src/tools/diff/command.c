@@ -1,5 +1,7 @@
-#include "cli/cli.h"
+#include "tools/diff/command.h"
+
 #include "core/report/report.h"
+#include "tools/common/load.h"
 #include "tools/diff/diff_json.h"
 #include "tools/diff/diff_text.h"
 #include "tools/input/file_names.h"
@@ -25,12 +27,11 @@ static bool find_job(struct diff *diff, enum side side)
 {
     struct buffer complaints = {0};
     bool found = job_find(&diff->jobs[side], &diff->requests[side], &complaints);
-    fputs(buffer_string(&complaints), stderr);
     if (found && complaints.count)
         gate_note(&diff->gate, true,
                   "Some of %s's traces cannot be read, so processes may be missing.",
                   side_name(side));
-    vec_free(&complaints);
+    print_complaints(&complaints);
     progress_show("reading the ranks", 0, 0);
     if (found && diff->jobs[side].members.count > 1)
         job_refresh(&diff->jobs[side]);
@@ -95,13 +96,13 @@ static bool compare(struct process_change *change, const struct member_pair *pai
 {
     *change = (struct process_change){.members = {pair->members[BEFORE], pair->members[AFTER]}};
     for (enum side side = BEFORE; side < SIDES; side++)
-        if (!cli_load(&change->traces[side], pair->members[side], NULL))
+        if (!load_member(&change->traces[side], pair->members[side], NULL))
             return false;
     process_compare(change);
     return true;
 }
 
-static bool print_json(struct diff *diff)
+static bool print_as_json(struct diff *diff)
 {
     struct json_stream stream = {stdout, "processes", 0};
     vec_each (pair, &diff->ranks.pairs) {
@@ -163,7 +164,7 @@ static void append_text(struct buffer *out, const struct diff *diff, struct job_
     diff_text_caveats(out, &diff->gate, false);
 }
 
-static bool print_text(struct diff *diff)
+static bool print_as_text(struct diff *diff)
 {
     struct job_text text = {0};
     struct buffer out = {0};
@@ -181,7 +182,7 @@ static bool print_text(struct diff *diff)
     gate_finish(&diff->gate);
     if (compared && text.shown)
         append_text(&out, diff, &text);
-    cli_print(&out);
+    print_unstyled(&out);
     vec_free(&text.rows);
     vec_free(&text.details);
     return compared;
@@ -197,60 +198,24 @@ static int answer_gate(const struct diff *diff)
     if (!diff->json)
         printf("\n%s.\n", buffer_string(&line));
     else if (result != GATE_PASS)
-        cli_error("%s", buffer_string(&line));
+        print_error("%s", buffer_string(&line));
     vec_free(&line);
     if (result == GATE_UNDECIDED)
         return EXIT_BAD_INPUT;
     return result == GATE_PASS ? EXIT_DONE : EXIT_OVER_LIMIT;
 }
 
-static void parse_arguments(struct diff *diff, int argc, char **argv)
+int diff_command(const struct diff_options *options)
 {
-    enum { OPTION_JSON = OPTION_OWN, OPTION_LIMIT, OPTION_RECORDED, OPTION_BEFORE, OPTION_AFTER };
-    static const struct option table[] = {
-        {"json", no_argument, NULL, OPTION_JSON},
-        {"max-growth", required_argument, NULL, OPTION_LIMIT},
-        {"as-recorded", no_argument, NULL, OPTION_RECORDED},
-        {"before-job", required_argument, NULL, OPTION_BEFORE},
-        {"after-job", required_argument, NULL, OPTION_AFTER},
-        JOB_OPTIONS,
-        {0},
-    };
-    struct job_request both = {.rank = UNKNOWN};
-    const char *names[SIDES] = {0};
-    for (int option; (option = cli_next_option(&diff_command, argc, argv, ":h", table)) != -1;) {
-        diff->json |= option == OPTION_JSON;
-        diff->gate.as_recorded |= option == OPTION_RECORDED;
-        if (option == OPTION_LIMIT && !parse_size(optarg, &diff->gate.limit))
-            exit(
-                cli_error("--max-growth takes a size such as 0, 200M or 1.5G, not \"%s\"", optarg));
-        if (option == OPTION_BEFORE || option == OPTION_AFTER)
-            names[option == OPTION_BEFORE ? BEFORE : AFTER] = optarg;
-        if (option == OPTION_PID)
-            exit(cli_error("two runs share no pid; name the two traces instead"));
-        if (option < OPTION_OWN)
-            cli_job_option(&both, option);
-    }
-    if (argc - optind != SIDES)
-        exit(cli_error("give two paths, BEFORE and AFTER; see cutrace diff --help"));
-    if (diff->gate.as_recorded && diff->gate.limit == UNKNOWN)
-        exit(cli_error("--as-recorded goes with --max-growth"));
-    for (enum side side = BEFORE; side < SIDES; side++)
-        diff->requests[side] = (struct job_request){.path = argv[optind + side],
-                                                    .name = names[side] ? names[side] : both.name,
-                                                    .rank = both.rank};
-}
-
-static int run(int argc, char **argv)
-{
-    struct diff diff = {.gate.limit = UNKNOWN};
+    struct diff diff = {.requests = {options->requests[BEFORE], options->requests[AFTER]},
+                        .gate = {.limit = options->max_growth, .as_recorded = options->as_recorded},
+                        .json = options->json};
     int status = EXIT_BAD_INPUT;
-    parse_arguments(&diff, argc, argv);
     if (find_jobs(&diff)) {
         diff.ranks = ranks_pair(diff.jobs);
         diff.gate.names_processes = diff.ranks.pairs.count > 1;
         note_jobs(&diff);
-        if (diff.json ? print_json(&diff) : print_text(&diff))
+        if (diff.json ? print_as_json(&diff) : print_as_text(&diff))
             status = answer_gate(&diff);
     }
     gate_free(&diff.gate);
@@ -259,27 +224,3 @@ static int run(int argc, char **argv)
         job_free(&diff.jobs[side]);
     return status;
 }
-
-const struct command diff_command = {
-    "diff",
-    "compare two runs at their peaks, by function",
-    "usage: cutrace diff BEFORE AFTER [options]\n"
-    "\n"
-    "Shows which functions hold more or less at the peak, and which packages and\n"
-    "settings changed. Each path is a trace or its .oom.txt, a bundle, a PyTorch\n"
-    "snapshot, or a folder, zip or tar of them, which means its newest job. A file\n"
-    "may be compressed, and - is standard input. One folder given twice means its\n"
-    "newest job and the one before.\n"
-    "\n"
-    "  --max-growth SIZE  exit with 1 if a GPU's peak grew by more than SIZE or AFTER\n"
-    "                     ran out of memory, and with 2 if the traces cannot tell\n"
-    "  --as-recorded      with --max-growth, judge the peaks even of runs that were\n"
-    "                     killed, ran out of memory or have damaged traces\n"
-    "  --json             every rank and function, as JSON\n"
-    "  --rank N           only this rank\n"
-    "  --job NAME         this job in both folders; --before-job and --after-job\n"
-    "                     choose for one\n"
-    "\n"
-    "example: cutrace diff main-out branch-out --max-growth 200M\n",
-    run,
-};

@@ -1,21 +1,21 @@
-#include "tools/doctor/doctor.h"
+#include "tools/doctor/command.h"
 
-#include "base/units.h"
+#include "tools/doctor/doctor.h"
+#include "tools/output/progress.h"
+#include "tools/run/command.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-enum { OPTION_TIMEOUT = OPTION_OWN, OPTION_PROBE, DEFAULT_TIMEOUT_US = 120000000 };
 
 void doctor_say(struct buffer *out, int indent, const char *fix, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    cli_append_printable(out, format, values);
+    char *text = memory_format(format, values);
     va_end(values);
+    buffer_printable(out, text, strlen(text));
+    free(text);
     buffer_printf(out, "\n");
     if (fix)
         buffer_printf(out, "%*sFix: %s\n", indent, "", fix);
@@ -59,10 +59,11 @@ static int examine(const char *interpreter, uint64_t timeout_us)
     struct examination examination = {.interpreter = interpreter,
                                       .parts_off = parts_off_setting(NULL)};
     struct buffer out = {0}, notes = {0};
-    if (cli_preload() != EXIT_DONE)
+    if (preload_recorder() != EXIT_DONE)
         return EXIT_BAD_INPUT;
     if (!doctor_open(timeout_us))
-        return cli_error("cannot make a temporary folder: %s; TMPDIR says where", strerror(errno));
+        return print_error("cannot make a temporary folder: %s; TMPDIR says where",
+                           strerror(errno));
     progress_show("trying the driver, Python and PyTorch", 0, 0);
     run_probes(&examination);
     doctor_close();
@@ -72,54 +73,22 @@ static int examine(const char *interpreter, uint64_t timeout_us)
     doctor_note_frameworks(&notes, &examination);
     doctor_note_settings(&notes);
     buffer_printf(&out, "%s", notes.count ? "\n" : "");
-    cli_print(&out);
-    cli_print(&notes);
+    print_unstyled(&out);
+    print_unstyled(&notes);
     probe_free(&examination.driver);
     probe_free(&examination.python);
     probe_free(&examination.torch);
     return EXIT_DONE;
 }
 
-static int run(int argc, char **argv)
+int doctor_command(const char *python, uint64_t timeout_us)
 {
-    static const struct option options[] = {
-        {"timeout", required_argument, NULL, OPTION_TIMEOUT},
-        {"probe-driver", no_argument, NULL, OPTION_PROBE},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    uint64_t timeout_us = DEFAULT_TIMEOUT_US;
-    for (int option; (option = cli_next_option(&doctor_command, argc, argv, ":h", options)) >= 0;) {
-        if (option == OPTION_PROBE)
-            return doctor_probe_driver();
-        if (!parse_duration(optarg, &timeout_us) || !timeout_us)
-            return cli_error("--timeout takes a time such as 30 or 5min, not \"%s\"", optarg);
-    }
-    if (argc - optind > 1)
-        return cli_error("doctor takes one PYTHON at most; see cutrace doctor --help");
-    char *interpreter = find_program(optind < argc ? argv[optind] : "python3");
-    if (!interpreter && optind < argc)
-        return cli_error("cannot find a program named \"%s\"", argv[optind]);
+    char *interpreter = find_program(python ? python : "python3");
+    if (!interpreter && python)
+        return print_error("cannot find a program named \"%s\"", python);
     if (!interpreter)
         interpreter = find_program("python");
     int status = examine(interpreter, timeout_us);
     free(interpreter);
     return status;
 }
-
-const struct command doctor_command = {
-    "doctor",
-    "say what will be recorded here, and how to fix what will not",
-    "usage: cutrace doctor [--timeout TIME] [PYTHON]\n"
-    "\n"
-    "Tries the driver, Python and PyTorch under the recorder, with this environment's settings.\n"
-    "Each try briefly takes a CUDA context and a few MiB on the first visible GPU.\n"
-    "\n"
-    "  --timeout TIME   how long each try may take (120 seconds)\n"
-    "\n"
-    "PYTHON is the interpreter that your job uses; the default is python3, or else python.\n"
-    "The exit status is 0 whatever it finds.\n"
-    "\n"
-    "example: cutrace doctor .venv/bin/python\n",
-    run,
-};

@@ -2,7 +2,9 @@
  * What a probe prints about itself only explains a layer's absence. */
 #pragma once
 
-#include "cli/cli.h"
+#include "tools/input/job.h"
+#include "tools/output/print.h"
+#include "trace/settings.h"
 
 /* A probe prints each fact as a line: this, a key, a space and the value. */
 #define FACT_MARK "cutrace-fact "
@@ -28,9 +30,6 @@ void doctor_close(void);
 /* NULL if the probe did not print it. */
 const char *probe_fact(const struct probe *probe, const char *key);
 void probe_free(struct probe *probe);
-
-/* The probe of the driver and NVML, which is this program run again. */
-int doctor_probe_driver(void);
 
 void doctor_describe_machine(struct buffer *out, const struct examination *examination);
 void doctor_judge_layers(struct buffer *out, const struct examination *examination);

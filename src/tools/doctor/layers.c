@@ -1,6 +1,6 @@
 /* The verdict on each layer: yes only if a probe's trace holds it. */
-#include "tools/doctor/doctor.h"
 #include "core/pytorch/conf.h"
+#include "tools/doctor/doctor.h"
 
 #include <stdio.h>
 

@@ -1,30 +1,20 @@
 #include "tools/output/file.h"
 
 #include "base/host.h"
-#include "cli/cli.h"
+#include "tools/output/print.h"
 #include "tools/output/signals.h"
+#include "trace/header.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static VEC(struct stat) inputs;
-static const char *volatile unfinished;
-
-void output_protect(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) == 0)
-        *vec_push(&inputs) = status;
-}
+static const char *volatile unfinished; /* the temporary file, for a signal to remove */
 
 /* Why the regular file `path` must stay as it is, or NULL. */
-static const char *reason_to_keep(const char *path, const struct stat *status)
+static const char *reason_to_keep(const char *path, bool is_input)
 {
-    bool is_input = input_holds(path);
-    vec_each (input, &inputs)
-        is_input |= input->st_dev == status->st_dev && input->st_ino == status->st_ino;
     if (is_input)
         return "it is an input of this command; choose another name";
     char magic[sizeof TRACE_MAGIC];
@@ -67,7 +57,7 @@ static const char *open_beside(struct output_file *file, char *path, mode_t mode
     return NULL;
 }
 
-static const char *open_named(struct output_file *file, const char *name)
+static const char *open_named(struct output_file *file, const char *name, bool is_input)
 {
     struct stat status;
     if (stat(name, &status) != 0)
@@ -78,20 +68,20 @@ static const char *open_named(struct output_file *file, const char *name)
         file->stream = fopen(name, "we");
         return file->stream ? NULL : strerror(errno);
     }
-    const char *reason = reason_to_keep(name, &status);
+    const char *reason = reason_to_keep(name, is_input);
     if (reason)
         return reason;
     char *target = realpath(name, NULL); /* a link keeps pointing at the new contents */
     return target ? open_beside(file, target, status.st_mode & 0777) : strerror(errno);
 }
 
-bool output_open(struct output_file *file, const char *name)
+bool output_open(struct output_file *file, const char *name, bool is_input)
 {
     bool is_stdout = !strcmp(name, "-") || !strcmp(name, "/dev/stdout");
     *file = (struct output_file){.stream = is_stdout ? stdout : NULL, .name = name};
-    const char *problem = is_stdout ? NULL : open_named(file, name);
+    const char *problem = is_stdout ? NULL : open_named(file, name, is_input);
     if (problem) {
-        cli_error("cannot write %s: %s", *name ? name : "a file with no name", problem);
+        print_error("cannot write %s: %s", *name ? name : "a file with no name", problem);
         output_discard(file);
     }
     return !problem;
@@ -99,7 +89,7 @@ bool output_open(struct output_file *file, const char *name)
 
 bool output_commit(struct output_file *file)
 {
-    if (file->stream == stdout) /* cli_finish checks it */
+    if (file->stream == stdout) /* main checks it at the end */
         return true;
     bool written = fflush(file->stream) == 0 && !ferror(file->stream);
     if (written && file->temporary) {
@@ -110,7 +100,7 @@ bool output_commit(struct output_file *file)
     if (written)
         unfinished = NULL;
     else
-        cli_error("cannot write %s: %s", file->name, strerror(errno));
+        print_error("cannot write %s: %s", file->name, strerror(errno));
     output_discard(file);
     return written;
 }

@@ -11,12 +11,9 @@ struct output_file {
     char *path, *temporary; /* NULL for stdout, a pipe or a device, which are written in place */
 };
 
-/* Marks a file as an input. cli_find_job does this for whatever it finds. */
-void output_protect(const char *path);
-
 /* "-" is stdout. Says why, and returns false, if `name` cannot be written, is an input or is any
  * trace. Open before the long work, so that a bad name fails at once. */
-bool output_open(struct output_file *file, const char *name);
+bool output_open(struct output_file *file, const char *name, bool is_input);
 /* Puts the file in place. Says why, and returns false, if any write to it failed. */
 bool output_commit(struct output_file *file);
 /* Leaves whatever was there before. Harmless after a commit or a failed open. */

@@ -8,7 +8,7 @@
 /* "reading traces, 3 of 8 (2 s)" while `done` is 2. `work` is a constant; a `total` of 0 or 1
  * shows no count. Call it as often as you like. */
 void progress_show(const char *work, size_t done, size_t total);
-/* Erases the line. cli_print, cli_error and cli_finish do; anything else that writes to the
+/* Erases the line. The functions of print.h do; anything else that writes to the
  * terminal must call it first. */
 void progress_end(void);
 bool progress_is_active(void);

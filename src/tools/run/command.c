@@ -1,15 +1,94 @@
-#include "cli/cli.h"
+#include "tools/run/command.h"
+
+#include "tools/output/print.h"
 #include "tools/output/suggest.h"
+#include "trace/settings.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
+#define RECORDER_FILE "libcutrace.so"
+
 enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
 
+/* The folder that holds the library: this program's own, or one beside its bin. */
+static char *find_library_folder(void)
+{
+    static const char *const places[] = {"", "../lib/", "../libexec/"};
+    char *self = realpath("/proc/self/exe", NULL), *found = NULL;
+    for (size_t i = 0; self && !found && i < COUNT_OF(places); i++) {
+        struct buffer path = {0};
+        buffer_printf(&path, "%.*s%s" RECORDER_FILE, (int)(path_leaf(self) - self), self,
+                      places[i]);
+        found = realpath(buffer_string(&path), NULL);
+        vec_free(&path);
+    }
+    free(self);
+    if (found)
+        *strrchr(found, '/') = '\0';
+    return found;
+}
+
+/* The same, if the loader can use it. Says why if NULL. */
+static char *usable_library_folder(void)
+{
+    char *folder = find_library_folder();
+    if (!folder)
+        print_error("cannot find " RECORDER_FILE
+                    " beside this program, in ../lib or in ../libexec");
+    else if (strpbrk(folder, ":;"))
+        print_error("the loader cannot take a path with a colon or a semicolon: %s", folder);
+    else
+        return folder;
+    free(folder);
+    return NULL;
+}
+
+static void prepend(const char *variable, const char *folder, const char *file)
+{
+    const char *old = getenv(variable);
+    struct buffer value = {0};
+    buffer_printf(&value, "%s%s%s%s%s", folder, *folder && *file ? "/" : "", file,
+                  old && *old ? ":" : "", old ? old : "");
+    setenv(variable, buffer_string(&value), 1);
+    vec_free(&value);
+}
+
+int preload_recorder(void)
+{
+    char *folder = usable_library_folder();
+    if (!folder)
+        return EXIT_BAD_INPUT;
+    if (strchr(folder, ' ')) { /* which separates names in LD_PRELOAD */
+        prepend("LD_LIBRARY_PATH", folder, "");
+        prepend("LD_PRELOAD", "", RECORDER_FILE);
+    } else {
+        prepend("LD_PRELOAD", folder, RECORDER_FILE);
+    }
+    free(folder);
+    return EXIT_DONE;
+}
+
+int lib_path_command(void)
+{
+    char *folder = usable_library_folder();
+    if (!folder)
+        return EXIT_BAD_INPUT;
+    /* The loader would split such a path, and start the job unrecorded. */
+    int status = EXIT_DONE;
+    if (strchr(folder, ' '))
+        status =
+            print_error("LD_PRELOAD cannot take a path with a space: %s; use cutrace run", folder);
+    else
+        printf("%s/" RECORDER_FILE "\n", folder);
+    free(folder);
+    return status;
+}
+
 /* Every process of the job writes to one folder, wherever it starts. */
-static void fix_folder(void)
+static void make_folder_absolute(void)
 {
     char *here = getcwd(NULL, 0), *folder = trace_folder_setting(here);
     setenv("CUTRACE_DIR", folder, 1);
@@ -20,11 +99,11 @@ static void fix_folder(void)
 static void name_job(void)
 {
     /* With one cutrace run for each rank or node, the launcher's name is what they share. */
-    static const char *const launcher_marks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
-                                                 "SLURM_STEP_ID", "CUTRACE_JOB"};
-    for (size_t i = 0; i < COUNT_OF(launcher_marks); i++) {
-        const char *mark = getenv(launcher_marks[i]);
-        if (mark && *mark)
+    static const char *const launcher_variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
+                                                     "SLURM_STEP_ID", "CUTRACE_JOB"};
+    for (size_t i = 0; i < COUNT_OF(launcher_variables); i++) {
+        const char *value = getenv(launcher_variables[i]);
+        if (value && *value)
             return;
     }
     char name[64];
@@ -52,49 +131,19 @@ static int check_settings(void)
     if (!problem.count)
         parts_off_setting(&problem);
     suggest_part(&problem);
-    int status = problem.count ? cli_error("%s", buffer_string(&problem)) : EXIT_DONE;
+    int status = problem.count ? print_error("%s", buffer_string(&problem)) : EXIT_DONE;
     vec_free(&problem);
     return status;
 }
 
-static int run(int argc, char **argv)
+int run_command(char **words)
 {
-    static const char *const variables[] = {"CUTRACE_DIR", "CUTRACE_SIZE", "CUTRACE_OFF",
-                                            "CUTRACE_JOB"};
-    static const struct option options[] = {
-        {"dir", required_argument, NULL, OPTION_OWN},
-        {"size", required_argument, NULL, OPTION_OWN + 1},
-        {"off", required_argument, NULL, OPTION_OWN + 2},
-        {"job", required_argument, NULL, OPTION_OWN + 3},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    for (int option; (option = cli_next_option(&run_command, argc, argv, "+:h", options)) != -1;)
-        setenv(variables[option - OPTION_OWN], optarg, 1);
-    if (optind == argc)
-        return cli_error("run needs a command, as in: cutrace run -- python train.py");
-    if (check_settings() != EXIT_DONE || cli_preload() != EXIT_DONE)
+    if (check_settings() != EXIT_DONE || preload_recorder() != EXIT_DONE)
         return EXIT_BAD_INPUT;
-    fix_folder();
+    make_folder_absolute();
     name_job();
-    execvp(argv[optind], argv + optind);
+    execvp(*words, words);
     int error = errno;
-    cli_error("cannot run %s: %s", argv[optind], strerror(error));
+    print_error("cannot run %s: %s", *words, strerror(error));
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }
-
-const struct command run_command = {
-    "run",
-    "run a command with the recorder preloaded",
-    "usage: cutrace run [options] -- COMMAND...\n"
-    "\n"
-    "Becomes COMMAND, so its signals and exit status are its own.\n"
-    "\n"
-    "  --dir FOLDER   where traces and reports go (CUTRACE_DIR; ./cutrace-out)\n"
-    "  --size SIZE    the most that one trace may take (CUTRACE_SIZE; 64M)\n"
-    "  --off PARTS    any of driver,tensor,native,python,nvml (CUTRACE_OFF)\n"
-    "  --job NAME     the name that groups processes into a job (CUTRACE_JOB)\n"
-    "\n"
-    "example: cutrace run -- accelerate launch train.py\n",
-    run,
-};

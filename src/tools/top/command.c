@@ -1,16 +1,17 @@
-#include "base/units.h"
-#include "cli/cli.h"
+#include "tools/top/command.h"
+
+#include "base/wakeup.h"
+#include "tools/common/load.h"
 #include "tools/input/source.h"
 #include "tools/output/terminal.h"
 #include "tools/top/frame.h"
 #include "tools/top/screen.h"
 
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
-    DEFAULT_INTERVAL_US = 2000000,
-    SHORTEST_INTERVAL_US = 10000,
     READING_SLICE_US = 100000, /* between looks at the keys */
     REST_FACTOR = 4,           /* so it takes at most a fifth of a core from the job */
     FRAME_LINES = 4,           /* the heading's, the table's titles and the footer */
@@ -24,9 +25,7 @@ struct view_state {
 
 static uint64_t microseconds_on(clockid_t clock)
 {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    return clock_ns(clock) / 1000;
 }
 
 /* How long to wait, given the work since the last call. The first round reads everything, once. */
@@ -53,7 +52,7 @@ static bool print_frame(struct watch *watch)
     buffer_printf(&text, "%s", watch->polls > 1 ? "\n" : "");
     top_frame(&text, watch,
               &(struct frame_plan){0, watch->rows.count, watch_principal(watch), width});
-    cli_print(&text);
+    print_unstyled(&text);
     return is_live;
 }
 
@@ -182,55 +181,14 @@ static int run_on_screen(struct watch *watch, uint64_t interval)
     return EXIT_DONE;
 }
 
-static int run(int argc, char **argv)
+int top_command(const struct job_request *request, uint64_t interval_us, bool once)
 {
-    enum { OPTION_ONCE = OPTION_OWN, OPTION_INTERVAL };
-    static const struct option table[] = {
-        {"once", no_argument, NULL, OPTION_ONCE},
-        {"interval", required_argument, NULL, OPTION_INTERVAL},
-        JOB_OPTIONS,
-        {0},
-    };
-    struct watch watch = {.request.rank = UNKNOWN};
-    uint64_t interval = DEFAULT_INTERVAL_US;
-    bool once = false;
-    for (int option; (option = cli_next_option(&top_command, argc, argv, ":h", table)) != -1;) {
-        once |= option == OPTION_ONCE;
-        if (option == OPTION_INTERVAL && (!parse_duration(optarg, &interval) ||
-                                          interval < SHORTEST_INTERVAL_US || interval > INT64_MAX))
-            return cli_error("--interval takes a time from 10ms up, such as 5 or 1min, not \"%s\"",
-                             optarg);
-        if (option < OPTION_OWN)
-            cli_job_option(&watch.request, option);
-    }
-    char *path = cli_job_path(argc, argv);
-    watch.request.path = path;
+    struct watch watch = {.request = *request};
     /* The screen takes its keys from standard input. */
-    bool has_screen = !once && strcmp(path, STANDARD_INPUT) != 0 &&
+    bool has_screen = !once && strcmp(request->path, STANDARD_INPUT) != 0 &&
                       terminal_takes_escapes(STDOUT_FILENO) && terminal_is_ours(STDOUT_FILENO);
     int status =
-        has_screen ? run_on_screen(&watch, interval) : print_frames(&watch, interval, once);
+        has_screen ? run_on_screen(&watch, interval_us) : print_frames(&watch, interval_us, once);
     watch_free(&watch);
-    free(path);
     return status;
 }
-
-const struct command top_command = {
-    "top",
-    "watch a running job's memory, headroom, trend and growing sites",
-    "usage: cutrace top [PATH] [options]\n"
-    "\n"
-    "Shows a row for each rank and GPU, and the sites of the selected rank. Headroom is\n"
-    "what the GPU has left beyond the peak of the recent steps. The trend is that of\n"
-    "the least that each step had allocated.\n"
-    "\n"
-    "The arrow keys, Page Up, Page Down, Home and End select a rank, s sorts by peak or\n"
-    "by rank, and q quits. When the output is no terminal, it prints one plain frame\n"
-    "after another until the job ends.\n"
-    "\n"
-    "  --once           print one frame, and exit\n"
-    "  --interval TIME  between frames (2 seconds)\n" JOB_OPTIONS_HELP "\n"
-    "example: cutrace top\n"
-    "example: cutrace top cutrace-out --interval 1min > memory.log\n",
-    run,
-};
