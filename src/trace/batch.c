@@ -1,6 +1,7 @@
 /* Training repeats itself in shape, not in value: sequence lengths vary, and sizes and addresses
  * with them. Tensor events therefore name sizes and addresses by how far back they last appeared,
- * which gives zstd the same bytes at every step. */
+ * which gives zstd the same bytes at every step. For the same reason a label is stored as its
+ * difference from the last one of its stack: each new length gets a run of new ids. */
 #include "trace/batch.h"
 
 #include "base/hash.h"
@@ -9,6 +10,7 @@ enum {
     NEW_CONTEXT = 0x40,    /* device, thread or flags differ from the previous event's */
     UNUSUAL_TOTALS = 0x80, /* PyTorch's totals are not the predicted ones */
     HINTS = 1 << 15,
+    LABEL_SLOTS = 4096,
 };
 
 struct past_tensor {
@@ -30,6 +32,7 @@ struct batch_history {
     struct past_tensor tensors[BATCH_EVENTS];
     /* Where a value was last seen. Only hints: each is checked, so none is ever cleared. */
     uint16_t by_size[HINTS], by_start[HINTS], by_edge[HINTS];
+    uint32_t last_labels[LABEL_SLOTS]; /* by stack */
 };
 
 static bool is_tensor(unsigned kind)
@@ -166,6 +169,20 @@ static void encode_fields(struct batch_encoder *encoder, const struct event *eve
     buffer_append(&encoder->parts[1 + COLUMN_PAYLOAD], payload, event->payload_size);
 }
 
+/* The column starts at the batch's first label, so a batch with none pays nothing. */
+NOINLINE static void encode_label(struct batch_encoder *encoder, const struct event *event)
+{
+    if (!event_has_label(event))
+        return;
+    if (!encoder->parts[1 + COLUMN_LABEL].count) {
+        put(encoder, COLUMN_LABEL, encoder->events - 1);
+        memset(encoder->history->last_labels, 0, sizeof encoder->history->last_labels);
+    }
+    uint32_t *last = &encoder->history->last_labels[event->stack % LABEL_SLOTS];
+    put(encoder, COLUMN_LABEL, zigzag((uint64_t)event->label - *last));
+    *last = event->label;
+}
+
 FLATTEN void batch_add(struct batch_encoder *encoder, const struct event *event,
                        const uint8_t *payload)
 {
@@ -192,6 +209,8 @@ FLATTEN void batch_add(struct batch_encoder *encoder, const struct event *event,
         kind |= encode_tensor(encoder, event);
     else
         encode_fields(encoder, event, payload);
+    if (event->label || encoder->parts[1 + COLUMN_LABEL].count)
+        encode_label(encoder, event);
     *vec_push(&encoder->parts[1 + COLUMN_KIND]) = (uint8_t)kind;
     previous->time = event->time;
 }
@@ -206,8 +225,9 @@ size_t batch_size(const struct batch_encoder *encoder)
 
 void batch_finish(struct batch_encoder *encoder)
 {
-    buffer_varint(&encoder->parts[0], COLUMNS);
-    for (size_t i = 1; i <= COLUMNS; i++)
+    size_t columns = encoder->parts[1 + COLUMN_LABEL].count ? COLUMNS : COLUMN_LABEL;
+    buffer_varint(&encoder->parts[0], columns);
+    for (size_t i = 1; i <= columns; i++)
         buffer_varint(&encoder->parts[0], encoder->parts[i].count);
 }
 
@@ -222,6 +242,14 @@ void batch_reset(struct batch_encoder *encoder)
     encoder->history->previous = (struct event){0};
 }
 
+void batch_move(struct batch_encoder *encoder, struct buffer *out)
+{
+    batch_finish(encoder);
+    for (size_t i = 0; i <= COLUMNS; i++)
+        buffer_append(out, encoder->parts[i].items, encoder->parts[i].count);
+    batch_reset(encoder);
+}
+
 void batch_free(struct batch_encoder *encoder)
 {
     for (size_t i = 0; i <= COLUMNS; i++)
@@ -234,6 +262,7 @@ struct decoder {
     struct cursor columns[COLUMNS];
     bool malformed;
     struct batch_state state;
+    uint32_t last_labels[LABEL_SLOTS];
 };
 
 static inline uint64_t get(struct decoder *decoder, enum column column)
@@ -306,10 +335,17 @@ static const uint8_t *decode_fields(struct decoder *decoder, struct event *event
     event->size = get_usually_short(decoder, COLUMN_FIELDS);
     event->a = get_usually_short(decoder, COLUMN_FIELDS);
     event->b = get_usually_short(decoder, COLUMN_FIELDS);
-    event->payload_size = (uint32_t)get_usually_short(decoder, COLUMN_FIELDS);
-    struct cursor payload = cursor_take(&decoder->columns[COLUMN_PAYLOAD], event->payload_size);
-    decoder->malformed |= payload.failed || event->payload_size > MAX_PAYLOAD;
+    uint64_t size = get_usually_short(decoder, COLUMN_FIELDS);
+    struct cursor payload = cursor_take(&decoder->columns[COLUMN_PAYLOAD], size);
+    decoder->malformed |= payload.failed || size > MAX_PAYLOAD;
+    event->payload_size = (uint16_t)size;
     return payload.at;
+}
+
+static uint32_t decode_label(struct decoder *decoder, uint32_t stack)
+{
+    uint32_t *last = &decoder->last_labels[stack % LABEL_SLOTS];
+    return *last += (uint32_t)unzigzag(get(decoder, COLUMN_LABEL));
 }
 
 /* `event` comes in as the previous one. */
@@ -344,7 +380,7 @@ static bool open_columns(struct decoder *decoder, struct cursor batch)
     return !batch.failed && sizes[COLUMN_KIND] <= BATCH_EVENTS;
 }
 
-static bool decode(struct cursor batch, event_sink *sink, void *context)
+bool batch_decode(struct cursor batch, event_sink *sink, void *context)
 {
     struct event event = {0};
     struct decoder *decoder = memory_zeroed(sizeof *decoder);
@@ -353,8 +389,12 @@ static bool decode(struct cursor batch, event_sink *sink, void *context)
     size_t room = 0;
     decoder->state.tensors = memory_grow(NULL, &room, min_u64(cursor_left(kinds), BATCH_EVENTS),
                                          sizeof(struct past_tensor));
-    while (!decoder->malformed && kinds->at < kinds->end) {
-        const uint8_t *payload = decode_event(decoder, &event, *kinds->at++);
+    uint64_t first_label =
+        cursor_left(&decoder->columns[COLUMN_LABEL]) ? get(decoder, COLUMN_LABEL) : UINT64_MAX;
+    for (size_t i = 0; !decoder->malformed && i < cursor_left(kinds); i++) {
+        const uint8_t *payload = decode_event(decoder, &event, kinds->at[i]);
+        event.label =
+            i >= first_label && event_has_label(&event) ? decode_label(decoder, event.stack) : 0;
         if (!decoder->malformed && !sink(context, &event, payload))
             break;
     }
@@ -362,11 +402,6 @@ static bool decode(struct cursor batch, event_sink *sink, void *context)
     free(decoder->state.tensors);
     free(decoder);
     return intact;
-}
-
-bool batch_decode(struct cursor batch, event_sink *sink, void *context)
-{
-    return decode(batch, sink, context);
 }
 
 static inline bool keep(void *context, const struct event *event, const uint8_t *payload)
@@ -383,7 +418,7 @@ FLATTEN bool batch_decode_all(struct cursor batch, decoded_list *events)
 {
     vec_reserve(events, min_u64(BATCH_EVENTS, cursor_left(&batch)) + PREFETCHED_EVENTS);
     struct decoded_event *end = events->items;
-    bool intact = decode(batch, keep, &end);
+    bool intact = batch_decode(batch, keep, &end);
     events->count = (size_t)(end - events->items);
     return intact;
 }

@@ -16,6 +16,7 @@ enum column {
     COLUMN_TOTALS,
     COLUMN_FIELDS,
     COLUMN_PAYLOAD,
+    COLUMN_LABEL,
     COLUMNS,
 };
 
@@ -38,6 +39,8 @@ size_t batch_size(const struct batch_encoder *encoder);
 /* Completes `parts`, whose concatenation is the batch. */
 void batch_finish(struct batch_encoder *encoder);
 void batch_reset(struct batch_encoder *encoder);
+/* Finishes the batch, appends it to `out`, and resets the encoder. */
+void batch_move(struct batch_encoder *encoder, struct buffer *out);
 void batch_free(struct batch_encoder *encoder);
 
 /* Returns false if the batch is malformed; a sink that stops is no error. */

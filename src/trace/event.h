@@ -41,6 +41,7 @@ enum event_kind {
     EVENT_STACK = 34,
     EVENT_NOTE = 35,
     EVENT_DEVICE = 36,
+    EVENT_LABEL = 37,
     EVENT_KINDS = 64,
 };
 
@@ -132,19 +133,20 @@ enum {
     DEVICE_MANAGED = 126,
     DEVICE_PINNED_HOST = 127,
     MAX_DEVICES = 128,
-    MAX_DEFINITIONS = 1 << 20, /* frames, and stacks */
+    MAX_DEFINITIONS = 1 << 20, /* of frames, of stacks and of labels */
     MAX_PAYLOAD = 16384,
     MAX_STACK_FRAMES = 1024,
 };
 
-/* Also the layout of a queue record, which its payload follows. */
+/* A hook copies one into the recorder's queue for every tensor, so its size costs the job time. */
 struct event {
     uint8_t kind, flags;
-    uint16_t device;
+    uint16_t payload_size;
     uint32_t thread;
     uint32_t stack;
-    uint32_t payload_size;
-    uint64_t time; /* microseconds since the first event */
+    uint8_t device;
+    uint32_t label : 24; /* an id, or 0; only the kinds of event_has_label have one */
+    uint64_t time;       /* microseconds since the first event */
     uint64_t address, size;
     /* Two more words, named by what each kind keeps there. Only encoders use `a` and `b`. */
     union {
@@ -174,7 +176,7 @@ struct event {
     };
 };
 
-_Static_assert(sizeof(struct event) == 56, "a mapped queue's record is part of the file format");
+_Static_assert(sizeof(struct event) == 56, "an event must not grow unnoticed");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file format is little-endian");
 
 /* With its payload, as a queue holds it. */
@@ -190,7 +192,15 @@ static inline bool event_is_counted(const struct event *event)
 
 static inline bool event_is_definition(const struct event *event)
 {
-    return event->kind >= EVENT_FRAME && event->kind <= EVENT_DEVICE;
+    return event->kind >= EVENT_FRAME && event->kind <= EVENT_LABEL;
+}
+
+/* A new block and a failed request may have a label. In a definition, it is the one defined. */
+static inline bool event_has_label(const struct event *event)
+{
+    return event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_ALLOC ||
+           event->kind == EVENT_HANDLE_CREATE || event->kind == EVENT_FAILURE ||
+           event->kind == EVENT_LABEL;
 }
 
 static inline bool is_gpu(uint64_t device)
@@ -211,7 +221,8 @@ struct decoded_event {
 
 typedef VEC(struct decoded_event) decoded_list;
 
-/* Events go to another core's cache. Their list has room for looking this far past its end. */
+/* One thread decodes a list and another reads it, and both prefetch this far ahead. A list has room
+ * for as many events past its end. */
 enum { PREFETCHED_EVENTS = 16 };
 
 /* Receives events in order; returns false to stop. */

@@ -33,10 +33,10 @@ uint64_t mapped_queue_replay(const struct buffer *data, uint64_t position, event
                              void *context)
 {
     uint8_t payload[MAX_PAYLOAD];
-    for (struct event event;;) {
+    for (struct mapped_event event;;) {
         uint64_t stored;
         circular_read(data, position, &event, sizeof event);
-        uint64_t size = event_padded_size(&event) + sizeof stored;
+        uint64_t size = sizeof event + ((uint64_t)event.payload_size + 7) / 8 * 8 + sizeof stored;
         if (!event.kind || event.kind >= EVENT_KINDS || event.device >= MAX_DEVICES ||
             event.payload_size > MAX_PAYLOAD || size > data->count)
             return position;
@@ -46,7 +46,10 @@ uint64_t mapped_queue_replay(const struct buffer *data, uint64_t position, event
         if (stored !=
             (event.payload_size ? hash_bytes(payload, event.payload_size, checksum) : checksum))
             return position;
-        if (!sink(context, &event, payload))
+        struct event converted = {event.kind,  event.flags,  event.payload_size, event.thread,
+                                  event.stack, event.device, .time = event.time, event.address,
+                                  event.size,  .a = event.a, .b = event.b};
+        if (!sink(context, &converted, payload))
             return UNKNOWN;
         position += size;
     }

@@ -17,6 +17,14 @@ struct mapped_queue_marks {
     uint64_t unused[10];
 };
 
+/* How a record starts. */
+struct mapped_event {
+    uint8_t kind, flags;
+    uint16_t device;
+    uint32_t thread, stack, payload_size;
+    uint64_t time, address, size, a, b;
+};
+
 /* Copies the queue into `data`, with its head as the marks' `events`. False if there is none. */
 bool mapped_queue_copy(int fd, const struct identity *identity, struct tail_marks *marks,
                        struct buffer *data);

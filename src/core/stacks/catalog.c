@@ -17,6 +17,14 @@ const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id)
     return defined ? &catalog->stacks.items[id] : NULL;
 }
 
+struct cursor catalog_label(const struct catalog *catalog, uint32_t id)
+{
+    const struct label_extent *label =
+        id < catalog->labels.count ? &catalog->labels.items[id] : NULL;
+    return label ? cursor_over(catalog->label_bytes.items + label->offset, label->size)
+                 : cursor_over(NULL, 0);
+}
+
 static struct note *find_note(const struct catalog *catalog, const char *key)
 {
     vec_each (note, &catalog->notes)
@@ -69,11 +77,31 @@ static void name_frame(struct frame *frame, struct cursor *payload)
     frame->origin = frame_find_origin(frame);
 }
 
+void catalog_rename_frame(struct catalog *catalog, uint32_t id, const char *function,
+                          const char *qualified)
+{
+    struct frame *frame = &catalog->frames.items[id], old = *frame;
+    frame->function = printable_copy(function);
+    frame->qualified = printable_copy(qualified);
+    free(old.function);
+    free(old.qualified);
+}
+
+void catalog_drop_frames(struct catalog *catalog, bool python)
+{
+    vec_each (stack, &catalog->stacks) {
+        stack->count = python ? stack->native_count : stack->count - stack->native_count;
+        if (!python && stack->links)
+            memmove(stack->links, stack->links + stack->native_count,
+                    stack->count * sizeof *stack->links);
+        stack->native_count = python ? stack->count : 0;
+    }
+}
+
 void catalog_name_late(struct catalog *catalog, uint32_t id, const char *name)
 {
     struct frame *frame = &catalog->frames.items[id];
-    free(frame->function);
-    frame->function = printable_copy(name);
+    catalog_rename_frame(catalog, id, name, frame->qualified);
     frame->origin = frame_find_origin(frame);
     frame->is_named_late = true;
 }
@@ -100,6 +128,18 @@ static void define_stack(struct catalog *catalog, const struct event *event, str
     };
 }
 
+static void define_label(struct catalog *catalog, const struct event *event, const uint8_t *fields)
+{
+    if (!event->label || event->label >= MAX_DEFINITIONS || !event->payload_size ||
+        event->payload_size > MAX_LABEL_SIZE)
+        return;
+    struct label_extent *label = vec_reach(&catalog->labels, (uint32_t)event->label);
+    if (label->size)
+        return;
+    *label = (struct label_extent){(uint32_t)catalog->label_bytes.count, event->payload_size};
+    buffer_append(&catalog->label_bytes, fields, event->payload_size);
+}
+
 static void define_note(struct catalog *catalog, struct cursor *payload)
 {
     char *key = cursor_text(payload);
@@ -124,6 +164,8 @@ void catalog_apply(struct catalog *catalog, const struct event *event, const uin
         define_stack(catalog, event, &payload);
     } else if (event->kind == EVENT_SYMBOL && valid_id && catalog_frame(catalog, event->address)) {
         name_frame(&catalog->frames.items[event->address], &payload);
+    } else if (event->kind == EVENT_LABEL) {
+        define_label(catalog, event, bytes);
     } else if (event->kind == EVENT_NOTE) {
         define_note(catalog, &payload);
     } else if (event->kind == EVENT_DEVICE) {
@@ -156,6 +198,8 @@ void catalog_free(struct catalog *catalog)
     vec_free(&catalog->frames);
     vec_free(&catalog->stacks);
     vec_free(&catalog->notes);
+    vec_free(&catalog->labels);
+    vec_free(&catalog->label_bytes);
 }
 
 bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char *text)
@@ -249,4 +293,5 @@ void catalog_progress_free(struct catalog_progress *progress)
 {
     vec_free(&progress->frames);
     vec_free(&progress->stacks);
+    vec_free(&progress->labels);
 }

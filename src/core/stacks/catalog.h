@@ -1,7 +1,9 @@
-/* What the ids in events stand for: frames and stacks, and facts about the process. */
+/* What a trace defines: the frames, stacks and labels that its events name by id, and facts about
+ * the process and its GPUs. */
 #pragma once
 
 #include "trace/event.h"
+#include "trace/label.h"
 
 /* Where a native frame is in its source. */
 struct source_line {
@@ -72,22 +74,34 @@ struct device_facts {
     uint64_t address_limit; /* the process's RLIMIT_AS; 0 if it has none */
 };
 
+struct label_extent {
+    uint32_t offset, size;
+};
+
 struct catalog {
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
     VEC(struct note) notes;
+    /* A run with varying shapes has very many labels, so they share one buffer. */
+    VEC(struct label_extent) labels;
+    struct buffer label_bytes;
     struct device_facts devices[MAX_DEVICES];
 };
 
 /* Which definitions a reader already has. */
 struct catalog_progress {
-    VEC(bool) frames, stacks;
+    VEC(bool) frames, stacks, labels;
 };
 
 /* Takes in a definition event; repeating one is harmless. */
 void catalog_apply(struct catalog *catalog, const struct event *event, const uint8_t *payload);
 /* Names a native frame as an EVENT_SYMBOL would have. */
 void catalog_name_late(struct catalog *catalog, uint32_t id, const char *name);
+/* Copies the names, which may be the frame's own. Its origin and its phase stay as they were. */
+void catalog_rename_frame(struct catalog *catalog, uint32_t id, const char *function,
+                          const char *qualified);
+/* Takes the Python frames, or else the native ones, out of every stack. */
+void catalog_drop_frames(struct catalog *catalog, bool python);
 void catalog_free(struct catalog *catalog);
 
 /* Each returns NULL for what is not defined. */
@@ -95,6 +109,8 @@ const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
 const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id);
 const char *catalog_note(const struct catalog *catalog, const char *key);
 const char *catalog_build_id(const struct catalog *catalog, const char *binary);
+/* A label's fields, for label_next; empty if it is not defined. */
+struct cursor catalog_label(const struct catalog *catalog, uint32_t id);
 
 /* Whether a native frame of the stack has `text` in its name. */
 bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char *text);
