@@ -2,7 +2,12 @@ import signal
 import subprocess
 
 import pytest
-from harness import Job
+
+pytest.register_assert_rewrite("support")
+
+from support.harness import Job  # noqa: E402
+from support.reruns import Players  # noqa: E402
+from support.workloads import Runner  # noqa: E402
 
 # Under nohup or "&" these are ignored, and the programs that we signal would inherit that.
 # A handler that does nothing is not inherited.
@@ -19,6 +24,17 @@ def job(tmp_path):
 @pytest.fixture
 def torch_job(tmp_path):
     return Job(tmp_path, "sim-torch")
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory):
+    return Runner(tmp_path_factory, "sim-torch", CUSIM_CAPACITY="3G", CUSIM_EVENT_DELAY=3)
+
+
+@pytest.fixture(scope="session")
+def players(tmp_path_factory):
+    with Players(tmp_path_factory.mktemp("players")) as players:
+        yield players
 
 
 @pytest.fixture

@@ -5,6 +5,12 @@ TOOLS := $(call venv_for,tools)
 VENV := $(call venv_for,torch)
 VENV_READY := $(VENV)/ready
 
+# A test file that needs more than the tools' environment says so in its name: test_NAME_torch.py.
+COMPONENTS := $(addprefix tests/,base trace core recorder tools cli sim)
+PYTHON_TESTS := $(sort $(wildcard tests/test_*.py) $(shell find $(COMPONENTS) -name 'test_*.py'))
+tests_needing = $(filter %_$(1).py,$(PYTHON_TESTS))
+QUICK_TESTS := $(filter-out %_torch.py %_chromium.py %_consumers.py,$(PYTHON_TESTS))
+
 # A test's program links these, and takes from them only what it does not define itself.
 PARTS := $(BUILD)/tools.a $(BUILD)/recorder.a $(BUILD)/core.a
 $(BUILD)/tools.a: $(call objects,tools)
@@ -35,17 +41,17 @@ $(BUILD)/demo: tests/demo.c $(SIM_LIBS)
 test: test-quick test-torch
 
 # Each of these adds what its tests need built to QUICK_NEEDS or TORCH_NEEDS.
-include $(addprefix tests/,unit/unit.mk scenarios/scenarios.mk torch/torch.mk gpu/gpu.mk)
-include $(addprefix tests/,launchers/launchers.mk bench/bench.mk causes/causes.mk)
--include $(addprefix tests/,matrix/matrix.mk page/page.mk fuzz/fuzz.mk packaging/packaging.mk)
+include $(addprefix tests/,support/unit.mk programs/programs.mk tools/export/export.mk gpu/gpu.mk)
+include $(addprefix tests/,launchers/launchers.mk bench/bench.mk core/causes/causes.mk)
+-include $(addprefix tests/,matrix/matrix.mk tools/html/page.mk fuzz/fuzz.mk packaging/packaging.mk)
 
 PYTEST = CUTRACE_TEST_BUILD=$(BUILD) CUSIM_BUILD=$(abspath $(BUILD)) $(1)/bin/python -m pytest -q
 
 .PHONY: test test-quick test-torch test-long test-unit lint format
 test-quick: all sim test-unit $(QUICK_NEEDS) $(TOOLS)/ready
-	$(call PYTEST,$(TOOLS)) tests/scenarios
+	@$(call PYTEST,$(TOOLS)) $(QUICK_TESTS)
 test-torch: all sim-torch $(TORCH_NEEDS)
-	$(call PYTEST,$(VENV)) tests/torch
+	@$(call PYTEST,$(VENV)) $(filter-out $(CAUSES_TESTS),$(call tests_needing,torch))
 test-long:
 	@CUTRACE_TEST_LONG=1 $(MAKE) --no-print-directory lint test test-launchers test-packages
 

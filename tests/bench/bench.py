@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import BUILD, LIBRARY, MIB, Job
 from measuring import Spread, added, cli_memory, cores, interleave, row, time_cli
+from support.harness import BUILD, LIBRARY, MIB, Job
 
 PROGRAMS = BUILD / "bench"
 WORKER = (sys.executable, Path(__file__).parent / "torch_worker.py")

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import CLI
+from support.harness import CLI
 
 
 @dataclass

@@ -1,7 +1,7 @@
 /* Writes small inputs to FOLDER/trace and FOLDER/bundle, from the unit tests' workloads and from
  * any traces given. usage: make_seeds FOLDER [TRACE...] */
-#include "../unit/recording.h"
-#include "../unit/unit.h"
+#include "../support/recording.h"
+#include "../support/unit.h"
 #include "recipe.h"
 
 #include <archive.h>

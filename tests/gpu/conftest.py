@@ -10,12 +10,10 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from harness import GIB, ROOT, Job
+from support.harness import GIB, Job
+from support.workloads import Runner
 
-sys.path.append(str(ROOT / "tests/torch"))
-pytest.register_assert_rewrite("sleeping", "training_checks", "workloads")
-
-from workloads import Runner  # noqa: E402
+pytest.register_assert_rewrite("gpu.training_checks")
 
 ROOM = 4 * GIB
 

@@ -1,3 +1,3 @@
-"""Totals, peaks and the block map, by the tests of tests/torch."""
+"""Totals, peaks and the block map, by the tests of tests/core."""
 
-from test_allocator import *  # noqa: F403
+from core.test_allocator_torch import *  # noqa: F403

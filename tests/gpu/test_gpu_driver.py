@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import MIB, Job, recorder_lines
-from workloads import Run
+from support.harness import MIB, Job, recorder_lines
+from support.workloads import Run
 
 HABITS = (sys.executable, "-B", Path(__file__).with_name("programs") / "habits.py")
 SCENES = ["mistakes", "look_ups", "pools", "virtual_memory", "graphs", "captures", "contexts"]

@@ -1,9 +1,13 @@
-"""Failures and their sites, mostly by the tests of tests/torch that need no simulated device."""
+"""Failures and their sites, mostly by the usual tests that need no simulated device."""
 
 import pytest
-from reruns import answers
-from sleeping import assert_failure_is_true, assert_only_mapped_memory_counts, assert_peak_is_true
-from test_failures import (  # noqa: F401
+from core.test_sites_torch import (  # noqa: F401
+    test_a_custom_function_leads_with_its_own_line,
+    test_backward_shows_the_node_under_the_calling_line,
+    test_forward,
+    traced,
+)
+from recorder.test_failures_torch import (  # noqa: F401
     test_a_memory_fraction,
     test_a_retry_after_a_cache_flush_is_silent,
     test_an_oom,
@@ -12,15 +16,15 @@ from test_failures import (  # noqa: F401
     test_an_oom_that_cudnn_catches_is_silent,
     test_without_the_caching_allocator_each_tensor_is_a_driver_block,
 )
-from test_layers import (  # noqa: F401
+from recorder.test_layers_torch import (  # noqa: F401
     test_segments_without_the_tensor_layer,
     test_tensors_without_the_driver_layer,
 )
-from test_sites import (  # noqa: F401
-    test_a_custom_function_leads_with_its_own_line,
-    test_backward_shows_the_node_under_the_calling_line,
-    test_forward,
-    traced,
+from support.reruns import answers
+from support.sleeping import (
+    assert_failure_is_true,
+    assert_only_mapped_memory_counts,
+    assert_peak_is_true,
 )
 
 EXPANDABLE = "expandable_segments:True"

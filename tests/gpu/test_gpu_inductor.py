@@ -1,7 +1,7 @@
 """Totals, steps and uses hold under torch.compile."""
 
 import pytest
-from training_checks import assert_trains_as_untraced
+from gpu.training_checks import assert_trains_as_untraced
 
 
 @pytest.mark.parametrize("scene", ["compiled", "graphed"])

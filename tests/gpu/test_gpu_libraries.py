@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import recorder_lines
-from workloads import lines_in, total
+from support.harness import recorder_lines
+from support.workloads import lines_in, total
 
 SOURCES = Path(__file__).with_name("programs")
 

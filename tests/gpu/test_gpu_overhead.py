@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from harness import ROOT
+from support.harness import ROOT
 
 
 def test_the_benchmark_records_every_event(run, rehearsal, ballast, tmp_path, capsys):

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import GIB, MIB, recorder_lines
-from workloads import total
+from support.harness import GIB, MIB, recorder_lines
+from support.workloads import total
 
 SOURCE = Path(__file__).with_name("programs") / "runtime.cu"
 OUT_OF_MEMORY = 2

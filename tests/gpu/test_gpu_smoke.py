@@ -3,13 +3,13 @@
 import sys
 
 import pytest
-from doctor_output import LAYERS, doctor
-from harness import CLI, MIB, Job, cutrace, recorder_lines
-from test_failures import (  # noqa: F401
+from recorder.test_failures_torch import (  # noqa: F401
     test_a_cublas_handle_on_a_full_card,
     test_a_launch_on_a_full_card,
 )
-from workloads import SOURCES, assert_exact, lines_in
+from support.doctor_output import LAYERS, doctor
+from support.harness import CLI, MIB, Job, cutrace, recorder_lines
+from support.workloads import SOURCES, assert_exact, lines_in
 
 
 def test_doctor(run, tmp_path):

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-from harness import recorder_lines
-from workloads import LAUNCH, sites_through, source_line, total
+from support.harness import recorder_lines
+from support.workloads import LAUNCH, sites_through, source_line, total
 
 PROGRAM = Path(__file__).with_name("programs") / "finetune.py"
 

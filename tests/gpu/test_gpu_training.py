@@ -1,10 +1,10 @@
 """Totals, steps and uses hold under the frameworks and launchers that people train with."""
 
 import pytest
-from harness import GIB, recorder_lines
-from test_failures import assert_tensor_oom
-from training_checks import assert_trains_as_untraced
-from workloads import LAUNCH, SOURCES, total
+from gpu.training_checks import assert_trains_as_untraced
+from recorder.test_failures_torch import assert_tensor_oom
+from support.harness import GIB, recorder_lines
+from support.workloads import LAUNCH, SOURCES, total
 
 
 @pytest.mark.parametrize("scene", ["forked_workers", "replicated", "sharded", "lightning"])

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-from harness import recorder_lines
-from workloads import SOURCES, assert_exact
+from support.harness import recorder_lines
+from support.workloads import SOURCES, assert_exact
 
 PROGRAM = Path(__file__).with_name("programs") / "training.py"
 STEPS = 8

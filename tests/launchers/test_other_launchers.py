@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from harness import ALLOCATE, MIB, recorder_lines
+from support.harness import ALLOCATE, MIB, recorder_lines
 
 PACKAGES = os.environ["CUTRACE_TEST_LAUNCHERS"]
 FAILING_RANK_1 = (

@@ -1,13 +1,10 @@
 import os
-import sys
 
 import pytest
-from harness import ROOT
 
-sys.path.append(str(ROOT / "tests/torch"))
-pytest.register_assert_rewrite("release", "workloads")
+pytest.register_assert_rewrite("matrix.release")
 
-from release import Release, Runner  # noqa: E402
+from matrix.release import Release, Runner  # noqa: E402
 
 ROWS = os.environ.get("MATRIX_ROWS", "").split()
 

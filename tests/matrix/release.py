@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 import pytest
-import workloads
-from harness import BUILD, recorder_lines
+from support import workloads
+from support.harness import BUILD, recorder_lines
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 

@@ -1,9 +1,9 @@
 """The trace equals PyTorch's counters and block map, to the byte."""
 
 import pytest
-from harness import MIB
-from release import assert_quiet
-from workloads import assert_exact, assert_totals_match, sizes, total
+from matrix.release import assert_quiet
+from support.harness import MIB
+from support.workloads import assert_exact, assert_totals_match, sizes, total
 
 pytestmark = pytest.mark.usefixtures("usage_hook")
 

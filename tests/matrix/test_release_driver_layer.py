@@ -1,9 +1,9 @@
 """A release from before the usage hook gets segments, Python stacks and reports."""
 
 import pytest
-from harness import MIB
-from release import assert_quiet, assert_reported_once, python_stack, site_of_size
-from workloads import total
+from matrix.release import assert_quiet, assert_reported_once, python_stack, site_of_size
+from support.harness import MIB
+from support.workloads import total
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,8 @@
 """A failure that PyTorch gets past prints nothing, and a final one prints once."""
 
 import pytest
-from harness import MIB
-from release import assert_quiet, assert_reported_once
+from matrix.release import assert_quiet, assert_reported_once
+from support.harness import MIB
 
 
 def assert_totals(oom, point):

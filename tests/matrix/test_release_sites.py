@@ -1,7 +1,7 @@
 """Each block is named by the user's line, its operator and its backward node."""
 
-from harness import MIB
-from release import assert_quiet, python_stack, site_of_size
+from matrix.release import assert_quiet, python_stack, site_of_size
+from support.harness import MIB
 
 
 def test_forward_and_backward_sites(run, usage_hook):

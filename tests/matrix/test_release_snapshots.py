@@ -1,8 +1,8 @@
 """Each release's own snapshots, read back against its own counters."""
 
 import pytest
-from snapshot_checks import EXPANDABLE, PLAIN, TUNED, assert_snapshot_matches
-from workloads import SOURCES
+from support.snapshot_checks import EXPANDABLE, PLAIN, TUNED, assert_snapshot_matches
+from support.workloads import SOURCES
 
 
 def test_snapshots_read_as_pytorch_counted(run, release):

@@ -2,8 +2,8 @@
 
 import re
 
-from harness import GIB, LIBRARY
-from release import symbols
+from matrix.release import symbols
+from support.harness import GIB, LIBRARY
 
 
 def assert_hooked(importer, name):

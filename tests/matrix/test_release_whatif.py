@@ -1,8 +1,8 @@
 """The allocator's model against each release's own allocator."""
 
 import pytest
-from harness import BUILD, MIB, sample
-from reruns import Players, Score, answers, whatif
+from support.harness import BUILD, MIB, sample
+from support.reruns import Players, Score, answers, whatif
 
 EXPANDABLE, SPLIT = "expandable_segments:True", "max_split_size_mb:128"
 

@@ -1,5 +1,5 @@
 import pytest
-from installed import Elsewhere
+from support.installed import Elsewhere
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import harness
 import pytest
+from support import harness
 
 TARGET = os.environ["CUTRACE_TEST_TARGET"]
 GUEST_PYTHON = Path(os.environ["CUTRACE_TEST_CACHE"], "portable/python-aarch64/bin/python3.12")
@@ -90,4 +90,4 @@ def on_the_target(request, monkeypatch, tmp_path, guest_root):
         return native_start(job, *command, traced=traced, popen=popen, **variables)
 
     monkeypatch.setattr(harness.Job, "start", start)
-    monkeypatch.setattr("interpreters.installed", lambda version: [GUEST_PYTHON])
+    monkeypatch.setattr("support.interpreters.installed", lambda version: [GUEST_PYTHON])

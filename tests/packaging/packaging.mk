@@ -24,9 +24,10 @@ old-glibc-demo: portable
 
 # Each of these builds only the scenarios' programs. They run under the recorder of the packages,
 # and this machine's CLI reads their traces.
-C_SCENARIOS := $(patsubst %,tests/scenarios/test_%.py,accounting call_sequences dlsym \
+C_SCENARIOS := $(patsubst %,tests/recorder/test_%.py,call_sequences dlsym \
 	failed_allocation native_stacks other_preloads runtime_linking safety_disk safety_endings \
-	safety_forks safety_limits safety_loader safety_settings safety_threads)
+	safety_forks safety_limits safety_loader safety_settings safety_threads) \
+	tests/core/test_accounting.py
 C_SCENARIOS_NEED := $(filter $(BUILD)/programs/% $(BUILD)/routes/% safety-programs,$(QUICK_NEEDS))
 scenarios_in = install -D -t $(1) $(PORTABLE)/libcutrace.so $(PORTABLE)/libunwind.so.8 && \
 	ln -sf $(abspath $(BUILD)/cutrace) $(1) && \
@@ -34,7 +35,7 @@ scenarios_in = install -D -t $(1) $(PORTABLE)/libcutrace.so $(PORTABLE)/libunwin
 	$(MAKE) --no-print-directory BUILD=$(1) c-scenarios
 
 c-scenarios: sim $(filter-out %/python_reader.so,$(C_SCENARIOS_NEED)) $(TOOLS)/ready
-	PYTHONPATH=$(PACKAGING) CUTRACE_TEST_TARGET=$(TARGET) $(call PYTEST,$(TOOLS)) \
+	PYTHONPATH=tests:$(PACKAGING) CUTRACE_TEST_TARGET=$(TARGET) $(call PYTEST,$(TOOLS)) \
 		-p other_targets $(C_SCENARIOS) $(MORE)
 
 test-old-glibc: all portable
@@ -45,7 +46,7 @@ test-aarch64: override PORTABLE := $(BUILD)/portable-aarch64
 test-aarch64: all $(BUILD)/packages-emulator.ok $(CACHE)/portable/python-aarch64/ready
 	@$(MAKE) --no-print-directory ARCH=aarch64 portable
 	+@$(call scenarios_in,$(BUILD)/aarch64) TARGET=aarch64 CC=aarch64-linux-gnu-gcc \
-		CXX=aarch64-linux-gnu-g++ MORE=tests/scenarios/test_python_stacks.py \
+		CXX=aarch64-linux-gnu-g++ MORE=tests/recorder/test_python_stacks.py \
 		OPTIMIZE='-O2 -g -mbranch-protection=standard -DSPARE_MIB=1024'
 
 $(CACHE)/portable/python-aarch64/ready:

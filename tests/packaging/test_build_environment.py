@@ -2,8 +2,8 @@
 
 import stat
 
-from harness import ROOT
-from installed import files_under, make, run
+from support.harness import ROOT
+from support.installed import files_under, make, run
 
 PACKAGES = ROOT / "scripts/install-packages"
 

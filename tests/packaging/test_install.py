@@ -5,8 +5,8 @@ import re
 import shutil
 
 import pytest
-from harness import BUILD, CLI, LIBRARY, ROOT, cutrace
-from installed import DEVICE, PLAIN_PATH, assert_is_the_demos_report, files_under, make, run
+from support.harness import BUILD, CLI, LIBRARY, ROOT, cutrace
+from support.installed import DEVICE, PLAIN_PATH, assert_is_the_demos_report, files_under, make, run
 
 INSTALLED = {
     "bin/cutrace",

@@ -2,8 +2,8 @@
 
 import re
 
-from harness import BUILD, CLI
-from installed import run
+from support.harness import BUILD, CLI
+from support.installed import run
 
 # The headers of an old glibc turn these into calls of __xstat and its kin.
 ONCE_MACROS = {"stat", "fstat", "lstat", "fstatat"}

@@ -12,9 +12,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, LIBRARY, MIB, ROOT, cutrace
-from imports import assert_any_loader_takes
-from installed import (
+from support.elf import assert_any_loader_takes
+from support.harness import BUILD, LIBRARY, MIB, ROOT, cutrace
+from support.installed import (
     DEVICE,
     assert_is_the_demos_report,
     copy_demo,
@@ -145,7 +145,7 @@ def build_for_old_glibc(program, *arguments):
 
 
 def test_a_source_build_lets_programs_of_glibc_2_17_run(tmp_path):
-    source = ROOT / "tests/scenarios/others/bystander.c"
+    source = ROOT / "tests/programs/others/bystander.c"
     program = build_for_old_glibc(tmp_path / "bystander", source)
     assert run(program, status=7, LD_PRELOAD=LIBRARY).said == run(program, status=7).said
 

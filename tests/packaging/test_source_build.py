@@ -4,8 +4,8 @@ import shutil
 import sys
 
 import pytest
-from harness import LONG, ROOT, sample
-from installed import files_under, new_venv, pip_in, run
+from support.harness import LONG, ROOT, sample
+from support.installed import files_under, new_venv, pip_in, run
 
 # Unoptimized, the build takes a third of the time.
 OPTIMIZE = sample("-O0", "-O2")

@@ -1,4 +1,4 @@
-"""What the programs here need beside tests/torch/programs/probe.py, which is on their path.
+"""What the programs here need beside tests/programs/pytorch/probe.py, which is on their path.
 
 They keep to what Python 3.7 and PyTorch 1.9 have.
 """

@@ -1,0 +1,91 @@
+"""What PyTorch and the device's ledger say of a scene, with no help from cutrace."""
+
+import gc
+import json
+import traceback
+from collections import Counter
+from pathlib import Path
+
+import torch
+from support.sim_ledger import read_ledger
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+PROGRAMS = str(Path(__file__).resolve().parent / "programs")
+
+
+def own_lines(places):
+    return {f"{Path(file).name}:{line}" for file, line in places if file.startswith(PROGRAMS)}
+
+
+def read_blocks(device):
+    """Bytes by kind, and those of live or pending blocks under each line of the programs."""
+    kinds, by_line = Counter(private=0, pending=0, wholly_idle=0), Counter()
+    for segment in torch.cuda.memory._snapshot()["segments"]:
+        if segment["device"] != device:
+            continue
+        kinds["private"] += segment["total_size"] * (segment["segment_pool_id"] != (0, 0))
+        kinds["wholly_idle"] += segment["total_size"] * (not segment["active_size"])
+        for block in segment["blocks"]:
+            kinds["pending"] += block["size"] * (block["state"] == "active_pending_free")
+            if block["state"] != "inactive":
+                for line in own_lines((f["filename"], f["line"]) for f in block["frames"]):
+                    by_line[line] += block["size"]
+    return {**kinds, "by_line": by_line}
+
+
+def read_state(device):
+    stats, ledger = torch.cuda.memory_stats(device), read_ledger(device)
+    free, capacity = torch.cuda.mem_get_info(device)
+    own = ledger.reserved + ledger.context + ledger.modules
+    return read_blocks(device) | {
+        "capacity": capacity,
+        "free": free,
+        "allocated": stats["allocated_bytes.all.current"],
+        "reserved": stats["reserved_bytes.all.current"],
+        "peak": stats["allocated_bytes.all.peak"],
+        "retries": stats["num_alloc_retries"],
+        "outside": own - stats["reserved_bytes.all.current"],
+        "others": capacity - free - own,
+    }
+
+
+class Witness:
+    def __init__(self, rank):
+        self.path = Path(f"witness-{rank}.json")
+        self.failures, self.levels = [], []
+        self.collected = self.before_collection = self.usual_peak = 0
+        gc.callbacks.append(self.note_collection)
+        torch._C._cuda_attach_out_of_memory_observer(self.note_failure)
+        torch.cuda.memory._record_memory_history("state", context="state", stacks="python")
+        register_optimizer_step_post_hook(self.note_step)
+
+    def note_step(self, *_):
+        self.levels.append(torch.cuda.memory_allocated())
+        self.usual_peak = torch.cuda.max_memory_allocated()
+
+    def note_collection(self, phase, _):
+        if phase == "start":
+            self.before_collection = torch.cuda.memory_allocated()
+        else:
+            self.collected += self.before_collection - torch.cuda.memory_allocated()
+
+    def note_failure(self, device, requested, *_):
+        self.failures.append(read_state(device) | {"requested": requested})
+
+    def save(self, result=None, error=None):
+        """Saves the state at the OOM that the program died of, or else the present one."""
+        if isinstance(error, torch.OutOfMemoryError) and self.failures:
+            state = self.failures[-1]
+        else:
+            state = read_state(torch.cuda.current_device()) | {"requested": 0}
+        frames = traceback.extract_tb(error.__traceback__) if error else []
+        facts = {
+            "result": result,
+            "error": error and f"{type(error).__name__}: {error}",
+            "raised_at": sorted(own_lines((frame.filename, frame.lineno) for frame in frames)),
+            "ooms": len(self.failures),
+            "collected": self.collected,
+            "usual_peak": self.usual_peak,
+            "levels": self.levels,
+        }
+        self.path.write_text(json.dumps(state | facts, indent=1))

@@ -1,0 +1,170 @@
+"""Ways to run out of memory, for forked.py. Each says whether it fitted, unless it says more."""
+
+import base64
+import ctypes
+import os
+import random
+
+import cutrace
+import torch
+from probe import MIB, take
+from support import seeded
+
+# Each has a line of its own, so that the trace tells them apart.
+TAKERS = [eval("\n" * site + "lambda size: take(size)") for site in range(seeded.SITES)]
+
+# A dump waits for the recorder, so one this often keeps the smallest queue from overflowing.
+wait_for_recorder = cutrace.dump
+EVENTS_BETWEEN_WAITS = 500
+
+CUDA_OUT_OF_MEMORY = 2
+
+
+def fits(work, *arguments):
+    try:
+        work(*arguments)
+    except RuntimeError as error:
+        assert "out of memory" in str(error), error
+        return False
+    return True
+
+
+def overwrite_ring():
+    """Makes a ring of 1 MiB forget all that came before: random names do not compress."""
+    for count in range(7500):
+        with cutrace.named_range(base64.b85encode(os.urandom(160)).decode()):
+            if count % (EVENTS_BETWEEN_WAITS // 4) == 0:
+                wait_for_recorder()
+
+
+def take_past_pytorch(size):
+    driver, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64()
+    error = driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size))
+    if error:
+        raise RuntimeError("out of memory" if error == CUDA_OUT_OF_MEMORY else error)
+
+
+def workload(seed, last=None, wrap_at=None):
+    """Plays a seeded workload up to step `last`. Gives the step that fails, or None."""
+    streams, tensors = [torch.cuda.current_stream(), torch.cuda.Stream()], {}
+
+    def play(action, name=None, size=None, site=None, stream=None):
+        if action == "take":
+            torch.cuda.set_stream(streams[stream])
+            tensors[name] = TAKERS[site](size)
+        elif action == "drop":
+            del tensors[name]
+        elif action == "share":
+            for user in streams:
+                tensors[name].record_stream(user)
+        elif action == "flush":
+            torch.cuda.empty_cache()
+        else:
+            take_past_pytorch(name)
+
+    steps, _ = seeded.workload(seed)
+    for index, step in enumerate(steps if last is None else steps[: last + 1]):
+        if index == wrap_at:
+            overwrite_ring()
+        if index % EVENTS_BETWEEN_WAITS == 0:
+            wait_for_recorder()
+        if not fits(play, *step):
+            return index
+    return None
+
+
+def pin_a_segment():
+    """Leaves a tensor of 2 MiB at the start of a segment of 1000."""
+    take(1000 * MIB)
+    return take(2 * MIB)
+
+
+def fragmented(wrap=False, wrap_after=False, fraction=None):
+    pin = pin_a_segment()
+    if fraction:
+        torch.cuda.set_per_process_memory_fraction(fraction)
+    if wrap:
+        overwrite_ring()
+    fitted = fits(take, 1200 * MIB)
+    if wrap_after:
+        overwrite_ring()
+    return fitted and pin is not None
+
+
+def too_large(crowd=0):
+    """A `crowd` of small tensors is more than a checkpoint can list."""
+    sizes, kept = random.Random(0), [take(1000 * MIB)]
+    for count in range(crowd):
+        kept.append(take(sizes.randint(1, 4) * 512))
+        if count % EVENTS_BETWEEN_WAITS == 0:
+            wait_for_recorder()
+    if crowd:
+        overwrite_ring()
+    return fits(take, 1200 * MIB)
+
+
+def with_spare_tails():
+    """Gives what is reserved. Each tensor takes all of a plain segment of 20 MiB."""
+    kept = [take(19 * MIB + 1) for _ in range(40)]
+    return kept and torch.cuda.memory_reserved()
+
+
+def going_on():
+    fitted = fragmented()
+    for _ in range(100):
+        take(MIB)
+    return fitted
+
+
+def with_snapshot(of, path, **arguments):
+    torch.cuda.memory._record_memory_history(stacks="python")
+    result = globals()[of](**arguments)
+    torch.cuda.memory._dump_snapshot(path)
+    return result
+
+
+def early_peak():
+    take(1500 * MIB)
+    torch.cuda.empty_cache()
+    overwrite_ring()
+    return fits(take, 100 * MIB)
+
+
+def starved_library():
+    for size in (500, 600, 620):
+        take(size * MIB)
+    kept = take(MIB)
+    torch.cuda.synchronize()  # which gives this thread a context
+    return fits(take_past_pytorch, 600 * MIB) and kept is not None
+
+
+def failed_twice():
+    pin = pin_a_segment()
+    return fits(take, 1500 * MIB) or (fits(take, 1200 * MIB) and pin is not None)
+
+
+def on_two_streams():
+    """The request comes on a side stream, with a hole on the first that is too small for it."""
+    pin = pin_a_segment()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        return fits(lambda: [pin, take(4 * MIB), take(1200 * MIB)])
+
+
+def beside_a_graph(pool):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        kept = take(pool * MIB).zero_()
+    return fragmented() and kept is not None
+
+
+def inside_a_graph():
+    pin = pin_a_segment()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        return fits(take, 1200 * MIB) and pin is not None
+
+
+def beside_a_private_pool():
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        kept = take(2 * MIB)
+    return fits(lambda: [kept, take(3 * MIB), pin_a_segment(), take(1200 * MIB)])

@@ -1,0 +1,38 @@
+"""A job that catches failures still gets a whole report of the one that ends it."""
+
+import signal
+import sys
+import time
+
+from support.harness import ALLOCATE, GIB, LIBRARY, MIB, PROGRAMS, recorder_lines
+
+PROBES = ["hold=1", *["hold=999999"] * 5]
+
+
+def last_report(job):
+    return next(job.out.glob("*.last-oom.txt")).read_text()
+
+
+def test_the_last_failure_is_printed_at_an_immediate_exit(job):
+    result = job.run(sys.executable, ALLOCATE, *PROBES, "hold=102400", "quit", status=1)
+    assert "asked for 100.00 GiB" in recorder_lines(result.stderr)[-5]
+    assert f"({100 * GIB} bytes)" in last_report(job)
+
+
+def test_a_failure_at_a_new_site_is_saved_before_a_kill(job):
+    job.run(sys.executable, ALLOCATE, *PROBES, "elsewhere=102400", "kill", status=-signal.SIGKILL)
+    assert f"({100 * GIB} bytes)" in last_report(job)
+
+
+def test_a_disk_that_was_slow_once_costs_later_reports_nothing(job):
+    preloads = f"{LIBRARY}:{PROGRAMS / 'libsafety_bad_disk.so'}"
+    steps = ("hold=1", "hold=999999", "wait=healthy", "hold=102400")
+    command = ("env", f"LD_PRELOAD={preloads}", sys.executable, ALLOCATE, *steps)
+    with job.start(*command, traced=False, BAD_DISK="pwrite slow 2 2") as run:
+        while run.poll() is None and not list(job.out.glob("*.oom.txt")):
+            time.sleep(0.01)
+        (job.folder / "healthy").touch()
+        run.communicate(timeout=120)
+
+    oom = job.process()["oom"]
+    assert (oom["requested_bytes"], oom["untraced_bytes"]) == (100 * GIB, 300 * MIB)

@@ -1,0 +1,1 @@
+"""What the tests of several components share. docs/testing.md describes the layout."""

@@ -1,0 +1,141 @@
+"""Runs programs under the recorder, and reads their traces through the CLI."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TESTS = ROOT / "tests"
+BUILD = (ROOT / os.environ.get("CUTRACE_TEST_BUILD", "build")).resolve()
+LIBRARY = BUILD / "libcutrace.so"
+CLI = BUILD / "cutrace"
+PROGRAMS = BUILD / "programs"
+ALLOCATE = ROOT / "tests/programs/python/allocate.py"
+SIM_RUN = ROOT / "tests/sim/run"
+
+# A whole program for `python -c`.
+ONE_ALLOCATION = """
+import ctypes
+assert ctypes.CDLL("libcudart.so.13").cudaMalloc(ctypes.byref(ctypes.c_void_p()), 4096) == 0
+"""
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+# `make test-long` runs whole what `make test` samples.
+LONG = os.environ.get("CUTRACE_TEST_LONG") == "1"
+
+INHERITED_BY_MISTAKE = ("CUTRACE_", "CUSIM_", "PYTORCH_", "SLURM_", "LD_PRELOAD", "RANK", "COLUMNS")
+
+
+def sample(quick, whole):
+    return whole if LONG else quick
+
+
+def clean_environment():
+    return {k: v for k, v in os.environ.items() if not k.startswith(INHERITED_BY_MISTAKE)}
+
+
+def cutrace(*arguments, status=0, cwd=None, **environment):
+    """Runs the CLI and checks its exit status, unless `status` is None."""
+    result = subprocess.run(
+        [CLI, *map(str, arguments)],
+        env=clean_environment() | environment,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert status is None or result.returncode == status, result.stderr
+    return result
+
+
+class Job:
+    """Programs run in one scratch folder, with their traces in `out`.
+
+    `device` is "sim", "sim-torch" (with the stand-ins that PyTorch needs) or "real". Keyword
+    arguments of `start` and `run` are environment variables; None removes one.
+    """
+
+    def __init__(self, folder, device="sim"):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.out = self.folder / "cutrace-out"
+        self.device = device
+
+    def start(self, *command, traced=True, popen=None, **variables):
+        prefix = {"sim": [SIM_RUN], "sim-torch": [SIM_RUN, "--torch"], "real": []}[self.device]
+        environment = clean_environment() | {
+            "CUSIM_BUILD": BUILD,
+            "CUSIM_LEDGER": self.folder / "ledger",
+            "CUTRACE_DIR": self.out,
+            "LD_PRELOAD": LIBRARY if traced else None,
+            **variables,
+        }
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(
+            [*map(str, prefix), *map(str, command)],
+            env={name: str(value) for name, value in environment.items() if value is not None},
+            cwd=self.folder,
+            **options | (popen or {}),
+        )
+
+    def run(self, *command, status=0, timeout=300, **options):
+        """Checks the exit status, unless `status` is None."""
+        with self.start(*command, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert status is None or process.returncode == status, stderr
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    def wait_for(self, name, timeout=120):
+        """Waits until a program has created this file in the folder."""
+        deadline = time.monotonic() + timeout
+        while not (self.folder / name).exists():
+            assert time.monotonic() < deadline, f"{name} never appeared"
+            time.sleep(0.01)
+
+    def wait_for_events(self, count, timeout=120):
+        """A running job's events reach its trace a moment after their calls return."""
+        deadline = time.monotonic() + timeout
+        while self.process()["events"] < count:
+            assert time.monotonic() < deadline, "the events never came"
+
+    def traces(self):
+        return sorted(self.out.glob("*.cutrace"))
+
+    def files(self):
+        """The traces and the reports."""
+        return sorted(self.out.glob("[!.]*"))
+
+    def text(self, *arguments):
+        return cutrace("report", self.out, *arguments).stdout
+
+    def processes(self, *arguments):
+        return json.loads(self.text("--json", *arguments))["processes"]
+
+    def process(self, *arguments):
+        (process,) = self.processes(*arguments)
+        return process
+
+    def timeline(self, *arguments):
+        return json.loads(cutrace("timeline", self.out, "--json", *arguments).stdout)["rows"]
+
+
+def moment(process, monotonic_ns):
+    """A reading of the traced program's monotonic clock, as --at takes it."""
+    microseconds = (monotonic_ns - process["start_monotonic_ns"]) // 1000
+    return f"{microseconds // 10**6}.{microseconds % 10**6:06}"
+
+
+def recorder_lines(stderr):
+    return [line for line in stderr.splitlines() if line.startswith("cutrace:")]
+
+
+def without_native_lines(report):
+    """As the recorder writes it, which reads no DWARF."""
+    return re.sub(r"\S+:\d+ (\w+, inlined in )?(?=(\S+ \()?\S+\+0x)", "", report)

@@ -1,0 +1,18 @@
+# Each test_NAME.c of a component is a cmocka program. The C files here are linked into all of them.
+
+UNIT_SOURCES := $(sort $(shell find $(COMPONENTS) -name 'test_*.c'))
+UNIT_TESTS := $(UNIT_SOURCES:tests/%.c=$(BUILD)/unit/%)
+UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))
+
+$(UNIT_SOURCES:%.c=$(BUILD)/obj/%.o) $(UNIT_SUPPORT): | $(BUILD)/packages-test.ok
+
+$(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/%.o $(UNIT_SUPPORT) $(PARTS)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka $(CLI_LIBRARIES) -Wl,--gc-sections
+
+test-unit: $(UNIT_TESTS)
+	@for test in $(UNIT_TESTS); do \
+		$(FIXED_ADDRESSES) $$test > $$test.log 2>&1 || { cat $$test.log; echo "$$test failed"; exit 1; }; \
+		echo "$$test: $$(grep -c '  OK ]' $$test.log) passed"; \
+	done

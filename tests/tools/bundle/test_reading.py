@@ -1,0 +1,232 @@
+"""Bundles as they arrive: unzipped, zipped again, damaged, or made to exhaust their reader."""
+
+import io
+import json
+import resource
+import struct
+import subprocess
+import sys
+import zipfile
+import zlib
+
+import pytest
+from support import format_writer as forge
+from support.bundling import bundle, files_in, processes
+from support.harness import ALLOCATE, CLI, GIB, MIB, Job, cutrace
+
+APPLE_DOUBLE = b"\0\5\x16\7\0\2\0\0Mac OS X        "
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    job = Job(tmp_path_factory.mktemp("original"))
+    for rank in range(2):
+        steps = f"hold={rank + 1}", "churn=500", "1:hold=1000000"
+        job.run(sys.executable, ALLOCATE, *steps, RANK=rank, WORLD_SIZE=2, CUTRACE_JOB="job")
+    path, _ = bundle(job.out)
+    assert [process["devices"][0]["live_bytes"] for process in processes(path)] == [MIB, 2 * MIB]
+    return path
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", method) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return out.getvalue()
+
+
+class Pipe(io.BytesIO):
+    def seek(self, *_):
+        raise OSError
+
+
+def streamed(files):
+    """With sizes after each file, as macOS writes them, and in their 64-bit form."""
+    out = Pipe()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.comment = b"a comment"
+        for name, data in files.items():
+            with archive.open(name, "w", force_zip64=True) as entry:
+                entry.write(data)
+    return out.getvalue()
+
+
+def from_macos(files):
+    top = {f"bundle 2/{name}": data for name, data in files.items()}
+    forks = {"__MACOSX/" + "/._".join(name.rsplit("/", 1)): APPLE_DOUBLE for name in top}
+    return {"bundle 2/": b"", "bundle 2/.DS_Store": b"Bud1", **top, **forks}
+
+
+def from_windows(files):
+    top = {f"Büro\\bundle\\{name}".replace("/", "\\"): data for name, data in files.items()}
+    return top | {"Büro\\bundle\\traces\\._x.cutrace": APPLE_DOUBLE, "desktop.ini": b""}
+
+
+FORMS = {
+    "stored": lambda files: zipped(files, zipfile.ZIP_STORED),
+    "backwards": lambda files: zipped(dict(reversed(files.items()))),
+    "macOS": lambda files: streamed(from_macos(files)),
+    "Windows": lambda files: zipped(from_windows(files)),
+    "zip in zip": lambda files: zipped(from_macos({"bundle.zip": zipped(files)})),
+}
+
+
+def assert_opens_like(path, original):
+    for command in ["report"], ["report", "--json"], ["timeline", "--csv"]:
+        result = cutrace(*command, path)
+        assert (result.stdout, result.stderr) == (cutrace(*command, original).stdout, "")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_zipped_again(tmp_path, original, form):
+    path = tmp_path / "download"
+    path.write_bytes(FORMS[form](files_in(original)))
+    assert_opens_like(path, original)
+
+
+@pytest.mark.parametrize("arrange", [dict, from_macos, from_windows])
+def test_unzipped(tmp_path, original, arrange):
+    zipfile.ZipFile(io.BytesIO(zipped(arrange(files_in(original))))).extractall(tmp_path)
+    assert_opens_like(tmp_path, original)
+
+
+def test_one_trace_of_a_zip_by_its_path(original):
+    (name,) = (name for name in files_in(original) if "rank1" in name)
+    assert processes(original / name) == processes(original, "--rank", 1)
+
+
+def test_names_in_a_zip_are_only_labels(tmp_path, original):
+    first, second = (data for name, data in files_in(original).items() if "traces/" in name)
+    names = {"../up.cutrace": first, f"{tmp_path}/abs.cutrace": second, "\033[2J.cutrace": b"text"}
+    path = tmp_path / "in/x.zip"
+    path.parent.mkdir()
+    path.write_bytes(zipped(names))
+    result = cutrace("report", path, cwd=path.parent)
+    assert result.stdout == cutrace("report", original).stdout
+    assert result.stderr == f"cutrace: {path}/\\x1b[2J.cutrace: not a cutrace trace\n"
+    assert sorted(tmp_path.rglob("*")) == [path.parent, path]
+
+
+def test_a_damaged_trace_yields_its_intact_part(tmp_path, original):
+    files = files_in(original)
+    name = next(name for name in files if "rank1" in name)
+    whole = zipped(files, zipfile.ZIP_STORED)
+    last = whole.index(files[name]) + len(files[name]) - 1
+    path = tmp_path / "x.zip"
+    for data in (
+        whole[: last - 8] + bytes(8) + whole[last:],
+        zipped(files | {name: files[name][:-9]}),
+    ):
+        path.write_bytes(data)
+        assert processes(path) == processes(original)  # the last checkpoint only repeats the rest
+    path.write_bytes(zipped(files | {name: files[name][:4200]}))
+    result = cutrace("report", "--json", path)
+    assert [process["exact"] for process in json.loads(result.stdout)["processes"]] == [True, False]
+    assert f"{path}/{name}: the trace is cut short" in result.stderr
+
+
+def test_a_killed_trace_with_the_largest_ring(tmp_path):
+    """Its blank part deflates a thousandfold, and must take neither memory nor disk."""
+    blank = GIB // 4
+    path = tmp_path / "x.zip"
+    start = forge.trace([forge.event(forge.ALLOC, address=MIB, size=MIB)], ring_size=16 * GIB - MIB)
+    path.write_bytes(by_hand(deflated(start, bytes(MIB), blank // MIB), len(start) + blank))
+    result = run_within_limits(path, seconds=10)
+    assert (result.returncode, result.stderr) == (0, "") and "1.00 MiB" in result.stdout
+
+
+def deflated(start, piece, times):
+    def flushed(data):
+        deflater = zlib.compressobj(wbits=-15)
+        return deflater.compress(data) + deflater.flush(zlib.Z_FULL_FLUSH)
+
+    return flushed(start) + flushed(piece) * times + b"\3\0"
+
+
+def by_hand(data, size, copies=1, name=b"a.cutrace", method=8, flags=0):
+    """A zip whose entries all share `data`, and that claims any size for them."""
+    extra = struct.pack("<2HQ", 1, 8, size)
+    common = struct.pack("<5H3I", 45, flags, method, 0, 33, 0, len(data), 0xFFFFFFFF)
+    front = b"PK\3\4" + common + struct.pack("<2H", len(name), 0) + name + data
+    entry = b"PK\1\2-\0" + common + struct.pack("<5H2I", len(name), len(extra), 0, 0, 0, 0, 0)
+    entries = (entry + name + extra) * copies
+    where = copies, copies, len(entries), len(front)
+    end = struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, *where)
+    end += struct.pack("<4sIQI", b"PK\6\7", 0, len(front) + len(entries), 1)
+    return front + entries + end + b"PK\5\6\0\0\0\0" + b"\xff" * 12 + b"\0\0"
+
+
+def overlapping(copies):
+    """Each file's extra field spans the headers after it, so all have the same data."""
+    data, size = deflated(HUGE, bytes(MIB), 1000), len(HUGE) + 1000 * MIB
+    common = struct.pack("<5H3IH", 20, 0, 8, 0, 33, 0, len(data), size, 11)
+    front = entries = b""
+    for number in range(copies):
+        name, spanned = b"%03d.cutrace" % number, 45 * (copies - 1 - number)
+        entries += b"PK\1\2\x14\0" + common + struct.pack("<4H2I", 0, 0, 0, 0, 0, len(front)) + name
+        front += b"PK\3\4" + common + struct.pack("<H11s2H", spanned + 4, name, 0x9999, spanned)
+    where = copies, copies, len(entries), len(front + data)
+    return front + data + entries + struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, *where, 0)
+
+
+def run_within_limits(path, seconds=1):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (256 * MIB,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds,) * 2)
+
+    return subprocess.run([CLI, "report", path], capture_output=True, text=True, preexec_fn=limit)
+
+
+def nested(depth):
+    return zipped({"x.zip": nested(depth - 1)} if depth else {"a.cutrace": forge.header()})
+
+
+def bomb(start, byte, mebibytes, **options):
+    data = deflated(start, byte * MIB, mebibytes)
+    return by_hand(data, len(start) + mebibytes * MIB, **options)
+
+
+NEWER = forge.header()[:8] + b"\2" + forge.header()[9:]
+HUGE = forge.header(ring_size=16 * GIB - MIB)
+REFUSED = {
+    "cut": (lambda: nested(0)[:-30], "the zip is cut short"),
+    "empty": (lambda: zipped({}), "the zip holds no *.cutrace files"),
+    "unrelated": (lambda: zipped({"a.txt": b""}), "the zip holds no *.cutrace files"),
+    "newer": (lambda: zipped({"a.cutrace": NEWER}), "upgrade cutrace"),
+    "encrypted": (lambda: by_hand(bytes(99), 87, flags=1), "encrypted"),
+    "bzip2": (lambda: zipped({"a.cutrace": HUGE}, zipfile.ZIP_BZIP2), "neither stored nor"),
+    "nested": (lambda: nested(2), "limit on nesting"),
+    "many files": (lambda: by_hand(b"", 0, copies=1_000_000, name=b"a"), "limit of 100,000 files"),
+    "long names": (lambda: by_hand(b"", 0, copies=300, name=b"a" * 60000), "16 MiB for their list"),
+    "many zips": (lambda: zipped({f"{n}.zip": b"" for n in range(513)}), "limit of 512 files"),
+    "large zip": (lambda: bomb(b"PK", b"\0", 4097, name=b"x.zip"), "or 4 GiB"),
+    "shared bytes": (lambda: overlapping(100), "claim more bytes"),
+    "false size": (lambda: by_hand(deflated(HUGE, b"", 0), 8 * GIB), "damaged inside the zip"),
+    "too large": (lambda: bomb(HUGE, b"\0", 16 * 1024), "limit of 16 GiB"),
+    "zeros": (lambda: bomb(b"", b"\0", 8000), "not a cutrace trace"),
+    "past its ring": (lambda: bomb(forge.header(), b"\0", 8000), "longer than its header allows"),
+    "filler": (lambda: bomb(HUGE, b"x", 2000), "limit on expansion"),
+    "chunk bomb": (
+        lambda: HUGE + forge.chunk(1, bytes(64 * MIB), kind=2) * 1000,
+        "the trace is past the limit on expansion",
+    ),
+    "many chunks": (lambda: HUGE + forge.chunk(1, b"") * 150_000, "limit on chunks"),
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_refused_within_a_second_of_work_and_256_mib(tmp_path, kind):
+    make, reason = REFUSED[kind]
+    path = tmp_path / "input"
+    path.write_bytes(make())
+    result = run_within_limits(path)
+    path.unlink()
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.startswith(f"cutrace: {path}") and reason in result.stderr
+
+
+def test_a_ring_of_false_chunk_marks_is_read_once(tmp_path):
+    path = tmp_path / "x.cutrace"
+    path.write_bytes(forge.header() + b"CTck" * MIB)
+    assert "cut short" in run_within_limits(path).stderr

@@ -1,0 +1,131 @@
+"""The export command, and snapshots that it writes and cutrace reads again."""
+
+import gzip
+import json
+import pickle
+import pickletools
+import sys
+
+import pytest
+from support.harness import ALLOCATE, MIB, PROGRAMS, ROOT, cutrace
+from support.sim_ledger import printed_ledgers
+from support.snapshot_output import FIXTURES, assert_ends_as_counted, report, says
+
+COUNTERS = json.loads((FIXTURES / "counters.json").read_text())
+SNAPSHOT = FIXTURES / "2.16-fragmented.pickle"
+
+# What the unpickler in the page of PyTorch's viewer handles, of those that could be written.
+VIEWER_OPCODES = {
+    *("PROTO", "STOP", "MARK", "EMPTY_DICT", "EMPTY_LIST", "SETITEMS", "APPEND", "TUPLE2"),
+    *("BINUNICODE", "BININT", "BININT1", "LONG1", "NEWTRUE", "NEWFALSE"),
+    *("BINGET", "LONG_BINGET", "LONG_BINPUT"),
+}
+TOTALS = ["live_bytes", "reserved_bytes", "stranded_bytes", "pending_bytes", "largest_hole_bytes"]
+PEAKS = ["peak_allocated_bytes", "peak_reserved_bytes"]
+
+
+def exported(source, folder, *options):
+    cutrace("export", source, "-o", folder / "out.pickle", *options)
+    return folder / "out.pickle"
+
+
+def unpacked(name, folder):
+    packed = ROOT / f"tests/fixtures/format-1/{name}.cutrace.gz"
+    (folder / "in.cutrace").write_bytes(gzip.decompress(packed.read_bytes()))
+    return folder / "in.cutrace"
+
+
+def figures(process, keys):
+    return [[device[key] for key in keys] for device in process["devices"]]
+
+
+def stacks(sites):
+    return sorted((site["bytes"], json.dumps(site["stack"])) for site in sites)
+
+
+@pytest.mark.parametrize("name", COUNTERS)
+def test_a_snapshot_comes_through_whole(tmp_path, name):
+    source = FIXTURES / f"{name}.pickle"
+    before, after = report(source), report(exported(source, tmp_path))
+    assert_ends_as_counted(after, COUNTERS[name], "expandable" in name)
+    assert figures(after, TOTALS + PEAKS) == figures(before, TOTALS + PEAKS)
+    assert (after["oom_count"], after["notes"]) == (before["oom_count"], before["notes"])
+
+
+@pytest.mark.parametrize("name", ["torch-oom", "torch-pages"])
+def test_a_trace_reads_back_to_the_same_totals_and_stacks(tmp_path, name):
+    source = unpacked(name, tmp_path)
+    file = exported(source, tmp_path)
+    assert {opcode.name for opcode, _, _ in pickletools.genops(file.read_bytes())} <= VIEWER_OPCODES
+    before, after = report(source), report(file)
+    assert figures(after, TOTALS + PEAKS) == figures(before, TOTALS + PEAKS)
+    assert after["simulated"]
+    assert stacks(after["oom"]["sites"]) == stacks(before["oom"]["sites"])
+    for key in ("requested_bytes", "free_bytes", "reserved_bytes", "stranded_bytes", "stack"):
+        assert after["oom"][key] == before["oom"][key]
+    segments = pickle.loads(exported(source, tmp_path, "--to", "oom").read_bytes())["segments"]
+    assert sum(s["allocated_size"] for s in segments) == before["oom"]["allocated_bytes"]
+
+
+def test_without_tensors_each_allocation_is_its_own_segment(job):
+    ran = job.run(PROGRAMS / "sequence", "linked", 5, 600, CUSIM_GPUS=3)
+    history = list(zip(*(ledger for _, ledger in printed_ledgers(ran.stdout)), strict=True))
+    process = report(exported(job.out, job.folder))
+    assert [d["live_bytes"] for d in process["devices"]] == [h[-1].allocated for h in history]
+    assert figures(process, PEAKS[:1]) == figures(job.process(), PEAKS[:1])
+    assert not says(process, "leaves entries out")
+
+
+def test_a_snapshot_takes_the_rank_that_failed_and_says_so(job):
+    for rank in range(2):
+        arguments = [f"hold={9 - rank}", "1:hold=999999"]
+        job.run(sys.executable, ALLOCATE, *arguments, RANK=rank, WORLD_SIZE=2, CUTRACE_JOB="two")
+    file = job.folder / "out.pickle"
+    assert "this is rank 1 of 2, the first to fail" in cutrace("export", job.out, "-o", file).stderr
+    assert (report(file)["rank"], figures(report(file), ["live_bytes"])) == (1, [[8 * MIB]])
+    assert "had no OOM" in cutrace("export", job.out, "-o", file, "--rank=0", "--to=oom").stderr
+    assert figures(report(file), ["live_bytes"]) == [[9 * MIB]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--format=csv"], "needs -o FILE"),
+        (["-o", "out.bin"], "give --format"),
+        (["-o", "out.csv", "--format=prefetto"], "perfetto"),
+        (["-o", "out.csv", "--from=soon"], "--from takes"),
+        (["-o", "out.csv", "--to=pek"], "peak"),
+        (["-o", "out.csv", "--from=2", "--to=1"], "--to is before --from"),
+        (["-o", "missing/out.csv"], "No such file"),
+        (["-o", "/dev/full", "--format=csv"], "No space left"),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(tmp_path, arguments, cause):
+    assert cause in cutrace("export", SNAPSHOT, *arguments, status=2, cwd=tmp_path).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_input_is_never_replaced(tmp_path):
+    (tmp_path / "s.pickle").write_bytes(SNAPSHOT.read_bytes())
+    cutrace("export", "s.pickle", "-o", "./s.pickle", status=2, cwd=tmp_path)
+    assert (tmp_path / "s.pickle").read_bytes() == SNAPSHOT.read_bytes()
+
+
+def test_a_moment_that_the_ring_has_lost_leaves_the_old_file(tmp_path):
+    source, file = unpacked("wrapped", tmp_path), tmp_path / "OUT.CSV"
+    file.write_text("old")
+    assert "only from" in cutrace("export", source, "-o", file, "--to=1us", status=2).stderr
+    assert file.read_text() == "old"
+
+
+@pytest.mark.parametrize("ending", ["pickle", "csv", "pftrace"])
+def test_a_cut_trace_gives_its_intact_part_and_says_so(tmp_path, ending):
+    source, file = unpacked("wrapped", tmp_path), tmp_path / f"out.{ending}"
+    with source.open("r+b") as cut:
+        cut.truncate(source.stat().st_size * 2 // 3)
+    said = cutrace("export", source, "-o", file).stderr
+    assert "cut short" in said or "damaged" in said
+    assert file.stat().st_size > 1000
+    if ending == "pickle":
+        assert not report(file)["exact"]
+        assert figures(report(file), ["live_bytes"]) == figures(report(source), ["live_bytes"])

@@ -1,0 +1,23 @@
+# The HTML page in Chromium. `make bench-page` measures it; see docs/page.md.
+
+PAGE_NEEDS := all sim $(BUILD)/page/churn $(BUILD)/page/sized $(BENCH)/libc10.so \
+	$(BUILD)/packages-page.ok $(TOOLS)/ready
+TORCH_NEEDS += $(BUILD)/packages-page.ok
+
+$(BUILD)/page/churn: tests/tools/html/programs/churn.c $(BENCH)/libc10.so | $(SIM_LIBS)
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(CFLAGS) -Itests/sim -o $@ $^ $(BUILD)/sim/libcuda.so.1 '-Wl,-rpath,$$ORIGIN/../bench'
+
+$(BUILD)/page/sized: tests/tools/html/programs/sized.c $(filter-out %/cli/main.o,$(CLI_OBJECTS))
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) -ldw -lelf -lz \
+		-ldl -lm -Wl,--gc-sections
+
+.PHONY: test-page bench-page
+test: test-page
+test-page: $(PAGE_NEEDS)
+	$(call PYTEST,$(TOOLS)) $(call tests_needing,chromium)
+bench-page: $(PAGE_NEEDS) $(BENCH)/synthetic
+	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(TOOLS)/bin/python tests/tools/html/bench.py

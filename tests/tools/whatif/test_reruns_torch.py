@@ -1,0 +1,167 @@
+"""The answers of whatif on seeded workloads, against really running each again.
+
+`pytest -rP` shows the figures that docs/whatif.md gives.
+"""
+
+import shutil
+from collections import defaultdict
+
+import pytest
+from support import seeded
+from support.harness import sample
+from support.reruns import Score, advice, answers, whatif
+
+FIRST_SEED = 400000  # the replay was tuned on lower seeds
+EXPANDABLE, ROUNDUP = "expandable_segments:True", "roundup_power2_divisions:4"
+SPLITS = ["max_split_size_mb:128", "max_split_size_mb:512"][: sample(1, 2)]
+CONFS = [EXPANDABLE, *SPLITS, ROUNDUP]
+MIXED = [
+    "max_split_size_mb:21,max_non_split_rounding_mb:64,per_process_memory_fraction:0.8,"
+    "roundup_power2_divisions:[16:8,256:1,512:2,>:4]",
+    "expandable_segments:True,per_process_memory_fraction:0.8,roundup_power2_divisions:2",
+    "expandable_segments:True,max_split_size_mb:128",
+    "large_segment_size_mb:48",
+][: sample(1, 4)]
+
+
+def is_rebuilt(trace):
+    return whatif(trace, "--conf=default")["rebuilt"]
+
+
+def score_advice(scores, trace, failed, reruns):
+    for reading, (_, margins) in {
+        "whole": advice(trace),
+        "the end": advice(trace, budget=failed // 4 + 1),
+        "blocks only": advice(trace, "blocks"),
+    }.items():
+        for conf in margins.keys() & reruns.keys():
+            scores["advice", reading][True, reruns[conf][1] is None] += 1
+
+
+def study_batch(players, first_seed, count, scores, rebuilt):
+    for seed, whole, failed in players.failures(count, first_seed):
+        wrapped, again = players.workload(seed, wrap_at=failed * 3 // 4)
+        assert again == failed
+        reruns = [players.workload(seed, conf, last=failed) for conf in CONFS]
+        for ring, trace in ("whole", whole), ("wrapped", wrapped):
+            found = whatif(trace, *[f"--conf={conf}" for conf in CONFS])
+            assert found["wrapped"] == (ring == "wrapped")
+            rebuilt[f"default, {ring}"].append(found["rebuilt"])
+            for result, (_, step) in zip(found["results"], reruns, strict=True):
+                scores[ring, result["conf"]][result["fits"], step is None] += 1
+        for conf, (trace, _) in zip(CONFS, reruns, strict=True):
+            rebuilt[conf].append(is_rebuilt(trace))
+        score_advice(scores, whole, failed, dict(zip(CONFS, reruns, strict=True)))
+
+        # Expandable segments nearly always fit, so a wrong yes has more of a chance on less.
+        capacity = seeded.tight_capacity(seed, failed)
+        tight, step = players.workload(seed, EXPANDABLE, capacity, last=failed)
+        for ring, trace in ("whole", whole), ("wrapped", wrapped):
+            (answer,) = answers(trace, EXPANDABLE, capacity=capacity)
+            scores[ring, "tight"][answer, step is None] += 1
+        for trace in whole, wrapped, tight, *[trace for trace, _ in reruns]:
+            shutil.rmtree(trace)
+
+
+@pytest.fixture(scope="module")
+def study(players):
+    """Scores by ring and setting, and for each setting whether each trace was rebuilt."""
+    scores, rebuilt = defaultdict(Score), defaultdict(list)
+    for batch in range(sample(1, 10)):
+        study_batch(players, FIRST_SEED + 1000 * batch, sample(8, 40), scores, rebuilt)
+    return scores, rebuilt
+
+
+def test_the_recorded_settings_rebuild_the_recorded_segments(study):
+    for name, outcomes in study[1].items():
+        print(f"{name}: {sum(outcomes)} of {len(outcomes)} rebuilt")
+    assert all(all(outcomes) for outcomes in study[1].values())
+
+
+@pytest.mark.parametrize("conf", [EXPANDABLE, *SPLITS])
+def test_answers_agree_with_reruns(study, conf):
+    score = study[0]["whole", conf]
+    print(score)
+    assert score.wrong_fits() == 0
+    assert score.agreed() >= 0.98 * score.definite()
+    assert score.uncertain() <= sample(0.25, 0.1) * score.total()
+
+
+@pytest.mark.parametrize("reading", ["whole", "the end", "blocks only"])
+def test_the_settings_that_a_report_advises_fit(study, reading):
+    score = study[0]["advice", reading]
+    assert score.wrong_fits() == 0 < score.agreed()
+
+
+def test_expandable_segments_from_a_wrapped_ring(study):
+    score = study[0]["wrapped", EXPANDABLE]
+    print(score)
+    assert score.wrong_fits() == 0
+    assert score.agreed() >= sample(0.8, 0.98) * score.definite()
+    assert score.uncertain() <= sample(0.5, 0.25) * score.total()
+
+
+@pytest.mark.parametrize("conf", SPLITS)
+def test_a_wrapped_ring_can_only_rule_out_max_split_size(study, conf):
+    score = study[0]["wrapped", conf]
+    print(score)
+    assert score[True, True] == score.wrong_fits() == 0
+    assert score.agreed() >= 0.9 * score.definite()
+
+
+@pytest.mark.parametrize("ring", ["whole", "wrapped"])
+def test_expandable_segments_on_a_gpu_that_barely_holds_the_tensors(study, ring):
+    score = study[0][ring, "tight"]
+    print(score)
+    assert score.wrong_fits() == 0
+    assert score.agreed() >= 0.98 * score.definite() > 0
+
+
+@pytest.mark.parametrize("ring", ["whole", "wrapped"])
+def test_rounding_mostly_agrees(study, ring):
+    score = study[0][ring, ROUNDUP]
+    print(score)
+    assert score.wrong_fits() == 0
+    assert score.agreed() >= sample(0.75, 0.98 if ring == "whole" else 0.9) * score.definite() > 0
+
+
+def test_a_fit_that_hangs_on_the_order_of_the_segments_is_no_fit(players):
+    trace, failed = players.workload(302038)
+    assert players.workload(302038, ROUNDUP, last=failed)[1] is not None
+    assert answers(trace, ROUNDUP) == [None]
+
+
+def test_the_end_of_a_run_needs_room_at_its_tightest_moment_too(players):
+    trace, failed = players.workload(309011)
+    assert players.workload(309011, EXPANDABLE, last=failed)[1] < failed
+    assert EXPANDABLE not in advice(trace, budget=failed // 4 + 1)[1]
+
+
+@pytest.mark.parametrize("conf", [EXPANDABLE, *MIXED], ids=lambda conf: conf[:48])
+def test_a_job_recorded_under_other_settings(players, conf):
+    score = Score()
+    for seed in range(FIRST_SEED, FIRST_SEED + sample(4, 24)):
+        capacity = seeded.workload(seed)[1] * 3 // 4
+        trace, failed = players.workload(seed, conf, capacity)
+        assert is_rebuilt(trace), seed
+        if failed is None:
+            continue
+        for other, size in ("", capacity), (conf, capacity * 21 // 20):
+            (answer,) = answers(trace, other, capacity=size)
+            score[answer, players.workload(seed, other, size, last=failed)[1] is None] += 1
+        if seed % 8 == 0:
+            assert is_rebuilt(players.workload(seed, conf, capacity, wrap_at=failed // 2)[0])
+    print(score)
+    assert score.wrong_fits() == 0
+    assert score.agreed() >= 0.9 * score.definite() > 0
+
+
+def test_the_smallest_capacity_fits_and_a_tenth_less_does_not(players):
+    for seed, trace, failed in players.failures(sample(2, 24), FIRST_SEED + 50000):
+        plain, expandable = whatif(trace)["smallest"]
+        assert (plain["conf"], expandable["conf"]) == ("", EXPANDABLE)
+        for found in plain, expandable:
+            conf, capacity = found["conf"], found["capacity_bytes"]
+            assert players.workload(seed, conf, capacity, last=failed)[1] is None
+        less = expandable["capacity_bytes"] * 9 // 10
+        assert players.workload(seed, EXPANDABLE, less, last=failed)[1] is not None

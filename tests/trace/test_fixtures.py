@@ -1,0 +1,154 @@
+"""Traces that format 1 wrote stay readable. Beside each is what its program saw at the time."""
+
+import gzip
+import json
+import re
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+import zstandard
+from support.format_reader import BATCH, Trace
+from support.format_totals import State, assert_agrees_with_report, replay
+from support.harness import MIB, ROOT, cutrace, moment
+
+FOLDER = ROOT / "tests/fixtures/format-1"
+KILLED = ("killed", "killed-tail")
+TORCH, DRIVER = ("torch-oom", "torch-pages"), (*KILLED, "wrapped")
+SCRIPTS = dict.fromkeys(TORCH, "torch_oom.py") | dict.fromkeys(DRIVER, "driver_job.py")
+
+every_fixture = pytest.mark.parametrize("name", SCRIPTS)
+
+
+@pytest.fixture
+def old(job, name):
+    data = gzip.decompress((FOLDER / f"{name}.cutrace.gz").read_bytes())
+    job.out.mkdir()
+    (job.out / f"{name}.cutrace").write_bytes(data)
+    saw = json.loads((FOLDER / f"{name}.json").read_text())
+    process = job.process("--at", "end")
+    return SimpleNamespace(trace=Trace(data), process=process, points=saw["points"], saw=saw)
+
+
+def line_in(script, stack):
+    """The outermost, since a script's helper serves many of its lines."""
+    return [frame["line"] for frame in stack if frame["file"] == f"/opt/job/{script}"][-1]
+
+
+def by_line(script, sites):
+    lines = Counter()
+    for site in sites:
+        lines[str(line_in(script, site["stack"]))] += site["bytes"]
+    return dict(lines)
+
+
+def point_named(old, name):
+    return next(point for point in old.points if point["name"] == name)
+
+
+@every_fixture
+def test_it_opens_whole(job, old, name):
+    process = old.process
+    assert (process["exact"], process["events_lost"]) == (True, 0)
+    simulated, *others = process["notes"]
+    assert "simulated device" in simulated
+    assert ["last 50 ms" in note for note in others] == [True] * (name in KILLED)
+    assert bool(old.trace.identity.queue_size) == (name != "killed-tail")
+    assert (process["host"], process["job"]) == ("node0", name)
+    assert process["software"]["script"] == SCRIPTS[name]
+    assert process["ended"] in (("killed", "unknown") if name in KILLED else ("exit",))
+    assert (process["detailed_from"] > 0) == (name == "wrapped")
+    assert bool(old.trace.tail()) == (name in KILLED)
+    for command in "report", "timeline":
+        result = cutrace(command, job.out)
+        assert result.stdout and not result.stderr
+
+
+@every_fixture
+def test_the_totals_at_each_point(job, old, name):
+    moments = {moment(old.process, point["time"]): point for point in old.points}
+    kept = {at: point for at, point in moments.items() if float(at) >= old.process["detailed_from"]}
+    assert len(kept) >= 2 and (len(kept) < len(moments)) == (name == "wrapped")
+    for at, point in kept.items():
+        process = job.process("--at", min(float(at), old.process["duration"]))
+        (device,) = process["devices"]
+        assert device["live_bytes"] == point["allocated"]
+        assert device["reserved_bytes"] == point["reserved"]
+        assert "stranded" not in point or device["stranded_bytes"] == point["stranded"]
+        assert (process["pinned_host"] or {}).get("live_bytes", 0) == point.get("pinned", 0)
+
+
+@every_fixture
+def test_the_failure(job, old, name):
+    oom, failed, point = old.process["oom"], old.saw["failed"], point_named(old, "oom")
+    assert (old.process["oom_count"], oom["requested_bytes"]) == (1, failed["bytes"])
+    assert line_in(SCRIPTS[name], oom["stack"]) == failed["line"]
+    assert oom["allocated_bytes"] == point["allocated"]
+    assert oom["reserved_bytes"] == point["reserved"]
+    assert oom["capacity_bytes"] == 1500 * MIB
+    assert f"{SCRIPTS[name]}:{failed['line']}" in job.text()
+
+
+@every_fixture
+def test_the_timeline(job, old):
+    rows = [row for row in job.timeline() if row["device"] == 0]
+    peak = max(point.get("peak_allocated", point["allocated"]) for point in old.points)
+    marks = {row["mark"]: row["allocated_bytes"] for row in rows if row["mark"]}
+    assert marks == {"peak": peak, "oom": point_named(old, "oom")["allocated"]}
+    assert old.process["devices"][0]["peak_allocated_bytes"] == peak
+    assert max(row["allocated_bytes"] for row in rows) == peak
+    for point in old.points:
+        at = float(moment(old.process, point["time"]))
+        if at >= old.process["detailed_from"]:
+            before = [row for row in rows if row["time"] <= at][-1]
+            assert before["allocated_bytes"] == point["allocated"]
+
+
+@pytest.mark.parametrize("name", TORCH)
+def test_pytorchs_sites(old):
+    sites, gradient = old.process["oom"]["sites"], old.saw["gradient"]
+    kept = {(str(site["user_frame"]["line"]), site["largest_bytes"]) for site in sites}
+    assert kept >= old.saw["live"].items()
+    (site,) = (site for site in sites if site["node"] and site["bytes"] == gradient["bytes"])
+    assert (site["user_frame"]["line"], site["node"]) == (gradient["line"], "MmBackward0")
+    assert old.process["oom"]["operator"] == "aten::exp"
+    assert old.process["devices"][0]["peak_reserved_bytes"] == old.points[-1]["peak_reserved"]
+    assert old.saw["torch"].startswith(old.process["software"]["packages"]["torch"])
+
+
+@pytest.mark.parametrize("name", DRIVER)
+def test_lines_marks_and_pinned_memory(old, name):
+    process, saw = old.process, old.saw
+    assert by_line(SCRIPTS[name], process["devices"][0]["live_sites"]) == saw["live"]
+    assert by_line(SCRIPTS[name], process["pinned_host"]["live_sites"]) == saw["pinned"]
+    assert process["steps"] == process["devices"][0]["step"] == saw["steps"]
+    ranges = {r["name"]: (r["times"], r["peak_allocated_bytes"]) for r in process["ranges"]}
+    assert ranges["warm up"] == (1, point_named(old, "peak")["allocated"])
+    assert ranges["train"] == (1, old.points[-1]["allocated"])
+    assert process["devices"][0]["ranges"] == ("train" if name in KILLED else None)
+
+
+@every_fixture
+def test_the_second_reader_agrees(old, name):
+    for start in [None] * (name != "wrapped") + old.trace.checkpoints:
+        assert_agrees_with_report(replay(old.trace, start), old.process)
+
+
+@pytest.mark.parametrize("name", TORCH)
+def test_the_second_reader_passes_through_each_row_of_the_timeline(job, old):
+    state, seen = State(), set()
+    for chunk in old.trace.chunks:
+        for event in old.trace.read(chunk) if chunk.type == BATCH else []:
+            state.apply(event)
+            seen.add((event.time / 10**6, *state.totals(0)))
+    rows = {(row["time"], row["allocated_bytes"], row["reserved_bytes"]) for row in job.timeline()}
+    assert len(rows) > 50 and rows <= seen
+
+
+@every_fixture
+def test_it_names_no_private_folder(old):
+    data = old.trace.data
+    bodies = (data[chunk.offset : chunk.offset + chunk.size] for chunk in old.trace.scan())
+    everything = data + b"".join(map(zstandard.decompress, bodies))
+    assert b"/opt/job/" in everything
+    assert not re.findall(rb"/(?:root|home|tmp|work|mnt|var)/|\.cache|\.pyenv", everything)
