@@ -42,7 +42,7 @@ test: test-quick test-torch
 
 # Each of these adds what its tests need built to QUICK_NEEDS or TORCH_NEEDS.
 include $(addprefix tests/,support/unit.mk programs/programs.mk tools/export/export.mk gpu/gpu.mk)
-include $(addprefix tests/,launchers/launchers.mk bench/bench.mk core/causes/causes.mk)
+include $(addprefix tests/,recorded/recorded.mk launchers/launchers.mk bench/bench.mk core/causes/causes.mk)
 -include $(addprefix tests/,matrix/matrix.mk tools/html/page.mk fuzz/fuzz.mk packaging/packaging.mk)
 
 PYTEST = CUTRACE_TEST_BUILD=$(BUILD) CUSIM_BUILD=$(abspath $(BUILD)) $(1)/bin/python -m pytest -q

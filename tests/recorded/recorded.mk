@@ -1,0 +1,5 @@
+# `make record` records the traces in this folder that are missing or stale. See docs/testing.md.
+
+ANONYMOUSLY = tests/recorded/anonymously $(VENV) $(BUILD)
+
+.PHONY: record
