@@ -25,11 +25,12 @@ void buffer_printable(struct buffer *buffer, const void *text, size_t size);
 /* The same, as a new string. */
 char *printable_copy(const char *text);
 
-/* Copy out of and into a buffer whose `count` bytes wrap around. `position` counts through every
- * lap, and `size` is at most one. */
+/* Copy out of and into a circular buffer of `count` bytes. `position` is taken modulo that, and
+ * `size` is at most that. */
 void circular_read(const struct buffer *buffer, uint64_t position, void *bytes, size_t size);
 void circular_write(const struct buffer *buffer, uint64_t position, const void *bytes, size_t size);
 
+/* Maps a signed difference to a number that is small if the difference is, for a short varint. */
 static inline uint64_t zigzag(uint64_t difference)
 {
     return difference << 1 ^ -(difference >> 63);

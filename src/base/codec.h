@@ -1,5 +1,5 @@
-/* One description of a record serves to write it and to read it: with `out` set each call
- * appends its field, and otherwise fills it from `in`. */
+/* Serialization in both directions, so that a record's layout is written down once. With `out` set,
+ * each call appends its field to it; otherwise it fills the field from `in`. */
 #pragma once
 
 #include "base/bytes.h"
@@ -17,7 +17,7 @@ static inline uint64_t codec_value(struct codec *codec, uint64_t value)
     return value;
 }
 
-/* False at the end of a record from a writer that had no more fields. */
+/* False when reading has reached the end of a record, as one from an older writer does early. */
 static inline bool codec_goes_on(const struct codec *codec)
 {
     return codec->out || cursor_left(&codec->in);

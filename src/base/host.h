@@ -7,8 +7,8 @@
 int file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 int file_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 
-/* What the recorder may still take of the filesystem of `fd`, which keeps its last 5% or its last
- * GiB, whichever is less. UNKNOWN if it states no size. */
+/* How much the recorder may still write to the filesystem of `fd`. It leaves the last 5% or the
+ * last GiB free, whichever is less. UNKNOWN if the filesystem states no size. */
 uint64_t filesystem_spare_bytes(int fd);
 
 /* Reads the start of a small file as a string, empty on failure. */

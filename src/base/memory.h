@@ -1,4 +1,5 @@
-/* Heap memory and growable arrays. Allocation never returns NULL. */
+/* What nearly every file needs: heap memory, growable arrays, and helpers for integers and strings.
+ * Allocation never returns NULL. */
 #pragma once
 
 #include <stdarg.h>
@@ -91,6 +92,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 static inline uint64_t minus_or_zero(uint64_t a, uint64_t b)
 {
     return a > b ? a - b : 0;
+}
+
+static inline uint64_t round_up_to(uint64_t size, uint64_t step)
+{
+    return (size + step - 1) / step * step;
 }
 
 static inline int compare_u64(uint64_t a, uint64_t b)

@@ -22,11 +22,12 @@ struct ordmap {
     size_t item_size, count;
     VEC(uint64_t) bounds; /* the least key that each leaf may hold */
     VEC(struct leaf *) leaves;
-    struct leaf *spare; /* the last one to empty, since one key may come and go for ever */
+    struct leaf
+        *spare;      /* the last leaf to empty, so that one key coming and going costs no malloc */
     uint16_t *hints; /* by a key's hash, the leaf that such a key was last in; only ever a guess */
 };
 
-/* The gap before an item. */
+/* A position between two items. */
 struct place {
     size_t leaf, index;
 };
@@ -68,7 +69,7 @@ static inline size_t leaf_of(const struct ordmap *map, uint64_t key)
     return leaf;
 }
 
-/* The gap before the first item whose key is `key` or more. */
+/* The position before the first item whose key is `key` or more. */
 static inline struct place ordmap_seek(const struct ordmap *map, uint64_t key)
 {
     if (!map->leaves.count)
@@ -118,6 +119,12 @@ static inline void *ordmap_after(const struct ordmap *map, struct place place)
 static inline void *ordmap_before(const struct ordmap *map, struct place place)
 {
     return ordmap_previous(map, &place);
+}
+
+/* The last item whose key is `key` or less, or NULL. */
+static inline void *ordmap_floor(const struct ordmap *map, uint64_t key)
+{
+    return ordmap_before(map, ordmap_seek(map, key + 1));
 }
 
 static inline void leaf_shift(struct leaf *leaf, size_t to, size_t from)

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #define DEFAULT_LARGE_SEGMENT (20 * MIB)
+#define OWN_SEGMENT_FROM (10 * MIB) /* smaller requests share a large segment */
 #define MOST_MEGABYTES (LARGEST_SIZE / MIB)
 
 struct conf conf_default(void)
@@ -289,7 +290,7 @@ static uint64_t rounding_step(const struct conf *conf, uint64_t size)
 {
     unsigned power = log2_floor(size | 1), first = log2_floor(MIB);
     uint64_t divisions = conf->divisions[min_u64(minus_or_zero(power, first), DIVISION_RANGES - 1)];
-    if (!divisions || size <= BLOCK_GRAIN * divisions)
+    if (divisions <= 1 || size <= BLOCK_GRAIN * divisions)
         return BLOCK_GRAIN;
     return ((uint64_t)1 << power) / divisions;
 }
@@ -303,6 +304,13 @@ uint64_t conf_round_up(const struct conf *conf, uint64_t size)
 uint64_t conf_round_down(const struct conf *conf, uint64_t size)
 {
     return size & -rounding_step(conf, size);
+}
+
+uint64_t conf_segment_size(const struct conf *conf, uint64_t size)
+{
+    if (size <= SMALL_REQUEST)
+        return SMALL_PAGE;
+    return size < OWN_SEGMENT_FROM ? conf->large_segment : round_up_to(size, 2 * MIB);
 }
 
 uint64_t conf_cap(const struct conf *conf, uint64_t capacity)

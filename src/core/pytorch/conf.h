@@ -7,7 +7,9 @@ enum { DIVISION_RANGES = 16 }; /* powers of two, from 1 MiB up */
 
 /* Every block is a multiple of this. */
 #define BLOCK_GRAIN ((uint64_t)512)
-/* A segment for blocks up to 1 MiB, and a page of an expandable one. */
+/* Requests up to this size are served by the small pool, and all others by the large pool. */
+#define SMALL_REQUEST MIB
+/* The size of the small pool's segments, and of its pages when segments are expandable. */
 #define SMALL_PAGE (2 * MIB)
 #define NO_LIMIT UINT64_MAX
 /* Sizes stay below this, so that their sums cannot overflow. */
@@ -23,16 +25,16 @@ struct conf {
     uint64_t max_split;     /* or NO_LIMIT */
     uint64_t max_rounding;  /* how much larger than its request an unsplittable block may be */
     uint64_t large_segment; /* also the page of an expandable segment */
-    uint64_t divisions[DIVISION_RANGES];
-    double fraction;  /* of the device; 0 if not given */
-    double threshold; /* of garbage collection; 0 if not given */
+    uint64_t divisions[DIVISION_RANGES]; /* roundup_power2_divisions; 0 for none */
+    double fraction;                     /* per_process_memory_fraction; 0 if not given */
+    double threshold;                    /* garbage_collection_threshold; 0 if not given */
 };
 
 struct conf conf_default(void);
 /* Takes settings as people type them. Returns false with the cause in `problem`; `conf` then still
  * holds every setting that could be read. */
 bool conf_parse(struct conf *conf, const char *text, struct buffer *problem);
-/* The same for a job's own settings. One that we cannot read may not matter, so it is skipped. */
+/* The same for the settings that a job ran with. It skips any that it cannot read. */
 struct conf conf_as_recorded(const char *text);
 /* As PyTorch takes it; nothing for the defaults. */
 void conf_format(struct buffer *out, const struct conf *conf);
@@ -46,6 +48,8 @@ bool conf_same_placement(const struct conf *a, const struct conf *b);
 uint64_t conf_round_up(const struct conf *conf, uint64_t size);
 /* The largest such size that is at most `size`. */
 uint64_t conf_round_down(const struct conf *conf, uint64_t size);
+/* The segment that the allocator asks the driver for when no free block holds that size. */
+uint64_t conf_segment_size(const struct conf *conf, uint64_t size);
 /* What the fraction allows of a device, or NO_LIMIT. */
 uint64_t conf_cap(const struct conf *conf, uint64_t capacity);
 

@@ -1,126 +1,119 @@
-/* An entry gives a request, and PyTorch's totals count blocks. A block is its rounded request, or
- * all of the hole that it went into if the rest is too small to split off. The holes follow from
- * the addresses, so the size is certain for each block whose allocation the history holds. */
+/* Works out the size of each block in a snapshot's history, whose entries give only requests.
+ *
+ * A block is its rounded request, or all of the free block that it was taken from if the rest is
+ * too small to split off. Free blocks follow from the addresses, so the size is certain for each
+ * block whose allocation the history holds. */
 #include "tools/pickle/history.h"
 
-struct occupant {
+struct placed_block {
     struct range range; /* the room that it can have: up to the next block, or its segment's end */
-    uint32_t life;
+    uint32_t block;
     bool is_given;  /* the snapshot gives its size */
     bool is_unsure; /* it is older than the history, so its hole is unknown */
 };
 
-struct survey {
-    struct past *past;
-    const struct allocator_rules *rules;
-    struct ordmap occupants, segments; /* plain ones only: in pages, every block is cut to size */
+struct sizer {
+    struct snapshot_history *history;
+    const struct pytorch_snapshot *snapshot;
+    struct ordmap blocks, segments; /* plain ones only: in pages, every block is cut to size */
 };
 
-static uint64_t rounded_request(const struct allocator_rules *rules, uint64_t size)
+static const struct range *segment_at(const struct sizer *sizer, uint64_t address)
 {
-    uint64_t power = (uint64_t)1 << (63 - __builtin_clzll(size | 1));
-    uint64_t range = power <= MIB ? 0 : (uint64_t)__builtin_ctzll(power / MIB);
-    uint64_t divisions = rules->divisions[min_u64(range, ROUNDING_RANGES - 1)];
-    bool is_divided = divisions > 1 && size > BLOCK_UNIT * divisions;
-    uint64_t step = is_divided ? power / divisions : BLOCK_UNIT;
-    return (size + step - 1) / step * step;
+    return last_overlap(&sizer->segments, (struct range){address, 1});
 }
 
-static const struct range *segment_at(const struct survey *survey, uint64_t address)
+static uint64_t room_at(const struct sizer *sizer, uint64_t address)
 {
-    return last_overlap(&survey->segments, (struct range){address, 1});
-}
-
-static uint64_t room_at(const struct survey *survey, uint64_t address)
-{
-    const struct range *segment = segment_at(survey, address);
+    const struct range *segment = segment_at(sizer, address);
     const struct range *next =
-        ordmap_after(&survey->occupants, ordmap_seek(&survey->occupants, address + 1));
+        ordmap_after(&sizer->blocks, ordmap_seek(&sizer->blocks, address + 1));
     return min_u64(next ? next->address : UINT64_MAX,
                    segment ? segment->address + segment->size : UINT64_MAX) -
            address;
 }
 
-static void measure(struct survey *survey, struct occupant *occupant, bool is_old)
+static void measure(struct sizer *sizer, struct placed_block *placed, bool is_old)
 {
-    struct life *life = &survey->past->lives.items[occupant->life];
-    uint64_t room = occupant->range.size = room_at(survey, life->address);
-    uint64_t size = min_u64(rounded_request(survey->rules, life->requested), room);
-    bool may_have_tail = size > LARGEST_SMALL_BLOCK && segment_at(survey, life->address);
+    struct snapshot_block *block = &sizer->history->blocks.items[placed->block];
+    uint64_t room = placed->range.size = room_at(sizer, block->address);
+    uint64_t size = min_u64(conf_round_up(&sizer->snapshot->conf, block->requested), room);
+    bool may_have_tail = size > SMALL_REQUEST && segment_at(sizer, block->address);
     /* No hole of the large pool is this small, so the rule also holds for an old block. */
-    if (may_have_tail && (room - size <= LARGEST_SMALL_BLOCK || size >= survey->rules->max_split))
+    if (may_have_tail && (room - size <= SMALL_REQUEST || size >= sizer->snapshot->conf.max_split))
         size = room;
     bool is_unsure = is_old && may_have_tail && size < room;
-    if (!occupant->is_given) {
-        life->size = size;
-        occupant->is_unsure = is_unsure;
-    } else if (life->size != size && !is_old && !survey->rules->sizes_are_whole) {
-        survey->past->has_rough_sizes = true; /* the job had settings that the snapshot lacks */
+    if (!placed->is_given) {
+        block->size = size;
+        placed->is_unsure = is_unsure;
+    } else if (block->size != size && !is_old && !sizer->snapshot->is_export) {
+        sizer->history->has_rough_sizes = true; /* the job had settings that the snapshot lacks */
     }
 }
 
 /* A block takes the low end of its hole, which shows where the one before it ends. */
-static void meet_neighbour(struct survey *survey, uint64_t address)
+static void bound_previous_block(struct sizer *sizer, uint64_t address)
 {
-    struct occupant *before =
-        ordmap_before(&survey->occupants, ordmap_seek(&survey->occupants, address));
+    struct placed_block *before =
+        ordmap_before(&sizer->blocks, ordmap_seek(&sizer->blocks, address));
     if (!before || address - before->range.address >= before->range.size)
         return;
-    struct life *life = &survey->past->lives.items[before->life];
-    uint64_t distance = before->range.size = address - life->address;
-    if (before->is_given || (distance > life->size && !segment_at(survey, life->address)))
+    struct snapshot_block *block = &sizer->history->blocks.items[before->block];
+    uint64_t distance = before->range.size = address - block->address;
+    if (before->is_given || (distance > block->size && !segment_at(sizer, block->address)))
         return;
-    survey->past->has_rough_sizes |= distance != life->size && !before->is_unsure;
-    life->size = distance;
+    sizer->history->has_rough_sizes |= distance != block->size && !before->is_unsure;
+    block->size = distance;
     before->is_unsure = false;
 }
 
-static struct occupant *occupy(struct survey *survey, uint32_t index)
+static struct placed_block *place_block(struct sizer *sizer, uint32_t index)
 {
-    const struct life *life = &survey->past->lives.items[index];
-    struct occupant *occupant = ordmap_obtain(&survey->occupants, life->address);
-    *occupant = (struct occupant){{life->address, 0}, index, .is_given = life->size != 0};
-    return occupant;
+    const struct snapshot_block *block = &sizer->history->blocks.items[index];
+    struct placed_block *placed = ordmap_obtain(&sizer->blocks, block->address);
+    *placed = (struct placed_block){{block->address, 0}, index, .is_given = block->size != 0};
+    return placed;
 }
 
-static void vacate(struct survey *survey, uint32_t index)
+static void remove_block(struct sizer *sizer, uint32_t index)
 {
-    uint64_t address = survey->past->lives.items[index].address;
-    const struct occupant *occupant = ordmap_find(&survey->occupants, address);
-    survey->past->has_rough_sizes |= occupant && occupant->is_unsure;
-    ordmap_erase(&survey->occupants, address);
+    uint64_t address = sizer->history->blocks.items[index].address;
+    const struct placed_block *placed = ordmap_find(&sizer->blocks, address);
+    sizer->history->has_rough_sizes |= placed && placed->is_unsure;
+    ordmap_erase(&sizer->blocks, address);
 }
 
-static void follow(struct survey *survey, const struct move *move, bool is_opening)
+static void follow(struct sizer *sizer, const struct history_op *op, bool is_initial)
 {
-    if (move->kind == MOVE_ALLOC && is_opening) {
-        occupy(survey, move->index);
-    } else if (move->kind == MOVE_ALLOC) {
-        meet_neighbour(survey, survey->past->lives.items[move->index].address);
-        measure(survey, occupy(survey, move->index), false);
-    } else if (move->kind == MOVE_FREE || move->kind == MOVE_COMPLETE) {
-        vacate(survey, move->index);
-    } else if (move->kind == MOVE_GROW || move->kind == MOVE_SHRINK) {
-        const struct extent *extent = &survey->past->extents.items[move->index];
-        if (move->kind == MOVE_SHRINK)
-            ordmap_erase(&survey->segments, extent->address);
+    if (op->kind == HISTORY_ALLOC && is_initial) {
+        place_block(sizer, op->index);
+    } else if (op->kind == HISTORY_ALLOC) {
+        bound_previous_block(sizer, sizer->history->blocks.items[op->index].address);
+        measure(sizer, place_block(sizer, op->index), false);
+    } else if (op->kind == HISTORY_FREE || op->kind == HISTORY_COMPLETE) {
+        remove_block(sizer, op->index);
+    } else if (op->kind == HISTORY_GROW || op->kind == HISTORY_SHRINK) {
+        const struct extent *extent = &sizer->history->extents.items[op->index];
+        if (op->kind == HISTORY_SHRINK)
+            ordmap_erase(&sizer->segments, extent->address);
         else if (!extent->page)
-            *(struct range *)ordmap_obtain(&survey->segments, extent->address) =
+            *(struct range *)ordmap_obtain(&sizer->segments, extent->address) =
                 (struct range){extent->address, extent->size};
     }
 }
 
-void past_measure(struct past *past, const struct allocator_rules *rules)
+void snapshot_history_size_blocks(struct snapshot_history *history,
+                                  const struct pytorch_snapshot *snapshot)
 {
-    struct survey survey = {past, rules, .occupants.item_size = sizeof(struct occupant),
-                            .segments.item_size = sizeof(struct range)};
-    for (size_t i = 0; i < past->opening; i++)
-        follow(&survey, &past->moves.items[i], true);
-    struct occupant *occupant;
-    map_each (occupant, &survey.occupants)
-        measure(&survey, occupant, true);
-    for (size_t i = past->opening; i < past->moves.count; i++)
-        follow(&survey, &past->moves.items[i], false);
-    ordmap_clear(&survey.occupants);
-    ordmap_clear(&survey.segments);
+    struct sizer sizer = {history, snapshot, .blocks.item_size = sizeof(struct placed_block),
+                          .segments.item_size = sizeof(struct range)};
+    for (size_t i = 0; i < history->initial_ops; i++)
+        follow(&sizer, &history->ops.items[i], true);
+    struct placed_block *placed;
+    map_each (placed, &sizer.blocks)
+        measure(&sizer, placed, true);
+    for (size_t i = history->initial_ops; i < history->ops.count; i++)
+        follow(&sizer, &history->ops.items[i], false);
+    ordmap_clear(&sizer.blocks);
+    ordmap_clear(&sizer.segments);
 }

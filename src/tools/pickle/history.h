@@ -1,42 +1,45 @@
-/* The state in which a snapshot's history began, and the moves from there to its end.
+/* A snapshot's history, completed: the state in which it began, and each operation from there to
+ * the end.
  *
- * A snapshot gives only the end, so this is found by undoing its entries. No two blocks or segments
- * ever overlap in it, whatever the entries say. */
+ * A snapshot gives the state only at the end, so the start is found by undoing its entries, newest
+ * first. No two blocks or segments ever overlap in the result, whatever the entries say. */
 #pragma once
 
 #include "base/ordmap.h"
 #include "tools/pickle/pytorch_snapshot.h"
 
-enum move_kind {
-    MOVE_ALLOC, /* these four have a life */
-    MOVE_FREE,
-    MOVE_DEFER,
-    MOVE_COMPLETE,
-    MOVE_GROW, /* these two have an extent */
-    MOVE_SHRINK,
-    MOVE_OOM, /* this has an entry of the dump */
+enum history_op_kind {
+    HISTORY_ALLOC, /* the index of these four is into `blocks` */
+    HISTORY_FREE,
+    HISTORY_DEFER,    /* a free that waits for other streams */
+    HISTORY_COMPLETE, /* the end of that wait */
+    HISTORY_GROW,     /* of these two, into `extents` */
+    HISTORY_SHRINK,
+    HISTORY_OOM, /* and of this, into the snapshot's entries */
 };
 
-struct move {
+struct history_op {
     uint64_t time;
     uint32_t index;
     uint8_t kind;
 };
 
-struct past {
-    VEC(struct life) lives;
+struct snapshot_history {
+    VEC(struct snapshot_block) blocks;
     VEC(struct extent) extents;
-    VEC(struct move) moves;
-    size_t opening; /* the first moves, all at time 0, build what was there at the start */
-    bool has_gaps;  /* entries were missing, so some moves are made up or left out */
+    VEC(struct history_op) ops;
+    size_t initial_ops; /* this many, all at time 0, build the state at the start */
+    bool has_gaps;      /* entries were missing, so some operations are made up or left out */
     bool has_rough_sizes;
 };
 
-/* Returns NULL, or why there is no such past. Free it either way. */
-const char *past_rebuild(struct past *past, const struct dump *dump);
+/* Returns NULL, or why the snapshot cannot be read. Free the history either way. */
+const char *snapshot_history_rebuild(struct snapshot_history *history,
+                                     const struct pytorch_snapshot *snapshot);
 /* Works out the size of each block from its request and its neighbours. */
-void past_measure(struct past *past, const struct allocator_rules *rules);
-void past_free(struct past *past);
+void snapshot_history_size_blocks(struct snapshot_history *history,
+                                  const struct pytorch_snapshot *snapshot);
+void snapshot_history_free(struct snapshot_history *history);
 
 /* The items of these maps start with a range, and are keyed by its start. */
 struct range {

@@ -1,12 +1,9 @@
-/* What a PyTorch snapshot holds, in one form for every release's layout: the allocator's state at
- * the end, and the entries that led to it. */
+/* The contents of a file from torch.cuda.memory._dump_snapshot(), in one form for all releases: the
+ * allocator's segments and blocks at the end, and the entries of "device_traces" that led there. */
 #pragma once
 
 #include "core/pytorch/conf.h"
 #include "tools/pickle/stacks.h"
-
-#define BLOCK_UNIT ((uint64_t)512)
-#define LARGEST_SMALL_BLOCK MIB
 
 enum action {
     ACTION_ALLOC,
@@ -22,7 +19,7 @@ enum action {
 
 extern const char *const action_names[ACTIONS];
 
-struct entry {
+struct snapshot_entry {
     uint64_t time;          /* as a trace counts it, from 1 */
     uint64_t address, size; /* an OOM's address is the device's free bytes, or UNKNOWN */
     uint64_t stream;
@@ -43,7 +40,7 @@ struct extent {
 };
 
 /* A block, from its allocation until it can be used again. */
-struct life {
+struct snapshot_block {
     uint64_t address, requested;
     uint64_t size; /* 0 until it is known */
     uint32_t stack;
@@ -51,35 +48,30 @@ struct life {
     bool is_pending; /* at the moment in question */
 };
 
-enum { ROUNDING_RANGES = 16 };
-
-struct allocator_rules {
-    uint64_t max_split; /* UNKNOWN for no limit */
-    uint64_t large_page;
-    uint64_t divisions[ROUNDING_RANGES]; /* for each power of two from 1 MiB */
-    bool sizes_are_whole;                /* entries give the sizes of blocks, not of requests */
-};
-
-struct dump {
+struct pytorch_snapshot {
     VEC(struct extent) segments;
-    VEC(struct life) blocks;
-    VEC(struct entry) entries; /* of all devices, oldest first */
-    struct allocator_rules rules;
+    VEC(struct snapshot_block) blocks;
+    VEC(struct snapshot_entry) entries; /* of all devices, oldest first */
+    struct conf conf;
     struct cursor settings; /* the text of PYTORCH_CUDA_ALLOC_CONF, inside the pickle */
     bool is_timed;
+    bool is_export; /* cutrace wrote it, so entries give the sizes of blocks and not of requests */
     bool omits_frees; /* PyTorch 2.0 records none for a block that is older than its history */
     uint64_t start_unix_us;
     uint64_t rank, troubles; /* of the trace that cutrace made it from; else UNKNOWN and 0 */
 };
 
-/* Returns false with the cause in `problem`. Free the dump either way. */
-bool dump_read(struct dump *dump, struct stacks *stacks, struct buffer *problem);
-void dump_free(struct dump *dump);
+/* Returns false with the cause in `problem`. Free the snapshot either way. */
+bool pytorch_snapshot_read(struct pytorch_snapshot *snapshot, struct stacks *stacks,
+                           struct buffer *problem);
+/* Gives the allocations of backward passes stacks that say so. */
+void pytorch_snapshot_find_backward(struct pytorch_snapshot *snapshot, struct stacks *stacks);
+void pytorch_snapshot_free(struct pytorch_snapshot *snapshot);
 
-/* Only the large pool maps whole large pages. */
-static inline uint64_t page_of(const struct allocator_rules *rules, uint64_t size)
+/* The page size of a mapped run of `size` bytes. Only the large pool maps whole large pages. */
+static inline uint64_t page_of(const struct conf *conf, uint64_t size)
 {
-    return size % rules->large_page == 0 ? rules->large_page
-           : size % SMALL_PAGE == 0      ? SMALL_PAGE
-                                         : size;
+    return size % conf->large_segment == 0 ? conf->large_segment
+           : size % SMALL_PAGE == 0        ? SMALL_PAGE
+                                           : size;
 }

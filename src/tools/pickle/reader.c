@@ -10,7 +10,7 @@ enum { OLDEST_PROTOCOL = 2, NEWEST_PROTOCOL = 5 };
 enum { MOST_MARKS = 256, MOST_STACKED = 1 << 24, NAME_SHOWN = 60 };
 
 /* PyTorch's snapshots take up to 4 times their size. */
-#define FREE_MEMORY (32 * MIB)
+#define BASE_MEMORY (32 * MIB)
 enum { MOST_EXPANSION = 8 };
 
 /* The numbers that fit in a byte are made once, after None. */
@@ -352,7 +352,7 @@ static bool expands_too_far(const struct machine *machine)
     const struct pickle *pickle = machine->pickle;
     size_t ids = pickle->items.count + machine->stack.count + machine->memo.count;
     return pickle->values.count * sizeof(struct value) + ids * sizeof(value_id) >
-           FREE_MEMORY + MOST_EXPANSION * offset_of(machine);
+           BASE_MEMORY + MOST_EXPANSION * offset_of(machine);
 }
 
 static void step(struct machine *machine)
@@ -393,4 +393,36 @@ void pickle_free(struct pickle *pickle)
 {
     vec_free(&pickle->values);
     vec_free(&pickle->items);
+}
+
+struct cursor pickle_text(const struct pickle *pickle, value_id id)
+{
+    const struct value *value = &pickle->values.items[id];
+    return value->type == VALUE_TEXT ? cursor_over(pickle->bytes + value->content, value->count)
+                                     : cursor_over("", 0);
+}
+
+static bool text_equals(const struct pickle *pickle, value_id id, const char *text, size_t length)
+{
+    const struct value *value = &pickle->values.items[id];
+    return value->count == length && value->type == VALUE_TEXT &&
+           memcmp(pickle->bytes + value->content, text, length) == 0;
+}
+
+bool pickle_text_is(const struct pickle *pickle, value_id id, const char *text)
+{
+    return text_equals(pickle, id, text, strlen(text));
+}
+
+/* From the end, since a later value replaces an earlier one. */
+value_id pickle_field(const struct pickle *pickle, value_id dict, const char *key)
+{
+    const struct value *value = &pickle->values.items[dict];
+    size_t length = strlen(key);
+    for (size_t end = value->type == VALUE_DICT ? value->count : 0; end; end -= 2) {
+        const value_id *pair = pickle->items.items + value->content + end - 2;
+        if (text_equals(pickle, pair[0], key, length))
+            return pair[1];
+    }
+    return 0;
 }

@@ -20,7 +20,7 @@ enum value_type {
 struct value {
     uint32_t type : 3;
     uint32_t has_room : 1; /* for items up to the next power of two */
-    uint32_t note : 28;    /* for the caller; starts at 0 */
+    uint32_t tag : 28;     /* for the caller; starts at 0 */
     uint32_t count;        /* of items, or of a text's bytes */
     uint64_t content;      /* the number, or where the items or the text start */
 };

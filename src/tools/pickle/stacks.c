@@ -8,13 +8,13 @@ enum { TEXT_LIMIT = 1024 };
 /* A few bytes of a pickle can pair a long stack with yet another caller. */
 enum { MOST_COPIED_LINKS = 1 << 23 };
 
-/* A frame's note is its id times two, plus this if it is Python's. Notes of 0 are unset. */
+/* The tag of a frame's dict is the frame's id times two, plus IS_PYTHON, or else LEFT_OUT. */
 enum { IS_PYTHON = 1, LEFT_OUT = 1 };
 
-/* The notes of the headings that cutrace's own export puts before a caller's frames. */
+/* The tags of the headings that cutrace's own export puts before a caller's frames. */
 enum { WAITING = 2 * MAX_DEFINITIONS, FORWARD = WAITING + 2 };
 
-/* The frames that take the stack, and the interpreter's own. */
+/* Frames to leave out: those that capture the stack, and those of the interpreter itself. */
 static const char *const machinery[] = {
     "torch::unwind::", "torch::CapturedTraceback::", "_Py", "Py", "_start", "__libc_start"};
 static const char *const native_endings[] = {".c",   ".cc", ".cpp", ".cxx", ".h",
@@ -123,17 +123,18 @@ static uint32_t read_frame(struct stacks *stacks, value_id dict)
     return frame_id(stacks, "", text.function, 0, 0) * 2;
 }
 
-/* Frames and their lists have notes of their own, apart from those of other dicts and lists. */
-enum { NOTED = 1 << 27 };
+/* Set in each tag that this file writes, to tell it from those that the parser of entries
+ * writes. */
+enum { TAGGED = 1 << 27 };
 
-static uint32_t note_of_frame(struct stacks *stacks, value_id dict)
+static uint32_t tag_of_frame(struct stacks *stacks, value_id dict)
 {
     struct value *value = &stacks->pickle->values.items[dict];
     if (value->type != VALUE_DICT)
         return LEFT_OUT;
-    if (!value->note)
-        value->note = NOTED | read_frame(stacks, dict);
-    return value->note & NOTED ? value->note & ~NOTED : LEFT_OUT;
+    if (!value->tag)
+        value->tag = TAGGED | read_frame(stacks, dict);
+    return value->tag & TAGGED ? value->tag & ~TAGGED : LEFT_OUT;
 }
 
 struct links {
@@ -144,25 +145,25 @@ struct links {
 
 /* A trace keeps the two kinds apart, and merges them where the interpreter's evaluator stands
  * among the native frames. So each run of Python frames leaves one there. */
-static void part_frames(struct stacks *stacks, value_id list, size_t i, size_t end,
-                        struct links *links)
+static void separate_frames(struct stacks *stacks, value_id list, size_t i, size_t end,
+                            struct links *links)
 {
     bool in_python = false, has_native = false;
     for (; i < end && links->native_count + links->python_count + 2 <= MAX_STACK_FRAMES; i++) {
-        uint32_t note = note_of_frame(stacks, pickle_item(stacks->pickle, list, i));
-        if (note / 2 == 0 || note >= WAITING)
+        uint32_t tag = tag_of_frame(stacks, pickle_item(stacks->pickle, list, i));
+        if (tag / 2 == 0 || tag >= WAITING)
             continue;
-        if (note & IS_PYTHON) {
+        if (tag & IS_PYTHON) {
             if (!in_python)
                 links->native[links->native_count++] = 0;
-            links->python[links->python_count++] = note - IS_PYTHON;
+            links->python[links->python_count++] = tag - IS_PYTHON;
         } else {
             if (in_python)
                 links->python[links->python_count - 1] |= 1;
-            links->native[links->native_count++] = note;
+            links->native[links->native_count++] = tag;
             has_native = true;
         }
-        in_python = note & IS_PYTHON;
+        in_python = tag & IS_PYTHON;
     }
     links->is_truncated = i < end;
     links->native_count = has_native ? links->native_count : 0;
@@ -203,7 +204,7 @@ static uint32_t read_thread(struct stacks *stacks, value_id list, size_t first, 
 {
     struct links links;
     links.native_count = links.python_count = 0;
-    part_frames(stacks, list, first, end, &links);
+    separate_frames(stacks, list, first, end, &links);
     return stack_id(stacks, &links, caller, caller ? flags : 0);
 }
 
@@ -211,11 +212,11 @@ static uint32_t read_stack(struct stacks *stacks, value_id list)
 {
     size_t count = pickle_length(stacks->pickle, list);
     for (size_t own = 0; own < min_u64(count, 2 * MAX_STACK_FRAMES); own++) {
-        uint32_t note = note_of_frame(stacks, pickle_item(stacks->pickle, list, own));
-        if (note >= WAITING)
+        uint32_t tag = tag_of_frame(stacks, pickle_item(stacks->pickle, list, own));
+        if (tag >= WAITING)
             return read_thread(
                 stacks, list, 0, own, read_thread(stacks, list, own + 1, count, 0, 0),
-                note == WAITING ? STACK_AWAITED : STACK_BACKWARD | STACK_FORWARD_CALLER);
+                tag == WAITING ? STACK_AWAITED : STACK_BACKWARD | STACK_FORWARD_CALLER);
     }
     return read_thread(stacks, list, 0, count, 0, 0);
 }
@@ -254,10 +255,10 @@ static uint32_t read_forward_stack(struct stacks *stacks, value_id list)
         struct value *value = &stacks->pickle->values.items[item];
         if (value->type != VALUE_TEXT)
             continue;
-        if (!value->note)
-            value->note = NOTED | parse_frame(stacks, pickle_text(stacks->pickle, item));
-        if (value->note & ~NOTED)
-            links.python[links.python_count++] = 2 * (value->note & ~NOTED);
+        if (!value->tag)
+            value->tag = TAGGED | parse_frame(stacks, pickle_text(stacks->pickle, item));
+        if (value->tag & ~TAGGED)
+            links.python[links.python_count++] = 2 * (value->tag & ~TAGGED);
     }
     links.is_truncated = left;
     return stack_id(stacks, &links, 0, 0);
@@ -270,9 +271,9 @@ static uint32_t stack_in(struct stacks *stacks, value_id dict, const char *key,
     struct value *value = &stacks->pickle->values.items[list];
     if (value->type != VALUE_LIST)
         return 0;
-    if (!value->note)
-        value->note = NOTED | read(stacks, list);
-    return value->note & NOTED ? value->note & ~NOTED : 0;
+    if (!value->tag)
+        value->tag = TAGGED | read(stacks, list);
+    return value->tag & TAGGED ? value->tag & ~TAGGED : 0;
 }
 
 uint32_t stacks_identify(struct stacks *stacks, value_id dict)

@@ -6,7 +6,7 @@
 #include "tools/pickle/reader.h"
 
 struct stacks {
-    struct pickle *pickle; /* its notes remember the frames and lists that have been seen */
+    struct pickle *pickle; /* its values' tags remember the frames and lists that have been seen */
     event_sink *sink;      /* receives each definition once */
     void *context;
     const struct catalog *catalog; /* where the sink puts them */

@@ -15,7 +15,7 @@
 
 struct search {
     const char *build_id;
-    bool takes_any; /* file of that build, with DWARF or without */
+    bool takes_any; /* a file of that build need not have DWARF */
     Dwarf *found;
     char *found_at;
     char *link; /* the name of its debug file, as a stripped binary gives it */
@@ -62,8 +62,8 @@ static bool has_build_id(Elf *elf, const char *wanted)
     return same;
 }
 
-__attribute__((format(printf, 2, 3))) static void try(struct search *search, const char *format,
-                                                      ...)
+__attribute__((format(printf, 2, 3))) static void try_path(struct search *search,
+                                                           const char *format, ...)
 {
     va_list values;
     va_start(values, format);
@@ -94,14 +94,14 @@ __attribute__((format(printf, 2, 3))) static void try(struct search *search, con
 static void try_folder(struct search *search, const char *folder, const char *binary)
 {
     const char *leaf = path_leaf(binary);
-    try(search, "%s/.build-id/%.2s/%s.debug", folder, search->build_id, search->build_id + 2);
-    try(search, "%s/%s", folder, leaf);
+    try_path(search, "%s/.build-id/%.2s/%s.debug", folder, search->build_id, search->build_id + 2);
+    try_path(search, "%s/%s", folder, leaf);
     if (search->link) {
-        try(search, "%s/%s", folder, search->link);
-        try(search, "%s/.debug/%s", folder, search->link);
-        try(search, "%s/%.*s%s", folder, (int)(leaf - binary), binary, search->link);
+        try_path(search, "%s/%s", folder, search->link);
+        try_path(search, "%s/.debug/%s", folder, search->link);
+        try_path(search, "%s/%.*s%s", folder, (int)(leaf - binary), binary, search->link);
     }
-    try(search, "%s/%s.debug", folder, leaf);
+    try_path(search, "%s/%s.debug", folder, leaf);
 }
 
 static void try_everywhere(struct search *search, const char *binary)
@@ -114,8 +114,8 @@ static void try_everywhere(struct search *search, const char *binary)
         try_folder(search, beside, binary);
         free(beside);
     }
-    /* The system's debug files would name what the recorder never does, and so set a killed run
-     * apart from the others. */
+    /* Function names are not taken from the system's debug files. The recorder never reads those,
+     * so a killed run would get other names than one that ended. */
     buffer_printf(&list, "%s:%s", setting ? setting : "", search->takes_any ? "" : SYSTEM_FOLDER);
     char *rest = (char *)buffer_string(&list);
     for (char *folder; (folder = strsep(&rest, ":"));)
@@ -141,7 +141,7 @@ static bool link_shared_part(const struct search *search)
     char *build_id = to_hex(bytes, size), *own = realpath(search->found_at, NULL);
     struct search shared = {.build_id = build_id};
     if (own && *name != '/')
-        try(&shared, "%.*s%s", (int)(path_leaf(own) - own), own, name);
+        try_path(&shared, "%.*s%s", (int)(path_leaf(own) - own), own, name);
     try_everywhere(&shared, name);
     if (shared.found)
         dwarf_setalt(search->found, shared.found);
@@ -174,7 +174,7 @@ char *binary_find(const char *binary, const char *build_id)
     if (!is_build_id(build_id))
         return NULL;
     if (*binary == '/')
-        try(&search, "%s", binary);
+        try_path(&search, "%s", binary);
     try_everywhere(&search, binary);
     return search.found_at;
 }

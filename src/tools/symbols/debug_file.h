@@ -1,7 +1,8 @@
 /* Finds one build of a binary, or its DWARF, on this machine.
  *
- * Paths come from a stranger's trace, so only regular files are opened, and only one with the
- * recorded build id is read. libdwfl is not used, because it may ask debuginfod's servers. */
+ * The paths come from a trace that anyone may have written, so only regular files are opened, and
+ * only one with the recorded build id is read. libdwfl is not used, because it may ask debuginfod's
+ * servers. */
 #pragma once
 
 #include <elfutils/libdw.h>

@@ -1,24 +1,24 @@
 #include "tools/symbols/native_lines.h"
 
 #include "base/hash.h"
+#include "base/ordmap.h"
 #include "tools/symbols/debug_file.h"
 
 #include <dwarf.h>
 
+/* A range of code from one compilation unit. */
 struct unit_range {
-    uint64_t start, end;
+    uint64_t end;
     Dwarf_Die unit;
     bool has_scopes;
 };
 
 struct binary {
-    struct line_finder finder; /* first, so that it stands for the binary */
+    struct line_finder finder; /* first, so that a pointer to it is one to the binary */
     char *path, *build_id;
     bool opened;
-    Dwarf *dwarf; /* NULL if it has none here */
-    VEC(struct unit_range) ranges;
-    struct hash_table positions; /* by address, in `answers` */
-    VEC(struct source_line) answers;
+    struct ordmap ranges;  /* by start; empty if this machine has no DWARF for it */
+    struct ordmap answers; /* of struct source_line, by address */
 };
 
 static struct {
@@ -27,16 +27,10 @@ static struct {
     bool disabled;
 } known;
 
-static int by_start(const void *left, const void *right)
-{
-    const struct unit_range *a = left, *b = right;
-    return compare_u64(a->start, b->start);
-}
-
 /* dwarf_addrdie would need .debug_aranges, which clang leaves out. */
 static void list_ranges(struct binary *binary)
 {
-    Dwarf *dwarf = binary->dwarf = debug_file_find(binary->path, binary->build_id);
+    Dwarf *dwarf = debug_file_find(binary->path, binary->build_id);
     Dwarf_Die unit;
     uint8_t type;
     for (Dwarf_CU *at = NULL;
@@ -48,25 +42,10 @@ static void list_ranges(struct binary *binary)
          * would open unchecked. */
         for (ptrdiff_t next = 0; (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;)
             if (start && start < end)
-                *vec_push(&binary->ranges) =
-                    (struct unit_range){start, end, unit, type == DW_UT_compile};
+                *(struct unit_range *)ordmap_obtain(&binary->ranges, start) =
+                    (struct unit_range){end, unit, type == DW_UT_compile};
     }
-    vec_sort(&binary->ranges, by_start);
     binary->opened = true;
-}
-
-static struct unit_range *range_at(const struct binary *binary, uint64_t address)
-{
-    size_t low = 0;
-    for (size_t high = binary->ranges.count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (binary->ranges.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    struct unit_range *range = low ? &binary->ranges.items[low - 1] : NULL;
-    return range && address < range->end ? range : NULL;
 }
 
 static uint64_t number_of(Dwarf_Die *die, unsigned name)
@@ -144,8 +123,9 @@ static char *whole_path(Dwarf_Die *unit, const char *file)
 
 static struct source_line look_up(const struct binary *binary, uint64_t address)
 {
-    struct unit_range *range = range_at(binary, address);
-    Dwarf_Line *row = range ? dwarf_getsrc_die(&range->unit, address) : NULL;
+    struct unit_range *range = ordmap_floor(&binary->ranges, address);
+    Dwarf_Line *row =
+        range && address < range->end ? dwarf_getsrc_die(&range->unit, address) : NULL;
     struct source_line source = {.file = dwarf_linesrc(row, NULL, NULL)};
     int line = 0;
     if (!range || !source.file || dwarf_lineno(row, &line) != 0 || line <= 0)
@@ -163,16 +143,13 @@ static struct source_line find(struct line_finder *finder, uint64_t address)
     struct binary *binary = (struct binary *)finder;
     if (!binary->opened)
         list_ranges(binary);
-    uint64_t key = hash_step(0, address), position = hash_get(&binary->positions, key);
-    if (!position) {
-        *vec_push(&binary->answers) = look_up(binary, address);
-        position = binary->answers.count;
-        hash_put(&binary->positions, key, position);
-    }
-    return binary->answers.items[position - 1];
+    if (!ordmap_find(&binary->answers, address))
+        *(struct source_line *)ordmap_obtain(&binary->answers, address) = look_up(binary, address);
+    return *(struct source_line *)ordmap_find(&binary->answers, address);
 }
 
-/* Every stack begins there, and unpacking its compressed DWARF would take longer than a report. */
+/* The C library gets no lines. Every stack begins there, and unpacking its compressed DWARF would
+ * take longer than a report. */
 static bool is_c_library(const char *path)
 {
     const char *name = path_leaf(path);
@@ -180,8 +157,8 @@ static bool is_c_library(const char *path)
            starts_with(name, "ld-linux");
 }
 
-/* Its position among the known binaries, from 1; UNKNOWN if it is to have no lines. */
-static uint64_t adopt(const struct catalog *catalog, const char *path, uint64_t path_key)
+/* The position of a binary among the known ones, from 1; UNKNOWN if it is to have no lines. */
+static uint64_t position_of(const struct catalog *catalog, const char *path, uint64_t path_key)
 {
     const char *build_id = catalog_build_id(catalog, path);
     if (!build_id || is_c_library(path))
@@ -189,8 +166,11 @@ static uint64_t adopt(const struct catalog *catalog, const char *path, uint64_t 
     uint64_t key = hash_bytes(build_id, strlen(build_id), path_key);
     if (!hash_get(&known.positions, key)) {
         struct binary *binary = memory_zeroed(sizeof *binary);
-        *binary = (struct binary){
-            .finder = {find}, .path = memory_strdup(path), .build_id = memory_strdup(build_id)};
+        *binary = (struct binary){.finder = {find},
+                                  .path = memory_strdup(path),
+                                  .build_id = memory_strdup(build_id),
+                                  .ranges.item_size = sizeof(struct unit_range),
+                                  .answers.item_size = sizeof(struct source_line)};
         *vec_push(&known.binaries) = binary;
         hash_put(&known.positions, key, known.binaries.count);
     }
@@ -205,8 +185,8 @@ static struct line_finder *finder_at(uint64_t position)
 void native_lines_attach_frame(const struct catalog *catalog, struct frame *frame)
 {
     if (!known.disabled && !frame->python && !frame->lines)
-        frame->lines =
-            finder_at(adopt(catalog, frame->file, hash_bytes(frame->file, strlen(frame->file), 0)));
+        frame->lines = finder_at(
+            position_of(catalog, frame->file, hash_bytes(frame->file, strlen(frame->file), 0)));
 }
 
 void native_lines_attach(struct catalog *catalog)
@@ -218,7 +198,7 @@ void native_lines_attach(struct catalog *catalog)
             continue;
         uint64_t key = hash_bytes(frame->file, strlen(frame->file), 0);
         if (!hash_get(&positions, key))
-            hash_put(&positions, key, adopt(catalog, frame->file, key));
+            hash_put(&positions, key, position_of(catalog, frame->file, key));
         frame->lines = finder_at(hash_get(&positions, key));
     }
     hash_clear(&positions);

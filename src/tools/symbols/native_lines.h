@@ -4,7 +4,7 @@
 
 #include "core/stacks/catalog.h"
 
-/* Lets frame_source answer for the frames that `catalog` has now. */
+/* Makes frame_source() work for the frames that `catalog` has now. */
 void native_lines_attach(struct catalog *catalog);
 /* The same for one frame of it. */
 void native_lines_attach_frame(const struct catalog *catalog, struct frame *frame);

@@ -6,5 +6,6 @@
 
 /* Returns whether any frame got a name. */
 bool native_names_find(struct trace *trace);
-/* Names nothing in a bundle from now on, whose reports must hold only what passed redaction. */
+/* From now on, leaves the frames of bundles unnamed. A bundle's reports must hold only what passed
+ * redaction. */
 void native_names_spare_bundles(void);

@@ -9,26 +9,26 @@ static void set_kind(struct advice *advice, enum advice_kind kind, const char *r
     buffer_printf(&advice->reason, "%s", reason);
 }
 
-/* One setting that fits outranks any doubt, and one doubt any number that do not fit. */
-static void take_verdict(struct advice *advice, struct verdict *verdict)
+/* One setting that fits outranks any uncertain one, and that outranks any that do not fit. */
+static void take_answer(struct advice *advice, struct answer *answer)
 {
-    if (verdict->is_advised) {
+    if (answer->is_advised) {
         struct advised_setting *setting = vec_push(&advice->settings);
-        *setting = (struct advised_setting){.margin = (uint64_t)verdict->margin};
-        conf_format(&setting->conf, &verdict->question.conf);
+        *setting = (struct advised_setting){.margin = (uint64_t)answer->margin};
+        conf_format(&setting->conf, &answer->question.conf);
         set_kind(advice, ADVICE_FITS, "");
-    } else if (verdict->answer == ANSWER_DOES_NOT_FIT) {
+    } else if (answer->fit == FIT_NO) {
         if (advice->kind == ADVICE_NOT_TRIED)
-            set_kind(advice, ADVICE_DOES_NOT_FIT, buffer_string(&verdict->reason));
+            set_kind(advice, ADVICE_DOES_NOT_FIT, text_string(&answer->reason));
     } else if (advice->kind == ADVICE_NOT_TRIED || advice->kind == ADVICE_DOES_NOT_FIT) {
-        set_kind(advice, ADVICE_UNCERTAIN, buffer_string(&verdict->reason));
+        set_kind(advice, ADVICE_UNCERTAIN, text_string(&answer->reason));
     }
 }
 
-static bool is_against_fragmentation(const struct script *script, const struct conf *conf)
+static bool is_against_fragmentation(const struct request_log *log, const struct conf *conf)
 {
     return (conf->expandable || conf->max_split != NO_LIMIT) &&
-           !conf_same_placement(conf, &script->conf);
+           !conf_same_placement(conf, &log->conf);
 }
 
 void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budget)
@@ -40,23 +40,22 @@ void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budg
         return;
     }
     set_kind(advice, ADVICE_NOT_TRIED, "this PyTorch has no other setting to try");
-    struct script script;
+    struct request_log log;
     question_list questions = {0};
-    script_read(&script, trace, event_budget);
-    script.effort = FEWEST_TRIALS * event_budget;
-    verdict_usual_questions(&questions, &script, &trace->catalog, script.capacity);
+    request_log_read(&log, trace, event_budget);
+    log.entry_budget = FEWEST_REPLAYS * event_budget;
+    usual_questions(&questions, &log, log.capacity);
     vec_each (question, &questions) {
-        /* Without the run's start, those after the first can only be ruled out. */
-        if (!is_against_fragmentation(&script, &question->conf) ||
-            (script.is_wrapped &&
-             (advice->kind == ADVICE_FITS || advice->kind == ADVICE_UNCERTAIN)))
+        /* Without the run's start, only the first, expandable_segments, can be shown to fit. */
+        if (!is_against_fragmentation(&log, &question->conf) ||
+            (log.is_wrapped && (advice->kind == ADVICE_FITS || advice->kind == ADVICE_UNCERTAIN)))
             continue;
-        struct verdict verdict = verdict_reach(&script, &trace->catalog, *question);
-        take_verdict(advice, &verdict);
-        vec_free(&verdict.reason);
+        struct answer answer = answer_question(&log, *question);
+        take_answer(advice, &answer);
+        text_free(&answer.reason);
     }
     vec_free(&questions);
-    script_free(&script);
+    request_log_free(&log);
 }
 
 void advice_free(struct advice *advice)

@@ -1,148 +1,143 @@
 #include "tools/whatif/allocator.h"
 
-#define OWN_SEGMENT_FROM (10 * MIB) /* smaller requests share a large segment */
-
-enum { SLAB_PIECES = 256 };
+enum { SLAB_BLOCKS = 256 };
 
 static bool is_large(uint32_t pool)
 {
     return pool % 2;
 }
 
-uint64_t allocator_segment_size(const struct allocator *allocator, uint64_t size)
-{
-    if (size <= SMALL_REQUEST)
-        return SMALL_SEGMENT;
-    return size < OWN_SEGMENT_FROM ? allocator->conf.large_segment : round_up_to(size, 2 * MIB);
-}
-
 uint64_t allocator_page_size(const struct allocator *allocator, uint32_t pool)
 {
-    return is_large(pool) ? allocator->conf.large_segment : SMALL_SEGMENT;
+    return is_large(pool) ? allocator->conf.large_segment : SMALL_PAGE;
 }
 
-uint64_t allocator_reach(const struct allocator *allocator, uint32_t pool)
+uint64_t allocator_address_space(const struct allocator *allocator, uint32_t pool)
 {
     return round_up_to(allocator->capacity + allocator->capacity / 8,
                        allocator_page_size(allocator, pool));
 }
 
-static void discard(struct allocator *allocator, struct piece *piece)
+static void discard(struct allocator *allocator, struct pool_block *block)
 {
-    piece->after = allocator->spare;
-    allocator->spare = piece;
+    block->after = allocator->spare;
+    allocator->spare = block;
 }
 
-static struct piece *copy_piece(struct allocator *allocator, const struct piece *original)
+static struct pool_block *copy_block(struct allocator *allocator, const struct pool_block *original)
 {
     if (!allocator->spare) {
-        struct piece *slab = memory_zeroed(SLAB_PIECES * sizeof *slab);
+        struct pool_block *slab = memory_zeroed(SLAB_BLOCKS * sizeof *slab);
         *vec_push(&allocator->slabs) = slab;
-        for (size_t i = 0; i < SLAB_PIECES; i++) {
-            slab[i].priority = (uint32_t)scramble(allocator->slabs.count * SLAB_PIECES + i);
+        for (size_t i = 0; i < SLAB_BLOCKS; i++) {
+            slab[i].priority = (uint32_t)scramble(allocator->slabs.count * SLAB_BLOCKS + i);
             discard(allocator, &slab[i]);
         }
     }
-    struct piece *piece = allocator->spare;
-    uint32_t priority = piece->priority;
-    allocator->spare = piece->after;
-    *piece = *original;
-    piece->priority = priority;
-    return piece;
+    struct pool_block *block = allocator->spare;
+    uint32_t priority = block->priority;
+    allocator->spare = block->after;
+    *block = *original;
+    block->priority = priority;
+    return block;
 }
 
-/* The bytes before a piece's first whole page. */
-static uint64_t lead_of(const struct allocator *allocator, const struct piece *piece)
+/* The bytes before a block's first whole page. */
+static uint64_t lead_of(const struct allocator *allocator, const struct pool_block *block)
 {
-    uint64_t offset = piece->address - piece->base;
-    return round_up_to(offset, allocator_page_size(allocator, piece->pool)) - offset;
+    uint64_t offset = block->address - block->base;
+    return round_up_to(offset, allocator_page_size(allocator, block->pool)) - offset;
 }
 
-static uint64_t releasable_in(const struct allocator *allocator, const struct piece *piece)
+static uint64_t releasable_in(const struct allocator *allocator, const struct pool_block *block)
 {
-    if (piece->state != PIECE_FREE)
+    if (block->state != STATE_FREE)
         return 0;
     if (!allocator->conf.expandable)
-        return piece->before || piece->after ? 0 : piece->size;
-    uint64_t page = allocator_page_size(allocator, piece->pool);
-    if (piece->size < page)
+        return block->before || block->after ? 0 : block->size;
+    uint64_t page = allocator_page_size(allocator, block->pool);
+    if (block->size < page)
         return 0;
-    return (piece->size - lead_of(allocator, piece)) / page * page;
+    return (block->size - lead_of(allocator, block)) / page * page;
 }
 
-static struct piece **set_of(struct allocator *allocator, const struct piece *piece)
+static struct pool_block **tree_of(struct allocator *allocator, const struct pool_block *block)
 {
-    struct pool *pool = &allocator->pools.items[piece->pool];
-    return piece->state == PIECE_FREE ? &pool->free : &pool->unmapped;
+    struct pool *pool = &allocator->pools.items[block->pool];
+    return block->state == STATE_FREE ? &pool->free : &pool->unmapped;
 }
 
-static void enlist(struct allocator *allocator, struct piece *piece)
+static void insert(struct allocator *allocator, struct pool_block *block)
 {
-    /* Unmapped pieces go by address even where free ones go by age. */
-    bool has_addresses = allocator->placement.tie != TIE_NEWER;
-    piece->key = piece->state == PIECE_FREE ? piece->size : has_addresses ? piece->address : 0;
-    pieces_insert(set_of(allocator, piece), piece);
-    allocator->releasable += releasable_in(allocator, piece);
+    /* Free blocks are ordered by size. Unmapped ones are ordered by address, even in releases that
+     * break ties by age. */
+    bool has_addresses = allocator->placement.order != ORDER_NEWEST_FIRST;
+    block->key = block->state == STATE_FREE ? block->size : has_addresses ? block->address : 0;
+    block_tree_insert(tree_of(allocator, block), block);
+    allocator->releasable += releasable_in(allocator, block);
 }
 
-static void delist(struct allocator *allocator, struct piece *piece)
+static void erase(struct allocator *allocator, struct pool_block *block)
 {
-    pieces_remove(set_of(allocator, piece), piece);
-    allocator->releasable -= releasable_in(allocator, piece);
+    block_tree_remove(tree_of(allocator, block), block);
+    allocator->releasable -= releasable_in(allocator, block);
 }
 
-/* Cuts an unlisted piece after `size` bytes, and returns the rest. */
-static struct piece *cut(struct allocator *allocator, struct piece *piece, uint64_t size)
+/* Splits a block that is in no tree after `size` bytes, and returns the rest. */
+static struct pool_block *split(struct allocator *allocator, struct pool_block *block,
+                                uint64_t size)
 {
-    struct piece *rest = copy_piece(allocator, piece);
+    ASSERT(size && size < block->size);
+    struct pool_block *rest = copy_block(allocator, block);
     rest->address += size;
     rest->size -= size;
-    rest->before = piece;
+    rest->before = block;
     if (rest->after)
         rest->after->before = rest;
-    piece->size = size;
-    piece->after = rest;
+    block->size = size;
+    block->after = rest;
     return rest;
 }
 
-static void swallow_next(struct allocator *allocator, struct piece *piece)
+static void merge_next(struct allocator *allocator, struct pool_block *block)
 {
-    struct piece *next = piece->after;
-    piece->size += next->size;
-    piece->after = next->after;
-    if (piece->after)
-        piece->after->before = piece;
+    struct pool_block *next = block->after;
+    block->size += next->size;
+    block->after = next->after;
+    if (block->after)
+        block->after->before = block;
     discard(allocator, next);
 }
 
-/* Gives an unlisted piece an idle state, joins it to like neighbours, and lists the whole. */
-static struct piece *settle(struct allocator *allocator, struct piece *piece,
-                            enum piece_state state)
+/* Makes a block that is in no tree free or unmapped, merges it with neighbours in the same state,
+ * and puts the result in its tree. */
+static struct pool_block *coalesce(struct allocator *allocator, struct pool_block *block,
+                                   enum block_state state)
 {
-    piece->state = state;
-    if (piece->after && piece->after->state == state) {
-        delist(allocator, piece->after);
-        swallow_next(allocator, piece);
+    block->state = state;
+    if (block->after && block->after->state == state) {
+        erase(allocator, block->after);
+        merge_next(allocator, block);
     }
-    if (piece->before && piece->before->state == state) {
-        piece = piece->before;
-        delist(allocator, piece);
-        swallow_next(allocator, piece);
+    if (block->before && block->before->state == state) {
+        block = block->before;
+        erase(allocator, block);
+        merge_next(allocator, block);
     }
-    enlist(allocator, piece);
-    return piece;
+    insert(allocator, block);
+    return block;
 }
 
-static struct piece *new_segment(struct allocator *allocator, uint32_t pool, uint64_t size,
-                                 enum piece_state state)
+static struct pool_block *new_segment(struct allocator *allocator, uint32_t pool, uint64_t size,
+                                      enum block_state state)
 {
-    struct piece whole = {.size = size, .pool = pool, .state = state};
-    whole.rank = placement_add(&allocator->placement, allocator->next_address, size);
+    struct pool_block whole = {.size = size, .pool = pool, .state = state};
+    whole.segment_key = placement_add(&allocator->placement, allocator->next_address, size);
     whole.address = whole.base = allocator->next_address;
     allocator->next_address += size;
-    struct piece *piece = copy_piece(allocator, &whole);
-    enlist(allocator, piece);
-    return piece;
+    struct pool_block *block = copy_block(allocator, &whole);
+    insert(allocator, block);
+    return block;
 }
 
 static bool stays_within(struct allocator *allocator, uint64_t limit, uint64_t bytes)
@@ -153,19 +148,20 @@ static bool stays_within(struct allocator *allocator, uint64_t limit, uint64_t b
     return false;
 }
 
-static bool is_idle(const struct piece *piece)
+static bool is_idle(const struct pool_block *block)
 {
-    return piece && piece->state <= PIECE_UNMAPPED;
+    return block && block->state <= STATE_UNMAPPED;
 }
 
-/* The start of the lowest run of free and unmapped pieces that is long enough, or NULL. */
-static struct piece *find_addresses(struct allocator *allocator, uint32_t pool, uint64_t size)
+/* The start of the lowest run of free and unmapped blocks that is long enough, or NULL. */
+static struct pool_block *find_addresses(struct allocator *allocator, uint32_t pool, uint64_t size)
 {
-    struct piece *set = allocator->pools.items[pool].unmapped;
-    for (struct piece *gap = pieces_first_from(set, 0); gap; gap = pieces_next(set, gap)) {
-        struct piece *start = is_idle(gap->before) ? gap->before : gap;
+    struct pool_block *tree = allocator->pools.items[pool].unmapped;
+    for (struct pool_block *gap = block_tree_first_from(tree, 0); gap;
+         gap = block_tree_next(tree, gap)) {
+        struct pool_block *start = is_idle(gap->before) ? gap->before : gap;
         uint64_t length = 0;
-        for (const struct piece *at = start; length < size && is_idle(at); at = at->after)
+        for (const struct pool_block *at = start; length < size && is_idle(at); at = at->after)
             length += at->size;
         if (length >= size)
             return start;
@@ -174,54 +170,56 @@ static struct piece *find_addresses(struct allocator *allocator, uint32_t pool, 
 }
 
 /* What a run lacks of `size` bytes, in whole pages. */
-static uint64_t pages_wanted(const struct piece *run, uint64_t size, uint64_t page)
+static uint64_t pages_wanted(const struct pool_block *run, uint64_t size, uint64_t page)
 {
     uint64_t wanted = 0;
     for (uint64_t length = 0; length < size; length += run->size, run = run->after)
-        if (run->state == PIECE_UNMAPPED)
+        if (run->state == STATE_UNMAPPED)
             wanted += min_u64(run->size, round_up_to(size - length, page));
     return wanted;
 }
 
-static bool blank_comes_before(const struct allocator *allocator, const struct piece *run)
+static bool empty_segment_is_lower(const struct allocator *allocator, const struct pool_block *run)
 {
-    return allocator->placement.tie == TIE_NEWER || allocator->next_address < run->base;
+    return allocator->placement.order == ORDER_NEWEST_FIRST || allocator->next_address < run->base;
 }
 
-/* Gaps are mapped one at a time, and those that succeed stay mapped if a later one fails. */
-static struct piece *expand(struct allocator *allocator, uint32_t pool, uint64_t size)
+/* PyTorch's try_allocate_expandable_block. It maps one unmapped block at a time, and those that
+ * succeed stay mapped if a later one fails. */
+static struct pool_block *expand(struct allocator *allocator, uint32_t pool, uint64_t size)
 {
     uint64_t page = allocator_page_size(allocator, pool);
-    struct piece *run = find_addresses(allocator, pool, size);
-    bool *has_blank = &allocator->pools.items[pool].has_blank;
-    if (!run || (*has_blank && blank_comes_before(allocator, run))) {
-        *has_blank = !stays_within(allocator, allocator->room, round_up_to(size, page));
-        if (*has_blank)
+    struct pool_block *run = find_addresses(allocator, pool, size);
+    bool *has_empty_segment = &allocator->pools.items[pool].has_empty_segment;
+    if (!run || (*has_empty_segment && empty_segment_is_lower(allocator, run))) {
+        *has_empty_segment = !stays_within(allocator, allocator->room, round_up_to(size, page));
+        if (*has_empty_segment)
             return NULL;
-        uint64_t reach = max_u64(allocator_reach(allocator, pool), round_up_to(size, page));
-        run = new_segment(allocator, pool, reach, PIECE_UNMAPPED);
+        uint64_t reach = max_u64(allocator_address_space(allocator, pool), round_up_to(size, page));
+        run = new_segment(allocator, pool, reach, STATE_UNMAPPED);
     }
-    while (run->state == PIECE_UNMAPPED || run->size < size) {
-        struct piece *gap = run->state == PIECE_UNMAPPED ? run : run->after;
+    while (run->state == STATE_UNMAPPED || run->size < size) {
+        struct pool_block *gap = run->state == STATE_UNMAPPED ? run : run->after;
         uint64_t lacking = gap == run ? size : size - run->size;
         uint64_t bytes = min_u64(gap->size, round_up_to(lacking, page));
         if (!stays_within(allocator, allocator->room, bytes)) {
             stays_within(allocator, allocator->room, pages_wanted(run, size, page));
             return NULL;
         }
-        delist(allocator, gap);
+        erase(allocator, gap);
         if (bytes < gap->size)
-            enlist(allocator, cut(allocator, gap, bytes));
+            insert(allocator, split(allocator, gap, bytes));
         allocator->reserved += bytes;
-        run = settle(allocator, gap, PIECE_FREE);
+        run = coalesce(allocator, gap, STATE_FREE);
     }
     return run;
 }
 
-/* The cap is held against a plain segment's size even when pages are what is mapped. */
-static struct piece *grow(struct allocator *allocator, uint32_t pool, uint64_t size)
+/* PyTorch's alloc_block. It compares the cap with the size of a plain segment, even when it is
+ * going to map pages. */
+static struct pool_block *grow(struct allocator *allocator, uint32_t pool, uint64_t size)
 {
-    uint64_t bytes = allocator_segment_size(allocator, size);
+    uint64_t bytes = conf_segment_size(&allocator->conf, size);
     if (!stays_within(allocator, allocator->cap, bytes))
         return NULL;
     if (allocator->conf.expandable)
@@ -229,167 +227,170 @@ static struct piece *grow(struct allocator *allocator, uint32_t pool, uint64_t s
     if (!stays_within(allocator, allocator->room, bytes))
         return NULL;
     allocator->reserved += bytes;
-    return new_segment(allocator, pool, bytes, PIECE_FREE);
+    return new_segment(allocator, pool, bytes, STATE_FREE);
 }
 
-static void drop_segment(struct allocator *allocator, struct piece *piece)
+static void drop_segment(struct allocator *allocator, struct pool_block *block)
 {
-    delist(allocator, piece);
-    placement_remove(&allocator->placement, piece->rank, piece->size);
-    allocator->reserved -= piece->state == PIECE_FREE ? piece->size : 0;
-    discard(allocator, piece);
+    erase(allocator, block);
+    placement_remove(&allocator->placement, block->segment_key, block->size);
+    allocator->reserved -= block->state == STATE_FREE ? block->size : 0;
+    discard(allocator, block);
 }
 
-static void unmap_pages(struct allocator *allocator, struct piece *piece)
+static void unmap_pages(struct allocator *allocator, struct pool_block *block)
 {
-    uint64_t lead = lead_of(allocator, piece), bytes = releasable_in(allocator, piece);
-    delist(allocator, piece);
+    uint64_t lead = lead_of(allocator, block), bytes = releasable_in(allocator, block);
+    erase(allocator, block);
     if (lead) {
-        piece = cut(allocator, piece, lead);
-        enlist(allocator, piece->before);
+        block = split(allocator, block, lead);
+        insert(allocator, block->before);
     }
-    if (bytes < piece->size)
-        enlist(allocator, cut(allocator, piece, bytes));
+    if (bytes < block->size)
+        insert(allocator, split(allocator, block, bytes));
     allocator->reserved -= bytes;
-    piece = settle(allocator, piece, PIECE_UNMAPPED);
-    if (!piece->before && !piece->after)
-        drop_segment(allocator, piece);
+    block = coalesce(allocator, block, STATE_UNMAPPED);
+    if (!block->before && !block->after)
+        drop_segment(allocator, block);
 }
 
-void allocator_flush(struct allocator *allocator)
+void allocator_empty_cache(struct allocator *allocator)
 {
     for (uint32_t slot = 0; allocator->pending_count && slot < allocator->slots.count; slot++)
-        if (allocator->slots.items[slot] && allocator->slots.items[slot]->state == PIECE_PENDING)
-            allocator_give_back(allocator, slot);
+        if (allocator->slots.items[slot] && allocator->slots.items[slot]->state == STATE_PENDING)
+            allocator_free(allocator, slot);
     vec_each (pool, &allocator->pools) {
-        struct piece *next = pieces_first_from(pool->free, SMALL_SEGMENT);
-        for (struct piece *piece; allocator->releasable && (piece = next);) {
-            next = pieces_next(pool->free, piece);
-            if (releasable_in(allocator, piece))
-                (allocator->conf.expandable ? unmap_pages : drop_segment)(allocator, piece);
+        struct pool_block *next = block_tree_first_from(pool->free, SMALL_PAGE);
+        for (struct pool_block *block; allocator->releasable && (block = next);) {
+            next = block_tree_next(pool->free, block);
+            if (releasable_in(allocator, block))
+                (allocator->conf.expandable ? unmap_pages : drop_segment)(allocator, block);
         }
     }
 }
 
-/* Returns whether it released enough to try again: one oversize segment that is large enough, or
- * else the largest ones. */
+/* PyTorch's release_available_cached_blocks, for max_split_size_mb. It releases one oversize
+ * segment that is large enough, or else the largest ones, and returns whether that was enough. */
 static bool release_oversize(struct allocator *allocator, uint32_t pool, uint64_t size)
 {
     uint64_t max_split = allocator->conf.max_split, wanted = max_u64(size, max_split);
     if (max_split == NO_LIMIT || allocator->conf.expandable)
         return false;
-    struct piece **set = &allocator->pools.items[pool].free;
-    struct piece *piece = pieces_first_from(*set, wanted);
-    for (uint64_t released = 0; released < wanted; piece = NULL) {
-        piece = piece ? piece : pieces_last_below(*set, wanted);
-        if (!piece || piece->size < max_split || !releasable_in(allocator, piece))
+    struct pool_block **tree = &allocator->pools.items[pool].free;
+    struct pool_block *block = block_tree_first_from(*tree, wanted);
+    for (uint64_t released = 0; released < wanted; block = NULL) {
+        block = block ? block : block_tree_last_below(*tree, wanted);
+        if (!block || block->size < max_split || !releasable_in(allocator, block))
             return false;
-        released += piece->size;
-        drop_segment(allocator, piece);
+        released += block->size;
+        drop_segment(allocator, block);
     }
     return true;
 }
 
-static uint64_t size_if_expanded(const struct piece *piece)
+static uint64_t size_if_expanded(const struct pool_block *block)
 {
-    bool can_expand = piece->after && piece->after->state == PIECE_UNMAPPED;
-    return piece->size + (can_expand ? piece->after->size : 0);
+    bool can_expand = block->after && block->after->state == STATE_UNMAPPED;
+    return block->size + (can_expand ? block->after->size : 0);
 }
 
-struct piece *allocator_find(struct allocator *allocator, uint32_t stream, uint64_t size)
+struct pool_block *allocator_find_free(struct allocator *allocator, uint32_t stream, uint64_t size)
 {
     const struct conf *conf = &allocator->conf;
     uint32_t pool = pool_for(stream, size > SMALL_REQUEST);
-    struct piece *set = vec_reach(&allocator->pools, pool)->free;
-    struct piece *best = pieces_first_from(set, size);
+    struct pool_block *tree = vec_reach(&allocator->pools, pool)->free;
+    struct pool_block *best = block_tree_first_from(tree, size);
     if (!best)
         return NULL;
-    /* A piece that could grow counts at the size that it could grow to. */
-    for (struct piece *next; size_if_expanded(best) > best->size &&
-                             (next = pieces_next(set, best)) &&
-                             size_if_expanded(next) < size_if_expanded(best);)
+    /* A block that could grow into unmapped addresses counts at the size that it could reach. */
+    for (struct pool_block *next; size_if_expanded(best) > best->size &&
+                                  (next = block_tree_next(tree, best)) &&
+                                  size_if_expanded(next) < size_if_expanded(best);)
         best = next;
     uint64_t too_large = size < conf->max_split ? conf->max_split : size + conf->max_rounding;
     return best->size < too_large ? best : NULL;
 }
 
-uint64_t allocator_hole_below(struct allocator *allocator, uint32_t stream, uint64_t size)
+uint64_t allocator_largest_free_below(struct allocator *allocator, uint32_t stream, uint64_t size)
 {
     uint32_t pool = pool_for(stream, true);
-    const struct piece *hole = pieces_last_below(vec_reach(&allocator->pools, pool)->free, size);
+    const struct pool_block *hole =
+        block_tree_last_below(vec_reach(&allocator->pools, pool)->free, size);
     return hole ? hole->size : 0;
 }
 
-static bool should_split(const struct conf *conf, const struct piece *piece, uint64_t size)
+static bool should_split(const struct conf *conf, const struct pool_block *block, uint64_t size)
 {
-    if (!is_large(piece->pool) || conf->expandable)
-        return piece->size - size >= BLOCK_GRAIN;
-    return size < conf->max_split && piece->size - size > SMALL_REQUEST;
+    if (!is_large(block->pool) || conf->expandable)
+        return block->size - size >= BLOCK_GRAIN;
+    return size < conf->max_split && block->size - size > SMALL_REQUEST;
 }
 
-const struct piece *allocator_take(struct allocator *allocator, uint32_t slot, uint32_t stream,
-                                   uint64_t size)
+const struct pool_block *allocator_malloc(struct allocator *allocator, uint32_t slot,
+                                          uint32_t stream, uint64_t size)
 {
     uint32_t pool = pool_for(stream, size > SMALL_REQUEST);
-    struct piece *piece = allocator_find(allocator, stream, size);
-    if (!piece)
-        piece = grow(allocator, pool, size);
-    if (!piece && release_oversize(allocator, pool, size))
-        piece = grow(allocator, pool, size);
-    if (!piece) {
-        allocator_flush(allocator);
-        piece = grow(allocator, pool, size);
+    struct pool_block *block = allocator_find_free(allocator, stream, size);
+    if (!block)
+        block = grow(allocator, pool, size);
+    if (!block && release_oversize(allocator, pool, size))
+        block = grow(allocator, pool, size);
+    if (!block) {
+        allocator_empty_cache(allocator);
+        block = grow(allocator, pool, size);
     }
-    if (!piece)
+    if (!block)
         return NULL;
-    delist(allocator, piece);
-    if (should_split(&allocator->conf, piece, size))
-        enlist(allocator, cut(allocator, piece, size));
-    piece->state = PIECE_TAKEN;
-    allocator->in_blocks += piece->size;
-    return *vec_reach(&allocator->slots, slot) = piece;
+    erase(allocator, block);
+    if (should_split(&allocator->conf, block, size))
+        insert(allocator, split(allocator, block, size));
+    block->state = STATE_ALLOCATED;
+    allocator->in_blocks += block->size;
+    ASSERT(block->size >= size && allocator->in_blocks <= allocator->reserved);
+    return *vec_reach(&allocator->slots, slot) = block;
 }
 
-void allocator_defer(struct allocator *allocator, uint32_t slot)
+void allocator_defer_free(struct allocator *allocator, uint32_t slot)
 {
-    struct piece *piece = *vec_reach(&allocator->slots, slot);
-    if (piece && piece->state == PIECE_TAKEN) {
-        piece->state = PIECE_PENDING;
+    struct pool_block *block = *vec_reach(&allocator->slots, slot);
+    if (block && block->state == STATE_ALLOCATED) {
+        block->state = STATE_PENDING;
         allocator->pending_count++;
     }
 }
 
-void allocator_give_back(struct allocator *allocator, uint32_t slot)
+void allocator_free(struct allocator *allocator, uint32_t slot)
 {
-    struct piece *piece = *vec_reach(&allocator->slots, slot);
-    if (!piece)
+    struct pool_block *block = *vec_reach(&allocator->slots, slot);
+    if (!block)
         return;
     allocator->slots.items[slot] = NULL;
-    allocator->in_blocks -= piece->size;
-    allocator->pending_count -= piece->state == PIECE_PENDING;
-    settle(allocator, piece, PIECE_FREE);
+    allocator->in_blocks -= block->size;
+    allocator->pending_count -= block->state == STATE_PENDING;
+    coalesce(allocator, block, STATE_FREE);
 }
 
-void allocator_adopt(struct allocator *allocator, uint32_t pool, uint64_t address, uint64_t rank,
-                     const span_list *spans)
+void allocator_add_segment(struct allocator *allocator, uint32_t pool, uint64_t address,
+                           uint64_t segment_key, const span_list *spans)
 {
-    struct piece whole = {.rank = rank, .address = address, .base = address, .pool = pool};
+    struct pool_block whole = {
+        .segment_key = segment_key, .address = address, .base = address, .pool = pool};
     vec_each (span, spans)
         whole.size += span->size;
     (void)vec_reach(&allocator->pools, pool);
-    struct piece *rest = copy_piece(allocator, &whole);
+    struct pool_block *rest = copy_block(allocator, &whole);
     vec_each (span, spans) {
-        struct piece *piece = rest;
-        if (span->size < piece->size)
-            rest = cut(allocator, piece, span->size);
-        piece->state = span->state;
-        allocator->reserved += span->state == PIECE_UNMAPPED ? 0 : span->size;
-        allocator->in_blocks += is_idle(piece) ? 0 : span->size;
-        allocator->pending_count += span->state == PIECE_PENDING;
-        if (is_idle(piece))
-            enlist(allocator, piece);
+        struct pool_block *block = rest;
+        if (span->size < block->size)
+            rest = split(allocator, block, span->size);
+        block->state = span->state;
+        allocator->reserved += span->state == STATE_UNMAPPED ? 0 : span->size;
+        allocator->in_blocks += is_idle(block) ? 0 : span->size;
+        allocator->pending_count += span->state == STATE_PENDING;
+        if (is_idle(block))
+            insert(allocator, block);
         else
-            *vec_reach(&allocator->slots, span->slot) = piece;
+            *vec_reach(&allocator->slots, span->slot) = block;
     }
 }
 

@@ -1,17 +1,15 @@
-/* A model of PyTorch's caching allocator on one device. It holds no memory, only the arithmetic.
- * The caller numbers streams from 0, and names each block by a small number of its own, a slot. */
+/* A model of PyTorch's caching allocator (c10/cuda/CUDACachingAllocator.cpp) on one GPU. It holds
+ * no memory, and only does the arithmetic. The caller numbers the streams from 0, and refers to
+ * each live block by a small number of its own choice, the block's slot. */
 #pragma once
 
 #include "core/pytorch/conf.h"
 #include "tools/whatif/block_tree.h"
 #include "tools/whatif/placement.h"
 
-#define SMALL_REQUEST MIB /* the largest that the small pool serves */
-#define SMALL_SEGMENT (2 * MIB)
-
 struct pool {
-    struct piece *free, *unmapped;
-    bool has_blank; /* an expandable segment that was made for pages which the driver refused */
+    struct pool_block *free, *unmapped;
+    bool has_empty_segment; /* PyTorch made an expandable one, and the driver refused pages */
 };
 
 struct allocator {
@@ -20,24 +18,24 @@ struct allocator {
     uint64_t capacity;
     struct placement placement;
     uint64_t room;         /* the most that the driver will let it reserve */
-    uint64_t cap;          /* the most that its memory fraction will */
+    uint64_t cap;          /* the most that the memory fraction will let it reserve */
     uint64_t next_address; /* of the next segment */
 
     uint64_t reserved, in_blocks;
-    uint64_t releasable; /* of which a flush would return this, pending blocks aside */
-    uint64_t shortfall;  /* of the last refusal */
+    uint64_t releasable; /* what emptying the cache would release, pending blocks aside */
+    uint64_t shortfall;  /* by how much the last refused growth passed `room` or `cap` */
 
     VEC(struct pool) pools; /* a small and a large one for each stream */
-    VEC(struct piece *) slots;
-    VEC(struct piece *) slabs;
-    struct piece *spare;
+    VEC(struct pool_block *) slots;
+    VEC(struct pool_block *) slabs;
+    struct pool_block *spare;
     uint64_t pending_count;
 };
 
-/* Part of a segment that exists already. */
+/* One block of a segment that is given to allocator_add_segment. */
 struct span {
     uint64_t size;
-    enum piece_state state;
+    enum block_state state;
     uint32_t slot;
 };
 
@@ -48,30 +46,24 @@ static inline uint32_t pool_for(uint32_t stream, bool is_large)
     return stream * 2 + is_large;
 }
 
-/* Takes in a segment, with no two neighbouring spans both free or both unmapped. */
-void allocator_adopt(struct allocator *allocator, uint32_t pool, uint64_t address, uint64_t rank,
-                     const span_list *spans);
+/* Adds a segment that exists already. No two neighbouring spans are both free or both unmapped. */
+void allocator_add_segment(struct allocator *allocator, uint32_t pool, uint64_t address,
+                           uint64_t segment_key, const span_list *spans);
 void allocator_destroy(struct allocator *allocator);
 
 /* `size` is rounded already. Returns the block, or NULL for an OOM. */
-const struct piece *allocator_take(struct allocator *allocator, uint32_t slot, uint32_t stream,
-                                   uint64_t size);
-/* Frees a block once other streams are done: at allocator_give_back, or at a flush before it. */
-void allocator_defer(struct allocator *allocator, uint32_t slot);
-void allocator_give_back(struct allocator *allocator, uint32_t slot);
-/* empty_cache() */
-void allocator_flush(struct allocator *allocator);
+const struct pool_block *allocator_malloc(struct allocator *allocator, uint32_t slot,
+                                          uint32_t stream, uint64_t size);
+/* For a block that record_stream() holds up. It becomes free at allocator_free, or earlier if the
+ * cache is emptied. */
+void allocator_defer_free(struct allocator *allocator, uint32_t slot);
+void allocator_free(struct allocator *allocator, uint32_t slot);
+void allocator_empty_cache(struct allocator *allocator);
 
-/* The cached piece that would serve a request, or NULL. */
-struct piece *allocator_find(struct allocator *allocator, uint32_t stream, uint64_t size);
-/* The size of the largest free piece under `size` in a stream's large pool, or 0. */
-uint64_t allocator_hole_below(struct allocator *allocator, uint32_t stream, uint64_t size);
-uint64_t allocator_segment_size(const struct allocator *allocator, uint64_t size);
+/* The free block that would serve a request, or NULL: PyTorch's get_free_block. */
+struct pool_block *allocator_find_free(struct allocator *allocator, uint32_t stream, uint64_t size);
+/* The size of the largest free block under `size` in a stream's large pool, or 0. */
+uint64_t allocator_largest_free_below(struct allocator *allocator, uint32_t stream, uint64_t size);
 uint64_t allocator_page_size(const struct allocator *allocator, uint32_t pool);
-/* The addresses that an expandable segment sets aside. */
-uint64_t allocator_reach(const struct allocator *allocator, uint32_t pool);
-
-static inline uint64_t round_up_to(uint64_t size, uint64_t step)
-{
-    return (size + step - 1) / step * step;
-}
+/* The length of the address range that an expandable segment reserves. */
+uint64_t allocator_address_space(const struct allocator *allocator, uint32_t pool);

@@ -1,27 +1,25 @@
-/* Answers from several trials. One is definite only if nearly all agree. */
+/* Answers "would the job fit with these settings on this GPU?" from many replays. The answer is yes
+ * or no only if nearly all of them agree, and nothing that they leave out could overturn it. */
 #pragma once
 
 #include "tools/whatif/replay.h"
 
-enum answer { ANSWER_UNCERTAIN, ANSWER_FITS, ANSWER_DOES_NOT_FIT };
+enum fit { FIT_UNCERTAIN, FIT_YES, FIT_NO };
 
-struct verdict {
+struct answer {
     struct question question;
-    enum answer answer;
-    int64_t margin; /* the one nearest to 0 among the trials, or MARGIN_UNKNOWN */
-    bool is_advised;
-    struct buffer reason;
+    enum fit fit;
+    int64_t margin;  /* the one nearest to 0 among the replays, or MARGIN_UNKNOWN */
+    bool is_advised; /* it is worth acting on after the OOM */
+    struct text reason;
 };
 
 typedef VEC(struct question) question_list;
 
 /* Free the reason. */
-struct verdict verdict_reach(const struct script *script, const struct catalog *catalog,
-                             struct question question);
+struct answer answer_question(const struct request_log *log, struct question question);
 /* The recorded settings, then those that people try. */
-void verdict_usual_questions(question_list *questions, const struct script *script,
-                             const struct catalog *catalog, uint64_t capacity);
+void usual_questions(question_list *questions, const struct request_log *log, uint64_t capacity);
 /* About the least capacity for which the answer under `conf` is that it fits; or UNKNOWN. */
-uint64_t verdict_smallest_capacity(const struct script *script, const struct catalog *catalog,
-                                   const struct conf *conf);
-bool question_is_as_recorded(const struct script *script, const struct question *question);
+uint64_t smallest_capacity(const struct request_log *log, const struct conf *conf);
+bool question_is_as_recorded(const struct request_log *log, const struct question *question);

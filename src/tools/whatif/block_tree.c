@@ -1,23 +1,23 @@
 #include "tools/whatif/block_tree.h"
 
-static bool precedes(const struct piece *a, const struct piece *b)
+static bool precedes(const struct pool_block *a, const struct pool_block *b)
 {
     if (a->key != b->key)
         return a->key < b->key;
-    if (a->rank != b->rank)
-        return a->rank < b->rank;
-    /* Only a damaged trace puts two pieces at one address. */
+    if (a->segment_key != b->segment_key)
+        return a->segment_key < b->segment_key;
+    /* Only a damaged trace puts two blocks at one address. */
     return a->address != b->address ? a->address < b->address : (uintptr_t)a < (uintptr_t)b;
 }
 
-void pieces_insert(struct piece **set, struct piece *piece)
+void block_tree_insert(struct pool_block **tree, struct pool_block *block)
 {
-    while (*set && (*set)->priority > piece->priority)
-        set = &(*set)->children[precedes(*set, piece)];
-    struct piece *rest = *set, **ends[2] = {&piece->children[0], &piece->children[1]};
-    *set = piece;
+    while (*tree && (*tree)->priority > block->priority)
+        tree = &(*tree)->children[precedes(*tree, block)];
+    struct pool_block *rest = *tree, **ends[2] = {&block->children[0], &block->children[1]};
+    *tree = block;
     while (rest) {
-        bool side = precedes(piece, rest);
+        bool side = precedes(block, rest);
         *ends[side] = rest;
         ends[side] = &rest->children[!side];
         rest = *ends[side];
@@ -25,43 +25,43 @@ void pieces_insert(struct piece **set, struct piece *piece)
     *ends[0] = *ends[1] = NULL;
 }
 
-void pieces_remove(struct piece **set, struct piece *piece)
+void block_tree_remove(struct pool_block **tree, struct pool_block *block)
 {
-    while (*set != piece)
-        set = &(*set)->children[precedes(*set, piece)];
-    struct piece *halves[2] = {piece->children[0], piece->children[1]};
+    while (*tree != block)
+        tree = &(*tree)->children[precedes(*tree, block)];
+    struct pool_block *halves[2] = {block->children[0], block->children[1]};
     while (halves[0] && halves[1]) {
         bool side = halves[1]->priority > halves[0]->priority;
-        *set = halves[side];
-        set = &halves[side]->children[!side];
-        halves[side] = *set;
+        *tree = halves[side];
+        tree = &halves[side]->children[!side];
+        halves[side] = *tree;
     }
-    *set = halves[0] ? halves[0] : halves[1];
+    *tree = halves[0] ? halves[0] : halves[1];
 }
 
-struct piece *pieces_first_from(struct piece *set, uint64_t key)
+struct pool_block *block_tree_first_from(struct pool_block *tree, uint64_t key)
 {
-    struct piece *found = NULL;
-    for (; set; set = set->children[set->key < key])
-        found = set->key < key ? found : set;
+    struct pool_block *found = NULL;
+    for (; tree; tree = tree->children[tree->key < key])
+        found = tree->key < key ? found : tree;
     return found;
 }
 
-struct piece *pieces_last_below(struct piece *set, uint64_t key)
+struct pool_block *block_tree_last_below(struct pool_block *tree, uint64_t key)
 {
-    struct piece *found = NULL;
-    for (; set; set = set->children[set->key < key])
-        found = set->key < key ? set : found;
+    struct pool_block *found = NULL;
+    for (; tree; tree = tree->children[tree->key < key])
+        found = tree->key < key ? tree : found;
     return found;
 }
 
-struct piece *pieces_next(struct piece *set, const struct piece *piece)
+struct pool_block *block_tree_next(struct pool_block *tree, const struct pool_block *block)
 {
-    struct piece *found = NULL;
-    while (set) {
-        bool is_later = precedes(piece, set);
-        found = is_later ? set : found;
-        set = set->children[!is_later];
+    struct pool_block *found = NULL;
+    while (tree) {
+        bool is_later = precedes(block, tree);
+        found = is_later ? tree : found;
+        tree = tree->children[!is_later];
     }
     return found;
 }

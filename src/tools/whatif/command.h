@@ -1,4 +1,4 @@
-/* `cutrace whatif`: replays the job's principal process, and prints the verdicts. */
+/* `cutrace whatif`: replays the job's principal process, and prints the answers. */
 #pragma once
 
 #include "core/pytorch/conf.h"

@@ -2,6 +2,7 @@
 
 enum { LARGEST_CLASS = 16, CLASS_SHIFT = 56 };
 
+/* Each small size has a class of its own, and all larger ones share the last. */
 static uint64_t class_of(uint64_t size)
 {
     return min_u64(size, LARGEST_CLASS);
@@ -12,7 +13,7 @@ static uint64_t size_key(struct gap gap)
     return class_of(gap.size) << CLASS_SHIFT | gap.start;
 }
 
-static void enlist(struct gaps *gaps, struct gap gap)
+static void insert(struct gaps *gaps, struct gap gap)
 {
     if (!gap.size)
         return;
@@ -21,7 +22,7 @@ static void enlist(struct gaps *gaps, struct gap gap)
     *(struct gap *)ordmap_obtain(&gaps->by_size, size_key(gap)) = gap;
 }
 
-static void delist(struct gaps *gaps, struct gap gap)
+static void erase(struct gaps *gaps, struct gap gap)
 {
     ordmap_erase(&gaps->by_start, gap.start);
     ordmap_erase(&gaps->by_size, size_key(gap));
@@ -46,8 +47,8 @@ struct gap gaps_find(const struct gaps *gaps, uint64_t size)
 
 void gaps_take(struct gaps *gaps, struct gap gap, uint64_t size)
 {
-    delist(gaps, gap);
-    enlist(gaps, (struct gap){gap.start + size, gap.size - size});
+    erase(gaps, gap);
+    insert(gaps, (struct gap){gap.start + size, gap.size - size});
 }
 
 struct gap gaps_add(struct gaps *gaps, struct gap gap, struct gap bounds)
@@ -56,14 +57,14 @@ struct gap gaps_add(struct gaps *gaps, struct gap gap, struct gap bounds)
     const struct gap *after = ordmap_find(all, gap.start + gap.size);
     if (after && after->start < bounds.start + bounds.size) {
         gap.size += after->size;
-        delist(gaps, *after);
+        erase(gaps, *after);
     }
     const struct gap *before = ordmap_before(all, ordmap_seek(all, gap.start));
     if (before && before->start + before->size == gap.start && gap.start > bounds.start) {
         gap = (struct gap){before->start, before->size + gap.size};
-        delist(gaps, *before);
+        erase(gaps, *before);
     }
-    enlist(gaps, gap);
+    insert(gaps, gap);
     return gap;
 }
 

@@ -1,4 +1,4 @@
-/* Free addresses, of which the lowest that are enough are taken first. */
+/* The free ranges of an address space, for a first-fit allocator. */
 #pragma once
 
 #include "base/ordmap.h"
@@ -15,7 +15,7 @@ struct gaps {
 
 /* The lowest gap of at least `size`. Its size is 0 if there is none. */
 struct gap gaps_find(const struct gaps *gaps, uint64_t size);
-/* Takes `size` from the start of a gap that one of the other two has just returned. */
+/* Takes `size` from the start of a gap that gaps_find or gaps_add has just returned. */
 void gaps_take(struct gaps *gaps, struct gap gap, uint64_t size);
 /* Joins it to the gaps that it touches within `bounds`, and returns the whole. */
 struct gap gaps_add(struct gaps *gaps, struct gap gap, struct gap bounds);

@@ -13,14 +13,15 @@ uint32_t stream_number(struct ordmap *streams, uint64_t handle)
 static void add_span(span_list *spans, struct span span)
 {
     struct span *last = spans->count ? &spans->items[spans->count - 1] : NULL;
-    if (last && last->state == span.state && span.state <= PIECE_UNMAPPED)
+    if (last && last->state == span.state && span.state <= STATE_UNMAPPED)
         last->size += span.size;
     else if (span.size)
         *vec_push(spans) = span;
 }
 
-struct reading {
-    struct opening *opening;
+/* Walks the segments and tensors of a device together, in address order. */
+struct reader {
+    struct initial_state *initial;
     const struct allocator *recorded;
     struct requests *requests;
     struct layout layout;
@@ -28,107 +29,108 @@ struct reading {
     uint64_t end; /* of what the last segment has so far */
 };
 
-static struct old_segment *last_segment(const struct opening *opening)
+static struct initial_segment *last_segment(const struct initial_state *initial)
 {
-    return opening->segments.count ? &opening->segments.items[opening->segments.count - 1] : NULL;
+    return initial->segments.count ? &initial->segments.items[initial->segments.count - 1] : NULL;
 }
 
-static void end_segment(struct reading *reading)
+static void end_segment(struct reader *reader)
 {
-    struct old_segment *last = last_segment(reading->opening);
-    if (!last || !reading->recorded->conf.expandable)
+    struct initial_segment *last = last_segment(reader->initial);
+    if (!last || !reader->recorded->conf.expandable)
         return;
-    uint64_t limit = last->address + allocator_reach(reading->recorded, last->pool);
-    if (limit > reading->end)
-        add_span(&last->spans, (struct span){limit - reading->end, PIECE_UNMAPPED, 0});
+    uint64_t limit = last->address + allocator_address_space(reader->recorded, last->pool);
+    if (limit > reader->end)
+        add_span(&last->spans, (struct span){limit - reader->end, STATE_UNMAPPED, 0});
 }
 
 /* Pages belong together if they share a pool and lie within one segment's addresses. */
-static struct old_segment *segment_for(struct reading *reading, const struct block *part,
-                                       uint32_t pool)
+static struct initial_segment *segment_for(struct reader *reader, const struct block *part,
+                                           uint32_t pool)
 {
-    const struct allocator *recorded = reading->recorded;
-    struct old_segment *last = last_segment(reading->opening);
+    const struct allocator *recorded = reader->recorded;
+    struct initial_segment *last = last_segment(reader->initial);
     if (last && recorded->conf.expandable && last->pool == pool &&
-        part->address - last->address < allocator_reach(recorded, pool))
+        part->address - last->address < allocator_address_space(recorded, pool))
         return last;
-    end_segment(reading);
-    uint64_t order = recorded->placement.tie == TIE_RECORDED ? part->address : part->born;
-    reading->end = part->address;
-    last = vec_push(&reading->opening->segments);
-    *last = (struct old_segment){part->address, FIRST_RANK + order % FIRST_RANK, pool, {0}};
+    end_segment(reader);
+    uint64_t order = recorded->placement.order == ORDER_RECORDED ? part->address : part->born;
+    reader->end = part->address;
+    last = vec_push(&reader->initial->segments);
+    *last = (struct initial_segment){part->address, MIDDLE_KEY + order % MIDDLE_KEY, pool, {0}};
     return last;
 }
 
-static void read_block(struct reading *reading, struct old_segment *segment,
+static void read_block(struct reader *reader, struct initial_segment *segment,
                        const struct block *block)
 {
     struct request request =
-        request_unseen(&reading->recorded->conf, segment->pool / 2, block->size);
+        request_for_old_block(&reader->recorded->conf, segment->pool / 2, block->size);
     request.stack = block->stack;
     bool is_pending = block->role == ROLE_PENDING;
-    add_span(&segment->spans, (struct span){block->address - reading->end, PIECE_FREE, 0});
-    add_span(&segment->spans, (struct span){block->size, is_pending ? PIECE_PENDING : PIECE_TAKEN,
-                                            (uint32_t)reading->opening->blocks.count});
-    *vec_push(&reading->opening->blocks) =
-        (struct old_block){block->address, block->size, block->born,
-                           requests_add(reading->requests, request), is_pending};
-    reading->end = block->address + block->size;
+    add_span(&segment->spans, (struct span){block->address - reader->end, STATE_FREE, 0});
+    add_span(&segment->spans,
+             (struct span){block->size, is_pending ? STATE_PENDING : STATE_ALLOCATED,
+                           (uint32_t)reader->initial->blocks.count});
+    *vec_push(&reader->initial->blocks) =
+        (struct initial_block){block->address, block->size, block->born,
+                               requests_add(reader->requests, request), is_pending};
+    reader->end = block->address + block->size;
 }
 
 /* `part` is a plain segment, or a page, which the last block may have reached into already. */
-static bool read_part(struct reading *reading, const struct block *part, uint32_t pool)
+static bool read_part(struct reader *reader, const struct block *part, uint32_t pool)
 {
-    struct old_segment *segment = segment_for(reading, part, pool);
+    struct initial_segment *segment = segment_for(reader, part, pool);
     uint64_t end = part->address + part->size;
-    if (part->address > reading->end) {
-        add_span(&segment->spans, (struct span){part->address - reading->end, PIECE_UNMAPPED, 0});
-        reading->end = part->address;
+    if (part->address > reader->end) {
+        add_span(&segment->spans, (struct span){part->address - reader->end, STATE_UNMAPPED, 0});
+        reader->end = part->address;
     }
-    for (; reading->next_tensor < reading->layout.tensors.count; reading->next_tensor++) {
-        const struct block *block = &reading->layout.tensors.items[reading->next_tensor];
+    for (; reader->next_tensor < reader->layout.tensors.count; reader->next_tensor++) {
+        const struct block *block = &reader->layout.tensors.items[reader->next_tensor];
         if (block->address >= end)
             break;
-        if (block->address < reading->end || !is_block_size(block->size))
+        if (block->address < reader->end || !is_block_size(block->size))
             return false;
-        read_block(reading, segment, block);
+        read_block(reader, segment, block);
     }
-    if (end > reading->end) {
-        add_span(&segment->spans, (struct span){end - reading->end, PIECE_FREE, 0});
-        reading->end = end;
+    if (end > reader->end) {
+        add_span(&segment->spans, (struct span){end - reader->end, STATE_FREE, 0});
+        reader->end = end;
     }
     return true;
 }
 
-bool opening_read(struct opening *opening, const struct model *model, uint16_t device,
-                  const struct allocator *recorded, struct ordmap *streams,
-                  struct requests *requests)
+bool initial_state_read(struct initial_state *initial, const struct model *model, uint16_t device,
+                        const struct allocator *recorded, struct ordmap *streams,
+                        struct requests *requests)
 {
-    struct reading reading = {.opening = opening, .recorded = recorded, .requests = requests};
-    layout_gather(&reading.layout, model, model->devices[device], NULL);
+    struct reader reader = {.initial = initial, .recorded = recorded, .requests = requests};
+    layout_gather(&reader.layout, model, model->devices[device], NULL);
     bool is_sound = true;
-    vec_each (part, &reading.layout.segments) {
+    vec_each (part, &reader.layout.segments) {
         const struct region *region = ordmap_find(&model->tables[TABLE_SEGMENTS], part->address);
         is_sound =
             is_sound && region && is_block_size(part->size) &&
-            read_part(&reading, part,
-                      pool_for(stream_number(streams, region->stream), part->size > SMALL_SEGMENT));
+            read_part(&reader, part,
+                      pool_for(stream_number(streams, region->stream), part->size > SMALL_PAGE));
     }
-    end_segment(&reading);
-    is_sound = is_sound && reading.next_tensor == reading.layout.tensors.count;
-    layout_free(&reading.layout);
+    end_segment(&reader);
+    is_sound = is_sound && reader.next_tensor == reader.layout.tensors.count;
+    layout_free(&reader.layout);
     return is_sound;
 }
 
-void opening_free(struct opening *opening)
+void initial_state_free(struct initial_state *initial)
 {
-    vec_each (segment, &opening->segments)
+    vec_each (segment, &initial->segments)
         vec_free(&segment->spans);
-    vec_free(&opening->segments);
-    vec_free(&opening->blocks);
+    vec_free(&initial->segments);
+    vec_free(&initial->blocks);
 }
 
-bool opening_carries_over(const struct conf *recorded, const struct conf *conf)
+bool initial_state_applies(const struct conf *recorded, const struct conf *conf)
 {
     if (conf_same_placement(recorded, conf))
         return true;
@@ -141,27 +143,29 @@ bool opening_carries_over(const struct conf *recorded, const struct conf *conf)
 }
 
 /* Puts a pool's plain segments end to end, as one expandable segment. */
-static void lay_as_pages(const struct opening *opening, struct allocator *allocator, uint32_t pool)
+static void restore_as_pages(const struct initial_state *initial, struct allocator *allocator,
+                             uint32_t pool)
 {
     span_list spans = {0};
     uint64_t length = 0;
-    vec_each (segment, &opening->segments) {
+    vec_each (segment, &initial->segments) {
         for (size_t i = 0; segment->pool == pool && i < segment->spans.count; i++) {
             add_span(&spans, segment->spans.items[i]);
             length += segment->spans.items[i].size;
         }
     }
     uint64_t mapped = round_up_to(length, allocator_page_size(allocator, pool));
-    add_span(&spans, (struct span){mapped - length, PIECE_FREE, 0});
-    add_span(&spans, (struct span){max_u64(allocator_reach(allocator, pool), mapped) - mapped,
-                                   PIECE_UNMAPPED, 0});
+    add_span(&spans, (struct span){mapped - length, STATE_FREE, 0});
+    add_span(&spans,
+             (struct span){max_u64(allocator_address_space(allocator, pool), mapped) - mapped,
+                           STATE_UNMAPPED, 0});
     if (length)
-        allocator_adopt(allocator, pool, 0, FIRST_RANK, &spans);
+        allocator_add_segment(allocator, pool, 0, MIDDLE_KEY, &spans);
     vec_free(&spans);
 }
 
 /* Under max_split_size_mb a segment above the limit holds one block, of about its own size. */
-static bool could_exist(const struct opening *opening, const struct old_segment *segment,
+static bool could_exist(const struct initial_state *initial, const struct initial_segment *segment,
                         const struct conf *conf, const uint64_t *sizes)
 {
     uint64_t length = 0;
@@ -170,50 +174,50 @@ static bool could_exist(const struct opening *opening, const struct old_segment 
     const struct span *first = segment->spans.items;
     return length < conf->max_split ||
            (segment->spans.count == 1 &&
-            (first->state == PIECE_FREE ||
-             sizes[opening->blocks.items[first->slot].request] + conf->max_rounding > length));
+            (first->state == STATE_FREE ||
+             sizes[initial->blocks.items[first->slot].request] + conf->max_rounding > length));
 }
 
-void opening_lay(const struct opening *opening, const struct conf *recorded,
-                 struct allocator *allocator, const uint64_t *sizes)
+void initial_state_restore(const struct initial_state *initial, const struct conf *recorded,
+                           struct allocator *allocator, const uint64_t *sizes)
 {
     const struct conf *conf = &allocator->conf;
     bool is_unchanged = conf_same_placement(recorded, conf);
     uint32_t pools = 0;
-    vec_each (segment, &opening->segments) {
+    vec_each (segment, &initial->segments) {
         pools = (uint32_t)max_u64(pools, segment->pool + 1);
-        if (is_unchanged || (!conf->expandable && could_exist(opening, segment, conf, sizes)))
-            allocator_adopt(allocator, segment->pool, segment->address, segment->rank,
-                            &segment->spans);
+        if (is_unchanged || (!conf->expandable && could_exist(initial, segment, conf, sizes)))
+            allocator_add_segment(allocator, segment->pool, segment->address, segment->segment_key,
+                                  &segment->spans);
     }
     for (uint32_t pool = 0; !is_unchanged && conf->expandable && pool < pools; pool++)
-        lay_as_pages(opening, allocator, pool);
+        restore_as_pages(initial, allocator, pool);
 }
 
 static int by_birth(const void *left, const void *right)
 {
-    const struct old_block *const *a = left, *const *b = right;
+    const struct initial_block *const *a = left, *const *b = right;
     int order = compare_u64((*a)->born, (*b)->born);
     return order ? order : compare_u64((*a)->address, (*b)->address);
 }
 
-bool opening_pack(const struct opening *opening, const struct requests *requests,
-                  struct allocator *allocator, const uint64_t *sizes)
+bool initial_state_pack(const struct initial_state *initial, const struct requests *requests,
+                        struct allocator *allocator, const uint64_t *sizes)
 {
-    VEC(const struct old_block *) homeless = {0};
-    for (size_t slot = 0; slot < opening->blocks.count; slot++)
+    VEC(const struct initial_block *) unplaced = {0};
+    for (size_t slot = 0; slot < initial->blocks.count; slot++)
         if (!*vec_reach(&allocator->slots, slot))
-            *vec_push(&homeless) = &opening->blocks.items[slot];
-    vec_sort(&homeless, by_birth);
+            *vec_push(&unplaced) = &initial->blocks.items[slot];
+    vec_sort(&unplaced, by_birth);
     bool fits = true;
-    for (size_t i = 0; fits && i < homeless.count; i++) {
-        const struct old_block *block = homeless.items[i];
-        uint32_t slot = (uint32_t)(block - opening->blocks.items);
-        fits = allocator_take(allocator, slot, requests->list.items[block->request].stream,
-                              sizes[block->request]);
+    for (size_t i = 0; fits && i < unplaced.count; i++) {
+        const struct initial_block *block = unplaced.items[i];
+        uint32_t slot = (uint32_t)(block - initial->blocks.items);
+        fits = allocator_malloc(allocator, slot, requests->list.items[block->request].stream,
+                                sizes[block->request]);
         if (block->is_pending)
-            allocator_defer(allocator, slot);
+            allocator_defer_free(allocator, slot);
     }
-    vec_free(&homeless);
+    vec_free(&unplaced);
     return fits;
 }

@@ -1,357 +1,651 @@
-#include "tools/whatif/scribe.h"
-
+/* Turns a trace's events into a request log.
+ *
+ * It also runs each request through the model of the allocator, under the recorded settings and
+ * with the answers that the driver gave. If a block lands elsewhere than PyTorch put it, the model
+ * has diverged: it does not describe this job, and the log is marked as unusable. */
 #include "base/units.h"
+#include "core/causes/diagnosis.h"
 #include "core/model/fold.h"
+#include "tools/whatif/request_log.h"
 
 #define NO_SEGMENTS "the trace does not show the segments that PyTorch's tensors are in"
+#define REFUSED_WITH_ROOM "the driver refused a request although it reported enough free memory"
 
 enum { MOST_SLOTS = 1 << 28 };
 
-void scribe_add(struct scribe *scribe, enum move_kind kind, uint32_t slot, uint32_t operand)
+/* PyTorch reports a tensor or an OOM only after the driver calls that it made for it. This gathers
+ * those calls until the report comes. */
+struct driver_calls {
+    uint64_t released, reserved_before;
+    bool has_grown, was_refused;
+    uint64_t room;              /* the most that can be reserved, going by the refusals */
+    VEC(uint32_t) synchronized; /* the slots of pending frees that PyTorch waited for */
+    struct event request;       /* its kind is 0 if there was none */
+};
+
+struct builder {
+    struct request_log *log;
+    const struct request_log *blank;
+    const struct model *model;
+    struct allocator allocator;
+    struct ordmap streams; /* numbers, by handle */
+    struct ordmap slots;   /* by a block's address */
+    struct ordmap waits;   /* a pending block's address, by the CUDA event that it waits for */
+    VEC(uint32_t) spare_slots;
+    struct driver_calls calls;
+    struct address_trend trend;
+    uint64_t segment_bytes, direct_bytes; /* the model's counts, as of the last event */
+    uint64_t peak_allocated, peak_reserved, earlier_peak;
+
+    uint64_t library_bytes; /* direct_bytes, less PyTorch's pages that are not mapped yet */
+    uint64_t untraced;      /* at the last reading of free memory; UNKNOWN before the first */
+    /* The most traced memory since that reading, with and without what the cache could release. */
+    uint64_t traced_peak, unreleasable_peak;
+    /* A trace does not say which CUDA graphs share a pool, or when a pool is let go, so their
+     * segments are not modelled. They come and go as recorded. */
+    struct ordmap private_segments; /* sizes, by address */
+    uint64_t private_bytes, open_captures;
+
+    bool is_skipping; /* events before log->first_event */
+    bool knows_segment_kind, has_diverged, is_done;
+};
+
+static void add_entry(struct builder *builder, enum log_entry_kind kind, uint32_t slot,
+                      size_t operand)
 {
-    struct script *script = scribe->script;
-    if (script->moves.count % MOVES_PER_TIME == 0)
-        *vec_push(&script->times) = scribe->model->time;
-    *vec_push(&script->moves) = (struct move){kind, slot % MOST_SLOTS, operand};
+    struct request_log *log = builder->log;
+    if (log->entries.count % ENTRIES_PER_TIMESTAMP == 0)
+        *vec_push(&log->timestamps) = builder->model->time;
+    *vec_push(&log->entries) = (struct log_entry){kind, slot % MOST_SLOTS, (uint32_t)operand};
 }
 
-void scribe_add_amount(struct scribe *scribe, enum move_kind kind, uint64_t amount)
+static void add_amount(struct builder *builder, enum log_entry_kind kind, uint64_t amount)
 {
-    scribe_add(scribe, kind, 0, (uint32_t)scribe->script->amounts.count);
-    *vec_push(&scribe->script->amounts) = amount;
+    add_entry(builder, kind, 0, builder->log->amounts.count);
+    *vec_push(&builder->log->amounts) = amount;
 }
 
-void scribe_obstruct(struct scribe *scribe, const char *reason)
+static void give_up(struct builder *builder, const char *problem)
 {
-    if (script_is_playable(scribe->script))
-        buffer_printf(&scribe->script->obstacle, "%s", reason);
+    if (request_log_is_usable(builder->log))
+        text_add(&builder->log->problem, "%s", problem);
 }
 
-void scribe_depart(struct scribe *scribe)
+static void diverge(struct builder *builder)
 {
-    if (!script_is_playable(scribe->script))
+    if (!request_log_is_usable(builder->log))
         return;
-    scribe->has_departed = true;
-    buffer_printf(&scribe->script->obstacle,
-                  "replaying the recorded settings does not rebuild the recorded segments, from "
-                  "%s s on: the job may use a private pool or change its settings as it runs, or "
-                  "this PyTorch has other rules",
-                  SECONDS(scribe->model->time));
+    builder->has_diverged = true;
+    text_add(&builder->log->problem,
+             "replaying the recorded settings does not rebuild the recorded segments, from "
+             "{%s s} on: the job may use a private pool or change its settings as it runs, or "
+             "this PyTorch has other rules",
+             SECONDS(builder->model->time));
 }
 
-static const struct region *segment_at(const struct scribe *scribe, uint64_t address)
+/* Memory outside the default pools: untraced, other libraries', and in private pools. */
+
+static uint64_t direct_bytes_of(const struct device *device)
 {
-    const struct ordmap *segments = &scribe->model->tables[TABLE_SEGMENTS];
-    const struct region *found = ordmap_before(segments, ordmap_seek(segments, address + 1));
-    return found && address - found->block.address < found->block.size ? found : NULL;
+    return device ? device->direct_bytes + device->pool_idle_bytes : 0;
 }
 
-/* A variable that the program sets may come too late for PyTorch, or never pass through the
- * environment at all, so the segments decide. */
-static void learn_kind(struct scribe *scribe, const struct region *segment)
+static void update_peaks(struct builder *builder)
 {
-    if (!scribe->knows_kind)
-        scribe->script->conf.expandable = scribe->allocator.conf.expandable =
-            segment->block.flags & BLOCK_PAGE;
-    scribe->knows_kind = true;
+    uint64_t traced = builder->allocator.reserved + builder->private_bytes + builder->library_bytes;
+    builder->traced_peak = max_u64(builder->traced_peak, traced);
+    builder->unreleasable_peak =
+        max_u64(builder->unreleasable_peak, traced - builder->allocator.releasable);
 }
 
-static void give_back(struct scribe *scribe, uint32_t slot)
+static void begin_interval(struct builder *builder)
 {
-    allocator_give_back(&scribe->allocator, slot);
-    scribe_add(scribe, MOVE_GIVE_BACK, slot, 0);
-    *vec_push(&scribe->spare_slots) = slot;
+    uint64_t untraced = builder->untraced == UNKNOWN ? 0 : builder->untraced;
+    add_entry(builder, LOG_UNTRACED, 0, builder->log->untraced.count);
+    *vec_push(&builder->log->untraced) = (struct bounds){untraced, untraced};
+    builder->traced_peak = builder->unreleasable_peak = 0;
+    update_peaks(builder);
 }
 
-void scribe_explain_releases(struct scribe *scribe, uint64_t wanted)
+/* Between two readings, untraced memory is taken to lie between them, and it cannot have been more
+ * than the job left free. `untraced` is the new reading, or UNKNOWN at the end of the trace. */
+static void end_interval(struct builder *builder, uint64_t untraced)
 {
-    struct errand *errand = &scribe->errand;
-    if (!errand->released || errand->released != scribe->allocator.releasable ||
-        scribe->allocator.pending_count)
+    struct request_log *log = builder->log;
+    /* UNKNOWN is the largest number, so with no reading at all only the job's peak bounds it. */
+    uint64_t before = builder->untraced == UNKNOWN ? untraced : builder->untraced;
+    uint64_t after = untraced == UNKNOWN ? before : untraced;
+    uint64_t most =
+        min_u64(max_u64(before, after), minus_or_zero(log->capacity, builder->traced_peak));
+    uint64_t least = before == UNKNOWN ? 0 : min_u64(min_u64(before, after), most);
+    log->untraced.items[log->untraced.count - 1] = (struct bounds){least, most};
+    int64_t margin = (int64_t)minus_or_zero(log->capacity, most + builder->unreleasable_peak);
+    log->margin = margin < log->margin ? margin : log->margin;
+    builder->untraced = after;
+    log->has_readings = after != UNKNOWN;
+    if (untraced != UNKNOWN)
+        begin_interval(builder);
+}
+
+static void set_private_bytes(struct builder *builder, uint64_t bytes)
+{
+    if (bytes == builder->private_bytes)
         return;
-    scribe_add_amount(scribe, MOVE_FLUSH, wanted ? errand->reserved_before + wanted : 0);
-    allocator_flush(&scribe->allocator);
-    errand->released = 0;
+    builder->private_bytes = bytes;
+    builder->log->private_peak = max_u64(builder->log->private_peak, bytes);
+    add_amount(builder, LOG_PRIVATE_BYTES, bytes);
+    update_peaks(builder);
 }
 
-void scribe_end_errand(struct scribe *scribe)
+static void add_private_segment(struct builder *builder, const struct event *event)
 {
-    struct errand *errand = &scribe->errand;
-    vec_each (slot, &errand->synchronized)
-        give_back(scribe, *slot);
-    errand->synchronized.count = errand->released = 0;
-    errand->has_grown = errand->was_refused = false;
-    errand->request = (struct event){0};
+    uint64_t *size = ordmap_obtain(&builder->private_segments, event->address);
+    set_private_bytes(builder, builder->private_bytes - *size + event->size);
+    *size = event->size;
 }
 
-const struct piece *scribe_take(struct scribe *scribe, uint32_t slot, const struct request *request,
-                                uint64_t reserved)
+static void remove_private_segments(struct builder *builder, uint64_t start, uint64_t length)
 {
-    struct allocator *allocator = &scribe->allocator;
-    reserved -= scribe->around.private_bytes;
-    allocator->room = max_u64(reserved, scribe->errand.was_refused ? scribe->errand.room : 0);
-    const struct piece *piece = allocator_take(allocator, slot, request->stream,
-                                               conf_round_up(&allocator->conf, request->most));
-    if (allocator->reserved != reserved)
-        scribe_depart(scribe);
-    surroundings_observe(scribe);
-    scribe->peak_reserved = max_u64(scribe->peak_reserved, reserved + scribe->around.private_bytes);
-    return piece;
+    uint64_t bytes = builder->private_bytes;
+    for (const uint64_t *size; (size = ordmap_find(&builder->private_segments, start)) && length;) {
+        uint64_t removed = *size;
+        ordmap_erase(&builder->private_segments, start);
+        bytes -= removed;
+        start += removed;
+        length = minus_or_zero(length, removed);
+    }
+    set_private_bytes(builder, bytes);
 }
 
-static uint32_t new_slot(struct scribe *scribe)
+static void track_other_memory(struct builder *builder, const struct event *event)
 {
-    if (scribe->spare_slots.count)
-        return scribe->spare_slots.items[--scribe->spare_slots.count];
-    return scribe->script->slot_count++;
+    const struct device *device = builder->model->devices[builder->log->device];
+    bool is_here = device && event->device == device->index;
+    uint64_t direct = direct_bytes_of(device);
+    /* PyTorch's first tensor only moves its own segment out of the model's direct bytes. */
+    bool is_pytorch = event->flags & FLAG_TORCH || event->kind == EVENT_TENSOR_ALLOC ||
+                      event->kind == EVENT_TENSOR_FREE;
+    if (direct != builder->direct_bytes && !is_pytorch) {
+        builder->library_bytes =
+            minus_or_zero(builder->library_bytes + direct, builder->direct_bytes);
+        add_amount(builder, LOG_LIBRARY_BYTES, builder->library_bytes);
+        update_peaks(builder);
+    }
+    builder->direct_bytes = direct;
+
+    if (event->kind == EVENT_CAPTURE_BEGIN)
+        builder->open_captures++;
+    else if (event->kind == EVENT_CAPTURE_END)
+        builder->open_captures -= builder->open_captures > 0;
+    else if (event->kind == EVENT_DEVICE_SAMPLE && is_here)
+        end_interval(builder, minus_or_zero(minus_or_zero(event->capacity, event->free_bytes),
+                                            device->segment_bytes + direct));
+    else if (event->kind == EVENT_FREE || event->kind == EVENT_UNMAP)
+        remove_private_segments(builder, event->address,
+                                event->kind == EVENT_FREE ? 1 : event->size);
+    else if ((event->kind == EVENT_ALLOC || event->kind == EVENT_MAP) && is_here &&
+             event->flags & FLAG_TORCH && builder->open_captures)
+        add_private_segment(builder, event);
 }
 
-static void add_take(struct scribe *scribe, uint32_t slot, struct request request)
+/* Tensors, and the driver calls that PyTorch makes for them. */
+
+static void track_driver_calls(struct builder *builder, const struct event *event)
 {
-    struct script *script = scribe->script;
-    struct neighbour hinted[NEIGHBOURS];
-    size_t count = habits_learn(&script->habits, &request, script->moves.count, hinted);
-    for (size_t i = 0; i < count; i++)
-        script->moves.items[hinted[i].move].operand =
-            requests_add(&script->requests, hinted[i].request);
-    scribe_add(scribe, MOVE_TAKE, slot, requests_add(&script->requests, request));
-    script->allocations++;
+    const struct device *device = builder->model->devices[builder->log->device];
+    struct driver_calls *calls = &builder->calls;
+    uint64_t before = builder->segment_bytes, private_before = builder->private_bytes;
+    builder->segment_bytes = device ? device->segment_bytes : 0;
+    track_other_memory(builder, event);
+    if (builder->segment_bytes < before && !calls->released)
+        calls->reserved_before = before;
+    calls->released +=
+        minus_or_zero(before - private_before, builder->segment_bytes - builder->private_bytes);
+    calls->has_grown |= builder->segment_bytes > before;
 }
 
-uint64_t scribe_request_for(const struct scribe *scribe, uint64_t block)
+/* The trace has no event for empty_cache(). It shows as the release of all that could be released,
+ * with no refusal from the driver. A memory fraction has the same effect when it stands in the way
+ * of `wanted` more bytes. The model makes all other releases by itself. */
+static void detect_empty_cache(struct builder *builder, uint64_t wanted)
 {
-    const struct script *script = scribe->script;
-    const struct event *request = &scribe->errand.request;
-    /* The first one's event may lie before the checkpoint. */
-    if (!script->has_requests || (script->is_wrapped && !script->allocations && !request->kind))
+    struct driver_calls *calls = &builder->calls;
+    if (!calls->released || calls->released != builder->allocator.releasable ||
+        builder->allocator.pending_count)
+        return;
+    add_amount(builder, LOG_EMPTY_CACHE, wanted ? calls->reserved_before + wanted : 0);
+    allocator_empty_cache(&builder->allocator);
+    calls->released = 0;
+}
+
+static void free_slot(struct builder *builder, uint32_t slot)
+{
+    allocator_free(&builder->allocator, slot);
+    add_entry(builder, LOG_FREE, slot, 0);
+    *vec_push(&builder->spare_slots) = slot;
+}
+
+static void end_driver_calls(struct builder *builder)
+{
+    struct driver_calls *calls = &builder->calls;
+    vec_each (slot, &calls->synchronized)
+        free_slot(builder, *slot);
+    calls->synchronized.count = 0;
+    *calls = (struct driver_calls){.synchronized = calls->synchronized};
+}
+
+/* Lets the model reserve as much as the driver let PyTorch, whose total was then `reserved`. */
+static const struct pool_block *allocate_as_recorded(struct builder *builder, uint32_t slot,
+                                                     const struct request *request,
+                                                     uint64_t reserved)
+{
+    struct allocator *allocator = &builder->allocator;
+    uint64_t in_default_pools = reserved - builder->private_bytes;
+    allocator->room = max_u64(in_default_pools, builder->calls.room);
+    const struct pool_block *block = allocator_malloc(
+        allocator, slot, request->stream, conf_round_up(&allocator->conf, request->most));
+    if (allocator->reserved != in_default_pools)
+        diverge(builder);
+    update_peaks(builder);
+    builder->peak_reserved = max_u64(builder->peak_reserved, reserved);
+    return block;
+}
+
+/* The size that the program asked for when it got a block of this size, or 0 if it is unknown. */
+static uint64_t requested_size(const struct builder *builder, uint64_t block_size)
+{
+    const struct request_log *log = builder->log;
+    const struct event *request = &builder->calls.request;
+    /* The first tensor's request event may lie before the checkpoint. */
+    if (!log->has_requests || (log->is_wrapped && !log->allocations && !request->kind))
         return 0;
-    return minus_or_zero(block, request->size);
+    return minus_or_zero(block_size, request->size);
 }
 
-static void on_tensor(struct scribe *scribe, const struct event *event)
+/* The recorded variable may not be what PyTorch went by: a program can set it too late, or set the
+ * allocator up by a call. So the first segment decides whether segments are expandable. */
+static void learn_segment_kind(struct builder *builder, const struct region *segment)
 {
-    const struct region *segment = segment_at(scribe, event->address);
-    if (!segment || !is_block_size(event->size)) {
-        scribe_obstruct(scribe, NO_SEGMENTS);
+    if (!builder->knows_segment_kind)
+        builder->log->conf.expandable = builder->allocator.conf.expandable =
+            segment->block.flags & BLOCK_PAGE;
+    builder->knows_segment_kind = true;
+}
+
+static void add_allocation(struct builder *builder, const struct event *event,
+                           const struct region *segment)
+{
+    struct request_log *log = builder->log;
+    struct allocator *allocator = &builder->allocator;
+    bool is_new_segment = builder->calls.has_grown && segment->block.address == event->address;
+    uint32_t slot = builder->spare_slots.count
+                        ? builder->spare_slots.items[--builder->spare_slots.count]
+                        : log->slot_count++;
+    uint32_t stream = stream_number(&builder->streams, segment->stream);
+    uint64_t size = requested_size(builder, event->size);
+    struct request request =
+        size ? request_exactly(stream, size)
+             : request_for_block(allocator, stream, event->size, is_new_segment);
+    request.stack = event->stack;
+    if (is_new_segment && !allocator->conf.expandable)
+        address_trend_add(&builder->trend, event->address, segment->block.size);
+    allocator->next_address = event->address;
+    const struct pool_block *block =
+        allocate_as_recorded(builder, slot, &request, event->torch_reserved);
+    if (!block || block->address != event->address || block->size != event->size)
+        diverge(builder);
+    *(uint32_t *)ordmap_obtain(&builder->slots, event->address) = slot;
+
+    struct recent_request hinted[RECENT_REQUESTS];
+    size_t count = size_stats_add(&log->size_stats, &request, log->entries.count, hinted);
+    for (size_t i = 0; i < count; i++)
+        log->entries.items[hinted[i].entry].operand =
+            requests_add(&log->requests, hinted[i].request);
+    add_entry(builder, LOG_ALLOC, slot, requests_add(&log->requests, request));
+    log->allocations++;
+}
+
+static void on_tensor(struct builder *builder, const struct event *event)
+{
+    const struct region *segment =
+        ordmap_floor(&builder->model->tables[TABLE_SEGMENTS], event->address);
+    if (!segment || event->address - segment->block.address >= segment->block.size ||
+        !is_block_size(event->size)) {
+        give_up(builder, NO_SEGMENTS);
         return;
     }
-    learn_kind(scribe, segment);
-    scribe->peak_allocated = max_u64(scribe->peak_allocated, event->torch_allocated);
-    struct allocator *allocator = &scribe->allocator;
-    bool is_private = surroundings_own(scribe, segment);
-    bool is_new = scribe->errand.has_grown && segment->block.address == event->address;
-    bool may_be_cap = scribe->errand.has_grown && !is_private;
-    if (!scribe->errand.was_refused)
-        scribe_explain_releases(scribe,
-                                may_be_cap ? allocator_segment_size(allocator, event->size) : 0);
-    if (!is_private) {
-        uint32_t slot = new_slot(scribe), stream = stream_number(&scribe->streams, segment->stream);
-        uint64_t size = scribe_request_for(scribe, event->size);
-        struct request request = size ? request_exactly(stream, size)
-                                      : request_behind(allocator, stream, event->size, is_new);
-        request.stack = event->stack;
-        if (is_new && !allocator->conf.expandable)
-            spread_add(&scribe->spread, event->address, segment->block.size);
-        allocator->next_address = event->address;
-        const struct piece *piece = scribe_take(scribe, slot, &request, event->torch_reserved);
-        if (!piece || piece->address != event->address || piece->size != event->size)
-            scribe_depart(scribe);
-        *(uint32_t *)ordmap_obtain(&scribe->slots, event->address) = slot;
-        add_take(scribe, slot, request);
-    }
-    scribe_end_errand(scribe);
+    learn_segment_kind(builder, segment);
+    builder->peak_allocated = max_u64(builder->peak_allocated, event->torch_allocated);
+    bool is_private = ordmap_find(&builder->private_segments, segment->block.address);
+    bool has_grown = builder->calls.has_grown && !is_private;
+    if (!builder->calls.was_refused)
+        detect_empty_cache(
+            builder, has_grown ? conf_segment_size(&builder->allocator.conf, event->size) : 0);
+    if (!is_private)
+        add_allocation(builder, event, segment);
+    end_driver_calls(builder);
 }
 
-static void on_tensor_free(struct scribe *scribe, const struct event *event)
+static void on_tensor_free(struct builder *builder, const struct event *event)
 {
-    if (!scribe->errand.was_refused)
-        scribe_explain_releases(scribe, 0);
-    const uint32_t *slot = ordmap_find(&scribe->slots, event->address);
+    if (!builder->calls.was_refused)
+        detect_empty_cache(builder, 0);
+    const uint32_t *slot = ordmap_find(&builder->slots, event->address);
     if (!slot)
         return; /* it is in a private pool */
     if (event->flags & FLAG_PENDING) {
-        allocator_defer(&scribe->allocator, *slot);
-        scribe_add(scribe, MOVE_DEFER, *slot, 0);
+        allocator_defer_free(&builder->allocator, *slot);
+        add_entry(builder, LOG_DEFER_FREE, *slot, 0);
         return;
     }
-    give_back(scribe, *slot);
-    ordmap_erase(&scribe->slots, event->address);
+    free_slot(builder, *slot);
+    ordmap_erase(&builder->slots, event->address);
 }
 
-static void on_wait_done(struct scribe *scribe, const struct event *event)
+static void on_wait_done(struct builder *builder, const struct event *event)
 {
-    const uint64_t *waiting = ordmap_find(&scribe->waits, event->cuda_event);
+    const uint64_t *waiting = ordmap_find(&builder->waits, event->cuda_event);
     uint64_t address = waiting ? *waiting : 0;
-    ordmap_erase(&scribe->waits, event->cuda_event);
-    const uint32_t *slot = ordmap_find(&scribe->slots, address);
-    if (!slot || ordmap_find(&scribe->model->tables[TABLE_TENSORS], address))
-        return;
-    /* After a refusal this is the allocator's own flush, which the model has yet to make. */
-    if (scribe->errand.was_refused) {
-        *vec_push(&scribe->errand.synchronized) = *slot;
+    ordmap_erase(&builder->waits, event->cuda_event);
+    const uint32_t *slot = ordmap_find(&builder->slots, address);
+    if (!slot || ordmap_find(&builder->model->tables[TABLE_TENSORS], address))
+        return; /* the block still waits for another stream */
+    /* After a refusal PyTorch waits for all pending frees. The model has to get there by itself. */
+    if (builder->calls.was_refused) {
+        *vec_push(&builder->calls.synchronized) = *slot;
     } else {
-        scribe_explain_releases(scribe, 0);
-        give_back(scribe, *slot);
+        detect_empty_cache(builder, 0);
+        free_slot(builder, *slot);
     }
-    ordmap_erase(&scribe->slots, address);
+    ordmap_erase(&builder->slots, address);
 }
 
-static void follow_segments(struct scribe *scribe, const struct event *event)
+/* Refusals by the driver, and OOMs. */
+
+static void on_refusal(struct builder *builder, const struct event *event)
 {
-    const struct device *device = scribe->model->devices[scribe->script->device];
-    struct errand *errand = &scribe->errand;
-    uint64_t before = scribe->segment_bytes, private_before = scribe->around.private_bytes;
-    scribe->segment_bytes = device ? device->segment_bytes : 0;
-    surroundings_see(scribe, event);
-    if (scribe->segment_bytes < before && !errand->released)
-        errand->reserved_before = before;
-    errand->released += minus_or_zero(before - private_before,
-                                      scribe->segment_bytes - scribe->around.private_bytes);
-    errand->has_grown |= scribe->segment_bytes > before;
+    struct driver_calls *calls = &builder->calls;
+    uint64_t unmapped = minus_or_zero(builder->direct_bytes, builder->library_bytes);
+    uint64_t room =
+        minus_or_zero(builder->segment_bytes + unmapped + event->size, builder->private_bytes + 1);
+    if (!calls->was_refused)
+        detect_empty_cache(builder, 0);
+    calls->room = calls->was_refused ? min_u64(calls->room, room) : room;
+    calls->was_refused = true;
 }
 
-static void write_event(struct scribe *scribe, const struct event *event)
+/* Leaves it out if that stream's cache could have served it. */
+static void add_failed_request(struct builder *builder, uint32_t stream, uint32_t stack,
+                               uint64_t size)
 {
-    follow_segments(scribe, event);
-    bool is_here = event->device == scribe->script->device;
-    if (event->kind == EVENT_TENSOR_ALLOC && is_here)
-        on_tensor(scribe, event);
-    else if (event->kind == EVENT_TENSOR_FREE && is_here)
-        on_tensor_free(scribe, event);
-    else if (event->kind == EVENT_REQUEST && is_here)
-        scribe->errand.request = *event;
-    else if (event->kind == EVENT_WAIT && is_here)
-        *(uint64_t *)ordmap_obtain(&scribe->waits, event->cuda_event) = event->address;
-    else if (event->kind == EVENT_WAIT_DONE)
-        on_wait_done(scribe, event);
-    else if (event->kind == EVENT_RETRY && is_here)
-        scribe_on_refusal(scribe, event);
-    else if (event->kind == EVENT_FAILURE && is_here)
-        scribe_on_failure(scribe, event);
+    struct request_log *log = builder->log;
+    if (allocator_find_free(&builder->allocator, stream, size))
+        return;
+    uint64_t exact = requested_size(builder, size);
+    struct request request =
+        exact ? request_exactly(stream, exact) : request_rounded_to(&log->conf, stream, size);
+    request.stack = stack;
+    *vec_push(&log->failed_requests) = requests_add(&log->requests, request);
 }
 
-static void clear(struct scribe *scribe)
+/* Where the trace names no stream, it was any whose cache could not serve it, or else a new one. */
+static void list_failed_requests(struct builder *builder, uint32_t stack, uint64_t size)
 {
-    allocator_destroy(&scribe->allocator);
-    ordmap_clear(&scribe->streams);
-    ordmap_clear(&scribe->slots);
-    ordmap_clear(&scribe->waits);
-    ordmap_clear(&scribe->around.private_segments);
-    vec_free(&scribe->spare_slots);
-    vec_free(&scribe->errand.synchronized);
+    struct request_log *log = builder->log;
+    const struct event *request = &builder->calls.request;
+    log->failed_requests.count = 0;
+    if (request->kind)
+        add_failed_request(builder, stream_number(&builder->streams, request->stream), stack, size);
+    if (log->failed_requests.count)
+        return;
+    for (uint32_t stream = 0; stream < builder->streams.count; stream++)
+        add_failed_request(builder, stream, stack, size);
+    if (!log->failed_requests.count)
+        add_failed_request(builder, (uint32_t)builder->streams.count, stack, size);
 }
 
-static void start(struct scribe *scribe)
+/* An OOM with no refusal from the driver means that a memory fraction was in the way. Unless the
+ * recorded one explains it, the program set its own, between the peak and the failed request. */
+static void infer_cap(struct builder *builder, uint64_t reserved, uint64_t size)
 {
-    struct script *script = scribe->script;
-    script_restart(script);
-    *scribe = (struct scribe){
-        .script = script,
-        .model = scribe->model,
-        .allocator = {.conf = script->conf,
-                      .capacity = script->capacity,
-                      .placement.tie = script->ties_by_age ? TIE_OLDER : TIE_RECORDED,
-                      .cap = NO_LIMIT},
-        .streams.item_size = sizeof(uint32_t),
-        .slots.item_size = sizeof(uint32_t),
-        .waits.item_size = sizeof(uint64_t)};
+    struct request_log *log = builder->log;
+    uint64_t wanted = reserved + conf_segment_size(&log->conf, size);
+    uint64_t cap = conf_cap(&log->conf, log->capacity);
+    log->margin = wanted > cap ? (int64_t)(cap - wanted) : MARGIN_UNKNOWN;
+    if (wanted > cap)
+        return;
+    /* The last page of an expandable segment may pass the cap. */
+    uint64_t overshoot = log->conf.expandable ? log->conf.large_segment : 0;
+    log->cap = (struct bounds){minus_or_zero(builder->peak_reserved, overshoot), wanted - 1};
+    if (log->cap.least > log->cap.most)
+        give_up(builder,
+                "the job lowered its memory fraction as it ran, and the trace does not say when");
 }
 
-static void open_from_checkpoint(struct scribe *scribe, const struct device *device)
+/* The free memory at the failure is the last reading. */
+static void end_at_failure(struct builder *builder, uint64_t reserved, uint64_t room)
 {
-    struct script *script = scribe->script;
+    uint64_t available = builder->log->failure->free;
+    if (available == UNKNOWN)
+        give_up(builder, "the driver did not say how much was free at the failure");
+    room = min_u64(room, reserved + min_u64(available, LARGEST_SIZE));
+    end_interval(builder, minus_or_zero(builder->log->capacity, room + builder->library_bytes));
+    builder->is_done = true;
+}
+
+static void on_pytorch_oom(struct builder *builder, const struct event *event, bool is_last)
+{
+    struct request_log *log = builder->log;
+    struct allocator *allocator = &builder->allocator;
+    bool was_refused = builder->calls.was_refused;
+    uint64_t size = conf_round_up(&log->conf, min_u64(event->size, LARGEST_SIZE));
+    uint64_t reserved = event->torch_reserved;
+    if (builder->open_captures) {
+        if (is_last)
+            give_up(builder, "the request failed during the capture of a CUDA graph, and the "
+                             "trace does not say which graphs share a pool");
+        end_driver_calls(builder);
+        return;
+    }
+    if (!was_refused)
+        detect_empty_cache(builder, conf_segment_size(&log->conf, size));
+    list_failed_requests(builder, event->stack, size);
+    allocator->next_address = MIDDLE_KEY; /* a failed request has no recorded address */
+    uint32_t first = log->failed_requests.items[0];
+    if (allocate_as_recorded(builder, log->slot_count, &log->requests.list.items[first], reserved))
+        diverge(builder);
+    if (!is_last) {
+        add_entry(builder, LOG_FAILED_ALLOC, 0, first);
+        log->caught_ooms++;
+        log->failed_requests.count = 0;
+        end_driver_calls(builder);
+        return;
+    }
+    if (was_refused && failure_had_plenty_free(builder->model->catalog, log->failure))
+        give_up(builder, REFUSED_WITH_ROOM);
+    builder->peak_allocated = max_u64(builder->peak_allocated, event->torch_allocated + size);
+    uint64_t room = was_refused ? builder->calls.room + builder->private_bytes : NO_LIMIT;
+    uint64_t wanted = allocator->room + builder->private_bytes + allocator->shortfall;
+    end_at_failure(builder, reserved, max_u64(room, reserved));
+    log->margin = (int64_t)(min_u64(room, reserved + log->failure->free) - wanted);
+    if (!was_refused)
+        infer_cap(builder, reserved, size);
+}
+
+static void on_failure(struct builder *builder, const struct event *event)
+{
+    const struct failure *last = builder->log->failure;
+    bool is_last = last && event->time == last->profile.time && event->size == last->requested &&
+                   event->thread == last->thread && event->flags == last->flags;
+    if (event->flags & FLAG_TENSOR) {
+        on_pytorch_oom(builder, event, is_last);
+    } else if (is_last) { /* another library's */
+        detect_empty_cache(builder, 0);
+        if (last->free >= event->size && last->free != UNKNOWN)
+            give_up(builder, REFUSED_WITH_ROOM);
+        end_at_failure(builder, builder->segment_bytes, NO_LIMIT);
+        builder->log->margin = (int64_t)(last->free - min_u64(event->size, LARGEST_SIZE));
+    } else if (event->flags & FLAG_TORCH) { /* with no OOM hook, each refusal looks like an OOM */
+        on_refusal(builder, event);
+    }
+}
+
+/* Reading the trace. */
+
+static void add_event(struct builder *builder, const struct event *event)
+{
+    track_driver_calls(builder, event);
+    if (event->kind == EVENT_WAIT_DONE)
+        on_wait_done(builder, event);
+    else if (event->device != builder->log->device)
+        return;
+    else if (event->kind == EVENT_TENSOR_ALLOC)
+        on_tensor(builder, event);
+    else if (event->kind == EVENT_TENSOR_FREE)
+        on_tensor_free(builder, event);
+    else if (event->kind == EVENT_REQUEST)
+        builder->calls.request = *event;
+    else if (event->kind == EVENT_WAIT)
+        *(uint64_t *)ordmap_obtain(&builder->waits, event->cuda_event) = event->address;
+    else if (event->kind == EVENT_RETRY)
+        on_refusal(builder, event);
+    else if (event->kind == EVENT_FAILURE)
+        on_failure(builder, event);
+}
+
+static void builder_free(struct builder *builder)
+{
+    allocator_destroy(&builder->allocator);
+    ordmap_clear(&builder->streams);
+    ordmap_clear(&builder->slots);
+    ordmap_clear(&builder->waits);
+    ordmap_clear(&builder->private_segments);
+    vec_free(&builder->spare_slots);
+    vec_free(&builder->calls.synchronized);
+}
+
+static void read_initial_state(struct builder *builder, const struct device *device)
+{
+    struct request_log *log = builder->log;
     const struct region *region;
-    map_each (region, &scribe->model->tables[TABLE_SEGMENTS])
+    map_each (region, &builder->model->tables[TABLE_SEGMENTS])
         if (region->block.device == device->index)
-            learn_kind(scribe, region);
-    map_each (region, &scribe->model->tables[TABLE_WAITS])
-        *(uint64_t *)ordmap_obtain(&scribe->waits, region->block.address) =
+            learn_segment_kind(builder, region);
+    map_each (region, &builder->model->tables[TABLE_WAITS])
+        *(uint64_t *)ordmap_obtain(&builder->waits, region->block.address) =
             region->block.pending_address;
-    if (model_is_folded(scribe->model))
-        scribe_obstruct(scribe,
-                        "the ring had room only for totals by site, not for each block; a larger "
-                        "CUTRACE_SIZE keeps them");
+    if (model_is_folded(builder->model))
+        give_up(builder, "the ring had room only for totals by site, not for each block; a larger "
+                         "CUTRACE_SIZE keeps them");
     else if (device->has_tensors && !device_map_is_whole(device))
-        scribe_obstruct(scribe, "the trace has PyTorch's totals, but not every block behind them");
-    else if (!opening_read(&script->opening, scribe->model, device->index, &scribe->allocator,
-                           &scribe->streams, &script->requests))
-        scribe_obstruct(scribe, NO_SEGMENTS);
+        give_up(builder, "the trace has PyTorch's totals, but not every block behind them");
+    else if (!initial_state_read(&log->initial, builder->model, device->index, &builder->allocator,
+                                 &builder->streams, &log->requests))
+        give_up(builder, NO_SEGMENTS);
     else
-        opening_lay(&script->opening, &script->conf, &scribe->allocator, NULL);
-    vec_each (block, &script->opening.blocks)
-        *(uint32_t *)ordmap_obtain(&scribe->slots, block->address) = script->slot_count++;
-    scribe->segment_bytes = scribe->peak_reserved = device->segment_bytes;
-    scribe->peak_allocated = device->tensor_bytes;
-    scribe->earlier_peak =
+        initial_state_restore(&log->initial, &log->conf, &builder->allocator, NULL);
+    vec_each (block, &log->initial.blocks)
+        *(uint32_t *)ordmap_obtain(&builder->slots, block->address) = log->slot_count++;
+    builder->segment_bytes = builder->peak_reserved = device->segment_bytes;
+    builder->peak_allocated = device->tensor_bytes;
+    builder->earlier_peak =
         device->has_tensors ? device->watermarks[WATERMARK_PEAK].totals.allocated : 0;
 }
 
-static void resume(void *context)
+/* Forgets all that has been logged, and starts from what the model holds now. */
+static void restart(struct builder *builder)
 {
-    struct scribe *scribe = context;
-    if (scribe->is_done)
-        return;
-    bool is_early = scribe->model->coverage.events < scribe->script->first_event;
-    clear(scribe);
-    start(scribe);
-    scribe->is_waiting = is_early;
-    scribe->script->is_wrapped = true;
-    scribe->script->start_time = scribe->model->time;
-    const struct device *device = scribe->model->devices[scribe->script->device];
-    if (device && !is_early)
-        open_from_checkpoint(scribe, device);
-    surroundings_begin(scribe);
+    struct request_log *log = builder->log;
+    const struct model *model = builder->model;
+    const struct device *device = model->devices[builder->blank->device];
+    builder_free(builder);
+    request_log_free(log);
+    *log = *builder->blank;
+    log->start_time = model->time;
+    *builder = (struct builder){
+        .log = log,
+        .blank = builder->blank,
+        .model = model,
+        .allocator = {.conf = log->conf,
+                      .capacity = log->capacity,
+                      .placement.order = log->ties_by_age ? ORDER_OLDEST_FIRST : ORDER_RECORDED,
+                      .cap = NO_LIMIT},
+        .streams.item_size = sizeof(uint32_t),
+        .slots.item_size = sizeof(uint32_t),
+        .waits.item_size = sizeof(uint64_t),
+        .private_segments.item_size = sizeof(uint64_t),
+        .direct_bytes = direct_bytes_of(device),
+        .library_bytes = direct_bytes_of(device),
+        .untraced = UNKNOWN,
+        .is_skipping = model->coverage.events < log->first_event};
+    if (device && !builder->is_skipping)
+        read_initial_state(builder, device);
+    begin_interval(builder);
+    add_amount(builder, LOG_LIBRARY_BYTES, builder->library_bytes);
 }
 
-/* A script that is shortened starts after a tensor, when the allocator is at rest. */
-static void see(void *context, const struct event *event)
+static void on_checkpoint(void *context)
 {
-    struct scribe *scribe = context;
-    struct script *script = scribe->script;
-    if (!scribe->is_waiting) {
-        /* A gap in the ring, before the checkpoint that the trace was loaded from. */
-        if (!scribe->is_done && coverage_loss(&scribe->model->coverage) == LOSS_EVENTS)
-            scribe_obstruct(scribe, EVENTS_LOST);
-        if (!scribe->is_done && script_is_playable(script))
-            write_event(scribe, event);
-    } else if (scribe->model->coverage.events >= script->first_event &&
-               event->kind == EVENT_TENSOR_ALLOC && event->device == script->device) {
-        resume(scribe);
-        script->is_shortened = true;
+    struct builder *builder = context;
+    if (builder->is_done)
+        return;
+    restart(builder);
+    builder->log->is_wrapped = true;
+}
+
+static void on_event(void *context, const struct event *event)
+{
+    struct builder *builder = context;
+    struct request_log *log = builder->log;
+    const struct coverage *coverage = &builder->model->coverage;
+    if (builder->is_skipping) {
+        /* Just after a tensor, PyTorch has no driver calls under way. */
+        if (coverage->events >= log->first_event && event->kind == EVENT_TENSOR_ALLOC &&
+            event->device == log->device) {
+            restart(builder);
+            log->is_wrapped = log->is_shortened = true;
+        }
+    } else if (!builder->is_done) {
+        /* A gap in the ring can lie before the checkpoint that the trace was loaded from. */
+        if (coverage_loss(coverage) == LOSS_EVENTS)
+            give_up(builder, EVENTS_LOST);
+        if (request_log_is_usable(log))
+            add_event(builder, event);
     }
 }
 
 /* Only a whole run of plain segments can show the driver's rule. */
-static void list_ties(struct script *script, const struct spread *spread)
+static void list_orders(struct request_log *log, const struct address_trend *trend)
 {
-    enum tie rule = script->is_wrapped ? TIE_SHUFFLED : spread_rule(spread);
-    if (script->ties_by_age)
-        rule = TIE_OLDER;
-    if (rule == TIE_SHUFFLED) {
-        *vec_push(&script->ties) = TIE_LINUX;
-        *vec_push(&script->ties) = TIE_WINDOWS;
+    enum segment_order order = log->ties_by_age  ? ORDER_OLDEST_FIRST
+                               : log->is_wrapped ? ORDER_RANDOM
+                                                 : address_trend_order(trend);
+    if (order == ORDER_RANDOM) {
+        *vec_push(&log->orders) = ORDER_LINUX;
+        *vec_push(&log->orders) = ORDER_WINDOWS;
     }
-    *vec_push(&script->ties) = rule;
+    *vec_push(&log->orders) = order;
 }
 
-bool scribe_write(struct script *script, struct trace *trace, uint64_t from)
+bool request_log_build(struct request_log *log, const struct request_log *blank,
+                       struct trace *trace, uint64_t from)
 {
     struct model model = {0};
-    struct scribe scribe = {.script = script, .model = &model};
-    start(&scribe);
-    surroundings_begin(&scribe);
-    scribe.is_waiting = script->first_event;
-    struct follower follower = {.resume = resume, .see = see, .context = &scribe, .from = from};
-    trace_follow(trace, &model, script->end_time, &follower);
-    if (scribe.is_waiting)
-        scribe_obstruct(&scribe, "the last part of the trace has no tensor on this GPU");
-    else if (script->goal == GOAL_END)
-        surroundings_read(&scribe, UNKNOWN);
-    else if (!scribe.is_done)
-        scribe_obstruct(&scribe, "the ring no longer holds the events that led to the failure");
-    list_ties(script, &scribe.spread);
-    script->lost_excess = minus_or_zero(scribe.earlier_peak, scribe.peak_allocated);
-    clear(&scribe);
+    struct builder builder = {.log = log, .blank = blank, .model = &model};
+    *log = *blank;
+    restart(&builder);
+    struct follower follower = {
+        .resume = on_checkpoint, .see = on_event, .context = &builder, .from = from};
+    trace_follow(trace, &model, log->end_time, &follower);
+    if (builder.is_skipping)
+        give_up(&builder, "the last part of the trace has no tensor on this GPU");
+    else if (log->end == ENDS_WITHOUT_OOM)
+        end_interval(&builder, UNKNOWN);
+    else if (!builder.is_done)
+        give_up(&builder, "the ring no longer holds the events that led to the failure");
+    list_orders(log, &builder.trend);
+    log->earlier_peak_excess = minus_or_zero(builder.earlier_peak, builder.peak_allocated);
+    builder_free(&builder);
     model_free(&model);
-    return !scribe.has_departed;
+    return !builder.has_diverged;
 }

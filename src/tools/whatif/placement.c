@@ -1,7 +1,5 @@
 #include "tools/whatif/placement.h"
 
-#include "base/units.h"
-
 #define PAGE_BYTES (2 * MIB)
 #define ALL_PAGES ((uint64_t)1 << 52)
 
@@ -49,8 +47,7 @@ static struct gap take(struct placement *placement, uint64_t pages)
 
 static void give_back(struct placement *placement, struct gap block)
 {
-    const struct ordmap *all = &placement->reservations;
-    const struct gap *found = ordmap_before(all, ordmap_seek(all, block.start + 1));
+    const struct gap *found = ordmap_floor(&placement->reservations, block.start);
     struct gap bounds = found ? *found : everywhere;
     if (gaps_add(&placement->room, block, bounds).size == bounds.size && found)
         unreserve(placement, bounds);
@@ -61,7 +58,8 @@ static uint64_t draw(struct placement *placement, uint64_t choices)
     return scramble(placement->seed + ++placement->draws) % choices;
 }
 
-/* Something else gives up a block and takes another, of 2 to 256 MiB. */
+/* Stands in for other users of the addresses: frees one block and takes another, of 2 to 256
+ * MiB. */
 static void disturb(struct placement *placement)
 {
     struct gap *block = &placement->others[draw(placement, OTHER_BLOCKS)];
@@ -71,13 +69,13 @@ static void disturb(struct placement *placement)
     *block = take(placement, 1 + draw(placement, most));
 }
 
-/* The context leaves holes before the first segment comes. Later, by the seed, something gets in
- * before one segment in 4 to one in 32. */
+/* The context leaves holes before the first segment comes. Later, another user gets in before one
+ * segment in 4, 8, 16 or 32, depending on the seed. */
 static uint64_t place(struct placement *placement, uint64_t size)
 {
     if (placement->count == 1) {
         placement->reservations.item_size = sizeof(struct gap);
-        gaps_add(placement->tie == TIE_LINUX ? &placement->unreserved : &placement->room,
+        gaps_add(placement->order == ORDER_LINUX ? &placement->unreserved : &placement->room,
                  everywhere, everywhere);
         for (int i = 0; placement->seed && i < 2 * OTHER_BLOCKS; i++)
             disturb(placement);
@@ -90,28 +88,28 @@ static uint64_t place(struct placement *placement, uint64_t size)
 uint64_t placement_add(struct placement *placement, uint64_t address, uint64_t size)
 {
     uint64_t count = ++placement->count;
-    switch (placement->tie) {
-    case TIE_OLDER:
-        return 2 * FIRST_RANK + count;
-    case TIE_NEWER:
-        return FIRST_RANK - count;
-    case TIE_LINUX:
+    switch (placement->order) {
+    case ORDER_OLDEST_FIRST:
+        return 2 * MIDDLE_KEY + count;
+    case ORDER_NEWEST_FIRST:
+        return MIDDLE_KEY - count;
+    case ORDER_LINUX:
         return place(placement, size);
-    case TIE_WINDOWS:
-        return 2 * FIRST_RANK + place(placement, size);
-    case TIE_SHUFFLED:
-        return FIRST_RANK + scramble(placement->seed + count) % FIRST_RANK;
+    case ORDER_WINDOWS:
+        return 2 * MIDDLE_KEY + place(placement, size);
+    case ORDER_RANDOM:
+        return MIDDLE_KEY + scramble(placement->seed + count) % MIDDLE_KEY;
     default:
-        return FIRST_RANK + address % FIRST_RANK;
+        return MIDDLE_KEY + address % MIDDLE_KEY;
     }
 }
 
-void placement_remove(struct placement *placement, uint64_t rank, uint64_t size)
+void placement_remove(struct placement *placement, uint64_t key, uint64_t size)
 {
-    if (placement->tie == TIE_LINUX && rank < FIRST_RANK)
-        give_back(placement, (struct gap){rank, pages_in(size)});
-    else if (placement->tie == TIE_WINDOWS && rank >= 2 * FIRST_RANK)
-        give_back(placement, (struct gap){rank - 2 * FIRST_RANK, pages_in(size)});
+    if (placement->order == ORDER_LINUX && key < MIDDLE_KEY)
+        give_back(placement, (struct gap){key, pages_in(size)});
+    else if (placement->order == ORDER_WINDOWS && key >= 2 * MIDDLE_KEY)
+        give_back(placement, (struct gap){key - 2 * MIDDLE_KEY, pages_in(size)});
 }
 
 void placement_free(struct placement *placement)
@@ -121,16 +119,16 @@ void placement_free(struct placement *placement)
     ordmap_clear(&placement->reservations);
 }
 
-void spread_add(struct spread *spread, uint64_t address, uint64_t size)
+void address_trend_add(struct address_trend *trend, uint64_t address, uint64_t size)
 {
-    if (!spread->highest) {
-        spread->lowest = spread->highest = address;
-    } else if (address < spread->lowest) {
-        spread->lowest = address;
-        spread->down += size;
-    } else if (address > spread->highest) {
-        spread->highest = address;
-        spread->up += size;
+    if (!trend->highest) {
+        trend->lowest = trend->highest = address;
+    } else if (address < trend->lowest) {
+        trend->lowest = address;
+        trend->down += size;
+    } else if (address > trend->highest) {
+        trend->highest = address;
+        trend->up += size;
     }
 }
 
@@ -140,9 +138,9 @@ static bool outweighs(uint64_t bytes, uint64_t other)
     return minus_or_zero(bytes, 512 * MIB) / 2 > other;
 }
 
-enum tie spread_rule(const struct spread *spread)
+enum segment_order address_trend_order(const struct address_trend *trend)
 {
-    return outweighs(spread->down, spread->up)   ? TIE_LINUX
-           : outweighs(spread->up, spread->down) ? TIE_WINDOWS
-                                                 : TIE_SHUFFLED;
+    return outweighs(trend->down, trend->up)   ? ORDER_LINUX
+           : outweighs(trend->up, trend->down) ? ORDER_WINDOWS
+                                               : ORDER_RANDOM;
 }

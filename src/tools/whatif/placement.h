@@ -1,32 +1,34 @@
-/* Which of two equal holes PyTorch fills first. It goes by address, and so by where the driver put
- * each segment, or in later releases by age.
+/* Predicts the order of new segments. Of two free blocks of one size, PyTorch takes the one at the
+ * lower address, or in later releases the older. So a replay depends on where the driver would put
+ * each segment.
  *
- * The drivers' rules are not documented, and come from recorded addresses. Neither gives the exact
- * addresses of another run, because the context, other libraries and on Linux the host's own
- * mappings draw on the same ones. A seed stands in for those. */
+ * The drivers' rules are not documented, and were worked out from recorded addresses. They cannot
+ * give the exact addresses of another run, because the context, other libraries and on Linux the
+ * host's own mappings take from the same address space. Seeded random blocks stand in for those. */
 #pragma once
 
 #include "tools/whatif/gaps.h"
 
-enum tie {
-    TIE_OLDER, /* by age, or addresses that only rise */
-    TIE_NEWER, /* addresses that only fall */
+enum segment_order {
+    ORDER_OLDEST_FIRST, /* by age, or addresses that only rise */
+    ORDER_NEWEST_FIRST, /* addresses that only fall */
     /* The lowest room that is enough in what the driver has reserved. Failing that, it reserves
      * more with mmap: in steps of 32 MiB, from the top down. An empty reservation goes back. */
-    TIE_LINUX,
-    TIE_WINDOWS,  /* the lowest free addresses that are enough; also under WSL 2 */
-    TIE_SHUFFLED, /* no rule */
-    TIE_RECORDED, /* the addresses that the trace gives */
+    ORDER_LINUX,
+    ORDER_WINDOWS, /* the lowest free addresses that are enough; also under WSL 2 */
+    ORDER_RANDOM,
+    ORDER_RECORDED, /* the addresses that the trace gives */
 };
 
-/* Segments that a replay starts with take their ranks from here to twice as much. */
-#define FIRST_RANK ((uint64_t)1 << 61)
+/* The segments that a replay starts with have keys from here to twice as much, so that new ones can
+ * come before or after them all. */
+#define MIDDLE_KEY ((uint64_t)1 << 61)
 
 enum { OTHER_BLOCKS = 8 };
 
 struct placement {
     /* The caller sets these two. With a seed of 0, nothing else takes addresses. */
-    enum tie tie;
+    enum segment_order order;
     uint64_t seed;
 
     uint64_t count, draws;
@@ -36,21 +38,21 @@ struct placement {
     struct gap others[OTHER_BLOCKS]; /* in pages */
 };
 
-/* The rank of a new segment; the lower wins a tie. Only TIE_RECORDED reads `address`. Under a
- * driver's rule, ranks differ as addresses do, in pages. */
+/* The key of a new segment; the lower wins a tie. Only ORDER_RECORDED reads `address`. Under a
+ * driver's rule, keys differ as addresses do, in pages. */
 uint64_t placement_add(struct placement *placement, uint64_t address, uint64_t size);
-void placement_remove(struct placement *placement, uint64_t rank, uint64_t size);
+void placement_remove(struct placement *placement, uint64_t key, uint64_t size);
 void placement_free(struct placement *placement);
 
-/* Follows a run's segments from its start, to see which way they spread. */
-struct spread {
+/* Whether a run's segments went to ever lower or ever higher addresses, which tells the driver. */
+struct address_trend {
     uint64_t lowest, highest;
     uint64_t down, up; /* the bytes of the segments that went beyond all earlier ones */
 };
 
-void spread_add(struct spread *spread, uint64_t address, uint64_t size);
-/* TIE_LINUX, TIE_WINDOWS, or TIE_SHUFFLED if the segments do not tell. */
-enum tie spread_rule(const struct spread *spread);
+void address_trend_add(struct address_trend *trend, uint64_t address, uint64_t size);
+/* ORDER_LINUX, ORDER_WINDOWS, or ORDER_RANDOM if the segments do not tell. */
+enum segment_order address_trend_order(const struct address_trend *trend);
 
 /* Spreads the bits of a number; the last step of SplitMix64. */
 static inline uint64_t scramble(uint64_t value)

@@ -1,11 +1,13 @@
-/* One replay of a script. A trace leaves some things open: the addresses that the driver would
- * choose, untraced memory between readings, all that the ring has lost, and in some traces the
- * exact requests and the stream of the failed one. Each trial settles them in another way. */
+/* One run of a request log through the model of the allocator.
+ *
+ * A trace leaves some things open: the addresses that the driver would choose, untraced memory
+ * between readings, all that the ring has lost, and in some traces the exact requests and the
+ * stream of the failed one. Replays are numbered, and the number decides each of these. */
 #pragma once
 
 #include "tools/whatif/request_log.h"
 
-enum { FEWEST_TRIALS = 4, MOST_TRIALS = 128 };
+enum { FEWEST_REPLAYS = 4, MOST_REPLAYS = 128 };
 
 struct question {
     struct conf conf;
@@ -15,22 +17,23 @@ struct question {
 struct outcome {
     bool fits;
     int64_t margin;    /* at the request that failed, in the job or here; else the tightest */
-    int64_t tightest;  /* over the whole script */
-    uint64_t stranded; /* where the margin is taken */
+    int64_t tightest;  /* the least margin over the whole log */
+    uint64_t stranded; /* free in the cache but not releasable, at the moment of `margin` */
     uint64_t time;     /* of a failure before the job's own; else UNKNOWN */
 };
 
-/* Long scripts get fewer, so that the time stays in proportion to the trace. */
-uint64_t trial_count(const struct script *script);
+/* How many replays a question gets. A long log gets fewer, to bound the time. */
+uint64_t replay_count(const struct request_log *log);
 
-/* Such a trial takes the worse of what is open, and has a little less memory. */
-static inline bool trial_is_strict(uint64_t number)
+/* A strict replay assumes the worse case of what is open, and has a little less memory. */
+static inline bool replay_is_strict(uint64_t number)
 {
     return number % 2;
 }
 
-/* The first four cover each extreme. */
-struct outcome trial_run(const struct script *script, const struct question *question,
-                         uint64_t number);
+/* The first FEWEST_REPLAYS numbers cover each extreme. */
+struct outcome replay_run(const struct request_log *log, const struct question *question,
+                          uint64_t number);
 /* The cap on reserved memory, at its least or its most, or NO_LIMIT. */
-uint64_t question_cap(const struct script *script, const struct question *question, bool at_least);
+uint64_t question_cap(const struct request_log *log, const struct question *question,
+                      bool at_least);

@@ -1,46 +1,21 @@
+#include "tools/whatif/request_log.h"
+
 #include "core/pytorch/release.h"
-#include "tools/whatif/scribe.h"
 
-void script_free(struct script *script)
-{
-    vec_free(&script->obstacle);
-    opening_free(&script->opening);
-    requests_free(&script->requests);
-    habits_free(&script->habits);
-    vec_free(&script->ties);
-    vec_free(&script->moves);
-    vec_free(&script->amounts);
-    vec_free(&script->times);
-    vec_free(&script->stretches);
-    vec_free(&script->failed_requests);
-}
+enum { USUAL_ENTRY_BUDGET = 4000000 };
 
-/* Keeps only what is known before the events are read. */
-static struct script blank_like(const struct script *script)
+void request_log_free(struct request_log *log)
 {
-    return (struct script){.device = script->device,
-                           .capacity = script->capacity,
-                           .is_snapshot = script->is_snapshot,
-                           .conf = script->conf,
-                           .has_requests = script->has_requests,
-                           .ties_by_age = script->ties_by_age,
-                           .lacks_end = script->lacks_end,
-                           .first_event = script->first_event,
-                           .end_time = script->end_time,
-                           .effort = USUAL_EFFORT,
-                           .goal = script->goal,
-                           .failure = script->failure,
-                           .margin = script->failure ? MARGIN_UNKNOWN : INT64_MAX,
-                           .cap_least = NO_LIMIT,
-                           .cap_most = NO_LIMIT};
-}
-
-void script_restart(struct script *script)
-{
-    script_free(script);
-    *script = blank_like(script);
-    requests_init(&script->requests);
-    habits_init(&script->habits);
+    text_free(&log->problem);
+    initial_state_free(&log->initial);
+    requests_free(&log->requests);
+    size_stats_free(&log->size_stats);
+    vec_free(&log->orders);
+    vec_free(&log->entries);
+    vec_free(&log->amounts);
+    vec_free(&log->timestamps);
+    vec_free(&log->untraced);
+    vec_free(&log->failed_requests);
 }
 
 static uint16_t fullest_device(const struct model *model)
@@ -52,13 +27,13 @@ static uint16_t fullest_device(const struct model *model)
     return fullest ? fullest->index : 0;
 }
 
-/* What is plain without reading the events, or NULL. */
-static const char *first_obstacle(const struct script *script, const struct model *model)
+/* Why the trace cannot be replayed, as far as that shows without reading its events; or NULL. */
+static const char *evident_problem(const struct request_log *log, const struct model *model)
 {
-    const struct failure *failure = script->failure;
-    const struct device *device = model->devices[script->device];
+    const struct failure *failure = log->failure;
+    const struct device *device = model->devices[log->device];
     const struct coverage *coverage = failure ? &failure->profile.coverage : &model->coverage;
-    if (!is_gpu(script->device))
+    if (!is_gpu(log->device))
         return "the failed request was for pinned or managed memory, which these settings do not "
                "govern";
     if (coverage_loss(coverage) == LOSS_EVENTS)
@@ -74,29 +49,28 @@ static const char *first_obstacle(const struct script *script, const struct mode
         return "with CUTRACE_OFF=driver the trace has no segments to check a replay against";
     if (failure && failure->attempt != ATTEMPT_ALLOCATION)
         return "what failed was no allocation, and the trace does not say how much it needed";
-    if (failure && script->goal == GOAL_LIBRARY && failure->flags & FLAG_TORCH)
+    if (failure && log->end == ENDS_AT_LIBRARY_OOM && failure->flags & FLAG_TORCH)
         return "PyTorch did not report the failed request; releases before 1.13 never do";
-    if (!script->capacity || script->capacity > LARGEST_SIZE)
+    if (!log->capacity || log->capacity > LARGEST_SIZE)
         return "the trace does not give the device's capacity";
     return NULL;
 }
 
 /* A snapshot shows only what PyTorch's allocator had, or could have had at its failure. */
-static uint64_t capacity_of(const struct script *script, const struct trace *trace)
+static uint64_t capacity_of(const struct request_log *log, const struct trace *trace)
 {
-    const struct failure *failure = script->failure;
-    const struct device *device = trace->model.devices[script->device];
-    if (script->is_snapshot && failure)
+    const struct failure *failure = log->failure;
+    const struct device *device = trace->model.devices[log->device];
+    if (log->is_snapshot && failure)
         return failure->free == UNKNOWN ? 0 : failure->profile.totals.reserved + failure->free;
-    if (script->is_snapshot)
+    if (log->is_snapshot)
         return device ? device->peak_reserved : 0;
-    return failure && failure->capacity != UNKNOWN
-               ? failure->capacity
-               : trace->catalog.devices[script->device].capacity;
+    return failure && failure->capacity != UNKNOWN ? failure->capacity
+                                                   : trace->catalog.devices[log->device].capacity;
 }
 
-/* A moment that is about `events` before `end`, or earlier; 0 if the ring has fewer. Only the
- * sizes of the batches tell, short of unpacking them. */
+/* A time that is about `events` before `end`, or earlier; 0 if the ring has fewer. It goes by the
+ * sizes of the batches, to avoid decompressing them. */
 static uint64_t time_before(const struct trace *trace, uint64_t end, uint64_t events)
 {
     enum { RAW_BYTES_PER_EVENT = 8 };
@@ -110,12 +84,13 @@ static uint64_t time_before(const struct trace *trace, uint64_t end, uint64_t ev
     return 0;
 }
 
-void script_read(struct script *script, struct trace *trace, uint64_t most_events)
+void request_log_read(struct request_log *log, struct trace *trace, uint64_t most_events)
 {
     failures_settle(&trace->model); /* a running job may be in the midst of one */
     const struct failure *failure = trace->model.last_failure;
     uint64_t events = (failure ? &failure->profile.coverage : &trace->model.coverage)->events;
-    *script = (struct script){
+    *log = (struct request_log){
+        .catalog = &trace->catalog,
         .first_event = minus_or_zero(events, most_events),
         .device = failure ? failure->profile.device : fullest_device(&trace->model),
         .is_snapshot = coverage_has(&trace->model.coverage, TROUBLE_SNAPSHOT),
@@ -124,31 +99,33 @@ void script_read(struct script *script, struct trace *trace, uint64_t most_event
         .ties_by_age = release_of(&trace->catalog) >= RELEASE_TIES_BY_AGE,
         .lacks_end = !failure && loss_may_hide_peak(trace_loss(trace)),
         .end_time = failure ? failure->profile.time : trace->model.time,
-        .goal = !failure                       ? GOAL_END
-                : failure->flags & FLAG_TENSOR ? GOAL_TENSOR
-                                               : GOAL_LIBRARY,
+        .end = !failure                       ? ENDS_WITHOUT_OOM
+               : failure->flags & FLAG_TENSOR ? ENDS_AT_PYTORCH_OOM
+                                              : ENDS_AT_LIBRARY_OOM,
         .failure = failure,
+        .entry_budget = USUAL_ENTRY_BUDGET,
+        .margin = failure ? MARGIN_UNKNOWN : INT64_MAX,
+        .cap = {NO_LIMIT, NO_LIMIT},
     };
-    script->capacity = capacity_of(script, trace);
-    if (script->is_snapshot)
-        script->conf.fraction = 0; /* of an unknown capacity, so it counts as the program's own */
-    script_restart(script);
-    const char *obstacle = first_obstacle(script, &trace->model);
-    if (obstacle) {
-        buffer_printf(&script->obstacle, "%s", obstacle);
+    log->capacity = capacity_of(log, trace);
+    if (log->is_snapshot)
+        log->conf.fraction = 0; /* of an unknown capacity, so it counts as the program's own */
+    const char *problem = evident_problem(log, &trace->model);
+    if (problem) {
+        text_add(&log->problem, "%s", problem);
         return;
     }
-    uint64_t from = script->first_event ? time_before(trace, script->end_time, most_events) : 0;
-    if (scribe_write(script, trace, from))
+    uint64_t from = log->first_event ? time_before(trace, log->end_time, most_events) : 0;
+    struct request_log blank = *log, other;
+    if (request_log_build(log, &blank, trace, from))
         return;
-    /* A version number does not settle the rule for ties: there are nightly builds and forks. Of
-     * a long run, that chance is not worth a second reading. */
-    if (script->first_event && release_of(&trace->catalog) != RELEASE_UNKNOWN)
+    /* The model diverged. A version number does not settle how ties are broken, since there are
+     * nightly builds and forks, so try the other rule, unless the run is long. */
+    if (log->first_event && release_of(&trace->catalog) != RELEASE_UNKNOWN)
         return;
-    struct script other = blank_like(script);
-    other.ties_by_age = !script->ties_by_age;
-    bool is_better = scribe_write(&other, trace, from);
-    script_free(is_better ? script : &other);
+    blank.ties_by_age = !blank.ties_by_age;
+    bool is_better = request_log_build(&other, &blank, trace, from);
+    request_log_free(is_better ? log : &other);
     if (is_better)
-        *script = other;
+        *log = other;
 }

@@ -1,87 +1,101 @@
-/* What a job asked of one device's allocator, in a form that can be played again. */
+/* The input of a replay: what a job asked of one GPU's caching allocator, in order, and how much of
+ * the GPU was taken by everything else meanwhile.
+ *
+ * `cutrace whatif` reads a trace into this log once. replay.h runs the log through the model of the
+ * allocator in allocator.h, and answer.h turns many such runs into "fits" or "does not fit". */
 #pragma once
 
+#include "base/text.h"
 #include "core/model/profile.h"
 #include "tools/input/trace.h"
 #include "tools/whatif/initial_state.h"
 #include "tools/whatif/size_guess.h"
 
-enum move_kind {
-    MOVE_TAKE,      /* operand: a request */
-    MOVE_ATTEMPT,   /* the same, but it failed and the job went on */
-    MOVE_DEFER,     /* a free that waits on other streams */
-    MOVE_GIVE_BACK, /* a free, or the end of its wait */
-    MOVE_FLUSH,     /* operand: an amount, what the next request would have reserved without it */
-    MOVE_OTHER,     /* operand: an amount, all that other libraries now hold */
-    MOVE_PRIVATE,   /* operand: an amount, all that the pools of CUDA graphs now hold */
-    MOVE_STRETCH,   /* operand: the stretch that begins */
+/* The operand is an index into the log's array that is named here. */
+enum log_entry_kind {
+    LOG_ALLOC,        /* requests */
+    LOG_FAILED_ALLOC, /* requests: an OOM that the job caught */
+    LOG_DEFER_FREE,   /* a free that has to wait for other streams */
+    LOG_FREE,         /* a free, or the end of that wait */
+    /* amounts: the cache was emptied. If a request followed at once, the amount is what would
+     * have been reserved otherwise, which shows whether a memory fraction may have been the cause.
+     */
+    LOG_EMPTY_CACHE,
+    LOG_LIBRARY_BYTES, /* amounts: all that other libraries now hold */
+    LOG_PRIVATE_BYTES, /* amounts: all that the private pools of CUDA graphs now hold */
+    LOG_UNTRACED,      /* untraced: the bounds that hold from here on */
 };
 
-struct move {
+struct log_entry {
     uint32_t kind : 4, slot : 28;
     uint32_t operand;
 };
 
-/* Between two readings of the device's free memory, what no traced call accounts for: the context,
- * modules and other processes. */
-struct stretch {
+struct bounds {
     uint64_t least, most;
 };
 
-enum { MOVES_PER_TIME = 64, USUAL_EFFORT = 4000000 };
+enum { ENTRIES_PER_TIMESTAMP = 64 };
 
-/* A margin is the bytes to spare, or below 0 those that are lacking. */
+/* A margin is the bytes to spare or, below 0, the bytes that are lacking. */
 #define MARGIN_UNKNOWN INT64_MIN
 
-enum goal {
-    GOAL_END,     /* there was no OOM */
-    GOAL_TENSOR,  /* PyTorch's request failed */
-    GOAL_LIBRARY, /* somebody else's did */
-};
+#define EVENTS_LOST "events were lost, so the order of requests is unknown"
 
-struct script {
+enum log_end { ENDS_WITHOUT_OOM, ENDS_AT_PYTORCH_OOM, ENDS_AT_LIBRARY_OOM };
+
+struct request_log {
+    /* Known before the events are read. */
+    const struct catalog *catalog;
     uint16_t device;
-    bool is_snapshot;  /* its capacities are only the room that PyTorch's allocator has */
-    bool has_requests; /* the sizes asked for, and not only the blocks */
-    bool ties_by_age;
-    bool lacks_end; /* it has no failure to aim for, and the run may have gone on past it */
     uint64_t capacity;
-    struct conf conf;       /* as recorded */
-    VEC(enum tie) ties;     /* the rules that the trace leaves possible */
-    struct buffer obstacle; /* why it cannot be replayed, if it cannot */
+    struct conf conf;  /* as recorded */
+    bool is_snapshot;  /* a capacity then means only the room that PyTorch's allocator has */
+    bool has_requests; /* the trace gives the sizes asked for, and not only those of the blocks */
+    bool ties_by_age;  /* of two equal free blocks PyTorch takes the older, and not the lower */
+    bool lacks_end;    /* there is no failure, but the run may have gone on past the trace */
+    enum log_end end;
+    const struct failure *failure; /* the trace's last, or NULL */
+    uint64_t first_event;          /* the run's earlier events are left out, to save time */
+    uint64_t end_time;
+    uint64_t entry_budget; /* how many entries all the replays of one question may run */
 
-    uint64_t first_event; /* it leaves out this many of the run's, whatever the ring holds */
-    bool is_wrapped;      /* it does not start with the run */
-    bool is_shortened;    /* nor with the ring */
+    struct text problem; /* why the log cannot be replayed; empty if it can */
+
+    bool is_wrapped;   /* it starts after the run did, from `initial` */
+    bool is_shortened; /* it starts even later than the ring does */
+    uint64_t start_time;
+    struct initial_state initial;
+    uint64_t earlier_peak_excess; /* how much higher the tensors peaked before the start */
+
+    VEC(struct log_entry) entries;
+    struct requests requests;
+    VEC(uint64_t) amounts, timestamps;
+    /* The memory that no traced call accounts for: the context, modules and other processes. It is
+     * known only at readings of free memory, so the time between two readings has bounds. */
+    VEC(struct bounds) untraced;
+    VEC(uint32_t) failed_requests; /* the last OOM's, once for each stream it may have been on */
+
+    struct size_stats size_stats;
+    VEC(enum segment_order) orders; /* those that the recorded addresses leave possible */
     bool has_readings;
     uint32_t slot_count;
-    uint64_t start_time, end_time;
-    uint64_t lost_excess; /* how much higher than since then its tensors peaked before the start */
-    struct opening opening;
-
-    struct requests requests;
-    struct habits habits;
-    VEC(struct move) moves;
-    VEC(uint64_t) amounts, times;
-    VEC(struct stretch) stretches;
-    uint64_t effort; /* the moves that the trials of one question may take together */
-    uint64_t allocations, attempts, private_peak;
-
-    enum goal goal;
-    const struct failure *failure; /* the trace's */
-    VEC(uint32_t) failed_requests; /* one for each stream that it may have been on */
-    int64_t margin;                /* as recorded */
-    /* The bounds of a memory fraction that the program set itself; NO_LIMIT if none shows. */
-    uint64_t cap_least, cap_most;
+    uint64_t allocations, caught_ooms, private_peak;
+    int64_t margin;    /* as recorded */
+    struct bounds cap; /* of a memory fraction that the program set; NO_LIMIT if none shows */
 };
 
-/* Covers the last OOM and its device, or else the whole run on the fullest device. It replays the
- * recorded settings on the way, and any block that lands elsewhere than it did is an obstacle.
- * Of a longer run it takes about the last `most_events`. */
-void script_read(struct script *script, struct trace *trace, uint64_t most_events);
-void script_free(struct script *script);
+/* Reads up to the last OOM, on its GPU, or else the whole run on the fullest GPU. Of a longer run
+ * it takes about the last `most_events`. */
+void request_log_read(struct request_log *log, struct trace *trace, uint64_t most_events);
+void request_log_free(struct request_log *log);
 
-static inline bool script_is_playable(const struct script *script)
+/* For request_log_read. Makes `log` from `blank` and the events since the last checkpoint up to the
+ * time `from`, or with 0 from all of them. False if the model of the allocator diverged. */
+bool request_log_build(struct request_log *log, const struct request_log *blank,
+                       struct trace *trace, uint64_t from);
+
+static inline bool request_log_is_usable(const struct request_log *log)
 {
-    return !script->obstacle.count;
+    return !log->problem.plain.count;
 }

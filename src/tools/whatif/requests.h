@@ -1,8 +1,9 @@
-/* What the program asked for. Some traces hold only the block that it got, which may be larger,
- * and the difference decides where the block goes under other settings. */
+/* The sizes that a program asked for. Some traces hold only the block that each request got, which
+ * may be larger. The request is then known only to a range, and where it lies in that range decides
+ * where its block goes under other settings. */
 #pragma once
 
-#include "base/ordmap.h"
+#include "base/hash.h"
 #include "tools/whatif/allocator.h"
 
 struct request {
@@ -15,10 +16,10 @@ struct request {
 /* Each distinct request once, since a job repeats a few thousand of them. */
 struct requests {
     VEC(struct request) list;
-    struct ordmap by_hash;
+    struct hash_table by_hash; /* each index, plus 1 */
 };
 
-void requests_init(struct requests *requests);
+/* Returns its index in the list. */
 uint32_t requests_add(struct requests *requests, struct request request);
 void requests_free(struct requests *requests);
 
@@ -27,11 +28,11 @@ static inline struct request request_exactly(uint32_t stream, uint64_t size)
     return (struct request){.least = size, .most = size, .stream = stream};
 }
 
-/* The requests that `allocator`, as it stands, would answer with a block of this size. The largest
- * is one that it need not round. */
-struct request request_behind(struct allocator *allocator, uint32_t stream, uint64_t block,
-                              bool is_new_segment);
-/* The same for a block whose history is gone. */
-struct request request_unseen(const struct conf *conf, uint32_t stream, uint64_t block);
+/* The range of requests that `allocator`, in its present state, would answer with a block of this
+ * size. */
+struct request request_for_block(struct allocator *allocator, uint32_t stream, uint64_t block,
+                                 bool is_new_segment);
+/* The same for a block from before the log, when the state is unknown. */
+struct request request_for_old_block(const struct conf *conf, uint32_t stream, uint64_t block);
 /* The requests that round up to `size`. */
 struct request request_rounded_to(const struct conf *conf, uint32_t stream, uint64_t size);

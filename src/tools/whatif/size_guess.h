@@ -1,29 +1,30 @@
-/* Guesses at the requests whose size is only known to a range, from those that are known exactly.
- * A clue is followed as often as it came true for the exact ones at the same site. */
+/* Guesses the size of a request that is known only to a range, from the requests that are known
+ * exactly. There are two heuristics: that it equals a request made just before or after it, and
+ * that it equals an earlier one from its stack. Each is used as often as it held for the exact
+ * requests of that stack. */
 #pragma once
 
 #include "tools/whatif/requests.h"
 
-enum { NEIGHBOURS = 8 };
+enum { RECENT_REQUESTS = 8 };
 
-struct neighbour {
+struct recent_request {
     struct request request;
-    size_t move;
+    size_t entry; /* its index in the log */
 };
 
-struct habits {
+struct size_stats {
     struct ordmap sites; /* by stack */
     struct ordmap sizes; /* the exact ones, by stack and for all stacks */
-    struct neighbour latest[NEIGHBOURS];
+    struct recent_request latest[RECENT_REQUESTS];
     size_t count;
 };
 
-void habits_init(struct habits *habits);
 /* Takes in the requests in order, and may give this one a hint. Returns how many earlier ones have
  * now got a hint, and puts those in `hinted`. */
-size_t habits_learn(struct habits *habits, struct request *request, size_t move,
-                    struct neighbour hinted[NEIGHBOURS]);
+size_t size_stats_add(struct size_stats *stats, struct request *request, size_t entry,
+                      struct recent_request hinted[RECENT_REQUESTS]);
 /* One possible size for each request, rounded as `conf` would. Free the result. */
-uint64_t *habits_guess(const struct habits *habits, const struct requests *requests,
-                       const struct conf *conf, uint64_t seed);
-void habits_free(struct habits *habits);
+uint64_t *guess_sizes(const struct size_stats *stats, const struct requests *requests,
+                      const struct conf *conf, uint64_t seed);
+void size_stats_free(struct size_stats *stats);

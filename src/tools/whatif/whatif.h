@@ -1,20 +1,17 @@
-/* What `cutrace whatif` has found, and its two forms of output. */
+/* The result of `cutrace whatif` for one process, and its two forms of output. */
 #pragma once
 
-#include "tools/whatif/caveats.h"
+#include "tools/whatif/answer.h"
 
-struct smallest {
-    struct conf conf;
-    uint64_t capacity; /* or UNKNOWN */
-};
-
-struct findings {
+struct whatif {
     const struct trace *trace;
-    const struct script *script;
-    VEC(struct verdict) verdicts;
-    VEC(struct smallest) smallest;
-    caveat_list caveats;
+    const struct request_log *log;
+    VEC(struct answer) answers;
+    question_list smallest; /* each with the least capacity that fits, or UNKNOWN */
+    text_list notes;        /* what the replays cannot know, in sentences */
 };
 
-void whatif_text(struct buffer *out, const struct findings *findings);
-void whatif_print_json(const struct findings *findings);
+/* `went_on`: the job got past the log's failure. */
+void whatif_add_notes(struct whatif *whatif, bool went_on);
+void whatif_print_text(const struct whatif *whatif);
+void whatif_print_json(const struct whatif *whatif);

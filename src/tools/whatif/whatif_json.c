@@ -1,7 +1,7 @@
-#include "tools/whatif/whatif.h"
-
+/* The JSON of `cutrace whatif`, whose fields docs/whatif.md lists. */
 #include "core/report/coverage.h"
 #include "tools/output/json_values.h"
+#include "tools/whatif/whatif.h"
 
 #include <stdio.h>
 
@@ -14,52 +14,49 @@ static json_t *conf_text(const struct conf *conf)
     return string;
 }
 
-static json_t *encode_verdict(const struct script *script, const struct verdict *verdict)
+static json_t *encode_answer(const struct request_log *log, const struct answer *answer)
 {
-    json_t *fits = verdict->answer == ANSWER_UNCERTAIN
-                       ? json_null()
-                       : json_boolean(verdict->answer == ANSWER_FITS);
-    json_t *margin =
-        verdict->margin == MARGIN_UNKNOWN ? json_null() : json_integer(verdict->margin);
-    uint64_t capacity = verdict->question.capacity;
-    return json_pack("{so so so so ss% sb sb}", "conf", conf_text(&verdict->question.conf),
+    json_t *fits =
+        answer->fit == FIT_UNCERTAIN ? json_null() : json_boolean(answer->fit == FIT_YES);
+    json_t *margin = answer->margin == MARGIN_UNKNOWN ? json_null() : json_integer(answer->margin);
+    uint64_t capacity = answer->question.capacity;
+    return json_pack("{so so so so ss sb sb}", "conf", conf_text(&answer->question.conf),
                      "capacity_bytes", quantity(capacity ? capacity : UNKNOWN), "fits", fits,
-                     "margin_bytes", margin, "reason", verdict->reason.items, verdict->reason.count,
-                     "advised", verdict->is_advised, "as_recorded",
-                     question_is_as_recorded(script, &verdict->question));
+                     "margin_bytes", margin, "reason", text_string(&answer->reason), "advised",
+                     answer->is_advised, "as_recorded",
+                     question_is_as_recorded(log, &answer->question));
 }
 
-static void add_lists(json_t *document, const struct findings *findings)
+static void add_lists(json_t *document, const struct whatif *whatif)
 {
     json_t *results = json_array(), *smallest = json_array(), *notes = json_array();
-    vec_each (verdict, &findings->verdicts)
-        json_array_append_new(results, encode_verdict(findings->script, verdict));
-    vec_each (entry, &findings->smallest)
+    vec_each (answer, &whatif->answers)
+        json_array_append_new(results, encode_answer(whatif->log, answer));
+    vec_each (entry, &whatif->smallest)
         json_array_append_new(smallest, json_pack("{so so}", "conf", conf_text(&entry->conf),
                                                   "capacity_bytes", quantity(entry->capacity)));
-    vec_each (caveat, &findings->caveats)
-        json_array_append_new(notes, json_string(*caveat));
+    vec_each (note, &whatif->notes)
+        json_array_append_new(notes, json_string(text_string(note)));
     json_object_set_new(document, "results", results);
     json_object_set_new(document, "smallest", smallest);
     json_object_set_new(document, "notes", notes);
 }
 
-void whatif_print_json(const struct findings *findings)
+void whatif_print_json(const struct whatif *whatif)
 {
-    const struct script *script = findings->script;
-    const struct identity *identity = &findings->trace->reader.identity;
-    const struct coverage *coverage = &findings->trace->model.coverage;
+    const struct request_log *log = whatif->log;
+    const struct identity *identity = &whatif->trace->reader.identity;
+    const struct coverage *coverage = &whatif->trace->model.coverage;
     json_t *document = json_pack(
         "{si so so so sb so so sb sb sb}", "version", 1, "pid", quantity(identity->pid), "rank",
-        quantity(identity->rank), "device",
-        quantity(is_gpu(script->device) ? script->device : UNKNOWN), "simulated",
-        coverage_has(coverage, TROUBLE_SIMULATED), "recorded_conf", conf_text(&script->conf),
-        "requested_bytes", quantity(script->failure ? failure_request(script->failure) : UNKNOWN),
-        "rebuilt", script_is_playable(script), "wrapped", script->is_wrapped, "snapshot",
-        script->is_snapshot);
+        quantity(identity->rank), "device", quantity(is_gpu(log->device) ? log->device : UNKNOWN),
+        "simulated", coverage_has(coverage, TROUBLE_SIMULATED), "recorded_conf",
+        conf_text(&log->conf), "requested_bytes",
+        quantity(log->failure ? failure_request(log->failure) : UNKNOWN), "rebuilt",
+        request_log_is_usable(log), "wrapped", log->is_wrapped, "snapshot", log->is_snapshot);
     set(document, "started", date_or_null(identity->start_unix_ns));
-    set(document, "loss", json_string(loss_name(trace_loss(findings->trace))));
-    add_lists(document, findings);
+    set(document, "loss", json_string(loss_name(trace_loss(whatif->trace))));
+    add_lists(document, whatif);
     json_dumpf(document, stdout, 0);
     putchar('\n');
     json_decref(document);

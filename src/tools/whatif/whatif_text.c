@@ -1,118 +1,127 @@
-#include "base/units.h"
-#include "core/report/report.h"
+/* The text of `cutrace whatif`. */
+#include "core/report/subject.h"
+#include "tools/output/render.h"
 #include "tools/whatif/whatif.h"
 
 #include <inttypes.h>
 
-static void append_conf(struct buffer *out, const struct conf *conf)
+static void append_conf(struct text *out, const struct conf *conf)
 {
-    size_t before = out->count;
-    conf_format(out, conf);
-    if (out->count == before)
-        buffer_printf(out, "default settings");
+    size_t before = out->plain.count;
+    conf_format(&out->plain, conf);
+    if (out->plain.count == before)
+        text_add(out, "default settings");
 }
 
-static const char *capacity_kind(const struct script *script)
+static const char *capacity_kind(const struct request_log *log)
 {
-    return script->is_snapshot ? " for PyTorch's allocator" : "";
+    return log->is_snapshot ? " for PyTorch's allocator" : "";
 }
 
-static void append_heading(struct buffer *out, const struct findings *findings)
+static void append_heading(struct text *out, const struct whatif *whatif)
 {
-    const struct script *script = findings->script;
-    const struct failure *failure = script->failure;
-    buffer_printf(out, "What if, for ");
-    append_process(out, &findings->trace->reader.identity);
-    buffer_printf(out, ", %s", device_name(script->device).text);
-    if (script->capacity)
-        buffer_printf(out, " (%s%s)", SIZE(script->capacity), capacity_kind(script));
-    if (!failure && trace_loss(findings->trace))
-        buffer_printf(out, ": the trace has no failure, but is incomplete.\n");
-    else if (!failure && !script->end_time)
-        buffer_printf(out, ": no OOM on record.\n");
+    const struct request_log *log = whatif->log;
+    const struct failure *failure = log->failure;
+    text_add(out, "What if, for ");
+    append_process(&out->plain, &whatif->trace->reader.identity);
+    text_add(out, ", %s", device_name(log->device).text);
+    if (log->capacity)
+        text_add(out, " ({%s}%s)", SIZE(log->capacity), capacity_kind(log));
+    if (!failure && trace_loss(whatif->trace))
+        text_add(out, ": the trace has no failure, but is incomplete.\n");
+    else if (!failure && !log->end_time)
+        text_add(out, ": no OOM on record.\n");
     else if (!failure)
-        buffer_printf(out, ": no OOM in %s.\n", DURATION(script->end_time));
+        text_add(out, ": no OOM in {%s}.\n", DURATION(log->end_time));
     else if (failure->attempt == ATTEMPT_ALLOCATION)
-        buffer_printf(out, ": %srequest for %s failed after %s.\n",
-                      failure->flags & (FLAG_TORCH | FLAG_TENSOR) ? "PyTorch's " : "a ",
-                      SIZE(failure_request(failure)), DURATION(script->end_time));
+        text_add(out, ": %srequest for {%s} failed after {%s}.\n",
+                 failure->flags & (FLAG_TORCH | FLAG_TENSOR) ? "PyTorch's " : "a ",
+                 SIZE(failure_request(failure)), DURATION(log->end_time));
     else
-        buffer_printf(out, ": it ran out of memory after %s.\n", DURATION(script->end_time));
-    append_date(out, "The run started ", &findings->trace->reader.identity, 0, ".\n");
-    if (script_is_playable(script))
-        buffer_printf(out,
-                      "Under the recorded settings, the replay puts all %" PRIu64
-                      " block%s where PyTorch did.\n",
-                      script->allocations, plural(script->allocations));
+        text_add(out, ": it ran out of memory after {%s}.\n", DURATION(log->end_time));
+    append_date(&out->plain, "The run started ", &whatif->trace->reader.identity, 0, ".\n");
+    if (request_log_is_usable(log))
+        text_add(out,
+                 "Under the recorded settings, the replay puts all %" PRIu64
+                 " block%s where PyTorch did.\n",
+                 log->allocations, plural(log->allocations));
 }
 
-static void append_verdict(struct buffer *out, const struct script *script,
-                           const struct verdict *verdict)
+static void append_answer(struct text *out, const struct request_log *log,
+                          const struct answer *answer)
 {
-    static const char *const answers[] = {
-        [ANSWER_UNCERTAIN] = "uncertain",
-        [ANSWER_FITS] = "fits",
-        [ANSWER_DOES_NOT_FIT] = "does not fit",
+    static const struct {
+        const char *words;
+        enum style style;
+    } fits[] = {
+        [FIT_UNCERTAIN] = {"uncertain", STYLE_WARNING},
+        [FIT_YES] = {"fits", STYLE_GOOD},
+        [FIT_NO] = {"does not fit", STYLE_ALARM},
     };
-    buffer_printf(out, "  %-14s", answers[verdict->answer]);
-    append_conf(out, &verdict->question.conf);
-    if (verdict->question.capacity != script->capacity)
-        buffer_printf(out, ", on %s%s", SIZE(verdict->question.capacity), capacity_kind(script));
-    buffer_printf(out, "\n%16s", "");
-    if (verdict->margin != MARGIN_UNKNOWN && verdict->margin < 0)
-        buffer_printf(out, "%s short; ", SIZE((uint64_t)-verdict->margin));
-    else if (verdict->margin != MARGIN_UNKNOWN)
-        buffer_printf(out, "%s to spare; ", SIZE((uint64_t)verdict->margin));
-    buffer_append(out, verdict->reason.items, verdict->reason.count);
-    buffer_printf(out, "\n");
+    const char *words = fits[answer->fit].words;
+    text_add(out, "  ");
+    text_styled(out, fits[answer->fit].style, "%s  ", words);
+    text_add(out, "%*s\t", (int)(strlen(fits[FIT_NO].words) - strlen(words)), "");
+    append_conf(out, &answer->question.conf);
+    if (answer->question.capacity != log->capacity)
+        text_add(out, ", on {%s}%s", SIZE(answer->question.capacity), capacity_kind(log));
+    text_add(out, "\n%16s", "");
+    if (answer->margin != MARGIN_UNKNOWN && answer->margin < 0)
+        text_add(out, "{%s} short; ", SIZE((uint64_t)-answer->margin));
+    else if (answer->margin != MARGIN_UNKNOWN)
+        text_add(out, "{%s} to spare; ", SIZE((uint64_t)answer->margin));
+    text_add(out, "%p\n", (const void *)&answer->reason);
 }
 
-/* The first, since the usual settings come best first. */
-static void append_advice(struct buffer *out, const struct findings *findings)
+/* Advises the first setting that fits, since the usual settings come best first. */
+static void append_advice(struct text *out, const struct whatif *whatif)
 {
-    vec_each (verdict, &findings->verdicts) {
-        struct question here = {verdict->question.conf, findings->script->capacity};
-        if (!verdict->is_advised)
+    vec_each (answer, &whatif->answers) {
+        struct question here = {answer->question.conf, whatif->log->capacity};
+        if (!answer->is_advised)
             continue;
-        if (question_is_as_recorded(findings->script, &here))
+        if (question_is_as_recorded(whatif->log, &here))
             return; /* the other GPU is enough by itself */
         /* A call in the program overrides the variable. */
-        if (findings->script->cap_most != NO_LIMIT && here.conf.fraction > 0)
+        if (whatif->log->cap.most != NO_LIMIT && here.conf.fraction > 0)
             continue;
-        buffer_printf(out, "Try");
-        if (verdict->question.capacity != here.capacity)
-            buffer_printf(out, ", on %s%s", SIZE(verdict->question.capacity),
-                          capacity_kind(findings->script));
-        buffer_printf(out, ": export PYTORCH_CUDA_ALLOC_CONF='");
-        conf_format(out, &here.conf);
-        buffer_printf(out, "'\n");
+        text_add(out, "Try");
+        if (answer->question.capacity != here.capacity)
+            text_add(out, ", on {%s}%s", SIZE(answer->question.capacity),
+                     capacity_kind(whatif->log));
+        text_add(out, ": export PYTORCH_CUDA_ALLOC_CONF='");
+        conf_format(&out->plain, &here.conf);
+        text_add(out, "'\n");
         return;
     }
 }
 
-static void append_smallest(struct buffer *out, const struct findings *findings)
+static void append_smallest(struct text *out, const struct whatif *whatif)
 {
-    vec_each (smallest, &findings->smallest) {
+    vec_each (smallest, &whatif->smallest) {
         if (smallest->capacity == UNKNOWN)
             continue;
-        buffer_printf(out, "The %s that fits with ",
-                      findings->script->is_snapshot ? "least room for PyTorch's allocator"
-                                                    : "smallest GPU");
+        text_add(out, "The %s that fits with ",
+                 whatif->log->is_snapshot ? "least room for PyTorch's allocator" : "smallest GPU");
         append_conf(out, &smallest->conf);
-        buffer_printf(out, ": %s (--capacity %" PRIu64 "M)\n", SIZE(smallest->capacity),
-                      round_up_to(smallest->capacity, MIB) / MIB);
+        text_add(out, ": {%s} (--capacity %" PRIu64 "M)\n", SIZE(smallest->capacity),
+                 round_up_to(smallest->capacity, MIB) / MIB);
     }
 }
 
-void whatif_text(struct buffer *out, const struct findings *findings)
+void whatif_print_text(const struct whatif *whatif)
 {
-    append_heading(out, findings);
-    buffer_printf(out, "\n");
-    vec_each (verdict, &findings->verdicts)
-        append_verdict(out, findings->script, verdict);
-    buffer_printf(out, "\n");
-    append_advice(out, findings);
-    append_smallest(out, findings);
-    vec_each (caveat, &findings->caveats)
-        buffer_printf(out, "Note: %s\n", *caveat);
+    struct text out = {0};
+    append_heading(&out, whatif);
+    text_add(&out, "\n");
+    vec_each (answer, &whatif->answers)
+        append_answer(&out, whatif->log, answer);
+    text_add(&out, "\n");
+    append_advice(&out, whatif);
+    append_smallest(&out, whatif);
+    vec_each (note, &whatif->notes) {
+        text_styled(&out, STYLE_WARNING, "Note:");
+        text_add(&out, " %p\n", (void *)note);
+    }
+    print_text(&out);
 }

@@ -17,23 +17,24 @@ int main(int count, char **arguments)
 {
     if (count != 3)
         return 2;
-    struct placement placement = {.tie = strcmp(arguments[1], "linux") ? TIE_WINDOWS : TIE_LINUX,
+    struct placement placement = {.order =
+                                      strcmp(arguments[1], "linux") ? ORDER_WINDOWS : ORDER_LINUX,
                                   .seed = scramble(strtoull(arguments[2], NULL, 10))};
     struct ordmap ranks = {.item_size = sizeof(uint64_t)};
-    struct spread spread = {0};
+    struct address_trend trend = {0};
     for (char line[64], *rest; fgets(line, sizeof line, stdin);) {
         uint64_t address = strtoull(line + 1, &rest, 10), size = strtoull(rest, NULL, 10);
         uint64_t *rank = ordmap_obtain(&ranks, address);
         if (line[0] == '+') {
-            spread_add(&spread, address, size);
+            address_trend_add(&trend, address, size);
             *rank = placement_add(&placement, address, size);
             printf("%" PRIu64 "\n", *rank);
         } else {
             placement_remove(&placement, *rank, size);
         }
     }
-    enum tie rule = spread_rule(&spread);
-    puts(rule == TIE_LINUX ? "linux" : rule == TIE_WINDOWS ? "windows" : "unknown");
+    enum segment_order rule = address_trend_order(&trend);
+    puts(rule == ORDER_LINUX ? "linux" : rule == ORDER_WINDOWS ? "windows" : "unknown");
     ordmap_clear(&ranks);
     placement_free(&placement);
     return 0;
