@@ -3,7 +3,7 @@
 #include "core/report/report.h"
 #include "tools/common/load.h"
 #include "tools/diff/diff_json.h"
-#include "tools/diff/diff_text.h"
+#include "tools/diff/output.h"
 #include "tools/input/file_names.h"
 
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "tools/diff/diff_text.h"
+#include "tools/diff/output.h"
 
 #include "core/report/report.h"
 #include "core/report/sites.h"
