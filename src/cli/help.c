@@ -1,7 +1,6 @@
 /* The table of commands as help, as roff for the manual page, and as words for completion. */
 #include "cli/cli.h"
-#include "tools/output/colour.h"
-#include "tools/output/fit.h"
+#include "tools/output/render.h"
 #include "tools/output/terminal.h"
 
 #include <unistd.h>
@@ -22,55 +21,67 @@ static struct term term_of(const struct cli_option *option)
     return term;
 }
 
-static void append_overview(struct buffer *out)
+static void add_usage(struct text *out, const char *usage)
+{
+    text_styled(out, STYLE_HEADING, "usage:");
+    text_add(out, " cutrace %s\n\n", usage);
+}
+
+static void add_example(struct text *out, const char *example)
+{
+    text_styled(out, STYLE_HEADING, "example:");
+    text_styled(out, STYLE_COMMAND, " cutrace %s\n", example);
+}
+
+static void add_overview(struct text *out)
 {
     size_t width = 0;
     for (const struct command *command = commands; command->name; command++)
         width = max_u64(width, strlen(command->name));
-    buffer_printf(out, "cutrace: a flight recorder for GPU memory\n\n"
-                       "usage: cutrace COMMAND [options]\n\n");
+    text_add(out, "cutrace: a flight recorder for GPU memory\n\n");
+    add_usage(out, "COMMAND [options]");
     for (const struct command *command = commands; command->name; command++)
-        buffer_printf(out, "  %-*s  %s\n", (int)width, command->name, command->purpose);
-    buffer_printf(out, "\nSee cutrace help COMMAND, or man cutrace. cutrace --version prints the "
-                       "version.\n\n"
-                       "example: cutrace run -- python train.py\n"
-                       "example: cutrace report\n");
+        text_add(out, "  %-*s  \t%s\n", (int)width, command->name, command->purpose);
+    text_add(
+        out,
+        "\nSee cutrace help COMMAND, or man cutrace. cutrace --version prints the version.\n\n");
+    add_example(out, "run -- python train.py");
+    add_example(out, "report");
 }
 
-static void append_command(struct buffer *out, const struct command *command)
+static void add_command(struct text *out, const struct command *command)
 {
     size_t width = 0;
     for (const struct cli_option *option = command->options; option->name; option++)
         width = max_u64(width, option->help ? strlen(term_of(option).text) : 0);
-    buffer_printf(out, "usage: cutrace %s\n\n", command->usage);
+    add_usage(out, command->usage);
     for (size_t i = 0; i < COUNT_OF(command->before) && command->before[i]; i++)
-        buffer_printf(out, "%s\n\n", command->before[i]);
+        text_add(out, "%s\n\n", command->before[i]);
     for (const struct cli_option *option = command->options; option->name; option++)
         if (option->help)
-            buffer_printf(out, "  %-*s  %s\n", (int)width, term_of(option).text, option->help);
+            text_add(out, "  %-*s  \t%s\n", (int)width, term_of(option).text, option->help);
     if (width)
-        buffer_printf(out, "\n");
+        text_add(out, "\n");
     if (command->after)
-        buffer_printf(out, "%s\n\n", command->after);
+        text_add(out, "%s\n\n", command->after);
     for (size_t i = 0; i < COUNT_OF(command->examples) && command->examples[i]; i++)
-        buffer_printf(out, "example: cutrace %s\n", command->examples[i]);
+        add_example(out, command->examples[i]);
 }
 
 void help_print(FILE *out, const struct command *command)
 {
-    struct buffer text = {0}, fitted = {0}, coloured = {0};
+    struct text text = {0};
+    struct buffer shown = {0};
     size_t width = terminal_size(fileno(out)).columns;
     if (command)
-        append_command(&text, command);
+        add_command(&text, command);
     else
-        append_overview(&text);
-    fit_text(&fitted, buffer_string(&text),
-             isatty(fileno(out)) ? min_u64(width, WIDEST_HELP) : width);
-    colour_text(&coloured, buffer_string(&fitted));
-    fputs(buffer_string(terminal_takes_colour(fileno(out)) ? &coloured : &fitted), out);
-    vec_free(&text);
-    vec_free(&fitted);
-    vec_free(&coloured);
+        add_overview(&text);
+    render_text(&shown, &text, isatty(fileno(out)) ? min_u64(width, WIDEST_HELP) : width,
+                terminal_takes_colour(fileno(out)));
+    fputs(buffer_string(&shown), out);
+    vec_free(&shown);
+    text_free(&text);
 }
 
 /* Prints `format`, which is roff, with each % replaced by the next string, escaped. */

@@ -5,6 +5,7 @@
 #include "tools/common/load.h"
 #include "tools/html/page.h"
 #include "tools/output/file.h"
+#include "tools/output/render.h"
 #include "tools/symbols/native_lines.h"
 #include "tools/symbols/native_names.h"
 
@@ -44,16 +45,18 @@ static bool add_page(struct bundle *bundle, struct job *job, const struct bundle
 
 static bool add_texts(struct bundle *bundle, struct job *job)
 {
-    struct buffer text = {0}, alone = {0}, markdown = {0};
-    bool made = report_text(&text, job, NULL) == EXIT_DONE;
+    struct text text = {0}, alone = {0};
+    struct buffer markdown = {0};
+    bool made = text_job_report(&text, job, NULL) == EXIT_DONE;
     if (made && job->members.count > ROWS_PASTED) {
         struct job principal = {.members = {(struct member *)job_principal(job), 1, 1}};
-        made = report_text(&alone, &principal, NULL) == EXIT_DONE;
+        made = text_job_report(&alone, &principal, NULL) == EXIT_DONE;
     }
-    bundle_markdown(&markdown, bundle, buffer_string(alone.count ? &alone : &text));
+    bundle_markdown(&markdown, bundle, text_string(alone.plain.count ? &alone : &text));
     bundle_add(bundle, BUNDLE_MARKDOWN, "to paste into the bug report", &markdown);
-    bundle_add(bundle, BUNDLE_TEXT, "the text report", &text);
-    vec_free(&alone);
+    bundle_add(bundle, BUNDLE_TEXT, "the text report", &text.plain);
+    text_free(&text);
+    text_free(&alone);
     return made;
 }
 
@@ -123,20 +126,21 @@ static bool make_zip_that_fits(struct buffer *zip, struct buffer *contents, stru
 static void print_summary(const struct job *job, const struct bundle_options *options,
                           uint64_t size, struct buffer *contents)
 {
-    struct buffer text = {0};
-    buffer_printf(&text, "Wrote ");
-    buffer_printable(&text, options->output, strlen(options->output));
-    buffer_printf(&text, ", %s, of job %s. It holds this list as " BUNDLE_CONTENTS ", and:\n\n%s",
-                  SIZE(size), job->members.items->identity.job, buffer_string(contents));
-    buffer_printf(&text, "\nRead " BUNDLE_TEXT
-                         " first, then attach the zip and paste " BUNDLE_MARKDOWN ".\n");
+    struct text text = {0};
+    text_add(&text, "Wrote ");
+    buffer_printable(&text.plain, options->output, strlen(options->output));
+    text_add(&text, ", {%s}, of job %s. It holds this list as " BUNDLE_CONTENTS ", and:\n\n%s",
+             SIZE(size), job->members.items->identity.job, buffer_string(contents));
+    text_add(&text,
+             "\nRead " BUNDLE_TEXT " first, then attach the zip and paste " BUNDLE_MARKDOWN ".\n");
     if (job->other_jobs)
-        buffer_printf(&text, "The folder holds %zu other job%s; --job NAME picks one.\n",
-                      job->other_jobs, plural(job->other_jobs));
+        text_add(&text, "The folder holds %zu other job%s; --job NAME picks one.\n",
+                 job->other_jobs, plural(job->other_jobs));
     if (strcmp(options->output, "-") == 0)
-        print_complaints(&text); /* stdout has the zip */
+        print_complaints(&text.plain); /* stdout has the zip */
     else
-        print_unstyled(&text);
+        print_text(&text);
+    text_free(&text);
 }
 
 static int write_bundle(struct job *job, const struct bundle_options *options)

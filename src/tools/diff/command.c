@@ -1,10 +1,10 @@
 #include "tools/diff/command.h"
 
-#include "core/report/report.h"
+#include "core/report/subject.h"
 #include "tools/common/load.h"
-#include "tools/diff/diff_json.h"
 #include "tools/diff/output.h"
 #include "tools/input/file_names.h"
+#include "tools/output/render.h"
 
 #include <sys/stat.h>
 
@@ -28,7 +28,7 @@ static bool find_job(struct diff *diff, enum side side)
     struct buffer complaints = {0};
     bool found = job_find(&diff->jobs[side], &diff->requests[side], &complaints);
     if (found && complaints.count)
-        gate_note(&diff->gate, true,
+        gate_note(&diff->gate, true, NULL,
                   "Some of %s's traces cannot be read, so processes may be missing.",
                   side_name(side));
     print_complaints(&complaints);
@@ -57,7 +57,8 @@ static bool has_rank(const struct job *job, uint64_t rank)
     return false;
 }
 
-/* A smaller job is fine, but a rank that should be there may be the one that grew. */
+/* Notes the processes that only BEFORE has: either those that AFTER's world size calls for, one of
+ * which may be the one that grew, or the rest, which only mean a smaller job. */
 static void note_dropped(struct diff *diff, bool missing)
 {
     const struct job *after = &diff->jobs[AFTER];
@@ -73,7 +74,7 @@ static void note_dropped(struct diff *diff, bool missing)
     if (count > 1)
         buffer_printf(&first, " and %zu more", count - 1);
     if (count)
-        gate_note(&diff->gate, missing, "AFTER has no trace to match BEFORE's %s%s.",
+        gate_note(&diff->gate, missing, NULL, "AFTER has no trace to match BEFORE's %s%s.",
                   buffer_string(&first), missing ? ", though its world size calls for one" : "");
     vec_free(&first);
 }
@@ -82,7 +83,7 @@ static void note_jobs(struct diff *diff)
 {
     const struct member *const *first = diff->ranks.pairs.items->members;
     if (first[BEFORE]->identity.salt == first[AFTER]->identity.salt)
-        gate_note(&diff->gate, false, "BEFORE and AFTER are the same run.");
+        gate_note(&diff->gate, false, NULL, "BEFORE and AFTER are the same run.");
     /* A folder or a bundle stands for a whole job, and one trace only for itself. */
     if (strcmp(first[AFTER]->path, diff->requests[AFTER].path) != 0 &&
         !name_report_suffix(diff->requests[AFTER].path)) {
@@ -91,100 +92,48 @@ static void note_jobs(struct diff *diff)
     }
 }
 
-/* Free `change` either way. */
-static bool compare(struct process_change *change, const struct member_pair *pair)
+/* Adds the pair to the gate, and to the JSON or the text. Returns false if a trace is unreadable.
+ */
+static bool compare(struct diff *diff, const struct member_pair *pair, struct json_stream *stream,
+                    struct diff_text *text)
 {
-    *change = (struct process_change){.members = {pair->members[BEFORE], pair->members[AFTER]}};
-    for (enum side side = BEFORE; side < SIDES; side++)
-        if (!load_member(&change->traces[side], pair->members[side], NULL))
-            return false;
-    process_compare(change);
-    return true;
+    struct process_change change = {.members = {pair->members[BEFORE], pair->members[AFTER]}};
+    bool loaded = load_member(&change.traces[BEFORE], pair->members[BEFORE], NULL) &&
+                  load_member(&change.traces[AFTER], pair->members[AFTER], NULL);
+    if (loaded) {
+        process_compare(&change);
+        gate_add(&diff->gate, &change);
+        if (diff->json)
+            json_stream_add(stream, diff_json_process(&change, pair->is_new));
+        else
+            diff_text_add(text, &change, pair->is_new);
+    }
+    process_change_free(&change);
+    return loaded;
 }
 
-static bool print_as_json(struct diff *diff)
+static bool print_comparison(struct diff *diff)
 {
     struct json_stream stream = {stdout, "processes", 0};
-    vec_each (pair, &diff->ranks.pairs) {
-        struct process_change change;
-        bool compared = compare(&change, pair);
-        if (compared) {
-            gate_add(&diff->gate, &change);
-            json_stream_add(&stream, diff_json_process(&change, pair->is_stand_in));
-        }
-        process_change_free(&change);
-        if (!compared)
-            return false;
-    }
-    gate_finish(&diff->gate);
-    diff_json_end(&stream, &diff->ranks, &diff->gate);
-    return true;
-}
-
-/* The text of a job: a row for every process, and one process in full. */
-struct job_text {
-    struct buffer rows, details;
-    const struct member *shown;
-    bool shown_failed;
-    int64_t shown_growth;
-};
-
-static void add_to_text(struct job_text *text, const struct process_change *change,
-                        bool is_stand_in)
-{
-    bool failed = change->traces[AFTER].model.last_failure;
-    int64_t growth = INT64_MIN;
-    vec_each (device, &change->devices)
-        if (is_gpu(device->index) && growth_of(device->peak) > growth)
-            growth = growth_of(device->peak);
-    diff_text_rows(&text->rows, change, is_stand_in);
-    if (text->shown && (failed == text->shown_failed ? growth <= text->shown_growth : !failed))
-        return;
-    text->shown = change->members[AFTER];
-    text->shown_failed = failed;
-    text->shown_growth = growth;
-    text->details.count = 0;
-    diff_text_process(&text->details, change);
-}
-
-static void append_text(struct buffer *out, const struct diff *diff, struct job_text *text)
-{
-    for (enum side side = BEFORE; side < SIDES; side++)
-        diff_text_job(out, side, diff->requests[side].path, &diff->jobs[side]);
-    diff_text_caveats(out, &diff->gate, true);
-    if (diff->ranks.pairs.count > 1 || diff->ranks.pairs.items->is_stand_in) {
-        buffer_printf(out, "\n");
-        diff_text_heading(out);
-        buffer_printf(out, "%s\nBelow: ", buffer_string(&text->rows));
-        append_process(out, &text->shown->identity);
-        buffer_printf(out, ", which %s. --rank N shows another.\n",
-                      text->shown_failed ? "ran out of memory" : "comes off worst");
-    }
-    buffer_printf(out, "%s", buffer_string(&text->details));
-    diff_text_caveats(out, &diff->gate, false);
-}
-
-static bool print_as_text(struct diff *diff)
-{
-    struct job_text text = {0};
-    struct buffer out = {0};
+    struct diff_text text = {0};
+    struct text out = {0};
     bool compared = true;
     for (size_t i = 0; compared && i < diff->ranks.pairs.count; i++) {
-        struct process_change change;
-        progress_show("comparing the ranks", i, diff->ranks.pairs.count);
-        compared = compare(&change, &diff->ranks.pairs.items[i]);
-        if (compared) {
-            gate_add(&diff->gate, &change);
-            add_to_text(&text, &change, diff->ranks.pairs.items[i].is_stand_in);
-        }
-        process_change_free(&change);
+        if (!diff->json)
+            progress_show("comparing the ranks", i, diff->ranks.pairs.count);
+        compared = compare(diff, &diff->ranks.pairs.items[i], &stream, &text);
     }
     gate_finish(&diff->gate);
-    if (compared && text.shown)
-        append_text(&out, diff, &text);
-    print_unstyled(&out);
-    vec_free(&text.rows);
-    vec_free(&text.details);
+    if (compared && diff->json) {
+        diff_json_end(&stream, &diff->ranks, &diff->gate);
+    } else if (compared) {
+        for (enum side side = BEFORE; side < SIDES; side++)
+            diff_text_job(&out, side, diff->requests[side].path, &diff->jobs[side]);
+        diff_text_end(&out, &text, &diff->ranks, &diff->gate);
+        print_text(&out);
+    }
+    text_free(&text.rows);
+    text_free(&text.details);
     return compared;
 }
 
@@ -215,7 +164,7 @@ int diff_command(const struct diff_options *options)
         diff.ranks = ranks_pair(diff.jobs);
         diff.gate.names_processes = diff.ranks.pairs.count > 1;
         note_jobs(&diff);
-        if (diff.json ? print_as_json(&diff) : print_as_text(&diff))
+        if (print_comparison(&diff))
             status = answer_gate(&diff);
     }
     gate_free(&diff.gate);

@@ -1,6 +1,7 @@
-/* Files pair by equal paths first, a package's counting from the package down. The rest must share
- * a name, and each pair of the user's tells how a folder moved: a file in that folder then pairs
- * only with the one at the same place in the new folder. */
+/* Two runs may have their code in different folders. Files with equal paths are paired first, where
+ * a package's path starts at the package. Any others must share a name. Each pair of the user's
+ * files shows that a folder has moved, and another file of the old folder then pairs only with the
+ * one at the same place in the new folder. */
 #include "tools/diff/files.h"
 
 #include "base/packages.h"
@@ -11,7 +12,7 @@
 enum { WHEEL_HASH_DIGITS = 8 };
 
 /* These keep the work in proportion to the number of files. */
-enum { MOST_NAMESAKES = 64, MOST_MOVES = 256 };
+enum { MOST_OF_ONE_NAME = 64, MOST_MOVES = 256 };
 
 struct candidate {
     struct file *files[SIDES];
@@ -68,7 +69,9 @@ static struct file file_of(const struct frame *frame)
 
 static struct file *find(const struct file_list *list, const struct frame *frame)
 {
-    return &list->files.items[hash_get(&list->positions, hash_text(0, frame->file)) - 1];
+    uint64_t position = hash_get(&list->positions, hash_text(0, frame->file));
+    ASSERT(position);
+    return &list->files.items[position - 1];
 }
 
 static void list_files(struct file_list *list, const struct catalog *catalog)
@@ -95,7 +98,7 @@ static uint64_t name_key(const struct file *file)
     return hash_text(file->kind, path_leaf(file->path));
 }
 
-static void mark_common_names(struct file_pairs *pairs)
+static void find_common_names(struct file_pairs *pairs)
 {
     struct hash_table counts[SIDES] = {0};
     for (enum side side = BEFORE; side < SIDES; side++)
@@ -103,27 +106,27 @@ static void mark_common_names(struct file_pairs *pairs)
             hash_put(&counts[side], name_key(file), hash_get(&counts[side], name_key(file)) + 1);
     for (enum side side = BEFORE; side < SIDES; side++)
         vec_each (file, &pairs->sides[side].files)
-            file->goes_by_path = file->kind == FILE_PACKAGE ||
-                                 hash_get(&counts[BEFORE], name_key(file)) > MOST_NAMESAKES ||
-                                 hash_get(&counts[AFTER], name_key(file)) > MOST_NAMESAKES;
+            file->pairs_by_path = file->kind == FILE_PACKAGE ||
+                                  hash_get(&counts[BEFORE], name_key(file)) > MOST_OF_ONE_NAME ||
+                                  hash_get(&counts[AFTER], name_key(file)) > MOST_OF_ONE_NAME;
     for (enum side side = BEFORE; side < SIDES; side++)
         hash_clear(&counts[side]);
 }
 
-static void group_namesakes(struct file_pairs *pairs)
+static void group_by_name(struct file_pairs *pairs)
 {
     struct hash_table positions = {0};
-    mark_common_names(pairs);
+    find_common_names(pairs);
     for (enum side side = BEFORE; side < SIDES; side++) {
         vec_each (file, &pairs->sides[side].files) {
-            uint64_t key = file->goes_by_path ? hash_text(file->kind, file->path) : name_key(file);
+            uint64_t key = file->pairs_by_path ? hash_text(file->kind, file->path) : name_key(file);
             if (!hash_get(&positions, key)) {
-                *vec_push(&pairs->groups) = memory_zeroed(sizeof(struct namesakes));
+                *vec_push(&pairs->groups) = memory_zeroed(sizeof(struct name_group));
                 hash_put(&positions, key, pairs->groups.count);
             }
-            struct namesakes *group = pairs->groups.items[hash_get(&positions, key) - 1];
+            struct name_group *group = pairs->groups.items[hash_get(&positions, key) - 1];
             *vec_push(&group->files[side]) = file;
-            file->namesakes = group;
+            file->group = group;
         }
     }
     hash_clear(&positions);
@@ -138,7 +141,7 @@ static bool is_script(const char *file, const char *script)
            (starts_with(leaf, module) && !strcmp(leaf + strlen(module), ".py"));
 }
 
-static void mark_main(struct file_list *list, const struct catalog *catalog)
+static void find_main(struct file_list *list, const struct catalog *catalog)
 {
     const char *script = catalog_note(catalog, "script");
     const char *program = catalog_note(catalog, "program");
@@ -203,12 +206,12 @@ static candidate_list list_candidates(const struct file_pairs *pairs)
     static const enum file_kind may_be_renamed[] = {FILE_USER, FILE_OTHER};
     candidate_list candidates = {0};
     vec_each (before, &pairs->sides[BEFORE].files)
-        vec_each (after, &before->namesakes->files[AFTER])
+        vec_each (after, &before->group->files[AFTER])
             *vec_push(&candidates) = candidate_of(before, *after);
     for (size_t i = 0; i < COUNT_OF(may_be_renamed); i++) {
         struct file *before = main_of(&pairs->sides[BEFORE], may_be_renamed[i]);
         struct file *after = main_of(&pairs->sides[AFTER], may_be_renamed[i]);
-        if (before && after && before->namesakes != after->namesakes)
+        if (before && after && before->group != after->group)
             *vec_push(&candidates) = candidate_of(before, after);
     }
     return candidates;
@@ -241,7 +244,7 @@ static bool has_rival(const struct candidate *candidate)
 {
     for (enum side side = BEFORE; side < SIDES; side++) {
         struct file *own = candidate->files[side], *other = candidate->files[other_side(side)];
-        vec_each (rival, &own->namesakes->files[side])
+        vec_each (rival, &own->group->files[side])
             if (*rival != own && !(*rival)->partner &&
                 candidate_of(*rival, other).depth == candidate->depth)
                 return true;
@@ -271,10 +274,11 @@ static bool has_folder_aliases(const struct file_list *list)
     return false;
 }
 
-/* Whether both sides have as many files of this name, and first met these two at the same turn. */
-static bool take_same_turn(const struct candidate *candidate)
+/* Whether both sides have as many files of this name, and first met these two at the same position
+ * among them. */
+static bool are_met_in_same_order(const struct candidate *candidate)
 {
-    const struct namesakes *group = candidate->files[BEFORE]->namesakes;
+    const struct name_group *group = candidate->files[BEFORE]->group;
     size_t earlier[SIDES] = {0};
     for (enum side side = BEFORE; side < SIDES; side++)
         vec_each (file, &group->files[side])
@@ -294,7 +298,8 @@ static bool is_convincing(const struct pairing *pairing, const struct candidate 
 {
     const struct file *before = candidate->files[BEFORE], *after = candidate->files[AFTER];
     if (before->kind == FILE_USER && pairing->lacks_folders)
-        return are_mains(before, after) || (!before->goes_by_path && take_same_turn(candidate));
+        return are_mains(before, after) ||
+               (!before->pairs_by_path && are_met_in_same_order(candidate));
     if (precedence(candidate) < 2)
         return true;
     if (before->kind != FILE_USER)
@@ -333,10 +338,10 @@ void files_pair(struct file_pairs *pairs, const struct catalog *const catalogs[S
     *pairs = (struct file_pairs){0};
     for (enum side side = BEFORE; side < SIDES; side++) {
         list_files(&pairs->sides[side], catalogs[side]);
-        mark_main(&pairs->sides[side], catalogs[side]);
+        find_main(&pairs->sides[side], catalogs[side]);
         pairing.lacks_folders |= has_folder_aliases(&pairs->sides[side]);
     }
-    group_namesakes(pairs);
+    group_by_name(pairs);
     candidate_list candidates = list_candidates(pairs);
     vec_sort(&candidates, by_precedence);
     /* Twice, since a move may come to light only after a file that follows it. */
@@ -373,11 +378,11 @@ uint64_t files_key(const struct file_pairs *pairs, enum side side, const struct 
 const char *files_label(const struct file_pairs *pairs, enum side side, const struct frame *frame)
 {
     struct file *file = find(&pairs->sides[side], frame);
-    if (file->goes_by_path)
+    if (file->pairs_by_path)
         return file->path;
     size_t start = (size_t)(path_leaf(file->path) - file->path);
     for (enum side among = BEFORE; among < SIDES; among++) {
-        vec_each (other, &file->namesakes->files[among]) {
+        vec_each (other, &file->group->files[among]) {
             /* A pair counts once, by its file on this side. */
             if (*other == file || (among != side && (*other)->partner))
                 continue;

@@ -9,14 +9,14 @@ enum file_kind { FILE_USER, FILE_PACKAGE, FILE_OTHER };
 struct file {
     char *path; /* without what changes from one install to the next */
     enum file_kind kind;
-    bool is_main;      /* the script or the program that was started */
-    bool goes_by_path; /* it is a package's, or its name is too common to tell anything */
-    const struct namesakes *namesakes;
+    bool is_main;       /* the script or the program that was started */
+    bool pairs_by_path; /* its name alone says too little: it is common, or a package's */
+    const struct name_group *group;
     const struct file *partner;
 };
 
 /* The files that may pair with each other, in the order that each run met them. */
-struct namesakes {
+struct name_group {
     VEC(struct file *) files[SIDES];
 };
 
@@ -25,7 +25,7 @@ struct file_pairs {
         VEC(struct file) files;
         struct hash_table positions; /* by the path as recorded */
     } sides[SIDES];
-    VEC(struct namesakes *) groups;
+    VEC(struct name_group *) groups;
 };
 
 void files_pair(struct file_pairs *pairs, const struct catalog *const catalogs[SIDES]);

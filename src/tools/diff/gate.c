@@ -1,17 +1,29 @@
 #include "tools/diff/gate.h"
 
 #include "core/report/coverage.h"
-#include "core/report/report.h"
+#include "core/report/subject.h"
 #include "core/stacks/naming.h"
 
-/* Takes over `text`. `member` may be NULL. */
-static void add_caveat(struct gate *gate, bool is_freed, const struct member *member, char *text)
+static void raise_result(struct gate *gate, enum gate_result result)
 {
+    gate->result = result > gate->result ? result : gate->result;
+}
+
+void gate_note(struct gate *gate, bool is_warning, const struct member *member, const char *format,
+               ...)
+{
+    struct text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_add_list(&text, STYLE_PLAIN, format, arguments);
+    va_end(arguments);
+    if (is_warning && !member && !gate->as_recorded)
+        raise_result(gate, GATE_UNDECIDED);
     vec_each (caveat, &gate->caveats) {
-        if (strcmp(caveat->text, text) == 0) {
+        if (strcmp(text_string(&caveat->text), text_string(&text)) == 0) {
             caveat->processes += caveat->last_process != member;
             caveat->last_process = member;
-            free(text);
+            text_free(&text);
             return;
         }
     }
@@ -20,34 +32,10 @@ static void add_caveat(struct gate *gate, bool is_freed, const struct member *me
         append_process(&process, &member->identity);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no items means no capacity */
     *vec_push(&gate->caveats) =
-        (struct caveat){text, is_freed, (char *)buffer_string(&process), member, 1};
+        (struct caveat){text, is_warning, (char *)buffer_string(&process), member, 1};
 }
 
-__attribute__((format(printf, 4, 5))) static void
-note(struct gate *gate, bool is_freed, const struct member *member, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add_caveat(gate, is_freed, member, memory_format(format, arguments));
-    va_end(arguments);
-}
-
-static void raise_result(struct gate *gate, enum gate_result result)
-{
-    gate->result = result > gate->result ? result : gate->result;
-}
-
-void gate_note(struct gate *gate, bool is_freed, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add_caveat(gate, is_freed, NULL, memory_format(format, arguments));
-    va_end(arguments);
-    if (is_freed && !gate->as_recorded)
-        raise_result(gate, GATE_UNDECIDED);
-}
-
-static bool is_harmed(const struct trace *trace)
+static bool has_damaged_peak(const struct trace *trace)
 {
     return trace->damage && loss_may_hide_peak(trace_loss(trace));
 }
@@ -55,7 +43,7 @@ static bool is_harmed(const struct trace *trace)
 enum bound peak_bound(const struct trace *trace)
 {
     /* A missed allocation hides bytes, and a missed free invents them. */
-    if (is_harmed(trace) || trace_loss(trace) == LOSS_EVENTS ||
+    if (has_damaged_peak(trace) || trace_loss(trace) == LOSS_EVENTS ||
         coverage_has(&trace->model.coverage, TROUBLE_SNAPSHOT_GAPS))
         return BOUND_NONE;
     bool is_whole = trace->ending == ENDED_EXIT && !loss_may_hide_peak(trace_loss(trace));
@@ -66,16 +54,17 @@ static void note_failure(struct gate *gate, const struct process_change *change,
 {
     const struct trace *trace = &change->traces[side];
     const struct failure *failure = trace->model.last_failure;
-    struct buffer request = {0};
+    struct text request = {0};
     if (failure_request(failure) != UNKNOWN)
-        buffer_printf(&request, " asking for %s", SIZE(failure_request(failure)));
-    buffer_printf(&request, " at ");
-    append_site_name(&request, &trace->catalog, failure->stack);
-    note(gate, true, change->members[side],
-         "%s ran out of %s%s. Its peak is only a lower bound on what it needs.", side_name(side),
-         is_gpu(failure->profile.device) ? "memory" : device_name(failure->profile.device).text,
-         buffer_string(&request));
-    vec_free(&request);
+        text_add(&request, " asking for {%s}", SIZE(failure_request(failure)));
+    text_add(&request, " at ");
+    text_site_name(&request, &trace->catalog, failure->stack);
+    gate_note(
+        gate, true, change->members[side],
+        "%s ran out of %s%p. Its peak is only a lower bound on what it needs.", side_name(side),
+        is_gpu(failure->profile.device) ? "memory" : device_name(failure->profile.device).text,
+        &request);
+    text_free(&request);
 }
 
 static void note_trace(struct gate *gate, const struct process_change *change, enum side side)
@@ -92,40 +81,42 @@ static void note_trace(struct gate *gate, const struct process_change *change, e
     if (trace->model.last_failure)
         note_failure(gate, change, side);
     else if (trace->ending != ENDED_EXIT)
-        note(gate, true, member, "%s %s. Its peak is only a lower bound on what it needs.", name,
-             is_snapshot(trace) ? "is a snapshot, which covers only part of a run"
-                                : endings[trace->ending]);
+        gate_note(gate, true, member, "%s %s. Its peak is only a lower bound on what it needs.",
+                  name,
+                  is_snapshot(trace) ? "is a snapshot, which covers only part of a run"
+                                     : endings[trace->ending]);
     else if (peak_bound(trace) == BOUND_LOWER)
-        note(gate, true, member, "%s's end may be missing. Its peak is only a lower bound.", name);
-    if (is_harmed(trace))
-        note(gate, true, member, "%s's peak may be wrong: %s.", name, trace->damage);
+        gate_note(gate, true, member, "%s's end may be missing. Its peak is only a lower bound.",
+                  name);
+    if (has_damaged_peak(trace))
+        gate_note(gate, true, member, "%s's peak may be wrong: %s.", name, trace->damage);
     else if (trace->damage)
-        note(gate, false, member, "%s: %s.", name, trace->damage);
+        gate_note(gate, false, member, "%s: %s.", name, trace->damage);
     if (trace->model.coverage.lost)
-        note(gate, true, member, "%s's peak and sites may be wrong: events were lost.", name);
+        gate_note(gate, true, member, "%s's peak and sites may be wrong: events were lost.", name);
 }
 
-static void append_coverage(struct buffer *out, const struct trace *trace)
+static text_list caveats_of(const struct trace *trace)
 {
     struct coverage coverage = trace->model.coverage;
     coverage.lost = 0; /* which has a warning of its own */
-    append_caveats(out, &coverage, "");
+    return coverage_caveats(&coverage);
 }
 
 static void note_coverage(struct gate *gate, const struct process_change *change, enum side side)
 {
-    struct buffer own = {0}, other = {0};
-    append_coverage(&own, &change->traces[side]);
-    append_coverage(&other, &change->traces[other_side(side)]);
-    char *rest = (char *)buffer_string(&own);
-    for (const char *line; (line = strsep(&rest, "\n")) && *line;) {
-        bool is_shared = strstr(buffer_string(&other), line);
+    text_list own = caveats_of(&change->traces[side]);
+    text_list others = caveats_of(&change->traces[other_side(side)]);
+    vec_each (caveat, &own) {
+        bool is_shared = false;
+        vec_each (other, &others)
+            is_shared |= strcmp(text_string(caveat), text_string(other)) == 0;
         if (!is_shared || side == AFTER)
-            note(gate, false, change->members[side], "%s: %s",
-                 is_shared ? "Both runs" : side_name(side), line);
+            gate_note(gate, false, change->members[side], "%s: %p",
+                      is_shared ? "Both runs" : side_name(side), caveat);
     }
-    vec_free(&own);
-    vec_free(&other);
+    text_list_free(&own);
+    text_list_free(&others);
 }
 
 static void note_layers(struct gate *gate, const struct process_change *change, enum side side)
@@ -134,13 +125,13 @@ static void note_layers(struct gate *gate, const struct process_change *change, 
     const struct member *member = change->members[side];
     const char *name = side_name(side);
     if (!own->model.coverage.saw_python && other->model.coverage.saw_python)
-        note(gate, false, member, "%s has no Python frames, so sites are matched without them.",
-             name);
+        gate_note(gate, false, member,
+                  "%s has no Python frames, so sites are matched without them.", name);
     if (!own->model.coverage.saw_native && other->model.coverage.saw_native)
-        note(gate, false, member, "%s has no native frames, so sites are matched without them.",
-             name);
+        gate_note(gate, false, member,
+                  "%s has no native frames, so sites are matched without them.", name);
     if (!lists_packages(&own->catalog) && lists_packages(&other->catalog))
-        note(gate, false, member, "%s lists no packages, so versions are not compared.", name);
+        gate_note(gate, false, member, "%s lists no packages, so versions are not compared.", name);
 }
 
 static bool exceeds(const struct gate *gate, int64_t growth)
@@ -171,16 +162,18 @@ static void add_gpu(struct gate *gate, const struct process_change *change,
     if (!device->is_comparable) {
         const struct device *after = device->devices[AFTER];
         bool after_has_tensors = after ? after->has_tensors : true;
-        note(gate, true, change->members[AFTER],
-             "The peaks are not comparable: %s's counts PyTorch's tensors, and %s's counts what "
-             "was taken from the driver. Record both with the same layers.",
-             side_name(after_has_tensors ? AFTER : BEFORE),
-             side_name(after_has_tensors ? BEFORE : AFTER));
+        gate_note(
+            gate, true, change->members[AFTER],
+            "The peaks are not comparable: %s's counts PyTorch's tensors, and %s's counts what "
+            "was taken from the driver. Record both with the same layers.",
+            side_name(after_has_tensors ? AFTER : BEFORE),
+            side_name(after_has_tensors ? BEFORE : AFTER));
     }
     if (exceeds(gate, growth_of(device->other)))
-        note(gate, false, change->members[AFTER],
-             "Memory outside PyTorch's allocator grew by more than the limit; the gate does not "
-             "count it.");
+        gate_note(
+            gate, false, change->members[AFTER],
+            "Memory outside PyTorch's allocator grew by more than the limit; the gate does not "
+            "count it.");
     int64_t growth = growth_of(device->peak);
     for (enum side side = BEFORE; side < SIDES; side++)
         gate->may_be_low[side] |= loss_may_hide_peak(trace_loss(&change->traces[side]));
@@ -208,26 +201,26 @@ void gate_finish(struct gate *gate)
 {
     if (gate->has_growth)
         return;
-    gate_note(gate, true, "Neither run shows any GPU memory.");
+    gate_note(gate, true, NULL, "Neither run shows any GPU memory.");
     raise_result(gate, GATE_UNDECIDED);
 }
 
 void gate_free(struct gate *gate)
 {
     vec_each (caveat, &gate->caveats) {
-        free(caveat->text);
+        text_free(&caveat->text);
         free(caveat->first_process);
     }
     vec_free(&gate->caveats);
 }
 
-void append_caveat(struct buffer *out, const struct caveat *caveat)
+void append_caveat(struct text *out, const struct caveat *caveat)
 {
-    buffer_printf(out, "%s", caveat->text);
+    text_add(out, "%p", &caveat->text);
     if (!*caveat->first_process)
         return;
-    buffer_printf(out, " (%s", caveat->first_process);
+    text_add(out, " (%s", caveat->first_process);
     if (caveat->processes > 1)
-        buffer_printf(out, " and %zu more", caveat->processes - 1);
-    buffer_printf(out, ")");
+        text_add(out, " and %zu more", caveat->processes - 1);
+    text_add(out, ")");
 }

@@ -1,5 +1,5 @@
-/* What a comparison of two jobs comes to: the largest growth, what limits trust in it, and the
- * answer to --max-growth. */
+/* The outcome of comparing two jobs: the largest growth, the warnings and notes about it, and the
+ * answer to --max-growth, which is called the gate. */
 #pragma once
 
 #include "tools/diff/process.h"
@@ -9,8 +9,8 @@ enum gate_result { GATE_PASS, GATE_UNDECIDED, GATE_OVER, GATE_OUT_OF_MEMORY };
 
 /* Something that the reader must know, said once for all the processes that it holds for. */
 struct caveat {
-    char *text;
-    bool is_freed; /* it bears on the peaks themselves */
+    struct text text;
+    bool is_warning; /* it bears on the peaks themselves; otherwise it is a note */
     char *first_process;
     const void *last_process;
     size_t processes;
@@ -29,13 +29,15 @@ struct gate {
 };
 
 void gate_add(struct gate *gate, const struct process_change *change);
-/* Adds a caveat about the jobs as a whole. One that is grave leaves the gate undecided. */
-__attribute__((format(printf, 3, 4))) void gate_note(struct gate *gate, bool is_freed,
-                                                     const char *format, ...);
+/* Adds a caveat about `member`, or with NULL about the jobs as a whole. A warning about the jobs
+ * leaves the gate undecided. The format is text_add's. */
+PRINTF(4)
+void gate_note(struct gate *gate, bool is_warning, const struct member *member, const char *format,
+               ...);
 void gate_finish(struct gate *gate);
 void gate_free(struct gate *gate);
 
-void append_caveat(struct buffer *out, const struct caveat *caveat);
+void append_caveat(struct text *out, const struct caveat *caveat);
 
 /* How a recorded peak stands to the one that the run would have reached. */
 enum bound { BOUND_EXACT, BOUND_LOWER, BOUND_NONE };

@@ -1,4 +1,4 @@
-#include "tools/diff/diff_json.h"
+#include "tools/diff/output.h"
 
 #include "core/report/coverage.h"
 #include "tools/input/lost_failure.h"
@@ -17,10 +17,11 @@ static json_t *encode_stack(const struct catalog *catalog, uint32_t stack)
     return list;
 }
 
-static json_t *encode_change(const struct change *change)
+static json_t *encode_change(const struct change *change, size_t prefix)
 {
     json_t *object = json_object();
-    set(object, "name", text_or_null(change->name));
+    set(object, "name",
+        change->name.plain.count ? json_string(text_string(&change->name) + prefix) : NULL);
     set(object, "growth_bytes", json_integer(growth_of(change->bytes)));
     set(object, "before_bytes", json_integer((json_int_t)change->bytes[BEFORE]));
     set(object, "after_bytes", json_integer((json_int_t)change->bytes[AFTER]));
@@ -34,7 +35,7 @@ static json_t *encode_part(const struct process_change *change, const struct cha
     enum side side = growth_of(part->bytes) < 0 ? BEFORE : AFTER;
     const struct catalog *catalog = &change->traces[side].catalog;
     package_list packages = setup_on_stack(&change->setup, catalog, part->stacks[side]);
-    json_t *object = encode_change(part), *names = json_array();
+    json_t *object = encode_change(part, strlen(" -> ")), *names = json_array();
     vec_each (package, &packages)
         json_array_append_new(names, json_string((*package)->name));
     set(object, "changed_packages", names);
@@ -47,7 +48,7 @@ static json_t *encode_changes(const struct process_change *change, const change_
 {
     json_t *list = json_array();
     vec_each (function, changes) {
-        json_t *object = encode_change(&function->total), *parts = json_array();
+        json_t *object = encode_change(&function->total, 0), *parts = json_array();
         vec_each (part, &function->parts)
             json_array_append_new(parts, encode_part(change, part));
         set(object, "parts", parts);
@@ -122,12 +123,12 @@ static json_t *encode_setup(const setup_list *setup)
     return list;
 }
 
-json_t *diff_json_process(const struct process_change *change, bool is_stand_in)
+json_t *diff_json_process(const struct process_change *change, bool is_new)
 {
     json_t *object = json_object(), *devices = json_array();
     for (enum side side = BEFORE; side < SIDES; side++)
         set(object, side_keys[side], encode_run(change->members[side], &change->traces[side]));
-    set(object, "new", json_boolean(is_stand_in));
+    set(object, "new", json_boolean(is_new));
     set(object, "changes", encode_setup(&change->setup));
     set(object, "devices", devices);
     set(object, memory_kind(DEVICE_MANAGED), NULL);
@@ -141,15 +142,15 @@ json_t *diff_json_process(const struct process_change *change, bool is_stand_in)
     return object;
 }
 
-static json_t *encode_caveats(const struct gate *gate, bool freed)
+static json_t *encode_caveats(const struct gate *gate, bool warnings)
 {
     json_t *list = json_array();
     vec_each (caveat, &gate->caveats) {
-        struct buffer text = {0};
+        struct text text = {0};
         append_caveat(&text, caveat);
-        if (caveat->is_freed == freed)
-            json_array_append_new(list, json_string(buffer_string(&text)));
-        vec_free(&text);
+        if (caveat->is_warning == warnings)
+            json_array_append_new(list, json_string(text_string(&text)));
+        text_free(&text);
     }
     return list;
 }

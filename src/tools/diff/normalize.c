@@ -1,9 +1,6 @@
-#include "tools/diff/level.h"
-
-static struct frame *frame_at(struct catalog *catalog, const struct stack *stack, size_t index)
-{
-    return (struct frame *)catalog_frame(catalog, stack->links[index] / 2);
-}
+/* Removes from two traces' stacks what only one of them could have recorded, so that the same code
+ * gets the same name in both. */
+#include "tools/diff/process.h"
 
 static bool is_comprehension(const struct frame *frame)
 {
@@ -11,31 +8,17 @@ static bool is_comprehension(const struct frame *frame)
            !strcmp(frame->function, "<setcomp>");
 }
 
-static void replace(char **text, const char *with)
-{
-    free(*text);
-    *text = memory_strdup(with);
-}
-
 /* Before Python 3.12 a comprehension has a frame of its own. It takes its function's name. */
 static void inline_comprehensions(struct catalog *catalog, const struct stack *stack)
 {
     const struct frame *outer = NULL;
     for (size_t i = stack->count; i-- > stack->native_count;) {
-        struct frame *frame = frame_at(catalog, stack, i);
-        if (frame && outer && frame != outer && is_comprehension(frame)) {
-            replace(&frame->function, outer->function);
-            replace(&frame->qualified, outer->qualified);
-        }
+        uint32_t id = stack->links[i] / 2;
+        const struct frame *frame = catalog_frame(catalog, id);
+        if (frame && outer && is_comprehension(frame))
+            catalog_rename_frame(catalog, id, outer->function, outer->qualified);
         outer = frame;
     }
-}
-
-static void drop_native(struct stack *stack)
-{
-    stack->count -= stack->native_count;
-    memmove(stack->links, stack->links + stack->native_count, stack->count * sizeof *stack->links);
-    stack->native_count = 0;
 }
 
 /* Python has had them since 3.11. */
@@ -47,26 +30,25 @@ static bool has_qualified_names(const struct catalog *catalog)
     return false;
 }
 
-static void level_to(struct catalog *catalog, const struct trace *other)
+static void normalize(struct catalog *catalog, const struct trace *other)
 {
-    vec_each (stack, &catalog->stacks) {
-        if (!stack->links)
-            continue;
-        if (!other->model.coverage.saw_python)
-            stack->count = stack->native_count;
-        if (!other->model.coverage.saw_native)
-            drop_native(stack);
-        inline_comprehensions(catalog, stack);
-    }
+    if (!other->model.coverage.saw_python)
+        catalog_drop_frames(catalog, true);
+    if (!other->model.coverage.saw_native)
+        catalog_drop_frames(catalog, false);
+    vec_each (stack, &catalog->stacks)
+        if (stack->links)
+            inline_comprehensions(catalog, stack);
     if (has_qualified_names(&other->catalog))
         return;
     vec_each (frame, &catalog->frames)
-        if (frame->file)
-            *frame->qualified = '\0';
+        if (frame->file && *frame->qualified)
+            catalog_rename_frame(catalog, (uint32_t)(frame - catalog->frames.items),
+                                 frame->function, "");
 }
 
-void stacks_level(struct trace traces[SIDES])
+void stacks_normalize(struct trace traces[SIDES])
 {
     for (enum side side = BEFORE; side < SIDES; side++)
-        level_to(&traces[side].catalog, &traces[other_side(side)]);
+        normalize(&traces[side].catalog, &traces[other_side(side)]);
 }

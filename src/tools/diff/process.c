@@ -1,10 +1,9 @@
 #include "tools/diff/process.h"
 
-#include "tools/diff/level.h"
-
 static void compare_device(struct process_change *change, const struct file_pairs *files,
                            const struct device *before, const struct device *after)
 {
+    ASSERT(before || after);
     const struct catalog *catalogs[SIDES];
     const site_list *sites[SIDES], *other_sites[SIDES];
     struct profile peaks[SIDES] = {0};
@@ -80,7 +79,7 @@ void process_compare(struct process_change *change)
     const struct catalog *catalogs[SIDES] = {&change->traces[BEFORE].catalog,
                                              &change->traces[AFTER].catalog};
     struct file_pairs files;
-    stacks_level(change->traces);
+    stacks_normalize(change->traces);
     files_pair(&files, catalogs);
     compare_devices(change, &files);
     files_free(&files);

@@ -16,11 +16,12 @@ struct device_change {
 
 struct process_change {
     const struct member *members[SIDES];
-    struct trace traces[SIDES]; /* with their stacks levelled */
+    struct trace traces[SIDES]; /* with their stacks normalized */
     VEC(struct device_change) devices;
     setup_list setup;
 };
 
+void stacks_normalize(struct trace traces[SIDES]);
 /* Fills in the rest, given the members and their loaded traces. */
 void process_compare(struct process_change *change);
 /* Closes the traces too. */

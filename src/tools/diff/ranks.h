@@ -6,7 +6,7 @@
 
 struct member_pair {
     const struct member *members[SIDES];
-    bool is_stand_in; /* BEFORE has no such process, so its fullest takes that place */
+    bool is_new; /* BEFORE has no such process, so its one with the highest peak is used */
 };
 
 struct rank_pairs {

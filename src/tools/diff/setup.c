@@ -87,11 +87,11 @@ static void change_free(struct setup_change *change)
 }
 
 /* Beside a trace, what a snapshot lacks is no change. */
-static void drop_unknown(setup_list *setup, enum side profile)
+static void drop_unknown(setup_list *setup, enum side snapshot)
 {
     size_t kept = 0;
     vec_each (change, setup) {
-        if (change->values[profile])
+        if (change->values[snapshot])
             setup->items[kept++] = *change;
         else
             change_free(change);

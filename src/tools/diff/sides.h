@@ -1,4 +1,4 @@
-/* A comparison keeps everything in pairs, indexed by side. */
+/* The two runs that diff compares. It keeps every figure as a pair, indexed by side. */
 #pragma once
 
 #include "base/hash.h"

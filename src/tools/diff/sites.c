@@ -4,7 +4,7 @@
 
 struct entry {
     uint64_t function, part;
-    uint64_t route; /* every function on the stack */
+    uint64_t call_path; /* a hash of every function on the stack */
     enum side side;
     const struct site *site;
 };
@@ -13,8 +13,8 @@ struct matcher {
     const struct file_pairs *files;
     const struct catalog *const *catalogs;
     VEC(struct entry) entries;
-    struct hash_table route_bytes[SIDES];
-    struct hash_table sizes[SIDES]; /* which routes have a site of which size */
+    struct hash_table path_bytes[SIDES];
+    struct hash_table sizes[SIDES]; /* which call paths have a site of which size */
 };
 
 static const char *function_of(const struct frame *frame)
@@ -56,30 +56,37 @@ static const struct frame *inner_function(const frame_list *frames, const struct
     return is_deep ? inner : NULL;
 }
 
+static void add_step(struct text *out, const char *name)
+{
+    if (!*name)
+        return;
+    text_add(out, " ");
+    text_step(out, name);
+}
+
 /* As a report names the call, with the function inside the library after it. */
-static void append_part(struct buffer *out, const struct matcher *matcher, enum side side,
+static void append_part(struct text *out, const struct matcher *matcher, enum side side,
                         const frame_list *frames, struct site_name name)
 {
     const struct frame *inner = inner_function(frames, &name);
-    struct buffer library = {0};
+    struct buffer library = {0}, function = {0};
     append_binary_stem(&library, name.library);
     *name.library = '\0';
     if (inner) {
-        if (*name.call)
-            buffer_printf(out, " -> %s", name.call);
-        buffer_printf(out, " -> ");
-        append_function(out, matcher, side, inner);
+        add_step(out, name.call);
+        append_function(&function, matcher, side, inner);
+        add_step(out, buffer_string(&function));
         *name.call = '\0';
     }
-    append_site_detail(out, &name);
-    if (library.count)
-        buffer_printf(out, " -> %s", buffer_string(&library));
+    text_site_detail(out, &name);
+    add_step(out, buffer_string(&library));
     vec_free(&library);
+    vec_free(&function);
 }
 
 /* Appends the part's name to `part`, and returns the user's frame. */
 static const struct frame *describe(const struct matcher *matcher, enum side side, uint32_t stack,
-                                    frame_list *frames, struct buffer *part)
+                                    frame_list *frames, struct text *part)
 {
     struct site_name name = name_site(matcher->catalogs[side], stack);
     frames_merge(frames, matcher->catalogs[side], stack);
@@ -89,31 +96,31 @@ static const struct frame *describe(const struct matcher *matcher, enum side sid
 
 static uint64_t size_key(const struct entry *entry)
 {
-    return hash_step(entry->route, (uint64_t)entry->site->bytes);
+    return hash_step(entry->call_path, (uint64_t)entry->site->bytes);
 }
 
 static void add_entry(struct matcher *matcher, enum side side, const struct site *site)
 {
     frame_list frames = {0};
-    struct buffer part = {0};
+    struct text part = {0};
     const struct frame *line = describe(matcher, side, site->stack, &frames, &part);
     struct entry entry = {
         .function = function_key(matcher, side, line), .side = side, .site = site};
-    entry.route = entry.part = hash_text(entry.function, buffer_string(&part));
+    entry.call_path = entry.part = hash_text(entry.function, text_string(&part));
     uint64_t previous = 0;
     vec_each (frame, &frames) {
         uint64_t key = (*frame)->python == line->python ? function_key(matcher, side, *frame) : 0;
         if (key && key != previous)
-            entry.route = hash_step(entry.route, previous = key);
+            entry.call_path = hash_step(entry.call_path, previous = key);
     }
-    struct hash_table *routes = &matcher->route_bytes[side];
+    struct hash_table *paths = &matcher->path_bytes[side];
     if (site->bytes > 0)
-        hash_put(routes, entry.route,
-                 max_u64(1, hash_get(routes, entry.route) + (uint64_t)site->bytes));
+        hash_put(paths, entry.call_path,
+                 max_u64(1, hash_get(paths, entry.call_path) + (uint64_t)site->bytes));
     hash_put(&matcher->sizes[side], size_key(&entry), 1);
     *vec_push(&matcher->entries) = entry;
     vec_free(&frames);
-    vec_free(&part);
+    text_free(&part);
 }
 
 static int by_part(const void *left, const void *right)
@@ -124,24 +131,25 @@ static int by_part(const void *left, const void *right)
     return order ? order : compare_u64(a->site->stack, b->site->stack);
 }
 
-static int64_t route_excess(const struct matcher *matcher, const struct entry *entry)
+static int64_t path_excess(const struct matcher *matcher, const struct entry *entry)
 {
-    return (int64_t)(hash_get(&matcher->route_bytes[entry->side], entry->route) -
-                     hash_get(&matcher->route_bytes[other_side(entry->side)], entry->route));
+    return (int64_t)(hash_get(&matcher->path_bytes[entry->side], entry->call_path) -
+                     hash_get(&matcher->path_bytes[other_side(entry->side)], entry->call_path));
 }
 
-static bool has_twin(const struct matcher *matcher, const struct entry *entry)
+static bool has_same_size_site(const struct matcher *matcher, const struct entry *entry)
 {
     return hash_get(&matcher->sizes[other_side(entry->side)], size_key(entry));
 }
 
-/* The largest stack under a name is often one that did not change, such as the weights'. */
+/* Whether `a` is the better example of a change. The largest stack under a name is often one that
+ * did not change, such as the weights'. */
 static bool shows_more(const struct matcher *matcher, const struct entry *a, const struct entry *b)
 {
-    if (route_excess(matcher, a) != route_excess(matcher, b))
-        return route_excess(matcher, a) > route_excess(matcher, b);
-    if (has_twin(matcher, a) != has_twin(matcher, b))
-        return has_twin(matcher, b);
+    if (path_excess(matcher, a) != path_excess(matcher, b))
+        return path_excess(matcher, a) > path_excess(matcher, b);
+    if (has_same_size_site(matcher, a) != has_same_size_site(matcher, b))
+        return has_same_size_site(matcher, b);
     return a->site->bytes != b->site->bytes ? a->site->bytes > b->site->bytes
                                             : a->site->newest > b->site->newest;
 }
@@ -161,17 +169,15 @@ static struct change sum_entries(const struct matcher *matcher, const struct ent
     }
     enum side side = best[AFTER] ? AFTER : BEFORE;
     frame_list frames = {0};
-    struct buffer part = {0}, name = {0};
-    const struct frame *line = describe(matcher, side, change.stacks[side], &frames, &part);
-    if (is_part)
-        buffer_printf(&name, "%s", part.count ? buffer_string(&part) + strlen(" -> ") : "");
-    else if (line)
-        append_function(&name, matcher, side, line);
-    else
-        buffer_printf(&name, UNKNOWN_SITE);
-    change.name = (char *)buffer_string(&name);
+    const struct frame *line = describe(matcher, side, change.stacks[side], &frames, &change.name);
+    if (!is_part) {
+        text_free(&change.name);
+        if (line)
+            append_function(&change.name.plain, matcher, side, line);
+        else
+            text_add(&change.name, UNKNOWN_SITE);
+    }
     vec_free(&frames);
-    vec_free(&part);
     return change;
 }
 
@@ -181,7 +187,7 @@ static int most_growth_first(const void *left, const void *right)
     int64_t growth_a = growth_of(a->bytes), growth_b = growth_of(b->bytes);
     int order = (growth_a < growth_b) - (growth_a > growth_b);
     order = order ? order : compare_u64(b->bytes[AFTER], a->bytes[AFTER]);
-    return order ? order : strcmp(a->name, b->name);
+    return order ? order : strcmp(text_string(&a->name), text_string(&b->name));
 }
 
 static struct function_change sum_function(const struct matcher *matcher, const struct entry *first,
@@ -215,7 +221,7 @@ change_list sites_compare(const struct file_pairs *files,
     }
     vec_sort(&changes, most_growth_first);
     for (enum side side = BEFORE; side < SIDES; side++) {
-        hash_clear(&matcher.route_bytes[side]);
+        hash_clear(&matcher.path_bytes[side]);
         hash_clear(&matcher.sizes[side]);
     }
     vec_free(&matcher.entries);
@@ -226,9 +232,9 @@ void changes_free(change_list *changes)
 {
     vec_each (function, changes) {
         vec_each (part, &function->parts)
-            free(part->name);
+            text_free(&part->name);
         vec_free(&function->parts);
-        free(function->total.name);
+        text_free(&function->total.name);
     }
     vec_free(changes);
 }

@@ -1,11 +1,14 @@
 /* Two lists of sites, matched by function. Line numbers and addresses play no part. */
 #pragma once
 
+#include "base/text.h"
 #include "core/model/profile.h"
 #include "tools/diff/files.h"
 
+/* What one function, or one call in it, holds at the two peaks. */
 struct change {
-    char *name;
+    struct text
+        name; /* a part's is " -> call -> ...", or empty if the function allocates directly */
     uint64_t bytes[SIDES], blocks[SIDES]; /* bytes are signed, as a site's are */
     uint32_t stacks[SIDES];               /* the one that shows the change best; 0 if none */
 };

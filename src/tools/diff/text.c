@@ -1,7 +1,7 @@
 #include "tools/diff/output.h"
 
-#include "core/report/report.h"
 #include "core/report/sites.h"
+#include "core/report/subject.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,42 +24,37 @@ static struct short_text format_growth(int64_t growth)
 
 #define GROWTH(bytes) (format_growth(growth_of(bytes)).text)
 
-void diff_text_job(struct buffer *out, enum side side, const char *path, const struct job *job)
+void diff_text_job(struct text *out, enum side side, const char *path, const struct job *job)
 {
     const struct identity *identity = &job->members.items->identity;
-    buffer_printf(out, "%-7s ", side_name(side));
-    append_shell_word(out, path);
-    buffer_printf(out, ": ");
+    text_styled(out, STYLE_HEADING, "%s", side_name(side));
+    text_add(out, "%s\t", side == BEFORE ? "  " : "   ");
+    append_shell_word(&out->plain, path);
+    text_add(out, ": ");
     if (identity->pid) /* a snapshot's job is only its file's name */
-        buffer_printf(out, "job %s, ", identity->job);
+        text_add(out, "job %s, ", identity->job);
     if (job->members.count == 1)
-        append_process(out, identity);
+        append_process(&out->plain, identity);
     else
-        buffer_printf(out, "%zu processes", job->members.count);
-    append_date(out, ", started ", &job_earliest(job)->identity, 0, "");
+        text_add(out, "%zu processes", job->members.count);
+    append_date(&out->plain, ", started ", &job_earliest(job)->identity, 0, "");
     if (job->other_jobs)
-        buffer_printf(out, "; the folder holds %zu other job%s", job->other_jobs,
-                      plural(job->other_jobs));
-    buffer_printf(out, "\n");
+        text_add(out, "; the folder holds %zu other job%s", job->other_jobs,
+                 plural(job->other_jobs));
+    text_add(out, "\n");
 }
 
-void diff_text_heading(struct buffer *out)
-{
-    buffer_printf(out, "%4s %8s %3s %12s %12s %12s\n", "rank", "pid", "GPU", "change", "before",
-                  "after");
-}
-
-/* Follows a row of peaks. */
-static void append_bounds(struct buffer *out, const struct process_change *change,
+/* Ends a row of peaks, saying which of them are only lower bounds. */
+static void append_bounds(struct text *out, const struct process_change *change,
                           const uint64_t peaks[SIDES])
 {
     for (enum side side = BEFORE; side < SIDES; side++)
         if (loss_may_hide_peak(trace_loss(&change->traces[side])))
-            buffer_printf(out, "; %s's is at least %s", side_name(side), SIZE(peaks[side]));
-    buffer_printf(out, "\n");
+            text_add(out, "; %s's is at least {%s}", side_name(side), SIZE(peaks[side]));
+    text_add(out, "\n");
 }
 
-void diff_text_rows(struct buffer *out, const struct process_change *change, bool is_stand_in)
+static void append_rows(struct text *out, const struct process_change *change, bool is_new)
 {
     const struct identity *identity = &change->members[AFTER]->identity;
     char rank[24] = "-";
@@ -68,26 +63,25 @@ void diff_text_rows(struct buffer *out, const struct process_change *change, boo
     vec_each (device, &change->devices) {
         if (!is_gpu(device->index))
             continue;
-        buffer_printf(out, "%4s %8" PRIu64 " %3d %12s %12s %12s", rank, identity->pid,
-                      device->index, GROWTH(device->peak), SIZE(device->peak[BEFORE]),
-                      SIZE(device->peak[AFTER]));
+        text_add(out, "%4s %8" PRIu64 " %3d {%12s} {%12s} \t{%12s}", rank, identity->pid,
+                 device->index, GROWTH(device->peak), SIZE(device->peak[BEFORE]),
+                 SIZE(device->peak[AFTER]));
         if (change->traces[AFTER].model.last_failure)
-            buffer_printf(out, "  ran out of memory");
-        if (is_stand_in) {
-            buffer_printf(out, "  new; against BEFORE's fullest, ");
-            append_process(out, &change->members[BEFORE]->identity);
+            text_add(out, "  \tran out of memory");
+        if (is_new) {
+            text_add(out, "  \tnew; against BEFORE's fullest, ");
+            append_process(&out->plain, &change->members[BEFORE]->identity);
         }
         append_bounds(out, change, device->peak);
     }
 }
 
-static void append_figures(struct buffer *out, const uint64_t bytes[SIDES])
+static void append_figures(struct text *out, const uint64_t bytes[SIDES])
 {
-    buffer_printf(out, "%12s", GROWTH(bytes));
+    text_add(out, "{%12s}", GROWTH(bytes));
     for (enum side side = BEFORE; side < SIDES; side++)
-        buffer_printf(out, " %12s",
-                      bytes[side] ? format_signed_size((int64_t)bytes[side]).text : "-");
-    buffer_printf(out, "  ");
+        text_add(out, " {%12s}", bytes[side] ? format_signed_size((int64_t)bytes[side]).text : "-");
+    text_add(out, "  \t");
 }
 
 /* Rows that get no line of their own. */
@@ -110,7 +104,7 @@ static uint64_t magnitude(const struct change *change)
 }
 
 /* The parts are sorted by growth, so the largest changes are at the two ends. */
-static void append_parts(struct buffer *out, const struct function_change *function)
+static void append_parts(struct text *out, const struct function_change *function)
 {
     const struct change *parts = function->parts.items;
     size_t head = 0, tail = function->parts.count;
@@ -128,27 +122,29 @@ static void append_parts(struct buffer *out, const struct function_change *funct
             continue;
         }
         append_figures(out, parts[i].bytes);
-        buffer_printf(out, "  %s%s\n", *parts[i].name ? "-> " : "directly", parts[i].name);
+        text_add(out, " %s%p\n", parts[i].name.plain.count ? "" : " directly", &parts[i].name);
     }
     if (rest.count) {
         append_figures(out, rest.bytes);
-        buffer_printf(out, "  %zu more\n", rest.count);
+        text_add(out, "  %zu more\n", rest.count);
     }
 }
 
-static void append_function(struct buffer *out, const struct function_change *function)
+static void append_function(struct text *out, const struct function_change *function)
 {
-    const char *only = function->parts.count == 1 ? function->parts.items->name : "";
     append_figures(out, function->total.bytes);
-    buffer_printf(out, "%s%s%s\n", function->total.name, *only ? " -> " : "", only);
+    text_add(out, "%p", &function->total.name);
+    if (function->parts.count == 1)
+        text_add(out, "%p", &function->parts.items->name);
+    text_add(out, "\n");
     if (function->parts.count > 1)
         append_parts(out, function);
 }
 
-static void append_changes(struct buffer *out, const change_list *changes)
+static void append_changes(struct text *out, const change_list *changes)
 {
     struct rest changed = {0}, unchanged = {0};
-    buffer_printf(out, "%12s %12s %12s  %s\n", "change", "before", "after", "allocated in");
+    text_add(out, "%12s %12s %12s  \tallocated in\n", "change", "before", "after");
     for (size_t i = 0; i < changes->count; i++) {
         const struct function_change *function = &changes->items[i];
         int64_t growth = growth_of(function->total.bytes);
@@ -159,49 +155,50 @@ static void append_changes(struct buffer *out, const change_list *changes)
     }
     if (changed.count) {
         append_figures(out, changed.bytes);
-        buffer_printf(out, "%zu more function%s\n", changed.count, plural(changed.count));
+        text_add(out, "%zu more function%s\n", changed.count, plural(changed.count));
     }
     if (unchanged.count) {
         append_figures(out, unchanged.bytes);
-        buffer_printf(out, "%zu function%s with no change\n", unchanged.count,
-                      plural(unchanged.count));
+        text_add(out, "%zu function%s with no change\n", unchanged.count, plural(unchanged.count));
     }
 }
 
-static void append_setup_change(struct buffer *out, const struct setup_change *change)
+static void append_setup_change(struct text *out, const struct setup_change *change)
 {
     static const char *const absent[] = {
         [SETUP_PLATFORM] = "(unknown)",
         [SETUP_SETTING] = "(not set)",
         [SETUP_PACKAGE] = "(not installed)",
     };
-    buffer_printf(out, "%s:", change->name);
+    text_add(out, "%s:", change->name);
     for (enum side side = BEFORE; side < SIDES; side++) {
         const char *value = change->values[side] ? change->values[side] : absent[change->kind];
-        buffer_printf(out, "%s%s", side == BEFORE ? " " : " -> ", *value ? value : "(empty)");
+        value = *value ? value : "(empty)";
+        text_add(out, " %s", side == BEFORE ? value : "");
+        if (side == AFTER)
+            text_step(out, value);
     }
-    buffer_printf(out, "\n");
+    text_add(out, "\n");
 }
 
-static void append_largest(struct buffer *out, const struct process_change *change,
+static void append_largest(struct text *out, const struct process_change *change,
                            const change_list *changes)
 {
     if (!changes->count || growth_of(changes->items->total.bytes) <= 0)
         return;
     const struct catalog *catalog = &change->traces[AFTER].catalog;
     uint32_t stack = changes->items->parts.items->stacks[AFTER];
-    struct buffer frames = {0};
-    text_stack(&frames, catalog, stack);
-    if (frames.count)
-        buffer_printf(out, "\nThe largest growth, in one of AFTER's stacks:\n%s",
-                      buffer_string(&frames));
+    struct text frames = {0};
+    text_stack(&frames.plain, catalog, stack);
+    if (frames.plain.count)
+        text_add(out, "\nThe largest growth, in one of AFTER's stacks:\n%p", &frames);
     package_list packages = setup_on_stack(&change->setup, catalog, stack);
     vec_each (package, &packages) {
-        buffer_printf(out, "It runs through a changed package, ");
+        text_add(out, "It runs through a changed package, ");
         append_setup_change(out, *package);
     }
     vec_free(&packages);
-    vec_free(&frames);
+    text_free(&frames);
 }
 
 static bool has_change(const change_list *changes)
@@ -212,52 +209,53 @@ static bool has_change(const change_list *changes)
     return false;
 }
 
-static void append_device_name(struct buffer *out, const struct device_change *device)
+static void append_device_name(struct text *out, const struct device_change *device)
 {
     const struct device *before = device->devices[BEFORE];
-    buffer_printf(out, "%s", device_name(device->index).text);
+    text_add(out, "%s", device_name(device->index).text);
     if (!before || !device->devices[AFTER])
-        buffer_printf(out, " (only in %s)", side_name(before ? BEFORE : AFTER));
+        text_add(out, " (only in %s)", side_name(before ? BEFORE : AFTER));
     else if (before->index != device->index)
-        buffer_printf(out, " (%s in BEFORE)", device_name(before->index).text);
+        text_add(out, " (%s in BEFORE)", device_name(before->index).text);
 }
 
-static void append_device_change(struct buffer *out, const struct process_change *change,
+static void append_device_change(struct text *out, const struct process_change *change,
                                  const struct device_change *device)
 {
-    buffer_printf(out, "\n%12s %12s %12s  ", "change", "before", "after");
+    text_add(out, "\n%12s %12s %12s  \t", "change", "before", "after");
     append_device_name(out, device);
-    buffer_printf(out, "\n");
+    text_add(out, "\n");
     append_figures(out, device->peak);
-    buffer_printf(out, "peak allocated (%+" PRId64 " bytes)", growth_of(device->peak));
+    text_add(out, "peak allocated ({%+" PRId64 " bytes})", growth_of(device->peak));
     append_bounds(out, change, device->peak);
     append_figures(out, device->peak_reserved);
-    buffer_printf(out, "peak reserved");
+    text_add(out, "peak reserved");
     append_bounds(out, change, device->peak_reserved);
     if (device->other_sites.count) {
         append_figures(out, device->other);
-        buffer_printf(out, "outside PyTorch's allocator, at the peak\n");
+        text_add(out, "outside PyTorch's allocator, at the peak\n");
     }
     if (has_change(&device->sites)) {
-        buffer_printf(out, "\nAT THE PEAKS\n");
+        text_styled(out, STYLE_HEADING, "\nAT THE PEAKS\n");
         append_changes(out, &device->sites);
         if (device->is_comparable)
             append_largest(out, change, &device->sites);
     } else {
-        buffer_printf(out, "Each function holds as much at one peak as at the other.\n");
+        text_add(out, "Each function holds as much at one peak as at the other.\n");
     }
     if (has_change(&device->other_sites)) {
-        buffer_printf(out, "\nOUTSIDE PYTORCH'S ALLOCATOR\n");
+        text_styled(out, STYLE_HEADING, "\nOUTSIDE PYTORCH'S ALLOCATOR\n");
         append_changes(out, &device->other_sites);
     }
 }
 
-static void append_setup(struct buffer *out, const setup_list *setup)
+static void append_setup(struct text *out, const setup_list *setup)
 {
     size_t packages = 0;
-    buffer_printf(out, setup->count ? "\nALSO CHANGED\n"
-                                    : "\nNo recorded package, setting, GPU or CUDA version "
-                                      "changed.\n");
+    if (setup->count)
+        text_styled(out, STYLE_HEADING, "\nALSO CHANGED\n");
+    else
+        text_add(out, "\nNo recorded package, setting, GPU or CUDA version changed.\n");
     /* Changed versions come before the packages that only one run has. */
     for (int round = 0; round < 2; round++) {
         vec_each (change, setup) {
@@ -265,35 +263,66 @@ static void append_setup(struct buffer *out, const setup_list *setup)
             bool is_late = is_package && !(change->values[BEFORE] && change->values[AFTER]);
             if (is_late != round || (is_package && ++packages > PACKAGES_SHOWN))
                 continue;
-            buffer_printf(out, "    %s", is_package ? "package " : "");
+            text_add(out, "    %s", is_package ? "package " : "");
             append_setup_change(out, change);
         }
     }
     if (packages > PACKAGES_SHOWN)
-        buffer_printf(out, "    %zu more package%s; --json lists all\n", packages - PACKAGES_SHOWN,
-                      plural(packages - PACKAGES_SHOWN));
+        text_add(out, "    %zu more package%s; --json lists all\n", packages - PACKAGES_SHOWN,
+                 plural(packages - PACKAGES_SHOWN));
 }
 
-void diff_text_process(struct buffer *out, const struct process_change *change)
+void diff_text_add(struct diff_text *text, const struct process_change *change, bool is_new)
 {
+    bool failed = change->traces[AFTER].model.last_failure;
+    int64_t growth = INT64_MIN;
+    vec_each (device, &change->devices)
+        if (is_gpu(device->index) && growth_of(device->peak) > growth)
+            growth = growth_of(device->peak);
+    append_rows(&text->rows, change, is_new);
+    if (text->shown && (failed == text->shown_failed ? growth <= text->shown_growth : !failed))
+        return;
+    text->shown = change->members[AFTER];
+    text->shown_failed = failed;
+    text->shown_growth = growth;
+    text_free(&text->details);
     vec_each (device, &change->devices)
         if (is_gpu(device->index) || has_change(&device->sites))
-            append_device_change(out, change, device);
-    append_setup(out, &change->setup);
+            append_device_change(&text->details, change, device);
+    append_setup(&text->details, &change->setup);
 }
 
-void diff_text_caveats(struct buffer *out, const struct gate *gate, bool freed)
+/* Either the warnings or the notes. */
+static void append_caveat_list(struct text *out, const struct gate *gate, bool warnings)
 {
     size_t count = 0;
     vec_each (caveat, &gate->caveats) {
-        if (caveat->is_freed != freed || ++count > CAVEATS_SHOWN)
+        if (caveat->is_warning != warnings || ++count > CAVEATS_SHOWN)
             continue;
-        buffer_printf(out, "%s%s: ", count == 1 ? "\n" : "", freed ? "Warning" : "Note");
+        text_styled(out, STYLE_WARNING, "%s%s:", count == 1 ? "\n" : "",
+                    warnings ? "Warning" : "Note");
+        text_add(out, " ");
         append_caveat(out, caveat);
-        buffer_printf(out, "\n");
+        text_add(out, "\n");
     }
     if (count > CAVEATS_SHOWN)
-        buffer_printf(out, "%zu more; --json lists all.\n", count - CAVEATS_SHOWN);
+        text_add(out, "%zu more; --json lists all.\n", count - CAVEATS_SHOWN);
+}
+
+void diff_text_end(struct text *out, const struct diff_text *text, const struct rank_pairs *ranks,
+                   const struct gate *gate)
+{
+    ASSERT(text->shown);
+    append_caveat_list(out, gate, true);
+    if (ranks->pairs.count > 1 || ranks->pairs.items->is_new) {
+        text_add(out, "\n%4s %8s %3s %12s %12s \t%12s\n%p\nBelow: ", "rank", "pid", "GPU", "change",
+                 "before", "after", &text->rows);
+        append_process(&out->plain, &text->shown->identity);
+        text_add(out, ", which %s. --rank N shows another.\n",
+                 text->shown_failed ? "ran out of memory" : "comes off worst");
+    }
+    text_add(out, "%p", &text->details);
+    append_caveat_list(out, gate, false);
 }
 
 void diff_text_gate(struct buffer *out, const struct gate *gate)

@@ -2,23 +2,27 @@
 
 #include "tools/doctor/doctor.h"
 #include "tools/output/progress.h"
+#include "tools/output/render.h"
 #include "tools/run/command.h"
 
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-void doctor_say(struct buffer *out, int indent, const char *fix, const char *format, ...)
+void doctor_add_finding(struct text *out, int indent, const char *fix, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
     char *text = memory_format(format, values);
     va_end(values);
-    buffer_printable(out, text, strlen(text));
+    buffer_printable(&out->plain, text, strlen(text));
     free(text);
-    buffer_printf(out, "\n");
-    if (fix)
-        buffer_printf(out, "%*sFix: %s\n", indent, "", fix);
+    text_add(out, "\n");
+    if (!fix)
+        return;
+    text_add(out, "%*s", indent, "");
+    text_styled(out, STYLE_GOOD, "Fix:");
+    text_add(out, " %s\n", fix);
 }
 
 static bool is_executable(const char *path)
@@ -44,40 +48,39 @@ static char *find_program(const char *name)
     return (char *)path.items;
 }
 
-static void run_probes(struct examination *examination)
+static void run_probes(struct probes *probes)
 {
-    doctor_run(&examination->driver, "/proc/self/exe", false, "--probe-driver");
-    if (!examination->interpreter)
+    probe_run(&probes->driver, "/proc/self/exe", false, "--probe-driver");
+    if (!probes->interpreter)
         return;
-    doctor_run(&examination->python, examination->interpreter, true, "interpreter");
-    if (probe_fact(&examination->python, "has-torch"))
-        doctor_run(&examination->torch, examination->interpreter, true, "torch");
+    probe_run(&probes->python, probes->interpreter, true, "interpreter");
+    if (probe_fact(&probes->python, "has-torch"))
+        probe_run(&probes->torch, probes->interpreter, true, "torch");
 }
 
-static int examine(const char *interpreter, uint64_t timeout_us)
+static int check_machine(const char *interpreter, uint64_t timeout_us)
 {
-    struct examination examination = {.interpreter = interpreter,
-                                      .parts_off = parts_off_setting(NULL)};
-    struct buffer out = {0}, notes = {0};
+    struct probes probes = {.interpreter = interpreter, .parts_off = parts_off_setting(NULL)};
+    struct text out = {0}, notes = {0};
     if (preload_recorder() != EXIT_DONE)
         return EXIT_BAD_INPUT;
-    if (!doctor_open(timeout_us))
+    if (!probes_begin(timeout_us))
         return print_error("cannot make a temporary folder: %s; TMPDIR says where",
                            strerror(errno));
     progress_show("trying the driver, Python and PyTorch", 0, 0);
-    run_probes(&examination);
-    doctor_close();
+    run_probes(&probes);
+    probes_end();
 
-    doctor_describe_machine(&out, &examination);
-    doctor_judge_layers(&out, &examination);
-    doctor_note_frameworks(&notes, &examination);
+    doctor_describe_machine(&out, &probes);
+    doctor_judge_layers(&out, &probes);
+    doctor_note_frameworks(&notes, &probes);
     doctor_note_settings(&notes);
-    buffer_printf(&out, "%s", notes.count ? "\n" : "");
-    print_unstyled(&out);
-    print_unstyled(&notes);
-    probe_free(&examination.driver);
-    probe_free(&examination.python);
-    probe_free(&examination.torch);
+    text_add(&out, "%s%p", notes.plain.count ? "\n" : "", &notes);
+    print_text(&out);
+    text_free(&notes);
+    probe_free(&probes.driver);
+    probe_free(&probes.python);
+    probe_free(&probes.torch);
     return EXIT_DONE;
 }
 
@@ -88,7 +91,7 @@ int doctor_command(const char *python, uint64_t timeout_us)
         return print_error("cannot find a program named \"%s\"", python);
     if (!interpreter)
         interpreter = find_program("python");
-    int status = examine(interpreter, timeout_us);
+    int status = check_machine(interpreter, timeout_us);
     free(interpreter);
     return status;
 }

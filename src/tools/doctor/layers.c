@@ -1,13 +1,11 @@
-/* The verdict on each layer: yes only if a probe's trace holds it. */
+/* Doctor's table: whether each layer will be recorded, and if not, why and how to fix it. */
 #include "core/pytorch/conf.h"
 #include "tools/doctor/doctor.h"
-
-#include <stdio.h>
 
 enum { REASON_COLUMN = 17, CUDA_OUT_OF_MEMORY = 2, CUDA_NO_DEVICE = 100 };
 
 #define verdict(out, word, fix, ...) \
-    (buffer_printf(out, "%-9s", word), doctor_say(out, REASON_COLUMN, fix, __VA_ARGS__))
+    (text_add(out, "%-9s\t", word), doctor_add_finding(out, REASON_COLUMN, fix, __VA_ARGS__))
 #define yes(out, ...) verdict(out, "yes", NULL, __VA_ARGS__)
 #define no(out, fix, ...) verdict(out, "no", fix, __VA_ARGS__)
 #define unknown(out, fix, ...) verdict(out, "unknown", fix, __VA_ARGS__)
@@ -27,19 +25,19 @@ static const char *problem_of(const struct probe *probe)
     return fact_or(probe, "problem", probe->failure);
 }
 
-static bool can_allocate(const struct examination *examination)
+static bool can_allocate(const struct probes *probes)
 {
-    return probe_fact(&examination->driver, "allocated");
+    return probe_fact(&probes->driver, "allocated");
 }
 
-static void needs_a_gpu(struct buffer *out)
+static void needs_a_gpu(struct text *out)
 {
     unknown(out, NULL, "It can be tried only where a GPU works.");
 }
 
-static void judge_driver(struct buffer *out, const struct examination *examination)
+static void judge_driver(struct text *out, const struct probes *probes)
 {
-    const struct probe *probe = &examination->driver;
+    const struct probe *probe = &probes->driver;
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     int error = atoi(fact_or(probe, "error", "0"));
     if (probe_fact(probe, "no-driver"))
@@ -53,27 +51,27 @@ static void judge_driver(struct buffer *out, const struct examination *examinati
     else if (error == CUDA_OUT_OF_MEMORY)
         unknown(out, "choose a GPU with free memory in CUDA_VISIBLE_DEVICES",
                 "The GPU is too full to try: %s.", problem_of(probe));
-    else if (!can_allocate(examination))
+    else if (!can_allocate(probes))
         no(out, "see whether nvidia-smi works; after a driver update, reboot",
            "The driver does not work: %s%s.", error ? "" : "its probe ", problem_of(probe));
     else if (!probe->coverage.saw_driver)
         no(out, "check that TMPDIR has room, and that libcutrace.so was built for this system",
            "An allocation succeeded, but left no trace.");
-    else if (examination->torch.coverage.saw_tensors && !examination->torch.coverage.saw_driver)
+    else if (probes->torch.coverage.saw_tensors && !probes->torch.coverage.saw_driver)
         verdict(out, "partly", NULL, "PyTorch's own calls went unseen: no fragmentation figures.");
     else
         yes(out, "Memory that any library takes from the GPU.");
 }
 
 /* Gives the verdict if there is no Python to ask. */
-static bool lacks_python(struct buffer *out, const struct examination *examination)
+static bool lacks_python(struct text *out, const struct probes *probes)
 {
-    const struct probe *probe = &examination->python;
-    if (!examination->interpreter)
+    const struct probe *probe = &probes->python;
+    if (!probes->interpreter)
         no(out, NAME_YOUR_PYTHON, "There is no python3 or python on PATH.");
     else if (!probe_fact(probe, "version"))
-        unknown(out, "name a working Python 3: cutrace doctor PYTHON", "%s %s",
-                examination->interpreter, problem_of(probe) ? problem_of(probe) : "did not answer");
+        unknown(out, "name a working Python 3: cutrace doctor PYTHON", "%s %s", probes->interpreter,
+                problem_of(probe) ? problem_of(probe) : "did not answer");
     else
         return false;
     return true;
@@ -86,7 +84,7 @@ static bool torch_is_before(const struct probe *torch, long minor)
     return *rest == '.' && (major < 1 || (major == 1 && strtol(rest + 1, NULL, 10) < minor));
 }
 
-static void explain_unseen_tensors(struct buffer *out, const struct probe *torch)
+static void explain_unseen_tensors(struct text *out, const struct probe *torch)
 {
     const char *version = fact_or(torch, "version", "?");
     if (strcmp(fact_or(torch, "backend", ""), "cudaMallocAsync") == 0)
@@ -105,13 +103,13 @@ static void explain_unseen_tensors(struct buffer *out, const struct probe *torch
            "PyTorch %s did not report its tensor, so only its segments are seen.", version);
 }
 
-static void judge_tensor(struct buffer *out, const struct examination *examination)
+static void judge_tensor(struct text *out, const struct probes *probes)
 {
-    const struct probe *torch = &examination->torch;
+    const struct probe *torch = &probes->torch;
     const char *problem = problem_of(torch) ? problem_of(torch) : "no answer";
-    if (lacks_python(out, examination))
+    if (lacks_python(out, probes))
         return;
-    if (!probe_fact(&examination->python, "has-torch"))
+    if (!probe_fact(&probes->python, "has-torch"))
         no(out, NAME_YOUR_PYTHON, "PyTorch is not installed for this Python.");
     else if (!probe_fact(torch, "version"))
         unknown(out, "make `import torch` work; if it is only slow, raise --timeout",
@@ -119,7 +117,7 @@ static void judge_tensor(struct buffer *out, const struct examination *examinati
     else if (probe_fact(torch, "built-for"))
         no(out, "install a CUDA build of PyTorch", "PyTorch %s is built for %s.",
            probe_fact(torch, "version"), probe_fact(torch, "built-for"));
-    else if (!can_allocate(examination))
+    else if (!can_allocate(probes))
         needs_a_gpu(out);
     else if (!probe_fact(torch, "allocated"))
         no(out, "check PyTorch's settings, and that its CUDA version suits the driver",
@@ -133,24 +131,24 @@ static void judge_tensor(struct buffer *out, const struct examination *examinati
         yes(out, "PyTorch's tensors, and the holes between them.");
 }
 
-static void judge_native(struct buffer *out, const struct examination *examination)
+static void judge_native(struct text *out, const struct probes *probes)
 {
-    const struct coverage *coverage = &examination->driver.coverage;
+    const struct coverage *coverage = &probes->driver.coverage;
     if (coverage->saw_native)
         yes(out, "C and C++ stacks, with PyTorch's operators.");
     else if (coverage_has(coverage, TROUBLE_NO_UNWINDER))
         no(out, "install libunwind8, or copy libunwind.so.8 beside libcutrace.so",
            "libunwind cannot be loaded.");
-    else if (!can_allocate(examination))
+    else if (!can_allocate(probes))
         needs_a_gpu(out);
     else
         no(out, NULL, "The probe's allocation has no stack.");
 }
 
-static void judge_python(struct buffer *out, const struct examination *examination)
+static void judge_python(struct text *out, const struct probes *probes)
 {
-    const struct probe *python = &examination->python, *torch = &examination->torch;
-    if (lacks_python(out, examination))
+    const struct probe *python = &probes->python, *torch = &probes->torch;
+    if (lacks_python(out, probes))
         return;
     const char *version = probe_fact(python, "version");
     if (python->coverage.saw_python || torch->coverage.saw_python)
@@ -158,7 +156,7 @@ static void judge_python(struct buffer *out, const struct examination *examinati
     else if (python->coverage.events || torch->coverage.events)
         no(out, "use a final release of CPython 3.7 to 3.15, built without Py_TRACE_REFS",
            "The stacks of this build of %s cannot be read.", version);
-    else if (!can_allocate(examination))
+    else if (!can_allocate(probes))
         needs_a_gpu(out);
     else if (problem_of(python))
         unknown(out, NULL, "%s could not call the driver: %s", version, problem_of(python));
@@ -166,9 +164,9 @@ static void judge_python(struct buffer *out, const struct examination *examinati
         no(out, PRELOAD_FAILED, "%s allocated, but left no trace.", version);
 }
 
-static void judge_nvml(struct buffer *out, const struct examination *examination)
+static void judge_nvml(struct text *out, const struct probes *probes)
 {
-    const struct probe *probe = &examination->driver;
+    const struct probe *probe = &probes->driver;
     if (probe_fact(probe, "nvml"))
         yes(out, "Other processes' memory on the GPU.");
     else if (probe_fact(probe, "nvml-problem"))
@@ -180,43 +178,41 @@ static void judge_nvml(struct buffer *out, const struct examination *examination
         unknown(out, NULL, "Its probe %s", probe->failure ? probe->failure : "did not answer");
 }
 
-void doctor_judge_layers(struct buffer *out, const struct examination *examination)
+void doctor_judge_layers(struct text *out, const struct probes *probes)
 {
-    static const struct {
-        const char *name;
-        enum part part;
-        void (*judge)(struct buffer *, const struct examination *);
-    } layers[] = {
-        {"driver", PART_DRIVER, judge_driver}, {"tensor", PART_TENSOR, judge_tensor},
-        {"native", PART_NATIVE, judge_native}, {"python", PART_PYTHON, judge_python},
-        {"nvml", PART_NVML, judge_nvml},
+    static void (*const judges[PARTS])(struct text *, const struct probes *) = {
+        [PART_DRIVER] = judge_driver, [PART_TENSOR] = judge_tensor, [PART_NATIVE] = judge_native,
+        [PART_PYTHON] = judge_python, [PART_NVML] = judge_nvml,
     };
-    buffer_printf(out, "\nLayer   Recorded\n");
-    for (size_t i = 0; i < COUNT_OF(layers); i++) {
-        buffer_printf(out, "%-8s", layers[i].name);
-        if (examination->parts_off >> layers[i].part & 1)
+    text_add(out, "\nLayer   Recorded\n");
+    for (enum part part = 0; part < PARTS; part++) {
+        text_add(out, "%-8s", part_names[part]);
+        if (probes->parts_off >> part & 1)
             no(out, "take it out of CUTRACE_OFF", "CUTRACE_OFF turns it off.");
         else
-            layers[i].judge(out, examination);
+            judges[part](out, probes);
     }
 }
 
-void doctor_describe_machine(struct buffer *out, const struct examination *examination)
+void doctor_describe_machine(struct text *out, const struct probes *probes)
 {
-    const struct probe *driver = &examination->driver, *torch = &examination->torch;
+    const struct probe *driver = &probes->driver, *torch = &probes->torch;
     if (probe_fact(driver, "simulated"))
-        doctor_say(out, 0, NULL, "This is the simulated device, not a GPU.");
+        doctor_add_finding(out, 0, NULL, "This is the simulated device, not a GPU.");
+    text_add(out, "Driver:  \t");
     if (probe_fact(driver, "version"))
-        doctor_say(out, 0, NULL, "Driver:  CUDA %s, %s", probe_fact(driver, "version"),
-                   fact_or(driver, "gpus", "no GPU"));
+        doctor_add_finding(out, 0, NULL, "CUDA %s, %s", probe_fact(driver, "version"),
+                           fact_or(driver, "gpus", "no GPU"));
     else
-        doctor_say(out, 0, NULL, "Driver:  none");
-    if (examination->interpreter)
-        doctor_say(out, 0, NULL, "Python:  %s, %s", examination->interpreter,
-                   fact_or(&examination->python, "version", "version unknown"));
+        text_add(out, "none\n");
+    text_add(out, "Python:  \t");
+    if (probes->interpreter)
+        doctor_add_finding(out, 0, NULL, "%s, %s", probes->interpreter,
+                           fact_or(&probes->python, "version", "version unknown"));
     else
-        doctor_say(out, 0, NULL, "Python:  none");
+        text_add(out, "none\n");
     if (probe_fact(torch, "version"))
-        doctor_say(out, 0, NULL, "PyTorch: %s, %s%s", probe_fact(torch, "version"),
-                   probe_fact(torch, "cuda") ? "CUDA " : "", fact_or(torch, "cuda", "no CUDA"));
+        doctor_add_finding(out, 0, NULL, "PyTorch: %s, %s%s", probe_fact(torch, "version"),
+                           probe_fact(torch, "cuda") ? "CUDA " : "",
+                           fact_or(torch, "cuda", "no CUDA"));
 }

@@ -1,4 +1,5 @@
-/* What costs no whole layer: other frameworks' pools, the settings and the folder for traces. */
+/* The notes below doctor's table of layers: frameworks whose memory pools hide their arrays, bad
+ * settings, and a folder that cannot take traces. */
 #include "tools/doctor/doctor.h"
 
 #include "base/host.h"
@@ -9,8 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define note(out, fix, ...) \
-    (buffer_printf(out, "Note: "), doctor_say(out, (int)strlen("Note: "), fix, __VA_ARGS__))
+#define note(out, fix, ...)                                        \
+    (text_styled(out, STYLE_WARNING, "Note:"), text_add(out, " "), \
+     doctor_add_finding(out, (int)strlen("Note: "), fix, __VA_ARGS__))
 
 static const struct framework {
     const char *fact, *name;
@@ -25,12 +27,12 @@ static const struct framework {
      "cupy.cuda.set_allocator(None) shows each array, and is slower"},
 };
 
-void doctor_note_frameworks(struct buffer *out, const struct examination *examination)
+void doctor_note_frameworks(struct text *out, const struct probes *probes)
 {
     for (size_t i = 0; i < COUNT_OF(frameworks); i++) {
         const struct framework *framework = &frameworks[i];
         const char *setting = framework->variable ? getenv(framework->variable) : NULL;
-        if (probe_fact(&examination->python, framework->fact) &&
+        if (probe_fact(&probes->python, framework->fact) &&
             !(setting && starts_with(setting, framework->value)))
             note(out, framework->fix,
                  "%s is installed. Its pool is recorded, but what is inside it is hidden.",
@@ -38,15 +40,15 @@ void doctor_note_frameworks(struct buffer *out, const struct examination *examin
     }
 }
 
-static void note_unknown_variables(struct buffer *out)
+static void note_unknown_variables(struct text *out)
 {
     static const char *const known[] = {
-        "CUTRACE_DIR=", "CUTRACE_SIZE=", "CUTRACE_OFF=", "CUTRACE_JOB="};
+        "CUTRACE_DIR=", "CUTRACE_SIZE=", "CUTRACE_OFF=", "CUTRACE_JOB=", "CUTRACE_DEBUG_PATH="};
     for (char **entry = environ; *entry; entry++) {
-        bool is_stray = starts_with(*entry, "CUTRACE_");
+        bool is_unknown = starts_with(*entry, "CUTRACE_");
         for (size_t i = 0; i < COUNT_OF(known); i++)
-            is_stray &= !starts_with(*entry, known[i]);
-        if (is_stray)
+            is_unknown &= !starts_with(*entry, known[i]);
+        if (is_unknown)
             note(out, "the settings are CUTRACE_DIR, CUTRACE_SIZE, CUTRACE_OFF and CUTRACE_JOB",
                  "%.*s is no setting, and is ignored.", (int)strcspn(*entry, "="), *entry);
     }
@@ -76,7 +78,7 @@ static int try_writing(const char *folder)
     return fd < 0 ? -error : fd;
 }
 
-static void note_folder(struct buffer *out)
+static void note_folder(struct text *out)
 {
     char *here = getcwd(NULL, 0), *folder = trace_folder_setting(here);
     char *own = trace_folder_of_own(folder);
@@ -94,7 +96,7 @@ static void note_folder(struct buffer *out)
     free(here);
 }
 
-void doctor_note_settings(struct buffer *out)
+void doctor_note_settings(struct text *out)
 {
     struct buffer problem = {0};
     trace_size_setting(&problem);

@@ -3,6 +3,7 @@
 
 #include "base/host.h"
 #include "base/units.h"
+#include "base/wakeup.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +12,6 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 __asm__(".pushsection .rodata\n"
@@ -20,7 +20,7 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const char doctor_python_source[] __attribute__((visibility("hidden")));
 
-enum { OUTPUT_READ = 1 << 20, COMPLAINT_SHOWN = 300, KILL_WAIT_US = 2000000 };
+enum { MOST_OUTPUT = 1 << 20, LAST_LINE_SHOWN = 300, KILL_WAIT_US = 2000000 };
 
 static struct {
     struct buffer folder, script;
@@ -28,12 +28,12 @@ static struct {
     sigset_t awaited, original_mask;
     int interruption; /* the signal that asked us to stop, or 0 */
     unsigned probes;
-} scratch;
+} runner;
 
 static bool write_script(void)
 {
-    buffer_printf(&scratch.script, "%s/cutrace_probe.py", buffer_string(&scratch.folder));
-    int fd = open(buffer_string(&scratch.script), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    buffer_printf(&runner.script, "%s/cutrace_probe.py", buffer_string(&runner.folder));
+    int fd = open(buffer_string(&runner.script), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return false;
     int error = file_write_at(fd, doctor_python_source, strlen(doctor_python_source), 0);
@@ -42,27 +42,27 @@ static bool write_script(void)
     return !error;
 }
 
-bool doctor_open(uint64_t timeout_us)
+bool probes_begin(uint64_t timeout_us)
 {
     static const int stopping[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     const char *base = getenv("TMPDIR");
-    buffer_printf(&scratch.folder, "%s/cutrace-doctor-XXXXXX", base && *base ? base : "/tmp");
-    if (!mkdtemp((char *)buffer_string(&scratch.folder)))
+    buffer_printf(&runner.folder, "%s/cutrace-doctor-XXXXXX", base && *base ? base : "/tmp");
+    if (!mkdtemp((char *)buffer_string(&runner.folder)))
         return false;
-    scratch.timeout_us = timeout_us;
+    runner.timeout_us = timeout_us;
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, there would be no status to wait for */
-    sigemptyset(&scratch.awaited);
-    sigaddset(&scratch.awaited, SIGCHLD);
+    sigemptyset(&runner.awaited);
+    sigaddset(&runner.awaited, SIGCHLD);
     for (size_t i = 0; i < COUNT_OF(stopping); i++) {
         struct sigaction action;
         if (sigaction(stopping[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&scratch.awaited, stopping[i]);
+            sigaddset(&runner.awaited, stopping[i]);
     }
-    sigprocmask(SIG_BLOCK, &scratch.awaited, &scratch.original_mask);
+    sigprocmask(SIG_BLOCK, &runner.awaited, &runner.original_mask);
     if (write_script())
         return true;
     int error = errno;
-    doctor_close();
+    probes_end();
     errno = error;
     return false;
 }
@@ -74,24 +74,24 @@ static int remove_entry(const char *path, const struct stat *file, int type, str
     return 0;
 }
 
-void doctor_close(void)
+void probes_end(void)
 {
-    nftw(buffer_string(&scratch.folder), remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    vec_free(&scratch.folder);
-    vec_free(&scratch.script);
-    if (scratch.interruption)
-        raise(scratch.interruption);
-    sigprocmask(SIG_SETMASK, &scratch.original_mask, NULL);
+    nftw(buffer_string(&runner.folder), remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    vec_free(&runner.folder);
+    vec_free(&runner.script);
+    if (runner.interruption)
+        raise(runner.interruption);
+    sigprocmask(SIG_SETMASK, &runner.original_mask, NULL);
 }
 
-static _Noreturn void become_probe(const char *const *command, const char *traces, const char *log)
+static _Noreturn void exec_probe(const char *const *command, const char *traces, const char *log)
 {
     /* A program that only prints must not fill the disk before its time is up. */
     const struct rlimit file_size = {64 * MIB, 64 * MIB}, core_size = {0, 0};
     setsid();
     setrlimit(RLIMIT_FSIZE, &file_size);
     setrlimit(RLIMIT_CORE, &core_size);
-    sigprocmask(SIG_SETMASK, &scratch.original_mask, NULL);
+    sigprocmask(SIG_SETMASK, &runner.original_mask, NULL);
     if (!freopen("/dev/null", "r", stdin) || !freopen(log, "a", stdout) ||
         !freopen(log, "a", stderr))
         _exit(EXIT_FAILURE);
@@ -103,26 +103,19 @@ static _Noreturn void become_probe(const char *const *command, const char *trace
     _exit(EXIT_FAILURE);
 }
 
-static uint64_t now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
 /* Leaves the child unreaped, so that its pid still names its group. */
 static bool await_end(pid_t child, uint64_t timeout_us, siginfo_t *end)
 {
-    for (uint64_t start = now_us(), waited = 0;; waited = now_us() - start) {
+    for (uint64_t start = now_ns(), waited = 0;; waited = (now_ns() - start) / 1000) {
         *end = (siginfo_t){0};
         waitid(P_PID, (id_t)child, end, WEXITED | WNOHANG | WNOWAIT);
         if (end->si_pid || waited >= timeout_us)
             return end->si_pid;
         uint64_t left = timeout_us - waited;
         struct timespec pause = {(time_t)(left / 1000000), (long)(left % 1000000 * 1000)};
-        int received = sigtimedwait(&scratch.awaited, NULL, &pause);
+        int received = sigtimedwait(&runner.awaited, NULL, &pause);
         if (received > 0 && received != SIGCHLD) {
-            scratch.interruption = received;
+            runner.interruption = received;
             return false;
         }
     }
@@ -131,8 +124,8 @@ static bool await_end(pid_t child, uint64_t timeout_us, siginfo_t *end)
 static void supervise(pid_t child, struct buffer *failure)
 {
     siginfo_t end;
-    if (!await_end(child, scratch.timeout_us, &end))
-        buffer_printf(failure, "did not finish in %s", DURATION(scratch.timeout_us));
+    if (!await_end(child, runner.timeout_us, &end))
+        buffer_printf(failure, "did not finish in %s", DURATION(runner.timeout_us));
     else if (end.si_code != CLD_EXITED)
         buffer_printf(failure, "died of signal %d (%s)", end.si_status, strsignal(end.si_status));
     else if (end.si_status)
@@ -144,27 +137,28 @@ static void supervise(pid_t child, struct buffer *failure)
         waitpid(child, NULL, 0);
 }
 
-/* Takes the facts, and adds the last other line to a failure. */
+/* Collects the facts. The last line that is no fact may say why the probe failed, so it is
+ * appended to `failure`. */
 static void read_log(struct probe *probe, const char *log, struct buffer *failure)
 {
-    char *text = memory_zeroed(OUTPUT_READ), *rest = text;
-    const char *complaint = NULL;
-    host_read_text(log, text, OUTPUT_READ);
+    char *text = memory_zeroed(MOST_OUTPUT), *rest = text;
+    const char *last_line = NULL;
+    host_read_text(log, text, MOST_OUTPUT);
     for (char *line; (line = strtok_r(rest, "\r\n", &rest));) {
-        char *value = strstr(line, FACT_MARK);
+        char *value = strstr(line, FACT_PREFIX);
         if (!value) {
-            complaint = line;
+            last_line = line;
             continue;
         }
-        value += strlen(FACT_MARK);
+        value += strlen(FACT_PREFIX);
         const char *key = strsep(&value, " ");
         *vec_push(&probe->facts) =
             (struct note){memory_strdup(key), memory_strdup(value ? value : "")};
     }
     if (!failure->count && !probe_fact(probe, "done"))
         buffer_printf(failure, "did not run the probe");
-    if (failure->count && complaint)
-        buffer_printf(failure, ": %.*s", COMPLAINT_SHOWN, complaint);
+    if (failure->count && last_line)
+        buffer_printf(failure, ": %.*s", LAST_LINE_SHOWN, last_line);
     free(text);
 }
 
@@ -182,18 +176,18 @@ static void read_trace(struct probe *probe, const char *folder)
     vec_free(&complaints);
 }
 
-void doctor_run(struct probe *probe, const char *program, bool is_python, const char *argument)
+void probe_run(struct probe *probe, const char *program, bool is_python, const char *argument)
 {
-    if (scratch.interruption)
+    if (runner.interruption)
         return;
-    const char *command[] = {program, is_python ? buffer_string(&scratch.script) : "doctor",
+    const char *command[] = {program, is_python ? buffer_string(&runner.script) : "doctor",
                              argument, NULL};
     struct buffer traces = {0}, log = {0}, failure = {0};
-    buffer_printf(&traces, "%s/%u", buffer_string(&scratch.folder), scratch.probes++);
+    buffer_printf(&traces, "%s/%u", buffer_string(&runner.folder), runner.probes++);
     buffer_printf(&log, "%s.log", buffer_string(&traces));
     pid_t child = fork();
     if (child == 0)
-        become_probe(command, buffer_string(&traces), buffer_string(&log));
+        exec_probe(command, buffer_string(&traces), buffer_string(&log));
     if (child < 0)
         buffer_printf(&failure, "could not be started: %s", strerror(errno));
     else

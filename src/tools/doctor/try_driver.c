@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#define tell(key, format, ...) printf(FACT_MARK key " " format "\n", __VA_ARGS__)
+#define print_fact(key, format, ...) printf(FACT_PREFIX key " " format "\n", __VA_ARGS__)
 
 typedef int library_function(uintptr_t, uintptr_t, uintptr_t);
 
@@ -26,8 +26,8 @@ static bool check(void *driver, const char *name, int result)
     if (result == 0)
         return true;
     call(driver, "cuGetErrorName", result, &error, 0);
-    tell("error", "%d", result);
-    tell("problem", "%s failed with error %d (%s)", name, result, error ? error : "unnamed");
+    print_fact("error", "%d", result);
+    print_fact("problem", "%s failed with error %d (%s)", name, result, error ? error : "unnamed");
     return false;
 }
 
@@ -37,34 +37,34 @@ static void try_driver(void)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context = NULL;
     if (!driver) {
-        tell("no-driver", "%s", dlerror());
+        print_fact("no-driver", "%s", dlerror());
         return;
     }
     int version = 0, count = 0, device = 0;
     uint64_t address = 0;
     char name[128] = "";
     if (dlsym(driver, "cusim_simulated"))
-        tell("simulated", "%s", "");
+        print_fact("simulated", "%s", "");
     if (call(driver, "cuDriverGetVersion", &version, 0, 0) == 0)
-        tell("version", "%d.%d", version / 1000, version % 1000 / 10);
+        print_fact("version", "%d.%d", version / 1000, version % 1000 / 10);
     if (!succeeds(driver, "cuInit", 0, 0, 0) ||
         !succeeds(driver, "cuDeviceGetCount", &count, 0, 0) ||
         !succeeds(driver, "cuDeviceGet", &device, 0, 0))
         return;
     call(driver, "cuDeviceGetName", name, sizeof name - 1, device);
-    tell("gpus", "%d GPU%s visible (%s%s)", count, count == 1 ? "" : "s",
-         count == 1 ? "" : "the first is ", name);
+    print_fact("gpus", "%d GPU%s visible (%s%s)", count, count == 1 ? "" : "s",
+               count == 1 ? "" : "the first is ", name);
     if (succeeds(driver, "cuDevicePrimaryCtxRetain", &context, device, 0) &&
         succeeds(driver, "cuCtxSetCurrent", context, 0, 0) &&
         succeeds(driver, "cuMemAlloc_v2", &address, MIB, 0))
-        tell("allocated", "%s", "");
+        print_fact("allocated", "%s", "");
 }
 
 static void try_nvml(void)
 {
     void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW), *device = NULL;
     if (!nvml) {
-        tell("nvml-problem", "%s", dlerror());
+        print_fact("nvml-problem", "%s", dlerror());
         return;
     }
     unsigned room = 0;
@@ -74,9 +74,9 @@ static void try_nvml(void)
     if (result == 0)
         result = call(nvml, "nvmlDeviceGetComputeRunningProcesses_v2", device, &room, 0);
     if (result == 0 || result == NVML_INSUFFICIENT_SIZE)
-        tell("nvml", "%s", "");
+        print_fact("nvml", "%s", "");
     else
-        tell("nvml-problem", "asking for a GPU's processes gave error %d", result);
+        print_fact("nvml-problem", "asking for a GPU's processes gave error %d", result);
 }
 
 int doctor_probe_driver(void)
@@ -84,6 +84,6 @@ int doctor_probe_driver(void)
     setvbuf(stdout, NULL, _IOLBF, 0); /* what is known survives a hang in the next call */
     try_driver();
     try_nvml();
-    tell("done", "%s", "");
+    print_fact("done", "%s", "");
     return EXIT_DONE;
 }

@@ -12,7 +12,7 @@ import sys
 SIZE = 1 << 20
 
 
-def tell(key: str, value: object = "") -> None:
+def print_fact(key: str, value: object = "") -> None:
     line = " ".join(str(value).splitlines())
     os.write(1, f"cutrace-fact {key} {line}\n".encode("utf-8", "backslashreplace"))
 
@@ -33,29 +33,29 @@ def allocate_from_driver() -> None:
 
 
 def try_interpreter() -> None:
-    tell("version", f"{platform.python_implementation()} {platform.python_version()}")
+    print_fact("version", f"{platform.python_implementation()} {platform.python_version()}")
     for package in "torch", "jax", "tensorflow", "cupy":
         if importlib.util.find_spec(package):
-            tell(f"has-{package}")
+            print_fact(f"has-{package}")
     allocate_from_driver()
-    tell("allocated")
+    print_fact("allocated")
 
 
 def try_torch() -> None:
     torch = importlib.import_module("torch")
-    tell("version", torch.__version__)
+    print_fact("version", torch.__version__)
     if not torch.version.cuda:
-        tell("built-for", "ROCm" if getattr(torch.version, "hip", None) else "the CPU only")
+        print_fact("built-for", "ROCm" if getattr(torch.version, "hip", None) else "the CPU only")
         return
-    tell("cuda", torch.version.cuda)
+    print_fact("cuda", torch.version.cuda)
     torch.empty(SIZE, dtype=torch.uint8, device="cuda")
-    tell("allocated")
+    print_fact("allocated")
     if hasattr(torch.cuda, "get_allocator_backend"):
-        tell("backend", torch.cuda.get_allocator_backend())
+        print_fact("backend", torch.cuda.get_allocator_backend())
 
 
 try:
     {"interpreter": try_interpreter, "torch": try_torch}[sys.argv[1]]()
 except Exception as error:
-    tell("problem", f"{type(error).__name__}: {error}"[:300])
-tell("done")
+    print_fact("problem", f"{type(error).__name__}: {error}"[:300])
+print_fact("done")

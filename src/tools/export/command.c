@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "core/analysis/summary.h"
 #include "core/report/coverage.h"
-#include "core/report/report.h"
+#include "core/report/subject.h"
 #include "tools/common/load.h"
 #include "tools/export/export.h"
 #include "tools/output/file.h"
@@ -102,14 +102,15 @@ static const struct member *choose_one(struct job *job)
 static void print_notes(const struct export_file *file, enum export_format format,
                         const struct coverage *all)
 {
-    struct buffer notes = {0};
-    append_caveats(&notes, all, "Note: ");
+    struct text notes = {0};
+    text_caveats(&notes, all);
     if (file->records > formats[format].many)
-        buffer_printf(&notes,
-                      "Note: %" PRIu64 " records may be too many for a viewer; --from and --to "
-                      "take a part.\n",
-                      file->records);
-    print_complaints(&notes);
+        text_add(&notes,
+                 "Note: %" PRIu64 " records may be too many for a viewer; --from and --to "
+                 "take a part.\n",
+                 file->records);
+    print_complaints(&notes.plain);
+    text_free(&notes);
 }
 
 int export_command(struct job *job, const struct export_options *options)

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/report_text.h"
 #include "tools/common/load.h"
+#include "tools/output/render.h"
 #include "tools/report/json.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 
 /* Only for a terminal: text that is kept would soon have it wrong. */
-static void append_age(struct buffer *out, const struct job *job)
+static void append_age(struct text *out, const struct job *job)
 {
     uint64_t last = 0;
     vec_each (member, &job->members) {
@@ -24,17 +25,17 @@ static void append_age(struct buffer *out, const struct job *job)
     uint64_t hours = last ? minus_or_zero((uint64_t)time(NULL), last) / 3600 : 0;
     uint64_t count = hours < 48 ? hours : hours / 24;
     if (count)
-        buffer_printf(out, "This run was recorded %" PRIu64 " %s%s ago.\n", count,
-                      hours < 48 ? "hour" : "day", plural(count));
+        text_add(out, "This run was recorded %" PRIu64 " %s%s ago.\n", count,
+                 hours < 48 ? "hour" : "day", plural(count));
 }
 
 int report_text_command(struct job *job, const struct moment *moment)
 {
-    struct buffer text = {0};
-    int status = report_text(&text, job, moment);
+    struct text text = {0};
+    int status = text_job_report(&text, job, moment);
     if (status == EXIT_DONE && isatty(STDOUT_FILENO))
         append_age(&text, job);
-    print_unstyled(&text);
+    print_text(&text);
     return status;
 }
 

@@ -4,8 +4,9 @@
 #include "base/units.h"
 #include "core/report/chart.h"
 #include "core/report/coverage.h"
-#include "core/report/report.h"
+#include "core/report/subject.h"
 #include "tools/common/load.h"
+#include "tools/output/render.h"
 #include "tools/output/terminal.h"
 #include "tools/report/csv.h"
 #include "tools/report/json.h"
@@ -16,27 +17,29 @@ enum { ROW_STRETCHES = 1000 };
 
 static void print_charts(const struct trace *trace, const struct history *history)
 {
-    struct buffer text = {0};
+    struct text text = {0};
     const struct history_row *rows = history->rows.items;
     for (size_t first = 0, end = 0; first < history->rows.count; first = end) {
         while (end < history->rows.count && rows[end].device == rows[first].device)
             end++;
-        buffer_printf(&text, "%s", first ? "\n" : "");
-        append_process(&text, &trace->reader.identity);
-        buffer_printf(&text, ", ");
-        append_device(&text, &trace->catalog, rows[first].device);
-        append_date(&text, ", started ", &trace->reader.identity, 0, "");
-        buffer_printf(&text, "\n\n");
-        text_chart(&text, rows + first, end - first, terminal_size(STDOUT_FILENO).columns,
-                   trace_loss(trace));
+        text_add(&text, "%s", first ? "\n" : "");
+        append_process(&text.plain, &trace->reader.identity);
+        text_add(&text, ", ");
+        text_device(&text, &trace->catalog, rows[first].device);
+        append_date(&text.plain, ", started ", &trace->reader.identity, 0, "");
+        text_add(&text, "\n\n");
+        text_timeline(&text, rows + first, end - first, terminal_size(STDOUT_FILENO).columns,
+                      trace_loss(trace));
     }
     if (!history->rows.count)
-        buffer_printf(&text, "The trace shows no GPU memory.\n");
-    if (trace_earliest(trace))
-        buffer_printf(&text, "Note: The ring has wrapped; before %s the timeline is coarser.\n",
-                      DURATION(trace_earliest(trace)));
-    append_caveats(&text, &trace->model.coverage, "Note: ");
-    print_unstyled(&text);
+        text_add(&text, "The trace shows no GPU memory.\n");
+    if (trace_earliest(trace)) {
+        text_styled(&text, STYLE_WARNING, "Note:");
+        text_add(&text, " The ring has wrapped; before {%s} the timeline is coarser.\n",
+                 DURATION(trace_earliest(trace)));
+    }
+    text_caveats(&text, &trace->model.coverage);
+    print_text(&text);
 }
 
 static bool print_member(const struct member *member, enum timeline_form form,
@@ -71,12 +74,12 @@ int timeline_command(struct job *job, enum timeline_form form)
     bool complete = true;
     if (form == TIMELINE_CHART && job->members.count > 1) {
         const struct member *principal = load_principal(job);
-        struct buffer text = {0};
-        buffer_printf(
-            &text, "Of %zu processes, this is %s. %s shows another.\n\n", job->members.count,
-            principal->summary.failures ? "the first to fail" : "the one with the highest peak",
-            member_option(job));
-        print_unstyled(&text);
+        struct text text = {0};
+        text_add(&text, "Of %zu processes, this is %s. %s shows another.\n\n", job->members.count,
+                 principal->summary.failures ? "the first to fail"
+                                             : "the one with the highest peak",
+                 member_option(job));
+        print_text(&text);
         return print_member(principal, form, &json, NULL) ? EXIT_DONE : EXIT_BAD_INPUT;
     }
     json_t *processes = form == TIMELINE_JSON ? json_array() : NULL;

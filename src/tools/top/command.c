@@ -3,6 +3,7 @@
 #include "base/wakeup.h"
 #include "tools/common/load.h"
 #include "tools/input/source.h"
+#include "tools/output/render.h"
 #include "tools/output/terminal.h"
 #include "tools/top/frame.h"
 #include "tools/top/screen.h"
@@ -13,11 +14,11 @@
 
 enum {
     READING_SLICE_US = 100000, /* between looks at the keys */
-    REST_FACTOR = 4,           /* so it takes at most a fifth of a core from the job */
+    PAUSE_FACTOR = 4,          /* so it takes at most a fifth of a core from the job */
     FRAME_LINES = 4,           /* the heading's, the table's titles and the footer */
 };
 
-struct view_state {
+struct display {
     struct watch *watch;
     struct frame_plan plan;
     uint64_t chosen; /* the key of the row that the user has selected, or 0 */
@@ -28,19 +29,20 @@ static uint64_t microseconds_on(clockid_t clock)
     return clock_ns(clock) / 1000;
 }
 
-/* How long to wait, given the work since the last call. The first round reads everything, once. */
-static uint64_t rest_after(const struct watch *watch, uint64_t interval)
+/* How long to wait: longer than `interval` if the work since the last call was heavy. The first
+ * poll does not count, since it reads every trace from the start. */
+static uint64_t pause_after(const struct watch *watch, uint64_t interval)
 {
     static uint64_t spent_before;
     uint64_t spent = microseconds_on(CLOCK_PROCESS_CPUTIME_ID), work = spent - spent_before;
     spent_before = spent;
-    return watch->polls > 1 ? max_u64(interval, REST_FACTOR * work) : interval;
+    return watch->polls > 1 ? max_u64(interval, PAUSE_FACTOR * work) : interval;
 }
 
 /* Returns whether any process may still be running. */
 static bool print_frame(struct watch *watch)
 {
-    struct buffer text = {0};
+    struct text text = {0};
     bool is_live = false;
     vec_each (row, &watch->rows) {
         progress_show("reading traces", (size_t)(row - watch->rows.items), watch->rows.count);
@@ -49,10 +51,10 @@ static bool print_frame(struct watch *watch)
         is_live |= row->is_live;
     }
     size_t width = isatty(STDOUT_FILENO) ? terminal_size(STDOUT_FILENO).columns : SIZE_MAX;
-    buffer_printf(&text, "%s", watch->polls > 1 ? "\n" : "");
+    text_add(&text, "%s", watch->polls > 1 ? "\n" : "");
     top_frame(&text, watch,
               &(struct frame_plan){0, watch->rows.count, watch_principal(watch), width});
-    print_unstyled(&text);
+    print_text(&text);
     return is_live;
 }
 
@@ -66,24 +68,24 @@ static int print_frames(struct watch *watch, uint64_t interval, bool once)
             return EXIT_BAD_INPUT;
         if (!print_frame(watch) || once || fflush(stdout) != 0)
             return EXIT_DONE;
-        uint64_t rest = rest_after(watch, interval);
-        nanosleep(&(struct timespec){(time_t)(rest / 1000000), (long)(rest % 1000000 * 1000)},
+        uint64_t pause = pause_after(watch, interval);
+        nanosleep(&(struct timespec){(time_t)(pause / 1000000), (long)(pause % 1000000 * 1000)},
                   NULL);
     }
 }
 
 /* Scrolls as little as shows the selected row. The table takes up to half of the screen. */
-static void place_rows(struct view_state *view)
+static void place_rows(struct display *display)
 {
-    const struct row *rows = view->watch->rows.items;
-    struct frame_plan *plan = &view->plan;
+    const struct row *rows = display->watch->rows.items;
+    struct frame_plan *plan = &display->plan;
     struct terminal_size size = terminal_size(STDOUT_FILENO);
-    size_t count = view->watch->rows.count, used = 0;
+    size_t count = display->watch->rows.count, used = 0;
     size_t room = max_u64(size.rows - min_u64(size.rows, FRAME_LINES), 2) / 2;
     plan->width = size.columns;
-    plan->selected = watch_principal(view->watch);
+    plan->selected = watch_principal(display->watch);
     for (size_t i = 0; i < count; i++)
-        plan->selected = rows[i].key == view->chosen ? i : plan->selected;
+        plan->selected = rows[i].key == display->chosen ? i : plan->selected;
     size_t top = min_u64(plan->first, plan->selected);
     plan->first = plan->selected;
     plan->end = plan->selected + 1;
@@ -98,48 +100,50 @@ static void place_rows(struct view_state *view)
 
 /* Only rows on the screen are read, so a job's size costs no more than its headers. Returns
  * whether they are all up to date. */
-static bool read_visible(struct view_state *view)
+static bool read_visible(struct display *display)
 {
     uint64_t deadline = microseconds_on(CLOCK_MONOTONIC) + READING_SLICE_US;
-    for (bool found = view->watch->rows.count; found;) {
-        place_rows(view);
-        size_t at = view->plan.first;
-        while (at < view->plan.end && !watch_is_stale(view->watch, &view->watch->rows.items[at]))
+    for (bool found = display->watch->rows.count; found;) {
+        place_rows(display);
+        size_t at = display->plan.first;
+        while (at < display->plan.end &&
+               !watch_is_stale(display->watch, &display->watch->rows.items[at]))
             at++;
-        found = at < view->plan.end;
+        found = at < display->plan.end;
         if (found && microseconds_on(CLOCK_MONOTONIC) > deadline)
             return false;
         if (found)
-            watch_read(view->watch, &view->watch->rows.items[at]);
+            watch_read(display->watch, &display->watch->rows.items[at]);
     }
     return true;
 }
 
-static void draw(struct view_state *view)
+static void draw(struct display *display)
 {
-    struct watch *watch = view->watch;
-    const struct frame_plan *plan = &view->plan;
-    struct buffer text = {0}, footer = {0};
+    struct watch *watch = display->watch;
+    const struct frame_plan *plan = &display->plan;
+    struct text text = {0};
+    struct buffer footer = {0};
     buffer_printf(&footer, "q quit");
     if (watch->rows.count)
         top_frame(&text, watch, plan);
     else
-        buffer_printf(&text, "Waiting for a trace.\n\n%s", buffer_string(&watch->complaints));
+        text_add(&text, "Waiting for a trace.\n\n%s", buffer_string(&watch->complaints));
     if (watch->rows.count > 1)
         buffer_printf(&footer, "  up/down select  s sort by %s  rows %zu-%zu of %zu",
                       watch->fullest_first ? "rank" : "peak", plan->first + 1, plan->end,
                       watch->rows.count);
     if (watch->rows.count && watch->complaints.count)
         buffer_printf(&footer, "  (some files cannot be read)");
-    screen_show(buffer_string(&text), buffer_string(&footer));
-    vec_free(&text);
+    screen_show(&text, buffer_string(&footer));
+    text_free(&text);
     vec_free(&footer);
 }
 
-static void obey(struct view_state *view, int key)
+static void handle_key(struct display *display, int key)
 {
-    struct watch *watch = view->watch;
-    size_t at = view->plan.selected, page = view->plan.end - view->plan.first;
+    struct watch *watch = display->watch;
+    size_t at = display->plan.selected, page = display->plan.end - display->plan.first;
     if (!watch->rows.count)
         return;
     if (key == 's') {
@@ -155,26 +159,26 @@ static void obey(struct view_state *view, int key)
     } else {
         return;
     }
-    view->chosen = watch->rows.items[min_u64(at, watch->rows.count - 1)].key;
-    place_rows(view);
+    display->chosen = watch->rows.items[min_u64(at, watch->rows.count - 1)].key;
+    place_rows(display);
 }
 
 static int run_on_screen(struct watch *watch, uint64_t interval)
 {
-    struct view_state view = {watch, {0}, 0};
+    struct display display = {watch, {0}, 0};
     uint64_t next_poll = 0; /* UNKNOWN until the rows on the screen have been read */
     screen_open();
     for (int key = KEY_NONE; key != 'q' && key != 'Q' && key != KEY_HANGUP;) {
-        obey(&view, key);
+        handle_key(&display, key);
         if (microseconds_on(CLOCK_MONOTONIC) >= next_poll) {
             watch_poll(watch);
             next_poll = UNKNOWN;
         }
-        bool is_current = read_visible(&view);
-        draw(&view);
+        bool is_current = read_visible(&display);
+        draw(&display);
         uint64_t now = microseconds_on(CLOCK_MONOTONIC);
         if (is_current && next_poll == UNKNOWN)
-            next_poll = now + rest_after(watch, interval);
+            next_poll = now + pause_after(watch, interval);
         key = screen_next_key(is_current ? next_poll - min_u64(now, next_poll) : 0);
     }
     screen_close();

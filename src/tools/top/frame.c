@@ -1,20 +1,20 @@
 #include "tools/top/frame.h"
 
 #include "core/report/coverage.h"
-#include "core/report/report.h"
-#include "tools/output/fit.h"
+#include "core/report/subject.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
 enum { RANK, PID, GPU, ALLOCATED, RESERVED, PEAK, HEADROOM, STEP, TREND, FULL_IN, STATE, COLUMNS };
-enum { GAP = 2, MARK_WIDTH = 1 };
+enum { GAP = 2, POINTER_WIDTH = 1 };
 
 static const char *const titles[COLUMNS] = {"rank",     "pid",     "GPU",      "allocated",
                                             "reserved", "peak",    "headroom", "step",
                                             "trend",    "full in", "state"};
-static const int least_needed_first[] = {PID, PEAK, STEP, RESERVED, FULL_IN, GPU, HEADROOM, TREND};
+/* Which columns a narrow terminal leaves out first. */
+static const int drop_order[] = {PID, PEAK, STEP, RESERVED, FULL_IN, GPU, HEADROOM, TREND};
 
 struct line {
     char cells[COLUMNS][48];
@@ -49,7 +49,7 @@ static void set_size(struct line *line, int column, const char *bound, uint64_t 
         SET(line, column, "%s%s", bound, SIZE(bytes));
 }
 
-static uint64_t whole(double value)
+static uint64_t rounded(double value)
 {
     return value < 0x1p62 ? (uint64_t)(value + 0.5) : (uint64_t)1 << 62;
 }
@@ -61,10 +61,11 @@ static void set_trend(struct line *line, const struct gpu_figures *gpu, bool is_
     if (trend->is_known && rate == 0)
         SET(line, TREND, "flat");
     else if (trend->is_known)
-        SET(line, TREND, "%c%s/%s", rate > 0 ? '+' : '-', SIZE(whole(rate > 0 ? rate : -rate)),
+        SET(line, TREND, "%c%s/%s", rate > 0 ? '+' : '-', SIZE(rounded(rate > 0 ? rate : -rate)),
             trend->by_clock ? "s" : "step");
     if (is_live && rate > 0 && gpu->headroom != UNKNOWN)
-        SET(line, FULL_IN, "%s", DURATION(whole((double)gpu->headroom / trend->per_second * 1e6)));
+        SET(line, FULL_IN, "%s",
+            DURATION(rounded((double)gpu->headroom / trend->per_second * 1e6)));
 }
 
 static void fill_line(struct line *line, const struct row *row, const struct gpu_figures *gpu)
@@ -85,7 +86,7 @@ static void fill_line(struct line *line, const struct row *row, const struct gpu
 
 static size_t total_width(const size_t widths[COLUMNS])
 {
-    size_t total = MARK_WIDTH;
+    size_t total = POINTER_WIDTH;
     for (int column = 0; column < COLUMNS; column++)
         total += widths[column] ? widths[column] + GAP : 0;
     return total - GAP;
@@ -98,14 +99,13 @@ static void choose_widths(size_t widths[COLUMNS], const line_list *lines, size_t
     vec_each (line, lines)
         for (int column = 0; column < COLUMNS; column++)
             widths[column] = max_u64(widths[column], strlen(line->cells[column]));
-    for (size_t i = 0; i < COUNT_OF(least_needed_first) && total_width(widths) > room; i++) {
-        int column = least_needed_first[i];
+    for (size_t i = 0; i < COUNT_OF(drop_order) && total_width(widths) > room; i++) {
+        int column = drop_order[i];
         widths[column == PID && !has_ranks ? RANK : column] = 0;
     }
 }
 
-static void append_table(struct buffer *out, const struct watch *watch,
-                         const struct frame_plan *plan)
+static void append_table(struct text *out, const struct watch *watch, const struct frame_plan *plan)
 {
     line_list lines = {0};
     size_t widths[COLUMNS] = {0};
@@ -124,16 +124,16 @@ static void append_table(struct buffer *out, const struct watch *watch,
     }
     choose_widths(widths, &lines, plan->width, has_ranks);
     vec_each (line, &lines) {
-        buffer_printf(out, "%c", line->is_selected ? '>' : ' ');
+        text_add(out, "%c", line->is_selected ? '>' : ' ');
         for (int column = 0; column < STATE; column++)
             if (widths[column])
-                buffer_printf(out, "%*s%*s", (int)widths[column], line->cells[column], GAP, "");
-        buffer_printf(out, "%s\n", line->cells[STATE]);
+                text_add(out, "{%*s}%*s", (int)widths[column], line->cells[column], GAP, "");
+        text_add(out, "\t%s\n", line->cells[STATE]);
     }
     vec_free(&lines);
 }
 
-static void append_heading(struct buffer *out, const struct watch *watch)
+static void append_heading(struct text *out, const struct watch *watch)
 {
     char clock[16];
     time_t now = time(NULL);
@@ -143,23 +143,24 @@ static void append_heading(struct buffer *out, const struct watch *watch)
         failed += row->member->summary.failures != 0;
     }
     strftime(clock, sizeof clock, "%H:%M:%S", localtime(&now));
-    buffer_printf(out, "Job %s at %s: %zu of %zu running", watch->job.members.items->identity.job,
-                  clock, live, count);
+    text_add(out, "Job %s at %s: %zu of %zu running", watch->job.members.items->identity.job, clock,
+             live, count);
     if (failed)
-        buffer_printf(out, ", %zu had an OOM", failed);
-    buffer_printf(out, "\n\n");
+        text_add(out, ", %zu had an OOM", failed);
+    text_add(out, "\n\n");
 }
 
-void top_frame(struct buffer *out, const struct watch *watch, const struct frame_plan *plan)
+void top_frame(struct text *out, const struct watch *watch, const struct frame_plan *plan)
 {
+    ASSERT(plan->first <= plan->selected && plan->selected < plan->end &&
+           plan->end <= watch->rows.count);
     const struct row *selected = &watch->rows.items[plan->selected];
     const char *host = selected->member->identity.host;
     append_heading(out, watch);
     append_table(out, watch, plan);
-    buffer_printf(out, "\nBelow: ");
-    append_process(out, &selected->member->identity);
-    buffer_printf(out, "%s%s", *host ? " on " : "", host);
-    append_date(out, ", started ", &selected->member->identity, 0, "");
-    buffer_printf(out, "\n");
-    buffer_append(out, selected->detail.items, selected->detail.count);
+    text_add(out, "\nBelow: ");
+    append_process(&out->plain, &selected->member->identity);
+    text_add(out, "%s%s", *host ? " on " : "", host);
+    append_date(&out->plain, ", started ", &selected->member->identity, 0, "");
+    text_add(out, "\n%p", &selected->detail);
 }

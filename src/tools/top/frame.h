@@ -1,4 +1,4 @@
-/* One frame of top, as plain text. */
+/* What top shows at one moment: a heading, the table of processes, and one process's sites. */
 #pragma once
 
 #include "tools/top/watch.h"
@@ -8,5 +8,5 @@ struct frame_plan {
     size_t width;                /* columns are left out to fit it; SIZE_MAX for all */
 };
 
-/* The heading, then the table, then the selected process's sites. The watch must have a row. */
-void top_frame(struct buffer *out, const struct watch *watch, const struct frame_plan *plan);
+/* The watch must have a row. */
+void top_frame(struct text *out, const struct watch *watch, const struct frame_plan *plan);

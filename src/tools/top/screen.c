@@ -1,7 +1,6 @@
 #include "tools/top/screen.h"
 
-#include "tools/output/colour.h"
-#include "tools/output/fit.h"
+#include "tools/output/render.h"
 #include "tools/output/signals.h"
 #include "tools/output/terminal.h"
 
@@ -11,7 +10,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-/* The alternate screen, no cursor and no wrapping; and back. */
+/* Escapes that switch to the alternate screen with no cursor and no wrapping, and back. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[0m\033[?7h\033[?25h\033[?1049l"
 
@@ -46,20 +45,21 @@ void screen_close(void)
     screen.is_open = false;
 }
 
-static void wake(int number)
+static void on_signal(int number)
 {
     screen.wants_to_stop |= number == SIGTSTP;
 }
 
-/* These come only while it waits for a key, so none is missed. */
+/* The signals that call for drawing again are blocked except while it waits for a key, so that none
+ * is missed. */
 void screen_open(void)
 {
-    static const int wakers[] = {SIGWINCH, SIGTSTP, SIGCONT};
+    static const int signals[] = {SIGWINCH, SIGTSTP, SIGCONT};
     sigset_t blocked;
     sigemptyset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(wakers); i++) {
-        sigaction(wakers[i], &(struct sigaction){.sa_handler = wake}, NULL);
-        sigaddset(&blocked, wakers[i]);
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
+        sigaddset(&blocked, signals[i]);
     }
     sigprocmask(SIG_BLOCK, &blocked, &screen.waiting_mask);
     signals_on_ending(screen_close);
@@ -76,14 +76,13 @@ static void suspend(void)
     enter();
 }
 
-void screen_show(const char *text, const char *footer)
+void screen_show(const struct text *text, const char *footer)
 {
     struct terminal_size size = terminal_size(STDOUT_FILENO);
-    struct buffer fitted = {0}, coloured = {0}, out = {0};
+    struct buffer shown = {0}, out = {0};
     bool has_colour = terminal_takes_colour(STDOUT_FILENO);
-    fit_text(&fitted, text, size.columns);
-    colour_text(&coloured, buffer_string(&fitted));
-    char *rest = (char *)buffer_string(has_colour ? &coloured : &fitted);
+    render_text(&shown, text, size.columns, has_colour);
+    char *rest = (char *)buffer_string(&shown);
     for (size_t row = 1; row < size.rows; row++) {
         const char *line = rest ? strsep(&rest, "\n") : "";
         bool is_selected = has_colour && *line == '>';
@@ -92,8 +91,7 @@ void screen_show(const char *text, const char *footer)
     }
     buffer_printf(&out, "\033[%zuH\033[K%.*s", size.rows, (int)size.columns, footer);
     terminal_write(STDOUT_FILENO, buffer_string(&out));
-    vec_free(&fitted);
-    vec_free(&coloured);
+    vec_free(&shown);
     vec_free(&out);
 }
 

@@ -1,7 +1,8 @@
-/* The whole terminal, which goes back as it was at any exit, fatal signal or Ctrl-Z. */
+/* Top's full-screen display and its keys. The terminal is restored at any exit, fatal signal or
+ * Ctrl-Z. */
 #pragma once
 
-#include "base/bytes.h"
+#include "base/text.h"
 
 /* Other keys are their characters. */
 enum key {
@@ -18,5 +19,5 @@ enum key {
 void screen_open(void);
 void screen_close(void);
 /* Shows as much of `text` as fits, with `footer` on the last line. */
-void screen_show(const char *text, const char *footer);
+void screen_show(const struct text *text, const char *footer);
 int screen_next_key(uint64_t timeout_us);

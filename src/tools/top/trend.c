@@ -11,7 +11,8 @@ static uint64_t lowest_floor(const struct series *series, uint64_t first, uint64
     return lowest;
 }
 
-/* Over the last `steps`, in three parts. A jump moves the floor once, and a trend both times. */
+/* Compares the lowest floors of three equal parts of the last `steps`. They must move the same way
+ * twice, so that a single jump is no trend. */
 static struct trend measure(const struct series *series, uint64_t steps)
 {
     uint64_t part = steps / PARTS, first = series->count + 1 - PARTS * part, floors[PARTS];

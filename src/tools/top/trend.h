@@ -1,4 +1,5 @@
-/* Whether a device's memory is growing, judged by the floors of its steps, and where. */
+/* Whether a device's memory is growing, and at which sites. It is judged by each step's floor,
+ * the least that was allocated during it. */
 #pragma once
 
 #include "core/model/profile.h"

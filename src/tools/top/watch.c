@@ -4,7 +4,6 @@
 #include "core/analysis/summary.h"
 #include "core/causes/diagnosis.h"
 #include "core/report/coverage.h"
-#include "core/report/report.h"
 #include "core/report/sites.h"
 #include "tools/symbols/native_lines.h"
 #include "tools/symbols/native_names.h"
@@ -15,11 +14,12 @@
 
 enum {
     GROWING_SHOWN = 5,
+    COUNT_WIDTH = 18,
     SILENCE_SECONDS = 120, /* a recorder writes every second, but NFS caches times for a minute */
     MOST_BOOKMARKS = 256,
 };
 
-/* Of a process on another machine or in a container, only its file's changing can tell. */
+/* A process on another machine or in a container counts as running while its trace changes. */
 static bool is_live(const struct member *member)
 {
     struct stat file;
@@ -45,7 +45,7 @@ static struct gpu_figures unread_figures(const struct member *member)
 static void row_free(struct row *row)
 {
     vec_free(&row->gpus);
-    vec_free(&row->detail);
+    text_free(&row->detail);
     bookmark_free(&row->bookmark);
 }
 
@@ -93,7 +93,8 @@ static int by_rank(const void *left, const void *right)
     return compare_u64((uintptr_t)a->member, (uintptr_t)b->member);
 }
 
-/* By the headers, which every row has. Adding one puts UNKNOWN lowest. */
+/* Failed rows first, then by the peak in the header, which even an unread row has. Adding one puts
+ * UNKNOWN lowest. */
 static int by_fullness(const void *left, const void *right)
 {
     const struct summary *a = &((const struct row *)left)->member->summary,
@@ -130,37 +131,38 @@ static struct gpu_figures figures_of(const struct model *model, const struct dev
     };
 }
 
-static void append_growth(struct buffer *out, const struct trace *trace,
-                          const struct device *device, const struct trend *trend)
+static void append_growth(struct text *out, const struct trace *trace, const struct device *device,
+                          const struct trend *trend)
 {
     const struct series *series = main_series(device->steps.series);
     site_list sites = trend_sites(trend, &trace->model, device);
     group_list groups = groups_of(&trace->catalog, &sites);
-    buffer_printf(out, "\nGROWING on GPU %u: still held from ", device->index);
+    text_styled(out, STYLE_HEADING, "\nGROWING");
+    text_add(out, " on GPU %u: still held from ", device->index);
     if (trend->by_clock)
-        buffer_printf(out, "a span of %s\n",
-                      DURATION(series_step(series, trend->last).start -
-                               series_step(series, trend->first).start));
+        text_add(out, "a span of {%s}\n",
+                 DURATION(series_step(series, trend->last).start -
+                          series_step(series, trend->first).start));
     else
-        buffer_printf(out, "steps %" PRIu64 " to %" PRIu64 "\n", trend->first, trend->last - 1);
+        text_add(out, "steps %" PRIu64 " to %" PRIu64 "\n", trend->first, trend->last - 1);
     for (size_t i = 0; i < groups.count && i < GROWING_SHOWN; i++) {
-        struct buffer count = {0};
-        append_block_count(&count, &groups.items[i].total);
-        buffer_printf(out, "%12s  %-18s ", SIZE((uint64_t)groups.items[i].total.bytes),
-                      buffer_string(&count));
-        append_group_name(out, &groups.items[i]);
-        buffer_printf(out, "\n");
-        vec_free(&count);
+        struct text count = {0};
+        text_block_count(&count, &groups.items[i].total);
+        text_add(out, "{%12s}  %p%*s \t", SIZE((uint64_t)groups.items[i].total.bytes), &count,
+                 (int)minus_or_zero(COUNT_WIDTH, count.plain.count), "");
+        text_group_name(out, &groups.items[i]);
+        text_add(out, "\n");
+        text_free(&count);
     }
     if (groups.count > GROWING_SHOWN)
-        buffer_printf(out, "%33sand %zu more\n", "", groups.count - GROWING_SHOWN);
+        text_add(out, "%33sand %zu more\n", "", groups.count - GROWING_SHOWN);
     if (!groups.count)
-        buffer_printf(out, "No one site has kept blocks throughout.\n");
+        text_add(out, "No one site has kept blocks throughout.\n");
     groups_free(&groups);
     vec_free(&sites);
 }
 
-static void append_holdings(struct buffer *out, const struct trace *trace)
+static void append_largest(struct text *out, const struct trace *trace)
 {
     const struct device *device = principal_device(&trace->model);
     struct profile profile;
@@ -168,10 +170,18 @@ static void append_holdings(struct buffer *out, const struct trace *trace)
         return;
     profile_take(&profile, &trace->model, device, NULL);
     if (profile.sites.count) {
-        buffer_printf(out, "\nLARGEST on GPU %u\n", device->index);
-        text_sites(out, &trace->catalog, &profile.sites, trace->model.time);
+        text_styled(out, STYLE_HEADING, "\nLARGEST");
+        text_add(out, " on GPU %u\n", device->index);
+        text_sites(&out->plain, &trace->catalog, &profile.sites, trace->model.time);
     }
     profile_free(&profile);
+}
+
+/* Starts a line with "Warning:" or "Note:". */
+static struct text *caveat(struct row *row, const char *word)
+{
+    text_styled(&row->detail, STYLE_WARNING, "%s:", word);
+    return &row->detail;
 }
 
 static void describe(struct row *row, const struct trace *trace)
@@ -179,12 +189,12 @@ static void describe(struct row *row, const struct trace *trace)
     const struct model *model = &trace->model;
     struct summary summary = summarize(model);
     if (summary.failures)
-        buffer_printf(&row->detail, "Warning: A request for %s failed at %s; see cutrace report.\n",
-                      SIZE(summary.requested), summary.failure_site);
+        text_add(caveat(row, "Warning"), " A request for {%s} failed at %s; see cutrace report.\n",
+                 SIZE(summary.requested), summary.failure_site);
     free(summary.failure_site);
-    append_caveats(&row->detail, &model->coverage, "Note: ");
+    text_caveats(&row->detail, &model->coverage);
     if (trace->damage)
-        buffer_printf(&row->detail, "Note: %s.\n", trace->damage);
+        text_add(caveat(row, "Note"), " %s.\n", trace->damage);
     devices_each (device, model) {
         if (!is_gpu(device->index))
             continue;
@@ -194,7 +204,7 @@ static void describe(struct row *row, const struct trace *trace)
         if (figures.trend.per_step > 0)
             append_growth(&row->detail, trace, device, &figures.trend);
     }
-    append_holdings(&row->detail, trace);
+    append_largest(&row->detail, trace);
 }
 
 /* Keeps those of the rows that were read last. */
@@ -217,11 +227,12 @@ void watch_read(struct watch *watch, struct row *row)
     const char *problem = bookmark_load(&row->bookmark, &trace, row->member->path);
     row->read_in = watch->polls;
     row->is_final = !row->is_live;
-    row->gpus.count = row->detail.count = 0;
+    row->gpus.count = 0;
+    text_free(&row->detail);
     native_names_find(&trace); /* a bookmark goes past trace_load */
     native_lines_attach(&trace.catalog);
     if (problem)
-        buffer_printf(&row->detail, "Warning: Its trace cannot be read: %s.\n", problem);
+        text_add(caveat(row, "Warning"), " Its trace cannot be read: %s.\n", problem);
     else
         describe(row, &trace);
     if (!row->gpus.count)

@@ -2,6 +2,7 @@
  * once it has been read. */
 #pragma once
 
+#include "base/text.h"
 #include "tools/input/job.h"
 #include "tools/top/bookmark.h"
 #include "tools/top/trend.h"
@@ -14,12 +15,12 @@ struct gpu_figures {
 
 struct row {
     const struct member *member;
-    uint64_t key;
+    uint64_t key; /* the same from one poll to the next */
     bool is_live;
     bool is_final;                /* it was read after it had ended */
-    uint64_t read_in;             /* the poll, or 0 for never */
+    uint64_t read_in;             /* the number of the poll in which it was last read, or 0 */
     VEC(struct gpu_figures) gpus; /* at least one */
-    struct buffer detail;         /* its failure, its sites and its caveats, as text */
+    struct text detail;           /* its failure, its sites and its caveats, as text */
     struct bookmark bookmark;
 };
 
