@@ -22,36 +22,28 @@ enum fault {
     FAULTS
 };
 
-/* Returns the model's whole state. It takes `burst` events at once, or with 0 has no nursery. */
-static struct buffer replay(const step_list *steps, size_t burst, bool is_lawful)
+/* Returns the model's whole state, if its tensors are put in order after every `burst` events. */
+static struct buffer apply_all(const step_list *steps, size_t burst, bool is_lawful)
 {
     struct catalog catalog = {0};
     struct catalog_progress written = {0};
-    struct nursery *nursery = memory_zeroed(sizeof *nursery);
     struct model model;
     struct buffer whole = {0};
     model_init(&model, &catalog);
-    decoded_list events = {0};
-    vec_reserve(&events, burst + PREFETCHED_EVENTS);
     vec_each (step, steps) {
-        if (!burst) {
-            model_apply(&model, &step->event, step->payload.items);
+        model_apply(&model, &step->event, step->payload.items);
+        if ((size_t)(step + 1 - steps->items) % burst)
             continue;
-        }
-        *vec_push(&events) = (struct decoded_event){step->event, step->payload.items};
-        if (events.count < burst && step + 1 < steps->items + steps->count)
-            continue;
-        assert_int_equal(model_apply_all(&model, nursery, &events, UINT64_MAX), events.count);
-        events.count = 0;
         if (is_lawful)
             assert_holdings(&model, step);
+        size_t counted = model_block_count(&model, TABLE_TENSORS);
+        size_t listed = model_table(&model, TABLE_TENSORS)->count;
+        assert_true(!is_lawful || counted == listed);
     }
-    vec_free(&events);
     checkpoint_write(&whole, &model, (struct checkpoint_detail){FOLD_NONE, ALL_STACKS}, &written);
     model_free(&model);
     catalog_free(&catalog);
     catalog_progress_free(&written);
-    free(nursery);
     return whole;
 }
 
@@ -61,23 +53,21 @@ static void append_chunk(void *chunks, struct buffer *chunk, uint64_t offset, ui
     buffer_append(chunks, chunk->items, chunk->count);
 }
 
-/* Returns every chunk that the recorder would write, if it woke for `burst` events at a time. */
+/* Returns every chunk that the recorder would write, in the same way. */
 static struct buffer record(const step_list *steps, size_t burst)
 {
     struct buffer chunks = {0};
     struct chunker *chunker = memory_zeroed(sizeof *chunker);
     chunker_init(chunker, MIB, 1, append_chunk, &chunks);
-    chunker->nursery = burst ? memory_zeroed(sizeof *chunker->nursery) : NULL;
     for (size_t count = 1; count <= steps->count; count++) {
         struct step step = steps->items[count - 1];
         bool checkpoint = count == steps->count * 2 / 3 || count == steps->count;
         chunker_add(chunker, &step.event, step.payload.items);
         if (checkpoint || chunker_batch_is_full(chunker))
             chunker_flush(chunker, count, checkpoint);
-        if (burst && count % burst == 0)
-            model_end_run(&chunker->model);
+        if (count % burst == 0)
+            model_table(&chunker->model, TABLE_TENSORS);
     }
-    free(chunker->nursery);
     chunker_free(chunker);
     free(chunker);
     return chunks;
@@ -93,8 +83,8 @@ static void assert_same_bytes(struct buffer without, struct buffer with)
 
 static void assert_same_with_nursery(step_list steps, size_t burst, bool is_lawful)
 {
-    assert_same_bytes(replay(&steps, 0, is_lawful), replay(&steps, burst, is_lawful));
-    assert_same_bytes(record(&steps, 0), record(&steps, burst));
+    assert_same_bytes(apply_all(&steps, 1, false), apply_all(&steps, burst, is_lawful));
+    assert_same_bytes(record(&steps, 1), record(&steps, burst));
     workload_free(&steps);
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/host.h"
 #include "core/checkpoint/chunker.h"
-#include "core/model/nursery.h"
 #include "unit.h"
 
 #include <stdio.h>
@@ -67,7 +66,6 @@ struct recording recording_make(const struct step *steps, size_t count, uint64_t
     size_t chunked = 0;
     struct chunker *chunker = memory_zeroed(sizeof *chunker);
     chunker_init(chunker, ring_size, recording.identity.salt, recording_take, &recording);
-    chunker->nursery = memory_zeroed(sizeof *chunker->nursery);
     for (size_t i = 0; i < count; i++) {
         struct event event = steps[i].event;
         chunker_add(chunker, &event, steps[i].payload.items);
@@ -78,7 +76,6 @@ struct recording recording_make(const struct step *steps, size_t count, uint64_t
     add_tail(&recording, steps, chunked, count);
     if (steps[count - 1].event.kind == EVENT_EXIT)
         recording.file.count = recording.extent;
-    free(chunker->nursery);
     chunker_free(chunker);
     free(chunker);
     return recording;

@@ -29,12 +29,11 @@ static void add_interval(struct history *history, uint16_t device, const struct 
 void history_take(struct history *history, struct model *model)
 {
     timeline_advance(model, model->time);
-    devices_each (device, model) {
+    devices_each (device, model)
         vec_each (interval, &device->intervals)
             if (is_gpu(device->index))
                 add_interval(history, device->index, interval);
-        device->intervals.count = 0;
-    }
+    timeline_forget(model);
     if (model->device_limit)
         history->next_time = model->time;
 }

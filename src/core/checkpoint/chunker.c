@@ -42,7 +42,7 @@ void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *pa
                            chunker);
     model_describe_free(&chunker->model, event);
     batch_add(&chunker->batch, event, payload);
-    model_apply_in_run(&chunker->model, chunker->nursery, event, payload);
+    model_apply(&chunker->model, event, payload);
     /* Folded blocks do not say which context is theirs. */
     chunker->owes_checkpoint |= chunker->folded && event->kind == EVENT_CONTEXT_END;
 }
@@ -55,8 +55,8 @@ bool chunker_batch_is_full(const struct chunker *chunker)
 
 size_t chunker_blocks(const struct chunker *chunker)
 {
-    const struct ordmap *tables = chunker->model.tables;
-    return tables[TABLE_TENSORS].count + tables[TABLE_DIRECT].count;
+    return model_block_count(&chunker->model, TABLE_TENSORS) +
+           model_block_count(&chunker->model, TABLE_DIRECT);
 }
 
 static void emit(struct chunker *chunker, struct buffer *chunk, enum chunk_type type, uint64_t time,
@@ -69,7 +69,6 @@ static void emit(struct chunker *chunker, struct buffer *chunk, enum chunk_type 
 static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint64_t queue_end)
 {
     struct buffer raw = {0};
-    model_end_run(&chunker->model);
     uint64_t start = chunker->ring.position;
     size_t blocks = chunker_blocks(chunker);
     uint64_t room = ring_checkpoint_room(&chunker->ring);

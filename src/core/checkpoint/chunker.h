@@ -12,7 +12,6 @@ typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset, ui
 struct chunker {
     struct catalog catalog;
     struct model model;
-    struct nursery *nursery; /* optional; with one, call model_end_run before reading the model */
     struct batch_encoder batch;
     struct ring ring;
     struct catalog_progress defined; /* in this epoch */
@@ -33,6 +32,6 @@ void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *pa
 bool chunker_batch_is_full(const struct chunker *chunker);
 /* Ends the batch, and follows it with a checkpoint if one is due or asked for. */
 void chunker_flush(struct chunker *chunker, uint64_t queue_end, bool checkpoint);
-/* The live blocks, less any in the nursery. */
+/* The live blocks. */
 size_t chunker_blocks(const struct chunker *chunker);
 void chunker_free(struct chunker *chunker);

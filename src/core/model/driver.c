@@ -1,5 +1,5 @@
-/* The driver layer: plain allocations, pools and virtual memory. Each is direct memory until
- * PyTorch turns out to own it, when it is adopted as a segment. */
+/* The rules for the driver's memory: plain allocations, pools and virtual memory. Each is direct
+ * memory until PyTorch turns out to own it, when it is adopted as a segment. */
 #include "core/model/rules.h"
 
 #include "core/model/segments.h"
@@ -10,11 +10,6 @@ enum { MAX_UNDOS = 1024 };
 static struct region *find(const struct model *model, enum table table, uint64_t key)
 {
     return ordmap_find(&model->tables[table], key);
-}
-
-static void store(struct model *model, enum table table, const struct region *region)
-{
-    *(struct region *)ordmap_obtain(&model->tables[table], region->block.address) = *region;
 }
 
 static struct region new_region(struct model *model, const struct event *event, enum role role)
@@ -33,12 +28,13 @@ static void begin_counting(struct model *model, struct region *region)
 {
     region->block.serial = model->serial;
     device_of(model, region)->direct_bytes += region->block.size;
+    block_added(model, &region->block);
 }
 
 static void stop_counting(struct model *model, const struct region *region)
 {
     device_of(model, region)->direct_bytes -= region->block.size;
-    watermarks_note_free(device_of(model, region), &region->block);
+    block_removed(model, device_of(model, region), &region->block);
 }
 
 static uint64_t pool_idle(const struct region *pool)
@@ -72,7 +68,7 @@ void on_pool(struct model *model, const struct event *event, const uint8_t *payl
     if (!pool) {
         struct region added = new_region(model, event, ROLE_POOL);
         added.block.size = 0;
-        store(model, TABLE_POOLS, &added);
+        store_region(model, TABLE_POOLS, &added);
         pool = find(model, TABLE_POOLS, event->address);
     }
     pool->block.flags &= ~BLOCK_DESTROYED;
@@ -108,7 +104,7 @@ static void direct_add(struct model *model, struct region direct)
     segment_remove(model, direct.block.address);
     begin_counting(model, &direct);
     pool_change_use(model, direct.block.owner, direct.block.size);
-    store(model, TABLE_DIRECT, &direct);
+    store_region(model, TABLE_DIRECT, &direct);
     if (!(direct.block.flags & BLOCK_OPAQUE))
         sleep_end(model, &direct.block);
 }
@@ -199,6 +195,7 @@ void on_alloc(struct model *model, const struct event *event, const uint8_t *pay
     else
         direct_add(model, region);
     watermarks_observe(model, device_of(model, &region));
+    follow_allocation(model, device_of(model, &region), event);
 }
 
 static void keep_for_undo(struct model *model, const struct event *event,
@@ -263,7 +260,7 @@ static void handle_add(struct model *model, struct region handle)
 {
     handle.block.flags &= ~BLOCK_ADOPTED;
     begin_counting(model, &handle);
-    store(model, TABLE_HANDLES, &handle);
+    store_region(model, TABLE_HANDLES, &handle);
 }
 
 /* Memory goes when its last reference and its last mapping have. */
@@ -276,24 +273,32 @@ static void handle_drop(struct model *model, struct region *handle)
     ordmap_erase(&model->tables[TABLE_HANDLES], handle->block.address);
 }
 
-/* The driver reused the value of a handle that was released but is still mapped. */
-static void handle_step_aside(struct model *model, struct region old)
+/* The driver reused the value of a handle that was released but is still mapped, so that one goes
+ * on under a key that no handle has. */
+static void handle_rename(struct model *model, struct region old)
 {
-    uint64_t value = old.block.address, mappings = 0;
-    ordmap_erase(&model->tables[TABLE_HANDLES], value);
+    struct region renamed = old;
+    bool counts = !(old.block.flags & BLOCK_ADOPTED);
+    ordmap_erase(&model->tables[TABLE_HANDLES], old.block.address);
+    renamed.block.references = 0;
     struct region *mapping;
     map_each (mapping, &model->tables[TABLE_MAPPINGS]) {
-        if (mapping->block.handle != value)
+        if (mapping->block.handle != old.block.address)
             continue;
-        if (!mappings++)
-            old.block.address = ~mapping->block.address;
-        mapping->block.handle = old.block.address;
+        if (!renamed.block.references++)
+            renamed.block.address = ~mapping->block.address;
+        mapping->block.handle = renamed.block.address;
     }
-    old.block.references = mappings;
-    if (mappings)
-        store(model, TABLE_HANDLES, &old);
-    else if (!(old.block.flags & BLOCK_ADOPTED))
-        stop_counting(model, &old);
+    if (!renamed.block.references) {
+        if (counts)
+            stop_counting(model, &old);
+        return;
+    }
+    store_region(model, TABLE_HANDLES, &renamed);
+    if (counts && model->observer) {
+        model->observer->removed(model->observer->context, &old.block);
+        block_added(model, &renamed.block);
+    }
 }
 
 void on_handle_create(struct model *model, const struct event *event, const uint8_t *payload)
@@ -301,11 +306,12 @@ void on_handle_create(struct model *model, const struct event *event, const uint
     (void)payload;
     struct region *old = find(model, TABLE_HANDLES, event->address);
     if (old)
-        handle_step_aside(model, *old);
+        handle_rename(model, *old);
     struct region handle = new_region(model, event, ROLE_HANDLE);
     handle.block.references = 1;
     handle_add(model, handle);
     watermarks_observe(model, device_of(model, &handle));
+    follow_allocation(model, device_of(model, &handle), event);
 }
 
 void on_handle_retain(struct model *model, const struct event *event, const uint8_t *payload)
@@ -336,7 +342,7 @@ static void restore_direct(struct model *model, struct region direct)
                                         .device = direct.block.device,
                                         .role = ROLE_POOL,
                                         .flags = BLOCK_DESTROYED}};
-        store(model, TABLE_POOLS, &pool);
+        store_region(model, TABLE_POOLS, &pool);
         device_of(model, &pool)->pool_idle_bytes += pool_idle(&pool);
     }
     direct.live = 0;
@@ -364,9 +370,7 @@ void on_undo(struct model *model, const struct event *event, const uint8_t *payl
 /* An allocator may hand out addresses first, and map pages there only once they are needed. */
 static bool lands_under_tensors(const struct model *model, const struct block *mapping)
 {
-    const struct ordmap *tensors = &model->tables[TABLE_TENSORS];
-    const struct block *tensor = ordmap_after(tensors, seek_overlap(tensors, mapping->address));
-    return tensor && tensor->address < block_end(mapping) && !model->coverage.lost;
+    return first_overlap(model, TABLE_TENSORS, mapping) && !model->coverage.lost;
 }
 
 void on_map(struct model *model, const struct event *event, const uint8_t *payload)
@@ -381,7 +385,7 @@ void on_map(struct model *model, const struct event *event, const uint8_t *paylo
     mapping.block.device = handle->block.device;
     mapping.block.stack = handle->block.stack;
     mapping.block.handle = event->handle;
-    store(model, TABLE_MAPPINGS, &mapping);
+    store_region(model, TABLE_MAPPINGS, &mapping);
     struct device *device = device_of(model, &mapping);
     if (!is_gpu_range(&mapping))
         return;

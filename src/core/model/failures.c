@@ -54,6 +54,8 @@ static void settle_oldest(struct model *model)
     model->last_failure = failure;
     if (!model->first_failure)
         model->first_failure = failure;
+    if (model->observer)
+        model->observer->failed(model->observer->context, failure);
 }
 
 void failures_settle(struct model *model)

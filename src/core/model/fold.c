@@ -35,7 +35,13 @@ bool fold_release(struct model *model, const struct event *event, enum role role
     struct block part = *total;
     part.size = event->size;
     part.count = 1;
-    watermarks_note_free(device, &part);
+    if (part.serial <= device->newest_watermark)
+        watermarks_keep_freed(device, &part);
+    if (model->observer) {
+        struct block freed = new_block(model, event, role);
+        freed.flags = BLOCK_FOLDED;
+        model->observer->removed(model->observer->context, &freed);
+    }
     *(role == ROLE_TENSOR ? &device->tensor_bytes : &device->direct_bytes) -= part.size;
     device->folded_tensor_bytes -= role == ROLE_TENSOR ? part.size : 0;
     total->count--;

@@ -60,7 +60,7 @@ void layout_gather(struct layout *layout, const struct model *model, const struc
 {
     uint64_t serial = watermark ? watermark->serial : UINT64_MAX;
     layout->tensors.count = layout->segments.count = layout->direct.count = 0;
-    collect(layout, &model->tables[TABLE_TENSORS], device->index, serial);
+    collect(layout, model_table(model, TABLE_TENSORS), device->index, serial);
     collect(layout, &model->tables[TABLE_SEGMENTS], device->index, serial);
     collect(layout, &model->tables[TABLE_DIRECT], device->index, serial);
     size_t tensors = layout->tensors.count, segments = layout->segments.count;
@@ -83,7 +83,7 @@ static bool is_quiet(const struct region *segment)
 static void collect_inside(struct layout *layout, const struct model *model,
                            const struct block *segment, uint64_t serial)
 {
-    const struct ordmap *tensors = &model->tables[TABLE_TENSORS];
+    const struct ordmap *tensors = model_table(model, TABLE_TENSORS);
     struct place place = ordmap_seek(tensors, segment->address);
     for (const struct block *block;
          (block = ordmap_next(tensors, &place)) && block->address < block_end(segment);)
@@ -172,4 +172,29 @@ uint64_t layout_largest_hole(const struct layout *layout)
         largest = max_u64(largest, minus_or_zero(end, at));
     }
     return largest;
+}
+
+/* The driver charges a plain allocation in whole pages. Blocks of up to half a page share pages. */
+#define DRIVER_PAGE (2 * MIB)
+
+/* The owner of a plain allocation is a context. */
+static uint64_t rounding_of(const struct model *model, const struct block *block)
+{
+    bool is_plain = block->role != ROLE_HANDLE && block->owner &&
+                    !(block->flags & (BLOCK_OPAQUE | BLOCK_PAGE)) &&
+                    !ordmap_find(&model->tables[TABLE_POOLS], block->owner);
+    return is_plain && block->size > DRIVER_PAGE / 2 ? -block->size % DRIVER_PAGE : 0;
+}
+
+uint64_t layout_rounding(const struct layout *layout, const struct model *model)
+{
+    uint64_t bytes = 0;
+    vec_each (block, &layout->direct) {
+        if (block->flags & BLOCK_FOLDED)
+            return UNKNOWN;
+        bytes += rounding_of(model, block);
+    }
+    vec_each (segment, &layout->segments)
+        bytes += rounding_of(model, segment);
+    return bytes;
 }

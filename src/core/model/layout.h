@@ -28,7 +28,7 @@ uint64_t layout_largest_quiet_hole(struct model *model, const struct device *dev
 /* Call it when the device's interval closes. */
 void layout_settle(struct model *model, const struct device *device);
 
-/* rounding.c: what whole pages add to its plain allocations; UNKNOWN if some are folded. */
+/* What the driver's whole pages add to its plain allocations; UNKNOWN if some are folded. */
 uint64_t layout_rounding(const struct layout *layout, const struct model *model);
 
 /* The index of the first tensor from `index` on that ends after `address`. */

@@ -1,3 +1,4 @@
+/* The model's life, and the table that gives each kind of event its rule. */
 #include "core/model/rules.h"
 
 #include "core/model/nursery.h"
@@ -8,6 +9,7 @@ enum { RECORDER_INTERVALS = 128 };
 void model_init(struct model *model, struct catalog *catalog)
 {
     *model = (struct model){.catalog = catalog,
+                            .nursery = memory_zeroed(sizeof(struct nursery)),
                             .undos.item_size = sizeof(struct undo),
                             .interval_width = 1,
                             .interval_limit = RECORDER_INTERVALS};
@@ -101,44 +103,67 @@ void model_apply(struct model *model, const struct event *event, const uint8_t *
         timeline_advance(model, event->time);
     if (model->open_failures)
         failures_follow(model, event);
-    count_event(model, event);
+    model->time = event->time;
+    model->serial++;
+    model->coverage.events += event_is_counted(event);
     if (rules[event->kind])
         rules[event->kind](model, event, payload);
-    if (event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_ALLOC ||
-        event->kind == EVENT_HANDLE_CREATE) {
-        follow_allocation(model, event);
+}
+
+void model_announce(const struct model *model, block_notice *notice, void *context)
+{
+    for (enum table table = 0; table < COUNTED_TABLES; table++) {
+        const struct ordmap *blocks = model_table(model, table);
+        const struct block *block;
+        map_each (block, blocks)
+            if (!(block->flags & BLOCK_ADOPTED))
+                notice(context, block);
     }
 }
 
-size_t model_apply_all(struct model *model, struct nursery *nursery, const decoded_list *events,
-                       uint64_t until)
+void model_observe(struct model *model, const struct observer *observer)
 {
-    for (size_t done = 0;; done++) {
-        done = tensors_apply_run(model, nursery, events, done, until);
-        if (done == events->count || events->items[done].event.time > until)
-            return done;
-        model_apply(model, &events->items[done].event, events->items[done].payload);
-    }
+    model->observer = observer;
 }
 
-void model_describe_free(const struct model *model, struct event *event)
+void model_replace(struct model *model, const struct model *restored)
 {
-    if (event->kind != EVENT_TENSOR_FREE && event->kind != EVENT_FREE)
-        return;
-    enum table table = event->kind == EVENT_FREE ? TABLE_DIRECT : TABLE_TENSORS;
-    const struct block *block = model->nursery && table == TABLE_TENSORS
-                                    ? nursery_find(model->nursery, event->address)
-                                    : NULL;
-    block = block ? block : ordmap_find(&model->tables[table], event->address);
-    if (!block && table == TABLE_TENSORS)
-        block = ordmap_find(&model->tables[TABLE_ASLEEP], event->address);
-    if (!block)
-        return;
-    event->stack = block->stack;
-    if (event->kind == EVENT_FREE) {
-        event->size = block->size;
-        event->device = block->device;
-        event->owner = block->owner;
+    const struct observer *observer = model->observer;
+    bool has_new_failure = restored->failure_count > model->failure_count;
+    if (observer)
+        model_announce(model, observer->removed, observer->context);
+    model_free(model);
+    *model = *restored;
+    model->observer = observer;
+    if (observer)
+        model_announce(model, observer->added, observer->context);
+    if (observer && has_new_failure && model->last_failure)
+        observer->failed(observer->context, model->last_failure);
+}
+
+void model_wait_until(struct model *model, uint64_t time)
+{
+    model->time = max_u64(model->time, time);
+}
+
+void model_note_damage(struct model *model, enum loss loss)
+{
+    model->coverage.damage = max_u64(model->coverage.damage, loss);
+}
+
+void model_skip_steps(struct model *model)
+{
+    model->lacks_steps = true;
+}
+
+void model_start_here(struct model *model)
+{
+    model->coverage.events = model->allocations_since_failure = 0;
+    devices_each (device, model) {
+        tensors_begin(model, device);
+        watermarks_forget(device);
+        steps_free(&device->steps);
+        watermarks_observe(model, device);
     }
 }
 
@@ -152,6 +177,7 @@ void model_free(struct model *model)
         steps_free(&device->steps);
         free(device);
     }
+    free(model->nursery);
     vec_free(&model->peers);
     failures_free(model);
     annotations_free(&model->annotations);

@@ -1,5 +1,8 @@
 /* Events in, state out. The recorder and the CLI run this same code, so the report at an OOM and
- * the one rebuilt from the trace agree. No I/O and no locks: one thread owns a model. */
+ * the one rebuilt from the trace agree. No I/O and no locks: one thread owns a model.
+ *
+ * Only this folder and core/checkpoint write a model. Everyone else reads its fields, gets its
+ * blocks from model_table or a layout, and changes it through the functions below. */
 #pragma once
 
 #include "base/ordmap.h"
@@ -34,7 +37,7 @@ enum block_flag {
 
 struct block {
     uint64_t address, size;
-    uint64_t serial; /* the model's, when the block took this role */
+    uint64_t serial; /* the model's count of events when the block took this role */
     uint64_t born;
     /* One more word, named by what each role keeps there. Only checkpoints use `link`. */
     union {
@@ -51,10 +54,11 @@ struct block {
     uint8_t role, flags;
 };
 
-/* Whether a segment's `hole` holds. It is changing if the open interval has touched it. */
+/* Whether a segment's `hole` is up to date. It is changing if the timeline's open interval has
+ * touched the segment. */
 enum hole_state { HOLE_STALE, HOLE_CHANGING, HOLE_KNOWN };
 
-/* Anything but a tensor. */
+/* A block of any table but that of tensors, with what only those need. */
 struct region {
     struct block block;
     uint64_t stream;
@@ -74,7 +78,7 @@ struct totals {
 };
 
 /* A past moment whose blocks can still be listed: those that are older than it and alive, and
- * those in `graves`, which died since. */
+ * those in `freed_since`. */
 struct watermark {
     uint64_t serial, time;
     struct totals totals;
@@ -87,7 +91,7 @@ struct sample {
     uint64_t time, allocated, reserved, stranded, largest_hole;
 };
 
-/* A stretch of the timeline: its extremes, indexed by their marks, and how it ended. */
+/* A stretch of the timeline: its extremes, indexed as the watermarks are, and how it ended. */
 enum { SAMPLE_LAST = WATERMARK_PEAK, SAMPLES };
 
 struct interval {
@@ -101,7 +105,7 @@ struct pressure {
     /* The requests for which that was half of the size or more. */
     uint64_t delays, most_pending;
     uint32_t pending_stack;
-    /* By the driver's last word: the contexts and other processes. */
+    /* At the driver's last reading: what the contexts and other processes took. */
     bool sampled;
     uint64_t untraced;
 };
@@ -126,7 +130,7 @@ struct device {
     uint64_t allocated_gap, reserved_gap; /* PyTorch's total less ours, modulo 2^64 */
     uint64_t peak_reserved;
     uint64_t changed;          /* the time of its last event */
-    uint64_t newest_watermark; /* no mark has a later serial */
+    uint64_t newest_watermark; /* no watermark has a later serial */
     struct watermark watermarks[WATERMARKS];
     VEC(struct interval) intervals;
     struct pressure pressure;
@@ -170,7 +174,8 @@ enum table {
     TABLE_SEGMENTS,
     TABLE_DIRECT,
     TABLE_HANDLES,
-    TABLE_MAPPINGS,
+    COUNTED_TABLES, /* the blocks of those above make up a device's totals */
+    TABLE_MAPPINGS = COUNTED_TABLES,
     TABLE_POOLS,
     TABLE_WAITS,
     TABLE_FOLDS,
@@ -183,6 +188,18 @@ enum { RECENT_SEGMENTS = 2048 };
 
 /* Other threads may allocate this often while a failing one unwinds. */
 enum { FEW_ALLOCATIONS = 32 };
+
+typedef void block_notice(void *context, const struct block *block);
+
+/* Hears of each block that starts or stops counting in a device's totals, and of each failure once
+ * it is final. It is called in the midst of an event, so it may not look at the model. A tensor
+ * that becomes pending is removed and added. A block that is freed out of a folded total has
+ * BLOCK_FOLDED and its own address. */
+struct observer {
+    block_notice *added, *removed;
+    void (*failed)(void *context, const struct failure *failure);
+    void *context;
+};
 
 struct model {
     struct catalog *catalog; /* not owned */
@@ -198,8 +215,8 @@ struct model {
 
     /* Addresses are unique across a process's devices, and a free does not name its device. */
     struct ordmap tables[TABLES];
-    struct nursery *nursery; /* NULL outside a run */
-    struct device *steady;   /* in a run: the last tensor's device, if it agrees with PyTorch */
+    struct nursery *nursery; /* the newest tensors, which are not in their table yet */
+    const struct observer *observer;
     struct ordmap undos;
     struct region *recent_segments[RECENT_SEGMENTS]; /* by address; emptied when segments change */
     struct device *devices[MAX_DEVICES];
@@ -219,26 +236,35 @@ struct model {
         for (struct device * (device) = (model)->devices[device##_index]; (device); (device) = NULL)
 
 void model_init(struct model *model, struct catalog *catalog);
+/* The only way in for an event. */
 void model_apply(struct model *model, const struct event *event, const uint8_t *payload);
-/* The same for each of `events` up to the time `until`, but faster. Returns how many that was. */
-size_t model_apply_all(struct model *model, struct nursery *nursery, const decoded_list *events,
-                       uint64_t until);
-/* As fast, for events that come one by one; `nursery` may be NULL. Tensors can stay in it, so end
- * the run before any use of the model other than this and model_describe_free. */
-void model_apply_in_run(struct model *model, struct nursery *nursery, const struct event *event,
-                        const uint8_t *payload);
-void model_end_run(struct model *model);
 /* Copies into a free event what the model knows of its block, for readers that start from a
  * folded checkpoint. Call it before model_apply. */
 void model_describe_free(const struct model *model, struct event *event);
 void model_free(struct model *model);
 
-struct device *model_add_device(struct model *model, uint16_t index);
+/* A table's blocks in address order. The next event may move them. */
+const struct ordmap *model_table(const struct model *model, enum table table);
+size_t model_block_count(const struct model *model, enum table table);
+/* NULL if no segment has this address in it. */
+const struct region *model_segment_at(const struct model *model, uint64_t address);
 
-static inline struct device *model_device(struct model *model, uint16_t index)
-{
-    return model->devices[index] ? model->devices[index] : model_add_device(model, index);
-}
+/* `observer` must outlive the model's last event. */
+void model_observe(struct model *model, const struct observer *observer);
+/* Gives `notice` each block that an observer would have heard of, and not yet seen removed. */
+void model_announce(const struct model *model, block_notice *notice, void *context);
+
+/* Takes over a model that was read from a checkpoint. The observer stays, and hears that every old
+ * block is removed and every new one added. */
+void model_replace(struct model *model, const struct model *restored);
+/* Lets time pass with no event. */
+void model_wait_until(struct model *model, uint64_t time);
+/* The reader found this much missing. */
+void model_note_damage(struct model *model, enum loss loss);
+/* Infers no more steps, which makes reading quicker and leaves the model without causes. */
+void model_skip_steps(struct model *model);
+/* Forgets how it got here, for a state that was built by events that never happened that way. */
+void model_start_here(struct model *model);
 
 static inline bool device_map_is_whole(const struct device *device)
 {

@@ -1,5 +1,5 @@
-/* Most tensors die within a step, before anyone asks for blocks in order. While a model has a
- * nursery, new tensors wait there, out of its ordered table. */
+/* Most tensors die within a step, before anyone asks for blocks in order. So new tensors wait in a
+ * hash table, as in a garbage collector's nursery, and only the survivors enter the ordered one. */
 #pragma once
 
 #include "core/model/model.h"
@@ -19,11 +19,17 @@ static inline uint16_t *nursery_cell(struct nursery *nursery, uint64_t address)
     return &nursery->cells[(address >> 9) * 0x9e3779b97f4a7c15 / (UINT64_MAX / NURSERY_CELLS + 1)];
 }
 
-/* A new block's place, for the caller to fill; NULL if there is no room for this address. */
+static inline bool nursery_is_full(const struct nursery *nursery)
+{
+    return !nursery->vacant_count && nursery->used == NURSERY_BLOCKS;
+}
+
+/* A new block's place, for the caller to fill; NULL if another address has its cell. */
 static inline struct block *nursery_admit(struct nursery *nursery, uint64_t address)
 {
     uint16_t *cell = nursery_cell(nursery, address);
-    if (*cell || (!nursery->vacant_count && nursery->used == NURSERY_BLOCKS))
+    ASSERT(!nursery_is_full(nursery));
+    if (*cell)
         return NULL;
     *cell = nursery->vacant_count ? nursery->vacant[--nursery->vacant_count]
                                   : (uint16_t)++nursery->used;

@@ -6,9 +6,10 @@ enum { MAX_PEERS = 64 };
 void pressure_note_pending(const struct model *model, struct device *device)
 {
     struct pressure *pressure = &device->pressure;
+    const struct ordmap *tensors = model_table(model, TABLE_TENSORS);
     const struct block *block;
     uint64_t largest = 0;
-    map_each (block, &model->tables[TABLE_TENSORS]) {
+    map_each (block, tensors) {
         if (block->role == ROLE_PENDING && block->device == device->index &&
             block->size > largest) {
             largest = block->size;

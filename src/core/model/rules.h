@@ -1,4 +1,5 @@
-/* The model's parts, as they call each other. Not for use outside this folder. */
+/* The rules that turn events into state, and what they ask of each other. Only the model's own
+ * files and core/checkpoint include this. */
 #pragma once
 
 #include "core/model/model.h"
@@ -10,6 +11,13 @@ model_rule on_tensor_alloc, on_tensor_free, on_wait, on_wait_done;
 model_rule on_alloc, on_free, on_undo, on_pool, on_pool_destroy, on_context_end;
 model_rule on_handle_create, on_handle_retain, on_handle_release, on_map, on_unmap;
 model_rule on_retry, on_capture, on_device_sample, on_peer, on_failure, on_step, on_range;
+
+struct device *model_add_device(struct model *model, uint16_t index);
+
+static inline struct device *model_device(struct model *model, uint16_t index)
+{
+    return model->devices[index] ? model->devices[index] : model_add_device(model, index);
+}
 
 static inline uint64_t block_end(const struct block *block)
 {
@@ -40,13 +48,6 @@ static inline struct block new_block(const struct model *model, const struct eve
     return block;
 }
 
-static inline void count_event(struct model *model, const struct event *event)
-{
-    model->time = event->time;
-    model->serial++;
-    model->coverage.events += event_is_counted(event);
-}
-
 /* The gap before the first block of `table` that ends after `address`. */
 static inline struct place seek_overlap(const struct ordmap *table, uint64_t address)
 {
@@ -55,16 +56,42 @@ static inline struct place seek_overlap(const struct ordmap *table, uint64_t add
     return before && block_end(before) > address ? earlier : place;
 }
 
-/* marks.c */
+/* The first block of `table` that overlaps `range`, or NULL. */
+static inline struct block *first_overlap(const struct model *model, enum table table,
+                                          const struct block *range)
+{
+    if (block_end(range) < range->address) /* only a damaged trace has such a block */
+        return NULL;
+    const struct ordmap *blocks = model_table(model, table);
+    struct block *block = ordmap_after(blocks, seek_overlap(blocks, range->address));
+    return block && block->address < block_end(range) ? block : NULL;
+}
+
+static inline void store_region(struct model *model, enum table table, const struct region *region)
+{
+    ASSERT(table != TABLE_TENSORS);
+    *(struct region *)ordmap_obtain(&model->tables[table], region->block.address) = *region;
+}
+
+/* watermarks.c */
 void watermarks_keep_freed(struct device *device, const struct block *block);
 void watermarks_move(struct model *model, struct device *device);
 void watermarks_forget(struct device *device);
 
-/* Call this as a block leaves its role. */
-static inline void watermarks_note_free(struct device *device, const struct block *block)
+/* Every rule calls these as a block starts and stops counting in its device's totals. */
+static inline void block_added(const struct model *model, const struct block *block)
+{
+    if (model->observer)
+        model->observer->added(model->observer->context, block);
+}
+
+static inline void block_removed(const struct model *model, struct device *device,
+                                 const struct block *block)
 {
     if (block->serial <= device->newest_watermark)
         watermarks_keep_freed(device, block);
+    if (model->observer)
+        model->observer->removed(model->observer->context, block);
 }
 
 /* Call this once an event has changed a device. */
@@ -80,14 +107,12 @@ static inline void watermarks_observe(struct model *model, struct device *device
 }
 
 /* tensors.c */
+/* Takes PyTorch's own totals from `event`, and keeps what the known blocks lack of them. */
 void tensors_reconcile(struct model *model, struct device *device, const struct event *event);
 void tensors_begin(struct model *model, struct device *device);
 /* For a tensor that goes or comes with no event of its own. */
 void tensors_remove(struct model *model, uint64_t address);
 void tensors_restore(struct model *model, const struct block *tensor);
-/* Applies `events` from `first` on, while no rule needs the tensors in order. Returns the next. */
-size_t tensors_apply_run(struct model *model, struct nursery *nursery, const decoded_list *events,
-                         size_t first, uint64_t until);
 
 /* driver.c: turns direct allocations and mappings into PyTorch's segments. */
 void adopt_range(struct model *model, uint64_t address, uint64_t size);
@@ -99,12 +124,12 @@ void pool_change_use(struct model *model, uint64_t pool, uint64_t difference);
 void sleep_begin(struct model *model, struct region segment);
 /* Call this once there is memory at `range` again. */
 void sleep_end(struct model *model, const struct block *range);
-bool sleep_covers(const struct model *model, const struct block *block);
 /* Whether a new mapping gives PyTorch a segment back. */
 bool sleep_awaits(const struct model *model, const struct block *mapping);
 /* Whether the tensor's pages were mapped by another allocator than PyTorch's. */
 bool sleep_may_come(const struct model *model, const struct block *tensor);
-void sleep_add_tensor(struct model *model, struct block tensor);
+/* Adds a new tensor as asleep, if its pages are unmapped. */
+bool sleep_takes_tensor(struct model *model, const struct event *event);
 bool sleep_remove_tensor(struct model *model, uint64_t address);
 /* `reserved` is PyTorch's total. */
 void sleep_reconcile(struct model *model, struct device *device, uint64_t reserved);
@@ -126,10 +151,10 @@ void failures_free(struct model *model);
 /* processes.c: `processes` is the rest of a failure's payload, from this process's pid. */
 void failure_find_this_process(struct failure *failure, struct cursor processes);
 
-/* Call this after an allocation's rule. */
-static inline void follow_allocation(struct model *model, const struct event *event)
+/* The end of each rule for an allocation. */
+static inline void follow_allocation(struct model *model, struct device *device,
+                                     const struct event *event)
 {
-    struct device *device = model->devices[event->device];
     model->allocations_since_failure++;
     if (model->annotations.open.count)
         ranges_observe(model, device);

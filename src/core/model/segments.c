@@ -8,6 +8,13 @@ static uint64_t overlap(const struct block *a, const struct block *b)
     return minus_or_zero(end, start);
 }
 
+const struct region *model_segment_at(const struct model *model, uint64_t address)
+{
+    const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
+    const struct region *below = ordmap_before(segments, ordmap_seek(segments, address + 1));
+    return below && address - below->block.address < below->block.size ? below : NULL;
+}
+
 uint64_t segments_occupy_each(struct model *model, const struct block *block, uint64_t sign)
 {
     const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
@@ -28,7 +35,7 @@ uint64_t segments_occupy_each(struct model *model, const struct block *block, ui
 
 static void count_use(const struct model *model, struct region *segment)
 {
-    const struct ordmap *tensors = &model->tables[TABLE_TENSORS];
+    const struct ordmap *tensors = model_table(model, TABLE_TENSORS);
     struct place place = seek_overlap(tensors, segment->block.address);
     segment->live = segment->pending = 0;
     for (struct block *block;
@@ -54,7 +61,7 @@ void segment_remove(struct model *model, uint64_t address)
     device->segment_bytes -= segment->block.size;
     device->stranded_bytes -= segment_stranded(segment);
     device->fresh_bytes -= segment->block.flags & BLOCK_FRESH ? segment->block.size : 0;
-    watermarks_note_free(device, &segment->block);
+    block_removed(model, device, &segment->block);
     ordmap_erase(&model->tables[TABLE_SEGMENTS], address);
     memset(model->recent_segments, 0, sizeof model->recent_segments);
 }
@@ -79,7 +86,8 @@ void segment_add(struct model *model, struct region segment)
     }
     device->segment_bytes += segment.block.size;
     device->stranded_bytes += segment_stranded(&segment);
-    *(struct region *)ordmap_obtain(segments, segment.block.address) = segment;
+    store_region(model, TABLE_SEGMENTS, &segment);
+    block_added(model, &segment.block);
     memset(model->recent_segments, 0, sizeof model->recent_segments);
     sleep_end(model, &segment.block);
 }

@@ -6,27 +6,12 @@
 
 #include "core/model/segments.h"
 
-static struct block *first_in(const struct model *model, enum table table,
-                              const struct block *range)
-{
-    if (block_end(range) < range->address) /* only a damaged trace has such a block */
-        return NULL;
-    const struct ordmap *blocks = &model->tables[table];
-    struct block *block = ordmap_after(blocks, seek_overlap(blocks, range->address));
-    return block && block->address < block_end(range) ? block : NULL;
-}
-
-static void store(struct model *model, enum table table, struct region region)
-{
-    *(struct region *)ordmap_obtain(&model->tables[table], region.block.address) = region;
-}
-
-void sleep_add_tensor(struct model *model, struct block tensor)
+static void sleep_add_tensor(struct model *model, struct block tensor)
 {
     sleep_remove_tensor(model, tensor.address);
     tensor.role = ROLE_ASLEEP;
     model->devices[tensor.device]->asleep_bytes += tensor.size;
-    store(model, TABLE_ASLEEP, (struct region){.block = tensor});
+    store_region(model, TABLE_ASLEEP, &(struct region){.block = tensor});
 }
 
 bool sleep_remove_tensor(struct model *model, uint64_t address)
@@ -39,14 +24,24 @@ bool sleep_remove_tensor(struct model *model, uint64_t address)
     return true;
 }
 
-bool sleep_covers(const struct model *model, const struct block *block)
+static bool sleep_covers(const struct model *model, const struct block *block)
 {
-    return first_in(model, TABLE_UNMAPPED, block);
+    return first_overlap(model, TABLE_UNMAPPED, block);
+}
+
+bool sleep_takes_tensor(struct model *model, const struct event *event)
+{
+    struct block tensor = new_block(model, event, ROLE_TENSOR);
+    bool is_asleep = sleep_covers(model, &tensor);
+    if (is_asleep)
+        sleep_add_tensor(model, tensor);
+    return is_asleep;
 }
 
 void sleep_begin(struct model *model, struct region segment)
 {
-    for (const struct block *found; (found = first_in(model, TABLE_TENSORS, &segment.block));) {
+    for (const struct block *found;
+         (found = first_overlap(model, TABLE_TENSORS, &segment.block));) {
         struct block tensor = *found;
         tensors_remove(model, tensor.address);
         if (tensor.role == ROLE_TENSOR)
@@ -56,7 +51,7 @@ void sleep_begin(struct model *model, struct region segment)
     device->unmapped_bytes += segment.block.size;
     device->most_unmapped += segment.block.size;
     segment.block.role = ROLE_UNMAPPED;
-    store(model, TABLE_UNMAPPED, segment);
+    store_region(model, TABLE_UNMAPPED, &segment);
 }
 
 /* NULL if the stack has no native frame. */
@@ -70,8 +65,8 @@ static const char *calling_binary(const struct catalog *catalog, uint32_t id)
 
 bool sleep_awaits(const struct model *model, const struct block *mapping)
 {
-    const struct block *segment = first_in(model, TABLE_UNMAPPED, mapping);
-    if (!segment || first_in(model, TABLE_ASLEEP, mapping))
+    const struct block *segment = first_overlap(model, TABLE_UNMAPPED, mapping);
+    if (!segment || first_overlap(model, TABLE_ASLEEP, mapping))
         return segment;
     /* An empty one may have been freed for good, and its addresses given to another library. */
     const char *before = calling_binary(model->catalog, segment->stack);
@@ -89,9 +84,9 @@ static void cut_out(struct model *model, struct region segment, const struct blo
     above.block.address = block_end(range);
     ordmap_erase(&model->tables[TABLE_UNMAPPED], segment.block.address);
     if (below.block.size)
-        store(model, TABLE_UNMAPPED, below);
+        store_region(model, TABLE_UNMAPPED, &below);
     if (above.block.size)
-        store(model, TABLE_UNMAPPED, above);
+        store_region(model, TABLE_UNMAPPED, &above);
     uint64_t mapped = segment.block.size - below.block.size - above.block.size;
     device->unmapped_bytes = minus_or_zero(device->unmapped_bytes, mapped);
     device->most_unmapped = minus_or_zero(device->most_unmapped, mapped);
@@ -101,7 +96,7 @@ void sleep_end(struct model *model, const struct block *range)
 {
     if (!range->size || !sleep_covers(model, range))
         return;
-    for (const struct block *segment; (segment = first_in(model, TABLE_UNMAPPED, range));)
+    for (const struct block *segment; (segment = first_overlap(model, TABLE_UNMAPPED, range));)
         cut_out(model, *(const struct region *)segment, range);
 
     const struct ordmap *asleep = &model->tables[TABLE_ASLEEP];
@@ -129,7 +124,7 @@ static void forget_freed(struct model *model, struct device *device, uint64_t co
     map_each (segment, &model->tables[TABLE_UNMAPPED]) {
         if (segment->device != device->index)
             continue;
-        if (first_in(model, TABLE_ASLEEP, segment))
+        if (first_overlap(model, TABLE_ASLEEP, segment))
             in_use += segment->size;
         else
             *vec_push(&empty) = *segment;
@@ -154,6 +149,6 @@ void sleep_reconcile(struct model *model, struct device *device, uint64_t reserv
 
 bool sleep_may_come(const struct model *model, const struct block *tensor)
 {
-    const struct block *segment = first_in(model, TABLE_SEGMENTS, tensor);
+    const struct block *segment = first_overlap(model, TABLE_SEGMENTS, tensor);
     return segment && (segment->flags & (BLOCK_PAGE | BLOCK_TORCH)) == BLOCK_PAGE;
 }

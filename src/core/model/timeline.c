@@ -82,6 +82,8 @@ static void widen(struct model *model)
 
 void timeline_advance(struct model *model, uint64_t time)
 {
+    uint64_t blocks =
+        model_table(model, TABLE_TENSORS)->count + model->tables[TABLE_SEGMENTS].count;
     devices_each (device, model) {
         if (device->interval_open)
             append(device, close_interval(model, device), model->interval_width);
@@ -89,7 +91,31 @@ void timeline_advance(struct model *model, uint64_t time)
             widen(model);
     }
     /* Closing an interval may visit every block, so it lasts at least a microsecond for each. */
-    uint64_t blocks = model->tables[TABLE_TENSORS].count + model->tables[TABLE_SEGMENTS].count;
     model->interval_end =
         max_u64((time / model->interval_width + 1) * model->interval_width, time + blocks);
+}
+
+void timeline_forget(struct model *model)
+{
+    devices_each (device, model)
+        device->intervals.count = 0;
+}
+
+void timeline_refine(struct model *model, size_t limit, uint64_t span)
+{
+    model->interval_limit = limit;
+    model->interval_end = 0;
+    for (model->interval_width = 1; limit && model->interval_width < span / limit;)
+        model->interval_width *= 2;
+}
+
+void timeline_suspend(struct model *model)
+{
+    model->interval_end = UINT64_MAX;
+}
+
+void timeline_drop_open(struct model *model)
+{
+    devices_each (device, model)
+        device->interval_open = false;
 }

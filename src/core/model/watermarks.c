@@ -1,5 +1,5 @@
 /* Keeps the peak, and the extremes of the timeline's open interval, without copying the live set:
- * moving a mark only empties its graves. */
+ * a watermark remembers only the blocks that were freed after it. */
 #include "core/model/rules.h"
 
 void watermarks_keep_freed(struct device *device, const struct block *block)

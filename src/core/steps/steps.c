@@ -29,6 +29,13 @@ struct site_stats *steps_add_site(struct steps *steps, uint32_t stack)
     return stats;
 }
 
+void steps_note_collected(struct steps *steps, uint32_t stack, uint64_t bytes)
+{
+    struct site_stats *stats = steps_site(steps, stack);
+    if (stats)
+        stats->collected += bytes;
+}
+
 static void catch_up(const struct steps *steps, struct site_stats *stats)
 {
     const struct series *outer = &steps->series[SERIES_OUTER];

@@ -56,6 +56,8 @@ uint32_t steps_usual_stack(const struct steps *steps, const struct catalog *cata
                            uint32_t stack);
 /* The program says that `count` more steps have begun. */
 void steps_mark(struct steps *steps, uint64_t count, uint64_t time, uint64_t level);
+/* Python's cycle collector has freed a block of this site. */
+void steps_note_collected(struct steps *steps, uint32_t stack, uint64_t bytes);
 /* Copies the cadences, with their current steps up to date. */
 void steps_copy(struct series copies[SERIES_COUNT], const struct steps *steps);
 void steps_free(struct steps *steps);

@@ -2,7 +2,6 @@
 
 #include "core/analysis/summary.h"
 #include "core/checkpoint/chunker.h"
-#include "core/model/nursery.h"
 #include "recorder/record/dump.h"
 #include "recorder/record/queue.h"
 #include "recorder/record/recorder.h"
@@ -18,7 +17,6 @@
 
 static struct {
     struct chunker chunker;
-    struct nursery nursery;
     struct queue_place place; /* of the next event */
     uint64_t batch_end;       /* a position */
     uint64_t repair_due;
@@ -138,7 +136,6 @@ static void drain(void)
             end_batch(false);
         }
     }
-    model_end_run(model);
 }
 
 /* After a kill for host memory, the launcher may end this process at any moment. */
@@ -154,7 +151,6 @@ static void run(void *unused)
     struct model *model = &stream.chunker.model;
     chunker_init(&stream.chunker, recorder.identity.ring_size, recorder.identity.salt, submit,
                  NULL);
-    stream.chunker.nursery = &stream.nursery;
     begin_batch();
     while (!model->exited) {
         uint32_t seen = queue.filled.count;

@@ -2,12 +2,17 @@
 
 #include "core/model/fold.h"
 
-/* Keys from `first` to `last`. */
-struct keys {
-    uint64_t first, last;
-};
+/* Blocks leave before their segments, and come after them. */
+static const enum table leaving_order[] = {TABLE_TENSORS, TABLE_DIRECT, TABLE_HANDLES,
+                                           TABLE_SEGMENTS};
 
-static const struct keys all_keys = {0, UINT64_MAX};
+static enum table table_of(const struct block *block)
+{
+    return block->role == ROLE_SEGMENT  ? TABLE_SEGMENTS
+           : block->role == ROLE_DIRECT ? TABLE_DIRECT
+           : block->role == ROLE_HANDLE ? TABLE_HANDLES
+                                        : TABLE_TENSORS;
+}
 
 static bool will_have_tensors(const struct changes *changes, uint16_t index)
 {
@@ -21,278 +26,202 @@ struct totals changes_totals(const struct changes *changes, uint16_t index)
     struct totals totals = device ? device_totals(device) : (struct totals){0};
     if (device && !device->has_tensors && will_have_tensors(changes, index))
         totals = (struct totals){.other = device->direct_bytes};
-    totals.other -= min_u64(totals.other, changes->bytes[index].hidden);
+    totals.other = minus_or_zero(totals.other, changes->hidden_bytes[index]);
     return totals;
 }
 
-static void tell(struct changes *changes, enum change_kind kind, const struct holding *holding)
+struct tag changes_tag(const struct changes *changes, const struct block *block)
 {
-    if (holding->is_hidden || (changes->is_quiet && holding->block.role != ROLE_SEGMENT))
+    const struct tag *tag = ordmap_find(&changes->tags[table_of(block)], block->address);
+    return tag ? *tag : (struct tag){0};
+}
+
+static void send(struct changes *changes, enum change_kind kind, const struct block *block,
+                 struct tag tag)
+{
+    if (tag.is_hidden || (changes->is_quiet && block->role != ROLE_SEGMENT))
         return;
-    struct change change = {kind, changes->model.time, changes->thread, *holding,
-                            .totals = changes_totals(changes, holding->block.device)};
+    struct change change = {kind,
+                            changes->model.time,
+                            changes->thread,
+                            *block,
+                            tag,
+                            .totals = changes_totals(changes, block->device)};
     changes->take(changes, &change);
 }
 
-static void count(struct changes *changes, enum table table, const struct holding *holding,
-                  uint64_t sign)
+/* The block that is there now, once the whole event has been applied. */
+static const struct block *successor(const struct changes *changes, const struct block *block)
 {
-    struct told_bytes *bytes = &changes->bytes[holding->block.device];
-    *(table == TABLE_TENSORS    ? &bytes->tensors
-      : table == TABLE_SEGMENTS ? &bytes->segments
-                                : &bytes->direct) += sign * holding->block.size;
-    bytes->hidden += holding->is_hidden ? sign * holding->block.size : 0;
+    const struct block *now =
+        ordmap_find(model_table(&changes->model, table_of(block)), block->address);
+    return now && !(now->flags & BLOCK_ADOPTED) ? now : NULL;
 }
 
-static bool counts(const struct block *block)
+static void send_removal(struct changes *changes, struct block old)
 {
-    return block && !(block->flags & BLOCK_ADOPTED);
-}
-
-static void tell_departures(struct changes *changes, enum table table, struct keys keys)
-{
-    struct ordmap *told = &changes->told[table];
-    struct place place = ordmap_seek(told, keys.first);
-    for (struct holding *old;
-         (old = ordmap_next(told, &place)) && old->block.address <= keys.last;) {
-        const struct block *now = ordmap_find(&changes->model.tables[table], old->block.address);
-        bool stays = counts(now) && now->size == old->block.size && now->born == old->block.born;
-        if (stays && now->role == ROLE_PENDING && old->block.role != ROLE_PENDING) {
-            old->block.role = ROLE_PENDING;
-            tell(changes, CHANGE_DEFER, old);
-        }
-        if (stays)
-            continue;
-        struct holding gone = *old;
-        ordmap_erase(told, gone.block.address);
-        count(changes, table, &gone, -1);
-        tell(changes, gone.block.role == ROLE_PENDING ? CHANGE_REUSABLE : CHANGE_FREE, &gone);
-        place = ordmap_seek(told, gone.block.address);
+    if (old.flags & BLOCK_FOLDED) {
+        old.flags = 0;
+        send(changes, CHANGE_FREE, &old, (struct tag){0});
+        changes->is_quiet = true; /* if it is pending, the model has it again as a new block */
+        return;
     }
+    struct tag tag = changes_tag(changes, &old);
+    const struct block *now = successor(changes, &old);
+    if (!tag.id) /* it came and went within the event */
+        return;
+    if (now && now->size == old.size && now->born == old.born) {
+        if (now->role == ROLE_PENDING && old.role != ROLE_PENDING)
+            send(changes, CHANGE_DEFER, now, tag);
+        return;
+    }
+    ordmap_erase(&changes->tags[table_of(&old)], old.address);
+    changes->hidden_bytes[old.device] -= tag.is_hidden ? old.size : 0;
+    send(changes, old.role == ROLE_PENDING ? CHANGE_REUSABLE : CHANGE_FREE, &old, tag);
 }
 
-static uint64_t stream_of(const struct model *model, enum table table, const struct block *block)
+static uint64_t stream_of(const struct model *model, const struct block *block)
 {
-    if (table != TABLE_TENSORS)
-        return ((const struct region *)block)->stream;
-    const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
-    const struct region *under = ordmap_before(segments, ordmap_seek(segments, block->address + 1));
-    return under && block->address - under->block.address < under->block.size ? under->stream : 0;
+    const struct region *region = table_of(block) == TABLE_TENSORS
+                                      ? model_segment_at(model, block->address)
+                                      : (const struct region *)block;
+    return region ? region->stream : 0;
 }
 
-static void tell_arrival(struct changes *changes, enum table table, const struct block *block)
+static void send_addition(struct changes *changes, const struct block *added)
 {
     const struct model *model = &changes->model;
-    struct holding *holding = ordmap_obtain(&changes->told[table], block->address);
-    if (holding->id)
+    const struct block *block = successor(changes, added);
+    struct tag *tag = block ? ordmap_obtain(&changes->tags[table_of(added)], added->address) : NULL;
+    if (!tag || tag->id)
         return;
-    bool is_early = table == TABLE_DIRECT && !model->devices[block->device]->has_tensors;
-    *holding = (struct holding){*block, ++changes->last_id, stream_of(model, table, block),
-                                .is_hidden = (is_early || table == TABLE_HANDLES) &&
-                                             block->flags & BLOCK_TORCH &&
-                                             will_have_tensors(changes, block->device)};
-    count(changes, table, holding, 1);
-    tell(changes, changes->is_opening ? CHANGE_HELD : CHANGE_ALLOC, holding);
+    bool may_be_adopted =
+        block->role == ROLE_HANDLE ||
+        (block->role == ROLE_DIRECT && !model->devices[block->device]->has_tensors);
+    *tag = (struct tag){++changes->last_id, stream_of(model, block),
+                        may_be_adopted && block->flags & BLOCK_TORCH &&
+                            will_have_tensors(changes, block->device)};
+    changes->hidden_bytes[block->device] += tag->is_hidden ? block->size : 0;
+    send(changes, changes->is_opening ? CHANGE_HELD : CHANGE_ALLOC, block, *tag);
     if (block->role == ROLE_PENDING)
-        tell(changes, CHANGE_DEFER, holding);
+        send(changes, CHANGE_DEFER, block, *tag);
 }
 
-static void tell_arrivals(struct changes *changes, enum table table, struct keys keys)
+static void take_notice(struct changes *changes, const struct block *block, bool is_added)
 {
-    const struct ordmap *blocks = &changes->model.tables[table];
-    struct place place = ordmap_seek(blocks, keys.first);
-    for (const struct block *block;
-         (block = ordmap_next(blocks, &place)) && block->address <= keys.last;)
-        if (counts(block))
-            tell_arrival(changes, table, block);
+    unsigned rank = 0;
+    while (leaving_order[rank] != table_of(block))
+        rank++;
+    struct notice notice = {*block, changes->notices.count,
+                            is_added ? 2 * COUNTED_TABLES - 1 - rank : rank};
+    *vec_push(&changes->notices) = notice;
 }
 
-static void compare(struct changes *changes, enum table table, uint64_t first, uint64_t size)
+static void on_added(void *changes, const struct block *block)
 {
-    struct keys keys = {first, first + max_u64(size, 1) - 1};
-    tell_departures(changes, table, keys);
-    tell_arrivals(changes, table, keys);
+    take_notice(changes, block, true);
 }
 
-/* Blocks leave before their segments, and come after them. */
-static void compare_all(struct changes *changes)
+static void on_removed(void *changes, const struct block *block)
 {
-    static const enum table order[] = {TABLE_TENSORS, TABLE_DIRECT, TABLE_HANDLES, TABLE_SEGMENTS};
-    for (size_t i = 0; i < COUNT_OF(order); i++)
-        tell_departures(changes, order[i], all_keys);
-    for (size_t i = COUNT_OF(order); i > 0; i--)
-        tell_arrivals(changes, order[i - 1], all_keys);
+    take_notice(changes, block, false);
 }
 
-static void tell_failure(struct changes *changes, const struct failure *failure)
+static int by_rank_and_address(const void *left, const void *right)
 {
+    const struct notice *a = left, *b = right;
+    if (a->rank != b->rank)
+        return compare_u64(a->rank, b->rank);
+    return a->block.address != b->block.address ? compare_u64(a->block.address, b->block.address)
+                                                : compare_u64(a->order, b->order);
+}
+
+static void send_notices(struct changes *changes)
+{
+    if (changes->notices.count > 1)
+        vec_sort(&changes->notices, by_rank_and_address);
+    vec_each (notice, &changes->notices) {
+        if (notice->rank < COUNTED_TABLES)
+            send_removal(changes, notice->block);
+        else
+            send_addition(changes, &notice->block);
+    }
+    changes->notices.count = 0;
+    changes->is_quiet = false;
+}
+
+static void on_failed(void *context, const struct failure *failure)
+{
+    struct changes *changes = context;
     const struct profile *profile = &failure->profile;
-    struct change change = {CHANGE_FAILURE, profile->time, failure->thread,
-                            .totals = profile->totals, .free = failure->free};
-    change.holding.block = (struct block){
-        .size = failure_request(failure), .stack = failure->stack, .device = profile->device};
-    changes->take(changes, &change);
-}
-
-static void tell_unless_told(struct changes *changes, const struct failure *failure)
-{
-    vec_each (time, &changes->told_open) {
-        if (*time == failure->profile.time) {
-            *time = changes->told_open.items[--changes->told_open.count];
+    vec_each (time, &changes->sent_open) {
+        if (*time == profile->time) {
+            *time = changes->sent_open.items[--changes->sent_open.count];
             return;
         }
     }
-    tell_failure(changes, failure);
+    *vec_push(&changes->failures) = (struct change){CHANGE_FAILURE,
+                                                    profile->time,
+                                                    failure->thread,
+                                                    .block = {.size = failure_request(failure),
+                                                              .stack = failure->stack,
+                                                              .device = profile->device},
+                                                    .totals = profile->totals,
+                                                    .free = failure->free};
 }
 
-static bool is_listed(const struct model *model, const struct failure *failure, size_t among_last)
+static void send_failures(struct changes *changes)
 {
-    size_t count = model->failure_points.count;
-    for (size_t i = minus_or_zero(count, among_last); i < count; i++)
-        if (model->failure_points.items[i].sample.time == failure->profile.time)
+    vec_each (failure, &changes->failures)
+        changes->take(changes, failure);
+    changes->failures.count = 0;
+}
+
+static bool ends_up_final(const struct changes *changes, const struct failure *failure)
+{
+    vec_each (point, &changes->trace->model.failure_points)
+        if (point->sample.time == failure->profile.time)
             return true;
     return false;
 }
 
-/* An open failure is told at once if the whole trace lists it as final, so that it comes before the
+/* An open failure is sent at once if the whole trace lists it as final, so that it comes before the
  * frees that follow it. */
-static void tell_opened_failure(struct changes *changes, const struct event *event)
+static void take_opened_failure(struct changes *changes, const struct event *event)
 {
     const struct failure *newest = NULL;
     open_failures_each (failure, &changes->model)
         newest = failure;
-    if (newest && newest->profile.time == event->time &&
-        is_listed(&changes->trace->model, newest, SIZE_MAX)) {
-        tell_failure(changes, newest);
-        *vec_push(&changes->told_open) = event->time;
+    if (newest && newest->profile.time == event->time && ends_up_final(changes, newest)) {
+        on_failed(changes, newest);
+        *vec_push(&changes->sent_open) = event->time;
     }
-}
-
-/* Any other is told once it is final. One event can settle open ones and then add its own. */
-static void tell_failures(struct changes *changes)
-{
-    uint64_t fresh = changes->model.failure_count - changes->failures_told, left = fresh;
-    changes->failures_told = changes->model.failure_count;
-    vec_each (failure, &changes->were_open) {
-        if (left > 1 && is_listed(&changes->model, failure, fresh)) {
-            tell_unless_told(changes, failure);
-            left--;
-        }
-    }
-    if (fresh && changes->model.last_failure)
-        tell_unless_told(changes, changes->model.last_failure);
 }
 
 static void begin(struct changes *changes)
 {
+    struct model *model = &changes->model;
     uint64_t last = min_u64(changes->window.to, changes->trace->model.time);
-    changes->model.time = max_u64(changes->model.time, min_u64(changes->window.from, last));
+    model_wait_until(model, min_u64(changes->window.from, last));
     changes->has_begun = changes->is_opening = true;
-    changes->failures_told = changes->model.failure_count;
     if (changes->begin)
         changes->begin(changes);
-    compare_all(changes);
+    model_announce(model, on_added, changes);
+    model_observe(model, &changes->observer);
+    send_notices(changes);
     const struct block *total;
-    map_each (total, &changes->model.tables[TABLE_FOLDS])
-        tell(changes, CHANGE_HELD, &(struct holding){.block = *total});
+    map_each (total, model_table(model, TABLE_FOLDS))
+        send(changes, CHANGE_HELD, total, (struct tag){0});
     changes->is_opening = false;
-}
-
-/* The event itself is all that is known of a folded block. */
-static void tell_folded_free(struct changes *changes, const struct event *event)
-{
-    enum table table = event->kind == EVENT_FREE ? TABLE_DIRECT : TABLE_TENSORS;
-    if (ordmap_find(&changes->told[table], event->address) ||
-        (table == TABLE_DIRECT && ordmap_find(&changes->told[TABLE_SEGMENTS], event->address)))
-        return;
-    struct block block = {event->address, event->size, .stack = event->stack,
-                          .device = event->device,
-                          .role = table == TABLE_DIRECT ? ROLE_DIRECT : ROLE_TENSOR};
-    if (block.size)
-        tell(changes, CHANGE_FREE, &(struct holding){.block = block});
-    /* If it is pending, the model has it again. That is no new block. */
-    changes->is_quiet = event->flags & FLAG_PENDING && table == TABLE_TENSORS;
-}
-
-static void note_open_failures(struct changes *changes)
-{
-    changes->were_open.count = 0;
-    open_failures_each (failure, &changes->model)
-        *vec_push(&changes->were_open) = *failure;
 }
 
 static void prepare(void *context, const struct event *event)
 {
     struct changes *changes = context;
-    const struct model *model = &changes->model;
-    changes->was_folded = model_is_folded(model);
-    if (!event || event->time < changes->window.from)
-        return;
-    if (!changes->has_begun)
+    if (!event)
+        changes->was_folded = model_is_folded(&changes->model);
+    else if (!changes->has_begun && event->time >= changes->window.from)
         begin(changes);
-    note_open_failures(changes);
-    changes->touched.count = 0;
-    const struct block *linked;
-    if (event->kind == EVENT_WAIT_DONE &&
-        (linked = ordmap_find(&model->tables[TABLE_WAITS], event->cuda_event)))
-        *vec_push(&changes->touched) = linked->pending_address;
-    if (event->kind == EVENT_MAP)
-        *vec_push(&changes->touched) = event->handle;
-    if (event->kind != EVENT_UNMAP)
-        return;
-    struct place place = ordmap_seek(&model->tables[TABLE_MAPPINGS], event->address);
-    while ((linked = ordmap_next(&model->tables[TABLE_MAPPINGS], &place)) &&
-           linked->address - event->address < event->size)
-        *vec_push(&changes->touched) = linked->handle;
-}
-
-/* Looks where the event is likely to have changed something. */
-static void compare_near(struct changes *changes, const struct event *event)
-{
-    switch (event->kind) {
-    case EVENT_TENSOR_ALLOC:
-    case EVENT_TENSOR_FREE:
-        if (changes->bytes[event->device].segments !=
-            changes->model.devices[event->device]->segment_bytes)
-            compare_all(changes);
-        compare(changes, TABLE_TENSORS, event->address, event->size);
-        break;
-    case EVENT_ALLOC:
-    case EVENT_FREE:
-    case EVENT_UNDO:
-    case EVENT_HANDLE_CREATE:
-    case EVENT_HANDLE_RELEASE:
-        for (enum table table = TABLE_SEGMENTS; table <= TABLE_HANDLES; table++)
-            compare(changes, table, event->address, 1);
-        break;
-    case EVENT_MAP:
-    case EVENT_UNMAP:
-    case EVENT_WAIT_DONE:
-        vec_each (key, &changes->touched)
-            compare(changes, event->kind == EVENT_WAIT_DONE ? TABLE_TENSORS : TABLE_HANDLES, *key,
-                    1);
-        /* Tensors go to sleep before their segment goes, and wake after it has come. */
-        if (event->kind == EVENT_UNMAP)
-            compare(changes, TABLE_TENSORS, event->address, event->size);
-        compare(changes, TABLE_SEGMENTS, event->address, event->size);
-        if (event->kind == EVENT_MAP)
-            compare(changes, TABLE_TENSORS, event->address, event->size);
-        break;
-    case EVENT_CONTEXT_END:
-        compare_all(changes);
-        break;
-    default:
-        break;
-    }
-}
-
-static bool has_drifted(const struct changes *changes, uint16_t index)
-{
-    const struct device *device = changes->model.devices[index];
-    const struct told_bytes *bytes = &changes->bytes[index];
-    return device && !model_is_folded(&changes->model) &&
-           (bytes->tensors != device->tensor_bytes + device->pending_bytes ||
-            bytes->segments != device->segment_bytes || bytes->direct != device->direct_bytes);
 }
 
 static void see(void *context, const struct event *event)
@@ -301,17 +230,12 @@ static void see(void *context, const struct event *event)
     if (!changes->has_begun)
         return;
     changes->thread = event->thread;
-    if (event->kind != EVENT_FAILURE)
-        tell_failures(changes);
-    if (changes->was_folded && (event->kind == EVENT_FREE || event->kind == EVENT_TENSOR_FREE))
-        tell_folded_free(changes, event);
-    compare_near(changes, event);
-    changes->is_quiet = false;
-    if (has_drifted(changes, event->device))
-        compare_all(changes);
-    tell_failures(changes);
     if (event->kind == EVENT_FAILURE)
-        tell_opened_failure(changes, event);
+        take_opened_failure(changes, event);
+    else
+        send_failures(changes); /* they happened before it */
+    send_notices(changes);
+    send_failures(changes);
     if (changes->see)
         changes->see(changes, event);
 }
@@ -320,17 +244,10 @@ static void see(void *context, const struct event *event)
 static void resume(void *context)
 {
     struct changes *changes = context;
-    if (!changes->has_begun)
-        return;
     changes->thread = 0;
     changes->is_quiet = changes->was_folded || model_is_folded(&changes->model);
-    compare_all(changes);
-    changes->is_quiet = false;
-    if (changes->model.failure_count > changes->failures_told)
-        changes->failures_told = changes->model.failure_count - 1;
-    else
-        changes->failures_told = changes->model.failure_count;
-    tell_failures(changes);
+    send_notices(changes);
+    send_failures(changes);
 }
 
 void changes_follow(struct changes *changes, struct trace *trace, struct window window)
@@ -341,24 +258,25 @@ void changes_follow(struct changes *changes, struct trace *trace, struct window 
                                 .see = changes->see,
                                 .end = changes->end,
                                 .context = changes->context,
-                                .window = window};
-    for (size_t i = 0; i < TOLD_TABLES; i++)
-        changes->told[i].item_size = sizeof(struct holding);
+                                .window = window,
+                                .observer = {on_added, on_removed, on_failed, changes}};
+    for (size_t i = 0; i < COUNTED_TABLES; i++)
+        changes->tags[i].item_size = sizeof(struct tag);
     trace_follow(trace, &changes->model, window.to,
                  &(struct follower){resume, see, changes, prepare, window.from});
     if (!changes->has_begun)
         begin(changes);
-    tell_failures(changes);
     /* The events past the window may have shown that its caller got past it. */
     open_failures_each (failure, &changes->model)
-        if (is_listed(&trace->model, failure, SIZE_MAX))
-            tell_unless_told(changes, failure);
+        if (ends_up_final(changes, failure))
+            on_failed(changes, failure);
+    send_failures(changes);
     if (changes->end)
         changes->end(changes);
-    for (size_t i = 0; i < TOLD_TABLES; i++)
-        ordmap_clear(&changes->told[i]);
-    vec_free(&changes->touched);
-    vec_free(&changes->were_open);
-    vec_free(&changes->told_open);
+    for (size_t i = 0; i < COUNTED_TABLES; i++)
+        ordmap_clear(&changes->tags[i]);
+    vec_free(&changes->notices);
+    vec_free(&changes->failures);
+    vec_free(&changes->sent_open);
     model_free(&changes->model);
 }

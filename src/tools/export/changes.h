@@ -1,7 +1,6 @@
 /* A trace as the comings and goings of its blocks and segments, which every format is made from.
- *
  * One event can do much or nothing: end a context, turn an allocation into a segment, undo a free.
- * So changes are found by holding the model against a copy of what has been told. */
+ * So changes come from the model's observer, and not from the events. */
 #pragma once
 
 #include "core/model/profile.h"
@@ -16,8 +15,8 @@ enum change_kind {
     CHANGE_FAILURE,
 };
 
-struct holding {
-    struct block block;
+/* What an export adds to a block for as long as it lives. */
+struct tag {
     uint64_t id; /* from 1; 0 for a block that the ring folded into its site's total */
     uint64_t stream;
     bool is_hidden; /* PyTorch's own, on its way to being a segment */
@@ -27,9 +26,10 @@ struct change {
     enum change_kind kind;
     uint64_t time;
     uint32_t thread;
-    struct holding holding; /* of a failure: the device, the stack and the request */
-    struct totals totals;   /* of the device, after the event */
-    uint64_t free;          /* at a failure */
+    struct block block; /* of a failure: the device, the stack and the request */
+    struct tag tag;
+    struct totals totals; /* of the device, after the event */
+    uint64_t free;        /* at a failure */
 };
 
 /* In microseconds, with both ends included. */
@@ -37,33 +37,39 @@ struct window {
     uint64_t from, to;
 };
 
-enum { TOLD_TABLES = TABLE_HANDLES + 1 };
+/* A block that the event in hand has added or removed. */
+struct notice {
+    struct block block;
+    size_t order;
+    unsigned rank; /* removals before additions, and a segment around its blocks */
+};
 
 struct changes {
     struct trace *trace;
     struct model model;
-    struct ordmap told[TOLD_TABLES]; /* of struct holding */
 
     /* The caller sets these. All but `take` may be NULL. */
     void (*take)(struct changes *changes, const struct change *change);
     void (*begin)(struct changes *changes);                          /* before the first change */
     void (*see)(struct changes *changes, const struct event *event); /* after its changes */
-    void (*end)(struct changes *changes);                            /* `told` is the last state */
+    void (*end)(struct changes *changes);                            /* after the last change */
     void *context;
 
     struct window window;
     bool has_begun, is_opening, is_quiet, was_folded;
     uint32_t thread;
-    uint64_t last_id, failures_told;
-    VEC(struct failure) were_open; /* before the event in hand */
-    VEC(uint64_t) told_open;       /* the times of failures that were told before they were final */
-    VEC(uint64_t) touched;         /* keys that the event in hand does not name */
-    struct told_bytes {
-        uint64_t tensors, segments, direct, hidden;
-    } bytes[MAX_DEVICES];
+    uint64_t last_id;
+    struct observer observer;
+    struct ordmap tags[COUNTED_TABLES]; /* by address */
+    uint64_t hidden_bytes[MAX_DEVICES];
+    VEC(struct notice) notices;
+    VEC(struct change) failures; /* that the event in hand has made final */
+    VEC(uint64_t) sent_open;     /* the times of failures that were sent before they were final */
 };
 
 void changes_follow(struct changes *changes, struct trace *trace, struct window window);
+/* Of a block of the model's. */
+struct tag changes_tag(const struct changes *changes, const struct block *block);
 
 /* A device's totals now, with PyTorch's memory never counted as anyone else's. */
 struct totals changes_totals(const struct changes *changes, uint16_t device);

@@ -80,17 +80,17 @@ static void append_block(struct buffer *out, const struct change *change)
     static const char *const events[] = {
         [CHANGE_HELD] = "held,",  [CHANGE_ALLOC] = "alloc,",       [CHANGE_FREE] = "free,",
         [CHANGE_DEFER] = "free,", [CHANGE_REUSABLE] = "reusable,", [CHANGE_FAILURE] = "oom,"};
-    const struct block *block = &change->holding.block;
+    const struct block *block = &change->block;
     bool is_block = change->kind != CHANGE_FAILURE;
     append_string(out, events[change->kind]);
     append_string(out, is_block ? kind_of(block) : ",");
-    append_number(out, or_unknown(change->holding.id));
+    append_number(out, or_unknown(change->tag.id));
     append_number(out, is_block && has_address(block) ? block->address : UNKNOWN);
     append_number(out, block->size);
     if (change->kind == CHANGE_FREE || change->kind == CHANGE_DEFER)
         *vec_push(out) = '-';
     append_number(out, change->kind <= CHANGE_DEFER ? block->size : 0);
-    append_number(out, is_block ? change->holding.stream : UNKNOWN);
+    append_number(out, is_block ? change->tag.stream : UNKNOWN);
 }
 
 static void flush(struct sheet *sheet)
@@ -104,7 +104,7 @@ static void take(struct changes *changes, const struct change *change)
 {
     struct sheet *sheet = changes->context;
     struct buffer *out = &sheet->rows;
-    const struct block *block = &change->holding.block;
+    const struct block *block = &change->block;
     const struct catalog *catalog = &changes->trace->catalog;
     const struct device *last = changes->trace->model.devices[block->device];
     uint64_t start = changes->trace->reader.identity.start_unix_ns / 1000;

@@ -92,7 +92,7 @@ static void paint_instant(struct changes *changes, const struct change *change, 
 {
     struct painter *painter = changes->context;
     struct sequence *sequence = &painter->sequence;
-    const struct block *block = &change->holding.block;
+    const struct block *block = &change->block;
     uint64_t track = track_of(painter, block->device, lane);
     uint64_t stack = intern_stack(painter, &changes->trace->catalog, block->stack);
     if (name)
@@ -111,7 +111,7 @@ static void paint_instant(struct changes *changes, const struct change *change, 
 
 static void take(struct changes *changes, const struct change *change)
 {
-    const struct block *block = &change->holding.block;
+    const struct block *block = &change->block;
     if (change->kind == CHANGE_FAILURE) {
         paint_instant(changes, change, TRACK_MARKS, "OOM");
         return;

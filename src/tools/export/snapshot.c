@@ -23,31 +23,23 @@ static bool has_tensors(const struct changes *changes, uint16_t index)
     return device && device->has_tensors;
 }
 
-static bool is_in_segment(const struct changes *changes, const struct block *block)
-{
-    const struct ordmap *segments = &changes->told[TABLE_SEGMENTS];
-    const struct block *under = ordmap_before(segments, ordmap_seek(segments, block->address + 1));
-    return under && block->address - under->address < under->size;
-}
-
 static void write_entry(struct changes *changes, const struct change *change, enum action action,
                         uint64_t address)
 {
     struct writer *writer = changes->context;
     struct pickler *pickler = &writer->pickler;
-    const struct holding *holding = &change->holding;
     if (change->kind == CHANGE_HELD || changes->is_opening)
         return;
     pickler_open_dict(pickler);
     pickler_word_field(pickler, "action", action_names[action]);
     pickler_number_field(pickler, action == ACTION_OOM ? "device_free" : "addr", address);
     pickler_number_field(pickler, "size",
-                         holding->block.size == UNKNOWN ? 0
-                                                        : min_u64(holding->block.size, INT64_MAX));
-    pickler_number_field(pickler, "stream", holding->stream);
+                         change->block.size == UNKNOWN ? 0
+                                                       : min_u64(change->block.size, INT64_MAX));
+    pickler_number_field(pickler, "stream", change->tag.stream);
     pickler_number_field(pickler, "time_us",
                          changes->trace->reader.identity.start_unix_ns / 1000 + change->time);
-    pickler_frames_field(pickler, &changes->trace->catalog, holding->block.stack);
+    pickler_frames_field(pickler, &changes->trace->catalog, change->block.stack);
     pickler_close_dict(pickler);
     pickler_op(pickler, OP_APPEND);
     writer->file->records++;
@@ -56,14 +48,14 @@ static void write_entry(struct changes *changes, const struct change *change, en
 static void take_block(struct changes *changes, const struct change *change)
 {
     struct writer *writer = changes->context;
-    const struct block *block = &change->holding.block;
+    const struct block *block = &change->block;
     bool arrives = change->kind == CHANGE_HELD || change->kind == CHANGE_ALLOC;
-    if (arrives && !(has_address(block) && is_in_segment(changes, block))) {
-        *(uint64_t *)ordmap_obtain(&writer->loose, change->holding.id) =
+    if (arrives && !(has_address(block) && model_segment_at(&changes->model, block->address))) {
+        *(uint64_t *)ordmap_obtain(&writer->loose, change->tag.id) =
             has_address(block) ? block->address : writer->next_address;
         writer->next_address += has_address(block) ? 0 : block->size;
     }
-    const uint64_t *loose = ordmap_find(&writer->loose, change->holding.id);
+    const uint64_t *loose = ordmap_find(&writer->loose, change->tag.id);
     uint64_t address = loose ? *loose : block->address;
     if (arrives) {
         if (loose)
@@ -78,14 +70,14 @@ static void take_block(struct changes *changes, const struct change *change)
     write_entry(changes, change, ACTION_FREE_COMPLETED, address);
     if (loose) {
         write_entry(changes, change, ACTION_SEGMENT_FREE, address);
-        ordmap_erase(&writer->loose, change->holding.id);
+        ordmap_erase(&writer->loose, change->tag.id);
     }
 }
 
 static void take(struct changes *changes, const struct change *change)
 {
     const struct writer *writer = changes->context;
-    const struct block *block = &change->holding.block;
+    const struct block *block = &change->block;
     bool is_page = block->flags & BLOCK_PAGE, is_free = change->kind == CHANGE_FREE;
     bool is_direct = block->role == ROLE_DIRECT || block->role == ROLE_HANDLE;
     if (block->device != writer->device)
@@ -97,7 +89,7 @@ static void take(struct changes *changes, const struct change *change)
                     is_page ? (is_free ? ACTION_SEGMENT_UNMAP : ACTION_SEGMENT_MAP)
                             : (is_free ? ACTION_SEGMENT_FREE : ACTION_SEGMENT_ALLOC),
                     block->address);
-    else if (block->size && change->holding.id && is_direct != has_tensors(changes, block->device))
+    else if (block->size && change->tag.id && is_direct != has_tensors(changes, block->device))
         take_block(changes, change);
 }
 
@@ -105,47 +97,48 @@ struct usage {
     uint64_t end, allocated, active;
 };
 
-/* `holding` is NULL for an idle block. */
+/* `block` is NULL for an idle block. */
 static void write_block(struct changes *changes, struct usage *usage, uint64_t size,
-                        const struct holding *holding)
+                        const struct block *block)
 {
     struct pickler *pickler = &((struct writer *)changes->context)->pickler;
-    bool is_pending = holding && holding->block.role == ROLE_PENDING;
+    bool is_pending = block && block->role == ROLE_PENDING;
     if (!size)
         return;
     pickler_open_dict(pickler);
     pickler_number_field(pickler, "address", usage->end);
     pickler_number_field(pickler, "size", size);
-    pickler_number_field(pickler, "requested_size", holding ? size : 0);
+    pickler_number_field(pickler, "requested_size", block ? size : 0);
     pickler_word_field(pickler, "state",
                        is_pending ? "active_pending_free"
-                       : holding  ? "active_allocated"
+                       : block    ? "active_allocated"
                                   : "inactive");
-    pickler_frames_field(pickler, &changes->trace->catalog, holding ? holding->block.stack : 0);
+    pickler_frames_field(pickler, &changes->trace->catalog, block ? block->stack : 0);
     pickler_close_dict(pickler);
     pickler_op(pickler, OP_APPEND);
     usage->end += size;
-    usage->active += holding ? size : 0;
-    usage->allocated += holding && !is_pending ? size : 0;
+    usage->active += block ? size : 0;
+    usage->allocated += block && !is_pending ? size : 0;
 }
 
 static void write_tensors(struct changes *changes, struct usage *usage, uint64_t end)
 {
     const struct writer *writer = changes->context;
-    const struct ordmap *tensors = &changes->told[TABLE_TENSORS];
+    const struct ordmap *tensors = model_table(&changes->model, TABLE_TENSORS);
     struct place place = ordmap_seek(tensors, usage->end);
-    for (const struct holding *tensor;
-         (tensor = ordmap_next(tensors, &place)) && tensor->block.address < end;) {
-        if (tensor->block.address < usage->end || ordmap_find(&writer->loose, tensor->id))
+    for (const struct block *tensor;
+         (tensor = ordmap_next(tensors, &place)) && tensor->address < end;) {
+        if (tensor->address < usage->end ||
+            ordmap_find(&writer->loose, changes_tag(changes, tensor).id))
             continue;
-        write_block(changes, usage, tensor->block.address - usage->end, NULL);
-        write_block(changes, usage, min_u64(tensor->block.size, end - usage->end), tensor);
+        write_block(changes, usage, tensor->address - usage->end, NULL);
+        write_block(changes, usage, min_u64(tensor->size, end - usage->end), tensor);
     }
     write_block(changes, usage, end - usage->end, NULL);
 }
 
 /* `first` is a segment, the first page of a run, or a block that is its own segment. */
-static void write_segment(struct changes *changes, const struct holding *first, uint64_t address,
+static void write_segment(struct changes *changes, const struct block *first, uint64_t address,
                           uint64_t size)
 {
     struct pickler *pickler = &((struct writer *)changes->context)->pickler;
@@ -153,53 +146,53 @@ static void write_segment(struct changes *changes, const struct holding *first, 
     pickler_open_dict(pickler);
     pickler_word(pickler, "blocks");
     pickler_op(pickler, OP_EMPTY_LIST);
-    if (first->block.role == ROLE_SEGMENT)
+    if (first->role == ROLE_SEGMENT)
         write_tensors(changes, &usage, address + size);
     else
         write_block(changes, &usage, size, first);
-    pickler_number_field(pickler, "device", first->block.device);
+    pickler_number_field(pickler, "device", first->device);
     pickler_number_field(pickler, "address", address);
     pickler_number_field(pickler, "total_size", size);
     pickler_number_field(pickler, "allocated_size", usage.allocated);
     pickler_number_field(pickler, "active_size", usage.active);
     pickler_number_field(pickler, "requested_size", usage.active);
-    pickler_number_field(pickler, "stream", first->stream);
-    pickler_word_field(pickler, "segment_type", first->block.size > SMALL_PAGE ? "large" : "small");
+    pickler_number_field(pickler, "stream", changes_tag(changes, first).stream);
+    pickler_word_field(pickler, "segment_type", first->size > SMALL_PAGE ? "large" : "small");
     pickler_word(pickler, "segment_pool_id");
     pickler_number(pickler, 0);
     pickler_number(pickler, 0);
     pickler_op(pickler, OP_TUPLE2);
-    pickler_bool_field(pickler, "is_expandable", first->block.flags & BLOCK_PAGE);
-    pickler_frames_field(pickler, &changes->trace->catalog, first->block.stack);
+    pickler_bool_field(pickler, "is_expandable", first->flags & BLOCK_PAGE);
+    pickler_frames_field(pickler, &changes->trace->catalog, first->stack);
     pickler_close_dict(pickler);
     pickler_op(pickler, OP_APPEND);
 }
 
-static bool continues(const struct holding *first, uint64_t size, const struct holding *next)
+static bool continues(const struct block *first, uint64_t size, const struct block *next)
 {
-    return next && first->block.flags & next->block.flags & BLOCK_PAGE &&
-           next->block.address == first->block.address + size &&
-           next->block.size == first->block.size && next->stream == first->stream &&
-           next->block.device == first->block.device;
+    return next && first->flags & next->flags & BLOCK_PAGE &&
+           next->address == first->address + size && next->size == first->size &&
+           ((const struct region *)next)->stream == ((const struct region *)first)->stream &&
+           next->device == first->device;
 }
 
 static void write_segments(struct changes *changes)
 {
     const struct writer *writer = changes->context;
-    const struct ordmap *segments = &changes->told[TABLE_SEGMENTS];
-    const struct holding *holding;
-    map_each (holding, segments) {
-        uint64_t size = holding->block.size;
-        while (continues(holding, size, ordmap_after(segments, holding_place)))
-            size += ((const struct block *)ordmap_next(segments, &holding_place))->size;
-        if (is_gpu(holding->block.device))
-            write_segment(changes, holding, holding->block.address, size);
+    const struct ordmap *segments = model_table(&changes->model, TABLE_SEGMENTS);
+    const struct block *block;
+    map_each (block, segments) {
+        uint64_t size = block->size;
+        while (continues(block, size, ordmap_after(segments, block_place)))
+            size += ((const struct block *)ordmap_next(segments, &block_place))->size;
+        if (is_gpu(block->device))
+            write_segment(changes, block, block->address, size);
     }
-    for (size_t table = 0; table < TOLD_TABLES; table++) {
-        map_each (holding, &changes->told[table]) {
-            const uint64_t *address = ordmap_find(&writer->loose, holding->id);
+    for (enum table table = 0; table < COUNTED_TABLES; table++) {
+        map_each (block, model_table(&changes->model, table)) {
+            const uint64_t *address = ordmap_find(&writer->loose, changes_tag(changes, block).id);
             if (address)
-                write_segment(changes, holding, *address, holding->block.size);
+                write_segment(changes, block, *address, block->size);
         }
     }
 }

@@ -1,5 +1,7 @@
 #include "tools/html/survey.h"
 
+#include "core/model/timeline.h"
+
 enum {
     STRETCH_BYTES = 1000,  /* of the allowance, for each stretch; its rows take a tenth of that */
     STEP_BYTES = 200,      /* the same for each stretch of steps */
@@ -162,11 +164,10 @@ static void add_extremes(struct surveyor *surveyor, const struct device *device)
 static void close_stretch(struct surveyor *surveyor)
 {
     surveyor->survey->thinned |= surveyor->model.coverage.events - surveyor->stretch_start > 1;
-    devices_each (device, &surveyor->model) {
+    devices_each (device, &surveyor->model)
         if (device->interval_open && is_shown(surveyor, device))
             add_extremes(surveyor, device);
-        device->interval_open = false;
-    }
+    timeline_drop_open(&surveyor->model);
     surveyor->stretch_start = surveyor->model.coverage.events;
     surveyor->stretch_end = 0;
 }
@@ -176,7 +177,7 @@ static void open_stretch(struct surveyor *surveyor, uint64_t time)
     const struct model *model = &surveyor->model, *final = surveyor->final;
     uint64_t live = 1, now = model->coverage.events, finale = finale_start(surveyor);
     for (size_t i = 0; i < TABLES; i++)
-        live += model->tables[i].count;
+        live += model_block_count(model, i);
     uint64_t rows = surveyor->allowance * VISITS_PER_BYTE / live;
     uint64_t stretches =
         max_u64(min_u64(surveyor->allowance / STRETCH_BYTES, rows / SAMPLES), FEWEST_STRETCHES);
@@ -213,7 +214,7 @@ static void prepare(void *context, const struct event *event)
 {
     struct surveyor *surveyor = context;
     struct model *model = &surveyor->model;
-    model->interval_end = UINT64_MAX;
+    timeline_suspend(model);
     if (!event) {
         close_stretch(surveyor);
         surveyor->covered = surveyor->started ? model->time + 1 : 0;

@@ -4,8 +4,8 @@
 #include "core/analysis/summary.h"
 #include "core/checkpoint/checkpoint.h"
 #include "core/model/fold.h"
-#include "core/model/nursery.h"
 #include "core/model/profile.h"
+#include "core/model/timeline.h"
 #include "tools/input/read_ahead.h"
 
 #include <sys/stat.h>
@@ -19,7 +19,8 @@
 /* A bundle stores a place in this list, from 1. */
 static const char *const damages[] = {DAMAGED, CUT_SHORT, ABANDONED, FOLDED_TAIL};
 
-struct replay {
+/* One pass over a trace, from some checkpoint up to a time. */
+struct reading {
     const struct reader *reader;
     struct model *model;
     struct history *history;
@@ -27,129 +28,126 @@ struct replay {
     uint64_t next_sequence, queue_end;
     bool stopped, needs_checkpoint;
     struct read_ahead ahead;
-    struct nursery *nursery;
     const char *damage;
     struct buffer raw;
     const struct follower *follower;
+    struct bookmark *bookmark;
     event_sink *tap; /* receives the tail's events */
     void *tap_context;
 };
 
-static void prepare(const struct replay *replay, const struct event *event)
+static void prepare(const struct reading *reading, const struct event *event)
 {
-    if (replay->follower && replay->follower->prepare)
-        replay->follower->prepare(replay->follower->context, event);
+    if (reading->follower && reading->follower->prepare)
+        reading->follower->prepare(reading->follower->context, event);
 }
 
-static bool apply(void *context, const struct event *event, const uint8_t *payload)
+static inline bool apply(void *context, const struct event *event, const uint8_t *payload)
 {
-    struct replay *replay = context;
-    replay->stopped = event->time > replay->until;
-    if (replay->stopped)
+    struct reading *reading = context;
+    reading->stopped = event->time > reading->until;
+    if (reading->stopped)
         return false;
-    prepare(replay, event);
-    model_apply(replay->model, event, payload);
-    if (replay->follower)
-        replay->follower->see(replay->follower->context, event);
+    prepare(reading, event);
+    model_apply(reading->model, event, payload);
+    if (reading->follower)
+        reading->follower->see(reading->follower->context, event);
     return true;
 }
 
-static void apply_all(struct replay *replay, const decoded_list *events)
+static void apply_all(struct reading *reading, const decoded_list *events)
 {
-    if (!replay->follower) {
-        size_t applied = model_apply_all(replay->model, replay->nursery, events, replay->until);
-        replay->stopped = applied < events->count;
-        return;
-    }
     vec_each (decoded, events) {
         __builtin_prefetch(decoded + PREFETCHED_EVENTS);
-        if (!apply(replay, &decoded->event, decoded->payload))
+        if (!apply(reading, &decoded->event, decoded->payload))
             break;
     }
 }
 
-/* What comes after a checkpoint is replayed in finer intervals than the checkpoint's own. */
-static void refine_history(struct replay *replay)
+/* What comes after a checkpoint is kept in finer intervals than the checkpoint's own. */
+static void refine_history(struct reading *reading)
 {
-    const struct reader *reader = replay->reader;
-    struct model *model = replay->model;
+    const struct reader *reader = reading->reader;
+    struct model *model = reading->model;
     uint64_t last =
         reader->chunks.count ? reader->chunks.items[reader->chunks.count - 1].header.time : 0;
-    size_t stretches = replay->history->stretches;
-    history_take(replay->history, model);
-    model->lacks_steps |= replay->history->skips_steps;
-    model->interval_limit = stretches;
-    model->interval_end = 0;
-    model->interval_width = 1;
-    /* Narrower ones would only be merged again, unless the run is too short to fill them. */
-    while (reader->summary.events > stretches && last > model->time &&
-           model->interval_width < (last - model->time) / stretches)
-        model->interval_width *= 2;
+    size_t stretches = reading->history->stretches;
+    history_take(reading->history, model);
+    if (reading->history->skips_steps)
+        model_skip_steps(model);
+    /* Narrow intervals would only be merged again, unless the run is too short to fill them. */
+    timeline_refine(model, stretches,
+                    reader->summary.events > stretches ? minus_or_zero(last, model->time) : 0);
 }
 
-static bool restore(struct replay *replay, const struct chunk *chunk)
+static bool restore_from(struct reading *reading, const struct buffer *checkpoint)
 {
     struct model restored;
-    model_init(&restored, replay->model->catalog);
-    if (!reader_unpack(replay->reader, chunk, &replay->raw) ||
-        !checkpoint_read(&restored, cursor_over(replay->raw.items, replay->raw.count))) {
+    model_init(&restored, reading->model->catalog);
+    if (!checkpoint_read(&restored, cursor_over(checkpoint->items, checkpoint->count))) {
         model_free(&restored);
         return false;
     }
-    if (replay->history)
-        history_take(replay->history, replay->model);
-    prepare(replay, NULL);
-    model_free(replay->model);
-    *replay->model = restored;
-    if (replay->history)
-        refine_history(replay);
-    if (replay->follower)
-        replay->follower->resume(replay->follower->context);
-    replay->needs_checkpoint = false;
+    if (reading->history)
+        history_take(reading->history, reading->model);
+    prepare(reading, NULL);
+    model_replace(reading->model, &restored);
+    if (reading->history)
+        refine_history(reading);
+    if (reading->follower)
+        reading->follower->resume(reading->follower->context);
+    reading->needs_checkpoint = false;
     return true;
 }
 
-static void pass(struct replay *replay, const struct chunk *chunk)
+static bool restore(struct reading *reading, const struct chunk *chunk)
 {
-    replay->next_sequence = chunk->header.sequence + 1;
-    replay->queue_end = chunk->header.queue_end;
+    return reader_unpack(reading->reader, chunk, &reading->raw) &&
+           restore_from(reading, &reading->raw);
 }
 
-static void note_damage(struct replay *replay, const char *damage, enum loss loss)
+static void pass(struct reading *reading, const struct chunk *chunk)
 {
-    if (loss <= replay->model->coverage.damage)
+    reading->next_sequence = chunk->header.sequence + 1;
+    reading->queue_end = chunk->header.queue_end;
+}
+
+static void note_damage(struct reading *reading, const char *damage, enum loss loss)
+{
+    if (loss <= reading->model->coverage.damage)
         return;
-    replay->damage = damage;
-    replay->model->coverage.damage = loss;
+    reading->damage = damage;
+    model_note_damage(reading->model, loss);
 }
 
-static void note_gap(struct replay *replay)
+static void note_gap(struct reading *reading)
 {
-    note_damage(replay, DAMAGED, LOSS_EVENTS);
-    replay->needs_checkpoint = true;
+    note_damage(reading, DAMAGED, LOSS_EVENTS);
+    reading->needs_checkpoint = true;
 }
 
 /* A batch that cannot be unpacked is passed over, so that whatever comes next finds a gap before
  * it. If that is the tail, it may still hold the events. */
-static void replay_chunk(struct replay *replay, const struct chunk *chunk)
+static void read_chunk(struct reading *reading, const struct chunk *chunk)
 {
-    if (chunk->header.sequence != replay->next_sequence)
-        note_gap(replay);
-    replay->stopped = chunk->header.time > replay->until;
-    if (replay->stopped)
+    if (chunk->header.sequence != reading->next_sequence)
+        note_gap(reading);
+    reading->stopped = chunk->header.time > reading->until;
+    if (reading->stopped)
         return;
     if (chunk->header.type == CHUNK_BATCH) {
-        const struct decoded_batch *batch = read_ahead_take(&replay->ahead, replay->reader, chunk);
+        const struct decoded_batch *batch =
+            read_ahead_take(&reading->ahead, reading->reader, chunk);
         if (!batch->unpacked)
             return;
-        apply_all(replay, &batch->events);
-        if (!batch->well_formed && !replay->stopped)
-            note_gap(replay);
+        apply_all(reading, &batch->events);
+        if (!batch->well_formed && !reading->stopped)
+            note_gap(reading);
     } else if (chunk->header.type == CHUNK_CHECKPOINT &&
-               (replay->needs_checkpoint || model_is_folded(replay->model))) {
-        restore(replay, chunk);
+               (reading->needs_checkpoint || model_is_folded(reading->model))) {
+        restore(reading, chunk);
     }
-    pass(replay, chunk);
+    pass(reading, chunk);
 }
 
 static bool starts_epoch(const struct chunk *chunk, uint64_t until)
@@ -158,129 +156,179 @@ static bool starts_epoch(const struct chunk *chunk, uint64_t until)
 }
 
 /* Returns the index of the chunk to go on from. */
-static size_t start_latest(struct replay *replay, uint64_t until)
+static size_t start_latest(struct reading *reading, uint64_t until)
 {
-    const struct chunk *chunks = replay->reader->chunks.items;
-    for (size_t i = replay->reader->chunks.count; i > 0; i--) {
-        if (starts_epoch(&chunks[i - 1], until) && restore(replay, &chunks[i - 1])) {
-            pass(replay, &chunks[i - 1]);
+    const struct chunk *chunks = reading->reader->chunks.items;
+    for (size_t i = reading->reader->chunks.count; i > 0; i--) {
+        if (starts_epoch(&chunks[i - 1], until) && restore(reading, &chunks[i - 1])) {
+            pass(reading, &chunks[i - 1]);
             return i;
         }
     }
     return 0;
 }
 
-static size_t start_earliest(struct replay *replay)
+static size_t start_earliest(struct reading *reading)
 {
-    const struct reader *reader = replay->reader;
-    if (replay->history)
-        refine_history(replay);
+    const struct reader *reader = reading->reader;
+    if (reading->history)
+        refine_history(reading);
     for (size_t i = 0; i < reader->chunks.count && reader->chunks.items[0].header.sequence > 1;
          i++) {
         const struct chunk *chunk = &reader->chunks.items[i];
-        if (starts_epoch(chunk, END_OF_TRACE) && restore(replay, chunk)) {
-            pass(replay, chunk);
+        if (starts_epoch(chunk, END_OF_TRACE) && restore(reading, chunk)) {
+            pass(reading, chunk);
             return i + 1;
         }
     }
     return 0;
 }
 
-static size_t start(struct replay *replay)
+/* A later checkpoint of the recorder's is the better start, and the only one once the ring has
+ * wrapped past the bookmark. Returns 0 to start elsewhere. */
+static size_t start_at_bookmark(struct reading *reading)
 {
-    const struct follower *follower = replay->follower;
-    if (!replay->history && !follower)
-        return start_latest(replay, replay->until);
-    size_t next = follower && follower->from ? start_latest(replay, follower->from) : 0;
-    return next ? next : start_earliest(replay);
+    const struct bookmark *bookmark = reading->bookmark;
+    const struct reader *reader = reading->reader;
+    for (size_t i = reader->chunks.count; i > 0 && bookmark->salt == reader->identity.salt; i--) {
+        const struct chunk *chunk = &reader->chunks.items[i - 1];
+        if (chunk->header.sequence == bookmark->sequence &&
+            restore_from(reading, &bookmark->checkpoint)) {
+            pass(reading, chunk);
+            return i;
+        }
+        if (chunk->header.type == CHUNK_CHECKPOINT)
+            break;
+    }
+    return 0;
+}
+
+/* A checkpoint says nothing of damage, and a folded model must load each later one anyway. */
+static void move_bookmark(struct reading *reading)
+{
+    struct bookmark *bookmark = reading->bookmark;
+    struct catalog_progress written = {0};
+    if (reading->damage || reading->model->exited || model_is_folded(reading->model)) {
+        bookmark_free(bookmark);
+    } else if (bookmark->sequence != reading->next_sequence - 1 ||
+               bookmark->salt != reading->reader->identity.salt) {
+        bookmark->sequence = reading->next_sequence - 1;
+        bookmark->salt = reading->reader->identity.salt;
+        checkpoint_write(&bookmark->checkpoint, reading->model,
+                         (struct checkpoint_detail){.stacks = ALL_STACKS}, &written);
+    }
+    catalog_progress_free(&written);
+}
+
+void bookmark_free(struct bookmark *bookmark)
+{
+    vec_free(&bookmark->checkpoint);
+    *bookmark = (struct bookmark){0};
+}
+
+static size_t start(struct reading *reading)
+{
+    const struct follower *follower = reading->follower;
+    size_t next = reading->bookmark ? start_at_bookmark(reading) : 0;
+    if (!reading->history && !follower)
+        return next ? next : start_latest(reading, reading->until);
+    if (follower && follower->from)
+        next = start_latest(reading, follower->from);
+    return next ? next : start_earliest(reading);
 }
 
 static bool apply_tail(void *context, const struct event *event, const uint8_t *payload)
 {
-    struct replay *replay = context;
+    struct reading *reading = context;
     /* Frees in the tail do not say whose they are, and a folded model cannot look that up. */
     bool frees = event->kind == EVENT_FREE || event->kind == EVENT_TENSOR_FREE ||
                  event->kind == EVENT_CONTEXT_END;
-    if (frees && model_is_folded(replay->model) && event->time <= replay->until) {
-        note_damage(replay, FOLDED_TAIL, LOSS_END);
+    if (frees && model_is_folded(reading->model) && event->time <= reading->until) {
+        note_damage(reading, FOLDED_TAIL, LOSS_END);
         return false;
     }
-    if (replay->tap) {
+    if (reading->tap) {
         struct event described = *event;
-        model_describe_free(replay->model, &described);
-        replay->tap(replay->tap_context, &described, payload);
+        model_describe_free(reading->model, &described);
+        reading->tap(reading->tap_context, &described, payload);
     }
     return apply(context, event, payload);
 }
 
-/* The marks tell of the end in their own way; a bundle keeps that as events. */
-static void note_end(struct replay *replay, bool is_whole)
+static void add_at_end(struct reading *reading, struct event event)
 {
-    const struct reader *reader = replay->reader;
-    struct coverage *coverage = &replay->model->coverage;
-    struct event lost = {.kind = EVENT_LOST, .time = replay->model->time};
-    struct event trouble = {.kind = EVENT_TROUBLE, .time = replay->model->time};
-    enum ending ending = ending_of(reader);
-    /* A snapshot, whose pid is 0, was not cut off. */
-    if (is_whole && reader->identity.pid && ending != ENDED_EXIT && ending != ENDED_RUNNING)
-        trouble.troubles |= 1 << TROUBLE_END_MISSING;
-    if (reader->marks.flags & TAIL_DISK_FULL)
-        trouble.troubles |= 1 << TROUBLE_DISK_FULL;
-    coverage->lost += lost.size = is_whole ? reader->marks.lost : 0;
-    coverage->troubles |= trouble.troubles;
-    if (replay->tap && lost.size)
-        replay->tap(replay->tap_context, &lost, NULL);
-    if (replay->tap && trouble.troubles)
-        replay->tap(replay->tap_context, &trouble, NULL);
+    event.time = reading->model->time;
+    model_apply(reading->model, &event, NULL);
+    if (reading->tap)
+        reading->tap(reading->tap_context, &event, NULL);
 }
 
-static void replay_tail(struct replay *replay)
+/* What the header says of the end becomes events, which a bundle can keep. */
+static void note_end(struct reading *reading, bool is_whole)
 {
-    bool is_whole = reader_replay_tail(replay->reader, replay->queue_end, apply_tail, replay);
-    if (replay->stopped)
+    const struct reader *reader = reading->reader;
+    enum ending ending = ending_of(reader);
+    uint64_t troubles = 0;
+    /* A snapshot, whose pid is 0, was not cut off. */
+    if (is_whole && reader->identity.pid && ending != ENDED_EXIT && ending != ENDED_RUNNING)
+        troubles |= 1 << TROUBLE_END_MISSING;
+    if (reader->marks.flags & TAIL_DISK_FULL)
+        troubles |= 1 << TROUBLE_DISK_FULL;
+    if (is_whole && reader->marks.lost)
+        add_at_end(reading, (struct event){.kind = EVENT_LOST, .size = reader->marks.lost});
+    if (troubles)
+        add_at_end(reading, (struct event){.kind = EVENT_TROUBLE, .troubles = troubles});
+}
+
+static void read_tail(struct reading *reading)
+{
+    bool is_whole = reader_replay_tail(reading->reader, reading->queue_end, apply_tail, reading);
+    if (reading->stopped)
         return;
-    bool is_abandoned = replay->reader->marks.flags & TAIL_ABANDONED;
+    bool is_abandoned = reading->reader->marks.flags & TAIL_ABANDONED;
     if (is_abandoned || !is_whole)
-        note_damage(replay, is_abandoned ? ABANDONED : CUT_SHORT, LOSS_END);
-    note_end(replay, is_whole && !is_abandoned);
+        note_damage(reading, is_abandoned ? ABANDONED : CUT_SHORT, LOSS_END);
+    note_end(reading, is_whole && !is_abandoned);
 }
 
 /* A bundle's trace has no tail, and its summary names its last chunk. */
-static void check_packed_end(struct replay *replay)
+static void check_packed_end(struct reading *reading)
 {
-    const struct reader *reader = replay->reader;
+    const struct reader *reader = reading->reader;
     uint64_t stored = min_u64(reader->identity.packing.damage, COUNT_OF(damages));
-    if (!reader->has_summary || replay->next_sequence != reader->summary.last_chunk + 1)
-        note_damage(replay, CUT_SHORT, LOSS_END);
+    if (!reader->has_summary || reading->next_sequence != reader->summary.last_chunk + 1)
+        note_damage(reading, CUT_SHORT, LOSS_END);
     if (stored)
-        note_damage(replay, damages[stored - 1], stored == 1 ? LOSS_EVENTS : LOSS_END);
+        note_damage(reading, damages[stored - 1], stored == 1 ? LOSS_EVENTS : LOSS_END);
     if (reader->identity.packing.trimming == TRIMMED_TO_TOTALS)
-        note_damage(replay, ONLY_TOTALS, LOSS_HISTORY);
+        note_damage(reading, ONLY_TOTALS, LOSS_HISTORY);
 }
 
-static const char *run(struct replay *replay, struct catalog *catalog)
+static const char *run(struct reading *reading, struct catalog *catalog)
 {
-    const struct reader *reader = replay->reader;
-    replay->next_sequence = 1;
-    replay->nursery = replay->follower ? NULL : memory_zeroed(sizeof *replay->nursery);
-    model_init(replay->model, catalog);
-    for (size_t next = start(replay); next < reader->chunks.count && !replay->stopped; next++)
-        replay_chunk(replay, &reader->chunks.items[next]);
-    if (!replay->stopped && reader->identity.packing.is_packed)
-        check_packed_end(replay);
-    else if (!replay->stopped && !replay->model->exited)
-        replay_tail(replay);
-    free(replay->nursery);
-    vec_free(&replay->raw);
-    read_ahead_free(&replay->ahead);
-    return replay->damage;
+    const struct reader *reader = reading->reader;
+    reading->next_sequence = 1;
+    model_init(reading->model, catalog);
+    for (size_t next = start(reading); next < reader->chunks.count && !reading->stopped; next++)
+        read_chunk(reading, &reader->chunks.items[next]);
+    if (reading->bookmark)
+        move_bookmark(reading);
+    if (!reading->stopped && reader->identity.packing.is_packed)
+        check_packed_end(reading);
+    else if (!reading->stopped && !reading->model->exited)
+        read_tail(reading);
+    vec_free(&reading->raw);
+    read_ahead_free(&reading->ahead);
+    return reading->damage;
 }
 
-static const char *replay_all(struct trace *trace, struct model *model, uint64_t until,
-                              struct history *history, const struct follower *follower)
+/* A pass after the first may find damage where that one did not look. */
+static void read_again(struct trace *trace, struct model *model, uint64_t until,
+                       const struct follower *follower)
 {
-    struct replay replay = {&trace->reader, model, history, until, .follower = follower};
-    return run(&replay, &trace->catalog);
+    struct reading reading = {&trace->reader, model, .until = until, .follower = follower};
+    const char *damage = run(&reading, &trace->catalog);
+    trace->damage = trace->damage ? trace->damage : damage;
 }
 
 bool trace_replay_chunks(struct trace *trace, struct model *model, size_t count)
@@ -288,20 +336,20 @@ bool trace_replay_chunks(struct trace *trace, struct model *model, size_t count)
     struct reader part = trace->reader;
     part.chunks.count = count;
     part.has_marks = false;
-    struct replay replay = {&part, model, .until = END_OF_TRACE};
-    run(&replay, &trace->catalog);
-    return !replay.needs_checkpoint &&
-           replay.next_sequence == part.chunks.items[count - 1].header.sequence + 1;
+    struct reading reading = {&part, model, .until = END_OF_TRACE};
+    run(&reading, &trace->catalog);
+    return !reading.needs_checkpoint &&
+           reading.next_sequence == part.chunks.items[count - 1].header.sequence + 1;
 }
 
 void trace_read_tail(struct trace *trace, event_sink *sink, void *context)
 {
     struct model model;
-    struct replay replay = {&trace->reader, &model, .until = END_OF_TRACE, .tap = sink,
-                            .tap_context = context};
+    struct reading reading = {&trace->reader, &model, .until = END_OF_TRACE, .tap = sink,
+                              .tap_context = context};
     if (!trace->reader.has_marks)
         return;
-    run(&replay, &trace->catalog);
+    run(&reading, &trace->catalog);
     model_free(&model);
 }
 
@@ -348,26 +396,30 @@ static void history_take_back(struct history *history, const struct history *giv
     }
 }
 
-/* A failure is judged by function names as it is replayed, so new names take a second replay. */
-static void replay_named(struct trace *trace, struct history *history)
+/* A failure is judged by function names as it is read, so new names take a second pass. */
+static void read_named(struct trace *trace, struct history *history, struct bookmark *bookmark)
 {
     struct history given = history ? *history : (struct history){0};
-    trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history, NULL);
+    struct reading first = {&trace->reader, &trace->model, history, .until = END_OF_TRACE};
+    struct reading second = first;
+    first.bookmark = bookmark;
+    trace->damage = run(&first, &trace->catalog);
     if (!frame_namer || !frame_namer(trace))
         return;
     model_free(&trace->model);
     history_take_back(history, &given);
-    trace->damage = replay_all(trace, &trace->model, END_OF_TRACE, history, NULL);
+    trace->damage = run(&second, &trace->catalog);
 }
 
-static const char *load_once(struct trace *trace, const char *path, struct history *history)
+static const char *load_once(struct trace *trace, const char *path, struct history *history,
+                             struct bookmark *bookmark)
 {
     *trace = (struct trace){0};
     struct reader *reader = &trace->reader;
     const char *problem = input_open(reader, path);
     if (problem || (problem = reader_scan(reader)))
         return problem;
-    replay_named(trace, history);
+    read_named(trace, history, bookmark);
     trace->ending = trace->model.exited ? ENDED_EXIT : ending_of(reader);
     if (trace->ending == ENDED_KILLED && !reader->has_marks && !reader->identity.packing.is_packed)
         trace->ending = ENDED_UNKNOWN; /* an exit may be in the part that is gone */
@@ -385,14 +437,15 @@ static bool has_changed(const char *path, const struct stat *before)
 }
 
 /* A running job's ring can wrap under a slow reader, which then finds what looks like damage. */
-const char *trace_load(struct trace *trace, const char *path, struct history *history)
+static const char *load(struct trace *trace, const char *path, struct history *history,
+                        struct bookmark *bookmark)
 {
     enum { ATTEMPTS_ALLOWED = 4 };
     struct history given = history ? *history : (struct history){0};
     for (int attempt = 1;; attempt++) {
         struct stat before = {0};
         stat(path, &before);
-        const char *problem = load_once(trace, path, history);
+        const char *problem = load_once(trace, path, history, bookmark);
         bool may_have_raced =
             (attempt == 1 && trace->ending == ENDED_RUNNING) || has_changed(path, &before);
         if (problem || !trace->damage || attempt == ATTEMPTS_ALLOWED || !may_have_raced)
@@ -400,6 +453,16 @@ const char *trace_load(struct trace *trace, const char *path, struct history *hi
         trace_close(trace);
         history_take_back(history, &given);
     }
+}
+
+const char *trace_load(struct trace *trace, const char *path, struct history *history)
+{
+    return load(trace, path, history, NULL);
+}
+
+const char *trace_load_from(struct trace *trace, const char *path, struct bookmark *bookmark)
+{
+    return load(trace, path, NULL, bookmark);
 }
 
 enum loss trace_loss(const struct trace *trace)
@@ -435,17 +498,15 @@ bool trace_rewind(struct trace *trace, struct model *model, uint64_t time)
         model_init(model, &trace->catalog);
         return false;
     }
-    const char *damage = replay_all(trace, model, time, NULL, NULL);
-    trace->damage = trace->damage ? trace->damage : damage;
-    model->time = min_u64(time, trace->model.time);
+    read_again(trace, model, time, NULL);
+    model_wait_until(model, min_u64(time, trace->model.time));
     return true;
 }
 
 void trace_follow(struct trace *trace, struct model *model, uint64_t until,
                   const struct follower *follower)
 {
-    const char *damage = replay_all(trace, model, until, NULL, follower);
-    trace->damage = trace->damage ? trace->damage : damage;
+    read_again(trace, model, until, follower);
 }
 
 void trace_close(struct trace *trace)

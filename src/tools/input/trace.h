@@ -1,4 +1,4 @@
-/* A trace file, replayed into a model. Whatever is intact is read, and the rest is named. */
+/* A trace file, read into a model. Whatever is intact is read, and the rest is named. */
 #pragma once
 
 #include "core/analysis/history.h"
@@ -15,10 +15,22 @@ struct trace {
     uint64_t neighbours_kill_ns; /* its member's, if the loader knows that */
 };
 
-/* Returns NULL, or why the file cannot be read. Close it either way. With `history`, replays all
+/* Returns NULL, or why the file cannot be read. Close it either way. With `history`, reads all
  * that the ring holds into it; otherwise starts at the last checkpoint. */
 const char *trace_load(struct trace *trace, const char *path, struct history *history);
 void trace_close(struct trace *trace);
+
+/* The model after the last whole chunk that was read. The tail's events are no part of it, because
+ * they will come again in the next chunk. */
+struct bookmark {
+    struct buffer checkpoint;
+    uint64_t salt, sequence; /* of the trace and the chunk; 0 before the first */
+};
+
+/* Gives what trace_load would, at the cost of the new events only, and moves the bookmark on. */
+const char *trace_load_from(struct trace *trace, const char *path, struct bookmark *bookmark);
+void bookmark_free(struct bookmark *bookmark);
+
 /* From now on trace_load gives each trace to `namer`, which returns whether it named any frame. */
 void trace_name_frames_with(bool (*namer)(struct trace *trace));
 

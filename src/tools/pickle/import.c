@@ -2,7 +2,6 @@
 
 #include "core/analysis/summary.h"
 #include "core/checkpoint/chunker.h"
-#include "core/model/afresh.h"
 #include "core/model/profile.h"
 #include "tools/pickle/history.h"
 
@@ -258,7 +257,7 @@ static void emit_initial_state(struct chunker *chunker, const struct pytorch_sna
 {
     emit_ops(chunker, snapshot, history, 0, history->initial_ops);
     chunker_flush(chunker, 0, false);
-    model_start_afresh(&chunker->model);
+    model_start_here(&chunker->model);
     trace->count = HEADER_SIZE;
     chunker_flush(chunker, 0, true);
 }

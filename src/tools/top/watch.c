@@ -224,12 +224,11 @@ static void limit_bookmarks(struct watch *watch)
 void watch_read(struct watch *watch, struct row *row)
 {
     struct trace trace;
-    const char *problem = bookmark_load(&row->bookmark, &trace, row->member->path);
+    const char *problem = trace_load_from(&trace, row->member->path, &row->bookmark);
     row->read_in = watch->polls;
     row->is_final = !row->is_live;
     row->gpus.count = 0;
     text_free(&row->detail);
-    native_names_find(&trace); /* a bookmark goes past trace_load */
     native_lines_attach(&trace.catalog);
     if (problem)
         text_add(caveat(row, "Warning"), " Its trace cannot be read: %s.\n", problem);

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "tools/input/job.h"
-#include "tools/top/bookmark.h"
 #include "tools/top/trend.h"
 
 struct gpu_figures {
