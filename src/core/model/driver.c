@@ -384,6 +384,7 @@ void on_map(struct model *model, const struct event *event, const uint8_t *paylo
                              .stream = event->stream};
     mapping.block.device = handle->block.device;
     mapping.block.stack = handle->block.stack;
+    mapping.block.label = handle->block.label;
     mapping.block.handle = event->handle;
     store_region(model, TABLE_MAPPINGS, &mapping);
     struct device *device = device_of(model, &mapping);

@@ -152,6 +152,7 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
                                 .attempt = known_attempt(event->address),
                                 .requested = event->size,
                                 .stack = event->stack,
+                                .label = event->label,
                                 .thread = event->thread,
                                 .flags = event->flags,
                                 .this_process = UNKNOWN,

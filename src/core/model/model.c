@@ -93,6 +93,7 @@ static model_rule *const rules[EVENT_KINDS] = {
     [EVENT_FRAME] = on_definition,
     [EVENT_SYMBOL] = on_definition,
     [EVENT_STACK] = on_definition,
+    [EVENT_LABEL] = on_definition,
     [EVENT_NOTE] = on_definition,
     [EVENT_DEVICE] = on_definition,
 };

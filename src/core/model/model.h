@@ -49,7 +49,7 @@ struct block {
         uint64_t pending_address; /* ROLE_WAIT */
         uint64_t count;           /* BLOCK_FOLDED */
     };
-    uint32_t stack;
+    uint32_t stack, label;
     uint16_t device;
     uint8_t role, flags;
 };

@@ -51,7 +51,7 @@ struct failure {
     uint64_t ordinal; /* from 1; while it is open, how many identical ones it also stands for */
     uint8_t attempt;
     uint64_t requested; /* of an allocation */
-    uint32_t stack, thread;
+    uint32_t stack, label, thread;
     uint8_t flags; /* the event's */
     /* From the driver and NVML; each may be UNKNOWN. */
     uint64_t capacity, free, this_process, other_processes;

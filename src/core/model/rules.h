@@ -34,6 +34,7 @@ static inline void block_begin(struct block *block, const struct model *model,
     block->born = event->time;
     block->link = 0;
     block->stack = event->stack;
+    block->label = event->label;
     block->device = event->device;
     block->role = role;
     block->flags = (event->flags & FLAG_TORCH ? BLOCK_TORCH : 0) |

@@ -193,6 +193,7 @@ NOINLINE static void release(struct model *model, struct device *device, const s
         if (event->flags & FLAG_COLLECTOR)
             steps_note_collected(&model->devices[block->device]->steps, block->stack, block->size);
         pending.stack = block->stack;
+        pending.label = block->label;
         pending.born = block->born;
         drop(model, place, block);
     } else {

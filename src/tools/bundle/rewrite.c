@@ -1,8 +1,8 @@
 #include "tools/bundle/rewrite.h"
 
 #include "core/checkpoint/checkpoint.h"
+#include "core/model/strip.h"
 #include "tools/bundle/redact.h"
-#include "tools/bundle/totals.h"
 #include "tools/input/lost_failure.h"
 #include "trace/batch.h"
 

@@ -2,10 +2,6 @@
 
 #include "core/model/fold.h"
 
-/* Blocks leave before their segments, and come after them. */
-static const enum table leaving_order[] = {TABLE_TENSORS, TABLE_DIRECT, TABLE_HANDLES,
-                                           TABLE_SEGMENTS};
-
 static enum table table_of(const struct block *block)
 {
     return block->role == ROLE_SEGMENT  ? TABLE_SEGMENTS
@@ -109,11 +105,14 @@ static void send_addition(struct changes *changes, const struct block *added)
 
 static void take_notice(struct changes *changes, const struct block *block, bool is_added)
 {
-    unsigned rank = 0;
-    while (leaving_order[rank] != table_of(block))
-        rank++;
+    /* Blocks leave before their segments, and come after them. An unmapped page becomes a handle
+     * again before it leaves, or its bytes would count as someone else's in between. */
+    static const unsigned ranks[2][COUNTED_TABLES] = {
+        {[TABLE_HANDLES] = 0, [TABLE_TENSORS] = 2, [TABLE_DIRECT] = 3, [TABLE_SEGMENTS] = 4},
+        {[TABLE_HANDLES] = 1, [TABLE_SEGMENTS] = 5, [TABLE_DIRECT] = 7, [TABLE_TENSORS] = 8}};
+    bool is_held_handle = changes->is_opening && block->role == ROLE_HANDLE;
     struct notice notice = {*block, changes->notices.count,
-                            is_added ? 2 * COUNTED_TABLES - 1 - rank : rank};
+                            is_held_handle ? 6 : ranks[is_added][table_of(block)], is_added};
     *vec_push(&changes->notices) = notice;
 }
 
@@ -141,10 +140,10 @@ static void send_notices(struct changes *changes)
     if (changes->notices.count > 1)
         vec_sort(&changes->notices, by_rank_and_address);
     vec_each (notice, &changes->notices) {
-        if (notice->rank < COUNTED_TABLES)
-            send_removal(changes, notice->block);
-        else
+        if (notice->is_added)
             send_addition(changes, &notice->block);
+        else
+            send_removal(changes, notice->block);
     }
     changes->notices.count = 0;
     changes->is_quiet = false;

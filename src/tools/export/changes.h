@@ -41,7 +41,8 @@ struct window {
 struct notice {
     struct block block;
     size_t order;
-    unsigned rank; /* removals before additions, and a segment around its blocks */
+    unsigned rank; /* its place among the changes of one event */
+    bool is_added;
 };
 
 struct changes {

@@ -1,4 +1,4 @@
-#include "tools/bundle/totals.h"
+#include "core/model/strip.h"
 
 #include "core/model/evidence.h"
 
