@@ -56,7 +56,7 @@ $(BUILD)/cutrace: $(CLI_OBJECTS)
 	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ $(CLI_LIBRARIES) -Wl,--gc-sections $(CLI_LDFLAGS)
 
 # A system call may switch the thread's local storage, where the protector keeps its value.
-$(BUILD)/obj/src/recorder/hooks/syscall.o: PRODUCT_FLAGS += -fno-stack-protector
+$(BUILD)/obj/src/recorder/hooks/libc/syscall.o: PRODUCT_FLAGS += -fno-stack-protector
 
 clean:
 	rm -rf $(BUILD)

@@ -2,7 +2,7 @@
  *
  * Every child of a job inherits LD_PRELOAD, and its loader ends it if the preload needs anything
  * that the child's C library lacks. So this edits the linked recorder until musl and any glibc from
- * 2.17 on will load it. No linker has options for these edits. src/recorder/capture/mode.c then
+ * 2.17 on will load it. No linker has options for these edits. src/recorder/loader/mode.c then
  * finds what is missing, and keeps the recorder out of such a program. */
 #include <elf.h>
 #include <fcntl.h>

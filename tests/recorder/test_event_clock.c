@@ -1,6 +1,6 @@
 #include "../support/unit.h"
 
-#include "recorder/record/event_clock.h"
+#include "recorder/shared/event_clock.h"
 
 /* Long enough for the counter's rate to be learnt. Being preempted only widens the bounds. */
 TEST(times_rise_and_stay_beside_the_real_clock)

@@ -1,7 +1,7 @@
 /* The table of stacks, on arrays that stand for threads' stacks. */
 #include "../support/unit.h"
 
-#include "recorder/record/known_stacks.h"
+#include "recorder/stacks/known_stacks.h"
 
 enum { WORDS = 200, FRAME_POINTER_AT = 3, TREE = 7 };
 

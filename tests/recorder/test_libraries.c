@@ -1,7 +1,7 @@
 /* What is read from the link maps, against the loader's own answers. */
 #include "../support/unit.h"
 
-#include "recorder/capture/libraries.h"
+#include "recorder/loader/libraries.h"
 
 #include <dlfcn.h>
 

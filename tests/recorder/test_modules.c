@@ -1,8 +1,8 @@
 /* Which binary an address belongs to, against this program's own headers. */
 #include "../support/unit.h"
 
-#include "recorder/capture/loader.h"
-#include "recorder/capture/modules.h"
+#include "recorder/loader/loader.h"
+#include "recorder/stacks/modules.h"
 
 #include <link.h>
 

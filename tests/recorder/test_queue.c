@@ -1,8 +1,8 @@
 /* The queue opens once in a process, so these tests share it and run in order. */
 #include "../support/unit.h"
 
-#include "recorder/record/queue.h"
-#include "recorder/record/say.h"
+#include "recorder/shared/queue.h"
+#include "recorder/shared/printer.h"
 
 enum { QUEUE_SIZE = 16384 + 40, LARGEST_PAYLOAD = 700 };
 

@@ -98,7 +98,7 @@ def test_the_c_library_works_before_the_recorder_is_relocated(job, is_run_by_loa
 def test_syscall_has_no_stack_protector_where_that_is_the_default(tmp_path):
     """The protector fails a call that switches the thread's local storage."""
     (tmp_path / "packages-build.ok").touch()
-    paths = [tmp_path / f"obj/src/recorder/hooks/{name}.o" for name in ("process", "syscall")]
+    paths = [tmp_path / f"obj/src/recorder/hooks/libc/{name}.o" for name in ("process", "syscall")]
     settings = [f"BUILD={tmp_path}", "OPTIMIZE=-fstack-protector-all"]
     subprocess.run(["make", "-C", ROOT, *settings, *paths], check=True, env={"PATH": os.defpath})
     assert [b"__stack_chk_fail" in path.read_bytes() for path in paths] == [True, False]

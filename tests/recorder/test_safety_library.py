@@ -40,7 +40,7 @@ def test_the_exports_are_the_hooks_and_the_public_header():
 
 
 def test_it_frees_nothing_that_the_c_library_allocated():
-    """Under a sanitizer that is on another heap: see src/recorder/capture/sanitizer.h."""
+    """Under a sanitizer that is on another heap: see src/recorder/loader/sanitizer.h."""
     allocates = r"strn?dup|v?asprintf|scandir|realpath|get(line|delim|_current_dir)|memstream"
     assert not [name for name in symbols("--undefined-only") if re.search(allocates, name)]
 

@@ -1,10 +1,10 @@
 /* Plays the writer's rounds on a disk in memory, and reads that as if killed after every write. */
 #include "../support/unit.h"
 
-#include "recorder/record/recorder.h"
-#include "recorder/record/say.h"
-#include "recorder/record/store.h"
-#include "recorder/record/tail_writer.h"
+#include "recorder/shared/state.h"
+#include "recorder/shared/printer.h"
+#include "recorder/writer/store.h"
+#include "recorder/writer/tail_writer.h"
 
 enum { ROUNDS = 5000, QUEUE_SIZE = 1 << 20, DISK_SIZE = 1 << 20 };
 

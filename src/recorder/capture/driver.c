@@ -1,8 +1,8 @@
 #include "recorder/capture/driver.h"
 
 #include "recorder/capture/cuda_abi.h"
-#include "recorder/capture/libraries.h"
-#include "recorder/capture/loader.h"
+#include "recorder/loader/libraries.h"
+#include "recorder/loader/loader.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 #include "recorder/capture/nvml.h"
 
-#include "recorder/capture/loader.h"
-#include "recorder/capture/loader_locks.h"
-#include "recorder/capture/sanitizer.h"
+#include "recorder/loader/loader.h"
+#include "recorder/loader/loader_locks.h"
+#include "recorder/loader/sanitizer.h"
 
 #include <stdio.h>
 #include <strings.h>

@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 #include "base/host.h"
-#include "recorder/capture/arch.h"
-#include "recorder/capture/libraries.h"
+#include "recorder/loader/arch.h"
+#include "recorder/loader/libraries.h"
 
 #include <fcntl.h>
 #include <unistd.h>

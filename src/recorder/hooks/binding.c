@@ -3,9 +3,9 @@
  * library that dlopen was asked for and that needs the caller, all which that library needs. */
 #include "recorder/hooks/binding.h"
 
-#include "recorder/capture/libraries.h"
-#include "recorder/capture/loader.h"
-#include "recorder/capture/mode.h"
+#include "recorder/loader/libraries.h"
+#include "recorder/loader/loader.h"
+#include "recorder/loader/mode.h"
 
 #define RUNTIME "libcudart"
 

@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 #include "core/pytorch/conf.h"
-#include "recorder/capture/libraries.h"
-#include "recorder/capture/loader.h"
+#include "recorder/loader/libraries.h"
+#include "recorder/loader/loader.h"
 #include "recorder/hooks/binding.h"
 
 enum { SITES = 8192, PROBES = 64 };

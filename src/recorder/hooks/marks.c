@@ -1,10 +1,10 @@
 /* The one function that cutrace.h and the Python module call. */
 #include "cutrace.h"
-#include "recorder/capture/mode.h"
-#include "recorder/hooks/hooks.h"
-#include "recorder/record/annotate.h"
-#include "recorder/record/dump.h"
-#include "recorder/record/recorder.h"
+#include "recorder/loader/mode.h"
+#include "recorder/hooks/call.h"
+#include "recorder/record/marks.h"
+#include "recorder/record/reporter.h"
+#include "recorder/shared/state.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 #include "recorder/record/crash.h"
 
-#include "recorder/capture/unrelocated.h"
-#include "recorder/record/recorder.h"
+#include "recorder/loader/link_map.h"
+#include "recorder/shared/state.h"
 
 #include <errno.h>
 #include <signal.h>

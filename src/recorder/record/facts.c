@@ -1,12 +1,12 @@
 #include "recorder/record/facts.h"
 
 #include "base/wakeup.h"
-#include "recorder/capture/loader.h"
+#include "recorder/loader/loader.h"
 #include "recorder/capture/software.h"
-#include "recorder/record/annotate.h"
-#include "recorder/record/recorder.h"
-#include "recorder/record/say.h"
-#include "recorder/record/unwinder.h"
+#include "recorder/record/marks.h"
+#include "recorder/shared/state.h"
+#include "recorder/shared/printer.h"
+#include "recorder/stacks/unwinder.h"
 
 #include <stdio.h>
 #include <sys/resource.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "recorder/capture/driver.h"
-#include "recorder/capture/python.h"
+#include "recorder/python/stack.h"
 
 struct process_facts {
     bool simulated, comes_first;

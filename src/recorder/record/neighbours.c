@@ -4,7 +4,7 @@
 #include "recorder/capture/nvml.h"
 #include "recorder/capture/process.h"
 #include "recorder/record/peers.h"
-#include "recorder/record/recorder.h"
+#include "recorder/shared/state.h"
 
 /* There is one question at a time. Each stage says whose `device` and `processes` are. */
 enum stage {

@@ -1,8 +1,8 @@
 #include "recorder/record/peers.h"
 
 #include "base/host.h"
-#include "recorder/record/recorder.h"
-#include "recorder/record/store.h"
+#include "recorder/shared/state.h"
+#include "recorder/writer/store.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* The recorder's Python reader alone, for an interpreter to load with ctypes. */
-#include "recorder/capture/python.h"
+#include "recorder/python/stack.h"
 
 #include <time.h>
 

@@ -1,0 +1,125 @@
+/* Callers that ask for a function by name: dlsym, cuGetProcAddress and cudaGetDriverEntryPoint. */
+#include "recorder/hooks/call.h"
+
+#include "recorder/loader/arch.h"
+#include "recorder/capture/cuda_abi.h"
+#include "recorder/capture/driver.h"
+#include "recorder/loader/libraries.h"
+#include "recorder/loader/loader.h"
+#include "recorder/loader/mode.h"
+#include "recorder/loader/link_map.h"
+#include "recorder/hooks/binding.h"
+#include "recorder/stacks/unwinder.h"
+
+#include <errno.h>
+#include <gnu/lib-names.h>
+#include <limits.h>
+
+/* Tells the ABI of `function` by asking the driver for each one that we know. */
+static struct hook *identify(const char *name, const void *function)
+{
+    enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
+    struct hook *hook;
+    for (int version = INT_MAX; (hook = hook_by_lookup_name(name, version));
+         version = hook->version - 1) {
+        /* A row may be newer than the headers. A driver refuses versions newer than itself. */
+        uint64_t vouched = max_u64(hook->version, min_u64(version, CUDA_NEWEST_KNOWN));
+        int newest = (int)min_u64(vouched, driver_version());
+        if (newest < hook->version)
+            continue;
+        if (function == driver_entry_point(name, newest, LEGACY_STREAM) ||
+            function == driver_entry_point(name, newest, PER_THREAD_STREAM))
+            return hook;
+    }
+    return NULL;
+}
+
+/* (name, function, ...). In a version newer than we know, the arguments may mean something else. */
+static int look_up(struct call *call, bool version_is_known, int version)
+{
+    const char *name = (const char *)call->arguments[0];
+    void **function = (void **)call->arguments[1];
+    int result = call_real(call);
+    if (result != CUDA_OK || !function || !*function || loader_is_ours(*function))
+        return result;
+    struct hook *hook =
+        version_is_known ? hook_by_lookup_name(name, version) : identify(name, *function);
+    if (hook)
+        *function = hook_wrap(hook, *function);
+    return result;
+}
+
+/* (name, function, version, flags, ...) */
+int on_proc_address_call(struct call *call)
+{
+    int version = (int)call->arguments[2];
+    return look_up(call, version <= CUDA_NEWEST_KNOWN, version);
+}
+
+/* (name, function, flags, ...), at the runtime's own version. */
+int on_entry_point_call(struct call *call)
+{
+    return look_up(call, false, 0);
+}
+
+/* Covers all that we export under PyTorch's names. */
+static bool is_torch_name(const char *name)
+{
+    return name && (starts_with(name, "_ZN3c10") || starts_with(name, "_ZN5torch"));
+}
+
+static void *dlsym_wrapping(void *handle, const char *name)
+{
+    return hook_wrap(hook_by_name(name), loader_next_dlsym()(handle, name));
+}
+
+/* Finds nothing, and leaves dlerror to say so. An old glibc leaves no message for RTLD_NEXT, and
+ * callers such as ctypes crash without one, so the other scopes fail by asking libc. */
+static void *dlsym_failing(void *handle, const char *name)
+{
+    void *scope = handle == RTLD_NEXT ? RTLD_NEXT : dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    return loader_symbol(scope, name);
+}
+
+static dlsym_function *choose_for_hook(void *handle, const char *name, const void *caller)
+{
+    /* Our export must not make a program believe in a CUDA or a PyTorch that is not there. */
+    if (binding_is_only_ours(handle, name, caller))
+        return dlsym_failing;
+    bool by_scope = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
+    return by_scope || is_torch_name(name) ? loader_next_dlsym() : dlsym_wrapping;
+}
+
+static bool may_exit(const char *name)
+{
+    return name && (dynamic_same_name(name, "syscall") || dynamic_same_name(name, "_exit"));
+}
+
+/* ctypes asks the C library itself. Ours stands in only for the very function that it calls, or a
+ * later preload that looks for the real one would be sent round in a circle. */
+static void *dlsym_exit(void *handle, const char *name)
+{
+    void *found = loader_next_dlsym()(handle, name);
+    const struct link_map *ours = libraries_ours();
+    void *hook = found == library_next(ours, name) ? dynamic_definition(ours, name).address : NULL;
+    return hook ? hook : found;
+}
+
+__attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name,
+                                                          const void *caller)
+{
+    if (!is_relocated() || library_mode() != MODE_RECORDER)
+        return loader_next_dlsym();
+    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && may_exit(name))
+        return dlsym_exit;
+    if (!hook_by_name(name) && !is_torch_name(name))
+        return loader_next_dlsym();
+    int job_errno = errno;
+    unwinder_load_early();
+    dlsym_function *chosen = choose_for_hook(handle, name, caller);
+    errno = job_errno;
+    return chosen;
+}
+
+/* glibc takes the scope of RTLD_DEFAULT and RTLD_NEXT from the return address. */
+__asm__(FORWARDING_FUNCTION(dlsym, choose_dlsym));

@@ -1,0 +1,103 @@
+#include "recorder/python/layout.h"
+
+#define X ABSENT
+#define STEPS python_line_from_steps
+#define RANGES python_line_from_ranges
+#define LOCATIONS python_line_from_locations
+
+/* From 3.13 _PyRuntime starts with _Py_DebugOffsets, an array of words whose own order changes
+ * with each version. These are the indexes of the members named; all 0 before that. */
+struct debug_indexes {
+    int interpreter_id, interpreter_gc, thread_interp, frame_previous, code_filename;
+    int string_state, gc_collecting;
+};
+
+struct build_row {
+    struct python_layout layout;
+    struct debug_indexes debug;
+};
+
+/* From 3.13 the interpreter's two offsets come from its own table. */
+/* clang-format off */
+static const struct build_row builds[] = {
+/*              thread   frame                              code                                          objects          interpreter          debug */
+    {{ 7, false, 24, X,   24, 32, 104, 1,  X,  X,  X, 80,   144,   X,   X,   X,  96, 104,   X, 36, 112,   16, 2, 48, 72,   632, X, STEPS},     {0}},
+    {{ 8, false, 24, X,   24, 32, 104, 1,  X,  X,  X, 80,   176,   X,   X,   X, 104, 112,   X, 40, 120,   16, 2, 48, 72,   544, X, STEPS},     {0}},
+    {{ 9, false, 24, X,   24, 32, 104, 1,  X,  X,  X, 80,   176,   X,   X,   X, 104, 112,   X, 40, 120,   16, 2, 48, 72,   816, X, STEPS},     {0}},
+    {{10, false, 24, X,   24, 32,  96, 2,  X,  X,  X,  X,   176,   X,   X,   X, 104, 112,   X, 40, 120,   16, 2, 48, 72,   816, X, RANGES},    {0}},
+    {{11, false, 56, 8,   48, 32,  56, 0, 69, 68,  X,  X,   184,   X, 168,   X, 112, 120, 128, 72, 136,   16, 2, 48, 72,   848, X, LOCATIONS}, {0}},
+    {{12, false, 56, 0,    8,  0,  56, 0, 70,  X,  X,  X,   192,   X, 176,  92, 112, 120, 128, 68, 136,   16, 2, 40, 56,   312, X, LOCATIONS}, {0}},
+    {{13, false, 72, X,    8,  0,  56, 0, 70,  X,  X,  X,   200,   X, 184,  92, 112, 120, 128, 68, 136,   16, 2, 40, 56,     X, X, LOCATIONS}, {7, 10, 22, 29, 35, 68, 72}},
+    {{13, true,  72, X,    8,  0,  56, 0, 70,  X,  X,  X,   216,   X, 200, 108, 128, 136, 144, 84, 152,   32, 2, 56, 72,     X, X, LOCATIONS}, {7, 10, 22, 29, 35, 68, 72}},
+    {{14, false, 72, X,    8,  0,  56, 0, 74,  X,  X,  X,   208,   X, 192,  92, 112, 120, 128, 68, 136,   16, 2, 40, 56,     X, X, LOCATIONS}, {7, 11, 25, 32, 40, 78, 82}},
+    {{14, true,  72, X,    8,  0,  56, 0, 78,  X, 72,  X,   232, 224, 208, 108, 128, 136, 144, 84, 152,   32, 8, 56, 72,     X, X, LOCATIONS}, {7, 11, 25, 32, 40, 78, 82}},
+    {{15, false, 72, X,    8,  0,  56, 0, 74,  X,  X,  X,   208,   X, 192,  92, 112, 120, 128, 68, 136,   16, 2, 40, 56,     X, X, LOCATIONS}, {7, 11, 25, 40, 48, 90, 95}},
+};
+/* clang-format on */
+
+enum { DEBUG_FREE_THREADED = 2, DEBUG_INTERPRETER_SIZE = 6 };
+
+static const uint64_t *debug_offsets(const struct python_build *build)
+{
+    return memcmp(build->runtime, "xdebugpy", 8) == 0 ? build->runtime : NULL;
+}
+
+static bool complete_from(struct python_layout *layout, const uint64_t *words,
+                          const struct debug_indexes *at)
+{
+    const int claims[][2] = {
+        {at->thread_interp, THREAD_INTERPRETER},
+        {at->thread_interp + 1, layout->top_frame},
+        {at->frame_previous, layout->back},
+        {at->frame_previous + 1, layout->code},
+        {at->frame_previous + 2, layout->instruction},
+        {at->frame_previous + 4, layout->owner},
+        {at->code_filename, layout->file},
+        {at->code_filename + 1, layout->name},
+        {at->code_filename + 2, layout->qualified_name},
+        {at->code_filename + 3, layout->line_table},
+        {at->code_filename + 4, layout->first_line},
+        {at->code_filename + 8, layout->code_size},
+        {at->string_state, layout->header + STRING_STATE},
+        {at->string_state + 2, layout->ascii_data},
+    };
+    for (size_t i = 0; i < COUNT_OF(claims); i++)
+        if (words[claims[i][0]] != (uint64_t)claims[i][1])
+            return false;
+    uint64_t collecting = words[at->interpreter_gc] + words[at->gc_collecting];
+    layout->collecting = (int)collecting;
+    layout->interpreter_id = (int)words[at->interpreter_id];
+    return max_u64(collecting, words[at->interpreter_id]) < words[DEBUG_INTERPRETER_SIZE];
+}
+
+/* Py_TRACE_REFS lengthens every object's header, and forks of CPython add to the code object. */
+static bool objects_match(const struct python_layout *layout, const struct python_build *build)
+{
+    return FIELD(void *, build->code_type, layout->header + OBJECT_TYPE) == build->type_type &&
+           FIELD(int64_t, build->code_type, layout->header + TYPE_INSTANCE_SIZE) ==
+               layout->code_size;
+}
+
+/* -1 for another major version, and for alphas and betas, whose layouts are still changing. */
+static int settled_minor(const char *version)
+{
+    bool settled = starts_with(version, "3.") && strcspn(version, "ab") >= strcspn(version, " +");
+    return settled ? atoi(version + 2) : -1;
+}
+
+bool python_layout_find(struct python_layout *layout, const struct python_build *build)
+{
+    if (!build->runtime || !build->code_type)
+        return false;
+    const uint64_t *words = debug_offsets(build);
+    bool free_threaded = words && words[DEBUG_FREE_THREADED];
+    int minor = settled_minor(build->version);
+    const struct build_row *row = NULL;
+    for (size_t i = 0; i < COUNT_OF(builds); i++)
+        if (builds[i].layout.minor == minor && builds[i].layout.free_threaded == free_threaded)
+            row = &builds[i];
+    if (!row || !objects_match(&row->layout, build))
+        return false;
+    *layout = row->layout;
+    return layout->collecting != ABSENT || (words && complete_from(layout, words, &row->debug));
+}

@@ -1,0 +1,55 @@
+/* Where each CPython build keeps what a stack walk reads: byte offsets in 64-bit builds. */
+#pragma once
+
+#include "recorder/python/lines.h"
+
+#define FIELD(type, object, offset) (*(type const *)((const char *)(object) + (offset)))
+
+/* An offset that the version does not have. */
+enum { ABSENT = -1 };
+
+/* Offsets from the end of an object's header, and values, that every version shares. */
+enum {
+    OBJECT_TYPE = -8,
+    OBJECT_LENGTH = 0,
+    OBJECT_HASH = 8, /* of a string or bytes; -1 until Python has needed it */
+    BYTES_DATA = 16,
+    STRING_STATE = 16,
+    TYPE_INSTANCE_SIZE = 16,
+};
+
+enum {
+    THREAD_NEXT = 8,
+    THREAD_INTERPRETER = 16,
+    BYTECODE_COPIES_ENTRIES = 8,
+    TRACED_LINE = 4, /* f_lineno, from f_lasti */
+    CODE_TAG_BITS = 3,
+    OWNED_BY_GENERATOR = 1,
+    OWNED_BY_NATIVE_CALLER = 3,
+};
+
+struct python_layout {
+    int minor;
+    bool free_threaded;
+    /* PyThreadState; in 3.11 and 3.12 the top frame is reached through a _PyCFrame. */
+    int top_frame, cframe_frame;
+    /* The frame. `instruction_bytes` scales an index, and is 0 where a pointer is kept. */
+    int back, code, instruction, instruction_bytes, owner, is_entry, bytecode_copy, tracer;
+    /* PyCodeObject. From 3.11 its bytecode starts at `code_size`. */
+    int code_size, bytecode_copies, first_traceable, code_version;
+    int file, name, qualified_name, first_line, line_table;
+    /* The size of PyObject; a string's first bit of `kind`; its characters, if ASCII and if not. */
+    int header, kind_bit, ascii_data, wide_data;
+    /* PyInterpreterState's gc.collecting (up to 3.8, _PyRuntime's), and its id. */
+    int collecting, interpreter_id;
+    line_decoder *line;
+};
+
+/* What an interpreter exports that describes its build. */
+struct python_build {
+    const char *version;
+    const void *runtime, *code_type, *type_type;
+};
+
+/* False if the build has no row, or says of itself anything that its row does not. */
+bool python_layout_find(struct python_layout *layout, const struct python_build *build);

@@ -1,0 +1,18 @@
+/* The contents of Python's strings and bytes. PyUnicode_AsUTF8 may allocate, which needs the GIL.
+ */
+#pragma once
+
+#include "recorder/python/layout.h"
+
+struct cursor python_bytes(const struct python_layout *layout, const void *bytes);
+
+/* Appends the length and the UTF-8 of the string's first kilobyte. */
+void python_append_string(struct buffer *out, const struct python_layout *layout,
+                          const void *string);
+
+uint64_t python_hash_string(const struct python_layout *layout, const void *string);
+uint64_t python_hash_bytes(const struct python_layout *layout, const void *bytes);
+
+/* Takes a copy of a string's first `ascii_data` bytes, and cuts its length to what is recorded.
+ * Returns the size of the object that it then describes; 0 if its characters lie elsewhere. */
+size_t python_cut_string(const struct python_layout *layout, void *head);

@@ -1,0 +1,110 @@
+#include "recorder/stacks/definitions.h"
+
+#include "base/hash.h"
+#include "recorder/record/background.h"
+#include "recorder/shared/state.h"
+#include "recorder/shared/printer.h"
+
+#include <stdio.h>
+
+/* What the model's copies may take. Training needs a hundredth of it. */
+#define MEMORY_LIMIT (24 * MIB)
+
+enum { COST_OF_A_DEFINITION = 160 };
+
+static struct {
+    struct hash_table frames, stacks;
+    struct buffer text, links;
+    uint64_t memory;
+} defined;
+
+bool definitions_are_full(void)
+{
+    return defined.memory > MEMORY_LIMIT;
+}
+
+static uint32_t define(struct hash_table *ids, uint64_t hash, struct event event,
+                       const struct buffer *payload, uint64_t memory)
+{
+    event.address = ids->count + 1;
+    if (definitions_are_full() || !record_with(event, payload))
+        return 0;
+    hash_put(ids, hash, event.address);
+    defined.memory += memory + COST_OF_A_DEFINITION;
+    if (definitions_are_full()) {
+        record_trouble(TROUBLE_STACKS_FULL);
+        say("too many distinct stacks; new ones are recorded as unknown, and totals stay exact");
+    }
+    return (uint32_t)event.address;
+}
+
+static uint32_t python_frame_id(const struct python_frame *frame)
+{
+    struct buffer *text = &defined.text;
+    text->count = 0;
+    struct event event = {.kind = EVENT_FRAME, .flags = FLAG_PYTHON};
+    event.size = python_describe(frame, text);
+    uint64_t hash = hash_step(hash_bytes(text->items, text->count, 0), event.size);
+    uint32_t id = (uint32_t)hash_get(&defined.frames, hash);
+    return id ? id : define(&defined.frames, hash, event, text, text->count);
+}
+
+static void announce(struct module *module)
+{
+    struct buffer key = {0};
+    char digits[2 * BUILD_ID_LIMIT + 1] = "";
+    module->announced = true;
+    for (size_t i = 0; i < module->build_id.size; i++)
+        snprintf(digits + 2 * i, 3, "%02x", module->build_id.bytes[i]);
+    buffer_printf(&key, "build-id:%s", module->path);
+    if (*digits)
+        record_note(buffer_string(&key), digits);
+    vec_free(&key);
+}
+
+static uint32_t native_frame_id(uintptr_t return_address)
+{
+    /* The byte before is in the call itself, even where that ends its function. */
+    struct module *module = module_at(return_address - 1);
+    struct event event = {.kind = EVENT_FRAME,
+                          .size = return_address - 1 - (module ? module->bias : 0)};
+    if (module && !module->announced)
+        announce(module);
+    uint64_t hash = hash_step(module ? module->identity : 0, event.size);
+    uint32_t id = (uint32_t)hash_get(&defined.frames, hash);
+    if (id)
+        return id;
+    defined.text.count = 0;
+    buffer_text(&defined.text, module ? module->path : "");
+    buffer_text(&defined.text, "");
+    buffer_text(&defined.text, "");
+    id = define(&defined.frames, hash, event, &defined.text, 2 * defined.text.count);
+    if (id && module)
+        helper_name_frame(id, module, event.size);
+    return id;
+}
+
+uint32_t define_stack(const struct native_stack *native, const struct python_stack *python,
+                      uint32_t caller, bool is_awaited)
+{
+    size_t count = native->count + python->count;
+    struct buffer *links = &defined.links;
+    links->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct python_frame *frame =
+            i < native->count ? NULL : &python->frames[i - native->count];
+        uint64_t id = frame ? python_frame_id(frame) : native_frame_id(native->addresses[i]);
+        if (!id)
+            return 0;
+        buffer_varint(links, id * 2 + (frame && frame->entry));
+    }
+    if (!count)
+        return caller;
+    struct event event = {.kind = EVENT_STACK, .caller = caller, .native_count = native->count};
+    event.size = (native->truncated || python->truncated ? STACK_TRUNCATED : 0) |
+                 (is_awaited ? STACK_AWAITED : 0);
+    uint64_t hash =
+        hash_step(hash_bytes(links->items, links->count, 0), event.caller * 4 + event.size);
+    uint32_t id = (uint32_t)hash_get(&defined.stacks, hash);
+    return id ? id : define(&defined.stacks, hash, event, links, count * sizeof(uint32_t));
+}
