@@ -152,7 +152,7 @@ def test_the_row_equals_the_headers(tmp_path, version):
             ),
         )
     )
-    objects = [BUILD / f"obj/src/recorder/python/{name}.o" for name in ("layout", "lines")]
+    objects = [BUILD / "obj/src/recorder/python/layout.o"]
     for python, folder in folders.items():
         includes = [f"-I{path}" for path in (folder, folder / "internal/mimalloc", ROOT / "src")]
         output("cc", "-w", "-shared", "-fPIC", *includes, "-o", library, source, *objects)

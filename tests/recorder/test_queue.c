@@ -1,8 +1,8 @@
 /* The queue opens once in a process, so these tests share it and run in order. */
 #include "../support/unit.h"
 
-#include "recorder/shared/queue.h"
 #include "recorder/shared/printer.h"
+#include "recorder/shared/queue.h"
 
 enum { QUEUE_SIZE = 16384 + 40, LARGEST_PAYLOAD = 700 };
 
@@ -133,7 +133,7 @@ static size_t push_until_dropped(uint8_t kind)
 TEST(definitions_and_then_failures_have_room_when_all_else_is_dropped)
 {
     static uint8_t payload[MAX_PAYLOAD];
-    queue.patience = 0;
+    queue.longest_wait = 0;
     const struct {
         uint8_t kind;
         size_t least;

@@ -1,8 +1,8 @@
 /* Plays the writer's rounds on a disk in memory, and reads that as if killed after every write. */
 #include "../support/unit.h"
 
-#include "recorder/shared/state.h"
 #include "recorder/shared/printer.h"
+#include "recorder/shared/state.h"
 #include "recorder/writer/store.h"
 #include "recorder/writer/tail_writer.h"
 
@@ -44,7 +44,7 @@ int store_write(const void *bytes, size_t size, uint64_t offset)
     return 0;
 }
 
-int store_write_marks(const struct tail_marks *marks)
+int store_write_index(const struct tail_marks *marks)
 {
     disk.marks = *marks;
     check_disk();
@@ -71,14 +71,14 @@ TEST(a_kill_loses_nothing_that_the_marks_promised)
         queue_release(chunked.position);
         if (chunked.events > disk.chunked_events) {
             size_t size = random_below(sizeof chunk);
-            tail_make_way(ring_end + size);
+            tail_move_past(ring_end + size);
             store_write(chunk, size, ring_end);
             ring_end += size;
             disk.chunked_events = chunked.events;
         }
         tail_drop_before(chunked.events, ring_end);
         assert_int_equal(tail_write_pieces(), 0);
-        assert_int_equal(tail_write_marks(), 0);
+        assert_int_equal(tail_write_index(), 0);
     }
     assert_in_range(disk.marks.offset, ring_end, ring_end + 64 * KIB);
 }

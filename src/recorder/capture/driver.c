@@ -1,10 +1,13 @@
 #include "recorder/capture/driver.h"
 
 #include "recorder/capture/cuda_abi.h"
-#include "recorder/loader/libraries.h"
+#include "recorder/loader/link_map.h"
 #include "recorder/loader/loader.h"
+#include "recorder/loader/loader_locks.h"
 
 #include <stdio.h>
+
+#define DRIVER_LIBRARY "libcuda.so.1"
 
 enum query {
     GET_VERSION,
@@ -133,10 +136,16 @@ bool driver_identify(int device, struct device_identity *identity)
     return has_name && ask(GET_CAPACITY, &identity->capacity, device, 0);
 }
 
-int driver_current_device(void)
+static int driver_current_device(void)
 {
     int device = -1;
     return ask(GET_DEVICE, &device, 0, 0) ? device : -1;
+}
+
+uint16_t current_device(void)
+{
+    int device = driver_current_device();
+    return device < 0 ? 0 : (uint16_t)device;
 }
 
 uint64_t driver_current_context(void)
@@ -194,4 +203,9 @@ void *driver_entry_point(const char *name, int version, uint64_t flags)
     void *function = NULL;
     ask_with(GET_ENTRY_POINT, (uintptr_t)name, (uintptr_t)&function, (uintptr_t)version, flags);
     return function;
+}
+
+void driver_check_loaded(void *found)
+{
+    *(bool *)found = library_named(DRIVER_LIBRARY) != NULL;
 }

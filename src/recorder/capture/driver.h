@@ -5,8 +5,6 @@
 
 #include "base/memory.h"
 
-#define DRIVER_LIBRARY "libcuda.so.1"
-
 struct device_identity {
     char name[96];
     char uuid[44]; /* as nvidia-smi spells it; empty if unknown */
@@ -16,13 +14,16 @@ struct device_identity {
     bool under_mps;
 };
 
+/* Work for libraries_hold, at any time: sets the bool at `found`. */
+void driver_check_loaded(void *found);
+
 bool driver_is_simulated(void);
 /* 13000 for CUDA 13.0, or 0. */
 int driver_version(void);
 bool driver_identify(int device, struct device_identity *identity);
 
-/* The device of the thread's context, or -1. */
-int driver_current_device(void);
+/* The device of the thread's context, or 0 if it has none. */
+uint16_t current_device(void);
 uint64_t driver_current_context(void);
 /* False only if the driver says so. */
 bool driver_primary_may_be_active(int device);

@@ -9,8 +9,7 @@ void proc_file_read(uint64_t pid, const char *name, struct buffer *out);
 /* The path of this process's program, to be freed; NULL if it is unknown or has been deleted. */
 char *proc_program(void);
 
-/* Steps through a list of strings that each end in a zero byte; stays on the empty one at its end.
- */
+/* Steps through a list of zero-terminated strings, and stays on the empty one at its end. */
 static inline const char *next_string(const char *string)
 {
     return *string ? string + strlen(string) + 1 : string;

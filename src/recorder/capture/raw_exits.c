@@ -4,6 +4,8 @@
 #include "base/host.h"
 #include "recorder/loader/arch.h"
 #include "recorder/loader/libraries.h"
+#include "recorder/loader/link_map.h"
+#include "recorder/loader/loader_locks.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -4,7 +4,9 @@
 #include "recorder/hooks/binding.h"
 
 #include "recorder/loader/libraries.h"
+#include "recorder/loader/link_map.h"
 #include "recorder/loader/loader.h"
+#include "recorder/loader/loader_locks.h"
 #include "recorder/loader/mode.h"
 
 #define RUNTIME "libcudart"

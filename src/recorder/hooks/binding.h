@@ -1,4 +1,5 @@
-/* What the dynamic loader would have done if we did not export a name. */
+/* Finds the real function behind a hook, as the dynamic loader would if we did not export its name.
+ */
 #pragma once
 
 #include "base/memory.h"

@@ -1,15 +1,14 @@
-/* The path that every hooked call takes.
+/* A hooked call, as its handler sees it.
  *
  * All hooked functions take at most nine words of integers or pointers, and return an int or
- * nothing. One signature thus serves them all, and a hook is one row of hook_table.h. Those of
- * which only the result matters, such as launches, take a shorter path: result_hooks.c. */
+ * nothing. One signature thus serves them all, and a hook is one row of hook_table.h and a handler.
+ * A comment above each handler lists the arguments that it reads. */
 #pragma once
 
-#include "base/memory.h"
-#include "recorder/loader/arch.h"
+#include "recorder/capture/cuda_abi.h"
+#include "recorder/hooks/call_sites.h"
 #include "recorder/hooks/hook_table.h"
-
-#include <stdatomic.h>
+#include "recorder/loader/arch.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -42,35 +41,22 @@ typedef int hook_handler(struct call *call);
 CUDA_HOOKS(DECLARE_HANDLER)
 TORCH_HOOKS(DECLARE_HANDLER)
 
-/* A looked-up function gets a wrapper of its own, since the stream variants, the ABI versions and
- * other interposers each have another real function behind one name. */
-enum { WRAPPERS = 6 };
-
-struct hook {
-    const char *name, *lookup_name;
-    int version;
-    hook_handler *handler;
-    hooked_function *wrappers[WRAPPERS];
-    hooked_function *_Atomic wrapped[WRAPPERS];
-};
-
-/* result_hooks.c; ends with NULL. */
-extern struct hook *const result_hooks[];
-
-/* Each gives NULL for a name that is not a CUDA hook's, or a version older than any hook's. */
-struct hook *hook_by_name(const char *name);
-struct hook *hook_by_lookup_name(const char *name, int version);
-
-/* Returns a function that records, and calls `real`; or `real` itself if there is none to spare. */
-void *hook_wrap(struct hook *hook, void *real);
+/* Only calls the real function, for a hook that passes through. */
+static inline int call_directly(const struct call *call)
+{
+    const uintptr_t *in = call->arguments;
+    return call->real(in[0], in[1], in[2], in[3], in[4], in[5], in[6], in[7], in[8]);
+}
 
 /* Calls the real function. The job's errno goes in, and what comes out is what the job will see. */
 int call_real(struct call *call);
+/* The same, and returns whether this hook is to record the call: not if one further in has. */
+bool call_once(struct call *call, int *result);
 
-/* Whether PyTorch's CUDA library made this call, or the outer one that led to it. */
-static inline bool call_is_from_torch(const struct call *call)
+/* What a call that succeeded left behind its first argument; 0 if it failed. */
+static inline uint64_t new_address(const struct call *call, int result)
 {
-    return call->torch_caller;
+    return result == CUDA_OK ? *(const uint64_t *)call->arguments[0] : 0;
 }
 
 /* What the runtime's and the driver's hooks share when one call passes through both. */

@@ -2,9 +2,12 @@
 
 #include "base/hash.h"
 #include "core/pytorch/conf.h"
+#include "recorder/hooks/binding.h"
 #include "recorder/loader/libraries.h"
 #include "recorder/loader/loader.h"
-#include "recorder/hooks/binding.h"
+#include "recorder/shared/state.h"
+
+#include <errno.h>
 
 enum { SITES = 8192, PROBES = 64 };
 
@@ -15,7 +18,7 @@ bool is_in_torch_library(const void *address)
     return is_allocator_library(library_path_of(address));
 }
 
-bool call_site_is_lasting(const struct call_site *site)
+bool call_site_is_in_table(const struct call_site *site)
 {
     return (uintptr_t)site - (uintptr_t)sites < sizeof sites;
 }
@@ -46,7 +49,28 @@ struct call_site *call_site_find(const char *name, const void *caller, bool need
     site->real = needs_real ? binding_for_call(name, caller) : NULL;
     site->in_torch = is_in_torch_library(caller);
     site->in_earlier_preload = binding_is_earlier_preload(caller);
-    site->in_allocator = VERDICT_OPEN;
+    site->in_allocator = ANSWER_UNKNOWN;
     site->valid_for = site->real || !needs_real ? current : 0;
     return site;
+}
+
+void *call_site_find_real(const char *name, const struct call_site *_Atomic *last_site,
+                          const void *caller)
+{
+    struct call_site spare;
+    int job_errno = errno;
+    bool was_busy = this_thread.busy;
+    this_thread.busy = true;
+    const struct call_site *site = call_site_find(name, caller, true, &spare);
+    if (call_site_is_in_table(site))
+        *last_site = site;
+    this_thread.busy = was_busy;
+    errno = job_errno;
+    return site->real;
+}
+
+void *function_seen_from(const char *name, const void *caller)
+{
+    struct call_site spare;
+    return call_site_find(name, caller, true, &spare)->real;
 }

@@ -1,9 +1,9 @@
 /* The one function that cutrace.h and the Python module call. */
-#include "cutrace.h"
-#include "recorder/loader/mode.h"
-#include "recorder/hooks/call.h"
 #include "recorder/record/marks.h"
-#include "recorder/record/reporter.h"
+#include "cutrace.h"
+#include "recorder/hooks/call.h"
+#include "recorder/loader/mode.h"
+#include "recorder/record/oom_report.h"
 #include "recorder/shared/state.h"
 
 #include <errno.h>
@@ -16,11 +16,11 @@ EXPORTED void cutrace_mark(int mark, const char *name)
     int job_errno = errno;
     this_thread.busy = true;
     if (mark == CUTRACE_MARK_STEP)
-        annotate_step();
+        marks_step();
     else if (mark == CUTRACE_MARK_RANGE_PUSH)
-        annotate_push(name);
+        marks_push(name);
     else if (mark == CUTRACE_MARK_RANGE_POP)
-        annotate_pop();
+        marks_pop();
     else if (mark == CUTRACE_MARK_DUMP && recorder_is_active())
         dump_now();
     this_thread.busy = false;

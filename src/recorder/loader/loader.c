@@ -1,6 +1,8 @@
 #include "recorder/loader/loader.h"
 
 #include "recorder/loader/libraries.h"
+#include "recorder/loader/link_map.h"
+#include "recorder/loader/loader_locks.h"
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _etext[] __attribute__((visibility("hidden")));

@@ -1,4 +1,4 @@
-/* The dynamic loader, past our own dlsym and dlclose. */
+/* Calls of the real dlsym and dlclose, past our own, and a count of the libraries unloaded. */
 #pragma once
 
 #include "base/memory.h"

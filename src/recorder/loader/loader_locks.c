@@ -4,8 +4,6 @@
 #include "recorder/loader/dynamic.h"
 #include "recorder/loader/mode.h"
 
-#include <pthread.h>
-
 #define FORK_WAIT MILLISECONDS(1000)
 #define LIST_WAIT MILLISECONDS(100)
 
@@ -101,13 +99,6 @@ bool loader_lock_is_held_here(void)
     return locks && is_held_here(&locks->loader);
 }
 
-static bool lock_within_wait(pthread_mutex_t *lock)
-{
-    uint64_t deadline = clock_ns(CLOCK_REALTIME) + LIST_WAIT;
-    struct timespec until = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
-    return pthread_mutex_timedlock(lock, &until) == 0;
-}
-
 UNSANITIZED static bool is_unloading(pid_t thread)
 {
     return _r_debug.r_state == RT_DELETE && owner_of(&locks->loader) == thread;
@@ -123,7 +114,7 @@ static bool lock_list(void)
         pid_t holder = owner_of(&locks->list);
         if (holder && holder == stopped && now_ns() < stopped_until && !is_unloading(holder))
             return false;
-        if (lock_within_wait(&locks->list))
+        if (lock_within(&locks->list, LIST_WAIT))
             break;
         stopped_until = now_ns() + LIST_WAIT;
         stopped = holder;
@@ -199,4 +190,11 @@ __attribute__((constructor(101))) static void watch_locks(void)
     dl_iterate_phdr(hold_again, &found);
     if (found && !is_held_here(&found->list))
         locks = found;
+}
+
+bool lock_within(pthread_mutex_t *lock, uint64_t wait_ns)
+{
+    uint64_t deadline = clock_ns(CLOCK_REALTIME) + wait_ns;
+    struct timespec until = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
+    return pthread_mutex_timedlock(lock, &until) == 0;
 }

@@ -8,15 +8,16 @@
  * threadpoolctl's callback, for one, waits for the GIL. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Whether this thread holds the loader's lock, as in a constructor that dlopen runs. */
 bool loader_lock_is_held_here(void);
 
 /* Runs `work` while no library joins or leaves the list. One in it may be only half loaded. */
 void libraries_hold(void (*work)(void *), void *argument);
-/* The same, with the lock itself. False, and nothing runs, if a thread has stopped in a callback.
- */
+/* The same, with the lock itself. If a thread has stopped in a callback, false and no work. */
 bool libraries_try_hold(void (*work)(void *), void *argument);
 
 /* To be asked before dlopen, which waits for the list while it holds the loader's lock and one that
@@ -24,3 +25,6 @@ bool libraries_try_hold(void (*work)(void *), void *argument);
 bool libraries_list_is_free(void);
 /* Waits until it is. */
 void libraries_await_list(void);
+
+/* Takes any mutex, unless that takes too long. */
+bool lock_within(pthread_mutex_t *lock, uint64_t wait_ns);

@@ -1,15 +1,10 @@
 #include "recorder/loader/mode.h"
 
-#include "recorder/capture/driver.h"
-#include "recorder/loader/libraries.h"
-#include "recorder/loader/patch.h"
+#include "recorder/loader/link_map.h"
 #include "recorder/loader/sanitizer.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 HOT_DATA _Atomic enum mode settled_mode;
@@ -50,41 +45,19 @@ static enum mode choose_mode(void)
 
 enum mode mode_settle(void)
 {
-    enum { PATIENCE = 100000 };
+    enum { MOST_YIELDS = 100000 };
     int job_errno = errno;
     enum mode open = MODE_OPEN;
     if (atomic_compare_exchange_strong(&settled_mode, &open, MODE_SETTLING))
         settled_mode = choose_mode();
     /* Not for ever: this may be a signal handler on the very thread that settles. */
-    for (int i = 0; i < PATIENCE && settled_mode == MODE_SETTLING; i++)
+    for (int i = 0; i < MOST_YIELDS && settled_mode == MODE_SETTLING; i++)
         syscall(SYS_sched_yield);
     errno = job_errno;
     return settled_mode;
 }
 
-static void find_driver(void *found)
+const char *mode_missing_import(void)
 {
-    *(bool *)found = library_named(DRIVER_LIBRARY) != NULL;
-}
-
-static struct iovec text(const char *string)
-{
-    return (struct iovec){(void *)string, strlen(string)};
-}
-
-/* At the end, since with its exports hidden the library sees no allocation. It says nothing in a
- * program without CUDA, and neither waits for stderr nor writes to a file that took its number. */
-__attribute__((destructor)) static void say_what_was_missing(void)
-{
-    bool has_driver = false;
-    if (library_mode() != MODE_OTHER_LIBC || has_earlier_copy)
-        return;
-    libraries_hold(find_driver, &has_driver);
-    struct pollfd stream = {STDERR_FILENO, POLLOUT, 0};
-    struct iovec parts[] = {text("cutrace: nothing was recorded: this program's C library lacks "),
-                            text(missing_import),
-                            text("; the wheel and the tarball need glibc 2.17 or later\n")};
-    if (has_driver && fcntl(STDERR_FILENO, F_GETFD) == 0 && poll(&stream, 1, 0) == 1 &&
-        stream.revents == POLLOUT)
-        syscall(SYS_writev, STDERR_FILENO, parts, COUNT_OF(parts));
+    return has_earlier_copy ? NULL : missing_import;
 }

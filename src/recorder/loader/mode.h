@@ -1,5 +1,5 @@
-/* What this copy of the library is to the process. It is settled when the job first calls us, which
- * may be before our constructors, and in the midst of a sanitizer's start. */
+/* Whether this copy of the library records, or only passes calls on. That is settled when the job
+ * first calls us, which may be before our constructors, and in the midst of a sanitizer's start. */
 #pragma once
 
 #include "base/memory.h"
@@ -27,6 +27,9 @@ static inline enum mode library_mode(void)
     enum mode settled = settled_mode;
     return settled > MODE_SETTLING ? settled : mode_settle();
 }
+
+/* With MODE_OTHER_LIBC, a function that is missing; NULL if an earlier copy is there to say so. */
+const char *mode_missing_import(void);
 
 struct link_map;
 

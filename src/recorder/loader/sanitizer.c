@@ -1,7 +1,6 @@
 #include "recorder/loader/sanitizer.h"
 
-#include "recorder/loader/libraries.h"
-#include "recorder/loader/patch.h"
+#include "recorder/loader/link_map.h"
 
 /* The program itself, if its runtime is static. */
 static const struct link_map *_Atomic runtime, *_Atomic shared_asan;

@@ -9,7 +9,9 @@
  * free it. Hence the recorder calls no strdup, asprintf, scandir or getcwd(NULL). */
 #pragma once
 
-#include "recorder/loader/dynamic.h"
+#include "base/memory.h"
+
+#include <link.h>
 
 /* A library that is sanitized itself, to find its own faults, needs the runtime to see it. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)

@@ -1,7 +1,7 @@
 /* Where each CPython build keeps what a stack walk reads: byte offsets in 64-bit builds. */
 #pragma once
 
-#include "recorder/python/lines.h"
+#include "base/bytes.h"
 
 #define FIELD(type, object, offset) (*(type const *)((const char *)(object) + (offset)))
 
@@ -42,7 +42,8 @@ struct python_layout {
     int header, kind_bit, ascii_data, wide_data;
     /* PyInterpreterState's gc.collecting (up to 3.8, _PyRuntime's), and its id. */
     int collecting, interpreter_id;
-    line_decoder *line;
+    /* Decodes a line table: the line of the instruction at byte `offset`, or 0 if it has none. */
+    uint32_t (*line)(struct cursor table, int64_t first_line, uint64_t offset);
 };
 
 /* What an interpreter exports that describes its build. */

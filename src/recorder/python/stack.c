@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "recorder/loader/libraries.h"
 #include "recorder/loader/loader.h"
-#include "recorder/python/interpreter.h"
 #include "recorder/python/text.h"
 
 #include <stdio.h>
@@ -211,7 +210,7 @@ HOT NOINLINE uint64_t python_walk(struct python_stack *stack)
         return 0;
     if (python->layout.code_version == ABSENT)
         return walk(stack, python, false, thread.frame, 0);
-    /* From 3.13 each subinterpreter's numbers start afresh. */
+    /* From 3.13 each subinterpreter's version numbers start again. */
     int id = python->layout.interpreter_id;
     uint64_t seed = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
     return walk(stack, python, true, thread.frame, seed);

@@ -1,5 +1,4 @@
-/* The contents of Python's strings and bytes. PyUnicode_AsUTF8 may allocate, which needs the GIL.
- */
+/* Reads Python's strings and bytes directly: PyUnicode_AsUTF8 may allocate, which needs the GIL. */
 #pragma once
 
 #include "recorder/python/layout.h"

@@ -1,7 +1,6 @@
 #include "recorder/python/threads.h"
 
-#include "recorder/loader/peek_cache.h"
-#include "recorder/python/interpreter.h"
+#include "recorder/loader/peek.h"
 #include "recorder/python/text.h"
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): glibc's, for where the main thread's stack ends */
@@ -18,7 +17,7 @@ struct copied_frame {
     uintptr_t bytecode_copies[2];
 };
 
-/* Frames are read afresh for each thread. Workers mostly run the same code, so that is kept. */
+/* Frames are read again for each thread. Workers mostly run the same code, so that is kept. */
 static struct peek_cache frames_read, code_read;
 
 void python_forget_code(void)

@@ -1,24 +1,33 @@
 #include "recorder/record/crash.h"
 
 #include "recorder/loader/link_map.h"
+#include "recorder/record/oom_report.h"
 #include "recorder/shared/state.h"
+#include "recorder/writer/writer.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static const int signals[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
 
 static struct {
     pthread_mutex_t lock;
     _Atomic uint64_t until; /* a position of the queue; 0 while nothing is watched */
-    struct sigaction jobs_own[SIGSEGV + 1];
+    struct sigaction job_actions[SIGSEGV + 1];
     /* Stays set where the job has put a handler over ours, since that may call ours for good. */
     _Atomic bool taken[SIGSEGV + 1];
 } watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void on_signal(int number, siginfo_t *info, void *context);
+
+static void save_before_death(void)
+{
+    if (!recorder_has_queue())
+        return;
+    if (recorder_is_active())
+        oom_print_last(now_ns() + MILLISECONDS(1000));
+    writer_flush_at_end();
+}
 
 static bool is_ours(int number)
 {
@@ -39,7 +48,7 @@ static void send_again(int number, siginfo_t *info)
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     int job_errno = errno;
-    const struct sigaction *own = &watch.jobs_own[number];
+    const struct sigaction *own = &watch.job_actions[number];
     /* The job may have set a handler since, which calls ours as the one that it replaced. */
     bool is_chained = !is_ours(number);
     if (is_chained && own->sa_handler != SIG_DFL) {
@@ -48,7 +57,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
         else
             own->sa_handler(number);
     } else {
-        recorder_note_crash();
+        save_before_death();
         sigaction(number, own, NULL);
         watch.taken[number] = false;
         send_again(number, is_chained ? NULL : info);
@@ -81,24 +90,26 @@ static void take(int number)
     if (watch.taken[number] || sigaction(number, NULL, &current) != 0 ||
         current.sa_sigaction == on_signal || !ends_process(number, &current))
         return;
-    watch.jobs_own[number] = current;
+    watch.job_actions[number] = current;
     watch.taken[number] = replace(number, &current, &ours);
 }
 
-static void give_back_all(void)
+static void restore_all(void)
 {
     const struct sigaction ours = {.sa_sigaction = on_signal};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
-        if (is_ours(signals[i]) && replace(signals[i], &ours, &watch.jobs_own[signals[i]]))
+        if (is_ours(signals[i]) && replace(signals[i], &ours, &watch.job_actions[signals[i]]))
             watch.taken[signals[i]] = false;
     watch.until = 0;
 }
 
 void crash_watch(uint64_t position)
 {
+    if (!position)
+        return;
     pthread_mutex_lock(&watch.lock);
     watch.until = max_u64(watch.until, position);
-    for (size_t i = 0; position && i < COUNT_OF(signals); i++)
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
         take(signals[i]);
     pthread_mutex_unlock(&watch.lock);
 }
@@ -109,14 +120,14 @@ void crash_stop_watching(uint64_t position)
         return;
     pthread_mutex_lock(&watch.lock);
     if (position >= watch.until)
-        give_back_all();
+        restore_all();
     pthread_mutex_unlock(&watch.lock);
 }
 
 void crash_after_fork(void)
 {
     if (watch.until)
-        give_back_all();
+        restore_all();
 }
 
 void crash_see_kill(pid_t target, int number)
@@ -129,6 +140,6 @@ void crash_see_kill(pid_t target, int number)
     struct sigaction action;
     bool is_own = !target || target == getpid() || target == -getpgrp();
     if (is_own && sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
-        recorder_note_crash();
+        save_before_death();
     errno = job_errno;
 }

@@ -1,26 +1,16 @@
 #include "recorder/record/facts.h"
 
 #include "base/wakeup.h"
+#include "recorder/capture/process.h"
 #include "recorder/loader/loader.h"
-#include "recorder/capture/software.h"
 #include "recorder/record/marks.h"
-#include "recorder/shared/state.h"
 #include "recorder/shared/printer.h"
-#include "recorder/stacks/unwinder.h"
+#include "recorder/shared/record.h"
+#include "recorder/shared/state.h"
+#include "recorder/stacks/native.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
-#include <unistd.h>
-
-static const struct {
-    enum part part;
-    enum trouble trouble;
-} parts_that_hide[] = {
-    {PART_DRIVER, TROUBLE_DRIVER_OFF},
-    {PART_TENSOR, TROUBLE_TENSOR_OFF},
-    {PART_NATIVE, TROUBLE_NATIVE_OFF},
-    {PART_PYTHON, TROUBLE_PYTHON_OFF},
-};
 
 static _Atomic bool python_awaited;
 
@@ -55,13 +45,17 @@ void facts_look_for_python(void)
 
 void facts_record(const struct process_facts *facts)
 {
+    static const enum trouble if_off[] = {[PART_DRIVER] = TROUBLE_DRIVER_OFF,
+                                          [PART_TENSOR] = TROUBLE_TENSOR_OFF,
+                                          [PART_NATIVE] = TROUBLE_NATIVE_OFF,
+                                          [PART_PYTHON] = TROUBLE_PYTHON_OFF};
     if (facts->simulated)
         record_trouble(TROUBLE_SIMULATED);
     if (!facts->comes_first)
         record_trouble(TROUBLE_NOT_FIRST);
-    for (size_t i = 0; i < COUNT_OF(parts_that_hide); i++)
-        if (!settings_allow(parts_that_hide[i].part))
-            record_trouble(parts_that_hide[i].trouble);
+    for (enum part part = 0; part < COUNT_OF(if_off); part++)
+        if (!settings_allow(part))
+            record_trouble(if_off[part]);
     unwinder_note_absence();
     record_python(facts->python, facts->python_version);
     if (facts->driver_version) {
@@ -70,8 +64,8 @@ void facts_record(const struct process_facts *facts)
                  facts->driver_version % 1000 / 10);
         record_note("cuda-driver", version);
     }
-    software_describe_launch(record_note);
-    annotate_catch_up();
+    process_describe_launch(record_note);
+    marks_record_early();
 }
 
 static void record_device(void *device)
@@ -94,11 +88,11 @@ static void record_device(void *device)
     vec_free(&payload);
 }
 
-void facts_introduce(int device)
+void facts_describe_device(int device)
 {
-    static _Atomic bool introduced[MAX_DEVICES];
-    if (is_gpu((unsigned)device) && !introduced[device] &&
-        !atomic_exchange(&introduced[device], true))
+    static _Atomic bool described[MAX_DEVICES];
+    if (is_gpu((unsigned)device) && !described[device] &&
+        !atomic_exchange(&described[device], true))
         recorder_guard(record_device, &device);
 }
 

@@ -17,6 +17,6 @@ void facts_record(const struct process_facts *facts);
 void facts_look_for_python(void);
 
 /* Describes a device to the trace, the first time that it is used. */
-void facts_introduce(int device);
+void facts_describe_device(int device);
 /* Records the device's free memory: at each of its first calls, then at most once a second. */
 void facts_sample_device(int device);

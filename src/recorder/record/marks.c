@@ -1,8 +1,8 @@
 #include "recorder/record/marks.h"
 
+#include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
 enum { MAX_DEPTH = 32, EARLY_RANGES = 64 };
@@ -63,7 +63,7 @@ static void record_open(void *argument)
     vec_free(&name);
 }
 
-void annotate_step(void)
+void marks_step(void)
 {
     if (lock_if_early()) {
         early.steps++;
@@ -73,7 +73,7 @@ void annotate_step(void)
     }
 }
 
-void annotate_push(const char *name)
+void marks_push(const char *name)
 {
     static _Atomic uint32_t owners;
     own.owner = own.owner ? own.owner : ++owners;
@@ -93,7 +93,7 @@ void annotate_push(const char *name)
     }
 }
 
-void annotate_pop(void)
+void marks_pop(void)
 {
     if (!own.depth)
         return;
@@ -110,7 +110,7 @@ void annotate_pop(void)
     }
 }
 
-void annotate_catch_up(void)
+void marks_record_early(void)
 {
     lock_early();
     if (early.steps)

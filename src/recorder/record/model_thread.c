@@ -2,8 +2,8 @@
 
 #include "core/analysis/summary.h"
 #include "core/checkpoint/chunker.h"
-#include "recorder/record/reporter.h"
-#include "recorder/shared/queue.h"
+#include "recorder/record/crash.h"
+#include "recorder/record/oom_report.h"
 #include "recorder/shared/state.h"
 #include "recorder/writer/store.h"
 #include "recorder/writer/tail_writer.h"
@@ -13,7 +13,7 @@
 #define SUMMARY_PERIOD MILLISECONDS(1000)
 #define REPAIR_PERIOD MILLISECONDS(1000)
 /* A checkpoint and a failure each visit every block, in about a twentieth of this. */
-#define PATIENCE_FOR_A_BLOCK 5000
+#define WAIT_PER_BLOCK 5000
 
 static struct {
     struct chunker chunker;
@@ -21,12 +21,12 @@ static struct {
     uint64_t batch_end;       /* a position */
     uint64_t repair_due;
     uint64_t summary_due, summarized_events, summarized_kills;
-} stream;
+} consumer;
 
 static void submit(void *unused, struct buffer *chunk, uint64_t offset, uint64_t queue_end)
 {
     (void)unused, (void)queue_end;
-    writer_submit(chunk, HEADER_SIZE + offset, &stream.place);
+    writer_submit(chunk, HEADER_SIZE + offset, &consumer.place);
 }
 
 static void list_gpus(struct summary *summary, const struct model *model)
@@ -44,40 +44,40 @@ static void list_gpus(struct summary *summary, const struct model *model)
 
 static void write_summary(void)
 {
-    struct summary summary = summarize(&stream.chunker.model);
+    struct summary summary = summarize(&consumer.chunker.model);
     struct buffer bytes = {0};
-    summary.last_chunk = stream.chunker.ring.last_sequence;
-    list_gpus(&summary, &stream.chunker.model);
+    summary.last_chunk = consumer.chunker.ring.last_sequence;
+    list_gpus(&summary, &consumer.chunker.model);
     summary_encode(&bytes, &summary);
     writer_submit(&bytes, SUMMARY_OFFSET, NULL);
     free(summary.failure_site);
-    stream.summarized_events = summary.events;
-    stream.summarized_kills = stream.chunker.model.host_kills;
-    stream.summary_due = now_ns() + SUMMARY_PERIOD;
+    consumer.summarized_events = summary.events;
+    consumer.summarized_kills = consumer.chunker.model.host_kills;
+    consumer.summary_due = now_ns() + SUMMARY_PERIOD;
 }
 
 static void add_trouble(enum trouble trouble)
 {
     struct event event = {.kind = EVENT_TROUBLE, .troubles = (uint64_t)1 << trouble};
-    event.time = stream.chunker.model.time;
-    chunker_add(&stream.chunker, &event, NULL);
+    event.time = consumer.chunker.model.time;
+    chunker_add(&consumer.chunker, &event, NULL);
 }
 
 /* Returns whether a write was lost, after which readers need a checkpoint. While writes go on
  * failing, making one for every batch would slow the job. */
 static bool note_lost_write(bool is_urgent)
 {
-    if ((!is_urgent && now_ns() < stream.repair_due) || !writer_lost_a_write())
+    if ((!is_urgent && now_ns() < consumer.repair_due) || !writer_lost_a_write())
         return false;
     add_trouble(TROUBLE_WRITE_FAILED);
-    stream.repair_due = now_ns() + REPAIR_PERIOD;
+    consumer.repair_due = now_ns() + REPAIR_PERIOD;
     return true;
 }
 
 /* On a disk that is filling up, the ring wraps early. */
 static void fit_ring_to_disk(void)
 {
-    struct ring *ring = &stream.chunker.ring;
+    struct ring *ring = &consumer.chunker.ring;
     struct identity plan;
     uint64_t size = min_u64(store_most_size(), recorder.identity.queue_offset);
     size = max_u64(size, TRACE_MIN_SIZE);
@@ -93,43 +93,38 @@ static void fit_ring_to_disk(void)
 static void begin_batch(void)
 {
     fit_ring_to_disk();
-    uint64_t room = min_u64(queue.usual_size, stream.chunker.ring.size / 7 + HEADER_SIZE);
-    stream.batch_end = stream.place.position + room * 15 / 32;
-    queue.patience = USUAL_PATIENCE + chunker_blocks(&stream.chunker) * PATIENCE_FOR_A_BLOCK;
+    uint64_t room = min_u64(queue.usual_size, consumer.chunker.ring.size / 7 + HEADER_SIZE);
+    consumer.batch_end = consumer.place.position + room * 15 / 32;
+    queue.longest_wait = QUEUE_WAIT + chunker_blocks(&consumer.chunker) * WAIT_PER_BLOCK;
 }
 
 static void end_batch(bool checkpoint)
 {
-    if (tail_has_flag(TAIL_DISK_FULL) &&
-        !coverage_has(&stream.chunker.model.coverage, TROUBLE_DISK_FULL))
+    if (recorder.tail_flags & TAIL_DISK_FULL &&
+        !coverage_has(&consumer.chunker.model.coverage, TROUBLE_DISK_FULL))
         add_trouble(TROUBLE_DISK_FULL);
     checkpoint |= note_lost_write(checkpoint);
-    chunker_flush(&stream.chunker, stream.place.events, checkpoint);
+    chunker_flush(&consumer.chunker, consumer.place.events, checkpoint);
     begin_batch();
-}
-
-static void flush(void)
-{
-    end_batch(false);
-    write_summary();
 }
 
 static bool batch_is_full(void)
 {
-    return chunker_batch_is_full(&stream.chunker) || stream.place.position >= stream.batch_end;
+    return chunker_batch_is_full(&consumer.chunker) ||
+           consumer.place.position >= consumer.batch_end;
 }
 
 static void drain(void)
 {
     static uint8_t payload[MAX_PAYLOAD];
-    struct model *model = &stream.chunker.model;
+    struct model *model = &consumer.chunker.model;
     uint64_t head = queue.head;
     struct event event;
-    while (queue_read(&stream.place, head, &event, payload)) {
+    while (queue_read(&consumer.place, head, &event, payload)) {
         uint64_t failures = model->failure_count;
-        chunker_add(&stream.chunker, &event, payload);
+        chunker_add(&consumer.chunker, &event, payload);
         /* A checkpoint keeps the failure as it was reported, even if later ones have to fold. */
-        if (model->failure_count != failures && dump_publish(model)) {
+        if (model->failure_count != failures && oom_report_final(model)) {
             end_batch(true);
             write_summary();
         } else if (batch_is_full()) {
@@ -138,24 +133,37 @@ static void drain(void)
     }
 }
 
+static void serve_reports(const struct model *model)
+{
+    struct due_reports due = oom_reports_due(consumer.place.position);
+    if (oom_follow_failures(model, due.failure)) {
+        end_batch(false);
+        write_summary();
+    }
+    if (!model->open_failures)
+        crash_stop_watching(consumer.place.position);
+    oom_serve_reports(model, due);
+}
+
 /* After a kill for host memory, the launcher may end this process at any moment. */
 static bool summary_is_due(const struct model *model)
 {
-    return model->host_kills != stream.summarized_kills ||
-           (now_ns() >= stream.summary_due && model->coverage.events != stream.summarized_events);
+    return model->host_kills != consumer.summarized_kills ||
+           (now_ns() >= consumer.summary_due &&
+            model->coverage.events != consumer.summarized_events);
 }
 
 static void run(void *unused)
 {
     (void)unused;
-    struct model *model = &stream.chunker.model;
-    chunker_init(&stream.chunker, recorder.identity.ring_size, recorder.identity.salt, submit,
+    struct model *model = &consumer.chunker.model;
+    chunker_init(&consumer.chunker, recorder.identity.ring_size, recorder.identity.salt, submit,
                  NULL);
     begin_batch();
     while (!model->exited) {
         uint32_t seen = queue.filled.count;
         drain();
-        dump_follow(model, stream.place.position, flush);
+        serve_reports(model);
         bool needs_repair = note_lost_write(false);
         if (needs_repair || tail_is_long())
             end_batch(needs_repair);
@@ -169,7 +177,7 @@ static void run(void *unused)
     writer_close();
 }
 
-bool stream_start(void)
+bool model_thread_start(void)
 {
     return recorder_spawn(run);
 }

@@ -5,4 +5,4 @@
 
 #include <stdbool.h>
 
-bool stream_start(void);
+bool model_thread_start(void);

@@ -1,6 +1,5 @@
-/* Who else is on a GPU at a failure, from NVML and the job's other traces. NVML can take seconds to
- * start, or hang, so it has a thread of its own, from the first failure on, and nothing else that a
- * report needs waits behind it. */
+/* The other processes on a GPU at a failure, from NVML and the job's other traces. NVML can take
+ * seconds to start, or hang, so it has a thread of its own, from the first failure on. */
 #pragma once
 
 #include "base/bytes.h"

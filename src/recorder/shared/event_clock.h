@@ -6,8 +6,6 @@
 #include "base/wakeup.h"
 #include "recorder/loader/arch.h"
 
-#include <stdbool.h>
-
 struct event_clock {
     uint64_t first_ticks, first_ns;
     uint64_t read_ticks, read_ns;

@@ -7,12 +7,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 /* How long one write may take before nobody waits for it any more. */
-#define PATIENCE_IF_FULL MILLISECONDS(100)
-#define PATIENCE MILLISECONDS(1000)
+#define WRITE_WAIT_IF_FULL MILLISECONDS(100)
+#define WRITE_WAIT MILLISECONDS(1000)
 
 static uint8_t unprinted[256 * KIB];
 
@@ -118,8 +117,8 @@ static void print_without_thread(void)
 static bool is_overdue(void)
 {
     uint64_t since = printer.busy_since, taken = since ? now_ns() - since : 0;
-    return taken > PATIENCE ||
-           (taken > PATIENCE_IF_FULL && !stderr_is_ready(&(struct timespec){0}));
+    return taken > WRITE_WAIT ||
+           (taken > WRITE_WAIT_IF_FULL && !stderr_is_ready(&(struct timespec){0}));
 }
 
 void say_flush(void)
@@ -128,7 +127,7 @@ void say_flush(void)
         print_without_thread();
         return;
     }
-    uint64_t said = printer.said, deadline = now_ns() + PATIENCE;
+    uint64_t said = printer.said, deadline = now_ns() + WRITE_WAIT;
     while (printer.printed < said && now_ns() < deadline && !is_overdue()) {
         uint64_t next_look = now_ns() + MILLISECONDS(10);
         wait_until(&printer.done, printer.printed >= said, next_look);

@@ -1,6 +1,5 @@
 #include "recorder/shared/queue.h"
 
-#include "recorder/loader/arch.h"
 #include "recorder/shared/event_clock.h"
 #include "recorder/shared/printer.h"
 
@@ -17,7 +16,7 @@ enum { PREFETCH_DISTANCE = 256 };
 #define MADV_WIPEONFORK 18
 #endif
 
-struct queue queue = {.patience = USUAL_PATIENCE};
+struct queue queue = {.longest_wait = QUEUE_WAIT};
 
 /* Alone in its page, which a forked child gets zeroed. The queue is then closed even for a child
  * that no fork handler has told. */
@@ -25,8 +24,8 @@ static struct {
     _Alignas(LARGEST_PAGE) _Atomic bool locked;
     bool open, begun, dropping;
     uint64_t head, start_ns;
-    uint64_t routine_end; /* before it, a record with no payload needs nothing but storing */
-    uint8_t *slot;        /* where the head falls in the data */
+    uint64_t fast_path_end; /* before it, a record with no payload needs nothing but storing */
+    uint8_t *slot;          /* where the head falls in the data */
     struct event_clock clock;
     uint64_t next_wake; /* waking the model's thread for every event would cost a system call */
 } producers;
@@ -119,6 +118,7 @@ static void publish_head(void)
 static void append(struct event *event, const void *payload)
 {
     /* The run's first allocation is at 0, however long the trace then took to open. */
+    ASSERT(producers.head + event_padded_size(event) - queue.released <= queue.data.count);
     event->time = producers.begun ? microseconds_now() : 0;
     producers.begun |= event_is_counted(event);
     circular_write(&queue.data, producers.head, event, sizeof *event);
@@ -146,7 +146,7 @@ static bool make_room(const struct event *event)
         uint64_t deadline = now_ns() + WAIT_SLICE;
         wake(&queue.filled);
         wait_until(&queue.drained, used() <= most, deadline);
-        producers.dropping = used() > most && waited + WAIT_SLICE >= queue.patience;
+        producers.dropping = used() > most && waited + WAIT_SLICE >= queue.longest_wait;
     }
     if (used() > most || (producers.dropping && most_for(event) == queue.usual_size))
         return false;
@@ -172,17 +172,18 @@ static void warn_of_loss(void)
         say_text(message, sizeof message - 1);
 }
 
-/* Routine lasts until a record could wrap, find no room, or be due to wake the model's thread. */
-static void plan_routine(void)
+/* Works out how far queue_push may go on storing records with no checks: until one could wrap
+ * around the buffer, find no room, or be due to wake the model's thread. */
+static void plan_fast_path(void)
 {
-    producers.routine_end = 0;
+    producers.fast_path_end = 0;
     if (!producers.open || !producers.begun || producers.dropping)
         return;
     uint64_t offset = producers.head % queue.data.count;
     uint64_t clear = min_u64(minus_or_zero(queue.usual_size, used()), queue.data.count - offset);
     uint64_t end = min_u64(producers.head + clear, producers.next_wake);
     producers.slot = queue.data.items + offset;
-    producers.routine_end = end > PREFETCH_DISTANCE ? end - PREFETCH_DISTANCE : 0;
+    producers.fast_path_end = end > PREFETCH_DISTANCE ? end - PREFETCH_DISTANCE : 0;
 }
 
 NOINLINE static uint64_t push_and_unlock(struct event *event, const void *payload)
@@ -202,7 +203,7 @@ NOINLINE static uint64_t push_and_unlock(struct event *event, const void *payloa
         if (wakes)
             producers.next_wake = position + queue.usual_size / 8;
     }
-    plan_routine();
+    plan_fast_path();
     unlock();
     if (wakes)
         wake(&queue.filled);
@@ -214,7 +215,8 @@ NOINLINE static uint64_t push_and_unlock(struct event *event, const void *payloa
 HOT FLATTEN uint64_t queue_push(struct event *event, const void *payload)
 {
     lock();
-    if (producers.head >= producers.routine_end || event->payload_size || event->kind == EVENT_EXIT)
+    if (producers.head >= producers.fast_path_end || event->payload_size ||
+        event->kind == EVENT_EXIT)
         return push_and_unlock(event, payload);
     /* The model's thread had these lines last, and the job's next lock would wait for them. */
     arch_claim_line(producers.slot + PREFETCH_DISTANCE);
@@ -230,6 +232,7 @@ HOT FLATTEN uint64_t queue_push(struct event *event, const void *payload)
 
 void queue_release(uint64_t position)
 {
+    ASSERT(position >= queue.released && position <= queue.head);
     queue.released = position;
     wake(&queue.drained);
 }

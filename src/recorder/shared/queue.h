@@ -12,17 +12,19 @@ struct queue {
     struct buffer data;
     /* What ordinary events may fill. The rest is reserved for definitions and failures. */
     uint64_t usual_size;
-    _Atomic uint64_t patience; /* how long a full queue may hold up the job, in nanoseconds */
-    struct wakeup filled;      /* there is work for the model's thread */
-    struct wakeup drained;
-    _Atomic uint64_t released;          /* records before this may be overwritten */
+    _Atomic uint64_t longest_wait; /* how long a full queue may hold up the job, in nanoseconds */
+    struct wakeup filled;          /* there is work for the model's thread */
+    struct wakeup drained;         /* there is room again */
+    struct wakeup for_writer;      /* there is work for the writer */
+    _Atomic bool has_new_segment;  /* since the writer last cleared this */
+    _Atomic uint64_t released;     /* records before this may be overwritten */
     _Alignas(64) _Atomic uint64_t head; /* the end of the last whole record */
     _Atomic uint64_t lost;              /* events dropped since then */
 };
 
 extern struct queue queue;
 
-#define USUAL_PATIENCE MILLISECONDS(500)
+#define QUEUE_WAIT MILLISECONDS(500)
 
 /* False if there is no memory for it. */
 bool queue_open(uint64_t usual_size, uint64_t start_ns);
@@ -35,7 +37,7 @@ uint64_t queue_push(struct event *event, const void *payload);
 /* Lets the records before `position` be overwritten. */
 void queue_release(uint64_t position);
 
-/* A reader's place. */
+/* How far a reader of the queue has come. */
 struct queue_place {
     uint64_t position;
     uint64_t offset; /* of that position in the data, which saves a division */

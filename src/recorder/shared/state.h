@@ -1,10 +1,10 @@
-/* The recorder's life: it starts at a process's first allocation or failure, and its state is
- * never freed. It never aborts; on trouble it says so once, marks the trace and does less. */
+/* What all parts of the recorder stand on: its state, which is never freed, the guard that keeps a
+ * lack of memory from ending the job, and the start of its own threads. */
 #pragma once
 
-#include "recorder/shared/settings.h"
-#include "trace/event.h"
 #include "trace/header.h"
+#include "trace/settings.h"
+#include "trace/tail.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -12,7 +12,7 @@
 
 /* Kept small, since initial-exec TLS is scarce. */
 struct thread {
-    jmp_buf *rescue; /* where memory_exhausted goes */
+    jmp_buf *guard; /* the innermost guard, where memory_exhausted goes */
     struct stack_cache *stacks;
     uint32_t id;
     bool busy; /* inside our own code, where hooks pass straight through */
@@ -25,8 +25,10 @@ enum recorder_state { RECORDER_IDLE, RECORDER_ACTIVE, RECORDER_STOPPED };
 
 struct recorder {
     _Atomic enum recorder_state state;
+    _Atomic pid_t queue_owner;   /* once the queue is open, and never in a child */
+    _Atomic uint64_t tail_flags; /* of enum tail_flag, for the tail's next index */
     struct identity identity;
-    struct settings settings;
+    char *_Atomic folder; /* absolute; the writer may replace another user's, and frees neither */
 };
 
 extern struct recorder recorder;
@@ -36,20 +38,16 @@ static inline bool recorder_is_active(void)
     return recorder.state == RECORDER_ACTIVE;
 }
 
-/* Starts recording unless it has ended; returns whether it is on. */
-bool recorder_start(void);
-/* For _exit, so safe in a signal handler and after vfork. */
-void recorder_note_exit(void);
-/* Before, or in the handler of, a signal that will probably end the process. */
-void recorder_note_crash(void);
+/* Whether this very process opened the queue. Safe in a signal handler and after vfork. */
+bool recorder_has_queue(void);
 
-/* Queues an event from this thread. Returns the queue position after it, or 0. */
-uint64_t record(struct event event);
-uint64_t record_with(struct event event, const struct buffer *payload);
-/* The same with no copy, for an event of a valid device and no payload. */
-uint64_t record_in_place(struct event *event);
-void record_note(const char *key, const char *value);
-void record_trouble(enum trouble trouble);
+/* Whether CUTRACE_OFF leaves a part on. Silent and cheap, for hooks that run before the start. */
+bool settings_allow(enum part part);
+
+static inline bool driver_layer_is_active(void)
+{
+    return recorder_is_active() && settings_allow(PART_DRIVER);
+}
 
 /* Runs work that allocates, with cancellation off. If memory runs out, recording stops and this
  * returns false; locks that `work` took stay taken. */
@@ -57,5 +55,9 @@ bool recorder_guard(void (*work)(void *), void *argument);
 /* Inside a guard, runs work that allocates under a lock, which is released even if memory runs
  * out. */
 void recorder_with_lock(pthread_mutex_t *lock, void (*work)(void *), void *argument);
-/* Starts one of the recorder's threads, with every signal blocked. */
+
+/* Starts one of the recorder's threads, whose `work` runs inside a guard. Such a thread takes none
+ * of the job's signals, and does not keep a process alive whose own threads have all ended. */
 bool recorder_spawn(void (*work)(void *));
+/* Call on the main thread: at load, and again in a forked child. */
+void threads_watch_main(void);

@@ -1,9 +1,10 @@
 #include "recorder/stacks/definitions.h"
 
 #include "base/hash.h"
-#include "recorder/record/background.h"
-#include "recorder/shared/state.h"
 #include "recorder/shared/printer.h"
+#include "recorder/shared/record.h"
+#include "recorder/shared/state.h"
+#include "recorder/stacks/modules.h"
 
 #include <stdio.h>
 
@@ -18,6 +19,17 @@ static struct {
     uint64_t memory;
 } defined;
 
+/* A native frame is defined by its address alone, and its function's name follows it later. */
+struct unnamed {
+    const struct module *module;
+    struct symbol_query query;
+};
+
+typedef VEC(struct unnamed) unnamed_list;
+
+static unnamed_list unnamed;
+static pthread_mutex_t unnamed_lock = PTHREAD_MUTEX_INITIALIZER;
+
 bool definitions_are_full(void)
 {
     return defined.memory > MEMORY_LIMIT;
@@ -26,6 +38,7 @@ bool definitions_are_full(void)
 static uint32_t define(struct hash_table *ids, uint64_t hash, struct event event,
                        const struct buffer *payload, uint64_t memory)
 {
+    ASSERT(!hash_get(ids, hash));
     event.address = ids->count + 1;
     if (definitions_are_full() || !record_with(event, payload))
         return 0;
@@ -49,11 +62,11 @@ static uint32_t python_frame_id(const struct python_frame *frame)
     return id ? id : define(&defined.frames, hash, event, text, text->count);
 }
 
-static void announce(struct module *module)
+static void record_build_id(struct module *module)
 {
     struct buffer key = {0};
     char digits[2 * BUILD_ID_LIMIT + 1] = "";
-    module->announced = true;
+    module->is_recorded = true;
     for (size_t i = 0; i < module->build_id.size; i++)
         snprintf(digits + 2 * i, 3, "%02x", module->build_id.bytes[i]);
     buffer_printf(&key, "build-id:%s", module->path);
@@ -62,14 +75,19 @@ static void announce(struct module *module)
     vec_free(&key);
 }
 
+static void add_unnamed(void *frame)
+{
+    *vec_push(&unnamed) = *(struct unnamed *)frame;
+}
+
 static uint32_t native_frame_id(uintptr_t return_address)
 {
     /* The byte before is in the call itself, even where that ends its function. */
     struct module *module = module_at(return_address - 1);
     struct event event = {.kind = EVENT_FRAME,
                           .size = return_address - 1 - (module ? module->bias : 0)};
-    if (module && !module->announced)
-        announce(module);
+    if (module && !module->is_recorded)
+        record_build_id(module);
     uint64_t hash = hash_step(module ? module->identity : 0, event.size);
     uint32_t id = (uint32_t)hash_get(&defined.frames, hash);
     if (id)
@@ -80,7 +98,8 @@ static uint32_t native_frame_id(uintptr_t return_address)
     buffer_text(&defined.text, "");
     id = define(&defined.frames, hash, event, &defined.text, 2 * defined.text.count);
     if (id && module)
-        helper_name_frame(id, module, event.size);
+        recorder_with_lock(&unnamed_lock, add_unnamed,
+                           &(struct unnamed){module, {.address = event.size, .tag = id}});
     return id;
 }
 
@@ -107,4 +126,43 @@ uint32_t define_stack(const struct native_stack *native, const struct python_sta
         hash_step(hash_bytes(links->items, links->count, 0), event.caller * 4 + event.size);
     uint32_t id = (uint32_t)hash_get(&defined.stacks, hash);
     return id ? id : define(&defined.stacks, hash, event, links, count * sizeof(uint32_t));
+}
+
+static int by_module(const void *left, const void *right)
+{
+    const struct unnamed *a = left, *b = right;
+    return compare_u64((uintptr_t)a->module, (uintptr_t)b->module);
+}
+
+static void record_name(const struct symbol_query *query)
+{
+    struct buffer payload = {0};
+    buffer_text(&payload, query->name);
+    if (query->name)
+        record_with((struct event){.kind = EVENT_SYMBOL, .address = query->tag}, &payload);
+    vec_free(&payload);
+    free(query->name);
+}
+
+void definitions_name_frames(void)
+{
+    pthread_mutex_lock(&unnamed_lock);
+    unnamed_list frames = unnamed;
+    unnamed = (unnamed_list){0};
+    pthread_mutex_unlock(&unnamed_lock);
+
+    VEC(struct symbol_query) queries = {0};
+    vec_sort(&frames, by_module);
+    vec_each (frame, &frames) {
+        *vec_push(&queries) = frame->query;
+        if (frame + 1 < frames.items + frames.count && frame[1].module == frame->module)
+            continue;
+        elf_name_functions(frame->module->path, &frame->module->build_id, queries.items,
+                           queries.count);
+        vec_each (query, &queries)
+            record_name(query);
+        queries.count = 0;
+    }
+    vec_free(&queries);
+    vec_free(&frames);
 }

@@ -17,7 +17,7 @@ struct slab {
 static struct known_stacks *newest;
 static _Atomic uint64_t all_tables_memory;
 
-void known_let_go(struct known_stacks *known)
+void known_release(struct known_stacks *known)
 {
     if (!known || --known->holders)
         return;
@@ -41,7 +41,7 @@ struct known_stacks *known_hold(uint64_t unloads)
         known->unloads = unloads;
         known->memory = sizeof *known;
         all_tables_memory += sizeof *known;
-        known_let_go(newest);
+        known_release(newest);
         newest = known;
     }
     newest->holders++;
@@ -52,6 +52,7 @@ static struct known_stack *new_stack(struct known_stacks *known, size_t proof_co
 {
     size_t size = sizeof(struct known_stack) + proof_count * sizeof(struct stack_word) +
                   (proof_count + 7) / 8 * 8;
+    ASSERT(size <= SLAB_SIZE);
     if (!known->slab || SLAB_SIZE - known->slab->used < size) {
         struct slab *slab = memory_zeroed(sizeof *slab);
         slab->older = known->slab;

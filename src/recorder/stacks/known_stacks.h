@@ -78,4 +78,4 @@ void known_add(struct known_stacks *known, const struct stack_place *place,
                const struct native_stack *unwound, const void *anchor, uint32_t id);
 
 /* Takes NULL too. */
-void known_let_go(struct known_stacks *known);
+void known_release(struct known_stacks *known);

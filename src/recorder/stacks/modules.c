@@ -1,12 +1,11 @@
 #include "recorder/stacks/modules.h"
 
 #include "base/hash.h"
+#include "recorder/capture/proc_file.h"
 #include "recorder/loader/libraries.h"
 #include "recorder/loader/loader.h"
-#include "recorder/capture/proc_file.h"
 
 #include <limits.h>
-#include <link.h>
 #include <unistd.h>
 
 static VEC(struct module *) modules;

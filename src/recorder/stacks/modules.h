@@ -1,4 +1,4 @@
-/* The binaries loaded in this process. Callers serialize; a module is never freed. */
+/* Which loaded binary an address belongs to. Callers serialize; a module is never freed. */
 #pragma once
 
 #include "base/elf.h"
@@ -9,7 +9,7 @@ struct module {
     char *path;
     struct build_id build_id;
     uint64_t identity; /* equal for every load of one binary */
-    bool announced;    /* the recorder's own */
+    bool is_recorded;  /* the trace has had its build id */
 };
 
 /* NULL for generated code. */

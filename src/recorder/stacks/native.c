@@ -1,21 +1,27 @@
 #include "recorder/stacks/native.h"
 
-#include "recorder/loader/arch.h"
+#include "base/wakeup.h"
+#include "recorder/capture/driver.h"
 #include "recorder/capture/kept_file.h"
+#include "recorder/loader/arch.h"
 #include "recorder/loader/libraries.h"
 #include "recorder/loader/loader.h"
+#include "recorder/loader/loader_locks.h"
 #include "recorder/loader/sanitizer.h"
+#include "recorder/shared/printer.h"
+#include "recorder/shared/record.h"
+#include "recorder/shared/state.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <ucontext.h>
-#include <unistd.h>
 
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 
 #define UNWINDER "libunwind.so.8"
+#define LOAD_WAIT MILLISECONDS(1000)
 #define TEXT_OF(name) #name
 #define EXPORTED_NAME(name) TEXT_OF(name)
 
@@ -35,7 +41,7 @@ static struct unwinder *_Atomic unwinder;
 static void *open_unwinder(void)
 {
     static const char *const places[] = {"cutrace/", ""};
-    const char *self = library_path_of((void *)native_load);
+    const char *self = library_path_of((void *)unwinder_load);
     void *library = NULL;
     for (size_t i = 0; !library && i < COUNT_OF(places); i++) {
         size_t size = strlen(self) + strlen(places[i]) + sizeof UNWINDER;
@@ -73,12 +79,8 @@ static void rebind_imports(void *library)
     }
 }
 
-bool native_is_loaded(void)
-{
-    return unwinder;
-}
-
-bool native_load(void)
+/* Takes the loader's lock. */
+static bool native_load(void)
 {
     void *library = unwinder ? NULL : open_unwinder();
     struct unwinder *loaded = library ? malloc(sizeof *loaded) : NULL;
@@ -102,6 +104,55 @@ bool native_load(void)
     if (!complete || !atomic_compare_exchange_strong(&unwinder, &none, loaded))
         free(loaded);
     return unwinder;
+}
+
+static struct {
+    _Atomic bool tried_early, absent;
+    _Atomic pid_t started_in, finished_in; /* a forked child does not have the thread */
+    struct wakeup finished;
+} loading;
+
+void unwinder_load_early(void)
+{
+    bool has_driver = false;
+    if (!loading.tried_early && recorder.state == RECORDER_IDLE)
+        libraries_try_hold(driver_check_loaded, &has_driver);
+    if (has_driver && !atomic_exchange(&loading.tried_early, true))
+        native_load();
+}
+
+static void load(void *unused)
+{
+    (void)unused;
+    libraries_await_list();
+    loading.absent = !native_load();
+    /* If a hook gave up waiting, its stack is remembered without native frames. */
+    loader_unloads++;
+    loading.finished_in = getpid();
+    wake(&loading.finished);
+}
+
+void unwinder_load(void)
+{
+    if (unwinder)
+        return;
+    pid_t process = getpid();
+    uint64_t deadline = now_ns() + LOAD_WAIT;
+    if (loader_lock_is_held_here() && libraries_list_is_free())
+        load(NULL);
+    else if (atomic_exchange(&loading.started_in, process) == process || recorder_spawn(load))
+        wait_until(&loading.finished, loading.finished_in == process, deadline);
+}
+
+void unwinder_note_absence(void)
+{
+    if (unwinder || !settings_allow(PART_NATIVE))
+        return;
+    record_trouble(TROUBLE_NO_UNWINDER);
+    if (loading.absent)
+        say("libunwind.so.8 is neither installed nor beside libcutrace.so; no native stacks");
+    else
+        say("the dynamic loader is busy; no native stacks until libunwind can be loaded");
 }
 
 /* libunwind probes addresses through a pipe that it opens at its first use. If the job closes

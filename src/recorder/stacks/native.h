@@ -1,4 +1,8 @@
-/* Native stacks, by libunwind. */
+/* Native stacks, by libunwind. Loading that takes the loader's lock, which no hook may wait for,
+ * and a process that never uses CUDA should not pay for it.
+ *
+ * Unwinding is slow, so it also yields a proof: the words of the thread's stack by which the same
+ * stack can be recognized later. Their offsets are from the anchor, a frame address in the hook. */
 #pragma once
 
 #include "base/memory.h"
@@ -29,9 +33,13 @@ struct native_stack {
     bool is_frame_pointer[PROOF_WORDS];
 };
 
-/* Loads libunwind privately. Takes the loader's lock. */
-bool native_load(void);
-bool native_is_loaded(void);
+/* For a thread that is about to take the loader's lock anyway. Loads it if the driver is loaded. */
+void unwinder_load_early(void);
+/* For a hook. If there was no such moment, and this thread does not hold the lock already, has a
+ * new thread load it, and waits a second at most. */
+void unwinder_load(void);
+/* Once recording has begun: notes in the trace if it is not loaded. */
+void unwinder_note_absence(void);
 
 /* Unwinds the calling thread; the proof covers the frames above `anchor`, a frame address of the
  * caller's. Callers serialize, and hold off fork. False if the unwinder cannot be used. */

@@ -1,24 +1,23 @@
 #include "recorder/stacks/stacks.h"
 
-#include "base/hash.h"
 #include "base/wakeup.h"
 #include "recorder/loader/loader.h"
+#include "recorder/loader/loader_locks.h"
+#include "recorder/shared/printer.h"
+#include "recorder/shared/record.h"
+#include "recorder/shared/state.h"
 #include "recorder/stacks/definitions.h"
 #include "recorder/stacks/known_stacks.h"
-#include "recorder/shared/state.h"
-#include "recorder/shared/printer.h"
 #include "recorder/stacks/waiters.h"
-
-#include <pthread.h>
 
 #define LOCK_WAIT MILLISECONDS(1000)
 
 enum { BACKWARD_SLOTS = 32 };
 
-/* Rides on a stack's id: its thread runs none of the user's code, so another may wait for it. */
+/* A bit in a stack's id: its thread runs none of the user's code, so another may wait for it. */
 enum { MAY_BE_AWAITED = 1 << 30 };
 
-/* Rides on a caller's id: it waits for this thread, and is no call of backward(). */
+/* A bit in a caller's id: it waits for this thread, and is no call of backward(). */
 enum { WAITS = 1 << 30 };
 
 struct stack_cache {
@@ -39,18 +38,11 @@ HOT_DATA static _Atomic uint32_t backward_callers[BACKWARD_SLOTS];
 HOT_DATA static _Atomic size_t backward_slots_used;
 static pthread_key_t cache_key;
 
-static bool lock_within_wait(void)
-{
-    uint64_t deadline = clock_ns(CLOCK_REALTIME) + LOCK_WAIT;
-    struct timespec until = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
-    return pthread_mutex_timedlock(&lock, &until) == 0;
-}
-
 /* A fork that holds the lock may be waiting, in a library's own fork handler, for a lock that
  * this thread holds. The stack is then given up. */
 NOINLINE static void run_locked(void (*work)(void *), void *argument)
 {
-    while (!lock_within_wait())
+    while (!lock_within(&lock, LOCK_WAIT))
         if (forking_thread)
             return;
     recorder_guard(work, argument);
@@ -60,7 +52,7 @@ NOINLINE static void run_locked(void (*work)(void *), void *argument)
 void stacks_before_fork(void)
 {
     /* A signal handler may fork from under the lock. */
-    while (!lock_within_wait())
+    while (!lock_within(&lock, LOCK_WAIT))
         if (this_thread.busy)
             return;
     forking_thread = &this_thread;
@@ -79,7 +71,7 @@ static void free_cache(void *argument)
     struct stack_cache *cache = argument;
     stacks_leave_backward();
     this_thread.stacks = NULL;
-    known_let_go(cache->known);
+    known_release(cache->known);
     free(cache);
 }
 
@@ -110,7 +102,7 @@ static void hold_newest_table(struct stack_cache *cache)
     struct known_stacks *newest = known_hold(loader_unloads);
     if (newest != cache->known)
         cache->latest = cache->expected = NULL;
-    known_let_go(cache->known);
+    known_release(cache->known);
     cache->known = newest;
     cache->unloads = newest->unloads;
 }
@@ -264,7 +256,7 @@ uint32_t stacks_capture_failure(void)
 {
     struct stack_cache *cache = own_cache();
     if (cache)
-        waiter_insist(&cache->waiter);
+        cache->waiter.must_search = true;
     return stacks_capture();
 }
 

@@ -1,8 +1,8 @@
 #include "recorder/stacks/thread_calls.h"
 
+#include "recorder/capture/proc_file.h"
 #include "recorder/loader/arch.h"
 #include "recorder/loader/peek.h"
-#include "recorder/capture/proc_file.h"
 
 #include <dirent.h>
 #include <stdio.h>

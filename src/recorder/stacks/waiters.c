@@ -4,10 +4,10 @@
 #include "base/packages.h"
 #include "base/wakeup.h"
 #include "core/stacks/origins.h"
+#include "recorder/shared/state.h"
+#include "recorder/stacks/definitions.h"
 #include "recorder/stacks/modules.h"
 #include "recorder/stacks/thread_calls.h"
-#include "recorder/stacks/definitions.h"
-#include "recorder/shared/state.h"
 
 /* Frames outside the user's innermost one are checked this often. */
 #define ANSWER_LIFE MILLISECONDS(100)
@@ -18,15 +18,16 @@
 enum {
     MOST_THREADS = 256,
     TIME_SHARE = 10,
-    FRUITLESS_TIME_SHARE = 100,
+    UNAWAITED_TIME_SHARE = 100,
     TRIES = 2,
     UNSURE_TRIES = 50
 };
 
+/* Each search moves this later, by its time multiplied by the share. */
 static _Atomic uint64_t paid_until;
-/* The first stacks of workers that found none. A new thread that starts the same way takes over
- * from them, or a thread for each request would have the share of those that find one. */
-static _Atomic uint32_t fruitless[64];
+/* The first stacks of workers that found no waiter. A new thread that starts the same way counts as
+ * one of them; otherwise a server with a thread for each request would use up the time. */
+static _Atomic uint32_t unawaited[64];
 /* The module that a native worker began in, by its stack's id. */
 static struct hash_table libraries;
 
@@ -150,7 +151,7 @@ struct search {
     struct task task; /* of a Python worker */
     bool is_native;
     const struct module *library; /* of a native one */
-    bool needs_no_rival, has_rival;
+    bool must_be_only_worker, has_other_worker;
     stack_pointers blocked;
 };
 
@@ -162,7 +163,7 @@ static bool is_started_by_threading(const named_frames *frames)
 
 /* Frames do not tell which thread is joined, or whose future is awaited. So that counts only if
  * it could be no other thread than this worker, or one at the same task. */
-static bool is_rival(const struct search *search, const named_frames *frames)
+static bool is_other_worker(const struct search *search, const named_frames *frames)
 {
     if (!is_started_by_threading(frames))
         return false;
@@ -233,23 +234,22 @@ static size_t wait_begins(struct search *search, const struct python_copy *copy,
     if (first != DOES_NOT_WAIT)
         return first;
     first = wait_in_standard_library(search, frames);
-    search->needs_no_rival |= first != DOES_NOT_WAIT;
+    search->must_be_only_worker |= first != DOES_NOT_WAIT;
     return first;
 }
 
-/* If the thread waits, cuts its copy down to the frames that stay put, and gives its user's line.
- */
+/* If the thread waits, cuts its copy to the frames that stay put, and gives its user's line. */
 static bool examine(struct search *search, struct python_copy *copy, const void *thread,
                     struct python_place *user_line)
 {
     struct python_stack *stack = &copy->stack;
     if (!python_copy_thread(copy, thread)) {
-        search->has_rival = search->waiter->is_unsure = true;
+        search->has_other_worker = search->waiter->is_unsure = true;
         return false;
     }
     named_frames frames = name_frames(stack);
     size_t first = wait_begins(search, copy, &frames), user = user_frame(&frames, first);
-    search->has_rival |= first == DOES_NOT_WAIT && is_rival(search, &frames);
+    search->has_other_worker |= first == DOES_NOT_WAIT && is_other_worker(search, &frames);
     /* A generator that yields meanwhile lets go of its callers, and the copy ends with it. */
     search->waiter->is_unsure |= stack->count && user_frame(&frames, 0) == stack->count &&
                                  !is_started_by_threading(&frames) &&
@@ -289,7 +289,7 @@ static void search_threads(struct search *search)
         else
             python_copy_free(&copies[waiting]);
     }
-    bool is_known = waiting == 1 && !(search->needs_no_rival && search->has_rival);
+    bool is_known = waiting == 1 && !(search->must_be_only_worker && search->has_other_worker);
     search->waiter->stack = is_known ? define_stack(&no_native, &copies[0].stack, 0, false) : 0;
     for (size_t i = 0; i < COUNT_OF(copies); i++)
         python_copy_free(&copies[i]);
@@ -298,7 +298,7 @@ static void search_threads(struct search *search)
 /* A thread that keeps finding none pays more. */
 static void pay(const struct waiter *waiter, uint64_t spent)
 {
-    uint64_t share = waiter->found_none && !waiter->stack ? FRUITLESS_TIME_SHARE : TIME_SHARE;
+    uint64_t share = waiter->found_none && !waiter->stack ? UNAWAITED_TIME_SHARE : TIME_SHARE;
     paid_until = max_u64(paid_until, now_ns()) + spent * share;
 }
 
@@ -323,7 +323,7 @@ bool waiter_begin(struct waiter *waiter, uint32_t own_stack)
 {
     if (!waiter->first_stack) {
         waiter->first_stack = own_stack;
-        waiter->found_none = fruitless[own_stack % COUNT_OF(fruitless)] == own_stack;
+        waiter->found_none = unawaited[own_stack % COUNT_OF(unawaited)] == own_stack;
     }
     waiter->own_stack = own_stack;
     return !this_thread.is_autograd;
@@ -338,7 +338,7 @@ static bool should_search(struct waiter *waiter, size_t tries)
     uint64_t now = now_ns();
     /* A thread that found none leaves half of the credit to those that may. */
     bool can_pay = paid_until < now + (waiter->found_none ? CREDIT / 2 : CREDIT);
-    return waiter->insists ||
+    return waiter->must_search ||
            (can_pay && (!waiter->stack || now - waiter->found_at >= ANSWER_LIFE));
 }
 
@@ -350,15 +350,10 @@ bool waiter_is_due(struct waiter *waiter, size_t tries)
         syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
         pay(waiter, RETRY_PAUSE);
     } else if (tries) {
-        waiter->insists = false;
+        waiter->must_search = false;
         waiter->found_none = !waiter->stack;
-        fruitless[waiter->first_stack % COUNT_OF(fruitless)] =
+        unawaited[waiter->first_stack % COUNT_OF(unawaited)] =
             waiter->found_none ? waiter->first_stack : 0;
     }
     return is_due;
-}
-
-void waiter_insist(struct waiter *waiter)
-{
-    waiter->insists = true;
 }

@@ -23,7 +23,7 @@ static int open_in(int parent, const char *name, int flags)
 }
 
 /* The rule of fs.protected_symlinks, which may be off, and which leaves out a group's folder. */
-static bool is_planted(const struct stat *link, const struct stat *parent)
+static bool is_untrusted(const struct stat *link, const struct stat *parent)
 {
     return parent->st_mode & (S_IWGRP | S_IWOTH) && link->st_uid != geteuid() &&
            link->st_uid != 0 && link->st_uid != parent->st_uid;
@@ -41,8 +41,8 @@ static int read_trusted_link(int parent, const char *name, char target[PATH_MAX]
         error = -errno;
     else if (!S_ISLNK(entry.st_mode))
         error = -ENOTDIR;
-    else if (is_planted(&entry, &around))
-        error = FOLDER_PLANTED_LINK;
+    else if (is_untrusted(&entry, &around))
+        error = FOLDER_UNTRUSTED_LINK;
     else
         error = readlinkat(link, "", target, PATH_MAX - 1) < 0 ? -errno : 0;
     close(link);
@@ -146,7 +146,8 @@ void folder_hide_from_git(int folder)
     static const char name[] = ".gitignore";
     if (faccessat(folder, name, F_OK, 0) == 0 || !has_only_own_files(folder))
         return;
-    /* Not on the heap: the trace exists by now, and a lack of memory would leave it unmarked. */
+    /* Not on the heap: the trace exists by now, and a lack of memory would leave it without a flag
+     * that says so. */
     char text[256];
     int size = snprintf(text, sizeof text, "# Made by cutrace.\n%s\n", name);
     for (size_t i = 0; i < COUNT_OF(own_files); i++)

@@ -1,13 +1,14 @@
-/* The claim is a small hidden file beside the traces. Only one node uses it, so its lock need not
- * work across a network. */
 #include "recorder/writer/reports.h"
 
-#include "base/hash.h"
 #include "base/host.h"
-#include "base/wakeup.h"
+#include "core/report/brief.h"
+#include "core/report/report.h"
 #include "recorder/capture/process.h"
+#include "recorder/shared/printer.h"
+#include "recorder/shared/queue.h"
+#include "recorder/shared/state.h"
+#include "recorder/writer/store.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
@@ -15,7 +16,25 @@
 
 #define CLAIM_LASTS MILLISECONDS(600000)
 #define LOCK_WAIT MILLISECONDS(200)
+#define UNSAVED(reason) "cutrace: the report could not be saved (" reason "), so here it is:\n\n"
 
+/* One more slot holds the report that the writer is saving. */
+enum { SAVING = REPORT_DUMP + 1, SLOTS };
+
+static const char *const suffixes[] = {
+    [REPORT_FIRST] = ".oom.txt", [REPORT_LATEST] = ".last-oom.txt", [REPORT_DUMP] = ".dump.txt"};
+
+static struct {
+    pthread_mutex_t lock; /* for the slots */
+    struct report_file slots[SLOTS];
+    _Atomic uint64_t submitted, saved;
+} reports = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+struct wakeup reports_progress;
+
+/* Of a job's processes on one node, the first to fail prints in full, and the others one line. It
+ * claims that in a small hidden file beside the traces. Only one node uses the file, so its lock
+ * need not work across a network. */
 struct claim {
     uint64_t pid, time; /* nanoseconds since boot */
 };
@@ -49,7 +68,8 @@ static bool take_lock(int fd)
     return true;
 }
 
-bool spokesman_claim(const char *folder, const struct identity *identity)
+/* Returns whether this process prints in full. Any error says yes. */
+static bool claim_full_print(const char *folder, const struct identity *identity)
 {
     int fd = process_may_have_siblings() ? open_claim(folder, identity) : -1;
     if (fd < 0)
@@ -68,4 +88,110 @@ bool spokesman_claim(const char *folder, const struct identity *identity)
     flock(fd, LOCK_UN); /* a forked child may share the descriptor */
     close(fd);
     return !is_taken;
+}
+
+static void report_file_free(struct report_file *report)
+{
+    vec_free(&report->brief);
+    vec_free(&report->line);
+    vec_free(&report->full);
+}
+
+void reports_submit(struct report_file report, size_t slot)
+{
+    ASSERT(slot < SAVING);
+    pthread_mutex_lock(&reports.lock);
+    struct report_file unsaved = reports.slots[slot];
+    if (!report.brief.count && !report.is_withdrawn) { /* what was to be printed still is */
+        report.brief = unsaved.brief;
+        report.line = unsaved.line;
+        vec_free(&unsaved.full);
+    } else {
+        report_file_free(&unsaved);
+    }
+    reports.slots[slot] = report;
+    reports.submitted++;
+    pthread_mutex_unlock(&reports.lock);
+    wake(&queue.for_writer);
+}
+
+bool reports_are_saved(void)
+{
+    return reports.saved == reports.submitted;
+}
+
+static void save(size_t slot)
+{
+    struct report_file *report = &reports.slots[SAVING];
+    pthread_mutex_lock(&reports.lock);
+    *report = reports.slots[slot];
+    reports.slots[slot] = (struct report_file){0};
+    pthread_mutex_unlock(&reports.lock);
+    if (report->is_withdrawn)
+        store_remove_beside(suffixes[slot]);
+    if (!report->full.count)
+        return;
+
+    struct buffer path = {0};
+    int error = store_save_beside(suffixes[slot], &report->full, &path);
+    bool prints_in_full =
+        !error && report->line.count && claim_full_print(recorder.folder, &recorder.identity);
+    pthread_mutex_lock(&reports.lock);
+    struct buffer text = report->brief;
+    report->brief = (struct buffer){0};
+    pthread_mutex_unlock(&reports.lock);
+    if (error && (text.count || slot == REPORT_DUMP)) {
+        buffer_printf(&text, UNSAVED("%s"), store_reason(error));
+        buffer_append(&text, report->full.items, report->full.count);
+    } else if (text.count && prints_in_full) {
+        report_whereabouts(&text, buffer_string(&path), recorder.folder);
+    } else if (text.count) {
+        text.count = 0;
+        buffer_append(&text, report->line.items, report->line.count);
+        report_line_end(&text, buffer_string(&path));
+    }
+    say_text(text.items, text.count);
+    vec_free(&text);
+    vec_free(&path);
+    vec_free(&report->line);
+    vec_free(&report->full);
+}
+
+void reports_save(void *unused)
+{
+    (void)unused;
+    uint64_t submitted = reports.submitted;
+    if (submitted == reports.saved)
+        return;
+    save(REPORT_FIRST);
+    save(REPORT_LATEST);
+    save(REPORT_DUMP);
+    reports.saved = submitted;
+    wake(&reports_progress);
+}
+
+bool reports_print_unsaved(void)
+{
+    static const size_t oldest_first[] = {SAVING, REPORT_FIRST, REPORT_LATEST};
+    static const char hung[] = UNSAVED("the disk does not answer");
+    /* A signal handler may have interrupted the lock's holder. */
+    uint64_t deadline = now_ns() + MILLISECONDS(100);
+    while (pthread_mutex_trylock(&reports.lock) != 0) {
+        if (now_ns() >= deadline)
+            return false;
+        sleep_until(&reports_progress, reports_progress.count, now_ns() + MILLISECONDS(1));
+    }
+    bool printed = false;
+    for (size_t i = 0; i < COUNT_OF(oldest_first); i++) {
+        struct report_file *report = &reports.slots[oldest_first[i]];
+        if (!report->brief.count)
+            continue;
+        say_text(report->brief.items, report->brief.count);
+        say_text(hung, sizeof hung - 1);
+        say_text(report->full.items, report->full.count);
+        report->brief.count = 0;
+        printed = true;
+    }
+    pthread_mutex_unlock(&reports.lock);
+    return printed;
 }

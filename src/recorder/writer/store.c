@@ -3,14 +3,13 @@
 #include "base/host.h"
 #include "base/wakeup.h"
 #include "recorder/capture/kept_file.h"
-#include "recorder/writer/folder.h"
 #include "recorder/shared/state.h"
+#include "recorder/writer/folder.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* A trace stops this far short of the limit, so that an OOM's report still fits. */
 #define REPORTS_ROOM (256 * KIB)
@@ -20,9 +19,9 @@ enum { NAMES_TRIED = 100, CREATE = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC };
 
 static struct {
     struct buffer stem, path; /* both start with the folder */
-    struct buffer header;     /* with the marks as last written */
+    struct buffer header;     /* with the index as last written */
     struct kept_file file;
-    bool marks_are_unsure; /* a write of them failed */
+    bool index_is_unsure; /* a write of it failed */
     uint64_t size;
     uint64_t trusted_size, trusted_until; /* within these, the disk is not asked again */
     _Atomic uint64_t most_size;
@@ -52,7 +51,7 @@ bool store_names_this_host(const char *name, const struct identity *identity)
 static void choose_name(const struct identity *identity, int attempt)
 {
     store.stem.count = store.path.count = 0;
-    buffer_printf(&store.stem, "%s/", recorder.settings.folder);
+    buffer_printf(&store.stem, "%s/", recorder.folder);
     if (identity->rank != UNKNOWN)
         buffer_printf(&store.stem, "rank%" PRIu64 "-", identity->rank);
     append_host(&store.stem, identity);
@@ -92,7 +91,7 @@ static int create_trace(int folder, const struct identity *identity)
 static int create_in_folder(const struct identity *identity)
 {
     choose_name(identity, 1); /* a report may yet be saved where the trace cannot be */
-    int folder = folder_open(recorder.settings.folder);
+    int folder = folder_open(recorder.folder);
     if (folder < 0)
         return folder;
     int error = create_trace(folder, identity);
@@ -107,13 +106,13 @@ int store_create(const struct identity *identity)
     struct identity copy = *identity;
     header_encode(&store.header, &copy); /* first, or a lack of memory would leave an empty file */
     int error = create_in_folder(identity);
-    char *given = recorder.settings.folder, *own = error ? trace_folder_of_own(given) : NULL;
+    char *given = recorder.folder, *own = error ? trace_folder_of_own(given) : NULL;
     if (!own)
         return error;
-    recorder.settings.folder = own;
+    recorder.folder = own;
     if (!create_in_folder(identity))
         return 0;
-    recorder.settings.folder = given;
+    recorder.folder = given;
     choose_name(identity, 1);
     return error;
 }
@@ -166,25 +165,25 @@ int store_write(const void *bytes, size_t size, uint64_t offset)
     return error;
 }
 
-int store_write_marks(const struct tail_marks *marks)
+int store_write_index(const struct tail_marks *index)
 {
     uint8_t *written = store.header.items + MARKS_OFFSET;
-    if (!store.marks_are_unsure && memcmp(written, marks, sizeof *marks) == 0)
+    if (!store.index_is_unsure && memcmp(written, index, sizeof *index) == 0)
         return 0;
-    memcpy(written, marks, sizeof *marks);
-    int error = store_write(marks, sizeof *marks, MARKS_OFFSET);
-    store.marks_are_unsure = error;
+    memcpy(written, index, sizeof *index);
+    int error = store_write(index, sizeof *index, MARKS_OFFSET);
+    store.index_is_unsure = error;
     return error;
 }
 
-/* The marks change with every event, so no earlier copy of the file has the same. They are not
- * enough, since a cut just before they were last written leaves them after a hole. */
-bool store_mend(void)
+/* The index changes with every event, so no earlier copy of the file has the same. The size counts
+ * too, since a cut just before the index was last written leaves that intact, after a hole. */
+bool store_repair(void)
 {
     uint8_t found[MARKS_OFFSET + sizeof(struct tail_marks)];
     struct stat status;
     int fd = descriptor();
-    if (fd < 0 || store.marks_are_unsure || fstat(fd, &status) < 0)
+    if (fd < 0 || store.index_is_unsure || fstat(fd, &status) < 0)
         return false;
     if ((uint64_t)status.st_size >= store.size &&
         (file_read_at(fd, found, sizeof found, 0) ||
@@ -197,9 +196,9 @@ bool store_mend(void)
 
 const char *store_reason(int error)
 {
-    return error == STORE_NO_ROOM         ? "the disk is nearly full"
-           : error == FOLDER_PLANTED_LINK ? "the path has another user's link, or a loop of links"
-                                          : strerror(-error);
+    return error == STORE_NO_ROOM           ? "the disk is nearly full"
+           : error == FOLDER_UNTRUSTED_LINK ? "the path has another user's link, or a loop of links"
+                                            : strerror(-error);
 }
 
 int store_truncate(uint64_t size)
@@ -262,7 +261,7 @@ static int save_in(int folder, struct buffer *path, const struct buffer *content
 int store_save_beside(const char *suffix, const struct buffer *content, struct buffer *path)
 {
     buffer_printf(path, "%s%s", buffer_string(&store.stem), suffix);
-    int folder = folder_open(recorder.settings.folder);
+    int folder = folder_open(recorder.folder);
     if (folder < 0)
         return folder;
     int error = save_in(folder, path, content);
@@ -278,7 +277,7 @@ void store_remove_beside(const char *suffix)
 {
     struct buffer path = {0};
     buffer_printf(&path, "%s%s", buffer_string(&store.stem), suffix);
-    int folder = folder_open(recorder.settings.folder);
+    int folder = folder_open(recorder.folder);
     if (folder >= 0) {
         unlinkat(folder, leaf_of(&path), 0);
         close(folder);

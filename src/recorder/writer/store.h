@@ -14,7 +14,7 @@ int store_create(const struct identity *identity);
 /* Whether the trace may grow to `size`. A write asks this itself. */
 int store_check_room(uint64_t size);
 int store_write(const void *bytes, size_t size, uint64_t offset);
-int store_write_marks(const struct tail_marks *marks);
+int store_write_index(const struct tail_marks *index);
 int store_truncate(uint64_t size);
 /* Replaces the file named like the trace but for `suffix`, all at once. `path` gets its name.
  * A trace that was deleted meanwhile is put back too. */
@@ -24,7 +24,7 @@ void store_remove_beside(const char *suffix);
 const char *store_reason(int error);
 
 /* Returns whether someone has cut the trace or copied over it, and if so puts its header back. */
-bool store_mend(void);
+bool store_repair(void);
 bool store_is_deleted(void);
 /* The size that the disk has room for, as last seen, or UNKNOWN. Safe on any thread. */
 uint64_t store_most_size(void);

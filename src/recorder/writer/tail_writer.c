@@ -4,8 +4,6 @@
 #include "recorder/writer/store.h"
 #include "trace/batch.h"
 
-#include <errno.h>
-
 static struct {
     struct queue_place place;
     struct batch_encoder batch;
@@ -13,8 +11,8 @@ static struct {
     uint64_t offset, written; /* where they start in the file, and how much of them is there */
     uint64_t events, lost;    /* as of the last look at the queue */
     bool has_exit;            /* which came after the process began to exit */
-    struct tail_marks marks;  /* which point at the last pieces that were written */
-    _Atomic uint64_t flags, size;
+    struct tail_marks index;  /* which points at the last pieces that were written */
+    _Atomic uint64_t size;
 } tail = {.batch.skips_links = true, .offset = HEADER_SIZE};
 
 static void end_piece(void)
@@ -27,7 +25,7 @@ static void end_piece(void)
 void tail_take_events(struct queue_place chunked)
 {
     static uint8_t payload[MAX_PAYLOAD];
-    tail.has_exit = tail_has_flag(TAIL_EXITED);
+    tail.has_exit = recorder.tail_flags & TAIL_EXITED;
     /* In this order, a loss that ends meanwhile is counted twice rather than not at all. */
     tail.lost = queue.lost;
     uint64_t head = queue.head;
@@ -46,25 +44,26 @@ void tail_take_events(struct queue_place chunked)
 /* Writes the pieces from `written` up to `size`. */
 static int write_up_to(uint64_t size)
 {
+    ASSERT(tail.written <= size && size <= tail.pieces.count);
     if (size > TAIL_MAX_SIZE || tail.offset + size > recorder.identity.queue_offset)
         return -EFBIG;
     int error = size == tail.written ? 0
                                      : store_write(tail.pieces.items + tail.written,
                                                    size - tail.written, tail.offset + tail.written);
     if (!error) {
-        tail.marks.offset = tail.offset;
-        tail.marks.size = tail.written = size;
+        tail.index.offset = tail.offset;
+        tail.index.size = tail.written = size;
     }
     return error;
 }
 
-static int seal_marks(void)
+static int write_index(void)
 {
-    tail.marks.checksum = tail_marks_checksum(&tail.marks, recorder.identity.salt);
-    return store_write_marks(&tail.marks);
+    tail.index.checksum = tail_marks_checksum(&tail.index, recorder.identity.salt);
+    return store_write_index(&tail.index);
 }
 
-void tail_make_way(uint64_t end)
+void tail_move_past(uint64_t end)
 {
     uint64_t size = tail.written;
     if (end <= tail.offset)
@@ -72,7 +71,7 @@ void tail_make_way(uint64_t end)
     tail.offset = max_u64(end, tail.offset + size);
     tail.written = 0;
     if (size && !write_up_to(size))
-        seal_marks();
+        write_index();
 }
 
 void tail_drop_before(uint64_t next, uint64_t ring_end)
@@ -84,8 +83,8 @@ void tail_drop_before(uint64_t next, uint64_t ring_end)
     tail.offset += min_u64(dropped, tail.written);
     tail.written = minus_or_zero(tail.written, dropped);
     /* Back to the ring's end, where that overwrites nothing that is still needed. A reader passes
-     * through the dropped pieces for as long as the marks start at them. */
-    if (!tail.written || tail.marks.offset >= ring_end + tail.pieces.count) {
+     * through the dropped pieces for as long as the index starts at them. */
+    if (!tail.written || tail.index.offset >= ring_end + tail.pieces.count) {
         tail.offset = ring_end;
         tail.written = 0;
     }
@@ -96,30 +95,15 @@ int tail_write_pieces(void)
     return write_up_to(tail.pieces.count);
 }
 
-int tail_write_marks(void)
+int tail_write_index(void)
 {
-    tail.marks.events = tail.events;
-    tail.marks.lost = tail.lost;
-    tail.marks.flags = tail.flags;
+    tail.index.events = tail.events;
+    tail.index.lost = tail.lost;
+    tail.index.flags = recorder.tail_flags;
     /* An exit vouches for the events before it, unless they are known to be abandoned. */
-    if (!tail.has_exit && !tail_has_flag(TAIL_ABANDONED))
-        tail.marks.flags &= ~(uint64_t)TAIL_EXITED;
-    return seal_marks();
-}
-
-void tail_set_flag(enum tail_flag flag)
-{
-    tail.flags |= flag;
-}
-
-void tail_clear_flag(enum tail_flag flag)
-{
-    tail.flags &= ~(uint64_t)flag;
-}
-
-bool tail_has_flag(enum tail_flag flag)
-{
-    return tail.flags & flag;
+    if (!tail.has_exit && !(recorder.tail_flags & TAIL_ABANDONED))
+        tail.index.flags &= ~(uint64_t)TAIL_EXITED;
+    return write_index();
 }
 
 void tail_rewrite(void)

@@ -1,17 +1,16 @@
 #include "recorder/writer/writer.h"
 
-#include "recorder/record/reporter.h"
-#include "recorder/shared/state.h"
 #include "recorder/shared/printer.h"
+#include "recorder/shared/state.h"
+#include "recorder/writer/reports.h"
 #include "recorder/writer/store.h"
 #include "recorder/writer/tail_writer.h"
-
-#include <pthread.h>
 
 /* Well under the 50 ms that a kill may cost, since a thread can wake late. */
 #define FLUSH_PERIOD MILLISECONDS(25)
 #define SEGMENT_PERIOD MILLISECONDS(5)
 #define OPEN_WAIT MILLISECONDS(100)
+#define END_WAIT MILLISECONDS(1000)
 #define BACKLOG_LIMIT (8 * MIB)
 
 struct write {
@@ -30,22 +29,22 @@ static struct {
     uint64_t largest_write; /* the model's thread's own */
     _Atomic uint64_t asked, answered;
     _Atomic uint64_t overdue; /* the last flush that outlasted its deadline */
-    _Atomic bool has_new_segment, opened, lost, closing, closed;
-    struct wakeup work, done;
+    _Atomic bool opened, lost, closing, closed;
+    struct wakeup done;
     /* The writer's own. */
     write_list taken;
     uint64_t taken_events; /* how many the chunks hold, with those */
     uint64_t ring_end, flush_due;
     bool has_file, out_of_memory, holds_back_segments;
-    /* The last chunk was lost. No reader could follow a later tail, so the marks stay on the
+    /* The last chunk was lost. No reader could follow a later tail, so the index stays on the
      * earlier one, which may hold an OOM. */
     bool has_gap;
 } writer = {.lock = PTHREAD_MUTEX_INITIALIZER, .ring_end = HEADER_SIZE};
 
 void writer_note_full_disk(void)
 {
-    say_once("the disk of %s is nearly full; the trace stops growing", recorder.settings.folder);
-    tail_set_flag(TAIL_DISK_FULL);
+    say_once("the disk of %s is nearly full; the trace stops growing", recorder.folder);
+    recorder.tail_flags |= TAIL_DISK_FULL;
 }
 
 static bool succeeds(int error)
@@ -53,7 +52,7 @@ static bool succeeds(int error)
     if (error == STORE_NO_ROOM)
         writer_note_full_disk();
     else if (error)
-        say_once("cannot write the trace in %s: %s; it may have gaps", recorder.settings.folder,
+        say_once("cannot write the trace in %s: %s; it may have gaps", recorder.folder,
                  store_reason(error));
     return !error;
 }
@@ -73,7 +72,7 @@ static void write_chunk(const struct write *write)
     bool is_in_ring = write->offset >= HEADER_SIZE;
     int error = store_check_room(end);
     if (!error)
-        tail_make_way(end);
+        tail_move_past(end);
     bool is_written = succeeds(
         error ? error : store_write(write->bytes.items, write->bytes.count, write->offset));
     if (is_written)
@@ -103,9 +102,8 @@ static void update_file(bool flushes)
     /* The file has yet to learn how the job ends, so this thread outlives its memory. */
     flushes &= !writer.out_of_memory;
     writer.out_of_memory |= !recorder_guard(take, &flushes);
-    if (writer.has_file && store_mend()) {
-        say_once("something else changed the trace in %s; it will have gaps",
-                 recorder.settings.folder);
+    if (writer.has_file && store_repair()) {
+        say_once("something else changed the trace in %s; it will have gaps", recorder.folder);
         tail_rewrite();
         writer.lost = true;
     }
@@ -115,7 +113,7 @@ static void update_file(bool flushes)
     tail_drop_before(writer.taken_events, writer.ring_end);
     if (!writer.has_gap)
         succeeds(tail_write_pieces());
-    succeeds(tail_write_marks());
+    succeeds(tail_write_index());
 }
 
 static void create_file(void *unused)
@@ -124,29 +122,23 @@ static void create_file(void *unused)
     int error = store_create(&recorder.identity);
     writer.has_file = !error;
     /* Such a process may be gone as soon as its first allocation returns. */
-    if (writer.has_file && tail_has_flag(TAIL_RAW_EXIT))
-        succeeds(tail_write_marks());
+    if (writer.has_file && recorder.tail_flags & TAIL_RAW_EXIT)
+        succeeds(tail_write_index());
     if (error)
         say("cannot create a trace in %s: %s; an OOM will still be reported here. CUTRACE_DIR "
             "sets the folder",
-            recorder.settings.folder, store_reason(error));
-}
-
-static void save_reports(void *unused)
-{
-    (void)unused;
-    dump_save();
+            recorder.folder, store_reason(error));
 }
 
 /* After a new segment, further ones wake nobody until the next flush, which comes soon. */
 static bool flush_is_due(bool is_asked)
 {
     uint64_t now = now_ns();
-    bool is_first_segment = writer.has_new_segment && !writer.holds_back_segments;
+    bool is_first_segment = queue.has_new_segment && !writer.holds_back_segments;
     if (!is_asked && !is_first_segment && now < writer.flush_due)
         return false;
     if (writer.holds_back_segments)
-        writer.has_new_segment = false;
+        queue.has_new_segment = false;
     writer.holds_back_segments = is_first_segment;
     writer.flush_due = now + (is_first_segment ? SEGMENT_PERIOD : FLUSH_PERIOD);
     return true;
@@ -158,7 +150,7 @@ static void run(void *unused)
     writer.opened = true;
     wake(&writer.done);
     for (bool closing = false; !closing;) {
-        uint32_t seen = writer.work.count;
+        uint32_t seen = queue.for_writer.count;
         uint64_t asked = writer.asked;
         closing = writer.closing;
         update_file(flush_is_due(closing || asked != writer.answered));
@@ -167,12 +159,12 @@ static void run(void *unused)
             wake(&writer.done);
         }
         if (!writer.out_of_memory)
-            writer.out_of_memory = !recorder_guard(save_reports, unused);
+            writer.out_of_memory = !recorder_guard(reports_save, NULL);
         if (!closing)
-            sleep_until(&writer.work, seen, writer.flush_due);
+            sleep_until(&queue.for_writer, seen, writer.flush_due);
     }
     if (store_is_deleted())
-        say("the trace in %s was deleted while the job ran", recorder.settings.folder);
+        say("the trace in %s was deleted while the job ran", recorder.folder);
     if (writer.has_file && !writer.has_gap)
         store_truncate(writer.ring_end);
     writer.closed = true;
@@ -202,8 +194,7 @@ void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_pla
 {
     writer.largest_write = max_u64(writer.largest_write, bytes->count);
     if (writer.backlog > BACKLOG_LIMIT + 2 * writer.largest_write) {
-        say_once("the disk of %s does not keep up; the trace will have gaps",
-                 recorder.settings.folder);
+        say_once("the disk of %s does not keep up; the trace will have gaps", recorder.folder);
         writer.lost = true;
         vec_free(bytes);
     }
@@ -212,7 +203,7 @@ void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_pla
     *bytes = (struct buffer){0};
     if (chunked)
         queue_release(chunked->position);
-    writer_nudge();
+    wake(&queue.for_writer);
 }
 
 bool writer_lost_a_write(void)
@@ -220,21 +211,10 @@ bool writer_lost_a_write(void)
     return atomic_exchange(&writer.lost, false);
 }
 
-void writer_nudge(void)
-{
-    wake(&writer.work);
-}
-
-void writer_see_segment(void)
-{
-    if (!writer.has_new_segment && !atomic_exchange(&writer.has_new_segment, true))
-        writer_nudge();
-}
-
 void writer_close(void)
 {
     writer.closing = true;
-    writer_nudge();
+    wake(&queue.for_writer);
 }
 
 bool writer_wait_closed(uint64_t deadline)
@@ -248,8 +228,14 @@ void writer_flush(uint64_t deadline)
     if (writer.answered < writer.overdue)
         deadline = 0;
     uint64_t ticket = ++writer.asked;
-    writer_nudge();
+    wake(&queue.for_writer);
     wait_until(&writer.done, writer.answered >= ticket || writer.closed, deadline);
     if (writer.answered < ticket && deadline)
         writer.overdue = ticket;
+}
+
+void writer_flush_at_end(void)
+{
+    writer_flush(now_ns() + END_WAIT);
+    say_flush();
 }

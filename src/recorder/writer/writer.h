@@ -1,4 +1,4 @@
-/* The thread that writes, so that a slow or hung disk stalls nothing else. */
+/* The thread that does all writing of files, so that a slow or hung disk stalls nothing else. */
 #pragma once
 
 #include "recorder/shared/queue.h"
@@ -13,10 +13,6 @@ void writer_submit(struct buffer *bytes, uint64_t offset, const struct queue_pla
 bool writer_lost_a_write(void);
 /* The trace has to make do with less room than it was given. */
 void writer_note_full_disk(void);
-/* Has it look for a report to save. */
-void writer_nudge(void);
-/* Has it write the queue soon: memory from the driver comes seldom, and in large amounts. */
-void writer_see_segment(void);
 
 /* After what is submitted, cuts the tail off the file and ends. */
 void writer_close(void);
@@ -24,3 +20,5 @@ bool writer_wait_closed(uint64_t deadline);
 /* Waits until the file has everything that is queued; not at all while the disk still holds up
  * what an earlier call gave up on. Safe in a signal handler. */
 void writer_flush(uint64_t deadline);
+/* The same for a process that may end at any moment, which also waits for stderr. */
+void writer_flush_at_end(void);

@@ -1,7 +1,7 @@
-/* CUDA arrays. The driver tells their size only if they are mapped by hand, so it is worked out. */
+/* CUDA arrays. The driver seldom tells their size, so it is worked out from their shape. */
 #include "recorder/hooks/cuda/memory.h"
-
-#include "recorder/shared/state.h"
+#include "recorder/record/lifecycle.h"
+#include "recorder/shared/record.h"
 
 struct array_shape {
     uint64_t width, height, depth; /* 0 for a dimension that it does not have */

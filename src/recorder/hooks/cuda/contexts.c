@@ -1,11 +1,8 @@
-/* Contexts: making one can run out of memory, and ending one frees its allocations with no call. */
-#include "recorder/hooks/cuda/memory.h"
+#include "recorder/hooks/cuda/contexts.h"
 
-#include "recorder/capture/driver.h"
 #include "recorder/hooks/cuda/failures.h"
+#include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
-
-#include <pthread.h>
 
 enum { MAX_CONTEXTS = 1024 };
 

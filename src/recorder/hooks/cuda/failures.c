@@ -1,10 +1,13 @@
 #include "recorder/hooks/cuda/failures.h"
 
 #include "base/wakeup.h"
-#include "recorder/hooks/call_sites.h"
-#include "recorder/hooks/cuda/memory.h"
-#include "recorder/record/reporter.h"
+#include "recorder/hooks/pool_sizes.h"
+#include "recorder/hooks/torch/allocator.h"
+#include "recorder/record/crash.h"
 #include "recorder/record/facts.h"
+#include "recorder/record/lifecycle.h"
+#include "recorder/record/oom_report.h"
+#include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/stacks.h"
 
@@ -35,7 +38,7 @@ void failure_record(struct event event, uint32_t key)
     /* The model knows how PyTorch retries. Any other caller may have a way of its own. */
     event.flags |= event.flags & FLAG_TORCH ? 0 : FLAG_PENDING;
     pools_refresh();
-    dump_failure(event);
+    crash_watch(oom_record(event));
     torch_expect_exception();
     last_failure = (struct last_failure){key, milliseconds_now()};
 }
@@ -46,7 +49,7 @@ void failure_record_sizeless(enum attempt attempt, int device, uint32_t key)
     if (!settings_allow(PART_DRIVER) || !recorder_start())
         return;
     struct event event = {.device = device < 0 ? current_device() : (uint16_t)device};
-    facts_introduce(event.device);
+    facts_describe_device(event.device);
     event.address = attempt;
     event.stack = stacks_capture_failure();
     failure_record(event, key);
@@ -82,6 +85,6 @@ void failure_see_error_text(const void *caller)
     if (!failed_recently())
         failure_record_sizeless(ATTEMPT_CALL, CURRENT_DEVICE, 0);
     if (last_failure.returned_at && recorder_is_active())
-        dump_raised();
+        oom_raised();
     failure_forget();
 }

@@ -1,4 +1,5 @@
-/* Failed CUDA calls, and what the thread then shows of how they ended. */
+/* Records failed CUDA calls, and then watches the thread for how each one ends: a retry that
+ * succeeds, or PyTorch asking for the error's text in order to raise it. */
 #pragma once
 
 #include "base/hash.h"

@@ -1,15 +1,12 @@
-/* Graph capture, and the memory that graphs own. The driver takes that memory at a launch and keeps
- * it until a trim, and tells only the total. Each growth becomes a block of the call that caused
- * it, and a trim frees the newest. */
-#include "recorder/hooks/cuda/memory.h"
+#include "recorder/hooks/cuda/graphs.h"
 
-#include "recorder/capture/driver.h"
 #include "recorder/hooks/cuda/failures.h"
+#include "recorder/hooks/cuda/memory.h"
 #include "recorder/record/facts.h"
+#include "recorder/record/lifecycle.h"
+#include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/stacks.h"
-
-#include <pthread.h>
 
 enum { MAX_GROWTHS = 32 };
 
@@ -72,7 +69,7 @@ static void refresh(uint16_t device)
     uint64_t reserved = driver_graphs_reserved(device);
     if (reserved == UNKNOWN || reserved == memory->total || !recorder_start())
         return;
-    facts_introduce(device);
+    facts_describe_device(device);
     uint32_t stack = stacks_capture();
     pthread_mutex_lock(&lock);
     reserved = driver_graphs_reserved(device); /* another thread may have got in between */
@@ -87,9 +84,8 @@ static void refresh(uint16_t device)
 
 static int call_and_refresh(struct call *call, int device)
 {
-    bool is_ours;
-    int result = call_once(call, &is_ours);
-    if (!is_ours || (result != CUDA_OK && result != CUDA_OUT_OF_MEMORY))
+    int result;
+    if (!must_record(call, &result))
         return result;
     uint16_t own = device < 0 ? current_device() : (uint16_t)device;
     graphs_watch(own);
@@ -115,9 +111,8 @@ int on_graph_trim_call(struct call *call)
 /* (stream, ...) */
 int on_capture_begin_call(struct call *call)
 {
-    bool is_ours;
-    int result = call_once(call, &is_ours);
-    if (is_ours && result == CUDA_OK) {
+    int result;
+    if (call_once(call, &result) && result == CUDA_OK) {
         captures_under_way++;
         if (recorder_is_active())
             record((struct event){.kind = EVENT_CAPTURE_BEGIN, .stream = call->arguments[0]});
@@ -128,9 +123,8 @@ int on_capture_begin_call(struct call *call)
 /* (stream, graph). A spoiled capture ends too, with an error. */
 int on_capture_end_call(struct call *call)
 {
-    bool is_ours;
-    int result = call_once(call, &is_ours);
-    if (is_ours && captures_under_way > 0) {
+    int result;
+    if (call_once(call, &result) && captures_under_way > 0) {
         captures_under_way--;
         if (recorder_is_active())
             record((struct event){.kind = EVENT_CAPTURE_END, .stream = call->arguments[0]});

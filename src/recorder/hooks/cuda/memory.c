@@ -1,35 +1,18 @@
 #include "recorder/hooks/cuda/memory.h"
 
-#include "recorder/capture/driver.h"
+#include "recorder/hooks/cuda/contexts.h"
 #include "recorder/hooks/cuda/failures.h"
+#include "recorder/hooks/pool_sizes.h"
+#include "recorder/hooks/torch/allocator.h"
 #include "recorder/record/facts.h"
+#include "recorder/record/lifecycle.h"
+#include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/stacks.h"
 
-bool driver_layer_is_active(void)
-{
-    return recorder_is_active() && settings_allow(PART_DRIVER);
-}
-
-uint16_t current_device(void)
-{
-    int device = driver_current_device();
-    return device < 0 ? 0 : (uint16_t)device;
-}
-
 uint8_t origin_flag(const struct call *call)
 {
-    return call_is_from_torch(call) ? FLAG_TORCH : 0;
-}
-
-int call_once(struct call *call, bool *is_ours)
-{
-    uint32_t records = nesting.records;
-    int result = call_real(call);
-    *is_ours = nesting.records == records && settings_allow(PART_DRIVER) &&
-               recorder.state != RECORDER_STOPPED;
-    nesting.records++;
-    return result;
+    return call->torch_caller ? FLAG_TORCH : 0;
 }
 
 uint16_t device_at(const struct cuda_memory_properties *properties)
@@ -44,8 +27,7 @@ static void record_failure(const struct call *call, struct event event)
 {
     event = (struct event){
         .flags = event.flags, .device = event.device, .stack = event.stack, .size = event.size};
-    if (event.flags & FLAG_ASYNC ? torch_async_holds(event)
-                                 : is_gpu(event.device) && torch_takes_failure(call)) {
+    if (torch_takes_failure(call, event)) {
         event.kind = EVENT_RETRY;
         record(event);
     } else {
@@ -57,7 +39,7 @@ void record_outcome(const struct call *call, int result, struct event event)
 {
     if ((result != CUDA_OK && result != CUDA_OUT_OF_MEMORY) || !recorder_start())
         return;
-    facts_introduce(event.device);
+    facts_describe_device(event.device);
     event.flags |= origin_flag(call);
     event.stack = result == CUDA_OK ? stacks_capture() : stacks_capture_failure();
     if (result == CUDA_OUT_OF_MEMORY) {
@@ -84,5 +66,103 @@ int call_freeing(struct call *call, enum event_kind kind, uint8_t flags)
     nesting.freeing = outer;
     if (is_ours && result != CUDA_OK)
         record((struct event){.kind = EVENT_UNDO, .address = address});
+    return result;
+}
+
+bool must_record(struct call *call, int *result)
+{
+    return call_once(call, result) && (*result == CUDA_OK || *result == CUDA_OUT_OF_MEMORY);
+}
+
+void record_allocation(const struct call *call, int result, struct event event)
+{
+    uint16_t device = current_device();
+    if (!event.size)
+        return;
+    event.kind = EVENT_ALLOC;
+    event.device = is_gpu(event.device) ? device : event.device;
+    event.owner = owning_context(device);
+    if (result == CUDA_OK && is_gpu(event.device))
+        event.stream = torch_current_stream(call, device);
+    record_outcome(call, result, event);
+    torch_check_runtime(call);
+}
+
+/* The handlers for what a context owns: plain, pitched, managed and pinned memory. */
+
+/* (address, size, ...) */
+static int allocate(struct call *call, uint16_t device)
+{
+    int result;
+    if (must_record(call, &result))
+        record_allocation(call, result,
+                          (struct event){.device = device,
+                                         .address = new_address(call, result),
+                                         .size = call->arguments[1]});
+    return result;
+}
+
+int on_alloc_call(struct call *call)
+{
+    return allocate(call, 0);
+}
+
+int on_alloc_managed_call(struct call *call)
+{
+    return allocate(call, DEVICE_MANAGED);
+}
+
+int on_alloc_host_call(struct call *call)
+{
+    return allocate(call, DEVICE_PINNED_HOST);
+}
+
+/* (address, size, flags) */
+int on_register_call(struct call *call)
+{
+    const uintptr_t *in = call->arguments;
+    int result;
+    if (must_record(call, &result))
+        record_allocation(
+            call, result,
+            (struct event){.device = DEVICE_PINNED_HOST, .address = in[0], .size = in[1]});
+    return result;
+}
+
+/* (address, pitch, width, height, ...) */
+int on_alloc_pitch_call(struct call *call)
+{
+    const uintptr_t *in = call->arguments;
+    int result;
+    if (must_record(call, &result)) {
+        uint64_t row = result == CUDA_OK ? *(const uint64_t *)in[1] : in[2];
+        record_allocation(call, result,
+                          (struct event){.address = new_address(call, result),
+                                         .size = capped_product(row, in[3])});
+    }
+    return result;
+}
+
+/* (pitched pointer, extent) */
+int on_alloc_3d_call(struct call *call)
+{
+    call_take_extent(call, 1);
+    const uintptr_t *extent = call->arguments + FIRST_OF_EXTENT;
+    const struct cuda_pitched *pitched = (const void *)call->arguments[0];
+    int result;
+    if (must_record(call, &result)) {
+        uint64_t row = result == CUDA_OK ? pitched->pitch : extent[0];
+        uint64_t size = capped_product(row, capped_product(extent[1], extent[2]));
+        record_allocation(call, result,
+                          (struct event){.address = new_address(call, result), .size = size});
+    }
+    return result;
+}
+
+/* (address), or an array's handle */
+int on_free_call(struct call *call)
+{
+    int result = call_freeing(call, EVENT_FREE, 0);
+    pools_refresh();
     return result;
 }

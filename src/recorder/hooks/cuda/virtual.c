@@ -1,21 +1,21 @@
 /* Virtual memory: handles hold the memory, and mappings give it addresses. */
-#include "recorder/hooks/cuda/memory.h"
-
+#include "recorder/capture/driver.h"
 #include "recorder/hooks/cuda/failures.h"
+#include "recorder/hooks/cuda/memory.h"
+#include "recorder/hooks/torch/allocator.h"
+#include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 
 /* (handle, size, properties, flags) */
 int on_handle_create_call(struct call *call)
 {
     const struct cuda_memory_properties *properties = (const void *)call->arguments[2];
-    bool is_ours;
-    int result = call_once(call, &is_ours);
-    if (!is_ours || !properties)
+    int result;
+    if (!call_once(call, &result) || !properties)
         return result;
     struct event event = {.kind = EVENT_HANDLE_CREATE, .size = call->arguments[1]};
     event.device = device_at(properties);
-    if (result == CUDA_OK)
-        event.address = *(const uint64_t *)call->arguments[0];
+    event.address = new_address(call, result);
     record_outcome(call, result, event);
     return result;
 }
@@ -23,11 +23,9 @@ int on_handle_create_call(struct call *call)
 /* (handle, address) */
 int on_handle_retain_call(struct call *call)
 {
-    bool is_ours;
-    int result = call_once(call, &is_ours);
-    if (is_ours && result == CUDA_OK && recorder_is_active())
-        record((struct event){.kind = EVENT_HANDLE_RETAIN,
-                              .address = *(const uint64_t *)call->arguments[0]});
+    int result;
+    if (call_once(call, &result) && result == CUDA_OK && recorder_is_active())
+        record((struct event){.kind = EVENT_HANDLE_RETAIN, .address = new_address(call, result)});
     return result;
 }
 
@@ -41,9 +39,8 @@ int on_handle_release_call(struct call *call)
 int on_map_call(struct call *call)
 {
     const uintptr_t *in = call->arguments;
-    bool is_ours;
-    int result = call_once(call, &is_ours);
-    if (!is_ours || !recorder_is_active())
+    int result;
+    if (!call_once(call, &result) || !recorder_is_active())
         return result;
     struct event event = {.kind = EVENT_MAP, .address = in[0], .size = in[1], .handle = in[3]};
     event.device = current_device();
@@ -59,9 +56,8 @@ int on_map_call(struct call *call)
 int on_unmap_call(struct call *call)
 {
     const uintptr_t *in = call->arguments;
-    bool is_ours;
-    int result = call_once(call, &is_ours);
-    if (is_ours && result == CUDA_OK && recorder_is_active())
+    int result;
+    if (call_once(call, &result) && result == CUDA_OK && recorder_is_active())
         record((struct event){
             .kind = EVENT_UNMAP, .flags = origin_flag(call), .address = in[0], .size = in[1]});
     return result;

@@ -4,9 +4,9 @@
  * would replace ours, and the check still serves for other libraries. */
 #include "recorder/loader/arch.h"
 #include "recorder/loader/libraries.h"
+#include "recorder/loader/link_map.h"
 #include "recorder/loader/mode.h"
 #include "recorder/loader/sanitizer.h"
-#include "recorder/loader/link_map.h"
 
 #if !LIBRARY_IS_SANITIZED
 

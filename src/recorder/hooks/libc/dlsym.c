@@ -1,66 +1,15 @@
-/* Callers that ask for a function by name: dlsym, cuGetProcAddress and cudaGetDriverEntryPoint. */
-#include "recorder/hooks/call.h"
-
+/* The job's dlsym. It gives a wrapper for a hooked function that is asked of a library by its
+ * handle, and keeps our exports from standing in for a CUDA or a PyTorch that is not there. */
+#include "recorder/hooks/binding.h"
+#include "recorder/hooks/dispatch/dispatch.h"
 #include "recorder/loader/arch.h"
-#include "recorder/capture/cuda_abi.h"
-#include "recorder/capture/driver.h"
-#include "recorder/loader/libraries.h"
+#include "recorder/loader/link_map.h"
 #include "recorder/loader/loader.h"
 #include "recorder/loader/mode.h"
-#include "recorder/loader/link_map.h"
-#include "recorder/hooks/binding.h"
-#include "recorder/stacks/unwinder.h"
+#include "recorder/stacks/native.h"
 
 #include <errno.h>
 #include <gnu/lib-names.h>
-#include <limits.h>
-
-/* Tells the ABI of `function` by asking the driver for each one that we know. */
-static struct hook *identify(const char *name, const void *function)
-{
-    enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
-    struct hook *hook;
-    for (int version = INT_MAX; (hook = hook_by_lookup_name(name, version));
-         version = hook->version - 1) {
-        /* A row may be newer than the headers. A driver refuses versions newer than itself. */
-        uint64_t vouched = max_u64(hook->version, min_u64(version, CUDA_NEWEST_KNOWN));
-        int newest = (int)min_u64(vouched, driver_version());
-        if (newest < hook->version)
-            continue;
-        if (function == driver_entry_point(name, newest, LEGACY_STREAM) ||
-            function == driver_entry_point(name, newest, PER_THREAD_STREAM))
-            return hook;
-    }
-    return NULL;
-}
-
-/* (name, function, ...). In a version newer than we know, the arguments may mean something else. */
-static int look_up(struct call *call, bool version_is_known, int version)
-{
-    const char *name = (const char *)call->arguments[0];
-    void **function = (void **)call->arguments[1];
-    int result = call_real(call);
-    if (result != CUDA_OK || !function || !*function || loader_is_ours(*function))
-        return result;
-    struct hook *hook =
-        version_is_known ? hook_by_lookup_name(name, version) : identify(name, *function);
-    if (hook)
-        *function = hook_wrap(hook, *function);
-    return result;
-}
-
-/* (name, function, version, flags, ...) */
-int on_proc_address_call(struct call *call)
-{
-    int version = (int)call->arguments[2];
-    return look_up(call, version <= CUDA_NEWEST_KNOWN, version);
-}
-
-/* (name, function, flags, ...), at the runtime's own version. */
-int on_entry_point_call(struct call *call)
-{
-    return look_up(call, false, 0);
-}
 
 /* Covers all that we export under PyTorch's names. */
 static bool is_torch_name(const char *name)

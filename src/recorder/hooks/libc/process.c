@@ -1,9 +1,9 @@
-/* The C library calls that change what the recorder knows of the process. */
-#include "recorder/loader/libraries.h"
-#include "recorder/loader/loader.h"
+/* The C library's functions that unload a library or end the process. */
 #include "recorder/hooks/call.h"
+#include "recorder/loader/link_map.h"
+#include "recorder/loader/loader.h"
 #include "recorder/record/crash.h"
-#include "recorder/shared/state.h"
+#include "recorder/record/lifecycle.h"
 
 #include <signal.h>
 #include <sys/syscall.h>

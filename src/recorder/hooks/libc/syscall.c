@@ -1,12 +1,8 @@
-/* The C library's syscall, by which a job can exit too. The recorder's own calls pass here as well.
- */
-#include "recorder/loader/arch.h"
-#include "recorder/loader/libraries.h"
-#include "recorder/loader/link_map.h"
+/* The C library's syscall, by which a job can exit too. The recorder's own calls pass here also. */
 #include "recorder/hooks/call.h"
-#include "recorder/shared/state.h"
+#include "recorder/loader/link_map.h"
+#include "recorder/record/lifecycle.h"
 
-#include <stdarg.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

@@ -1,38 +1,40 @@
-/* The tensor layer: PyTorch's reports of blocks and OOMs, the CUDA events that delay a free, and
- * the call of backward(). The reports come under the allocator's lock, so they are in order. */
-#include "recorder/hooks/cuda/memory.h"
+#include "recorder/hooks/torch/allocator.h"
 
 #include "core/pytorch/conf.h"
-#include "recorder/capture/cuda_abi.h"
-#include "recorder/loader/loader.h"
-#include "recorder/python/stack.h"
-#include "recorder/hooks/call_sites.h"
-#include "recorder/record/reporter.h"
+#include "recorder/hooks/pool_sizes.h"
 #include "recorder/record/facts.h"
+#include "recorder/record/lifecycle.h"
+#include "recorder/record/oom_report.h"
+#include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/stacks.h"
-
-#include <errno.h>
 
 #define OOM_REPORT "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 #define OOM_REPORT_1_13 "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
 #define UNCAUGHT_EXCEPTION "_ZSt18uncaught_exceptionv"
 #define CURRENT_STREAM "_ZN3c104cuda20getCurrentCUDAStreamEa"
 #define RAW_STREAM "_ZNK3c104cuda10CUDAStream6streamEv"
-#define ENGINE_EXECUTE                                                                         \
-    "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_" \
-    "EEbbbS7_"
 
-enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128, GRAIN = 512 };
+enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128, REQUEST_UNIT = 512 };
 
 static PER_THREAD struct {
     uint64_t *events;     /* that the allocator recorded since this thread's last report */
-    uint32_t asked;       /* for the coming report, in grains; 0 if unseen */
+    uint32_t asked;       /* for the coming report, in REQUEST_UNITs; 0 if unseen */
     uint16_t last_device; /* as a c10::Device */
     uint8_t event_count;
     bool retrying : 1;
     bool just_failed : 1; /* this thread's last report was of an OOM */
 } allocator;
+
+/* The cudaMallocAsync backend has no OOM hook. Recent releases trim the pool and try again, so its
+ * failure is held back here. Every release asks how much memory is free just before it raises its
+ * error, and that makes the failure final. It is less than an event: thread storage is scarce. */
+static PER_THREAD struct {
+    uint64_t size;
+    uint32_t stack;
+    uint16_t device;
+    uint8_t flags; /* 0 if nothing is held */
+} held;
 
 static void forget_events(void)
 {
@@ -43,34 +45,32 @@ static void forget_events(void)
     allocator.event_count = 0;
 }
 
-static void *torch_function(const char *name, const void *caller)
-{
-    struct call_site spare;
-    return call_site_find(name, caller, true, &spare)->real;
-}
-
-static size_t count_allocator_frames(void)
+/* Gives up to two of the innermost return addresses in PyTorch's CUDA library, and their count. */
+static size_t find_allocator_frames(const void *found[2])
 {
     struct callers callers = stacks_callers();
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(callers.addresses) && callers.addresses[i] && count < 2; i++)
-        count += is_in_torch_library(callers.addresses[i]);
+        if (is_in_torch_library(callers.addresses[i]))
+            found[count++] = callers.addresses[i];
     return count;
 }
 
-static bool bypasses_cache(void)
+bool torch_takes_failure(const struct call *call, struct event failure)
 {
-    return cache_is_off(getenv(CACHE_OFF_VARIABLE), count_allocator_frames());
-}
-
-bool torch_takes_failure(const struct call *call)
-{
-    const void *caller = call->torch_caller;
+    if (failure.flags & FLAG_ASYNC) {
+        if (failure.flags & FLAG_TORCH)
+            held = (__typeof__(held)){failure.size, failure.stack, failure.device, failure.flags};
+        return failure.flags & FLAG_TORCH;
+    }
+    if (!is_gpu(failure.device))
+        return false;
+    const void *caller = call->torch_caller, *frames[2];
     /* Without its cache PyTorch neither retries nor reports. */
     allocator.retrying =
-        call_is_from_torch(call) && settings_allow(PART_TENSOR) &&
-        (torch_function(OOM_REPORT, caller) || torch_function(OOM_REPORT_1_13, caller)) &&
-        !bypasses_cache();
+        call->torch_caller && settings_allow(PART_TENSOR) &&
+        (function_seen_from(OOM_REPORT, caller) || function_seen_from(OOM_REPORT_1_13, caller)) &&
+        !cache_is_off(getenv(CACHE_OFF_VARIABLE), find_allocator_frames(frames));
     return allocator.retrying;
 }
 
@@ -81,11 +81,8 @@ void torch_expect_exception(void)
 
 const void *torch_find_caller(void)
 {
-    struct callers callers = stacks_callers();
-    for (size_t i = 0; i < COUNT_OF(callers.addresses) && callers.addresses[i]; i++)
-        if (is_in_torch_library(callers.addresses[i]))
-            return callers.addresses[i];
-    return NULL;
+    const void *frames[2];
+    return find_allocator_frames(frames) ? frames[0] : NULL;
 }
 
 /* The allocator imports cudaMalloc. If its call comes by a looked-up address instead, then the
@@ -103,25 +100,24 @@ uint64_t torch_current_stream(const struct call *call, int device)
     struct stream {
         uint64_t device, id;
     };
-    if (!call_is_from_torch(call))
+    if (!call->torch_caller)
         return 0;
-    struct stream (*current)(int8_t) = torch_function(CURRENT_STREAM, call->torch_caller);
-    uint64_t (*raw)(const struct stream *) = torch_function(RAW_STREAM, call->torch_caller);
+    struct stream (*current)(int8_t) = function_seen_from(CURRENT_STREAM, call->torch_caller);
+    uint64_t (*raw)(const struct stream *) = function_seen_from(RAW_STREAM, call->torch_caller);
     if (!current || !raw)
         return 0;
     struct stream stream = current((int8_t)device);
     return raw(&stream);
 }
 
-/* c10::Device is a type and an index, a byte each. Returns the index, or -1 for what is not ours.
- */
+/* c10::Device is a type and an index, a byte each. Returns the index, or -1 if not recorded. */
 static int recorded_device(uintptr_t device)
 {
     int index = (int)(device >> 8 & 0xff);
     if ((device & 0xff) != DEVICE_TYPE_CUDA || index >= MAX_DEVICES ||
         !settings_allow(PART_TENSOR) || !recorder_start())
         return -1;
-    facts_introduce(index);
+    facts_describe_device(index);
     return index;
 }
 
@@ -130,14 +126,14 @@ static bool is_unwinding(const void *caller)
 {
     if (!allocator.just_failed)
         return false;
-    bool (*uncaught)(void) = torch_function(UNCAUGHT_EXCEPTION, caller);
+    bool (*uncaught)(void) = function_seen_from(UNCAUGHT_EXCEPTION, caller);
     return !uncaught || uncaught();
 }
 
 HOT void torch_see_request(uint64_t size)
 {
-    uint64_t grains = (size - 1) / GRAIN + 1;
-    allocator.asked = grains <= UINT32_MAX ? (uint32_t)grains : 0;
+    uint64_t units = (size - 1) / REQUEST_UNIT + 1;
+    allocator.asked = units <= UINT32_MAX ? (uint32_t)units : 0;
 }
 
 static void note_requests(void *unused)
@@ -150,7 +146,7 @@ static void note_requests(void *unused)
 static uint64_t take_excess(uint64_t block)
 {
     HOT_DATA static _Atomic bool noted;
-    uint64_t asked = (uint64_t)allocator.asked * GRAIN;
+    uint64_t asked = (uint64_t)allocator.asked * REQUEST_UNIT;
     allocator.asked = 0;
     if (!asked || asked > block)
         return 0;
@@ -159,7 +155,7 @@ static uint64_t take_excess(uint64_t block)
     return block - asked;
 }
 
-HOT bool torch_tensor_is_routine(const uintptr_t *in)
+HOT bool torch_tensor_has_fast_path(const uintptr_t *in)
 {
     return (uint16_t)in[4] == allocator.last_device && allocator.last_device &&
            !allocator.just_failed && recorder_is_active();
@@ -229,7 +225,7 @@ int on_tensor_failure_call(struct call *call)
                               .device = event.device,
                               .size = take_excess(event.size),
                               .stream = torch_current_stream(call, device)});
-        dump_failure(event);
+        oom_record(event);
     }
     return call_real(call);
 }
@@ -241,11 +237,11 @@ static bool is_allocator_call(struct call *call)
     struct call_site *site = call->site;
     if (!site->in_torch || !recorder_is_active() || !settings_allow(PART_TENSOR))
         return false;
-    if (site->in_allocator == VERDICT_OPEN) {
+    if (site->in_allocator == ANSWER_UNKNOWN) {
         const void *caller = stacks_callers().addresses[1];
-        site->in_allocator = caller && is_in_torch_library(caller) ? VERDICT_YES : VERDICT_NO;
+        site->in_allocator = caller && is_in_torch_library(caller) ? ANSWER_YES : ANSWER_NO;
     }
-    return site->in_allocator == VERDICT_YES;
+    return site->in_allocator == ANSWER_YES;
 }
 
 /* (event, stream) */
@@ -279,65 +275,31 @@ int on_event_query_call(struct call *call)
 /* (event) */
 int on_event_synchronize_call(struct call *call)
 {
-    return note_completion(call, on_pool_shrink_call(call));
+    int result = call_real(call);
+    pools_refresh();
+    return note_completion(call, result);
 }
 
-/* Engine::thread_init, in which an autograd thread spends its life. */
-int on_autograd_thread_call(struct call *call)
+static bool release_held(void)
 {
-    this_thread.is_autograd = true;
+    bool was_held = held.flags;
+    held.flags = 0;
+    return was_held;
+}
+
+uint8_t torch_async_retry_flag(void)
+{
+    return release_held() ? FLAG_RETRIED : 0;
+}
+
+/* (free, total) */
+int on_memory_query_call(struct call *call)
+{
+    struct event failure = {EVENT_FAILURE, held.flags, held.device, .stack = held.stack,
+                            .size = held.size};
+    if (call->torch_caller && release_held() && recorder_is_active()) {
+        pools_refresh();
+        oom_record(failure);
+    }
     return call_real(call);
-}
-
-/* Engine::execute returns a std::vector, and has too many arguments for the table of hooks. */
-struct tensor_list {
-    void *begin, *end, *capacity;
-};
-
-/* A checkpoint's inner backward runs on an autograd thread, still under the outer one. */
-static bool is_outermost_backward(void)
-{
-    return recorder_is_active() && !this_thread.is_autograd;
-}
-
-static void *enter_backward(const char *name, const void *caller)
-{
-    int job_errno = errno;
-    void *real = torch_function(name, caller);
-    if (is_outermost_backward())
-        stacks_enter_backward();
-    errno = job_errno;
-    return real;
-}
-
-static struct tensor_list leave_backward(struct tensor_list gradients)
-{
-    if (is_outermost_backward())
-        stacks_leave_backward();
-    return gradients;
-}
-
-#define EXECUTE_PARAMETERS                                                                   \
-    void *engine, const void *roots, const void *inputs, bool keep_graph, bool create_graph, \
-        bool accumulate, const void *outputs
-
-EXPORTED struct tensor_list engine_execute(EXECUTE_PARAMETERS) __asm__(ENGINE_EXECUTE);
-
-struct tensor_list engine_execute(EXECUTE_PARAMETERS)
-{
-    __typeof__(engine_execute) *real = enter_backward(ENGINE_EXECUTE, __builtin_return_address(0));
-    return leave_backward(
-        real(engine, roots, inputs, keep_graph, create_graph, accumulate, outputs));
-}
-
-/* PyTorch 2.16 has one more argument. */
-EXPORTED struct tensor_list engine_execute_2_16(EXECUTE_PARAMETERS,
-                                                bool option) __asm__(ENGINE_EXECUTE "b");
-
-struct tensor_list engine_execute_2_16(EXECUTE_PARAMETERS, bool option)
-{
-    __typeof__(engine_execute_2_16) *real =
-        enter_backward(ENGINE_EXECUTE "b", __builtin_return_address(0));
-    return leave_backward(
-        real(engine, roots, inputs, keep_graph, create_graph, accumulate, outputs, option));
 }

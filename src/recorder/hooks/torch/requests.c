@@ -1,12 +1,8 @@
 /* The size that a tensor asked for, which PyTorch's reports leave out: its block can be larger.
  * The allocator passes every request of 512 bytes or more to roundup_power2_divisions, on the
  * thread that then reports the block or the failure. Old releases have that function inline. */
-#include "recorder/hooks/cuda/memory.h"
-
+#include "recorder/hooks/torch/allocator.h"
 #include "recorder/loader/loader.h"
-#include "recorder/hooks/call_sites.h"
-
-#include <errno.h>
 
 /* From PyTorch 2.9, and before. */
 #define DIVISIONS \
@@ -16,24 +12,12 @@
 
 typedef size_t divisions_function(size_t size);
 
-static void *find_real(const char *name, const struct call_site *_Atomic *last_site,
-                       const void *caller)
-{
-    struct call_site spare;
-    int job_errno = errno;
-    const struct call_site *site = call_site_find(name, caller, true, &spare);
-    if (call_site_is_lasting(site))
-        *last_site = site;
-    errno = job_errno;
-    return site->real;
-}
-
 static inline size_t pass_on(const char *name, const struct call_site *_Atomic *last_site,
                              const void *caller, size_t size)
 {
     const struct call_site *site = *last_site;
     bool is_known = site && site->valid_for == loader_unloads + 1;
-    divisions_function *real = is_known ? site->real : find_real(name, last_site, caller);
+    divisions_function *real = is_known ? site->real : call_site_find_real(name, last_site, caller);
     torch_see_request(size);
     return real ? real(size) : 0;
 }
