@@ -1,9 +1,13 @@
-"""The folders of src/ depend on each other as the table in docs/architecture.md says."""
+"""The folders of src/ depend on each other as the table in docs/architecture.md says, and within a
+folder no modules depend on each other in a circle. A module is a .c file with its .h."""
 
 import re
+import subprocess
+from collections import defaultdict
+from graphlib import TopologicalSorter
 
 import pytest
-from support.harness import ROOT
+from support.harness import BUILD, ROOT
 
 SOURCE = ROOT / "src"
 TABLE = (ROOT / "docs/architecture.md").read_text().partition("| Folder in")[2].partition("\n\n")[0]
@@ -14,6 +18,16 @@ FOLDERS = [
     for names in re.findall(r"^\| (`.+?`) \|", TABLE, re.M)
     for folder in re.findall(r"`([\w/]+)`", names)
 ]
+
+# These have yet to be untangled.
+HAVE_CIRCLES = {
+    "trace",
+    "core/stacks",
+    "core/model",
+    "core/causes",
+    "tools/input",
+    "tools/whatif",
+}
 
 
 def includes(folder):
@@ -36,3 +50,31 @@ def test_a_folder_includes_only_those_above_it_in_its_own_binary(folder):
     found = list(includes(folder))
     assert found
     assert [(file, header) for file, header in found if str(header.parent) not in allowed] == []
+
+
+def assert_no_circle(uses):
+    """Takes pairs of files, of which the first uses the second. A CycleError names the circle."""
+    graph = defaultdict(set)
+    for pair in uses:
+        user, used = (str(path.with_suffix("")) for path in pair)
+        graph[user] |= {used} - {user}
+    assert graph
+    TopologicalSorter(graph).prepare()
+
+
+@pytest.mark.parametrize("folder", [folder for folder in FOLDERS if folder not in HAVE_CIRCLES])
+def test_no_modules_include_each_other_in_a_circle(folder):
+    assert_no_circle(includes(folder))
+
+
+def test_no_modules_of_the_recorder_call_each_other_in_a_circle():
+    """The linker's view, which also shows a function that is declared in another module's header.
+    Only hidden symbols count, since a call of the C library may come to one of our exports."""
+    homes, wanted = {}, []
+    for source in (SOURCE / "recorder").rglob("*.c"):
+        module = source.relative_to(SOURCE)
+        command = ["readelf", "-sW", BUILD / "obj/src" / module.with_suffix(".o")]
+        table = subprocess.check_output(command, text=True)
+        homes |= dict.fromkeys(re.findall(r"GLOBAL +HIDDEN .*\d (\w+)$", table, re.M), module)
+        wanted += [(module, name) for name in re.findall(r" UND (\w+)$", table, re.M)]
+    assert_no_circle((module, homes[name]) for module, name in wanted if name in homes)
