@@ -13,6 +13,7 @@ enum style {
     STYLE_WARNING,
     STYLE_PLACE,   /* in source code, as in "train.py:12" */
     STYLE_COMMAND, /* to be copied, so a line that has one is never wrapped */
+    STYLE_SELECTED,
 };
 
 /* A byte's attributes are its style and these flags. */

@@ -241,6 +241,10 @@ def test_bad_settings(job, variables, phrase):
     assert phrase in note and found.recorded() == WITHOUT_TORCH
 
 
+def test_the_debug_path_is_a_setting(job):
+    assert doctor(job, PYTHON, CUTRACE_DIR="/dev/shm", CUTRACE_DEBUG_PATH="build").notes == []
+
+
 @pytest.mark.parametrize(
     "arguments, variables, phrase",
     [

@@ -1,4 +1,4 @@
-"""The man page, bash completion and docs/commands.md, against each command's own help."""
+"""The man page, bash completion and docs/commands.md, against the table of commands and its help."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from support.harness import BUILD, ROOT, cutrace
 from support.terminal import Terminal
 
 COMPLETION = ROOT / "src/cli/completion.bash"
+PAGE = (ROOT / "docs/commands.md").read_text()
 
 
 def test_the_man_page_has_every_word_of_every_help():
@@ -28,15 +29,21 @@ def test_the_man_page_has_every_word_of_every_help():
         assert variable in page
 
 
+def test_the_docs_have_exactly_the_commands_of_the_table():
+    table = cutrace("help", "--words").stdout.split()
+    assert re.findall(r"^cutrace ([a-z][a-z-]*)", PAGE.split("```")[1], re.M) == [*table, "help"]
+    assert re.findall(r"^\| `([a-z-]+)` \|", PAGE.partition("\n## ")[0], re.M) == table == COMMANDS
+
+
 @pytest.mark.parametrize("command", COMMANDS)
-def test_the_docs_have_every_command_and_option(command):
-    page = (ROOT / "docs/commands.md").read_text()
-    synopsis = re.search(rf"^cutrace {command}\b.*(\n  .*)*", page, re.M)[0]
-    missing = {option for option in options_of(command) if option not in synopsis}
-    assert f"| `{command}` |" in page and missing <= {
-        "--output",
-        *["--rank", "--pid", "--job"] * ("[WHICH]" in synopsis),
-    }
+def test_the_docs_have_exactly_the_options_of_the_table(command):
+    """Each with a value if it takes one. The synopsis writes --output as -o."""
+    rows = [line.split() for line in cutrace("help", "--words", command).stdout.splitlines()]
+    table = {row[0]: len(row) > 1 for row in rows if row[0] != "--output"}
+    synopsis = re.search(rf"^cutrace {command}\b.*(\n  .*)*", PAGE, re.M)[0]
+    synopsis = synopsis.replace("WHICH", re.search(r"WHICH is\s+any of (.*?)\.", PAGE)[1])
+    found = re.findall(r"(?<![\w-])(--?[a-z][a-z-]*)( \w)?", synopsis)
+    assert {name: bool(value) for name, value in found} == table
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -46,7 +53,8 @@ def test_completion_offers_every_option(command):
     offered = subprocess.check_output(
         ["bash", "-c", script, COMPLETION, BUILD / "cutrace"], text=True
     )
-    assert set(offered.split()) == options_of(command) | {"--help"}
+    sides = {"--before-job", "--after-job"} if command == "diff" else set()
+    assert set(offered.split()) == options_of(command) | sides | {"--help"}
 
 
 def test_tab_in_a_real_shell(tmp_path):
@@ -60,6 +68,8 @@ def test_tab_in_a_real_shell(tmp_path):
         "report --at p\t": "report --at peak ",
         "report --at=o\t": "report --at=oom ",
         "export --format pe\t": "export --format perfetto ",
+        "export --to e\t": "export --to end ",
+        "bundle -o tr\t": "bundle -o train.py ",
         "report my\\ t\t": "report my\\ traces/",
         "report --rank tr\t": "report --rank tr",
         "run --off nvml,py\t": "run --off nvml,python ",

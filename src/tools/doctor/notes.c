@@ -49,7 +49,9 @@ static void note_unknown_variables(struct text *out)
         for (size_t i = 0; i < COUNT_OF(known); i++)
             is_unknown &= !starts_with(*entry, known[i]);
         if (is_unknown)
-            note(out, "the settings are CUTRACE_DIR, CUTRACE_SIZE, CUTRACE_OFF and CUTRACE_JOB",
+            note(out,
+                 "the settings are CUTRACE_DIR, CUTRACE_SIZE, CUTRACE_OFF, CUTRACE_JOB and "
+                 "CUTRACE_DEBUG_PATH",
                  "%.*s is no setting, and is ignored.", (int)strcspn(*entry, "="), *entry);
     }
 }

@@ -12,7 +12,7 @@ enum { NARROWEST_COLUMN = 24, HANGING = 2 };
 
 static const char *const colours[TEXT_STYLE_MASK + 1] = {
     [STYLE_HEADING] = "1",  [STYLE_ALARM] = "1;31", [STYLE_GOOD] = "32",
-    [STYLE_WARNING] = "33", [STYLE_PLACE] = "36",
+    [STYLE_WARNING] = "33", [STYLE_PLACE] = "36",   [STYLE_SELECTED] = "7",
 };
 
 /* One line of a text: its bytes from `start` up to `end`, where the newline is. */

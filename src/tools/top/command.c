@@ -53,7 +53,7 @@ static bool print_frame(struct watch *watch)
     size_t width = isatty(STDOUT_FILENO) ? terminal_size(STDOUT_FILENO).columns : SIZE_MAX;
     text_add(&text, "%s", watch->polls > 1 ? "\n" : "");
     top_frame(&text, watch,
-              &(struct frame_plan){0, watch->rows.count, watch_principal(watch), width});
+              &(struct frame_plan){0, watch->rows.count, watch_principal(watch), width, false});
     print_text(&text);
     return is_live;
 }
@@ -165,7 +165,7 @@ static void handle_key(struct display *display, int key)
 
 static int run_on_screen(struct watch *watch, uint64_t interval)
 {
-    struct display display = {watch, {0}, 0};
+    struct display display = {.watch = watch, .plan.highlights = true};
     uint64_t next_poll = 0; /* UNKNOWN until the rows on the screen have been read */
     screen_open();
     for (int key = KEY_NONE; key != 'q' && key != 'Q' && key != KEY_HANGUP;) {

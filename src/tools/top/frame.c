@@ -124,11 +124,13 @@ static void append_table(struct text *out, const struct watch *watch, const stru
     }
     choose_widths(widths, &lines, plan->width, has_ranks);
     vec_each (line, &lines) {
-        text_add(out, "%c", line->is_selected ? '>' : ' ');
+        enum style style = line->is_selected && plan->highlights ? STYLE_SELECTED : STYLE_PLAIN;
+        text_styled(out, style, "%c", line->is_selected ? '>' : ' ');
         for (int column = 0; column < STATE; column++)
             if (widths[column])
-                text_add(out, "{%*s}%*s", (int)widths[column], line->cells[column], GAP, "");
-        text_add(out, "\t%s\n", line->cells[STATE]);
+                text_styled(out, style, "{%*s}%*s", (int)widths[column], line->cells[column], GAP,
+                            "");
+        text_styled(out, style, "\t%s\n", line->cells[STATE]);
     }
     vec_free(&lines);
 }

@@ -6,6 +6,7 @@
 struct frame_plan {
     size_t first, end, selected; /* rows */
     size_t width;                /* columns are left out to fit it; SIZE_MAX for all */
+    bool highlights;             /* the selected row, beside pointing at it */
 };
 
 /* The watch must have a row. */

@@ -80,15 +80,10 @@ void screen_show(const struct text *text, const char *footer)
 {
     struct terminal_size size = terminal_size(STDOUT_FILENO);
     struct buffer shown = {0}, out = {0};
-    bool has_colour = terminal_takes_colour(STDOUT_FILENO);
-    render_text(&shown, text, size.columns, has_colour);
+    render_text(&shown, text, size.columns, terminal_takes_colour(STDOUT_FILENO));
     char *rest = (char *)buffer_string(&shown);
-    for (size_t row = 1; row < size.rows; row++) {
-        const char *line = rest ? strsep(&rest, "\n") : "";
-        bool is_selected = has_colour && *line == '>';
-        buffer_printf(&out, "\033[%zuH\033[K%s%s%s", row, is_selected ? "\033[7m" : "", line,
-                      is_selected ? "\033[0m" : "");
-    }
+    for (size_t row = 1; row < size.rows; row++)
+        buffer_printf(&out, "\033[%zuH\033[K%s", row, rest ? strsep(&rest, "\n") : "");
     buffer_printf(&out, "\033[%zuH\033[K%.*s", size.rows, (int)size.columns, footer);
     terminal_write(STDOUT_FILENO, buffer_string(&out));
     vec_free(&shown);
