@@ -28,6 +28,10 @@ static size_t convert(struct text *text, const char *format, va_list *arguments)
 {
     size_t length = 2 + strspn(format + 1, "-+ #0123456789.*hlz");
     struct buffer pattern = {0}, string = {0};
+    if (format[1] == 's') { /* most are, and a report may name 100,000 sites */
+        append_lines(&text->plain, va_arg(*arguments, const char *));
+        return length;
+    }
     for (size_t i = 0; i < length; i++) {
         if (format[i] == '*')
             buffer_printf(&pattern, "%d", va_arg(*arguments, int));
@@ -112,7 +116,19 @@ void text_step(struct text *text, const char *name)
     size_t start = text->plain.count;
     text_add(text, "-> %s", name);
     set_attributes(text, start, start + strlen("-> "), TEXT_NO_BREAK);
-    set_attributes(text, start, text->plain.count, TEXT_STEP);
+    set_attributes(text, start, start + 1, TEXT_STEP);
+}
+
+void text_capitals(struct text *text, enum style style, const char *string)
+{
+    for (; *string; string++) /* toupper would follow the job's locale */
+        text_styled(text, style, "%c", *string >= 'a' && *string <= 'z' ? *string ^ 0x20 : *string);
+}
+
+struct buffer text_take_plain(struct text *text)
+{
+    vec_free(&text->attributes);
+    return text->plain;
 }
 
 const char *text_string(const struct text *text)

@@ -20,7 +20,7 @@ enum style {
 enum {
     TEXT_STYLE_MASK = 7,
     TEXT_NO_BREAK = 8, /* on a space: the words on both sides stay on one line */
-    TEXT_STEP = 16,    /* part of "-> name", which moves to the next line whole if it can */
+    TEXT_STEP = 16,    /* starts "-> name", which with what follows moves to the next line whole */
     TEXT_COLUMN = 32,  /* a wrapped line goes on under the first word from here */
 };
 
@@ -40,6 +40,7 @@ struct text {
 PRINTF(2) void text_add(struct text *text, const char *format, ...);
 PRINTF(3) void text_styled(struct text *text, enum style style, const char *format, ...);
 void text_add_list(struct text *text, enum style style, const char *format, va_list arguments);
+void text_capitals(struct text *text, enum style style, const char *string);
 /* "-> name": one step inward in a site's name. */
 void text_step(struct text *text, const char *name);
 /* Bytes `from` up to `to` of `other`, with their attributes. */
@@ -47,6 +48,8 @@ void text_slice(struct text *text, const struct text *other, size_t from, size_t
 
 /* The plain characters, valid until the next write. */
 const char *text_string(const struct text *text);
+/* Frees the attributes, and hands over the characters. */
+struct buffer text_take_plain(struct text *text);
 /* Leaves it empty, and ready for use. */
 void text_free(struct text *text);
 

@@ -46,18 +46,24 @@ static void describe_blocks(struct buffer *out, const block_list *blocks)
     }
 }
 
+static void append_report(struct buffer *out, struct report report)
+{
+    report_append(out, &report);
+    report_free(&report);
+}
+
 static void describe_moment(struct buffer *out, const struct model *model,
                             const struct device *device, const struct watermark *watermark)
 {
-    struct subject subject = {&(struct identity){.host = "host", .job = "job"}, model->catalog};
+    const struct identity identity = {.host = "host", .job = "job"};
     struct profile profile;
     struct layout layout = {0};
     profile_take(&profile, model, device, watermark);
     layout_gather(&layout, model, device, watermark);
-    report_profile(out, &subject, &profile, NULL, "now");
+    append_report(out, report_of_moment(&identity, model->catalog, &profile, NULL, "now"));
     if (model->last_failure) {
-        report_failure(out, &subject, model->first_failure);
-        report_failure(out, &subject, model->last_failure);
+        append_report(out, report_of_failure(&identity, model->catalog, model->first_failure));
+        append_report(out, report_of_failure(&identity, model->catalog, model->last_failure));
     }
     buffer_append(out, &profile.totals, sizeof profile.totals);
     describe_blocks(out, &layout.tensors);

@@ -1,8 +1,8 @@
 #include "exercise.h"
 
 #include "base/host.h"
-#include "cli/report_text.h"
 #include "tools/bundle/rewrite.h"
+#include "tools/report/command.h"
 #include "tools/report/json.h"
 
 #include <stdio.h>
@@ -34,17 +34,18 @@ static void replay_whole(const struct member *member, uint64_t choice)
     struct trace trace;
     struct history history = {.stretches = 100};
     struct buffer problem = {0};
-    struct view view = {0};
+    struct process_report report = {0};
     if (!trace_load(&trace, member->path, &history) &&
-        view_open(&view, &trace, (struct moment){choice % (AT_TIME + 1), trace.model.time / 2},
-                  true, &problem)) {
-        json_t *process = json_process(&trace, &view, true);
+        process_report_build(&report, &trace,
+                             &(struct moment){choice % (AT_TIME + 1), trace.model.time / 2},
+                             WITH_EVERY_REPORT | WITH_BLOCKS, &problem)) {
+        json_t *process = json_process(&report, false);
         if (!json_is_boolean(json_object_get(process, "exact")))
             abort();
         json_decref(process);
     }
     require_printable(&problem);
-    view_free(&view);
+    process_report_free(&report);
     vec_free(&history.rows);
     trace_close(&trace);
 }
@@ -76,15 +77,16 @@ static const char *file_with(const uint8_t *bytes, size_t size)
 void exercise(const uint8_t *bytes, size_t size)
 {
     struct job job;
-    struct buffer text = {0};
+    struct text text = {0};
     if (job_find(&job, &(struct job_request){.path = file_with(bytes, size), .rank = UNKNOWN},
-                 &text)) {
-        report_text(&text, &job, NULL);
+                 &text.plain)) {
+        text_job_report(&text, &job, NULL);
         replay_whole(job_principal(&job), size);
         if (size % 8 == 0) /* it is slow */
             rewrite(job_principal(&job), size / 8);
     }
-    require_printable(&text);
+    require_printable(&text.plain);
+    text_free(&text);
     job_free(&job);
     input_forget();
 }

@@ -3,7 +3,6 @@
 #include "../support/recording.h"
 #include "../support/unit.h"
 
-#include "core/report/brief.h"
 #include "core/report/chart.h"
 #include "core/report/report.h"
 #include "tools/report/json.h"
@@ -18,47 +17,47 @@ static void limit_work(void)
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = 30}, NULL);
 }
 
-static void assert_printable(struct buffer *text)
+static void assert_printable(struct text *styled)
 {
+    struct buffer *text = &styled->plain;
     vec_each (byte, text)
         *byte = *byte == '\n' ? ' ' : *byte;
     char *printable = printable_copy(buffer_string(text));
     assert_int_equal(strlen(printable), text->count);
     free(printable);
-    vec_free(text);
+    text_free(styled);
 }
 
 static void show_moment(struct trace *trace, struct moment moment)
 {
-    struct subject subject = {&trace->reader.identity, &trace->catalog};
-    struct buffer text = {0};
-    struct view view;
-    if (view_open(&view, trace, moment, true, &text)) {
-        json_t *process = json_process(trace, &view, true);
+    struct text text = {0};
+    struct process_report report;
+    if (process_report_build(&report, trace, &moment, WITH_EVERY_REPORT | WITH_BLOCKS,
+                             &text.plain)) {
+        json_t *process = json_process(&report, false);
         assert_true(json_is_boolean(json_object_get(process, "exact")));
         json_decref(process);
-        vec_each (device, &view.devices)
-            report_profile(&text, &subject, &device->profile, NULL, "then");
+        text_process(&text, &report);
     }
-    if (trace->model.last_failure) {
-        report_failure(&text, &subject, trace->model.last_failure);
-        report_brief(&text, &subject, trace->model.last_failure);
+    if (report.oom.failure) {
+        text_sections(&text, &report.oom.sections);
+        report_brief(&text.plain, &report.oom);
     }
     assert_printable(&text);
-    view_free(&view);
+    process_report_free(&report);
 }
 
 static void show_timeline(const char *path)
 {
     struct trace trace;
     struct history history = {.stretches = 1000};
-    struct buffer text = {0};
+    struct text text = {0};
     assert_null(trace_load(&trace, path, &history));
     const struct history_row *rows = history.rows.items;
     for (size_t first = 0, end = 0; first < history.rows.count; first = end) {
         while (end < history.rows.count && rows[end].device == rows[first].device)
             end++;
-        text_chart(&text, rows + first, end - first, 80, LOSS_NONE);
+        text_timeline(&text, rows + first, end - first, 80, LOSS_NONE);
     }
     assert_printable(&text);
     vec_free(&history.rows);

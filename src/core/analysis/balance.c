@@ -36,7 +36,7 @@ struct balance balance_of(const struct failure *failure)
     return balance;
 }
 
-bool append_contradiction(struct buffer *out, const struct failure *failure)
+bool text_contradiction(struct text *out, const struct failure *failure)
 {
     const struct totals *totals = &failure->profile.totals;
     uint64_t traced = totals_traced(totals), capacity = failure->capacity;
@@ -45,14 +45,14 @@ bool append_contradiction(struct buffer *out, const struct failure *failure)
     if (!is_gpu(failure->profile.device))
         return false;
     if (capacity != UNKNOWN && exceeds_reading(traced, capacity, capacity))
-        buffer_printf(out, "%s the trace counts %s on a GPU of %s.", untrue, SIZE(traced),
-                      SIZE(capacity));
+        text_add(out, "%s the trace counts {%s} on a GPU of {%s}.", untrue, SIZE(traced),
+                 SIZE(capacity));
     else if (used != UNKNOWN && exceeds_reading(traced, used, capacity))
-        buffer_printf(out, "%s the trace counts %s, and the driver says that only %s is in use.",
-                      untrue, SIZE(traced), SIZE(used));
+        text_add(out, "%s the trace counts {%s}, and the driver says that only {%s} is in use.",
+                 untrue, SIZE(traced), SIZE(used));
     else if (exceeds_reading(totals->allocated, totals->reserved, or_zero(capacity)))
-        buffer_printf(out, "%s the trace counts %s allocated in only %s reserved.", untrue,
-                      SIZE(totals->allocated), SIZE(totals->reserved));
+        text_add(out, "%s the trace counts {%s} allocated in only {%s} reserved.", untrue,
+                 SIZE(totals->allocated), SIZE(totals->reserved));
     else
         return false;
     return true;

@@ -1,6 +1,7 @@
 /* Where a device's memory was at a failure. The known parts sum to its capacity. */
 #pragma once
 
+#include "base/text.h"
 #include "core/model/profile.h"
 
 /* Any part but the first four may be UNKNOWN. */
@@ -19,4 +20,4 @@ struct balance {
 struct balance balance_of(const struct failure *failure);
 
 /* If the failure's figures cannot all be true, appends a sentence that says so and returns true. */
-bool append_contradiction(struct buffer *out, const struct failure *failure);
+bool text_contradiction(struct text *out, const struct failure *failure);

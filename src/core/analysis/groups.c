@@ -44,7 +44,7 @@ static named_list name_sites(const struct catalog *catalog, const site_list *sit
         struct site_name name = name_site(catalog, site->stack);
         struct text detail = {0};
         text_site_detail(&detail, &name);
-        uint64_t key = hash_text(line_key(name.line), buffer_string(&detail.plain));
+        uint64_t key = hash_text(line_key(name.line), text_string(&detail));
         uint64_t position = hash_get(&positions, key);
         if (position) {
             struct named_site *same = &named.items[position - 1];
@@ -52,8 +52,7 @@ static named_list name_sites(const struct catalog *catalog, const site_list *sit
             same->has_many_calls |= !is_same_call(same->line, name.line);
             text_free(&detail);
         } else {
-            *vec_push(&named) =
-                (struct named_site){*site, name.line, false, (char *)detail.plain.items, detail};
+            *vec_push(&named) = (struct named_site){*site, name.line, false, detail};
             hash_put(&positions, key, named.count);
         }
     }
@@ -116,7 +115,7 @@ void groups_free(group_list *groups)
 {
     vec_each (group, groups) {
         vec_each (member, &group->members)
-            text_free(&member->styled_detail);
+            text_free(&member->detail);
         vec_free(&group->members);
     }
     vec_free(groups);
@@ -137,21 +136,5 @@ void text_group_name(struct text *out, const struct group *group)
         text_frame(out, line);
     }
     if (group->members.count == 1)
-        text_add(out, "%p", &group->members.items[0].styled_detail);
-}
-
-void append_group_name(struct buffer *out, const struct group *group)
-{
-    const struct frame *line = group->line;
-    if (!line)
-        buffer_printf(out, group->total.bytes < 0 ? "(freed unseen)" : UNKNOWN_SITE);
-    else if (group->last_line > line->position)
-        buffer_printf(out, "%s:%" PRIu64 "-%" PRIu64 " %s", frame_short_file(line), line->position,
-                      group->last_line, line->function);
-    else if (group->has_many_calls)
-        append_line(out, line);
-    else
-        append_frame(out, line);
-    if (group->members.count == 1)
-        buffer_printf(out, "%s", group->members.items[0].detail);
+        text_add(out, "%p", &group->members.items[0].detail);
 }

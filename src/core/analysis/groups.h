@@ -9,8 +9,7 @@ struct named_site {
     struct site total;
     const struct frame *line; /* NULL for the unknown site */
     bool has_many_calls;      /* `line` is only one of them */
-    char *detail;             /* as append_site_detail gives it */
-    struct text styled_detail;
+    struct text detail;       /* as text_site_detail gives it */
 };
 
 /* One line; or several of one function, if all their blocks have one size: that is a chain of
@@ -31,4 +30,3 @@ void groups_free(group_list *groups);
 
 /* "train.py:12-17 loss", with the detail if there is only one. */
 void text_group_name(struct text *out, const struct group *group);
-void append_group_name(struct buffer *out, const struct group *group);

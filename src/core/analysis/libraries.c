@@ -117,7 +117,7 @@ static struct library_share share_of(const struct library *library, const struct
 }
 
 /* Code that only carries a call from Python to the driver. */
-static bool is_conduit(const struct frame *frame)
+static bool is_binding(const struct frame *frame)
 {
     static const char *const files[] = {"libffi", "_ctypes", "cuda/bindings/", "libpython3",
                                         "libcuda"};
@@ -128,7 +128,7 @@ static bool is_conduit(const struct frame *frame)
 }
 
 /* What a frame's file is. Paths are slow to match, and 100,000 stacks share a few frames. */
-enum { CONDUIT = 1, NO_LIBRARY, FIRST_LIBRARY };
+enum { BINDING = 1, NO_LIBRARY, FIRST_LIBRARY };
 
 static uint64_t kind_of(struct hash_table *kinds, const struct frame *frame)
 {
@@ -137,19 +137,20 @@ static uint64_t kind_of(struct hash_table *kinds, const struct frame *frame)
         return kind;
     const struct library *library = library_by_file(frame);
     kind = library ? FIRST_LIBRARY + (uint64_t)(library - libraries) : NO_LIBRARY;
-    hash_put(kinds, key, kind = is_conduit(frame) ? CONDUIT : kind);
+    hash_put(kinds, key, kind = is_binding(frame) ? BINDING : kind);
     return kind;
 }
 
 /* The innermost binary decides. A library linked into a framework's shows in its functions. */
-static struct library_share taker(const struct catalog *catalog, const struct profile *profile,
-                                  const frame_list *frames, struct hash_table *kinds)
+static struct library_share calling_library(const struct catalog *catalog,
+                                            const struct profile *profile, const frame_list *frames,
+                                            struct hash_table *kinds)
 {
     size_t at = 0;
-    uint64_t kind = CONDUIT;
-    while (at < frames->count && (kind = kind_of(kinds, frames->items[at])) == CONDUIT)
+    uint64_t kind = BINDING;
+    while (at < frames->count && (kind = kind_of(kinds, frames->items[at])) == BINDING)
         at++;
-    if (kind == CONDUIT)
+    if (kind == BINDING)
         return (struct library_share){0};
     const char *binary = frames->items[at]->file;
     const struct library *inner = NULL;
@@ -174,7 +175,7 @@ struct library_share library_of(const struct catalog *catalog, const struct prof
     frame_list frames = {0};
     struct hash_table kinds = {0};
     frames_merge(&frames, catalog, stack);
-    struct library_share share = taker(catalog, profile, &frames, &kinds);
+    struct library_share share = calling_library(catalog, profile, &frames, &kinds);
     hash_clear(&kinds);
     vec_free(&frames);
     return share;
@@ -188,7 +189,7 @@ library_list libraries_of(const struct catalog *catalog, const struct profile *p
     const site_list *sites = profile->has_tensors ? &profile->other_sites : &profile->sites;
     vec_each (site, sites) {
         frames_merge(&frames, catalog, site->stack);
-        struct library_share share = taker(catalog, profile, &frames, &kinds);
+        struct library_share share = calling_library(catalog, profile, &frames, &kinds);
         uint64_t key = share.name ? hash_text(0, share.name) : 0;
         if (!hash_get(&positions, key)) {
             *vec_push(&list) = share;

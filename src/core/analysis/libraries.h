@@ -13,7 +13,7 @@ struct library_share {
 
 typedef VEC(struct library_share) library_list;
 
-/* Largest first. They sum to what the snapshot holds outside PyTorch's tensor layer. */
+/* Largest first. They sum to what the profile holds outside PyTorch's tensor layer. */
 library_list libraries_of(const struct catalog *catalog, const struct profile *profile);
 /* The one that a stack called the driver from, with no bytes. */
 struct library_share library_of(const struct catalog *catalog, const struct profile *profile,

@@ -2,56 +2,62 @@
  * CLI say the same. docs/causes.md has each rule. */
 #pragma once
 
+#include "base/text.h"
 #include "core/model/evidence.h"
 #include "trace/header.h"
 
 enum confidence { CONFIDENCE_LOW, CONFIDENCE_MEDIUM, CONFIDENCE_HIGH };
 
-/* Whole sentences, or for a reason a clause. Names in them are already printable. */
-typedef VEC(char *) sentence_list;
-
 struct cause {
     const char *id, *title;
     enum confidence confidence;
-    uint64_t bytes;         /* that it explains; UNKNOWN if it has no size */
-    site_list sites;        /* largest first */
-    sentence_list evidence; /* the first stands alone */
-    sentence_list advice;   /* the best first */
-    uint64_t last_step;     /* of a leak: where memory runs out; 0 if unknown */
+    uint64_t bytes;     /* that it explains; UNKNOWN if it has no size */
+    site_list sites;    /* largest first */
+    text_list evidence; /* sentences, of which the first stands alone */
+    text_list advice;   /* the best first */
+    uint64_t last_step; /* of a leak: where memory runs out; 0 if unknown */
 };
 
+/* A cause that was ruled out, or could not be judged. */
 struct remark {
     const char *id, *title;
-    char *reason; /* NULL if there was simply no sign of it */
+    struct text reason; /* a clause; empty if there was simply no sign of it */
 };
 
 typedef VEC(struct remark) remark_list;
 
+/* A usual remedy that will not help here. */
+struct useless {
+    const char *remedy;
+    struct text reason; /* the rest of the sentence, after a colon */
+};
+
+typedef VEC(struct useless) useless_list;
+
 struct diagnosis {
     VEC(struct cause) causes; /* ranked. A failure has at least one, which may be "unknown" */
-    sentence_list useless;    /* what will not help */
+    useless_list useless;
     remark_list ruled_out, not_judged;
     bool figures_are_untrue; /* so no cause on the GPU is named */
 };
 
 /* What is known of a process's end, beyond its model. */
-struct aftermath {
+struct process_end {
     bool ended_abruptly;
     bool others_saw_kill; /* in its cgroup, just after its trace ends */
 };
 
-/* Findings that need no failure, such as a leak. */
+/* What the causes that need no failure, such as a leak, are judged by. */
 struct run_facts {
     const struct model *model;
     const struct profile *profile;   /* of one GPU; NULL if there is none */
-    const struct evidence *evidence; /* of that snapshot, or NULL */
-    struct aftermath aftermath;
+    const struct evidence *evidence; /* of that profile, or NULL */
+    struct process_end end;
 };
 
-void diagnose_failure(struct diagnosis *diagnosis, const struct identity *identity,
-                      const struct catalog *catalog, const struct failure *failure);
-void diagnose_run(struct diagnosis *diagnosis, const struct identity *identity,
-                  const struct run_facts *run);
+struct diagnosis diagnose_failure(const struct identity *identity, const struct catalog *catalog,
+                                  const struct failure *failure);
+struct diagnosis diagnose_run(const struct identity *identity, const struct run_facts *run);
 void diagnosis_free(struct diagnosis *diagnosis);
 
 /* NULL if the diagnosis has no such cause. */

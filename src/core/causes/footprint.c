@@ -24,22 +24,22 @@ static uint64_t batch_bytes(const struct situation *situation)
     return bytes + (is_batched && !is_library_holding(situation) ? situation->requested : 0);
 }
 
-static void dismiss_data_parallelism(const struct situation *situation, struct inquest *inquest)
+static void dismiss_data_parallelism(const struct situation *situation, struct rule_result *result)
 {
     if ((situation->evidence->traits & (TRAIT_DATA_PARALLEL | TRAIT_SHARDED)) ==
         TRAIT_DATA_PARALLEL)
-        USELESS(inquest, "More GPUs under DistributedDataParallel: at the same batch size, each "
-                         "would need the same.");
+        USELESS(result, "More GPUs under DistributedDataParallel",
+                "at the same batch size, each would need the same.");
 }
 
-static void advise_on_state(const struct situation *situation, struct inquest *inquest)
+static void advise_on_state(const struct situation *situation, struct rule_result *result)
 {
     if (situation->evidence->traits & TRAIT_SHARDED)
-        ADVISE(inquest, "Shard the optimizer's state across more GPUs, or offload it.");
+        ADVISE(result, "Shard the optimizer's state across more GPUs, or offload it.");
     else
-        ADVISE(inquest, "Shard the optimizer's state across GPUs (FSDP, DeepSpeed ZeRO, "
-                        "ZeroRedundancyOptimizer), or offload it.");
-    ADVISE(inquest, "Use an 8-bit or factored optimizer, or train fewer parameters, as with LoRA.");
+        ADVISE(result, "Shard the optimizer's state across GPUs (FSDP, DeepSpeed ZeRO, "
+                       "ZeroRedundancyOptimizer), or offload it.");
+    ADVISE(result, "Use an 8-bit or factored optimizer, or train fewer parameters, as with LoRA.");
 }
 
 /* Adam keeps two values for each one of a gradient, and may have failed half way through them.
@@ -61,7 +61,7 @@ static uint64_t whole_state(const struct situation *situation)
     return max_u64(state, 2 * max_u64(gradients, buckets));
 }
 
-static void describe_state(const struct situation *situation, struct inquest *inquest,
+static void describe_state(const struct situation *situation, struct rule_result *result,
                            uint64_t temporaries)
 {
     const uint64_t *uses = situation->evidence->uses;
@@ -69,33 +69,33 @@ static void describe_state(const struct situation *situation, struct inquest *in
              needed = uses[USE_WEIGHTS] + uses[USE_GRADIENTS] + state;
     bool in_step = situation->evidence->failed.phase == PHASE_OPTIMIZER;
     if (needed > situation->room) {
-        EVIDENCE(inquest,
-                 "Weights (%s), gradients (%s) and optimizer state (%s%s) do not fit: they need "
-                 "%s, and there is room for %s.",
+        EVIDENCE(result,
+                 "Weights ({%s}), gradients ({%s}) and optimizer state ({%s}%s) do not fit: they "
+                 "need {%s}, and there is room for {%s}.",
                  SIZE(uses[USE_WEIGHTS]), SIZE(uses[USE_GRADIENTS]), SIZE(state),
                  state > uses[USE_OPTIMIZER] ? " once complete" : "", SIZE(needed),
                  SIZE(situation->room));
     } else if (temporaries) {
-        EVIDENCE(inquest,
-                 "The optimizer's step takes %s of temporaries, on top of %s of state, at %s.",
-                 SIZE(temporaries), SIZE(state), CULPRIT);
-        ADVISE(inquest, "Give Adam, AdamW or SGD fused=True, which needs no temporaries. With "
-                        "foreach=False, others make them for one parameter at a time.");
+        EVIDENCE(result,
+                 "The optimizer's step takes {%s} of temporaries, on top of {%s} of state, at %p.",
+                 SIZE(temporaries), SIZE(state), TOP_LINE);
+        ADVISE(result, "Give Adam, AdamW or SGD fused=True, which needs no temporaries. With "
+                       "foreach=False, others make them for one parameter at a time.");
     } else {
-        EVIDENCE(inquest, "The optimizer's new state takes %s (%s), from %s.", SIZE(state),
-                 SHARE(state), CULPRIT);
+        EVIDENCE(result, "The optimizer's new state takes {%s} (%s), from %p.", SIZE(state),
+                 SHARE(state), TOP_LINE);
     }
-    advise_on_state(situation, inquest);
+    advise_on_state(situation, result);
     if (in_step && (needed > situation->room || batch_bytes(situation) < situation->shortfall))
-        USELESS(inquest, "A smaller batch or gradient checkpointing: activations hold %s.",
+        USELESS(result, "A smaller batch or gradient checkpointing", "activations hold {%s}.",
                 SIZE(uses[USE_ACTIVATIONS]));
     else if (!in_step)
-        ADVISE(inquest, "Or lower the batch size: activations and temporaries take %s.",
+        ADVISE(result, "Or lower the batch size: activations and temporaries take {%s}.",
                SIZE(batch_bytes(situation)));
-    dismiss_data_parallelism(situation, inquest);
+    dismiss_data_parallelism(situation, result);
 }
 
-enum answer optimizer_state(const struct situation *situation, struct inquest *inquest)
+enum answer optimizer_state(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     const struct series *outer = &evidence->series[SERIES_OUTER];
@@ -110,24 +110,24 @@ enum answer optimizer_state(const struct situation *situation, struct inquest *i
     vec_each (study, &evidence->sites) {
         if (study->phase != PHASE_OPTIMIZER || (!is_early && study->use != USE_TEMPORARIES))
             continue;
-        blame(inquest, study->site, site_bytes(&study->site));
+        attribute(result, study->site, site_bytes(&study->site));
         temporaries += study->use == USE_TEMPORARIES ? site_bytes(&study->site) : 0;
     }
     if (in_step) {
-        blame_request(situation, inquest);
+        attribute_request(situation, result);
         bool is_temporary = temporaries || evidence->failed.use == USE_TEMPORARIES;
         temporaries += is_temporary ? situation->requested : 0;
     }
-    uint64_t bytes = inquest->cause.bytes =
-        max_u64(inquest->cause.bytes, is_early ? whole_state(situation) : 0);
+    uint64_t bytes = result->cause.bytes =
+        max_u64(result->cause.bytes, is_early ? whole_state(situation) : 0);
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    describe_state(situation, inquest, temporaries);
-    return found(inquest,
+    describe_state(situation, result, temporaries);
+    return found(result,
                  in_step && is_early ? CONFIDENCE_HIGH : confidence_by_share(situation, bytes));
 }
 
-static bool is_passing(const struct situation *situation, const struct site_study *study)
+static bool is_short_lived(const struct situation *situation, const struct site_study *study)
 {
     if (study->phase == PHASE_FORWARD || study->phase == PHASE_BACKWARD)
         return study->use != USE_GRADIENTS;
@@ -147,39 +147,39 @@ static const struct site_study *study_of_temporary(const struct situation *situa
         if (study->site.stack != giant->stack)
             continue;
         bool is_set_up = study->use == USE_OTHER && operator_is(situation, giant->stack, "to ");
-        return study->site.blocks <= FEW_LAYERS && !is_set_up && is_passing(situation, study)
+        return study->site.blocks <= FEW_LAYERS && !is_set_up && is_short_lived(situation, study)
                    ? study
                    : NULL;
     }
     return NULL;
 }
 
-static void describe_giants(const struct situation *situation, struct inquest *inquest,
+static void describe_giants(const struct situation *situation, struct rule_result *result,
                             size_t count, size_t alike)
 {
-    uint64_t bytes = inquest->cause.bytes, alike_bytes = alike * situation->requested;
+    uint64_t bytes = result->cause.bytes, alike_bytes = alike * situation->requested;
     if (count == 1)
-        EVIDENCE(inquest, "One temporary of %s would take %s, at %s.", SIZE(bytes), SHARE(bytes),
-                 CULPRIT);
+        EVIDENCE(result, "One temporary of {%s} would take %s, at %p.", SIZE(bytes), SHARE(bytes),
+                 TOP_LINE);
     else if (alike_bytes >= bytes / 4 * 3)
-        EVIDENCE(inquest,
-                 "%zu temporaries of %s each, this request included, take %s, the most from %s.",
-                 alike, SIZE(situation->requested), SHARE(alike_bytes), CULPRIT);
+        EVIDENCE(result,
+                 "%zu temporaries of {%s} each, this request included, take %s, the most from %p.",
+                 alike, SIZE(situation->requested), SHARE(alike_bytes), TOP_LINE);
     else
-        EVIDENCE(inquest, "%zu temporaries take %s (%s), the most from %s.", count, SIZE(bytes),
-                 SHARE(bytes), CULPRIT);
+        EVIDENCE(result, "%zu temporaries take {%s} (%s), the most from %p.", count, SIZE(bytes),
+                 SHARE(bytes), TOP_LINE);
     if (catalog_stack_calls(situation->catalog, situation->failure->stack, "attention_math"))
-        ADVISE(inquest, MATH_ATTENTION_ADVICE);
-    ADVISE(inquest, "Compute those lines in chunks, or with a fused operator, such as "
-                    "scaled_dot_product_attention or a fused loss.");
-    ADVISE(inquest,
+        ADVISE(result, MATH_ATTENTION_ADVICE);
+    ADVISE(result, "Compute those lines in chunks, or with a fused operator, such as "
+                   "scaled_dot_product_attention or a fused loss.");
+    ADVISE(result,
            "Lower the batch size or the length, if these blocks grow with them: half would spare "
-           "about %s.",
+           "about {%s}.",
            SIZE(bytes / 2));
-    dismiss_data_parallelism(situation, inquest);
+    dismiss_data_parallelism(situation, result);
 }
 
-enum answer giant_temporaries(const struct situation *situation, struct inquest *inquest)
+enum answer giant_temporaries(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     size_t count = 0, alike = 0;
@@ -187,9 +187,10 @@ enum answer giant_temporaries(const struct situation *situation, struct inquest 
         if (!study_of_temporary(situation, giant))
             continue;
         uint64_t size = giant->size;
-        blame(inquest,
-              (struct site){giant->stack, (int64_t)size, 1, size, size, giant->born, giant->born},
-              size);
+        attribute(
+            result,
+            (struct site){giant->stack, (int64_t)size, 1, size, size, giant->born, giant->born},
+            size);
         count++;
         alike += size - situation->requested <= MIB || situation->requested - size <= MIB;
     }
@@ -197,126 +198,125 @@ enum answer giant_temporaries(const struct situation *situation, struct inquest 
         situation->requested > situation->capacity)
         return RULED_OUT;
     if (situation->requested > situation->capacity / 50 && !is_library_holding(situation) &&
-        is_passing(situation, &evidence->failed)) {
-        blame_request(situation, inquest);
+        is_short_lived(situation, &evidence->failed)) {
+        attribute_request(situation, result);
         count++;
         alike++;
     } else {
         alike = 0;
     }
-    uint64_t bytes = inquest->cause.bytes;
+    uint64_t bytes = result->cause.bytes;
     if (bytes <= situation->capacity / 4 || !is_material(situation, bytes))
         return RULED_OUT;
-    describe_giants(situation, inquest, count, alike);
-    return found(inquest, bytes >= situation->capacity / 5 * 2 && alike ? CONFIDENCE_HIGH
-                                                                        : CONFIDENCE_MEDIUM);
+    describe_giants(situation, result, count, alike);
+    return found(result, bytes >= situation->capacity / 5 * 2 && alike ? CONFIDENCE_HIGH
+                                                                       : CONFIDENCE_MEDIUM);
 }
 
-static void advise_on_size(const struct situation *situation, struct inquest *inquest,
+static void advise_on_size(const struct situation *situation, struct rule_result *result,
                            enum use most)
 {
     const struct evidence *evidence = situation->evidence;
     uint64_t batch = batch_bytes(situation);
     bool batch_helps = batch > situation->shortfall && batch >= situation->capacity / 20;
     if (!situation->profile->has_tensors) {
-        ADVISE(inquest, "Hold less at once at that site, or use a larger GPU.");
+        ADVISE(result, "Hold less at once at that site, or use a larger GPU.");
         return;
     }
     if (batch_helps && (most == USE_ACTIVATIONS || most == USE_TEMPORARIES))
-        ADVISE(inquest,
+        ADVISE(result,
                "Lower the batch size or the length, and accumulate gradients to make up for it.");
     else if (most == USE_OTHER)
-        ADVISE(inquest,
+        ADVISE(result,
                "Keep that data on the CPU and move it over a batch at a time, or make it smaller.");
     else if (evidence->uses[USE_OPTIMIZER] > evidence->uses[USE_WEIGHTS] / 2)
-        advise_on_state(situation, inquest);
+        advise_on_state(situation, result);
     else if (evidence->traits & TRAIT_SHARDED)
-        ADVISE(inquest, "Shard the model across more GPUs, or use half precision or quantized "
-                        "weights.");
+        ADVISE(result, "Shard the model across more GPUs, or use half precision or quantized "
+                       "weights.");
     else
-        ADVISE(inquest, "Use half precision or quantized weights, or shard the model across GPUs "
-                        "(FSDP, device_map).");
+        ADVISE(result, "Use half precision or quantized weights, or shard the model across GPUs "
+                       "(FSDP, device_map).");
     if (most == USE_ACTIVATIONS && !(evidence->traits & TRAIT_CHECKPOINTING) &&
         !(traits_of(situation, &evidence->failed) & TRAIT_NO_GRAD))
-        ADVISE(inquest,
+        ADVISE(result,
                "If this is training, turn on gradient checkpointing, of which there is no sign.");
     if (batch_helps && most != USE_ACTIVATIONS && most != USE_TEMPORARIES)
-        ADVISE(inquest, "A smaller batch can spare at most %s.", SIZE(batch));
+        ADVISE(result, "A smaller batch can spare at most {%s}.", SIZE(batch));
     if (!batch_helps && batch <= situation->shortfall)
-        USELESS(inquest,
-                "A smaller batch or gradient checkpointing: activations and temporaries hold %s.",
-                SIZE(batch));
-    dismiss_data_parallelism(situation, inquest);
+        USELESS(result, "A smaller batch or gradient checkpointing",
+                "activations and temporaries hold {%s}.", SIZE(batch));
+    dismiss_data_parallelism(situation, result);
 }
 
-static void describe_need(const struct situation *situation, struct inquest *inquest)
+static void describe_need(const struct situation *situation, struct rule_result *result)
 {
     uint64_t allocated = situation->balance.allocated, room = situation->room;
     uint64_t needed = allocated + situation->requested;
     if (!situation->requested)
-        EVIDENCE(
-            inquest,
-            "Live blocks take %s, which leaves the driver at most %s for %s; the most is from %s.",
-            SIZE(allocated), SIZE(minus_or_zero(room, allocated)), PURPOSE, CULPRIT);
+        EVIDENCE(result,
+                 "Live blocks take {%s}, which leaves the driver at most {%s} for {%s}; the most "
+                 "is from %p.",
+                 SIZE(allocated), SIZE(minus_or_zero(room, allocated)), PURPOSE, TOP_LINE);
     else if (needed <= room)
-        EVIDENCE(inquest,
-                 "Live blocks and this request need %s, nearly all of the %s that there "
-                 "is room for; the most is from %s.",
-                 SIZE(needed), SIZE(room), CULPRIT);
+        EVIDENCE(result,
+                 "Live blocks and this request need {%s}, nearly all of the {%s} that there is "
+                 "room for; the most is from %p.",
+                 SIZE(needed), SIZE(room), TOP_LINE);
     else if (strcmp(SIZE(needed), SIZE(room)) == 0)
-        EVIDENCE(inquest,
-                 "Live blocks and this request need %s, which is %s more than there is "
-                 "room for; the most is from %s.",
-                 SIZE(needed), SIZE(needed - room), CULPRIT);
+        EVIDENCE(result,
+                 "Live blocks and this request need {%s}, which is {%s} more than there is room "
+                 "for; the most is from %p.",
+                 SIZE(needed), SIZE(needed - room), TOP_LINE);
     else
-        EVIDENCE(
-            inquest,
-            "Live blocks and this request need %s, and there is room for %s; the most is from %s.",
-            SIZE(needed), SIZE(room), CULPRIT);
+        EVIDENCE(result,
+                 "Live blocks and this request need {%s}, and there is room for {%s}; the most is "
+                 "from %p.",
+                 SIZE(needed), SIZE(room), TOP_LINE);
 }
 
-enum answer does_not_fit(const struct situation *situation, struct inquest *inquest)
+enum answer does_not_fit(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     uint64_t allocated = situation->balance.allocated, needed = allocated + situation->requested;
     if (situation->room == UNKNOWN)
-        return not_judged(inquest, "the GPU's free memory is unknown");
+        return not_judged(result, "the GPU's free memory is unknown");
     if (situation->requested > situation->capacity || situation->is_capped)
         return RULED_OUT;
     /* No allocator packs a GPU much tighter than this. */
     if (needed < situation->room / 10 * 9)
-        return ruled_out(inquest, "it needs %s, and has room for %s", SIZE(needed),
+        return ruled_out(result, "it needs {%s}, and has room for {%s}", SIZE(needed),
                          SIZE(situation->room));
     if (situation->needless && situation->needless >= situation->excess)
-        return ruled_out(inquest, "it would fit but for the cause above");
+        return ruled_out(result, "it would fit but for the cause above");
     enum use most = largest_use(evidence->uses);
     vec_each (study, &evidence->sites)
-        blame(inquest, study->site, site_bytes(&study->site));
-    blame_request(situation, inquest);
+        attribute(result, study->site, site_bytes(&study->site));
+    attribute_request(situation, result);
     uint64_t spare = minus_or_zero(situation->room, allocated);
-    describe_need(situation, inquest);
+    describe_need(situation, result);
     if (situation->profile->has_tensors && !is_for_tensor(situation) &&
         situation->requested < USUAL_NEED)
-        ADVISE(inquest, "Leave about 1 GiB outside PyTorch: kernels and libraries' handles take "
-                        "their memory at first use. If the job fills the GPU on purpose, as with a "
-                        "KV cache, give that less.");
+        ADVISE(result, "Leave about {1 GiB} outside PyTorch: kernels and libraries' handles take "
+                       "their memory at first use. If the job fills the GPU on purpose, as with a "
+                       "KV cache, give that less.");
     if (situation->profile->totals.asleep && situation->requested && is_library_holding(situation))
-        ADVISE(inquest,
-               "If this line wakes the %s of tensors that are asleep, first free or offload what "
+        ADVISE(result,
+               "If this line wakes the {%s} of tensors that are asleep, first free or offload what "
                "has taken their place.",
                SIZE(situation->profile->totals.asleep));
     if (most != USE_OTHER && situation->profile->has_tensors)
-        EVIDENCE(inquest, "The largest part is %s: %s, or %s.", use_name(most),
+        EVIDENCE(result, "The largest part is %s: {%s}, or %s.", use_name(most),
                  SIZE(evidence->uses[most]), SHARE(evidence->uses[most]));
     if (!evidence->saw_backward && evidence->failed.phase == PHASE_FORWARD &&
         !evidence->series->count)
-        EVIDENCE(inquest,
+        EVIDENCE(result,
                  "Neither a backward pass nor an optimizer has run yet; training would need more.");
-    advise_on_size(situation, inquest, most);
+    advise_on_size(situation, result, most);
     /* It may well fit a GPU that it has to itself. */
     bool has_gpu_to_itself = situation->room >= situation->capacity / 4 * 3;
     bool is_over = situation->requested ? situation->excess : spare < USUAL_NEED;
-    return found(inquest, !has_gpu_to_itself ? CONFIDENCE_LOW
-                          : is_over          ? CONFIDENCE_HIGH
-                                             : CONFIDENCE_MEDIUM);
+    return found(result, !has_gpu_to_itself ? CONFIDENCE_LOW
+                         : is_over          ? CONFIDENCE_HIGH
+                                            : CONFIDENCE_MEDIUM);
 }

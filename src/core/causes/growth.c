@@ -49,7 +49,7 @@ struct growth {
 };
 
 static struct growth measure_growth(const struct situation *situation, size_t which,
-                                    struct inquest *inquest)
+                                    struct rule_result *result)
 {
     const struct series *series = &situation->evidence->series[which];
     uint64_t now = series_locate(series, situation->profile->time);
@@ -68,8 +68,8 @@ static struct growth measure_growth(const struct situation *situation, size_t wh
         growth.blocks += study->site.blocks;
         growth.layer_sites += study->phase == PHASE_FORWARD;
         growth.first = min_u64(growth.first, first);
-        if (inquest)
-            blame(inquest, study->site, site_bytes(&study->site));
+        if (result)
+            attribute(result, study->site, site_bytes(&study->site));
     }
     /* A queue of fixed length has old blocks too, but under a flat floor. */
     uint64_t rise =
@@ -90,15 +90,15 @@ static struct growth largest_growth(const struct situation *situation)
     return has_steps ? outer : measure_growth(situation, SERIES_CLOCK, NULL);
 }
 
-static enum answer deny_leak(const struct situation *situation, struct inquest *inquest,
-                             struct growth growth)
+static enum answer rule_out_leak(const struct situation *situation, struct rule_result *result,
+                                 struct growth growth)
 {
     const struct series *outer = &situation->evidence->series[SERIES_OUTER];
     if (growth.bytes)
-        return ruled_out(inquest, "only %s has piled up", SIZE(growth.bytes));
+        return ruled_out(result, "only {%s} has piled up", SIZE(growth.bytes));
     if (outer->count < LEAK_STEPS)
-        return too_few_steps(situation, inquest);
-    return ruled_out(inquest, "no site has piled up over %" PRIu64 " steps", outer->count);
+        return too_few_steps(situation, result);
+    return ruled_out(result, "no site has piled up over %" PRIu64 " steps", outer->count);
 }
 
 /* A buffer that has filled stops growing, and a list that each epoch empties has been this large
@@ -116,7 +116,8 @@ static bool has_limit(const struct situation *situation, struct growth growth)
 }
 
 /* The step whose peak will pass the room; 0 if unknown. */
-static uint64_t project(const struct situation *situation, struct growth growth, uint64_t rate)
+static uint64_t step_of_exhaustion(const struct situation *situation, struct growth growth,
+                                   uint64_t rate)
 {
     const struct series *series = &situation->evidence->series[growth.series];
     if (situation->room == UNKNOWN)
@@ -125,36 +126,36 @@ static uint64_t project(const struct situation *situation, struct growth growth,
     return growth.now + minus_or_zero(situation->room, peak) / rate;
 }
 
-static void describe_leak(const struct situation *situation, struct inquest *inquest,
+static void describe_leak(const struct situation *situation, struct rule_result *result,
                           struct growth growth, uint64_t rate, bool is_sure)
 {
     static const char *const units[SERIES_COUNT] = {"step", "pass of an inner loop", "second"};
     static const char *const spans[SERIES_COUNT] = {"steps", "passes", "seconds"};
     const struct series *series = &situation->evidence->series[growth.series];
-    uint64_t bytes = inquest->cause.bytes, last = inquest->cause.last_step;
-    EVIDENCE(inquest, "%s (%s) has piled up in %" PRIu64 " blocks, %s every %s, from %s.",
-             SIZE(bytes), SHARE(bytes), growth.blocks, SIZE(rate), units[growth.series], CULPRIT);
+    uint64_t bytes = result->cause.bytes, last = result->cause.last_step;
+    EVIDENCE(result, "{%s} (%s) has piled up in %" PRIu64 " blocks, {%s} every %s, from %p.",
+             SIZE(bytes), SHARE(bytes), growth.blocks, SIZE(rate), units[growth.series], TOP_LINE);
     if (last && growth.series == SERIES_OUTER)
-        EVIDENCE(inquest,
+        EVIDENCE(result,
                  "At this rate memory runs out at about step %" PRIu64 "; this was step %" PRIu64
                  ".",
                  last, growth.now);
-    EVIDENCE(inquest, "The floor rose from %s to %s over %" PRIu64 " %s.",
+    EVIDENCE(result, "The floor rose from {%s} to {%s} over %" PRIu64 " %s.",
              SIZE(series_step(series, growth.first).floor),
              SIZE(series_step(series, growth.now).floor), growth.now - growth.first,
              spans[growth.series]);
     if (!situation->profile->has_tensors) {
-        ADVISE(inquest, "Free those blocks once they are done with, or reuse them.");
+        ADVISE(result, "Free those blocks once they are done with, or reuse them.");
         return;
     }
-    ADVISE(inquest, "Find what keeps those tensors, such as a list, a running total, a hook or a "
-                    "cache, and keep .item() or .detach().cpu() instead. The trace shows who "
-                    "allocated them, not who holds them.");
-    ADVISE(inquest, "If gc.collect() frees them, they are in a reference cycle.");
-    ADVISE(inquest, "If they are meant to pile up, as in a replay buffer, keep them on the CPU or "
-                    "keep fewer.");
+    ADVISE(result, "Find what keeps those tensors, such as a list, a running total, a hook or a "
+                   "cache, and keep .item() or .detach().cpu() instead. The trace shows who "
+                   "allocated them, not who holds them.");
+    ADVISE(result, "If gc.collect() frees them, they are in a reference cycle.");
+    ADVISE(result, "If they are meant to pile up, as in a replay buffer, keep them on the CPU or "
+                   "keep fewer.");
     if (situation->failure && is_sure)
-        USELESS(inquest, "A smaller batch: while this grows, that only puts the failure off.");
+        USELESS(result, "A smaller batch", "while this grows, that only puts the failure off.");
 }
 
 /* A loop that runs no model may be building one, layer by layer. One that keeps several layers'
@@ -169,50 +170,50 @@ static bool is_surely_leak(const struct situation *situation, struct growth grow
     return growth.is_steady && series->runs_model && !may_unroll;
 }
 
-enum answer leak(const struct situation *situation, struct inquest *inquest)
+enum answer leak(const struct situation *situation, struct rule_result *result)
 {
     struct growth growth = largest_growth(situation);
     if (situation->failure ? !is_material(situation, growth.bytes) : growth.bytes < LEAST_LEAK)
-        return deny_leak(situation, inquest, growth);
+        return rule_out_leak(situation, result, growth);
     if (!situation->failure && has_limit(situation, growth))
-        return ruled_out(inquest, "%s piled up, and grew no further", SIZE(growth.bytes));
+        return ruled_out(result, "{%s} piled up, and grew no further", SIZE(growth.bytes));
     uint64_t rate = max_u64(growth.bytes / (growth.now - growth.first), 1);
-    uint64_t last = situation->failure ? 0 : project(situation, growth, rate);
+    uint64_t last = situation->failure ? 0 : step_of_exhaustion(situation, growth, rate);
     if (last > growth.now + FAR_OFF_STEPS)
-        return deny_leak(situation, inquest, growth);
-    measure_growth(situation, growth.series, inquest);
-    inquest->cause.last_step = growth.series == SERIES_OUTER ? last : 0;
+        return rule_out_leak(situation, result, growth);
+    measure_growth(situation, growth.series, result);
+    result->cause.last_step = growth.series == SERIES_OUTER ? last : 0;
     bool is_sure = is_surely_leak(situation, growth);
-    describe_leak(situation, inquest, growth, rate, is_sure);
+    describe_leak(situation, result, growth, rate, is_sure);
     enum confidence most = is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM;
-    return found(inquest, situation->failure
-                              ? min_u64(most, confidence_by_share(situation, growth.bytes) + 1)
-                              : most);
+    return found(result, situation->failure
+                             ? min_u64(most, confidence_by_share(situation, growth.bytes) + 1)
+                             : most);
 }
 
-enum answer reference_cycles(const struct situation *situation, struct inquest *inquest)
+enum answer reference_cycles(const struct situation *situation, struct rule_result *result)
 {
     uint64_t collected = 0;
     vec_each (study, &situation->evidence->sites) {
         if (awaits_collector(study)) {
-            blame(inquest, study->site, site_bytes(&study->site));
+            attribute(result, study->site, site_bytes(&study->site));
             collected += study->collected;
         }
     }
-    uint64_t bytes = inquest->cause.bytes;
+    uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    EVIDENCE(inquest,
-             "%s (%s) from earlier steps is alive at sites that only Python's cycle collector has "
-             "been freeing, above all %s.",
-             SIZE(bytes), SHARE(bytes), CULPRIT);
+    EVIDENCE(result,
+             "{%s} (%s) from earlier steps is alive at sites that only Python's cycle collector "
+             "has been freeing, above all %p.",
+             SIZE(bytes), SHARE(bytes), TOP_LINE);
     EVIDENCE(
-        inquest,
-        "It has freed %s from them so far, and it runs by counts of objects, not by GPU memory.",
+        result,
+        "It has freed {%s} from them so far, and it runs by counts of objects, not by GPU memory.",
         SIZE(collected));
-    ADVISE(inquest, "Break the cycle that holds them; torch.utils.viz._cycles.warn_tensor_cycles() "
-                    "shows it. Until then, call gc.collect() every step.");
-    return found(inquest, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+    ADVISE(result, "Break the cycle that holds them; torch.utils.viz._cycles.warn_tensor_cycles() "
+                   "shows it. Until then, call gc.collect() every step.");
+    return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }
 
 /* Sizes that only vary set a few records too, but ever more rarely. */
@@ -227,47 +228,47 @@ static bool keeps_concatenating(const struct situation *situation, const struct 
 }
 
 /* The failed request would join what a loop has gathered. */
-static bool joins_survivors(const struct situation *situation, struct inquest *inquest)
+static bool joins_survivors(const struct situation *situation, struct rule_result *result)
 {
     struct growth growth = largest_growth(situation);
     if (situation->evidence->failed.phase != PHASE_PLAIN ||
         growth.bytes < situation->requested / 2 || growth.bytes / 2 > situation->requested ||
         !operator_is(situation, situation->failure->stack, CONCATENATIONS))
         return false;
-    measure_growth(situation, growth.series, inquest);
+    measure_growth(situation, growth.series, result);
     return true;
 }
 
-enum answer accumulated_results(const struct situation *situation, struct inquest *inquest)
+enum answer accumulated_results(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     uint64_t records = 0;
     vec_each (study, &evidence->sites) {
         if (keeps_concatenating(situation, study)) {
-            blame(inquest, study->site, site_bytes(&study->site));
+            attribute(result, study->site, site_bytes(&study->site));
             records = max_u64(records, study->records);
         }
     }
     if (records ? keeps_concatenating(situation, &evidence->failed)
-                : joins_survivors(situation, inquest))
-        blame_request(situation, inquest);
-    uint64_t bytes = inquest->cause.bytes;
+                : joins_survivors(situation, result))
+        attribute_request(situation, result);
+    uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
     if (records)
-        EVIDENCE(inquest,
-                 "%s has concatenated into a larger tensor %" PRIu64
-                 " times with no backward pass between, and now takes %s (%s).",
-                 CULPRIT, records, SIZE(bytes), SHARE(bytes));
+        EVIDENCE(result,
+                 "%p has concatenated into a larger tensor %" PRIu64
+                 " times with no backward pass between, and now takes {%s} (%s).",
+                 TOP_LINE, records, SIZE(bytes), SHARE(bytes));
     else
-        EVIDENCE(inquest,
-                 "A loop gathered its results on the GPU, and joining them takes as much again: %s "
-                 "in all (%s).",
+        EVIDENCE(result,
+                 "A loop gathered its results on the GPU, and joining them takes as much again: "
+                 "{%s} in all (%s).",
                  SIZE(bytes), SHARE(bytes));
-    ADVISE(inquest, "Reduce each batch's results before keeping them, by an argmax or a running "
-                    "metric; in the Hugging Face Trainer, with preprocess_logits_for_metrics.");
-    ADVISE(inquest,
+    ADVISE(result, "Reduce each batch's results before keeping them, by an argmax or a running "
+                   "metric; in the Hugging Face Trainer, with preprocess_logits_for_metrics.");
+    ADVISE(result,
            "Or move them to the CPU (eval_accumulation_steps), if the host has room for them all.");
-    USELESS(inquest, "A smaller batch: the results add up to the same.");
-    return found(inquest, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+    USELESS(result, "A smaller batch", "the results add up to the same.");
+    return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }

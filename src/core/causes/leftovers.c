@@ -22,13 +22,13 @@ static bool is_result(const struct situation *situation, const struct site_study
            (stack == situation->evidence->failed.site.stack || !is_input(situation, study));
 }
 
-enum answer previous_step_kept(const struct situation *situation, struct inquest *inquest)
+enum answer previous_step_kept(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     size_t which = evidence->series[SERIES_INNER].runs_model ? SERIES_INNER : SERIES_OUTER;
     const struct series *series = &evidence->series[which];
     if (!series->count)
-        return too_few_steps(situation, inquest);
+        return too_few_steps(situation, result);
     uint64_t replaced = 0;
     bool fails_there = false;
     vec_each (study, &evidence->sites) {
@@ -36,24 +36,24 @@ enum answer previous_step_kept(const struct situation *situation, struct inquest
         if (!series->runs_model || survival->earlier || !survival->previous_step ||
             !is_result(situation, study))
             continue;
-        blame(inquest, study->site, survival->previous_step);
+        attribute(result, study->site, survival->previous_step);
         bool is_failed = study->site.stack == evidence->failed.site.stack;
         bool repeats = survival->this_step || study->usual_steps > 1 || is_failed;
         fails_there |= is_failed;
         replaced += repeats ? survival->previous_step : 0;
     }
-    uint64_t bytes = inquest->cause.bytes;
+    uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    EVIDENCE(inquest, "%s (%s) from the previous step is still alive, the most from %s.",
-             SIZE(bytes), SHARE(bytes), CULPRIT);
-    ADVISE(inquest, "del those tensors at the end of the loop, or move its body into a "
-                    "function: a variable keeps its old value while the new one is computed.");
+    EVIDENCE(result, "{%s} (%s) from the previous step is still alive, the most from %p.",
+             SIZE(bytes), SHARE(bytes), TOP_LINE);
+    ADVISE(result, "del those tensors at the end of the loop, or move its body into a "
+                   "function: a variable keeps its old value while the new one is computed.");
     if (fails_there)
-        blame_request(situation, inquest);
+        attribute_request(situation, result);
     /* What one step made, and no other has, may be a buffer that was built on first use. */
     enum confidence most = replaced >= bytes / 2 ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM;
-    return found(inquest, min_u64(most, confidence_by_share(situation, bytes)));
+    return found(result, min_u64(most, confidence_by_share(situation, bytes)));
 }
 
 /* Autocast keeps its casts of the weights even under no_grad. */
@@ -72,23 +72,23 @@ static bool has_run_before(const struct site_study *study)
 }
 
 /* `doubt` is NULL, or says how the line may yet get its backward pass. */
-static void describe_untrained(const struct situation *situation, struct inquest *inquest,
+static void describe_untrained(const struct situation *situation, struct rule_result *result,
                                const char *doubt)
 {
-    EVIDENCE(inquest,
-             "%s (%s) of layers' activations is kept under %s, and no backward pass has followed "
+    EVIDENCE(result,
+             "{%s} (%s) of layers' activations is kept under %p, and no backward pass has followed "
              "that line so far.",
-             SIZE(inquest->cause.bytes), SHARE(inquest->cause.bytes),
-             model_caller(situation, inquest).text);
+             SIZE(result->cause.bytes), SHARE(result->cause.bytes),
+             model_caller(situation, result));
     if (doubt)
-        EVIDENCE(inquest, "%s", doubt);
-    ADVISE(inquest,
+        EVIDENCE(result, "%s", doubt);
+    ADVISE(result,
            "%s it under torch.no_grad() or torch.inference_mode(). model.eval() alone does not "
            "stop autograd from saving activations.",
            doubt ? "If that line is not meant to train, run" : "Run");
 }
 
-enum answer missing_no_grad(const struct situation *situation, struct inquest *inquest)
+enum answer missing_no_grad(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     uint64_t repeated = 0, gathered = 0;
@@ -96,33 +96,33 @@ enum answer missing_no_grad(const struct situation *situation, struct inquest *i
     vec_each (study, &evidence->sites) {
         if (!is_untrained_activation(situation, study))
             continue;
-        blame(inquest, study->site, site_bytes(&study->site));
+        attribute(result, study->site, site_bytes(&study->site));
         repeated += has_run_before(study) ? site_bytes(&study->site) : 0;
         gathered += study->survival[SERIES_OUTER].earlier + study->survival[SERIES_INNER].earlier;
         piles += study->site.blocks >= LAYERS_PILED &&
                  site_bytes(&study->site) >= situation->capacity / 200;
     }
-    uint64_t bytes = inquest->cause.bytes;
+    uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes) || !piles)
         return RULED_OUT;
     bool is_first_run = repeated < bytes / 2;
     if (is_first_run && !evidence->saw_backward)
-        return not_judged(inquest, "a first training step looks the same; if this is inference, "
-                                   "run it under torch.no_grad()");
+        return not_judged(result, "a first training step looks the same; if this is inference, "
+                                  "run it under torch.no_grad()");
     const char *doubt = NULL;
     if (is_first_run)
         doubt = "This is that line's first run, and a new stage of training would look the same.";
     else if (!evidence->saw_backward && gathered >= bytes / 2)
         doubt = "A recurrent model's first training step would look the same.";
-    describe_untrained(situation, inquest, doubt);
+    describe_untrained(situation, result, doubt);
     /* Outputs that a program gathers on purpose come from one or two sites. */
     enum confidence most = piles < GRAPH_SITES ? CONFIDENCE_LOW
                            : doubt             ? CONFIDENCE_MEDIUM
                                                : CONFIDENCE_HIGH;
-    return found(inquest, min_u64(most, confidence_by_share(situation, bytes)));
+    return found(result, min_u64(most, confidence_by_share(situation, bytes)));
 }
 
-enum answer held_exception(const struct situation *situation, struct inquest *inquest)
+enum answer held_exception(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     if (!situation->profile->has_tensors)
@@ -131,18 +131,18 @@ enum answer held_exception(const struct situation *situation, struct inquest *in
     vec_each (study, &evidence->sites)
         if (study->use == USE_ACTIVATIONS ||
             (study->use == USE_TEMPORARIES && !is_input(situation, study)))
-            blame(inquest, study->site, study->from_failed_attempt);
-    uint64_t bytes = inquest->cause.bytes;
+            attribute(result, study->site, study->from_failed_attempt);
+    uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    EVIDENCE(
-        inquest,
-        "%s (%s) from an attempt that already ran out of memory is still alive, the most from %s.",
-        SIZE(bytes), SHARE(bytes), CULPRIT);
-    ADVISE(inquest, "Retry after the except block, not inside it, and keep str(error) rather than "
-                    "the exception: its traceback holds every frame's tensors.");
-    USELESS(inquest, "A still smaller batch in the retry: the first attempt would stay alive.");
-    return found(inquest, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+    EVIDENCE(result,
+             "{%s} (%s) from an attempt that already ran out of memory is still alive, the most "
+             "from %p.",
+             SIZE(bytes), SHARE(bytes), TOP_LINE);
+    ADVISE(result, "Retry after the except block, not inside it, and keep str(error) rather than "
+                   "the exception: its traceback holds every frame's tensors.");
+    USELESS(result, "A still smaller batch in the retry", "the first attempt would stay alive.");
+    return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }
 
 /* A first load is no copy: it has no weights of the same sizes beside it. */
@@ -153,40 +153,40 @@ static uint64_t copied_bytes(const struct site_study *study)
                                         : 0;
 }
 
-enum answer load_save_copy(const struct situation *situation, struct inquest *inquest)
+enum answer load_save_copy(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     uint64_t saved = 0;
     vec_each (study, &evidence->sites) {
-        blame(inquest, study->site, copied_bytes(study));
+        attribute(result, study->site, copied_bytes(study));
         saved += study->phase == PHASE_SAVE ? copied_bytes(study) : 0;
     }
-    uint64_t held = inquest->cause.bytes;
+    uint64_t held = result->cause.bytes;
     bool fails_there =
         evidence->failed.phase == PHASE_SAVE || (evidence->failed.phase == PHASE_LOAD && held);
     bool saves = fails_there ? evidence->failed.phase == PHASE_SAVE : saved > held / 2;
     if (fails_there)
-        blame_request(situation, inquest);
-    uint64_t bytes = inquest->cause.bytes;
+        attribute_request(situation, result);
+    uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    EVIDENCE(inquest, "%s (%s)%s is a second copy of the weights, made while %s at %s.",
+    EVIDENCE(result, "{%s} (%s)%s is a second copy of the weights, made while %s at %p.",
              SIZE(bytes), SHARE(bytes),
              fails_there && situation->requested ? ", with this request," : "",
-             saves ? "saving a state_dict" : "loading a checkpoint", CULPRIT);
+             saves ? "saving a state_dict" : "loading a checkpoint", TOP_LINE);
     if (saves) {
-        EVIDENCE(inquest, "A plain state_dict() copies nothing, so a hook or a wrapper converts or "
-                          "gathers these.");
-        ADVISE(inquest, "Move each tensor to the CPU as it is made, or save shards (with FSDP, "
-                        "offload_to_cpu).");
-        ADVISE(inquest, "If this used to work, cutrace diff against a good run names the function "
-                        "and the package.");
+        EVIDENCE(result, "A plain state_dict() copies nothing, so a hook or a wrapper converts or "
+                         "gathers these.");
+        ADVISE(result, "Move each tensor to the CPU as it is made, or save shards (with FSDP, "
+                       "offload_to_cpu).");
+        ADVISE(result, "If this used to work, cutrace diff against a good run names the function "
+                       "and the package.");
     } else {
-        ADVISE(inquest,
+        ADVISE(result,
                "Load with map_location=\"cpu\", and del the checkpoint after load_state_dict(). "
                "Every rank then needs that much host memory, unless mmap=True.");
     }
-    return found(inquest, fails_there
-                              ? CONFIDENCE_HIGH
-                              : max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+    return found(result, fails_there
+                             ? CONFIDENCE_HIGH
+                             : max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }

@@ -21,7 +21,7 @@ static struct library_share other_framework(const struct situation *situation)
     return is_other ? largest : (struct library_share){0};
 }
 
-enum answer second_framework(const struct situation *situation, struct inquest *inquest)
+enum answer second_framework(const struct situation *situation, struct rule_result *result)
 {
     const struct profile *profile = situation->profile;
     struct library_share framework = other_framework(situation);
@@ -29,67 +29,67 @@ enum answer second_framework(const struct situation *situation, struct inquest *
         return RULED_OUT;
     vec_each (site, profile->has_tensors ? &profile->other_sites : &profile->sites)
         if (same_library(framework, library_of(situation->catalog, profile, site->stack)))
-            blame(inquest, *site, site_bytes(site));
-    EVIDENCE(inquest, "%s holds %s (%s) in this same process, from %s.", framework.name,
-             SIZE(inquest->cause.bytes), SHARE(inquest->cause.bytes), CULPRIT);
-    ADVISE(inquest, "%s", framework.smaller_pool);
-    return found(inquest, CONFIDENCE_HIGH);
+            attribute(result, *site, site_bytes(site));
+    EVIDENCE(result, "%s holds {%s} (%s) in this same process, from %p.", framework.name,
+             SIZE(result->cause.bytes), SHARE(result->cause.bytes), TOP_LINE);
+    ADVISE(result, "%s", framework.smaller_pool);
+    return found(result, CONFIDENCE_HIGH);
 }
 
-static void advise_on_library(struct inquest *inquest, const struct library_share *library)
+static void advise_on_library(struct rule_result *result, const struct library_share *library)
 {
     if (library->smaller_pool)
-        ADVISE(inquest, "%s", library->smaller_pool);
+        ADVISE(result, "%s", library->smaller_pool);
     else if (library->name && strcmp(library->name, "NCCL") == 0)
-        ADVISE(inquest, "Make fewer process groups, since each has buffers of its own; or try "
-                        "NCCL_NVLS_ENABLE=0 or a lower NCCL_BUFFSIZE.");
+        ADVISE(result, "Make fewer process groups, since each has buffers of its own; or try "
+                       "NCCL_NVLS_ENABLE=0 or a lower NCCL_BUFFSIZE.");
     else if (library->name && strcmp(library->name, "cuFFT") == 0)
-        ADVISE(inquest, "Lower torch.backends.cuda.cufft_plan_cache.max_size.");
+        ADVISE(result, "Lower torch.backends.cuda.cufft_plan_cache.max_size.");
     else
-        ADVISE(inquest, "Free that library's objects once they are done with, or lower its own "
-                        "memory setting. PyTorch's counters do not show this memory.");
+        ADVISE(result, "Free that library's objects once they are done with, or lower its own "
+                       "memory setting. PyTorch's counters do not show this memory.");
 }
 
-enum answer non_framework(const struct situation *situation, struct inquest *inquest)
+enum answer non_framework(const struct situation *situation, struct rule_result *result)
 {
     const struct balance *balance = &situation->balance;
     if (!situation->profile->coverage.saw_driver)
-        return not_judged(inquest, "the trace has no driver calls");
+        return not_judged(result, "the trace has no driver calls");
     uint64_t untraced =
         balance->untraced == UNKNOWN ? 0 : minus_or_zero(balance->untraced, USUAL_CONTEXT);
     uint64_t bytes = balance->traced_other + untraced;
     if (other_framework(situation).name)
         return RULED_OUT;
     if (!is_material(situation, bytes))
-        return ruled_out(inquest, "libraries hold %s", SIZE(balance->traced_other));
+        return ruled_out(result, "libraries hold {%s}", SIZE(balance->traced_other));
     vec_each (site, &situation->profile->other_sites)
-        blame(inquest, *site, site_bytes(site));
-    inquest->cause.bytes = bytes;
+        attribute(result, *site, site_bytes(site));
+    result->cause.bytes = bytes;
     library_list libraries = libraries_of(situation->catalog, situation->profile);
     if (libraries.count && balance->traced_other >= untraced) {
         const struct library_share *largest = libraries.items;
         EVIDENCE(
-            inquest,
-            "This process holds %s (%s) outside PyTorch's allocator; %s has %s of it, from %s.",
+            result,
+            "This process holds {%s} (%s) outside PyTorch's allocator; %s has {%s} of it, from %p.",
             SIZE(bytes), SHARE(bytes), largest->name ? largest->name : "an unknown library",
-            format_signed_size(largest->bytes).text, CULPRIT);
-        advise_on_library(inquest, largest);
+            format_signed_size(largest->bytes).text, TOP_LINE);
+        advise_on_library(result, largest);
     } else {
-        EVIDENCE(inquest, "This process's context, modules and kernel stacks take %s (%s).",
+        EVIDENCE(result, "This process's context, modules and kernel stacks take {%s} (%s).",
                  SIZE(balance->untraced), SHARE(balance->untraced));
-        ADVISE(inquest, "Load kernels on demand (CUDA_MODULE_LOADING=LAZY), and look for a raised "
-                        "stack or heap limit, or many CUDA graphs.");
+        ADVISE(result, "Load kernels on demand (CUDA_MODULE_LOADING=LAZY), and look for a raised "
+                       "stack or heap limit, or many CUDA graphs.");
     }
     vec_free(&libraries);
-    return found(inquest, confidence_by_share(situation, bytes));
+    return found(result, confidence_by_share(situation, bytes));
 }
 
-enum answer page_rounding(const struct situation *situation, struct inquest *inquest)
+enum answer page_rounding(const struct situation *situation, struct rule_result *result)
 {
     const struct profile *profile = situation->profile;
     uint64_t bytes = situation->balance.rounding;
     if (profile->rounding == UNKNOWN)
-        return not_judged(inquest, "the trace did not keep the sizes of single blocks");
+        return not_judged(result, "the trace did not keep the sizes of single blocks");
     if (!is_material(situation, bytes))
         return RULED_OUT;
     const struct site *busiest = NULL;
@@ -99,22 +99,22 @@ enum answer page_rounding(const struct situation *situation, struct inquest *inq
             (!busiest || site->blocks > busiest->blocks))
             busiest = site;
     }
-    EVIDENCE(inquest,
-             "%s (%s) is lost to rounding: the driver gives each block above 1 MiB whole "
-             "pages of 2 MiB.",
+    EVIDENCE(result,
+             "{%s} (%s) is lost to rounding: the driver gives each block above {1 MiB} whole pages "
+             "of {2 MiB}.",
              SIZE(bytes), SHARE(bytes));
     if (busiest) {
-        blame(inquest, *busiest, site_bytes(busiest));
-        EVIDENCE(inquest, "%s has the most blocks: %" PRIu64 ", of %s on average.", CULPRIT,
+        attribute(result, *busiest, site_bytes(busiest));
+        EVIDENCE(result, "%p has the most blocks: %" PRIu64 ", of {%s} on average.", TOP_LINE,
                  busiest->blocks, SIZE(site_bytes(busiest) / max_u64(busiest->blocks, 1)));
     }
-    inquest->cause.bytes = bytes;
-    ADVISE(inquest, "Cut those blocks from a few large allocations, or take them from a pool, as "
-                    "cudaMallocAsync does.");
-    return found(inquest, confidence_by_share(situation, bytes));
+    result->cause.bytes = bytes;
+    ADVISE(result, "Cut those blocks from a few large allocations, or take them from a pool, as "
+                   "cudaMallocAsync does.");
+    return found(result, confidence_by_share(situation, bytes));
 }
 
-static void describe_starved(const struct situation *situation, struct inquest *inquest,
+static void describe_starved(const struct situation *situation, struct rule_result *result,
                              uint64_t idle)
 {
     static const char kept[] =
@@ -123,37 +123,37 @@ static void describe_starved(const struct situation *situation, struct inquest *
     struct library_share library =
         library_of(situation->catalog, situation->profile, failure->stack);
     if (failure->attempt == ATTEMPT_ALLOCATION)
-        EVIDENCE(inquest, "%s needed memory from the driver while PyTorch kept %s %s.",
+        EVIDENCE(result, "%s needed memory from the driver while PyTorch kept {%s} %s.",
                  library.name ? library.name : "A library", SIZE(idle), kept);
     else
-        EVIDENCE(inquest, "The driver had too little for %s while PyTorch kept %s %s.", PURPOSE,
+        EVIDENCE(result, "The driver had too little for {%s} while PyTorch kept {%s} %s.", PURPOSE,
                  SIZE(idle), kept);
     if (failure->attempt == ATTEMPT_LAUNCH)
-        EVIDENCE(inquest, "A kernel's first launch loads its code and takes its local memory.");
+        EVIDENCE(result, "A kernel's first launch loads its code and takes its local memory.");
 }
 
-enum answer starved_library(const struct situation *situation, struct inquest *inquest)
+enum answer starved_library(const struct situation *situation, struct rule_result *result)
 {
     const struct failure *failure = situation->failure;
     const struct totals *totals = &situation->profile->totals;
     if (is_for_tensor(situation))
         return RULED_OUT;
     if (totals->stranded == UNKNOWN)
-        return not_judged(inquest, "PyTorch's segments are unknown");
+        return not_judged(result, "PyTorch's segments are unknown");
     uint64_t kept = totals->stranded + totals->pending +
                     (situation->evidence ? situation->evidence->captured_idle : 0);
     uint64_t idle = minus_or_zero(situation->balance.idle, kept);
     if (!idle || idle < (situation->requested ? situation->shortfall : USUAL_NEED))
-        return ruled_out(inquest, "PyTorch could have given back only %s", SIZE(idle));
-    blame_request(situation, inquest);
-    inquest->cause.bytes = idle;
-    describe_starved(situation, inquest, idle);
-    ADVISE(inquest, "Call torch.cuda.empty_cache() just before %s.",
-           name_of(situation, failure->stack).text);
-    ADVISE(inquest, "Or make the first such call at start-up, or leave room with "
-                    "torch.cuda.set_per_process_memory_fraction(0.9).");
+        return ruled_out(result, "PyTorch could have given back only {%s}", SIZE(idle));
+    attribute_request(situation, result);
+    result->cause.bytes = idle;
+    describe_starved(situation, result, idle);
+    ADVISE(result, "Call torch.cuda.empty_cache() just before %p.",
+           name_of(situation, result, failure->stack));
+    ADVISE(result, "Or make the first such call at start-up, or leave room with "
+                   "torch.cuda.set_per_process_memory_fraction(0.9).");
     /* With no size to go by, it is sure only if the cache dwarfs what was free. */
     bool is_sure = situation->requested ||
                    (idle >= max_u64(situation->capacity / 10, GIB) && failure->free < USUAL_NEED);
-    return found(inquest, is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
+    return found(result, is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
 }

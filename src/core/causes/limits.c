@@ -4,86 +4,85 @@
 /* A kill this long before a trace's end may have had nothing to do with it. */
 #define KILL_MICROSECONDS 60000000
 
-static void advise_on_host(struct inquest *inquest)
+static void advise_on_host(struct rule_result *result)
 {
-    ADVISE(inquest, "Use fewer DataLoader workers, and keep less on the host: offloaded state, "
-                    "results moved to the CPU, a checkpoint loaded by every rank at once.");
-    ADVISE(inquest, "Raise the job's memory limit: Slurm's --mem, or the container's.");
+    ADVISE(result, "Use fewer DataLoader workers, and keep less on the host: offloaded state, "
+                   "results moved to the CPU, a checkpoint loaded by every rank at once.");
+    ADVISE(result, "Raise the job's memory limit: Slurm's --mem, or the container's.");
 }
 
-enum answer host_kill(const struct situation *situation, struct inquest *inquest)
+enum answer host_kill(const struct situation *situation, struct rule_result *result)
 {
     const struct model *model = situation->run->model;
     const struct host_state *host = &model->host;
-    const struct aftermath *end = &situation->run->aftermath;
+    const struct process_end *end = &situation->run->end;
     bool saw_kill = model->host_kills && model->time - model->host_kill_time < KILL_MICROSECONDS;
     bool at_limit = host->cgroup_limit && host->cgroup_used >= host->cgroup_limit / 100 * 97;
     /* The cgroup's use counts its page cache, which fills any limit and kills nobody. */
     at_limit &= host->resident >= host->cgroup_limit / 2;
     if (coverage_has(&model->coverage, TROUBLE_SNAPSHOT))
-        return not_judged(inquest, "a snapshot does not show the host");
+        return not_judged(result, "a snapshot does not show the host");
     if (!saw_kill && (!end->ended_abruptly || model->failure_count))
         return RULED_OUT;
     if (!saw_kill && !end->others_saw_kill && !at_limit)
-        return not_judged(inquest,
-                          "a killed process cannot record why; ask the scheduler or dmesg");
+        return not_judged(result, "a killed process cannot record why; ask the scheduler or dmesg");
 
     if (saw_kill || end->others_saw_kill)
-        EVIDENCE(inquest, "The kernel killed a process of this job's cgroup for lack of host "
-                          "memory, as this trace ended. The GPU was not the limit.");
+        EVIDENCE(result, "The kernel killed a process of this job's cgroup for lack of host "
+                         "memory, as this trace ended. The GPU was not the limit.");
     else
-        EVIDENCE(inquest, "The trace ends abruptly with host memory at the cgroup's limit. dmesg "
-                          "or the scheduler can confirm an OOM kill.");
-    EVIDENCE(inquest, "This process had up to %s resident; the cgroup's limit is %s.",
+        EVIDENCE(result, "The trace ends abruptly with host memory at the cgroup's limit. dmesg "
+                         "or the scheduler can confirm an OOM kill.");
+    EVIDENCE(result, "This process had up to {%s} resident; the cgroup's limit is {%s}.",
              SIZE(host->peak_resident), SIZE(host->cgroup_limit ? host->cgroup_limit : UNKNOWN));
-    advise_on_host(inquest);
-    inquest->cause.bytes = host->peak_resident;
-    return found(inquest, !saw_kill && !end->others_saw_kill ? CONFIDENCE_LOW
-                          : end->ended_abruptly              ? CONFIDENCE_HIGH
-                                                             : CONFIDENCE_MEDIUM);
+    advise_on_host(result);
+    result->cause.bytes = host->peak_resident;
+    return found(result, !saw_kill && !end->others_saw_kill ? CONFIDENCE_LOW
+                         : end->ended_abruptly              ? CONFIDENCE_HIGH
+                                                            : CONFIDENCE_MEDIUM);
 }
 
-enum answer pinned_host(const struct situation *situation, struct inquest *inquest)
+enum answer pinned_host(const struct situation *situation, struct rule_result *result)
 {
     const struct profile *profile = situation->profile;
     if (profile->device != DEVICE_PINNED_HOST)
         return RULED_OUT;
     vec_each (site, &profile->sites)
-        blame(inquest, *site, site_bytes(site));
-    blame_request(situation, inquest);
-    EVIDENCE(inquest,
-             "The driver would not pin %s more of host memory, with %s pinned already. The GPU's "
-             "own memory was not the limit.",
+        attribute(result, *site, site_bytes(site));
+    attribute_request(situation, result);
+    EVIDENCE(result,
+             "The driver would not pin {%s} more of host memory, with {%s} pinned already. The "
+             "GPU's own memory was not the limit.",
              SIZE(situation->requested), SIZE(profile->totals.reserved));
-    EVIDENCE(inquest, "The most is for %s.", CULPRIT);
-    ADVISE(inquest, "Pin less: pin_memory=False, a lower prefetch_factor, or offloading without "
-                    "pinned buffers. WSL allows far less than Linux.");
-    USELESS(inquest, "A larger GPU, or settings for its allocator: this is the host's memory.");
-    return found(inquest, CONFIDENCE_HIGH);
+    EVIDENCE(result, "The most is for %p.", TOP_LINE);
+    ADVISE(result, "Pin less: pin_memory=False, a lower prefetch_factor, or offloading without "
+                   "pinned buffers. WSL allows far less than Linux.");
+    USELESS(result, "A larger GPU, or settings for its allocator", "this is the host's memory.");
+    return found(result, CONFIDENCE_HIGH);
 }
 
-enum answer memory_cap(const struct situation *situation, struct inquest *inquest)
+enum answer memory_cap(const struct situation *situation, struct rule_result *result)
 {
     if (!situation->is_capped)
         return RULED_OUT;
     const struct profile *profile = situation->profile;
-    blame_request(situation, inquest);
-    inquest->cause.bytes = situation->failure->free;
+    attribute_request(situation, result);
+    result->cause.bytes = situation->failure->free;
     /* Without driver calls on record, the driver may have refused, for reasons of its own. */
     bool is_sure = profile->coverage.saw_driver && situation->evidence;
-    EVIDENCE(inquest, "%s, with %s reserved (%s) and %s still free.",
+    EVIDENCE(result, "%s, with {%s} reserved (%s) and {%s} still free.",
              is_sure ? "PyTorch refused the request itself" : "The request was refused",
              SIZE(profile->totals.reserved), SHARE(profile->totals.reserved),
              SIZE(situation->failure->free));
-    ADVISE(inquest,
+    ADVISE(result,
            "Raise or remove the memory fraction: torch.cuda.set_per_process_memory_fraction(), "
            "per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF, or a library's option for it.");
     if (!is_sure) {
-        EVIDENCE(inquest, "The trace does not show whether PyTorch or the driver refused it.");
-        ADVISE(inquest, "If no fraction is set, look for a limit in the driver: WSL, MPS, a vGPU "
-                        "profile, a container's share of the GPU, or ulimit -v.");
+        EVIDENCE(result, "The trace does not show whether PyTorch or the driver refused it.");
+        ADVISE(result, "If no fraction is set, look for a limit in the driver: WSL, MPS, a vGPU "
+                       "profile, a container's share of the GPU, or ulimit -v.");
     }
-    return found(inquest, is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
+    return found(result, is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
 }
 
 /* A vGPU is named after its profile, as in "GRID A100-4C" or "NVIDIA L40S-24Q". */
@@ -95,82 +94,81 @@ static bool is_virtual(const struct device_facts *facts)
 }
 
 /* Returns whether the trace shows any. */
-static bool describe_limits(const struct device_facts *facts, struct inquest *inquest)
+static bool describe_limits(const struct device_facts *facts, struct rule_result *result)
 {
     if (facts->address_limit) {
-        EVIDENCE(inquest,
-                 "The process's address space, in which all GPU memory takes room, is "
-                 "limited to %s.",
-                 SIZE(facts->address_limit));
-        ADVISE(inquest, "Lift the limit on address space: ulimit -v unlimited, or the scheduler's "
-                        "limit on virtual memory.");
+        EVIDENCE(
+            result,
+            "The process's address space, in which all GPU memory takes room, is limited to {%s}.",
+            SIZE(facts->address_limit));
+        ADVISE(result, "Lift the limit on address space: ulimit -v unlimited, or the scheduler's "
+                       "limit on virtual memory.");
     }
     if (facts->traits & DEVICE_UNDER_MPS) {
-        EVIDENCE(inquest, "The process is a client of MPS, which can limit each one's memory.");
-        ADVISE(inquest, "Raise CUDA_MPS_PINNED_DEVICE_MEM_LIMIT, or the MPS server's default.");
+        EVIDENCE(result, "The process is a client of MPS, which can limit each one's memory.");
+        ADVISE(result, "Raise CUDA_MPS_PINNED_DEVICE_MEM_LIMIT, or the MPS server's default.");
     }
     if (facts->traits & DEVICE_UNDER_WSL) {
-        EVIDENCE(inquest, "Under WSL, Windows decides how much of the GPU a process may have.");
-        ADVISE(inquest, "Update WSL and the Windows driver, give Windows more free memory or a "
-                        "larger page file, or run on Linux itself.");
+        EVIDENCE(result, "Under WSL, Windows decides how much of the GPU a process may have.");
+        ADVISE(result, "Update WSL and the Windows driver, give Windows more free memory or a "
+                       "larger page file, or run on Linux itself.");
     }
     if (is_virtual(facts)) {
-        EVIDENCE(inquest, "This is a virtual GPU, whose profile limits what a guest may have.");
-        ADVISE(inquest, "Ask for a larger vGPU profile, and check its licence with nvidia-smi -q.");
+        EVIDENCE(result, "This is a virtual GPU, whose profile limits what a guest may have.");
+        ADVISE(result, "Ask for a larger vGPU profile, and check its licence with nvidia-smi -q.");
     }
-    return inquest->cause.advice.count;
+    return result->cause.advice.count;
 }
 
-enum answer driver_limit(const struct situation *situation, struct inquest *inquest)
+enum answer driver_limit(const struct situation *situation, struct rule_result *result)
 {
     const struct failure *failure = situation->failure;
     if (!situation->has_plenty)
         return RULED_OUT;
-    blame_request(situation, inquest);
-    inquest->cause.bytes = failure->free;
-    EVIDENCE(inquest, "The driver refused %s%s with %s free (%s), while this process held %s.",
+    attribute_request(situation, result);
+    result->cause.bytes = failure->free;
+    EVIDENCE(result, "The driver refused %s{%s} with {%s} free (%s), while this process held {%s}.",
              situation->requested ? "" : "memory for ", PURPOSE, SIZE(failure->free),
              SHARE(failure->free), SIZE(totals_traced(&failure->profile.totals)));
-    bool has_limit =
-        describe_limits(&situation->catalog->devices[failure->profile.device], inquest);
+    bool has_limit = describe_limits(&situation->catalog->devices[failure->profile.device], result);
     if (!has_limit) {
-        EVIDENCE(inquest, "The trace shows no limit, and another process may just have let go.");
-        ADVISE(inquest, "Look for a quota on this process: a container's share of the GPU, MPS, a "
-                        "vGPU profile, ulimit -v, or a memory pool's maximum size.");
+        EVIDENCE(result, "The trace shows no limit, and another process may just have let go.");
+        ADVISE(result, "Look for a quota on this process: a container's share of the GPU, MPS, a "
+                       "vGPU profile, ulimit -v, or a memory pool's maximum size.");
     }
     if (failure->attempt == ATTEMPT_LAUNCH)
-        ADVISE(inquest, "Check the kernel's local memory (ptxas -v): a launch takes it for every "
-                        "thread that the GPU can hold, which can be many GiB.");
+        ADVISE(result, "Check the kernel's local memory (ptxas -v): a launch takes it for every "
+                       "thread that the GPU can hold, which can be many GiB.");
     if (situation->requested)
-        USELESS(inquest, "Stopping other processes, or another GPU under the same limit: this one "
-                         "had room.");
+        USELESS(result, "Stopping other processes, or another GPU under the same limit",
+                "this one had room.");
     /* A graph may well need more than was free. */
     bool is_likely = has_limit && failure->attempt != ATTEMPT_GRAPH;
-    return found(inquest, situation->requested && has_limit   ? CONFIDENCE_HIGH
-                          : situation->requested || is_likely ? CONFIDENCE_MEDIUM
-                                                              : CONFIDENCE_LOW);
+    return found(result, situation->requested && has_limit   ? CONFIDENCE_HIGH
+                         : situation->requested || is_likely ? CONFIDENCE_MEDIUM
+                                                             : CONFIDENCE_LOW);
 }
 
-enum answer impossible_request(const struct situation *situation, struct inquest *inquest)
+enum answer impossible_request(const struct situation *situation, struct rule_result *result)
 {
     const struct failure *failure = situation->failure;
     if (failure->capacity == UNKNOWN)
-        return not_judged(inquest, "the GPU's capacity is unknown");
+        return not_judged(result, "the GPU's capacity is unknown");
     if (situation->requested <= failure->capacity)
         return RULED_OUT;
-    blame_request(situation, inquest);
-    EVIDENCE(inquest, "One block of %s is more than the whole GPU's %s.",
+    attribute_request(situation, result);
+    EVIDENCE(result, "One block of {%s} is more than the whole GPU's {%s}.",
              SIZE(situation->requested), SIZE(failure->capacity));
     unsigned traits = stack_meaning(situation->catalog, failure->stack).traits;
     if (traits & TRAIT_COLLECTIVE && situation->requested / 1024 > failure->capacity)
-        ADVISE(inquest, "Look for an earlier error on another rank, or collectives called in "
-                        "different orders: a size like this was probably received as garbage.");
+        ADVISE(result, "Look for an earlier error on another rank, or collectives called in "
+                       "different orders: a size like this was probably received as garbage.");
     else if (catalog_stack_calls(situation->catalog, failure->stack, "attention_math"))
-        ADVISE(inquest, MATH_ATTENTION_ADVICE);
+        ADVISE(result, MATH_ATTENTION_ADVICE);
     else
-        ADVISE(inquest,
+        ADVISE(result,
                "Print the shapes at that line: look for broadcasting such as (N, 1) against (N,), "
                "or an input far longer than meant. If they are right, compute it in chunks.");
-    USELESS(inquest, "Freeing other memory: the request would fail on an empty GPU.");
-    return found(inquest, CONFIDENCE_HIGH);
+    USELESS(result, "Freeing other memory", "the request would fail on an empty GPU.");
+    return found(result, CONFIDENCE_HIGH);
 }

@@ -55,29 +55,29 @@ static struct ranks ranks_beside(const struct situation *situation)
     return ranks;
 }
 
-enum answer ranks_share_gpu(const struct situation *situation, struct inquest *inquest)
+enum answer ranks_share_gpu(const struct situation *situation, struct rule_result *result)
 {
     struct ranks beside = ranks_beside(situation);
     size_t count = beside.count;
-    uint64_t bytes = inquest->cause.bytes = beside.bytes;
+    uint64_t bytes = result->cause.bytes = beside.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
     struct buffer ranks = {0};
     vec_each (peer, &situation->evidence->peers)
         if (peer->rank != UNKNOWN)
             buffer_printf(&ranks, "%s%" PRIu64, ranks.count ? ", " : "", peer->rank);
-    EVIDENCE(inquest, "Rank%s %s of this job use%s the same GPU; other processes hold %s (%s).",
+    EVIDENCE(result, "Rank%s %s of this job use%s the same GPU; other processes hold {%s} (%s).",
              plural(count), buffer_string(&ranks), count == 1 ? "s" : "", SIZE(bytes),
              SHARE(bytes));
     vec_free(&ranks);
-    ADVISE(inquest, "Call torch.cuda.set_device(local_rank) before any other use of CUDA, and give "
-                    "torch.load a map_location.");
-    ADVISE(inquest, "If the ranks are meant to share it, start fewer of them.");
-    return found(inquest, min_u64(confidence_by_share(situation, bytes) + 1,
-                                  beside.is_measured ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM));
+    ADVISE(result, "Call torch.cuda.set_device(local_rank) before any other use of CUDA, and give "
+                   "torch.load a map_location.");
+    ADVISE(result, "If the ranks are meant to share it, start fewer of them.");
+    return found(result, min_u64(confidence_by_share(situation, bytes) + 1,
+                                 beside.is_measured ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM));
 }
 
-enum answer other_process(const struct situation *situation, struct inquest *inquest)
+enum answer other_process(const struct situation *situation, struct rule_result *result)
 {
     const struct balance *balance = &situation->balance;
     struct ranks ranks = ranks_beside(situation);
@@ -85,58 +85,58 @@ enum answer other_process(const struct situation *situation, struct inquest *inq
     bool is_listed = balance->other_processes != UNKNOWN && balance->other_processes >= bytes / 2;
     if (balance->other_processes == UNKNOWN &&
         (balance->free == UNKNOWN || !balance->has_remainder))
-        return not_judged(inquest, "neither NVML nor the driver said what else is on the GPU");
+        return not_judged(result, "neither NVML nor the driver said what else is on the GPU");
     if (balance->other_processes == UNKNOWN && is_integrated(situation))
-        return not_judged(inquest, "without NVML's list they look like the host's own use");
+        return not_judged(result, "without NVML's list they look like the host's own use");
     if (!is_material(situation, bytes))
-        return ranks.count
-                   ? RULED_OUT
-                   : ruled_out(inquest, "others hold %s%s", is_listed ? "" : "about ", SIZE(bytes));
-    inquest->cause.bytes = bytes;
+        return ranks.count ? RULED_OUT
+                           : ruled_out(result, "others hold %s{%s}", is_listed ? "" : "about ",
+                                       SIZE(bytes));
+    result->cause.bytes = bytes;
     if (is_listed)
-        EVIDENCE(inquest, "Other processes hold %s, which is %s.", SIZE(bytes), SHARE(bytes));
+        EVIDENCE(result, "Other processes hold {%s}, which is %s.", SIZE(bytes), SHARE(bytes));
     else
-        EVIDENCE(inquest,
-                 "%s (%s) is not this process's as far as the trace shows. NVML did not say whose "
-                 "it is, as happens in a container.",
+        EVIDENCE(result,
+                 "{%s} (%s) is not this process's as far as the trace shows. NVML did not say "
+                 "whose it is, as happens in a container.",
                  SIZE(bytes), SHARE(bytes));
-    ADVISE(inquest, "Run nvidia-smi on the host, and pick an idle GPU with CUDA_VISIBLE_DEVICES or "
-                    "have the owner stop it. An earlier run or a notebook is the usual holder.");
+    ADVISE(result, "Run nvidia-smi on the host, and pick an idle GPU with CUDA_VISIBLE_DEVICES or "
+                   "have the owner stop it. An earlier run or a notebook is the usual holder.");
     if (situation->identity->world_size != UNKNOWN && situation->identity->world_size > 1)
-        ADVISE(inquest,
+        ADVISE(result,
                "If they are this job's ranks, call torch.cuda.set_device(local_rank) first.");
     enum confidence confidence = confidence_by_share(situation, bytes);
     /* With no driver calls on record, it could be this process's own libraries. */
     bool is_sure = is_listed || situation->profile->coverage.saw_driver;
-    return found(inquest, min_u64(confidence, is_listed ? CONFIDENCE_HIGH
-                                              : is_sure ? CONFIDENCE_MEDIUM
-                                                        : CONFIDENCE_LOW));
+    return found(result, min_u64(confidence, is_listed ? CONFIDENCE_HIGH
+                                             : is_sure ? CONFIDENCE_MEDIUM
+                                                       : CONFIDENCE_LOW));
 }
 
-enum answer shared_with_host(const struct situation *situation, struct inquest *inquest)
+enum answer shared_with_host(const struct situation *situation, struct rule_result *result)
 {
     const struct profile *profile = situation->profile;
     bool is_listed = situation->balance.other_processes != UNKNOWN;
     uint64_t bytes = unlisted_bytes(situation) - (is_listed ? 0 : ranks_beside(situation).bytes);
     if (!is_integrated(situation) || !is_material(situation, bytes))
         return RULED_OUT;
-    inquest->cause.bytes = bytes;
-    EVIDENCE(inquest,
-             "%s (%s) is in use beyond what %s. The host uses this GPU's memory too, and even its "
-             "page cache counts as used.",
+    result->cause.bytes = bytes;
+    EVIDENCE(result,
+             "{%s} (%s) is in use beyond what %s. The host uses this GPU's memory too, and even "
+             "its page cache counts as used.",
              SIZE(bytes), SHARE(bytes), is_listed ? "NVML lists" : "was traced");
     uint64_t own = profile->managed + profile->pinned_host;
     if (own)
-        EVIDENCE(inquest,
-                 "This process has %s of managed and %s of pinned memory, which may be there.",
+        EVIDENCE(result,
+                 "This process has {%s} of managed and {%s} of pinned memory, which may be there.",
                  SIZE(profile->managed), SIZE(profile->pinned_host));
     if (own >= bytes / 2)
-        ADVISE(inquest, "Take less managed and pinned memory; --at peak lists their sites.");
-    ADVISE(inquest,
+        ADVISE(result, "Take less managed and pinned memory; --at peak lists their sites.");
+    ADVISE(result,
            "See what the host holds with free -h. If it is the page cache, as after reading "
            "a checkpoint, drop it: sync; echo 3 | sudo tee /proc/sys/vm/drop_caches.");
     if (!is_listed)
-        ADVISE(inquest,
+        ADVISE(result,
                "Run nvidia-smi on the host, since other processes' memory would look the same.");
-    return found(inquest, min_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+    return found(result, min_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }

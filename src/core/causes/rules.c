@@ -5,103 +5,83 @@
 
 #include <stdio.h>
 
-void say_in(sentence_list *list, const char *format, ...)
+struct text *useless_add(useless_list *list, const char *remedy)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *sentence = memory_format(format, arguments);
-    va_end(arguments);
-    *vec_push(list) = sentence;
+    struct useless *useless = vec_push(list);
+    *useless = (struct useless){.remedy = remedy};
+    return &useless->reason;
 }
 
-enum answer ruled_out(struct inquest *inquest, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    inquest->reason = memory_format(format, arguments);
-    va_end(arguments);
-    return RULED_OUT;
-}
-
-enum answer not_judged(struct inquest *inquest, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    inquest->reason = memory_format(format, arguments);
-    va_end(arguments);
-    return NOT_JUDGED;
-}
-
-enum answer too_few_steps(const struct situation *situation, struct inquest *inquest)
+enum answer too_few_steps(const struct situation *situation, struct rule_result *result)
 {
     uint64_t count = situation->evidence->series[SERIES_OUTER].count;
     if (!count)
-        return not_judged(inquest, "no step has finished");
-    return not_judged(inquest, "only %" PRIu64 " step%s finished", count, plural(count));
+        return not_judged(result, "no step has finished");
+    return not_judged(result, "only %" PRIu64 " step%s finished", count, plural(count));
 }
 
-enum answer found(struct inquest *inquest, enum confidence confidence)
+enum answer found(struct rule_result *result, enum confidence confidence)
 {
-    inquest->cause.confidence = confidence;
+    result->cause.confidence = confidence;
     return FOUND;
 }
 
-void blame(struct inquest *inquest, struct site site, uint64_t bytes)
+void attribute(struct rule_result *result, struct site site, uint64_t bytes)
 {
     if (!bytes)
         return;
     if (bytes < site_bytes(&site)) /* how many blocks that is, is known only if they are alike */
         site.blocks = site.smallest && site.smallest == site.largest ? bytes / site.smallest : 0;
     site.bytes = (int64_t)bytes;
-    *vec_push(&inquest->cause.sites) = site;
-    inquest->cause.bytes += bytes;
+    *vec_push(&result->cause.sites) = site;
+    result->cause.bytes += bytes;
 }
 
-void blame_request(const struct situation *situation, struct inquest *inquest)
+void attribute_request(const struct situation *situation, struct rule_result *result)
 {
     uint64_t size = min_u64(situation->requested, INT64_MAX), now = situation->profile->time;
     uint32_t stack =
         situation->evidence ? situation->evidence->failed.site.stack : situation->failure->stack;
     struct site site = {stack, (int64_t)size, size != 0, size, size, now, now};
-    *vec_push(&inquest->cause.sites) = site;
-    inquest->cause.bytes += size;
+    *vec_push(&result->cause.sites) = site;
+    result->cause.bytes += size;
 }
 
 /* Cuts at a character's start, so that the text stays valid UTF-8. */
-static struct name take_name(struct buffer *text)
+static const struct text *keep_name(struct rule_result *result, struct text *whole)
 {
-    struct name name;
-    const char *whole = buffer_string(text);
-    size_t length = min_u64(text->count, sizeof name.text - 1);
-    while (length && (whole[length] & 0xc0) == 0x80)
+    enum { LONGEST = 399 };
+    size_t length = min_u64(whole->plain.count, LONGEST);
+    while (length && (text_string(whole)[length] & 0xc0) == 0x80)
         length--;
-    memcpy(name.text, whole, length);
-    name.text[length] = '\0';
-    vec_free(text);
-    return name;
+    text_free(&result->name);
+    text_slice(&result->name, whole, 0, length);
+    text_free(whole);
+    return &result->name;
 }
 
-struct name culprit(const struct situation *situation, const struct inquest *inquest)
+const struct text *largest_line(const struct situation *situation, struct rule_result *result)
 {
-    struct buffer text = {0};
-    group_list groups = groups_of(situation->catalog, &inquest->cause.sites);
+    struct text text = {0};
+    group_list groups = groups_of(situation->catalog, &result->cause.sites);
     if (groups.count)
-        append_group_name(&text, groups.items);
+        text_group_name(&text, groups.items);
     groups_free(&groups);
-    return take_name(&text);
+    return keep_name(result, &text);
 }
 
-struct name name_of(const struct situation *situation, uint32_t stack)
+const struct text *name_of(const struct situation *situation, struct rule_result *result,
+                           uint32_t stack)
 {
-    struct buffer text = {0};
-    append_site_name(&text, situation->catalog, stack);
-    return take_name(&text);
+    struct text text = {0};
+    text_site_name(&text, situation->catalog, stack);
+    return keep_name(result, &text);
 }
 
-struct name model_caller(const struct situation *situation, const struct inquest *inquest)
+const struct text *model_caller(const struct situation *situation, struct rule_result *result)
 {
-    const struct site *largest = inquest->cause.sites.items;
-    vec_each (site, &inquest->cause.sites)
+    const struct site *largest = result->cause.sites.items;
+    vec_each (site, &result->cause.sites)
         largest = site->bytes > largest->bytes ? site : largest;
     const struct stack *stack = largest ? catalog_stack(situation->catalog, largest->stack) : NULL;
     const struct frame *caller = NULL;
@@ -113,10 +93,10 @@ struct name model_caller(const struct situation *situation, const struct inquest
             caller = frame;
     }
     if (!caller)
-        return culprit(situation, inquest);
-    struct buffer text = {0};
-    append_frame(&text, caller);
-    return take_name(&text);
+        return largest_line(situation, result);
+    struct text text = {0};
+    text_frame(&text, caller);
+    return keep_name(result, &text);
 }
 
 struct short_text share(const struct situation *situation, uint64_t bytes)

@@ -1,4 +1,5 @@
-/* What the rules share. Not for use outside this folder. */
+/* The table of causes, and what their rules share. To add a cause, write its rule and give it a row
+ * in CAUSES. */
 #pragma once
 
 #include "base/units.h"
@@ -10,6 +11,7 @@
 /* Enough for most launches, lazy loads and handles, whose sizes the driver does not tell. */
 #define USUAL_NEED (192 * MIB)
 
+/* The facts that every rule starts from. */
 struct situation {
     const struct identity *identity;
     const struct catalog *catalog;
@@ -41,54 +43,101 @@ bool is_for_tensor(const struct situation *situation);
 struct short_text purpose(const struct situation *situation);
 #define PURPOSE (purpose(situation).text)
 
-/* A rule fills in its cause, and what will not help if that ranks first. */
-struct inquest {
+/* A rule fills in its cause, and what will not help if that ranks first; or else a reason. */
+struct rule_result {
     struct cause cause;
-    sentence_list useless;
-    char *reason;
+    useless_list useless;
+    struct text reason;
+    struct text name; /* for the sentence being written, which can therefore have only one */
 };
 
 enum answer { FOUND, RULED_OUT, NOT_JUDGED };
 
-typedef enum answer rule(const struct situation *situation, struct inquest *inquest);
+typedef enum answer rule(const struct situation *situation, struct rule_result *result);
 
-rule host_kill, pinned_host, memory_cap, driver_limit, impossible_request;
-rule other_process, ranks_share_gpu, shared_with_host;
-rule second_framework, non_framework, page_rounding, starved_library;
-rule fragmentation, stream_delay, graph_pools;
-rule leak, accumulated_results, reference_cycles;
-rule previous_step_kept, missing_no_grad, held_exception, load_save_copy;
-rule data_spike, optimizer_state, giant_temporaries, does_not_fit, unknown_cause;
+/* What a rule cannot do without. */
+enum need {
+    NEEDS_FAILURE = 1,
+    NEEDS_GPU = 2, /* a failure on one, or a healthy run's */
+    NEEDS_TENSORS = 4,
+    NEEDS_STEPS = 8,
+    NEEDS_EVERY_EVENT = 16,
+    NEEDS_RUN = 32,
+    NEEDS_FULL_GPU = 64,
 
-#define SENTENCE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
-
-SENTENCE(2) void say_in(sentence_list *list, const char *format, ...);
-SENTENCE(2) enum answer ruled_out(struct inquest *inquest, const char *format, ...);
-SENTENCE(2) enum answer not_judged(struct inquest *inquest, const char *format, ...);
-enum answer too_few_steps(const struct situation *situation, struct inquest *inquest);
-#define EVIDENCE(inquest, ...) say_in(&(inquest)->cause.evidence, __VA_ARGS__)
-#define ADVISE(inquest, ...) say_in(&(inquest)->cause.advice, __VA_ARGS__)
-#define USELESS(inquest, ...) say_in(&(inquest)->useless, __VA_ARGS__)
-
-enum answer found(struct inquest *inquest, enum confidence confidence);
-/* Counts `bytes` of a site towards the cause. */
-void blame(struct inquest *inquest, struct site site, uint64_t bytes);
-/* Counts the failed request too. */
-void blame_request(const struct situation *situation, struct inquest *inquest);
-
-struct name {
-    char text[400];
+    OF_GPU = NEEDS_FAILURE | NEEDS_GPU,
+    OF_FULL_GPU = OF_GPU | NEEDS_FULL_GPU,
+    OF_CACHE = OF_FULL_GPU | NEEDS_TENSORS,
+    OF_PROGRAM = OF_GPU | NEEDS_STEPS | NEEDS_EVERY_EVENT,
 };
 
-/* The line with the most of the cause's bytes. */
-struct name culprit(const struct situation *situation, const struct inquest *inquest);
-struct name name_of(const struct situation *situation, uint32_t stack);
+/* Between causes of at least medium confidence, the tier ranks before the bytes. */
+enum tier {
+    TIER_NOT_FULL, /* the GPU was not what ran out */
+    TIER_FAULT,    /* memory that the job does not need, or did not need before */
+    TIER_SHAPE,    /* memory that it needs, and could cut */
+    TIER_FALLBACK,
+};
+
+/* The rule, the id, the title, its needs and its tier. Rules run in this order. */
+#define CAUSES(X)                                                                                 \
+    X(host_kill, "host-kill", "killed for host memory", NEEDS_RUN, TIER_NOT_FULL)                 \
+    X(pinned_host, "pinned-host", "pinned host memory", NEEDS_FAILURE, TIER_NOT_FULL)             \
+    X(memory_cap, "memory-cap", "a memory cap", OF_GPU | NEEDS_TENSORS, TIER_NOT_FULL)            \
+    X(driver_limit, "driver-limit", "a refusal with plenty free", OF_GPU, TIER_NOT_FULL)          \
+    X(impossible_request, "impossible-request", "an impossible request", OF_GPU, TIER_NOT_FULL)   \
+    X(other_process, "other-process", "another process", OF_FULL_GPU, TIER_FAULT)                 \
+    X(ranks_share_gpu, "ranks-share-gpu", "ranks on one GPU", OF_FULL_GPU, TIER_FAULT)            \
+    X(shared_with_host, "shared-with-host", "memory shared with the host", OF_FULL_GPU,           \
+      TIER_FAULT)                                                                                 \
+    X(second_framework, "second-framework", "a second framework", OF_FULL_GPU, TIER_FAULT)        \
+    X(non_framework, "non-framework", "memory outside PyTorch", OF_CACHE, TIER_SHAPE)             \
+    X(page_rounding, "rounding", "rounding to whole pages", OF_FULL_GPU, TIER_FAULT)              \
+    X(starved_library, "starved-library", "a starved library", OF_CACHE, TIER_FAULT)              \
+    X(fragmentation, "fragmentation", "fragmentation", OF_CACHE | NEEDS_STEPS, TIER_FAULT)        \
+    X(stream_delay, "stream-delay", "frees that wait for a stream", OF_CACHE | NEEDS_STEPS,       \
+      TIER_FAULT)                                                                                 \
+    X(graph_pools, "graph-pools", "CUDA graph pools", OF_CACHE | NEEDS_STEPS, TIER_FAULT)         \
+    X(leak, "leak", "a leak", OF_PROGRAM & ~NEEDS_FAILURE, TIER_FAULT)                            \
+    X(previous_step_kept, "previous-step-kept", "the previous step kept", OF_PROGRAM, TIER_SHAPE) \
+    X(accumulated_results, "accumulated-results", "accumulated results", OF_PROGRAM, TIER_FAULT)  \
+    X(missing_no_grad, "missing-no-grad", "a missing no_grad", OF_PROGRAM, TIER_FAULT)            \
+    X(reference_cycles, "reference-cycles", "reference cycles", OF_PROGRAM, TIER_FAULT)           \
+    X(held_exception, "held-exception", "a held exception", OF_PROGRAM, TIER_FAULT)               \
+    X(data_spike, "data-spike", "a data spike", OF_PROGRAM, TIER_FAULT)                           \
+    X(optimizer_state, "optimizer-state", "optimizer state", OF_PROGRAM, TIER_SHAPE)              \
+    X(load_save_copy, "load-save-copy", "a second copy of the weights", OF_PROGRAM, TIER_FAULT)   \
+    X(giant_temporaries, "giant-temporaries", "giant temporaries", OF_PROGRAM, TIER_SHAPE)        \
+    X(does_not_fit, "does-not-fit", "it does not fit", OF_PROGRAM | NEEDS_FULL_GPU, TIER_FALLBACK)
+
+#define DECLARE_RULE(test, id, title, needs, tier) rule test;
+CAUSES(DECLARE_RULE)
+
+/* Each of these takes a format and its arguments, as text_add does. */
+#define EVIDENCE(result, ...) text_add(text_list_add(&(result)->cause.evidence), __VA_ARGS__)
+#define ADVISE(result, ...) text_add(text_list_add(&(result)->cause.advice), __VA_ARGS__)
+#define USELESS(result, remedy, ...) text_add(useless_add(&(result)->useless, remedy), __VA_ARGS__)
+#define ruled_out(result, ...) (text_add(&(result)->reason, __VA_ARGS__), RULED_OUT)
+#define not_judged(result, ...) (text_add(&(result)->reason, __VA_ARGS__), NOT_JUDGED)
+
+struct text *useless_add(useless_list *list, const char *remedy);
+enum answer too_few_steps(const struct situation *situation, struct rule_result *result);
+enum answer found(struct rule_result *result, enum confidence confidence);
+/* Counts `bytes` of a site towards the cause. */
+void attribute(struct rule_result *result, struct site site, uint64_t bytes);
+/* Counts the failed request too. */
+void attribute_request(const struct situation *situation, struct rule_result *result);
+
+/* Names for a sentence's %p. The first is the line with the most of the cause's bytes. */
+const struct text *largest_line(const struct situation *situation, struct rule_result *result);
+const struct text *name_of(const struct situation *situation, struct rule_result *result,
+                           uint32_t stack);
 /* The line that called the outermost model on the way to the cause's largest site. */
-struct name model_caller(const struct situation *situation, const struct inquest *inquest);
+const struct text *model_caller(const struct situation *situation, struct rule_result *result);
 /* "23% of the GPU". */
 struct short_text share(const struct situation *situation, uint64_t bytes);
 #define SHARE(bytes) (share(situation, bytes).text)
-#define CULPRIT (culprit(situation, inquest).text)
+#define TOP_LINE largest_line(situation, result)
 
 /* Whether it covers the shortfall, and a twentieth of the GPU. */
 bool is_material(const struct situation *situation, uint64_t bytes);

@@ -39,9 +39,9 @@ bool failure_had_plenty_free(const struct catalog *catalog, const struct failure
 
 static bool is_untrue(const struct failure *failure)
 {
-    struct buffer sentence = {0};
-    bool contradicts = append_contradiction(&sentence, failure);
-    vec_free(&sentence);
+    struct text sentence = {0};
+    bool contradicts = text_contradiction(&sentence, failure);
+    text_free(&sentence);
     return contradicts;
 }
 
@@ -122,12 +122,14 @@ void add_useless_advice(const struct situation *situation, struct diagnosis *dia
     if (!profile->has_tensors || situation->is_capped || situation->is_untrue)
         return;
     if (situation->excess)
-        say_in(&diagnosis->useless,
-               "Allocator settings (expandable_segments, max_split_size_mb) and empty_cache(): "
-               "only %s is idle, and the request needs %s more than that and the free memory.",
-               SIZE(situation->balance.idle), SIZE(situation->excess));
+        text_add(
+            useless_add(
+                &diagnosis->useless,
+                "Allocator settings (expandable_segments, max_split_size_mb) and empty_cache()"),
+            "only {%s} is idle, and the request needs {%s} more than that and the free memory.",
+            SIZE(situation->balance.idle), SIZE(situation->excess));
     else if (situation->failure->flags & FLAG_TENSOR && situation->requested &&
              situation->evidence && !situation->evidence->in_capture)
-        say_in(&diagnosis->useless,
-               "empty_cache() at this line: PyTorch emptied its cache before it gave up.");
+        text_add(useless_add(&diagnosis->useless, "empty_cache() at this line"),
+                 "PyTorch emptied its cache before it gave up.");
 }

@@ -34,59 +34,59 @@ static bool has_spiked(const struct situation *situation, const struct site_stud
            (times >= CLEAR_SPIKE || (times >= SLIGHT_SPIKE && size > study->largest_ever));
 }
 
-static void describe_spike(const struct situation *situation, struct inquest *inquest,
+static void describe_spike(const struct situation *situation, struct rule_result *result,
                            const struct site_study *worst)
 {
     const struct series *outer = &situation->evidence->series[SERIES_OUTER];
     uint64_t size = size_now(situation, worst), usual_peak = series_usual(outer).peak;
-    EVIDENCE(inquest, "This step's tensors are %.1f times their usual size: %s, not %s, at %s.",
+    EVIDENCE(result, "This step's tensors are %.1f times their usual size: {%s}, not {%s}, at %p.",
              ratio(size, worst->usual_size), SIZE(size), SIZE(worst->usual_size),
-             name_of(situation, worst->site.stack).text);
-    EVIDENCE(inquest,
-             "A step usually peaks at %s (%s). In %" PRIu64
-             " earlier steps that site's largest block was %s.",
+             name_of(situation, result, worst->site.stack));
+    EVIDENCE(result,
+             "A step usually peaks at {%s} (%s). In %" PRIu64
+             " earlier steps that site's largest block was {%s}.",
              SIZE(usual_peak), SHARE(usual_peak), worst->usual_steps, SIZE(worst->largest_ever));
-    ADVISE(inquest, "Cap the length or size of inputs, or batch by total tokens or pixels rather "
-                    "than by count.");
-    ADVISE(inquest, "Run the largest batch first, so that a job which cannot fit fails at once.");
+    ADVISE(result, "Cap the length or size of inputs, or batch by total tokens or pixels rather "
+                   "than by count.");
+    ADVISE(result, "Run the largest batch first, so that a job which cannot fit fails at once.");
 }
 
-enum answer data_spike(const struct situation *situation, struct inquest *inquest)
+enum answer data_spike(const struct situation *situation, struct rule_result *result)
 {
     const struct evidence *evidence = situation->evidence;
     const struct series *outer = &evidence->series[SERIES_OUTER];
     if (outer->count < USUAL_AFTER)
-        return too_few_steps(situation, inquest);
+        return too_few_steps(situation, result);
     if (evidence->failed.usual_steps < USUAL_AFTER)
-        return ruled_out(inquest, "the failing line is not part of the usual step");
+        return ruled_out(result, "the failing line is not part of the usual step");
     if (peaks_keep_rising(outer))
-        return ruled_out(inquest, "the peak has been rising step by step");
+        return ruled_out(result, "the peak has been rising step by step");
 
     const struct site_study *worst =
         has_spiked(situation, &evidence->failed) ? &evidence->failed : NULL;
     uint64_t extra = worst ? minus_or_zero(situation->requested, worst->usual_size) : 0,
              most = extra;
     if (worst)
-        blame_request(situation, inquest);
+        attribute_request(situation, result);
     vec_each (study, &evidence->sites) {
         uint64_t born = study->survival[SERIES_OUTER].this_step;
         if (!born || !has_spiked(situation, study))
             continue;
         uint64_t own =
             born - (uint64_t)((double)born / ratio(size_now(situation, study), study->usual_size));
-        blame(inquest, study->site, born);
+        attribute(result, study->site, born);
         extra += own;
         worst = own > most ? study : worst;
         most = max_u64(most, own);
     }
     if (!worst || extra < situation->capacity / 20 || extra < situation->excess / 2)
-        return ruled_out(inquest, "this step's sizes are as usual");
-    describe_spike(situation, inquest, worst);
-    inquest->cause.bytes = extra;
+        return ruled_out(result, "this step's sizes are as usual");
+    describe_spike(situation, result, worst);
+    result->cause.bytes = extra;
     bool is_clear = ratio(size_now(situation, worst), worst->usual_size) >= CLEAR_SPIKE;
     /* A step as large as this has fitted before, so something else has changed too. */
     bool is_record = size_now(situation, worst) > worst->largest_ever;
-    return found(inquest, !is_record ? CONFIDENCE_LOW
-                          : is_clear ? CONFIDENCE_HIGH
-                                     : CONFIDENCE_MEDIUM);
+    return found(result, !is_record ? CONFIDENCE_LOW
+                         : is_clear ? CONFIDENCE_HIGH
+                                    : CONFIDENCE_MEDIUM);
 }

@@ -1,109 +1,117 @@
-#include "core/report/balance.h"
-
-#include "base/units.h"
+/* The table that says whose a device's memory is. */
 #include "core/analysis/balance.h"
 #include "core/analysis/libraries.h"
+#include "core/report/report.h"
 
 enum { LIBRARIES_SHOWN = 8 };
 
-static void append_libraries(struct buffer *out, const struct catalog *catalog,
-                             const struct profile *profile)
+/* The sizes are text, since some are negative. */
+static const struct table_column columns[] = {{"size", .width = 12}, {.key = "holder"}};
+
+/* Returns the cell that says what the bytes are. */
+static struct text *add_row(struct section *table, struct short_text size)
 {
-    library_list libraries = libraries_of(catalog, profile);
-    int64_t rest = 0;
-    for (size_t i = 0; i < libraries.count && (libraries.count > 1 || profile->has_tensors); i++) {
-        const struct library_share *library = &libraries.items[i];
-        if (i < LIBRARIES_SHOWN)
-            buffer_printf(out, "%14s%12s  %s\n", "", format_signed_size(library->bytes).text,
-                          library->name ? library->name : "unknown");
-        else
-            rest = (int64_t)((uint64_t)rest + (uint64_t)library->bytes);
+    text_add(cell_text(table), "{%s}", size.text);
+    return cell_text(table);
+}
+
+/* A part of the row above, in a column of its own. */
+static struct text *add_part(struct section *table, struct short_text size)
+{
+    struct text *cell = add_row(table, (struct short_text){""});
+    text_add(cell, "{%12s}  \t", size.text);
+    return cell;
+}
+
+static void add_libraries(struct section *table, const struct report *report)
+{
+    library_list libraries = libraries_of(report->catalog, report->profile);
+    uint64_t rest = 0;
+    vec_each (library, &libraries) {
+        if (library >= libraries.items + LIBRARIES_SHOWN)
+            rest += (uint64_t)library->bytes;
+        else if (libraries.count > 1 || report->profile->has_tensors)
+            text_add(add_part(table, format_signed_size(library->bytes)), "%s",
+                     library->name ? library->name : "unknown");
     }
     if (libraries.count > LIBRARIES_SHOWN)
-        buffer_printf(out, "%14s%12s  %zu more\n", "", format_signed_size(rest).text,
-                      libraries.count - LIBRARIES_SHOWN);
+        text_add(add_part(table, format_signed_size((int64_t)rest)), "%zu more",
+                 libraries.count - LIBRARIES_SHOWN);
     vec_free(&libraries);
 }
 
-static void append_holdings(struct buffer *out, const struct catalog *catalog,
-                            const struct profile *profile)
+static void add_idle(struct section *table, const struct profile *profile)
 {
     const struct totals *totals = &profile->totals;
     uint64_t idle = minus_or_zero(totals->reserved, totals->allocated);
-    buffer_printf(out, "%12s  allocated: %s\n", SIZE(totals->allocated),
-                  profile->has_tensors ? "live tensors" : "live blocks");
-    if (!profile->has_tensors)
-        append_libraries(out, catalog, profile);
     if (!idle && !profile->has_tensors)
         return;
-    buffer_printf(out, "%12s  idle in %s", SIZE(idle),
-                  profile->has_tensors ? "PyTorch's cache" : "memory pools");
+    struct text *cell = add_row(table, format_size(idle));
+    text_add(cell, "idle in %s", profile->has_tensors ? "PyTorch's cache" : "memory pools");
     if (totals->stranded != UNKNOWN)
-        buffer_printf(out, ": %s stranded, largest hole %s", SIZE(totals->stranded),
-                      SIZE(profile->largest_hole));
+        text_add(cell, ": {%s} stranded, largest hole {%s}", SIZE(totals->stranded),
+                 SIZE(profile->largest_hole));
     else if (profile->has_tensors)
-        buffer_printf(out, ": fragmentation unknown");
+        text_add(cell, ": fragmentation unknown");
     if (totals->pending)
-        buffer_printf(out, ", %s waiting on other streams", SIZE(totals->pending));
-    buffer_printf(out, "\n");
-    if (!profile->has_tensors || !profile->coverage.saw_driver)
-        return;
-    buffer_printf(out, "%12s  this process, outside PyTorch's allocator\n",
-                  SIZE(totals->other + totals->other_idle));
-    append_libraries(out, catalog, profile);
-    if (totals->other_idle)
-        buffer_printf(out, "%14s%12s  idle in memory pools\n", "", SIZE(totals->other_idle));
+        text_add(cell, ", {%s} waiting on other streams", SIZE(totals->pending));
 }
 
-static void append_asleep(struct buffer *out, const struct profile *profile)
+/* What this process was traced to hold: allocated, idle, and by library. */
+void add_holdings(section_list *sections, const struct report *report)
 {
-    if (profile->totals.asleep)
-        buffer_printf(out,
-                      "Another %s of tensors is asleep: unmapped, and so not on the GPU, though "
-                      "PyTorch still counts it.\n",
-                      SIZE(profile->totals.asleep));
+    const struct profile *profile = report->profile;
+    const struct totals *totals = &profile->totals;
+    struct section *table = table_add(sections, NULL, "", columns);
+    text_add(add_row(table, format_size(totals->allocated)), "allocated: live %s",
+             profile->has_tensors ? "tensors" : "blocks");
+    if (!profile->has_tensors)
+        add_libraries(table, report);
+    add_idle(table, profile);
+    if (profile->has_tensors && profile->coverage.saw_driver) {
+        text_add(add_row(table, format_size(totals->other + totals->other_idle)),
+                 "this process, outside PyTorch's allocator");
+        add_libraries(table, report);
+        if (totals->other_idle)
+            text_add(add_part(table, format_size(totals->other_idle)), "idle in memory pools");
+    }
+    if (totals->asleep)
+        text_add(&table->lines,
+                 "Another {%s} of tensors is asleep: unmapped, and so not on the GPU, though "
+                 "PyTorch still counts it.\n",
+                 SIZE(totals->asleep));
 }
 
-void text_holdings(struct buffer *out, const struct catalog *catalog, const struct profile *profile)
+/* The holdings, and the rest of the GPU's capacity. */
+void add_balance(section_list *sections, const struct report *report)
 {
-    append_holdings(out, catalog, profile);
-    append_asleep(out, profile);
-}
-
-/* PyTorch releases every wholly idle segment that it may before it gives up. */
-static void append_unreleased(struct buffer *out, const struct failure *failure)
-{
-    const struct totals *totals = &failure->profile.totals;
-    uint64_t idle = minus_or_zero(totals->reserved, totals->allocated);
-    if (failure->flags & FLAG_TENSOR && failure->requested && totals->stranded != UNKNOWN &&
-        idle > totals->stranded + totals->pending)
-        buffer_printf(
-            out,
-            "Of the idle memory, %s is in empty segments that PyTorch kept. It does that for CUDA "
-            "graphs and MemPools, and during a capture.\n",
-            SIZE(idle - totals->stranded - totals->pending));
-}
-
-void text_balance(struct buffer *out, const struct catalog *catalog, const struct failure *failure)
-{
+    const struct failure *failure = report->failure;
+    const struct totals *totals = &report->profile->totals;
+    uint16_t device = report->profile->device;
     struct balance balance = balance_of(failure);
-    if (!is_gpu(failure->profile.device))
+    if (!is_gpu(device))
         return;
-    buffer_printf(out, "\nBALANCE OF GPU %d\n", failure->profile.device);
-    append_holdings(out, catalog, &failure->profile);
+    add_holdings(sections, report);
+    struct section *table = &sections->items[sections->count - 1];
+    text_add(&table->title, "Balance of GPU %d", device);
     if (balance.rounding)
-        buffer_printf(out, "%12s  rounding: a block above 1 MiB takes whole pages of 2 MiB\n",
-                      SIZE(balance.rounding));
-    buffer_printf(out, "%12s  this process, untraced: context, modules and the like\n",
-                  SIZE(balance.untraced));
-    buffer_printf(out, "%12s  other processes\n", SIZE(balance.other_processes));
-    buffer_printf(out, "%12s  free\n", SIZE(balance.free));
+        text_add(add_row(table, format_size(balance.rounding)),
+                 "rounding: a block above {1 MiB} takes whole pages of {2 MiB}");
+    text_add(add_row(table, format_size(balance.untraced)),
+             "this process, untraced: context, modules and the like");
+    text_add(add_row(table, format_size(balance.other_processes)), "other processes");
+    text_add(add_row(table, format_size(balance.free)), "free");
     bool all_known = balance.untraced != UNKNOWN && balance.free != UNKNOWN;
-    bool is_shared = catalog->devices[failure->profile.device].traits & DEVICE_INTEGRATED;
+    bool is_shared = report->catalog->devices[device].traits & DEVICE_INTEGRATED;
     if (balance.has_remainder)
-        buffer_printf(out, "%12s  %s%s\n", format_signed_size(balance.remainder).text,
-                      all_known ? "unexplained" : "the unknown parts together",
-                      is_shared ? "; the host uses this memory too" : "");
-    append_asleep(out, &failure->profile);
-    append_unreleased(out, failure);
+        text_add(add_row(table, format_signed_size(balance.remainder)), "%s%s",
+                 all_known ? "unexplained" : "the unknown parts together",
+                 is_shared ? "; the host uses this memory too" : "");
+    /* PyTorch releases every wholly idle segment that it may before it gives up. */
+    if (failure->flags & FLAG_TENSOR && failure->requested && totals->stranded != UNKNOWN &&
+        balance.idle > totals->stranded + totals->pending)
+        text_add(&table->lines,
+                 "Of the idle memory, {%s} is in empty segments that PyTorch kept. It does that "
+                 "for CUDA graphs and MemPools, and during a capture.\n",
+                 SIZE(balance.idle - totals->stranded - totals->pending));
 }

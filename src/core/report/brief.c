@@ -1,101 +1,91 @@
-#include "core/report/brief.h"
-
+/* A failure's report in the few lines that the recorder prints on stderr. */
 #include "core/analysis/balance.h"
 #include "core/analysis/groups.h"
-#include "core/report/causes.h"
-#include "core/report/context.h"
+#include "core/report/report.h"
 #include "core/report/sites.h"
-#include "core/report/steps.h"
 
-static void append_brief_balance(struct buffer *out, const struct catalog *catalog,
-                                 const struct failure *failure)
+static void text_first_line(struct text *out, const struct report *report)
 {
-    struct balance balance = balance_of(failure);
+    const struct profile *profile = report->profile;
+    bool simulated = coverage_has(&profile->coverage, TROUBLE_SIMULATED);
+    text_add(out, "cutrace: %s on ", failure_headline(report->failure));
+    append_process(&out->plain, report->identity);
+    if (is_gpu(profile->device))
+        text_add(out, ", %sGPU %d", simulated ? "simulated " : "", profile->device);
+    text_position(out, report);
+    text_add(out, ": asked for %s", failure_wanted(report->failure).text);
+}
+
+static void text_cause(struct text *out, const struct diagnosis *diagnosis)
+{
+    const struct cause *cause = diagnosis->causes.items;
+    ASSERT(cause->advice.count);
+    text_add(out, "cutrace: cause (%s confidence): %s. %p\ncutrace: try: %p",
+             confidence_name(cause->confidence), cause->title, cause->evidence.items,
+             cause->advice.items);
+    vec_each (useless, &diagnosis->useless)
+        text_add(out, "%s%s", useless == diagnosis->useless.items ? " Will not help: " : "; ",
+                 useless->remedy);
+    text_add(out, "%s\n", diagnosis->useless.count ? "." : "");
+}
+
+static void text_balance(struct text *out, const struct report *report)
+{
+    struct balance balance = balance_of(report->failure);
     uint64_t known = balance.traced_other + balance.rounding;
-    bool is_shared = catalog->devices[failure->profile.device].traits & DEVICE_INTEGRATED;
-    uint64_t stranded = failure->profile.totals.stranded;
-    buffer_printf(out, "cutrace: %s allocated, %s idle", SIZE(balance.allocated),
-                  SIZE(balance.idle));
+    bool is_shared = report->catalog->devices[report->profile->device].traits & DEVICE_INTEGRATED;
+    uint64_t stranded = report->profile->totals.stranded;
+    text_add(out, "cutrace: %s allocated, %s idle", SIZE(balance.allocated), SIZE(balance.idle));
     if (stranded != UNKNOWN)
-        buffer_printf(out, " (%s stranded)", SIZE(stranded));
+        text_add(out, " (%s stranded)", SIZE(stranded));
     if (balance.untraced != UNKNOWN)
-        buffer_printf(out, ", %s else in this process, %s in other processes",
-                      SIZE(known + balance.untraced), SIZE(balance.other_processes));
+        text_add(out, ", %s else in this process, %s in other processes",
+                 SIZE(known + balance.untraced), SIZE(balance.other_processes));
     else if (balance.has_remainder && balance.free != UNKNOWN)
-        buffer_printf(out, ", %s in libraries, contexts%s and other processes",
-                      format_signed_size(balance.remainder + (int64_t)known).text,
-                      is_shared ? ", the host" : "");
+        text_add(out, ", %s in libraries, contexts%s and other processes",
+                 format_signed_size(balance.remainder + (int64_t)known).text,
+                 is_shared ? ", the host" : "");
     /* A driver keeps up to about 1% for itself. */
     if (balance.untraced != UNKNOWN && balance.free != UNKNOWN &&
         balance.remainder > (int64_t)(balance.capacity / 50))
-        buffer_printf(out, ", %s unexplained", format_signed_size(balance.remainder).text);
-    buffer_printf(out, "\n");
+        text_add(out, ", %s unexplained", format_signed_size(balance.remainder).text);
+    text_add(out, "\n");
 }
 
-static void append_first_line(struct buffer *out, const struct subject *subject,
-                              const struct failure *failure)
+static void text_largest(struct text *out, const struct report *report)
 {
-    const struct profile *profile = &failure->profile;
-    bool simulated = coverage_has(&profile->coverage, TROUBLE_SIMULATED);
-    buffer_printf(out, "cutrace: %s on ", failure_headline(failure));
-    append_process(out, subject->identity);
-    if (is_gpu(profile->device))
-        buffer_printf(out, ", %sGPU %d", simulated ? "simulated " : "", profile->device);
-    append_inferred_step(out, failure->evidence, profile->time);
-    append_marks(out, profile);
-    buffer_printf(out, ": asked for %s", failure_wanted(failure).text);
-}
-
-void report_line(struct buffer *out, const struct subject *subject, const struct failure *failure)
-{
-    append_first_line(out, subject, failure);
-    buffer_printf(out, " at ");
-    append_site_name(out, subject->catalog, failure->stack);
-}
-
-void report_line_end(struct buffer *out, const char *report_path)
-{
-    buffer_printf(out, "; see ");
-    append_shell_word(out, report_path);
-    buffer_printf(out, "\n");
-}
-
-static void append_largest(struct buffer *out, const struct subject *subject,
-                           const struct profile *profile)
-{
-    group_list groups = groups_of(subject->catalog, &profile->sites);
+    group_list groups = groups_of(report->catalog, &report->profile->sites);
     if (groups.count) {
-        buffer_printf(out, "cutrace: largest: %s (",
-                      format_signed_size(groups.items->total.bytes).text);
-        append_block_count(out, &groups.items->total);
-        buffer_printf(out, ") from ");
-        append_group_name(out, groups.items);
-        buffer_printf(out, "\n");
+        text_add(out, "cutrace: largest: %s (", format_signed_size(groups.items->total.bytes).text);
+        text_block_count(out, &groups.items->total);
+        text_add(out, ") from ");
+        text_group_name(out, groups.items);
+        text_add(out, "\n");
     }
     groups_free(&groups);
 }
 
-void report_brief(struct buffer *out, const struct subject *subject, const struct failure *failure)
+void report_brief(struct buffer *out, const struct report *report)
 {
-    const struct profile *profile = &failure->profile;
-    append_first_line(out, subject, failure);
+    const struct failure *failure = report->failure;
+    const struct diagnosis *diagnosis = &report->diagnosis;
+    struct text text = {.plain = *out};
+    text_first_line(&text, report);
     if (failure->free != UNKNOWN)
-        buffer_printf(out, ", %s of %s free", SIZE(failure->free), SIZE(failure->capacity));
-    buffer_printf(out, "\ncutrace: at ");
-    append_site_name(out, subject->catalog, failure->stack);
-    buffer_printf(out, "\n");
-    struct diagnosis diagnosis;
-    diagnose_failure(&diagnosis, subject->identity, subject->catalog, failure);
+        text_add(&text, ", %s of %s free", SIZE(failure->free), SIZE(failure->capacity));
+    text_add(&text, "\ncutrace: at ");
+    text_site_name(&text, report->catalog, failure->stack);
+    text_add(&text, "\n");
     /* Plain figures serve better than a guess. */
-    if (diagnosis.causes.items->confidence > CONFIDENCE_LOW) {
-        text_causes_briefly(out, &diagnosis);
-    } else if (diagnosis.figures_are_untrue) {
-        buffer_printf(out, "cutrace: cause unknown. %s\n", *diagnosis.causes.items->evidence.items);
+    if (diagnosis->causes.items->confidence > CONFIDENCE_LOW) {
+        text_cause(&text, diagnosis);
+    } else if (diagnosis->figures_are_untrue) {
+        text_add(&text, "cutrace: cause unknown. %p\n", diagnosis->causes.items->evidence.items);
     } else {
-        append_brief_balance(out, subject->catalog, failure);
-        append_largest(out, subject, profile);
+        text_balance(&text, report);
+        text_largest(&text, report);
     }
-    diagnosis_free(&diagnosis);
+    *out = text_take_plain(&text);
 }
 
 void report_whereabouts(struct buffer *out, const char *report_path, const char *folder)
@@ -104,5 +94,21 @@ void report_whereabouts(struct buffer *out, const char *report_path, const char 
     append_shell_word(out, report_path);
     buffer_printf(out, "; whole job: cutrace report ");
     append_shell_word(out, folder);
+    buffer_printf(out, "\n");
+}
+
+void report_line(struct buffer *out, const struct report *report)
+{
+    struct text text = {.plain = *out};
+    text_first_line(&text, report);
+    text_add(&text, " at ");
+    text_site_name(&text, report->catalog, report->failure->stack);
+    *out = text_take_plain(&text);
+}
+
+void report_line_end(struct buffer *out, const char *report_path)
+{
+    buffer_printf(out, "; see ");
+    append_shell_word(out, report_path);
     buffer_printf(out, "\n");
 }

@@ -1,91 +1,79 @@
-#include "core/report/causes.h"
+/* The sections that give a diagnosis: causes and advice first, and what was ruled out later. */
+#include "core/report/report.h"
 
 enum { OTHERS_SHOWN = 3 };
 
-static void append_cause(struct buffer *out, const struct cause *cause, const char *heading)
+/* Returns the lines under the heading. */
+static struct text *add_cause(section_list *sections, const char *title, const struct cause *cause)
 {
+    struct section *section = section_add(sections, title);
     if (strcmp(cause->id, "unknown") == 0)
-        buffer_printf(out, "\n%s: unknown\n", heading);
+        text_add(&section->subtitle, ": unknown");
     else
-        buffer_printf(out, "\n%s (%s confidence): %s\n", heading,
-                      confidence_name(cause->confidence), cause->title);
-    vec_each (sentence, &cause->evidence)
-        buffer_printf(out, "    %s\n", *sentence);
+        text_add(&section->subtitle, " (%s confidence): %s", confidence_name(cause->confidence),
+                 cause->title);
+    return &section->lines;
 }
 
-void text_causes(struct buffer *out, const struct diagnosis *diagnosis, const char *heading)
+void add_causes(section_list *sections, const struct report *report)
 {
+    const struct diagnosis *diagnosis = &report->diagnosis;
     if (!diagnosis->causes.count)
         return;
     const struct cause *first = diagnosis->causes.items;
-    append_cause(out, first, heading);
-    buffer_printf(out, "%s", first->advice.count ? "\nTRY\n" : "");
+    struct text *out = add_cause(sections, report->failure ? "Cause" : "Warning", first);
+    vec_each (sentence, &first->evidence)
+        text_add(out, "    %p\n", sentence);
+    if (first->advice.count)
+        out = &section_add(sections, "Try")->lines;
     for (size_t i = 0; i < first->advice.count; i++)
-        buffer_printf(out, " %zu. %s\n", i + 1, first->advice.items[i]);
-    buffer_printf(out, "%s", diagnosis->useless.count ? "\nWILL NOT HELP\n" : "");
-    vec_each (sentence, &diagnosis->useless)
-        buffer_printf(out, "    %s\n", *sentence);
+        text_add(out, " %zu. %p\n", i + 1, &first->advice.items[i]);
+    if (diagnosis->useless.count)
+        out = &section_add(sections, "Will not help")->lines;
+    vec_each (useless, &diagnosis->useless)
+        text_add(out, "    %s: %p\n", useless->remedy, &useless->reason);
     for (size_t i = 1; i < diagnosis->causes.count && i <= OTHERS_SHOWN; i++) {
         const struct cause *cause = &first[i];
         if (cause->confidence == CONFIDENCE_LOW && first->confidence == CONFIDENCE_HIGH)
             break;
-        buffer_printf(out, "\nALSO (%s confidence): %s\n    %s\n",
-                      confidence_name(cause->confidence), cause->title, cause->evidence.items[0]);
+        out = add_cause(sections, "Also", cause);
+        text_add(out, "    %p\n", cause->evidence.items);
         if (cause->advice.count)
-            buffer_printf(out, "    %s\n", cause->advice.items[0]);
+            text_add(out, "    %p\n", cause->advice.items);
     }
-}
-
-static bool has_same_reason(const struct remark *a, const struct remark *b)
-{
-    return a->reason && b->reason ? strcmp(a->reason, b->reason) == 0 : a->reason == b->reason;
 }
 
 /* One line for the remarks that share the reason of `first`, unless an earlier one had it. */
-static void append_alike(struct buffer *out, const remark_list *remarks, const struct remark *first)
+static void text_alike(struct text *out, const remark_list *remarks, const struct remark *first)
 {
     size_t count = 0;
     vec_each (remark, remarks) {
-        if (!has_same_reason(remark, first))
+        if (strcmp(text_string(&remark->reason), text_string(&first->reason)) != 0)
             continue;
         if (remark < first)
             return;
-        buffer_printf(out, "%s%s", count++ ? ", " : "    ", remark->title);
+        text_add(out, "%s%s", count++ ? ", " : "    ", remark->title);
     }
-    buffer_printf(out, ": %s\n", first->reason);
+    text_add(out, ": %p\n", &first->reason);
 }
 
-static void append_remarks(struct buffer *out, const remark_list *remarks, const char *heading)
+static void add_remark_list(section_list *sections, const char *title, const remark_list *remarks)
 {
     size_t silent = 0;
     vec_each (remark, remarks)
-        silent += !remark->reason;
+        silent += !remark->reason.plain.count;
     if (silent == remarks->count)
         return;
-    buffer_printf(out, "\n%s\n", heading);
+    struct text *out = &section_add(sections, title)->lines;
     vec_each (remark, remarks)
-        if (remark->reason)
-            append_alike(out, remarks, remark);
+        if (remark->reason.plain.count)
+            text_alike(out, remarks, remark);
     if (silent)
-        buffer_printf(out, "    %zu more, with no sign at all; --json lists them\n", silent);
+        text_add(out, "    %zu more, with no sign at all; --json lists them\n", silent);
 }
 
-void text_remarks(struct buffer *out, const struct diagnosis *diagnosis)
+void add_remarks(section_list *sections, const struct report *report)
 {
-    append_remarks(out, &diagnosis->ruled_out, "RULED OUT");
-    append_remarks(out, &diagnosis->not_judged, "NOT JUDGED");
-}
-
-void text_causes_briefly(struct buffer *out, const struct diagnosis *diagnosis)
-{
-    const struct cause *cause = diagnosis->causes.items;
-    buffer_printf(out, "cutrace: cause (%s confidence): %s. %s\n",
-                  confidence_name(cause->confidence), cause->title, cause->evidence.items[0]);
-    buffer_printf(out, "cutrace: try: %s", cause->advice.items[0]);
-    /* What precedes a sentence's colon names the thing; the rest is why. */
-    vec_each (sentence, &diagnosis->useless)
-        buffer_printf(out, "%s%.*s",
-                      sentence == diagnosis->useless.items ? " Will not help: " : "; ",
-                      (int)strcspn(*sentence, ":"), *sentence);
-    buffer_printf(out, "%s\n", diagnosis->useless.count ? "." : "");
+    add_remark_list(sections, "Ruled out", &report->diagnosis.ruled_out);
+    add_remark_list(sections, "Not judged", &report->diagnosis.not_judged);
 }

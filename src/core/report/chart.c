@@ -79,8 +79,8 @@ static void draw_panel(struct buffer *out, const struct chart *chart, enum curve
     end_line(out);
 }
 
-static void list_marks(struct buffer *out, const struct history_row *rows, size_t count,
-                       enum loss loss)
+static void list_peaks_and_failures(struct text *out, const struct history_row *rows, size_t count,
+                                    enum loss loss)
 {
     enum { FAILURES_LISTED = 3 };
     size_t failures = 0;
@@ -88,20 +88,20 @@ static void list_marks(struct buffer *out, const struct history_row *rows, size_
         failures += row->kind == ROW_OOM;
         if (row->kind == ROW_PLAIN || (row->kind == ROW_OOM && failures > FAILURES_LISTED))
             continue;
-        buffer_printf(out, "%s at %s s: %s%s allocated, %s reserved",
-                      row->kind == ROW_PEAK ? "P peak" : "X OOM ", SECONDS(row->sample.time),
-                      row->kind == ROW_PEAK ? at_least(loss) : "", SIZE(row->sample.allocated),
-                      SIZE(row->sample.reserved));
+        text_add(out, "%s at {%s s}: %s{%s} allocated, {%s} reserved",
+                 row->kind == ROW_PEAK ? "P peak" : "X OOM ", SECONDS(row->sample.time),
+                 row->kind == ROW_PEAK ? at_least(loss) : "", SIZE(row->sample.allocated),
+                 SIZE(row->sample.reserved));
         if (row->sample.stranded != UNKNOWN)
-            buffer_printf(out, ", %s stranded", SIZE(row->sample.stranded));
-        buffer_printf(out, "\n");
+            text_add(out, ", {%s} stranded", SIZE(row->sample.stranded));
+        text_add(out, "\n");
     }
     if (failures > FAILURES_LISTED)
-        buffer_printf(out, "X and more OOMs\n");
+        text_add(out, "X and more OOMs\n");
 }
 
-void text_chart(struct buffer *out, const struct history_row *rows, size_t count, size_t width,
-                enum loss loss)
+void text_timeline(struct text *out, const struct history_row *rows, size_t count, size_t width,
+                   enum loss loss)
 {
     struct chart *chart = memory_zeroed(sizeof *chart);
     chart->columns = min_u64(max_u64(width, 40) - MARGIN - 1, MOST_COLUMNS);
@@ -110,25 +110,19 @@ void text_chart(struct buffer *out, const struct history_row *rows, size_t count
     memset(chart->symbols, ' ', chart->columns);
     plot_rows(chart, rows, count);
 
-    buffer_printf(out, "%*s# allocated   . reserved\n", MARGIN, "");
-    draw_panel(out, chart, ALLOCATED, RESERVED, false, MEMORY_HEIGHT);
+    text_add(out, "%*s# allocated   . reserved\n", MARGIN, "");
+    draw_panel(&out->plain, chart, ALLOCATED, RESERVED, false, MEMORY_HEIGHT);
     if (chart->known[STRANDED]) {
-        buffer_printf(out, "%*s# stranded   o largest hole\n", MARGIN, "");
-        draw_panel(out, chart, STRANDED, LARGEST_HOLE, true, FRAGMENTATION_HEIGHT);
+        text_add(out, "%*s# stranded   o largest hole\n", MARGIN, "");
+        draw_panel(&out->plain, chart, STRANDED, LARGEST_HOLE, true, FRAGMENTATION_HEIGHT);
     } else if (chart->top[IDLE]) {
-        buffer_printf(out, "%*s# idle (its layout is not visible)\n", MARGIN, "");
-        draw_panel(out, chart, IDLE, IDLE, false, FRAGMENTATION_HEIGHT);
+        text_add(out, "%*s# idle (its layout is not visible)\n", MARGIN, "");
+        draw_panel(&out->plain, chart, IDLE, IDLE, false, FRAGMENTATION_HEIGHT);
     }
-    buffer_printf(out, "%*s%-12s%*s\n", MARGIN, "", DURATION(chart->start),
-                  (int)chart->columns - 12, DURATION(chart->start + chart->span));
-    list_marks(out, rows, count, loss);
+    text_add(out, "%*s{%-12s}{%*s}\n", MARGIN, "", DURATION(chart->start), (int)chart->columns - 12,
+             DURATION(chart->start + chart->span));
+    list_peaks_and_failures(out, rows, count, loss);
     if (strchr(chart->symbols, '*'))
-        buffer_printf(out, "* both in one column\n");
+        text_add(out, "* both in one column\n");
     free(chart);
-}
-
-void text_timeline(struct text *out, const struct history_row *rows, size_t count, size_t width,
-                   enum loss loss)
-{
-    text_chart(&out->plain, rows, count, width, loss);
 }

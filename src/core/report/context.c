@@ -1,10 +1,11 @@
-#include "core/report/context.h"
-
-#include "base/units.h"
+/* A report's first lines, which say what happened and where, and its last, which say what was
+ * running and what was recorded. */
+#include "core/analysis/libraries.h"
+#include "core/report/coverage.h"
+#include "core/report/report.h"
+#include "core/stacks/naming.h"
 
 #include <inttypes.h>
-
-enum { RANGES_SHOWN = 12 };
 
 /* The trace and the JSON have every package; these are the ones that decide memory use. */
 static const struct {
@@ -27,75 +28,148 @@ static const struct {
     {"nvidia-driver", "NVIDIA driver "},
 };
 
-void append_marks(struct buffer *out, const struct profile *profile)
+void text_position(struct text *out, const struct report *report)
 {
+    const struct profile *profile = report->profile;
+    const struct evidence *evidence = report->kind == REPORT_MOMENT ? NULL : report->evidence;
+    const struct series *outer = evidence ? &evidence->series[SERIES_OUTER] : NULL;
+    if (outer && !outer->kind && profile->time >= evidence->working_since)
+        text_add(out, ", step 1 (inferred)");
+    else if (outer && (outer->kind == STEPS_TRAINING || outer->runs_model) &&
+             outer->kind != STEPS_MARKED)
+        text_add(out, ", step %" PRIu64 " (inferred)", series_locate(outer, profile->time));
     if (profile->step)
-        buffer_printf(out, ", step %" PRIu64, profile->step);
+        text_add(out, ", step %" PRIu64, profile->step);
     if (profile->ranges && *profile->ranges)
-        buffer_printf(out, ", in %s", profile->ranges);
+        text_add(out, ", in %s", profile->ranges);
 }
 
-void text_host(struct buffer *out, const struct profile *profile)
+static void text_who_and_when(struct text *out, const struct report *report)
+{
+    const struct identity *identity = report->identity;
+    append_process(&out->plain, identity);
+    if (identity->rank != UNKNOWN && identity->pid)
+        text_add(out, ", pid %" PRIu64, identity->pid);
+    text_add(out, "%s", *identity->host ? " on " : "");
+    buffer_printable(&out->plain, identity->host, strlen(identity->host));
+    text_add(out, ", ");
+    text_device(out, report->catalog, report->profile->device);
+    text_add(out, ", {%s} into the trace", DURATION(report->profile->time));
+    text_position(out, report);
+    text_add(out, "\n");
+    append_date(&out->plain, "At ", identity, report->profile->time, "\n");
+}
+
+void add_failure_opening(section_list *sections, const struct report *report)
+{
+    const struct failure *failure = report->failure;
+    struct text *out = &section_add(sections, "")->lines;
+    text_styled(out, STYLE_ALARM, "cutrace: ");
+    text_capitals(out, STYLE_ALARM, failure_headline(failure));
+    if (failure->ordinal > 1)
+        text_add(out, " (failure %" PRIu64 " of this process)", failure->ordinal);
+    text_add(out, "\n");
+    text_who_and_when(out, report);
+    text_add(out, "Asked for {%s}", failure_wanted(failure).text);
+    if (failure->attempt == ATTEMPT_ALLOCATION)
+        text_add(out, " ({%" PRIu64 " bytes})", failure->requested);
+    if (failure->free != UNKNOWN)
+        text_add(out, " with {%s} free", SIZE(failure->free));
+    text_add(out, ".\n");
+}
+
+static void text_headroom(struct text *out, const struct report *run)
+{
+    uint64_t allocated = run->profile->totals.allocated;
+    const char *bound = at_most(run->loss);
+    /* Each tensor's event has PyTorch's own totals, but direct allocations are only summed. */
+    bool may_be_high = run->loss == LOSS_EVENTS && !run->profile->has_tensors;
+    if (*bound)
+        text_add(out, "The trace has no failure, but %s. Peak: at least {%s}%s.\n",
+                 run->loss == LOSS_END ? "its end may be missing" : "events are missing",
+                 SIZE(allocated), may_be_high ? ", unless frees are among them" : "");
+    if (run->room == UNKNOWN)
+        return;
+    if (!*bound)
+        text_add(out, run->loss ? "The trace has no failure. " : "No OOM. ");
+    text_add(out,
+             "Headroom: %s{%s} beyond the most reserved (%s{%s}), and %s{%s} beyond the peak.\n",
+             bound, SIZE(minus_or_zero(run->room, run->peak_reserved)), at_least(run->loss),
+             SIZE(run->peak_reserved), bound, SIZE(minus_or_zero(run->room, allocated)));
+}
+
+void add_run_opening(section_list *sections, const struct report *report)
+{
+    struct text *out = &section_add(sections, "")->lines;
+    text_add(out, "cutrace: GPU memory at the peak\n");
+    text_who_and_when(out, report);
+    text_headroom(out, report);
+    const struct pressure *pressure = report->evidence ? &report->evidence->pressure : NULL;
+    if (!pressure || !pressure->delays)
+        return;
+    text_add(out, "PyTorch stalled %" PRIu64 " time%s on a full GPU, ", pressure->delays,
+             plural(pressure->delays));
+    text_add(out, "with up to {%s} freed but waiting for another stream, from ",
+             SIZE(pressure->most_pending));
+    text_site_name(out, report->catalog, pressure->pending_stack);
+    text_add(out, "\n");
+}
+
+void add_moment_opening(section_list *sections, const struct report *report)
+{
+    uint16_t device = report->profile->device;
+    struct text *out = &section_add(sections, "")->lines;
+    text_add(out, "cutrace: %s {%s}\n", is_gpu(device) ? "GPU memory" : device_name(device).text,
+             report->moment.text);
+    text_who_and_when(out, report);
+}
+
+static void text_host(struct text *out, const struct profile *profile)
 {
     const struct host_state *host = &profile->host;
     if (profile->managed && profile->device != DEVICE_MANAGED)
-        buffer_printf(out, "Managed memory: %s, of which an unknown part is on the GPU\n",
-                      SIZE(profile->managed));
+        text_add(out, "Managed memory: {%s}, of which an unknown part is on the GPU\n",
+                 SIZE(profile->managed));
     if (!host->resident && !profile->pinned_host)
         return;
-    buffer_printf(out, "Host memory: %s resident", SIZE(host->resident ? host->resident : UNKNOWN));
+    text_add(out, "Host memory: {%s} resident", SIZE(host->resident ? host->resident : UNKNOWN));
     if (profile->pinned_host)
-        buffer_printf(out, ", %s pinned", SIZE(profile->pinned_host));
+        text_add(out, ", {%s} pinned", SIZE(profile->pinned_host));
     if (host->available)
-        buffer_printf(out, ", %s available", SIZE(host->available));
+        text_add(out, ", {%s} available", SIZE(host->available));
     if (host->cgroup_limit)
-        buffer_printf(out, "; the cgroup uses %s of %s", SIZE(host->cgroup_used),
-                      SIZE(host->cgroup_limit));
-    buffer_printf(out, "\n");
+        text_add(out, "; the cgroup uses {%s} of {%s}", SIZE(host->cgroup_used),
+                 SIZE(host->cgroup_limit));
+    text_add(out, "\n");
 }
 
-void text_software(struct buffer *out, const struct catalog *catalog)
+static void text_software(struct text *out, const struct catalog *catalog)
 {
-    bool listed = false;
+    size_t programs = 0, settings = 0;
     for (size_t i = 0; i < COUNT_OF(shown_notes); i++) {
         const char *value = catalog_note(catalog, shown_notes[i].key);
         if (value)
-            buffer_printf(out, "%s%s%s", listed ? ", " : "Running: ", shown_notes[i].label, value);
-        listed |= value != NULL;
+            text_add(out, "%s%s%s", programs++ ? ", " : "Running: ", shown_notes[i].label, value);
     }
-    buffer_printf(out, "%s", listed ? "\n" : "");
-    listed = false;
-    vec_each (note, &catalog->notes) {
-        if (!starts_with(note->key, "env:"))
-            continue;
-        buffer_printf(out, "%s%s=%s", listed ? " " : "Settings: ", note->key + strlen("env:"),
-                      note->value);
-        listed = true;
-    }
-    buffer_printf(out, "%s", listed ? "\n" : "");
+    text_add(out, programs ? "\n" : "");
+    vec_each (note, &catalog->notes)
+        if (starts_with(note->key, "env:"))
+            text_add(out, "%s%s=%s", settings++ ? " " : "Settings: ", note->key + strlen("env:"),
+                     note->value);
+    text_add(out, settings ? "\n" : "");
 }
 
-static int highest_first(const void *left, const void *right)
+void add_footer(section_list *sections, const struct report *report)
 {
-    const struct named_range *a = left, *b = right;
-    int order = compare_u64(b->peak_allocated, a->peak_allocated);
-    return order ? order : strcmp(a->name, b->name);
-}
-
-void text_ranges(struct buffer *out, const struct annotations *annotations, enum loss loss)
-{
-    VEC(struct named_range) ranges = {0};
-    vec_each (range, &annotations->names)
-        *vec_push(&ranges) = *range;
-    vec_sort(&ranges, highest_first);
-    if (ranges.count)
-        buffer_printf(out, "\nRANGES%s\n%12s  %8s  %s\n",
-                      loss_may_hide_peak(loss) ? ": each peaked at least this high" : "", "peak",
-                      "times", "name");
-    for (size_t i = 0; i < ranges.count && i < RANGES_SHOWN; i++)
-        buffer_printf(out, "%12s  %8" PRIu64 "  %s\n", SIZE(ranges.items[i].peak_allocated),
-                      ranges.items[i].times, ranges.items[i].name);
-    if (ranges.count > RANGES_SHOWN)
-        buffer_printf(out, "%24s%zu more\n", "", ranges.count - RANGES_SHOWN);
-    vec_free(&ranges);
+    if (report->kind == REPORT_MOMENT && !is_gpu(report->profile->device))
+        return;
+    struct text *out = &section_add(sections, "")->lines;
+    text_host(out, report->profile);
+    text_software(out, report->catalog);
+    text_coverage(out, &report->profile->coverage);
+    library_list libraries = libraries_of(report->catalog, report->profile);
+    vec_each (library, &libraries)
+        if (library->hidden)
+            text_note(out, "%s", library->hidden);
+    vec_free(&libraries);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* Formats for text_add, with no arguments. */
 static const char *const trouble_texts[TROUBLE_KINDS] = {
     [TROUBLE_SIMULATED] = "This ran on the simulated device, not on a GPU.",
     [TROUBLE_NO_UNWINDER] =
@@ -41,8 +42,9 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
     [TROUBLE_OVER_CAPACITY] = "The peak cannot be true: the trace counts more memory than the GPU "
                               "has. Some was managed, moved to the host by the driver, or given "
                               "back unseen.",
-    [TROUBLE_END_MISSING] = "No exit is on record, so the last 50 ms of events may be missing, or "
-                            "more if the disk stalled or failed.",
+    [TROUBLE_END_MISSING] =
+        "No exit is on record, so the last {50 ms} of events may be missing, or "
+        "more if the disk stalled or failed.",
     [TROUBLE_DISK_FULL] = "The disk was nearly full, so the trace stopped growing and holds less "
                           "history.",
 };
@@ -59,36 +61,57 @@ size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS
     return count;
 }
 
-void append_caveats(struct buffer *out, const struct coverage *coverage, const char *prefix)
+text_list coverage_caveats(const struct coverage *coverage)
 {
+    text_list caveats = {0};
     for (enum trouble trouble = 0; trouble < TROUBLE_KINDS; trouble++)
         if (coverage_has(coverage, trouble))
-            buffer_printf(out, "%s%s\n", prefix, trouble_texts[trouble]);
+            text_add(text_list_add(&caveats), trouble_texts[trouble], 0);
     if (coverage->lost)
-        buffer_printf(out, "%s%" PRIu64 " events were lost, so sites may be wrong.\n", prefix,
-                      coverage->lost);
+        text_add(text_list_add(&caveats), "%" PRIu64 " events were lost, so sites may be wrong.",
+                 coverage->lost);
     if (coverage->mismatches)
-        buffer_printf(out,
-                      "%sThe trace departed from PyTorch's own totals %" PRIu64
-                      " time%s; the totals shown are PyTorch's.\n",
-                      prefix, coverage->mismatches, plural(coverage->mismatches));
+        text_add(text_list_add(&caveats),
+                 "The trace departed from PyTorch's own totals %" PRIu64
+                 " time%s; the totals shown are PyTorch's.",
+                 coverage->mismatches, plural(coverage->mismatches));
+    return caveats;
 }
 
-void text_coverage(struct buffer *out, const struct coverage *coverage)
+void text_note(struct text *out, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text_styled(out, STYLE_WARNING, "Note:");
+    text_add(out, " ");
+    text_add_list(out, STYLE_PLAIN, format, arguments);
+    text_add(out, "\n");
+    va_end(arguments);
+}
+
+void text_caveats(struct text *out, const struct coverage *coverage)
+{
+    text_list caveats = coverage_caveats(coverage);
+    vec_each (caveat, &caveats)
+        text_note(out, "%p", caveat);
+    text_list_free(&caveats);
+}
+
+void text_coverage(struct text *out, const struct coverage *coverage)
 {
     const char *layers[LAYERS];
     size_t count = coverage_layers(coverage, layers);
-    buffer_printf(out, "Recorded: %" PRIu64 " event%s", coverage->events, plural(coverage->events));
+    text_add(out, "Recorded: %" PRIu64 " event%s", coverage->events, plural(coverage->events));
     for (size_t i = 0; i < count; i++)
-        buffer_printf(out, "%s%s", i ? ", " : "; layers: ", layers[i]);
+        text_add(out, "%s%s", i ? ", " : "; layers: ", layers[i]);
     if (coverage->saw_tensors && coverage_is_exact(coverage) && !coverage_loss(coverage) &&
         !coverage_has(coverage, TROUBLE_SNAPSHOT))
-        buffer_printf(out, "; totals match PyTorch's");
-    buffer_printf(out, "\n");
+        text_add(out, "; totals match PyTorch's");
+    text_add(out, "\n");
     if (coverage->recovered)
-        buffer_printf(out, "The job recovered from %" PRIu64 " failed allocation%s.\n",
-                      coverage->recovered, plural(coverage->recovered));
-    append_caveats(out, coverage, "Note: ");
+        text_add(out, "The job recovered from %" PRIu64 " failed allocation%s.\n",
+                 coverage->recovered, plural(coverage->recovered));
+    text_caveats(out, coverage);
 }
 
 const char *at_least(enum loss loss)
@@ -113,20 +136,4 @@ const char *loss_name(enum loss loss)
 {
     static const char *const names[] = {"none", "history", "end", "events"};
     return names[loss];
-}
-
-void text_caveats(struct text *out, const struct coverage *coverage)
-{
-    append_caveats(&out->plain, coverage, "Note: ");
-}
-
-text_list coverage_caveats(const struct coverage *coverage)
-{
-    struct buffer all = {0};
-    text_list list = {0};
-    append_caveats(&all, coverage, "");
-    for (const char *line = buffer_string(&all); *line; line = strchr(line, '\n') + 1)
-        text_add(text_list_add(&list), "%.*s", (int)strcspn(line, "\n"), line);
-    vec_free(&all);
-    return list;
 }

@@ -9,9 +9,13 @@ enum { LAYERS = 4 };
 
 /* Fills `names` with the layers that were seen, and returns how many. */
 size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS]);
-/* Appends a line for each thing that limits the report, behind `prefix`. */
-void append_caveats(struct buffer *out, const struct coverage *coverage, const char *prefix);
-void text_coverage(struct buffer *out, const struct coverage *coverage);
+/* A sentence for each thing that limits the report. The caller frees them. */
+text_list coverage_caveats(const struct coverage *coverage);
+/* Appends a line that begins with "Note:"; text_caveats appends one for each caveat. */
+PRINTF(2) void text_note(struct text *out, const char *format, ...);
+void text_caveats(struct text *out, const struct coverage *coverage);
+/* What was recorded, and then the caveats. */
+void text_coverage(struct text *out, const struct coverage *coverage);
 
 /* What goes before a peak and before a headroom: these words and a space, or nothing. */
 const char *at_least(enum loss loss);
@@ -20,5 +24,3 @@ const char *at_most(enum loss loss);
 struct short_text format_peak(uint64_t bytes, enum loss loss);
 /* As JSON has it. */
 const char *loss_name(enum loss loss);
-void text_caveats(struct text *out, const struct coverage *coverage);
-text_list coverage_caveats(const struct coverage *coverage);

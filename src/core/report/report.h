@@ -1,24 +1,72 @@
-/* Reports as text. One of a failure depends on nothing that happens after it, so the recorder's
- * and the CLI's are the same. */
+/* What cutrace has to say about one device: at a failure, over a whole run, or at one moment. A
+ * report is built once, and the recorder's lines, the text, JSON and the page all render it. */
 #pragma once
 
 #include "core/causes/diagnosis.h"
+#include "core/report/section.h"
 #include "core/report/subject.h"
 
-void report_failure(struct buffer *out, const struct subject *subject,
-                    const struct failure *failure);
-/* `moment` completes "GPU memory ...", as in "at the peak". `evidence` may be NULL. */
-void report_profile(struct buffer *out, const struct subject *subject,
-                    const struct profile *profile, const struct evidence *evidence,
-                    const char *moment);
+enum report_kind { REPORT_FAILURE = 1, REPORT_RUN = 2, REPORT_MOMENT = 4 };
 
-/* What a trace with no failure shows beyond its peak. */
-struct run_verdict {
-    const struct diagnosis *diagnosis;
+struct report {
+    enum report_kind kind;
+    const struct identity *identity;
+    const struct catalog *catalog;
+    const struct profile *profile;   /* a run's is of its peak, or NULL if it used no GPU */
     const struct evidence *evidence; /* may be NULL */
-    uint64_t peak_reserved, room;
+    struct diagnosis diagnosis;      /* empty for a moment */
     enum loss loss;
+    section_list sections;
+
+    const struct failure *failure; /* of REPORT_FAILURE */
+    uint64_t peak_reserved, room;  /* of REPORT_RUN; `room` is as device_room gives it */
+    struct short_text moment;      /* of REPORT_MOMENT, such as "at the end" */
 };
 
-void report_run(struct buffer *out, const struct subject *subject, const struct profile *peak,
-                const struct run_verdict *verdict);
+#define ANY_REPORT (REPORT_FAILURE | REPORT_RUN | REPORT_MOMENT)
+
+/* The contents, in the order shown: a function that appends any number of sections, and the kinds
+ * of report that have them. To add a section, write its function and give it a row here. */
+#define SECTIONS(X)                             \
+    X(add_failure_opening, REPORT_FAILURE)      \
+    X(add_run_opening, REPORT_RUN)              \
+    X(add_moment_opening, REPORT_MOMENT)        \
+    X(add_causes, REPORT_FAILURE | REPORT_RUN)  \
+    X(add_failed_stack, REPORT_FAILURE)         \
+    X(add_balance, REPORT_FAILURE)              \
+    X(add_holdings, REPORT_RUN | REPORT_MOMENT) \
+    X(add_uses, ANY_REPORT)                     \
+    X(add_sites, ANY_REPORT)                    \
+    X(add_steps, REPORT_FAILURE | REPORT_RUN)   \
+    X(add_remarks, REPORT_FAILURE | REPORT_RUN) \
+    X(add_footer, ANY_REPORT)
+
+typedef void section_builder(section_list *sections, const struct report *report);
+
+#define DECLARE_SECTION(builder, kinds) section_builder builder;
+SECTIONS(DECLARE_SECTION)
+
+/* ", step 12 (inferred), in epoch > eval", or as much of that as is known. */
+void text_position(struct text *out, const struct report *report);
+
+/* It depends on nothing that happens after the failure, so the recorder's and the CLI's agree. */
+struct report report_of_failure(const struct identity *identity, const struct catalog *catalog,
+                                const struct failure *failure);
+/* The peak of the GPU that failed or peaked highest, and the causes that need no failure. */
+struct report report_of_run(const struct identity *identity, const struct model *model,
+                            struct process_end end, enum loss loss);
+/* Takes over `evidence`, which may be NULL. */
+struct report report_of_moment(const struct identity *identity, const struct catalog *catalog,
+                               const struct profile *profile, struct evidence *evidence,
+                               const char *moment);
+void report_free(struct report *report);
+
+/* Appends the whole report as plain text, after a blank line unless `out` is empty. */
+void report_append(struct buffer *out, const struct report *report);
+
+/* What the recorder prints at a failure: four lines, and a fifth once the report is saved. */
+void report_brief(struct buffer *out, const struct report *report);
+void report_whereabouts(struct buffer *out, const char *report_path, const char *folder);
+/* The same in one line, and its end. */
+void report_line(struct buffer *out, const struct report *report);
+void report_line_end(struct buffer *out, const char *report_path);

@@ -1,7 +1,7 @@
 #include "core/report/sites.h"
 
-#include "base/units.h"
 #include "core/analysis/groups.h"
+#include "core/report/report.h"
 
 #include <inttypes.h>
 
@@ -14,25 +14,25 @@ enum {
     SMALL_SHARE = 100, /* a part under this fraction of the whole gets no row of its own */
 };
 
-void append_block_count(struct buffer *out, const struct site *site)
+void text_block_count(struct text *out, const struct site *site)
 {
     if (site->smallest && site->smallest == site->largest)
-        buffer_printf(out, "%" PRIu64 " x %s", site->blocks, SIZE(site->smallest));
+        text_add(out, "{%" PRIu64 " x} {%s}", site->blocks, SIZE(site->smallest));
     else if (site->blocks)
-        buffer_printf(out, "%" PRIu64 " block%s", site->blocks, plural(site->blocks));
+        text_add(out, "%" PRIu64 " block%s", site->blocks, plural(site->blocks));
 }
 
-static void append_figures(struct buffer *out, const struct site *site, uint64_t now)
+/* Returns the cell for the site's name. */
+static struct text *add_row(struct section *table, const struct site *site, uint64_t now)
 {
-    struct buffer count = {0};
-    append_block_count(&count, site);
-    buffer_printf(out, "%12s  %-18s %8s  ", format_signed_size(site->bytes).text,
-                  buffer_string(&count), site->blocks ? DURATION(now - site->oldest) : "");
-    vec_free(&count);
+    text_add(cell_text(table), "{%s}", format_signed_size(site->bytes).text);
+    text_block_count(cell_text(table), site);
+    text_add(cell_text(table), "{%s}", site->blocks ? DURATION(now - site->oldest) : "");
+    return cell_text(table);
 }
 
-static void append_members(struct buffer *out, const struct group *group, int64_t least,
-                           uint64_t now)
+static void add_members(struct section *table, const struct group *group, int64_t least,
+                        uint64_t now)
 {
     struct site rest = {0};
     size_t shown = 0;
@@ -42,108 +42,144 @@ static void append_members(struct buffer *out, const struct group *group, int64_
             continue;
         }
         shown++;
-        append_figures(out, &member->total, now);
-        buffer_printf(out, " ");
+        struct text *name = add_row(table, &member->total, now);
+        text_add(name, " ");
         if (member->line && group->last_line > group->line->position)
-            buffer_printf(out, " line %" PRIu64, member->line->position);
-        buffer_printf(out, "%s\n",
-                      *member->detail ? member->detail
-                      : member->line  ? " directly"
-                                      : " with no stack");
+            text_add(name, " line %" PRIu64, member->line->position);
+        if (member->detail.plain.count)
+            text_add(name, "%p", &member->detail);
+        else
+            text_add(name, member->line ? " directly" : " with no stack");
     }
-    if (shown && shown < group->members.count) {
-        append_figures(out, &rest, now);
-        buffer_printf(out, "  %zu more\n", group->members.count - shown);
-    }
+    if (shown && shown < group->members.count)
+        text_add(add_row(table, &rest, now), "  %zu more", group->members.count - shown);
 }
 
-void text_sites(struct buffer *out, const struct catalog *catalog, const site_list *sites,
-                uint64_t now)
+static void add_site_table(section_list *sections, const char *title, const struct catalog *catalog,
+                           const site_list *sites, uint64_t now)
 {
+    static const struct table_column columns[] = {
+        {.title = "size", .width = 12},
+        {.title = "blocks", .width = -18},
+        {.title = "oldest", .width = 8, .is_narrow = true},
+        {.title = "allocated at"},
+    };
+    struct section *table = table_add(sections, NULL, title, columns);
     group_list groups = groups_of(catalog, sites);
     struct site all = {0}, rest = {0};
     vec_each (site, sites)
         site_merge(&all, site);
-    buffer_printf(out, "%12s  %-18s %8s  %s\n", "size", "blocks", "oldest", "allocated at");
     vec_each (group, &groups) {
         if (group >= groups.items + GROUPS_SHOWN) {
             site_merge(&rest, &group->total);
             continue;
         }
-        append_figures(out, &group->total, now);
-        append_group_name(out, group);
-        buffer_printf(out, "\n");
+        text_group_name(add_row(table, &group->total, now), group);
         if (group->members.count > 1)
-            append_members(out, group, all.bytes / SMALL_SHARE, now);
+            add_members(table, group, all.bytes / SMALL_SHARE, now);
     }
-    if (groups.count > GROUPS_SHOWN) {
-        append_figures(out, &rest, now);
-        buffer_printf(out, "%zu more line%s\n", groups.count - GROUPS_SHOWN,
-                      plural(groups.count - GROUPS_SHOWN));
-    }
+    if (groups.count > GROUPS_SHOWN)
+        text_add(add_row(table, &rest, now), "%zu more line%s", groups.count - GROUPS_SHOWN,
+                 plural(groups.count - GROUPS_SHOWN));
     groups_free(&groups);
 }
 
-static void append_pins(struct buffer *out, const struct catalog *catalog, const site_list *sites)
+void text_sites(struct text *out, const struct catalog *catalog, const site_list *sites,
+                uint64_t now)
+{
+    section_list sections = {0};
+    add_site_table(&sections, "", catalog, sites, now);
+    text_table(out, sections.items);
+    sections_free(&sections);
+}
+
+/* The last cell of a segment's row, and a row for each further line that pins the segment. */
+static void add_pins(struct section *table, const struct catalog *catalog, const site_list *sites)
 {
     group_list groups = groups_of(catalog, sites);
-    for (size_t i = 0; i < groups.count && i < PINS_SHOWN; i++) {
-        buffer_printf(out, "%*s", i ? 28 : 2, "");
-        append_group_name(out, &groups.items[i]);
-        buffer_printf(out, " (");
-        append_block_count(out, &groups.items[i].total);
-        buffer_printf(out, ")\n");
+    struct text *cell = cell_text(table);
+    for (size_t i = 0; i < groups.count && i <= PINS_SHOWN; i++) {
+        for (size_t column = 0; i && column < table->column_count; column++)
+            cell = cell_text(table);
+        if (i == PINS_SHOWN) {
+            text_add(cell, "and %zu more", groups.count - PINS_SHOWN);
+        } else {
+            text_group_name(cell, &groups.items[i]);
+            text_add(cell, " (");
+            text_block_count(cell, &groups.items[i].total);
+            text_add(cell, ")");
+        }
     }
-    if (groups.count > PINS_SHOWN)
-        buffer_printf(out, "%28sand %zu more\n", "", groups.count - PINS_SHOWN);
-    if (!groups.count)
-        buffer_printf(out, "\n");
     groups_free(&groups);
 }
 
-void text_pinned(struct buffer *out, const struct catalog *catalog, const struct profile *profile)
+static void add_stranded(section_list *sections, const struct report *report)
 {
+    static const struct table_column columns[] = {
+        {.title = "stranded", COLUMN_BYTES, 12},
+        {.title = "of segment", COLUMN_BYTES, 12},
+        {.title = "pinned by"},
+    };
+    const struct profile *profile = report->profile;
+    struct section *table = table_add(sections, NULL, "Stranded", columns);
     uint64_t shown = 0, rest = profile->pinned_count - profile->pinned.count;
-    buffer_printf(out, "%12s  %12s  %s\n", "stranded", "of segment", "pinned by");
+    text_add(&table->subtitle, ": idle, but empty_cache() cannot return it");
     vec_each (pinned, &profile->pinned) {
-        buffer_printf(out, "%12s  %12s", SIZE(pinned->stranded), SIZE(pinned->size));
-        append_pins(out, catalog, &pinned->sites);
+        cell_number(table, pinned->stranded);
+        cell_number(table, pinned->size);
+        add_pins(table, report->catalog, &pinned->sites);
         shown += pinned->stranded;
     }
-    if (rest)
-        buffer_printf(out, "%12s  %12s  in %" PRIu64 " more segment%s\n",
-                      SIZE(profile->totals.stranded - shown), "", rest, plural(rest));
+    if (rest) {
+        cell_number(table, profile->totals.stranded - shown);
+        cell_text(table);
+        text_add(cell_text(table), "in %" PRIu64 " more segment%s", rest, plural(rest));
+    }
+}
+
+void add_sites(section_list *sections, const struct report *report)
+{
+    const struct profile *profile = report->profile;
+    if (profile->sites.count)
+        add_site_table(sections, profile->has_tensors ? "Live tensors" : "Live blocks",
+                       report->catalog, &profile->sites, profile->time);
+    if (profile->pinned.count)
+        add_stranded(sections, report);
+    if (profile->other_sites.count)
+        add_site_table(sections, "Outside PyTorch's allocator", report->catalog,
+                       &profile->other_sites, profile->time);
 }
 
 /* Python names a script started as ./train.py by the working folder and that whole path. */
-static void append_folder(struct buffer *out, const char *file)
+static void text_folder(struct text *out, const struct frame *frame)
 {
+    const char *file = frame->file;
     for (const char *leaf = path_leaf(file); file < leaf;) {
         size_t length = strcspn(file, "/") + 1;
         if (!starts_with(file, "./"))
-            buffer_append(out, file, length);
+            text_styled(out, frame->position ? STYLE_PLACE : STYLE_PLAIN, "%.*s", (int)length,
+                        file);
         file += length;
     }
 }
 
-static void append_frames(struct buffer *out, const frame_list *frames, size_t from, size_t to,
-                          size_t limit)
+static void text_frames(struct text *out, const frame_list *frames, size_t from, size_t to,
+                        size_t limit)
 {
     for (size_t i = from; i < to && i - from < limit; i++) {
         const struct frame *frame = frames->items[i];
-        buffer_printf(out, "    ");
+        text_add(out, "    ");
         if (frame->python && frame_origin(frame) == ORIGIN_USER)
-            append_folder(out, frame->file);
-        append_frame(out, frame);
-        buffer_printf(out, "\n");
+            text_folder(out, frame);
+        text_frame(out, frame);
+        text_add(out, "\n");
     }
     if (to - from > limit)
-        buffer_printf(out, "    ... %zu more frame%s\n", to - from - limit,
-                      plural(to - from - limit));
+        text_add(out, "    ... %zu more frame%s\n", to - from - limit, plural(to - from - limit));
 }
 
-static void append_thread(struct buffer *out, const frame_list *all, size_t from, size_t to,
-                          const struct frame *line)
+static void text_thread(struct text *out, const frame_list *all, size_t from, size_t to,
+                        const struct frame *line)
 {
     bool has_python = false;
     for (size_t i = from; i < to; i++)
@@ -158,12 +194,12 @@ static void append_thread(struct buffer *out, const frame_list *all, size_t from
             *vec_push(&frames) = all->items[i];
     }
     user = min_u64(user, frames.count);
-    append_frames(out, &frames, 0, user, INNER_FRAMES_SHOWN);
-    append_frames(out, &frames, user, frames.count, OUTER_FRAMES_SHOWN);
+    text_frames(out, &frames, 0, user, INNER_FRAMES_SHOWN);
+    text_frames(out, &frames, user, frames.count, OUTER_FRAMES_SHOWN);
     vec_free(&frames);
 }
 
-void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stack)
+void text_stack(struct text *out, const struct catalog *catalog, uint32_t stack)
 {
     const struct frame *line = name_site(catalog, stack).line;
     frame_list frames = {0};
@@ -172,15 +208,18 @@ void text_stack(struct buffer *out, const struct catalog *catalog, uint32_t stac
     for (size_t i = 0; i < frames.count; i++) {
         if (!stack_heading(parts, i))
             continue;
-        append_thread(out, &frames, from, i, line);
-        buffer_printf(out, "  %s\n", stack_heading(parts, i));
+        text_thread(out, &frames, from, i, line);
+        text_add(out, "  %s\n", stack_heading(parts, i));
         from = i;
     }
-    append_thread(out, &frames, from, frames.count, line);
+    text_thread(out, &frames, from, frames.count, line);
     vec_free(&frames);
 }
 
-void text_block_count(struct text *out, const struct site *site)
+void add_failed_stack(section_list *sections, const struct report *report)
 {
-    append_block_count(&out->plain, site);
+    struct section *section = section_add(sections, "Failed at");
+    text_add(&section->subtitle, " ");
+    text_site_name(&section->subtitle, report->catalog, report->failure->stack);
+    text_stack(&section->lines, report->catalog, report->failure->stack);
 }

@@ -1,67 +1,69 @@
-#include "core/report/steps.h"
-
-#include "base/units.h"
-#include "core/causes/diagnosis.h"
+/* The tables that rest on inferred steps: live memory by its use, and each step's floor and peak.
+ */
+#include "core/report/report.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 enum { ROWS_SHOWN = 6 };
 
-void append_inferred_step(struct buffer *out, const struct evidence *evidence, uint64_t time)
+void add_uses(section_list *sections, const struct report *report)
 {
-    const struct series *outer = evidence ? &evidence->series[SERIES_OUTER] : NULL;
-    if (outer && !outer->kind && time >= evidence->working_since)
-        buffer_printf(out, ", step 1 (inferred)");
-    else if (outer && (outer->kind == STEPS_TRAINING || outer->runs_model) &&
-             outer->kind != STEPS_MARKED)
-        buffer_printf(out, ", step %" PRIu64 " (inferred)", series_locate(outer, time));
-}
-
-void text_uses(struct buffer *out, const struct evidence *evidence)
-{
+    static const struct table_column columns[] = {{"bytes", NULL, COLUMN_BYTES, .width = 12},
+                                                  {.key = "use"}};
+    const struct evidence *evidence = report->evidence;
     uint64_t known = 0;
     for (enum use use = 0; evidence && use < USE_TEMPORARIES; use++)
         known += evidence->uses[use];
     if (!known)
         return;
-    buffer_printf(out, "\nLIVE TENSORS BY USE (inferred)\n");
-    for (enum use use = 0; use < USES; use++)
-        if (evidence->uses[use])
-            buffer_printf(out, "%12s  %s\n", SIZE(evidence->uses[use]), use_name(use));
+    struct section *table = table_add(sections, "uses", "Live tensors by use", columns);
+    text_add(&table->subtitle, " (inferred)");
+    for (enum use use = 0; use < USES; use++) {
+        if (!evidence->uses[use])
+            continue;
+        cell_number(table, evidence->uses[use]);
+        text_add(cell_text(table), "%s", use_name(use));
+    }
 }
 
-static void append_row(struct buffer *out, uint64_t first, uint64_t last, struct step_levels levels,
-                       const char *note)
+static void add_row(struct section *table, uint64_t first, uint64_t last, struct step_levels levels,
+                    const char *note)
 {
-    char numbers[48];
-    int length = snprintf(numbers, sizeof numbers, "%" PRIu64, first);
-    if (last > first)
-        snprintf(numbers + length, sizeof numbers - (size_t)length, "-%" PRIu64, last);
-    buffer_printf(out, "%16s %12s %12s%s\n", numbers, SIZE(levels.floor), SIZE(levels.peak), note);
+    text_add(cell_text(table), last > first ? "%" PRIu64 "-%" PRIu64 : "%" PRIu64, first, last);
+    cell_number(table, levels.floor);
+    cell_number(table, levels.peak);
+    text_add(cell_text(table), "%s", note);
 }
 
-void text_steps(struct buffer *out, const struct evidence *evidence, enum loss loss)
+void add_steps(section_list *sections, const struct report *report)
 {
-    static const char *const headings[STEPS_KINDS] = {
-        [STEPS_LOOP] = "STEPS (inferred: passes of the outermost loop)",
-        [STEPS_TRAINING] = "STEPS (inferred: one for each backward pass)",
-        [STEPS_MARKED] = "STEPS (as marked)",
-        [STEPS_TIME] = "SECONDS IN WHICH IT ALLOCATED (no steps were found)",
+    static const struct table_column columns[] = {
+        {"steps", "", .width = 16},
+        {"floor_bytes", "floor", COLUMN_BYTES, 12, .is_narrow = true},
+        {"peak_bytes", "peak", COLUMN_BYTES, 12, .is_narrow = true},
+        {"note", .title = ""},
     };
-    const struct series *series = evidence ? main_series(evidence->series) : NULL;
+    static const char *const origins[STEPS_KINDS] = {
+        [STEPS_LOOP] = "inferred: passes of the outermost loop",
+        [STEPS_TRAINING] = "inferred: one for each backward pass",
+        [STEPS_MARKED] = "as marked",
+        [STEPS_TIME] = "no steps were found",
+    };
+    const struct series *series = report->evidence ? main_series(report->evidence->series) : NULL;
     if (!series ||
         series->count < (series->kind == STEPS_TIME ? ROWS_SHOWN : series->kind != STEPS_TRAINING))
         return;
-    buffer_printf(out, "\n%s\n%16s %12s %12s%s\n", headings[series->kind], "", "floor", "peak",
-                  loss == LOSS_EVENTS ? ", at least" : "");
+    const char *title = series->kind == STEPS_TIME ? "Seconds in which it allocated" : "Steps";
+    struct section *table = table_add(sections, "steps", title, columns);
+    text_add(&table->subtitle, " (%s)", origins[series->kind]);
+    table->columns_note = report->loss == LOSS_EVENTS ? ", at least" : NULL;
     size_t count = series->stretches.count, each = (count + ROWS_SHOWN - 1) / ROWS_SHOWN;
     for (size_t first = 0; first < count; first += each) {
         struct step_levels levels = series->stretches.items[first];
         for (size_t i = first + 1; i < count && i < first + each; i++)
             step_widen(&levels, series->stretches.items[i].floor, series->stretches.items[i].peak);
-        append_row(out, first * series->stride + 1,
-                   min_u64((first + each) * series->stride, series->count), levels, "");
+        add_row(table, first * series->stride + 1,
+                min_u64((first + each) * series->stride, series->count), levels, "");
     }
-    append_row(out, series->count + 1, 0, series->current, "  the last, as far as it got");
+    add_row(table, series->count + 1, 0, series->current, "the last, as far as it got");
 }

@@ -34,12 +34,12 @@ struct short_text device_name(uint16_t device)
     return name;
 }
 
-void append_device(struct buffer *out, const struct catalog *catalog, uint16_t device)
+void text_device(struct text *out, const struct catalog *catalog, uint16_t device)
 {
     const struct device_facts *facts = &catalog->devices[device];
-    buffer_printf(out, "%s", device_name(device).text);
+    text_add(out, "%s", device_name(device).text);
     if (facts->name)
-        buffer_printf(out, " (%s, %s)", facts->name, SIZE(facts->capacity));
+        text_add(out, " (%s, {%s})", facts->name, SIZE(facts->capacity));
 }
 
 void append_shell_word(struct buffer *out, const char *word)
@@ -60,15 +60,19 @@ void append_shell_word(struct buffer *out, const char *word)
     buffer_printf(out, "%s", quote);
 }
 
-/* Outside PyTorch nothing tells in advance whether the program can do without an allocation. */
+bool failure_is_out_of_memory(const struct failure *failure)
+{
+    return is_gpu(failure->profile.device) &&
+           (failure->flags & (FLAG_TORCH | FLAG_TENSOR) || failure->attempt != ATTEMPT_ALLOCATION);
+}
+
 const char *failure_headline(const struct failure *failure)
 {
     uint16_t device = failure->profile.device;
     if (!is_gpu(device))
         return device == DEVICE_MANAGED ? "managed allocation failed"
                                         : "pinned host allocation failed";
-    bool is_final = failure->flags & FLAG_TORCH || failure->attempt != ATTEMPT_ALLOCATION;
-    return is_final ? "GPU out of memory" : "GPU allocation failed";
+    return failure_is_out_of_memory(failure) ? "GPU out of memory" : "GPU allocation failed";
 }
 
 struct short_text failure_wanted(const struct failure *failure)
@@ -83,9 +87,4 @@ struct short_text failure_wanted(const struct failure *failure)
     };
     return failure->attempt == ATTEMPT_ALLOCATION ? format_size(failure_request(failure))
                                                   : attempts[failure->attempt];
-}
-
-void text_device(struct text *out, const struct catalog *catalog, uint16_t device)
-{
-    append_device(&out->plain, catalog, device);
 }

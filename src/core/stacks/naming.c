@@ -298,44 +298,31 @@ void text_site_detail(struct text *out, const struct site_name *name)
     }
 }
 
+void text_name(struct text *out, const struct site_name *name)
+{
+    if (name->line)
+        text_frame(out, name->line);
+    else
+        text_add(out, UNKNOWN_SITE);
+    text_site_detail(out, name);
+}
+
 void text_site_name(struct text *out, const struct catalog *catalog, uint32_t stack)
 {
     struct site_name name = name_site(catalog, stack);
-    if (name.line)
-        text_frame(out, name.line);
-    else
-        text_add(out, UNKNOWN_SITE);
-    text_site_detail(out, &name);
-}
-
-void append_line(struct buffer *out, const struct frame *frame)
-{
-    struct text text = {.plain = *out};
-    text_line(&text, frame);
-    *out = text.plain;
-    vec_free(&text.attributes);
+    text_name(out, &name);
 }
 
 void append_frame(struct buffer *out, const struct frame *frame)
 {
     struct text text = {.plain = *out};
     text_frame(&text, frame);
-    *out = text.plain;
-    vec_free(&text.attributes);
-}
-
-void append_site_detail(struct buffer *out, const struct site_name *name)
-{
-    struct text text = {.plain = *out};
-    text_site_detail(&text, name);
-    *out = text.plain;
-    vec_free(&text.attributes);
+    *out = text_take_plain(&text);
 }
 
 void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack)
 {
     struct text text = {.plain = *out};
     text_site_name(&text, catalog, stack);
-    *out = text.plain;
-    vec_free(&text.attributes);
+    *out = text_take_plain(&text);
 }

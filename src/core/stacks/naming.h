@@ -30,10 +30,9 @@ void text_frame(struct text *out, const struct frame *frame);
 /* " -> torch.nn.functional.kl_div", and so on inward. */
 void text_site_detail(struct text *out, const struct site_name *name);
 /* The line and the detail. */
+void text_name(struct text *out, const struct site_name *name);
 void text_site_name(struct text *out, const struct catalog *catalog, uint32_t stack);
 
-/* The same with no styles. */
-void append_line(struct buffer *out, const struct frame *frame);
+/* For files and tables, where styles have no place. */
 void append_frame(struct buffer *out, const struct frame *frame);
-void append_site_detail(struct buffer *out, const struct site_name *name);
 void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack);

@@ -1,6 +1,5 @@
 #include "recorder/record/oom_report.h"
 
-#include "core/report/brief.h"
 #include "core/report/report.h"
 #include "recorder/record/background.h"
 #include "recorder/record/neighbours.h"
@@ -39,14 +38,15 @@ static struct {
 static void render_moment(const struct model *model)
 {
     struct report_file report = {0};
-    struct subject subject = {&recorder.identity, model->catalog};
     char moment[48];
     snprintf(moment, sizeof moment, "at %s s", SECONDS(model->time));
     devices_each (device, model) {
         struct profile profile;
         profile_take(&profile, model, device, NULL);
-        buffer_printf(&report.full, "%s", report.full.count ? "\n" : "");
-        report_profile(&report.full, &subject, &profile, NULL, moment);
+        struct report value =
+            report_of_moment(&recorder.identity, model->catalog, &profile, NULL, moment);
+        report_append(&report.full, &value);
+        report_free(&value);
         profile_free(&profile);
     }
     reports_submit(report, REPORT_DUMP);
@@ -65,13 +65,14 @@ static size_t slot_of(uint64_t ordinal)
 static void submit_failure(const struct model *model, const struct failure *failure, bool print)
 {
     struct report_file report = {0};
-    struct subject subject = {&recorder.identity, model->catalog};
-    report_failure(&report.full, &subject, failure);
+    struct report value = report_of_failure(&recorder.identity, model->catalog, failure);
+    report_append(&report.full, &value);
     if (print && !was_printed(failure)) {
-        report_brief(&report.brief, &subject, failure);
-        report_line(&report.line, &subject, failure);
+        report_brief(&report.brief, &value);
+        report_line(&report.line, &value);
         oom.printed_until = failure->profile.time + 1;
     }
+    report_free(&value);
     oom.next_quiet_save = now_ns() + QUIET_SAVE_PERIOD;
     reports_submit(report, slot_of(failure->ordinal));
 }

@@ -1,7 +1,6 @@
 #include "recorder/writer/reports.h"
 
 #include "base/host.h"
-#include "core/report/brief.h"
 #include "core/report/report.h"
 #include "recorder/capture/process.h"
 #include "recorder/shared/printer.h"

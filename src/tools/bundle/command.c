@@ -1,11 +1,11 @@
 #include "tools/bundle/command.h"
 
 #include "base/units.h"
-#include "cli/report_text.h"
 #include "tools/common/load.h"
 #include "tools/html/page.h"
 #include "tools/output/file.h"
 #include "tools/output/render.h"
+#include "tools/report/command.h"
 #include "tools/symbols/native_lines.h"
 #include "tools/symbols/native_names.h"
 

@@ -189,7 +189,7 @@ static void append_largest(struct text *out, const struct process_change *change
     const struct catalog *catalog = &change->traces[AFTER].catalog;
     uint32_t stack = changes->items->parts.items->stacks[AFTER];
     struct text frames = {0};
-    text_stack(&frames.plain, catalog, stack);
+    text_stack(&frames, catalog, stack);
     if (frames.plain.count)
         text_add(out, "\nThe largest growth, in one of AFTER's stacks:\n%p", &frames);
     package_list packages = setup_on_stack(&change->setup, catalog, stack);

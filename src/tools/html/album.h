@@ -29,5 +29,5 @@ uint32_t album_add(struct album *album, const struct layout *layout, struct name
 /* For a moment that has only totals by site; at most `most` of them are kept. */
 uint32_t album_add_sites(struct album *album, const struct profile *profile, struct names *names,
                          size_t most);
-/* Frees the album. */
+/* Frees the history. */
 json_t *album_encode(struct album *album, struct buffer *data);

@@ -22,51 +22,51 @@ function highest(times, values, range, columns, sign) {
 }
 
 function plotFor(canvas, range, margin) {
-  const {pen, width, height} = surface(canvas);
+  const {ctx, width, height} = contextOf(canvas);
   const left = margin.left, columns = Math.max(1, width - left - margin.right), floor = height - margin.bottom;
-  const plot = {pen, width, left, columns, floor, range, roof: margin.top, top: 1};
+  const plot = {ctx, width, left, columns, floor, range, roof: margin.top, top: 1};
   plot.x = time => left + ((time - range[0]) / (range[1] - range[0])) * columns;
   plot.time = x => range[0] + ((x - left) / columns) * (range[1] - range[0]);
   plot.y = bytes => floor - (clamp(bytes, 0, plot.top) / plot.top) * (floor - plot.roof);
   return plot;
 }
 
-function fillBetween({pen, left, columns, y}, low, high, color, alpha = 1) {
-  pen.fillStyle = paint(color);
-  pen.globalAlpha = alpha;
+function fillBetween({ctx, left, columns, y}, low, high, color, alpha = 1) {
+  ctx.fillStyle = paint(color);
+  ctx.globalAlpha = alpha;
   for (let x = 0; x < columns; x++) {
     const bottom = low ? low[x] : 0;
-    if (high[x] > bottom) pen.fillRect(left + x, y(high[x]), 1, y(bottom) - y(high[x]));
+    if (high[x] > bottom) ctx.fillRect(left + x, y(high[x]), 1, y(bottom) - y(high[x]));
   }
-  pen.globalAlpha = 1;
+  ctx.globalAlpha = 1;
 }
 
-function strokeSteps({pen, left, columns, y}, values, color, width, dash = []) {
-  pen.beginPath();
+function strokeSteps({ctx, left, columns, y}, values, color, width, dash = []) {
+  ctx.beginPath();
   for (let x = 0; x < columns; x++) {
     if (!(values[x] >= 0)) continue;
-    pen[values[x - 1] >= 0 ? "lineTo" : "moveTo"](left + x, y(values[x]));
-    pen.lineTo(left + x + 1, y(values[x]));
+    ctx[values[x - 1] >= 0 ? "lineTo" : "moveTo"](left + x, y(values[x]));
+    ctx.lineTo(left + x + 1, y(values[x]));
   }
-  stroke(pen, color, width, dash);
+  stroke(ctx, color, width, dash);
 }
 
-function stroke(pen, color, width, dash = []) {
-  Object.assign(pen, {strokeStyle: paint(color), lineWidth: width, lineJoin: "round"});
-  pen.setLineDash(dash);
-  pen.stroke();
+function stroke(ctx, color, width, dash = []) {
+  Object.assign(ctx, {strokeStyle: paint(color), lineWidth: width, lineJoin: "round"});
+  ctx.setLineDash(dash);
+  ctx.stroke();
 }
 
-function rule(pen, x0, y0, x1, y1, ...style) {
-  pen.beginPath();
-  pen.moveTo(x0, y0);
-  pen.lineTo(x1, y1);
-  stroke(pen, ...style);
+function rule(ctx, x0, y0, x1, y1, ...style) {
+  ctx.beginPath();
+  ctx.moveTo(x0, y0);
+  ctx.lineTo(x1, y1);
+  stroke(ctx, ...style);
 }
 
-function label(pen, text, x, y, color, textAlign = "center") {
-  Object.assign(pen, {fillStyle: paint(color), textAlign, textBaseline: "middle"});
-  pen.fillText(text, x, y);
+function label(ctx, text, x, y, color, textAlign = "center") {
+  Object.assign(ctx, {fillStyle: paint(color), textAlign, textBaseline: "middle"});
+  ctx.fillText(text, x, y);
 }
 
 function roundStep(least) {
@@ -75,12 +75,12 @@ function roundStep(least) {
 }
 
 function drawAxes(plot) {
-  const {pen, left, columns, floor, range, top} = plot;
+  const {ctx, left, columns, floor, range, top} = plot;
   const unit = 1024 ** Math.floor(Math.log2(Math.max(top / 4, 1)) / 10), bytesStep = roundStep(top / unit / 6) * unit;
   for (let bytes = 0; bytes <= top; bytes += bytesStep) {
     const y = Math.round(plot.y(bytes)) + 0.5;
-    rule(pen, left, y, left + columns, y, "rule", 1);
-    label(pen, bytes ? size(bytes).replace(/\.?0+ /, m => (bytes < 1024 ? m : " ")) : "0", left - 8, y, "soft", "right");
+    rule(ctx, left, y, left + columns, y, "rule", 1);
+    label(ctx, bytes ? size(bytes).replace(/\.?0+ /, m => (bytes < 1024 ? m : " ")) : "0", left - 8, y, "soft", "right");
   }
   const least = ((range[1] - range[0]) * 100) / columns;
   const [scale, name] = least > 1800e6 ? [3600e6, "h"] : least > 50e6 ? [60e6, "min"] : [1e6, "s"];
@@ -88,7 +88,7 @@ function drawAxes(plot) {
   const decimals = Math.max(0, Math.ceil(-Math.log10(step / scale) - 1e-9));
   for (let time = Math.ceil(range[0] / step) * step; time <= range[1]; time += step) {
     const text = `${(time / scale).toFixed(decimals)} ${name}`;
-    label(pen, text, Math.min(plot.x(time), plot.width - pen.measureText(text).width / 2), floor + 19, "soft");
+    label(ctx, text, Math.min(plot.x(time), plot.width - ctx.measureText(text).width / 2), floor + 19, "soft");
   }
 }
 
@@ -111,7 +111,7 @@ function stepName({first, noun}, index) {
 
 // As many boundaries as there is room for, at round numbers where the steps allow.
 function drawSteps(plot, {steps, stepAt}) {
-  const {pen, left, columns, floor, roof, range} = plot, from = Math.max(0, stepAt(range[0])), to = stepAt(range[1]);
+  const {ctx, left, columns, floor, roof, range} = plot, from = Math.max(0, stepAt(range[0])), to = stepAt(range[1]);
   if (to < 0) return;
   const spread = Math.min(columns, plot.x(steps.start[to]) - plot.x(steps.start[from]));
   const every = roundStep(((steps.first[to] - steps.first[from]) * 80) / Math.max(spread, 1));
@@ -119,61 +119,61 @@ function drawSteps(plot, {steps, stepAt}) {
     const x = Math.round(plot.x(steps.start[i])) + 0.5, text = `${steps.noun} ${digits(steps.first[i])}`;
     const isRound = !i || Math.floor(steps.first[i] / every) > Math.floor(steps.first[i - 1] / every);
     if (x < left) continue;
-    if (spread / (to - from) > 5) rule(pen, x, floor + 27, x, floor + 31, "rest", 1);
+    if (spread / (to - from) > 5) rule(ctx, x, floor + 27, x, floor + 31, "rest", 1);
     if (!isRound || x < free) continue;
-    pen.globalAlpha = 0.3;
-    rule(pen, x, roof, x, floor, "ink", 1, [1, 3]);
-    pen.globalAlpha = 1;
-    rule(pen, x, floor + 27, x, floor + 42, "soft", 1);
-    free = x + pen.measureText(text).width + 12;
-    if (free - 8 < plot.width) label(pen, text, x + 4, floor + 38, "soft", "left");
+    ctx.globalAlpha = 0.3;
+    rule(ctx, x, roof, x, floor, "ink", 1, [1, 3]);
+    ctx.globalAlpha = 1;
+    rule(ctx, x, floor + 27, x, floor + 42, "soft", 1);
+    free = x + ctx.measureText(text).width + 12;
+    if (free - 8 < plot.width) label(ctx, text, x + 4, floor + 38, "soft", "left");
   }
 }
 
 function drawEvicted(plot, detailedFrom) {
-  const {pen, left, roof, floor} = plot, edge = Math.min(plot.x(detailedFrom), left + plot.columns);
+  const {ctx, left, roof, floor} = plot, edge = Math.min(plot.x(detailedFrom), left + plot.columns);
   if (!detailedFrom || edge <= left) return;
-  rule(pen, edge, roof, edge, floor, "soft", 1, [2, 3]);
-  if (edge - left > 170) label(pen, "overwritten: totals only", (left + edge) / 2, floor - 12, "ink");
+  rule(ctx, edge, roof, edge, floor, "soft", 1, [2, 3]);
+  if (edge - left > 170) label(ctx, "overwritten: totals only", (left + edge) / 2, floor - 12, "ink");
 }
 
 function drawFlags(plot, {rows, flagged, lastWith}) {
-  const {pen, left, columns, roof, floor} = plot, inside = x => x >= left && x <= left + columns;
+  const {ctx, left, columns, roof, floor} = plot, inside = x => x >= left && x <= left + columns;
   let free = Infinity;
   for (const row of flagged.filter(row => rows.flags[row] & OOM).reverse()) {
     const x = plot.x(rows.time[row]);
     if (!inside(x)) continue;
-    rule(pen, x, roof - 4, x, floor, "bad", 1.5);
-    if (x < free) label(pen, "OOM", Math.min(x, plot.width - 16), roof - 12, "bad"), (free = x - 40);
+    rule(ctx, x, roof - 4, x, floor, "bad", 1.5);
+    if (x < free) label(ctx, "OOM", Math.min(x, plot.width - 16), roof - 12, "bad"), (free = x - 40);
   }
   const peak = lastWith(PEAK), x = plot.x(rows.time[peak]), y = plot.y(rows.allocated[peak]);
   if (!inside(x)) return;
-  pen.beginPath();
-  pen.arc(x, y, 3.5, 0, 2 * Math.PI);
-  stroke(pen, "ink", 1.5);
+  ctx.beginPath();
+  ctx.arc(x, y, 3.5, 0, 2 * Math.PI);
+  stroke(ctx, "ink", 1.5);
   const side = x - left > 50 ? -1 : 1;
-  Object.assign(pen, {strokeStyle: paint("card"), lineWidth: 4, textAlign: "center", textBaseline: "middle"});
-  pen.strokeText("peak", x + side * 22, y - 2);
-  label(pen, "peak", x + side * 22, y - 2, "ink");
+  Object.assign(ctx, {strokeStyle: paint("card"), lineWidth: 4, textAlign: "center", textBaseline: "middle"});
+  ctx.strokeText("peak", x + side * 22, y - 2);
+  label(ctx, "peak", x + side * 22, y - 2, "ink");
 }
 
 function drawHeld(plot, {rows, held}, picked) {
-  const {pen, left, columns, roof, floor} = plot, inside = x => x >= left && x <= left + columns;
-  pen.fillStyle = paint("rest");
-  for (const x of new Set(held.map(row => Math.floor(plot.x(rows.time[row]))))) if (inside(x)) pen.fillRect(x, floor + 3, 1, 4);
+  const {ctx, left, columns, roof, floor} = plot, inside = x => x >= left && x <= left + columns;
+  ctx.fillStyle = paint("rest");
+  for (const x of new Set(held.map(row => Math.floor(plot.x(rows.time[row]))))) if (inside(x)) ctx.fillRect(x, floor + 3, 1, 4);
   const x = plot.x(rows.time[picked]);
   if (!inside(x)) return;
-  if (!(rows.flags[picked] & OOM)) rule(pen, x, roof, x, floor, "ink", 1, [4, 3]);
-  pen.fillStyle = paint("ink");
-  pen.fill(new Path2D(`M${x} ${floor + 1}l5 9h-10z`));
+  if (!(rows.flags[picked] & OOM)) rule(ctx, x, roof, x, floor, "ink", 1, [4, 3]);
+  ctx.fillStyle = paint("ink");
+  ctx.fill(new Path2D(`M${x} ${floor + 1}l5 9h-10z`));
 }
 
-function drawChart({process, device, range, moment, search, rival}) {
-  const plot = plotFor($("chart"), range, {...MARGIN, bottom: device.steps ? 46 : MARGIN.bottom}), {pen, left, columns} = plot, {rows, capacity} = device;
+function drawChart({process, device, range, moment, search, baseline}) {
+  const plot = plotFor($("chart"), range, {...MARGIN, bottom: device.steps ? 46 : MARGIN.bottom}), {ctx, left, columns} = plot, {rows, capacity} = device;
   const curve = values => highest(rows.time, values, range, columns);
   const picks = (plot.picks = extremes(rows.time, rows.allocated, range, columns));
   const allocated = curve(rows.allocated), reserved = curve(rows.reserved);
-  const other = rival && highest(rival.times, rival.device.rows.allocated, range, columns);
+  const other = baseline && highest(baseline.times, baseline.device.rows.allocated, range, columns);
   const most = [reserved, allocated, other ?? []].reduce((most, values) => values.reduce((a, b) => (b > a ? b : a), most), 1);
   plot.showsCapacity = capacity > 0 && most >= capacity / 3;
   plot.top = Math.max(most, plot.showsCapacity ? capacity : 0) * 1.06;
@@ -191,7 +191,7 @@ function drawChart({process, device, range, moment, search, rival}) {
     strokeSteps(plot, matched, "card", 4);
     strokeSteps(plot, matched, "match", 2);
   }
-  if (plot.showsCapacity) rule(pen, left, plot.y(capacity), left + columns, plot.y(capacity), "bad", 1, [5, 4]);
+  if (plot.showsCapacity) rule(ctx, left, plot.y(capacity), left + columns, plot.y(capacity), "bad", 1, [5, 4]);
   if (device.steps) drawSteps(plot, device);
   drawEvicted(plot, process.detailedFrom);
   drawFlags(plot, device);
@@ -200,15 +200,15 @@ function drawChart({process, device, range, moment, search, rival}) {
 }
 
 function drawOverview({device: {rows}, range, whole}) {
-  const plot = plotFor($("overview"), whole, {...MARGIN, top: 2, bottom: 1}), {pen, floor} = plot;
+  const plot = plotFor($("overview"), whole, {...MARGIN, top: 2, bottom: 1}), {ctx, floor} = plot;
   const allocated = highest(rows.time, rows.allocated, whole, plot.columns);
   plot.top = allocated.reduce((a, b) => (b > a ? b : a), 1);
   fillBetween(plot, null, allocated, "rest", 0.6);
   const from = plot.x(range[0]), width = Math.max(2, plot.x(range[1]) - from);
-  pen.beginPath();
-  pen.roundRect(from, 0.5, width, floor, 3);
-  stroke(pen, "accent", 1);
-  Object.assign(pen, {fillStyle: paint("accent"), globalAlpha: 0.1});
-  pen.fill();
+  ctx.beginPath();
+  ctx.roundRect(from, 0.5, width, floor, 3);
+  stroke(ctx, "accent", 1);
+  Object.assign(ctx, {fillStyle: paint("accent"), globalAlpha: 0.1});
+  ctx.fill();
   return plot;
 }

@@ -76,15 +76,15 @@ function firstWhere(length, test) {
 const paints = new Map();
 const paint = name => obtain(paints, name, () => getComputedStyle(document.body).getPropertyValue(`--${name}`));
 
-// A cleared context that draws in CSS pixels.
-function surface(canvas) {
+// A cleared 2D context that draws in CSS pixels.
+function contextOf(canvas) {
   const width = canvas.clientWidth, height = canvas.clientHeight;
   canvas.width = Math.round(width * devicePixelRatio);
   canvas.height = Math.round(height * devicePixelRatio);
-  const pen = canvas.getContext("2d");
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.font = "11px system-ui, sans-serif";
-  return {pen, width, height};
+  const ctx = canvas.getContext("2d");
+  ctx.scale(devicePixelRatio, devicePixelRatio);
+  ctx.font = "11px system-ui, sans-serif";
+  return {ctx, width, height};
 }
 
 function showTip(event, ...content) {

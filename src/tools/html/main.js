@@ -19,20 +19,20 @@ function drawFigures({process, device: {rows, hasTensors}, moment}) {
     hasTensors && ["Largest hole", runs?.reduce((most, run) => Math.max(most, run.largestHole), 0)],
     rows.asleep[row] > 0 && ["Asleep", rows.asleep[row]],
     moment.pending > 0 && ["Pending", moment.pending],
-    hasTensors && process.sawDriver && !process.isSnapshot && ["Outside PyTorch", rows.other[row]],
+    hasTensors && process.report.layers.includes("driver") && !process.report.from_snapshot && ["Outside PyTorch", rows.other[row]],
   ];
   fill($("figures"), figures.filter(Boolean).map(([name, bytes]) => h("div", h("dt", name), h("dd", {title: bytes >= 0 ? `${bytes} bytes` : ""}, size(bytes)))));
 }
 
-function momentNote({process, device: {rows}, moment, clicked, rival}) {
+function momentNote({process, device: {rows}, moment, clicked, baseline}) {
   const isInForce = !process.thinned && clicked >= moment.time && !(rows.time[moment.row + 1] <= clicked);
   const isFar = Math.abs(chartPlot.x(clicked) - chartPlot.x(moment.time)) > 4 && !isInForce;
   const remedy = clicked < process.detailedFrom ? "The ring no longer has the blocks of that time."
     : `cutrace report --at ${(clicked / 1e6).toFixed(6)} --html FILE makes a page that holds it.`;
   return [
     isFar && `This is the nearest moment that the page holds to ${seconds(clicked)}. ${remedy}`,
-    rival && `Compared with ${memberName(rival.process.member)}: ${rowTitle(rival.process, rival.device, rival.moment.row)} of its own trace, ` +
-      `with ${size(rival.device.rows.allocated[rival.moment.row])} allocated.`,
+    baseline && `Compared with ${memberName(baseline.process.member)}: ${rowTitle(baseline.process, baseline.device, baseline.moment.row)} of its own trace, ` +
+      `with ${size(baseline.device.rows.allocated[baseline.moment.row])} allocated.`,
     process.names.leftOut > 0 && `The page had no room for the ${count(process.names.leftOut, "smallest stack")}.`,
   ].filter(Boolean).join(" ");
 }
@@ -61,13 +61,13 @@ function draw() {
 }
 
 function updateSearch() {
-  for (const side of [view, view.rival]) if (side) side.search = searchFor($("search").value, side.process, side.device);
+  for (const side of [view, view.baseline]) if (side) side.search = searchFor($("search").value, side.process, side.device);
 }
 
 // `clicked` is the time that the pointer asked for, if it did.
 function pickRow(row, clicked = NaN) {
   Object.assign(view, {moment: momentAt(view.process, view.device, row), clicked, piece: null});
-  if (view.rival) view.rival.moment = rivalMoment(view.rival);
+  if (view.baseline) view.baseline.moment = baselineMoment(view.baseline);
   const [from, to] = view.range, {time} = view.moment;
   if (Number.isNaN(clicked) && (time < from || time > to)) setRange(time - (to - from) / 2, to - from);
   draw();
@@ -80,15 +80,15 @@ function goTo(flag) {
 }
 
 async function compareWith(member) {
-  view.rival = member ? await rivalFor(member) : null;
-  $("compare").value = view.rival ? member.index : "";
+  view.baseline = member ? await baselineFor(member) : null;
+  $("compare").value = view.baseline ? member.index : "";
   updateSearch();
   pickRow(view.moment.row);
 }
 
 function showDevice(device) {
   const whole = [0, Math.max(view.process.duration, 1) * 1.01];
-  Object.assign(view, {device, whole, range: whole, rival: null});
+  Object.assign(view, {device, whole, range: whole, baseline: null});
   $("timeline").hidden = $("moment").hidden = !device;
   if (!device) return draw();
   $("device").value = device.index;
@@ -109,8 +109,7 @@ async function showMember(member) {
   offerChoices($("device"), devices.map(device => [device.index, device.label]));
   offerChoices($("compare"), [["", "Compare with…"], ...others.map(other => [other.index, `Compare with ${memberName(other)}`])]);
   drawVerdict(process);
-  const wanted = process.verdict.failure?.device ?? process.principalDevice;
-  showDevice(devices.find(({index}) => index === wanted) ?? devices[0]);
+  showDevice(process.mainDevice ?? devices[0]);
 }
 
 function setTheme(isDark) {

@@ -11,14 +11,14 @@ function addTo(total, part) {
 const emptyTotal = fields => ({bytes: 0, blocks: 0, born: Infinity, ...fields});
 
 function momentAt(process, device, row) {
-  const {album, rows} = device, number = rows.moment[row];
+  const {blockHistory, rows} = device, number = rows.moment[row];
   const held = new Map(), outside = new Map(), tensors = [], segments = [];
   let isFolded = false, pending = 0, explained = 0;
-  for (let i = 0; i < album.first.length && album.first[i] <= number; i++) {
-    if (album.first[i] + album.span[i] <= number) continue;
-    const kind = album.kind[i] & ~FOLDED, stack = process.names.stack(album.stack[i]);
-    const block = {kind, stack, address: album.address[i], bytes: album.size[i], blocks: album.count[i], born: album.born[i]};
-    isFolded ||= album.kind[i] === (TENSOR | FOLDED);
+  for (let i = 0; i < blockHistory.first.length && blockHistory.first[i] <= number; i++) {
+    if (blockHistory.first[i] + blockHistory.span[i] <= number) continue;
+    const kind = blockHistory.kind[i] & ~FOLDED, stack = process.names.stack(blockHistory.stack[i]);
+    const block = {kind, stack, address: blockHistory.address[i], bytes: blockHistory.size[i], blocks: blockHistory.count[i], born: blockHistory.born[i]};
+    isFolded ||= blockHistory.kind[i] === (TENSOR | FOLDED);
     if (kind === PENDING) pending += block.bytes;
     if (kind !== DIRECT) (kind >= SEGMENT ? segments : tensors).push(block);
     if (kind !== TENSOR && kind !== DIRECT) continue;
@@ -113,14 +113,14 @@ function searchFor(text, process, device) {
   return {has, frames, stacks, curve: curveOf(stacks, names, device)};
 }
 
-// The allocated bytes of `stacks` at each moment of the album.
-function curveOf(stacks, names, {album, hasTensors}) {
-  const curve = new Float64Array(album.moments + 1), counted = hasTensors ? TENSOR : DIRECT;
+// The allocated bytes of `stacks` at each moment of the block history.
+function curveOf(stacks, names, {blockHistory, hasTensors}) {
+  const curve = new Float64Array(blockHistory.moments + 1), counted = hasTensors ? TENSOR : DIRECT;
   const ids = new Set([...names.stacks].filter(([, stack]) => stacks.has(stack)).map(([id]) => id));
-  for (let i = 0; i < album.first.length; i++) {
-    if ((album.kind[i] & ~FOLDED) !== counted || !ids.has(album.stack[i])) continue;
-    curve[album.first[i]] += album.size[i];
-    curve[album.first[i] + album.span[i]] -= album.size[i];
+  for (let i = 0; i < blockHistory.first.length; i++) {
+    if ((blockHistory.kind[i] & ~FOLDED) !== counted || !ids.has(blockHistory.stack[i])) continue;
+    curve[blockHistory.first[i]] += blockHistory.size[i];
+    curve[blockHistory.first[i] + blockHistory.span[i]] -= blockHistory.size[i];
   }
   for (let i = 1; i < curve.length; i++) curve[i] += curve[i - 1];
   return curve;

@@ -36,10 +36,10 @@ json_t *names_line_text(const struct names *names, uint32_t line)
 {
     if (!line)
         return json_string(UNKNOWN_SITE);
-    struct buffer text = {0};
-    append_line(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
-    json_t *string = json_string(buffer_string(&text));
-    vec_free(&text);
+    struct text text = {0};
+    text_line(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
+    json_t *string = json_string(text_string(&text));
+    text_free(&text);
     return string;
 }
 
@@ -115,19 +115,19 @@ static uint64_t node_number(struct encoder *encoder, uint32_t stack)
 static uint64_t site_number(struct encoder *encoder, uint32_t stack)
 {
     struct site_name name = name_site(encoder->names->catalog, stack);
-    struct buffer detail = {0};
+    struct text detail = {0};
     uint32_t line = names_line(encoder->names, stack);
-    append_site_detail(&detail, &name);
-    uint64_t key = hash_text(line, buffer_string(&detail));
+    text_site_detail(&detail, &name);
+    uint64_t key = hash_text(line, text_string(&detail));
     uint64_t number = hash_get(&encoder->site_numbers, key);
     if (!number) {
         json_t *text = names_line_text(encoder->names, line);
-        encoder->spent += (json_string_length(text) + detail.count) / 2;
+        encoder->spent += (json_string_length(text) + detail.plain.count) / 2;
         json_array_append_new(encoder->sites,
-                              json_pack("[ios]", (int)line, text, buffer_string(&detail)));
+                              json_pack("[ios]", (int)line, text, text_string(&detail)));
         hash_put(&encoder->site_numbers, key, number = json_array_size(encoder->sites));
     }
-    vec_free(&detail);
+    text_free(&detail);
     return number - 1;
 }
 

@@ -1,7 +1,6 @@
 /* Shares the page's room among a job's processes, and puts the page together. */
 #include "tools/html/page.h"
 
-#include "core/report/report.h"
 #include "tools/html/pack.h"
 #include "tools/html/process.h"
 #include "tools/output/json_values.h"

@@ -1,17 +1,16 @@
 // The job's table, and the rank that the one on show is compared with.
 
-async function rivalFor(member) {
+async function baselineFor(member) {
   const process = await loadProcess(member), own = view.process;
-  const isGpu = device => device.label.startsWith("GPU");
-  const wanted = view.device.index === own.principalDevice ? process.principalDevice : view.device.index;
-  const device = process.devices.find(({index}) => index === wanted) ?? process.devices.find(isGpu);
+  const wanted = view.device.index === own.report.main_device ? process.report.main_device : view.device.index;
+  const device = process.devices.find(({index}) => index === wanted) ?? process.devices.find(({memory}) => memory === "device");
   // Each trace counts from its own first event, so they are aligned by their hosts' clocks.
   const shift = member.start - own.member.start;
   return device ? {process, device, shift, times: device.rows.time.map(time => time + shift)} : null;
 }
 
 // Like is compared with like: peak with peak, and an OOM with the other's OOM or else its peak.
-function rivalMoment({process, device, shift}) {
+function baselineMoment({process, device, shift}) {
   const flags = view.device.rows.flags[view.moment.row];
   const row = flags & OOM ? device.lastWith(OOM) ?? device.lastWith(PEAK)
     : flags & (PEAK | END) ? device.lastWith(flags & PEAK || END)
@@ -20,7 +19,7 @@ function rivalMoment({process, device, shift}) {
 }
 
 function rankRow(member, scale) {
-  const isShown = member === view.process.member, isRival = member === view.rival?.process.member;
+  const isShown = member === view.process.member, isBaseline = member === view.baseline?.process.member;
   const outcome = member.failedAt === undefined ? h("span.soft", ENDINGS[member.ended])
     : [h("span.bad", member.requested === null ? "failed" : `${size(member.requested)} failed`), " at ",
       h("code", arrows(member.failedAt ?? "")), member.wentOn && "; went on"];
@@ -34,7 +33,7 @@ function rankRow(member, scale) {
     h("td.outcome", outcome),
     h("td.tight", member.detailed && !isShown && [
       h("button", {onclick: act(showMember, "verdict")}, "Show"),
-      view.device && h("button", {disabled: isRival, onclick: act(compareWith, "timeline")}, "Compare")]));
+      view.device && h("button", {disabled: isBaseline, onclick: act(compareWith, "timeline")}, "Compare")]));
 }
 
 function drawRanks() {

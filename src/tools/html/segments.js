@@ -30,14 +30,14 @@ function rasterize(runs, starts, length) {
 
 // Lays `runs` end to end over `lines` lines. A pixel that is partly stranded is filled that high.
 function drawRuns(canvas, runs, lines) {
-  const {pen, width, height} = surface(canvas), pitch = height / lines, thickness = lines > 1 ? pitch - 3 : pitch;
+  const {ctx, width, height} = contextOf(canvas), pitch = height / lines, thickness = lines > 1 ? pitch - 3 : pitch;
   const starts = [0], length = width * lines;
   for (const run of runs) starts.push(starts.at(-1) + run.bytes);
   const {pieces, stranded, edges} = rasterize(runs, starts, length);
   const column = (x, part, color, alpha = 1) => {
-    pen.fillStyle = paint(color);
-    pen.globalAlpha = alpha;
-    pen.fillRect(x % width, Math.floor(x / width) * pitch + thickness * (1 - part), 1, thickness * part);
+    ctx.fillStyle = paint(color);
+    ctx.globalAlpha = alpha;
+    ctx.fillRect(x % width, Math.floor(x / width) * pitch + thickness * (1 - part), 1, thickness * part);
   };
   pieces.forEach((piece, x) => {
     const isFaded = view.search && piece.stack && piece !== view.piece && !view.search.stacks.has(piece.stack);

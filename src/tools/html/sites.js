@@ -1,25 +1,25 @@
-// Live memory as a table: lines, the sites on each, and their stacks. With a rival, both ranks' bytes.
+// Live memory as a table: lines, the sites on each, and their stacks. With a baseline, both ranks' bytes.
 
 const matching = (totals, search) => (search ? totals.filter(total => search.stacks.has(total.stack)) : totals);
 
-// Adds what the rival holds, with the largest differences first.
-function pairLines(lines, rivalLines) {
+// Adds what the baseline holds, with the largest differences first.
+function pairLines(lines, baselineLines) {
   const pair = (ours, theirs, keyOf) => {
-    const byKey = new Map(ours.map(total => [keyOf(total.site), Object.assign(total, {rivalBytes: 0})]));
+    const byKey = new Map(ours.map(total => [keyOf(total.site), Object.assign(total, {baselineBytes: 0})]));
     for (const total of theirs) {
       const own = obtain(byKey, keyOf(total.site), () => emptyTotal({site: {...total.site, line: NaN}, sites: []}));
-      Object.assign(own, {rivalBytes: total.bytes, rivalSites: total.sites});
+      Object.assign(own, {baselineBytes: total.bytes, baselineSites: total.sites});
     }
-    const gap = total => Math.abs(total.bytes - total.rivalBytes);
+    const gap = total => Math.abs(total.bytes - total.baselineBytes);
     return [...byKey.values()].sort((a, b) => gap(b) - gap(a) || largestFirst(a, b));
   };
-  const paired = pair(lines, rivalLines, site => site.name);
-  for (const line of paired) line.sites = pair(line.sites, line.rivalSites ?? [], site => site.detail);
+  const paired = pair(lines, baselineLines, site => site.name);
+  for (const line of paired) line.sites = pair(line.sites, line.baselineSites ?? [], site => site.detail);
   return paired;
 }
 
 function totalRow(kind, key, name, total, scale) {
-  const {rival, moment, device, opened} = view, gap = total.bytes - total.rivalBytes;
+  const {baseline, moment, device, opened} = view, gap = total.bytes - total.baselineBytes;
   const toggle = () => {
     if (!opened.delete(key)) opened.add(key);
     drawSites();
@@ -31,7 +31,7 @@ function totalRow(kind, key, name, total, scale) {
     h("td.wide", name),
     h("td.meter", total.bytes > 0 && h("span", {color: device.colorOf(total.site), style: {width}})),
     h("td.number", size(total.bytes)),
-    rival && [h("td.number", size(total.rivalBytes)), h(`td.number.${gap > 0 ? "bad" : gap ? "good" : "soft"}`, gap ? (gap > 0 ? "+" : "") + size(gap) : "same")],
+    baseline && [h("td.number", size(total.baselineBytes)), h(`td.number.${gap > 0 ? "bad" : gap ? "good" : "soft"}`, gap ? (gap > 0 ? "+" : "") + size(gap) : "same")],
     h("td.number.soft", digits(total.blocks)),
     h("td.number.soft.optional", total.blocks > 0 && duration(moment.time - total.born)));
 }
@@ -51,16 +51,16 @@ function lineRows(line, scale) {
 }
 
 function drawSites() {
-  const {moment, search, rival, process} = view;
+  const {moment, search, baseline, process} = view;
   const gather = part => {
     const lines = linesOf(matching(moment[part], search));
-    return rival ? pairLines(lines, linesOf(matching(rival.moment[part], rival.search))) : lines;
+    return baseline ? pairLines(lines, linesOf(matching(baseline.moment[part], baseline.search))) : lines;
   };
   const lines = [...gather("stacks"), ...gather("outside").map(line => ({...line, isOutside: true}))];
   const scale = lines.reduce((most, line) => Math.max(most, line.bytes), 1);
   fill($("sites"),
-    heading(["Allocated at"], ["", ".meter"], [rival ? memberName(process.member) : "Size", ".number"],
-      rival && [memberName(rival.process.member), ".number"], rival && ["Difference", ".number"], ["Blocks", ".number"], ["Oldest", ".number.optional"]),
+    heading(["Allocated at"], ["", ".meter"], [baseline ? memberName(process.member) : "Size", ".number"],
+      baseline && [memberName(baseline.process.member), ".number"], baseline && ["Difference", ".number"], ["Blocks", ".number"], ["Oldest", ".number.optional"]),
     lines.slice(0, view.shown.sites).map(line => lineRows(line, scale)),
     !lines.length && h("tr", h("td.soft", {colSpan: 7}, emptyReason())));
   offerMore($("more-sites"), view.shown.sites, lines.length, "line", () => ((view.shown.sites *= 4), drawSites()));

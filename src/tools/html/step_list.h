@@ -1,5 +1,5 @@
 /* A device's steps. Its model keeps only a few long stretches of them, so those that the ring still
- * holds are collected again during the replay, as finely as the page has room for. */
+ * holds are collected again as the trace is read, as finely as the page has room for. */
 #pragma once
 
 #include "core/model/model.h"

@@ -2,7 +2,7 @@
 
 let chartPlot, overviewPlot;
 
-function drawLegend({device, rival, search}) {
+function drawLegend({device, baseline, search}) {
   const line = (text, color, shape = ".line") => h("li", swatch(color, shape), text);
   const capacity = `capacity ${size(device.capacity)}${chartPlot.showsCapacity ? "" : ", off the chart"}`;
   fill($("legend"),
@@ -12,21 +12,21 @@ function drawLegend({device, rival, search}) {
     line("reserved", "soft"),
     device.rows.stranded.some(bytes => bytes >= 0) && h("li", swatch("stranded"), "stranded"),
     device.capacity > 0 && line(capacity, "bad", ".line.dashed"),
-    rival && line(`allocated on ${memberName(rival.process.member)}`, "ink", ".line.dashed"),
+    baseline && line(`allocated on ${memberName(baseline.process.member)}`, "ink", ".line.dashed"),
     search && line("matches, at held moments", "match"));
 }
 
 function timelineNote({process, device}) {
-  const {rows, held, flagged} = device;
+  const {rows, held, flagged} = device, {oom_count: failures, lost_oom} = process.report;
   const marked = process.devices.reduce((sum, {rows, flagged}) => sum + flagged.filter(row => rows.flags[row] & OOM).length, 0);
   return [
     "Click to pick a moment; drag to zoom.",
     device.steps && !device.steps.marked && `${device.steps.noun === "step" ? "Steps" : "Passes of the outermost loop"} are inferred.`,
-    process.thinned && `${count(process.events, "event")} are thinned to ${count(rows.time.length, "point")}, keeping each stretch's highest and lowest.`,
+    process.thinned && `${count(process.report.events, "event")} are thinned to ${count(rows.time.length, "point")}, keeping each stretch's highest and lowest.`,
     held.length < rows.time.length && `The ticks mark the ${count(held.length, "moment")} that the page holds in full.`,
     process.detailedFrom > 0 && `The ring has wrapped: before ${seconds(process.detailedFrom)} it has only coarse totals, ` +
       "the peak's blocks, and the sites of the first and last OOM. A larger CUTRACE_SIZE keeps more.",
-    marked < process.failures && flagged.length && `Of ${count(process.failures, "failure")}, the earliest and latest ${marked} are marked.`,
+    marked < failures && !lost_oom && flagged.length && `Of ${count(failures, "failure")}, the earliest and latest ${marked} are marked.`,
   ].filter(Boolean).join(" ");
 }
 
@@ -69,9 +69,9 @@ function showPointTip(event) {
 
 function drawSelection(from, to) {
   drawTimeline();
-  const {pen, roof, floor} = chartPlot;
-  Object.assign(pen, {fillStyle: paint("accent"), globalAlpha: 0.22});
-  pen.fillRect(from, roof, to - from, floor - roof);
+  const {ctx, roof, floor} = chartPlot;
+  Object.assign(ctx, {fillStyle: paint("accent"), globalAlpha: 0.22});
+  ctx.fillRect(from, roof, to - from, floor - roof);
 }
 
 function watchChart(canvas) {

@@ -1,5 +1,5 @@
 /* One device's timeline in the page. Every row is a state that the device really was in, and some
- * rows are moments of the album too. */
+ * rows are moments of the block history too. */
 #pragma once
 
 #include "tools/html/album.h"
@@ -19,7 +19,7 @@ struct row {
     uint64_t time, order;
     struct totals totals;
     uint64_t requested; /* by an OOM, or UNKNOWN */
-    uint64_t moment;    /* in the album, or UNKNOWN */
+    uint64_t moment;    /* in the block history, or UNKNOWN */
     size_t changes_end; /* in the track's `changes` */
     unsigned flags;
 };
@@ -43,6 +43,7 @@ struct track {
 struct row *track_add(struct track *track, uint64_t time, struct totals totals);
 /* Splits the last row's allocated bytes by line. */
 void track_share(struct track *track, const block_list *blocks, struct names *names);
-/* Adds the rows, the bands of the largest lines and the album to `object`, and frees them. */
+/* Adds the rows, the bands of the largest lines and the block history to `object`, and frees them.
+ */
 void track_encode(struct track *track, json_t *object, const struct names *names,
                   struct buffer *data);

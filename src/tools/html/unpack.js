@@ -57,14 +57,14 @@ function readNames(names) {
 
 // The steadiest bands lie lowest, so that their edges stay level; among those, the longest lived.
 function measureBand(bytes) {
-  let peak = 1, travel = 1, presence = 0, previous = 0;
+  let peak = 1, variation = 1, presence = 0, previous = 0;
   for (const value of bytes) {
     peak = Math.max(peak, value);
-    travel += Math.abs(value - previous);
+    variation += Math.abs(value - previous);
     presence += value > 0;
     previous = value;
   }
-  return {unrest: Math.floor(Math.log(travel / peak) / Math.log(6)), presence};
+  return {volatility: Math.floor(Math.log(variation / peak) / Math.log(6)), presence};
 }
 
 function prepareDevice(device) {
@@ -74,7 +74,7 @@ function prepareDevice(device) {
   device.stepAt = time => firstWhere(device.steps?.start.length ?? 0, i => device.steps.start[i] > time) - 1;
   device.lastWith = flag => device.flagged.findLast(row => rows.flags[row] & flag);
   const measures = new Map(device.bands.map(band => [band, measureBand(band.bytes)]));
-  device.bands.sort((a, b) => measures.get(a).unrest - measures.get(b).unrest || measures.get(b).presence - measures.get(a).presence);
+  device.bands.sort((a, b) => measures.get(a).volatility - measures.get(b).volatility || measures.get(b).presence - measures.get(a).presence);
   device.bands.forEach((band, i) => (band.color = `band${i}`));
   device.hasRest = rows.allocated.some((bytes, row) => bytes > device.bands.reduce((sum, band) => sum + band.bytes[row], 0));
   const colors = new Map(device.bands.map(band => [band.line, band.color]));
@@ -84,7 +84,10 @@ function prepareDevice(device) {
 function loadProcess(member) {
   member.process ??= unpack(`process-${member.index}`).then(process => {
     process.devices.forEach(prepareDevice);
-    return {...process, member, names: readNames(process.names)};
+    const {oom, main_device, loss} = process.report;
+    const memory = oom?.memory ?? "device", index = oom ? oom.device : main_device;
+    const mainDevice = process.devices.find(device => device.memory === memory && (memory !== "device" || device.index === index));
+    return {...process, member, mainDevice, peakMayBeLow: loss === "end" || loss === "events", names: readNames(process.names)};
   });
   return member.process;
 }

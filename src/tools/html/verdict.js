@@ -1,7 +1,5 @@
-// The top of the page: what failed, why, and what to try.
+// The top of the page: what failed, why, and what to try. It is drawn from `report`, a PROCESS of docs/json.md.
 
-const ATTEMPTS = [null, "a CUDA context", "room to load kernels", "a CUDA graph's memory", "a resource of the driver",
-  "room to launch a kernel", "room for a CUDA call"];
 const ENDINGS = {exit: "exited", killed: "was killed", running: "was still running", unknown: "has no exit on record"};
 
 const memberName = member => (member.rank !== null ? `rank ${member.rank}` : member.pid ? `pid ${member.pid}` : "a snapshot");
@@ -29,24 +27,25 @@ function allocatedParts(allocated, uses) {
   return Object.entries(USES).map(([key, name], i) => [name, uses[key], `use${i}`]);
 }
 
-function failureBar({balance, requested, uses}) {
+function failureBar(oom) {
+  const isSplit = oom.untraced_bytes !== null; // JSON counts rounding as untraced, or else as unexplained
   const parts = [
-    ...allocatedParts(balance.allocated, uses),
-    ["stranded", balance.stranded, "stranded"],
-    ["idle", balance.idle - balance.stranded, "cache"],
-    ["other libraries", balance.other, "band2"],
-    ["rounding to pages", balance.rounding, "band5"],
-    ["context and untraced", balance.untraced, "band7"],
-    ["other processes", balance.otherProcesses, "band3"],
-    [balance.free === null || balance.untraced === null ? "not known" : "unexplained", balance.remainder, "rest"],
-    ["free", balance.free, "idle"],
+    ...allocatedParts(oom.allocated_bytes, oom.uses),
+    ["stranded", oom.stranded_bytes, "stranded"],
+    ["idle", oom.reserved_bytes - oom.allocated_bytes - oom.stranded_bytes, "cache"],
+    ["other libraries", oom.other_bytes + oom.other_idle_bytes, "band2"],
+    ["rounding to pages", oom.rounding_bytes, "band5"],
+    ["context and untraced", oom.untraced_bytes - oom.rounding_bytes, "band7"],
+    ["other processes", oom.other_processes_bytes, "band3"],
+    [isSplit && oom.free_bytes !== null ? "unexplained" : "not known", oom.unexplained_bytes - (isSplit ? 0 : oom.rounding_bytes), "rest"],
+    ["free", oom.free_bytes, "idle"],
   ];
-  return memoryBar(parts, balance.free, requested);
+  return memoryBar(parts, oom.free_bytes, oom.requested_bytes);
 }
 
-function peakBar({uses, room, peakReserved}, peak, mayBeLow) {
-  const free = room === null ? 0 : Math.max(0, room - peakReserved);
-  return memoryBar([...allocatedParts(peak, uses), ["idle, up to the most reserved", peakReserved - peak, "cache"], [mayBeLow ? "headroom, at most" : "headroom", free, "idle"]], free, 0);
+function peakBar({peak_allocated_bytes: peak, peak_reserved_bytes: reserved, peak_uses: uses, room_bytes: room}, mayBeLow) {
+  const free = Math.max(0, room - reserved);
+  return memoryBar([...allocatedParts(peak, uses), ["idle, up to the most reserved", reserved - peak, "cache"], [mayBeLow ? "headroom, at most" : "headroom", free, "idle"]], free, 0);
 }
 
 function memoryBar(all, free, requested) {
@@ -65,25 +64,32 @@ function memoryBar(all, free, requested) {
       parts.some(([name]) => name === "weights" || name === "activations") && h("li.soft", "Uses are inferred.")));
 }
 
-function failureSummary(process, failure) {
-  const asked = ATTEMPTS[failure.attempt] ?? size(failure.requested), free = failure.balance?.free ?? null;
+function failureSummary({report, member}) {
+  const {oom, oom_count: failures, lost_oom: lost} = report, isOnGpu = oom.memory === "device";
   return {
-    state: h("b.bad", failure.isFinal ? "GPU out of memory" : "Allocation failed"),
-    facts: [!process.isSnapshot && `${duration(failure.time)} in`, process.failures > 1 && `the last of ${digits(process.failures)} failures`,
-      process.member.wentOn && "the process went on"],
-    lead: [`Asked for ${asked}${free === null ? "" : ` with ${size(free)} free`}`, " at ", h("code", arrows(failure.site))],
-    bar: failure.balance && failureBar(failure),
+    state: h("b.bad", oom.out_of_memory ? "GPU out of memory" : "Allocation failed"),
+    facts: [!report.from_snapshot && `${duration(oom.time * 1e6)} in`, failures > 1 && `${lost ? "one" : "the last"} of ${digits(failures)} failures`,
+      member.wentOn && "the process went on"],
+    lead: [`Asked for ${oom.asked_for}${isOnGpu && oom.free_bytes !== null ? ` with ${size(oom.free_bytes)} free` : ""}`, " at ", h("code", arrows(oom.name))],
+    bar: isOnGpu && failureBar(oom),
   };
 }
 
-function runSummary(process, device) {
-  const {run} = process.verdict, {ended} = process.member, row = device?.lastWith(PEAK), peak = device?.rows.allocated[row];
+function runSummary({report, peakMayBeLow}) {
+  const device = report.devices.find(({index}) => index === report.main_device);
   return {
-    state: process.isIncomplete ? h("b", "The trace has no failure") : h(ended === "killed" || run.causes.length ? "b" : "b.good", "No OOM on record"),
-    facts: process.isSnapshot ? [] : [`${duration(process.duration)} recorded`, `the process ${ENDINGS[ended]}`],
-    lead: [device ? `${process.peakMayBeLow ? "Reached at least" : "Peaked at"} ${size(peak)} allocated${device.capacity ? `, of ${size(device.capacity)}` : ""}` : "The trace shows no GPU memory"],
-    bar: device && peakBar(run, peak, process.peakMayBeLow),
+    state: report.lost_oom ? h("b.bad", "Allocation failed") : report.loss !== "none" ? h("b", "The trace has no failure")
+      : h(report.ended === "killed" || report.causes.length ? "b" : "b.good", "No OOM on record"),
+    facts: report.from_snapshot ? [] : [`${duration(report.duration * 1e6)} recorded`, `the process ${ENDINGS[report.ended]}`],
+    lead: [device ? `${peakMayBeLow ? "Reached at least" : "Peaked at"} ${size(device.peak_allocated_bytes)} allocated${device.capacity_bytes ? `, of ${size(device.capacity_bytes)}` : ""}`
+      : "The trace shows no GPU memory"],
+    bar: device && peakBar(device, peakMayBeLow),
   };
+}
+
+function lostFailure({time, requested_bytes, name}) {
+  return h("p.lead.bad", {id: "lost"}, `A request for ${size(requested_bytes)} failed ${duration(time * 1e6)} in, at `, h("code", arrows(name)),
+    ". Only the trace's header has that; the rest of this page is from before.");
 }
 
 const aside = (title, ...content) => h("details", h("summary", title), content);
@@ -91,9 +97,15 @@ const bullets = (tag, items) => h(tag, items.map(item => h("li", item)));
 const capitalized = text => text[0].toUpperCase() + text.slice(1);
 const confidenceChip = cause => h("span.chip", `${cause.confidence} confidence`);
 
-function replayItems({settings, noneFits, reason}) {
-  if (!settings.length) return [`${noneFits ? "No usual setting fits" : "No answer"}: ${reason}. cutrace whatif tries more.`];
-  return settings.map(({conf, margin}) => [`Fits with ${size(margin)} to spare: `, h("code", `PYTORCH_CUDA_ALLOC_CONF=${conf}`)]);
+// Any section of the report, so a new one needs no code here.
+function sectionAside({id, title, columns, rows, text}) {
+  const kind = ({type}) => (type === "text" ? "" : ".number");
+  const cell = (column, value) => h(`td${kind(column)}`, value !== null && {bytes: size, count: digits, text: arrows}[column.type](value));
+  return Object.assign(aside(title,
+    h("div.scroll", h("table",
+      columns.some(column => column.title) && heading(...columns.map(column => [column.title, kind(column)])),
+      rows.map(row => h("tr", columns.map(column => cell(column, row[column.key])))))),
+    text && h("p.lines", arrows(text))), {id: `section-${id}`});
 }
 
 function searchButton(text) {
@@ -106,12 +118,11 @@ function searchButton(text) {
 }
 
 function causeBody(cause, useless = [], replay = null) {
-  const lines = [...new Set(cause.sites)].slice(0, 3);
   return h("div.cause",
-    h("div", h("h3", "Evidence"), bullets("ul", cause.evidence.map(arrows)), lines.length > 0 && h("p.links", lines.map(searchButton))),
+    h("div", h("h3", "Evidence"), bullets("ul", cause.evidence.map(arrows)), cause.lines.length > 0 && h("p.links", cause.lines.map(searchButton))),
     h("div",
       cause.try.length > 0 && [h("h3", "Try"), bullets("ol", cause.try.map(arrows))],
-      replay && [h("h3", "Replayed up to the failed request"), bullets("ul", replayItems(replay))],
+      replay && [h("h3", replay.title), bullets("ul", replay.text.trim().split("\n"))],
       useless.length > 0 && [h("h3", "Will not help"), bullets("ul.soft", useless)]));
 }
 
@@ -123,26 +134,27 @@ function remarksAside(title, remarks) {
 }
 
 function drawVerdict(process) {
-  const {failure, run, text} = process.verdict, {member} = process, diagnosis = failure ?? run;
-  const device = process.devices.find(({index}) => index === (failure?.device ?? process.principalDevice));
-  const summary = failure ? failureSummary(process, failure) : runSummary(process, device);
-  const started = member.start > 0 && `started ${new Date(member.start / 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
-  const where = [memberName(member) + (member.host ? ` on ${member.host}` : ""), device && device.label + (device.name ? ` (${device.name})` : "")];
-  const [cause, ...others] = failure ? [...failure.causes, ...run.causes.filter(({id}) => failure.causes.every(own => own.id !== id))] : run.causes;
-  const notes = process.notes.split("\n").filter(Boolean), hasCaveats = notes.length > (process.simulated ? 1 : 0);
+  const {report, mainDevice: device} = process, {oom, notes} = report, diagnosis = oom ?? report;
+  const summary = oom ? failureSummary(process) : runSummary(process);
+  const started = report.started && `started ${report.started.slice(0, 19).replace("T", " ")} UTC`;
+  const where = [memberName(report) + (report.host ? ` on ${report.host}` : ""), device && device.label + (device.name ? ` (${device.name})` : "")];
+  const [cause, ...others] = oom ? [...oom.causes, ...report.causes.filter(({id}) => oom.causes.every(own => own.id !== id))] : report.causes;
+  const hasCaveats = notes.length > (report.simulated ? 1 : 0);
   document.title = `${summary.state.textContent} · cutrace`;
   fill($("verdict"),
     h("p.eyebrow", summary.state, h("span", [...where, started, ...summary.facts].filter(Boolean).join(" · ")),
-      process.simulated && h("span.chip", "simulated device"), process.isIncomplete && h("span.chip.bad", "incomplete trace")),
+      report.simulated && h("span.chip", "simulated device"), report.loss !== "none" && h("span.chip.bad", "incomplete trace")),
+    report.lost_oom && lostFailure(report.lost_oom),
     cause && cause.id !== "unknown" ? h("div", h("h1", capitalized(cause.title), " ", confidenceChip(cause)), h("p.lead", summary.lead))
       : h("div", h("h1", summary.lead[0], " ", cause && h("span.chip", "cause unknown")), h("p.lead", summary.lead.slice(1))),
     summary.bar,
-    cause && causeBody(cause, diagnosis.will_not_help, diagnosis.replay),
+    cause && causeBody(cause, diagnosis.will_not_help, process.replay),
     h("div.asides",
       others.map(other => aside([h("b", `Also: ${other.title}`), " ", confidenceChip(other)], causeBody(other))),
-      failure && aside("Stack of the failed call", stackList(process.names, process.names.stack(failure.stack))),
+      oom && aside("Stack of the failed call", stackList(process.names, process.names.stack(process.failedStack))),
+      diagnosis.sections.map(sectionAside),
       remarksAside("Ruled out", diagnosis.ruled_out),
       remarksAside("Not judged", diagnosis.not_judged),
       notes.length > 0 && Object.assign(aside(`Notes (${notes.length})`, bullets("ul.soft", notes)), {open: hasCaveats})));
-  $("text").textContent = text;
+  $("text").textContent = process.text;
 }

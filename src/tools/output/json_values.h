@@ -19,6 +19,11 @@ static inline json_t *quantity(uint64_t value)
     return value > INT64_MAX ? json_real((double)value) : json_integer((json_int_t)value);
 }
 
+static inline json_t *quantity_or_null(uint64_t value)
+{
+    return value ? quantity(value) : json_null();
+}
+
 static inline json_t *seconds(uint64_t microseconds)
 {
     return json_real((double)microseconds / 1e6);

@@ -6,8 +6,6 @@
 
 enum { EXIT_DONE = 0, EXIT_OVER_LIMIT = 1, EXIT_BAD_INPUT = 2 };
 
-/* Writes `text` to stdout, and frees it. On a terminal it is wrapped and coloured. */
-void print_unstyled(struct buffer *text);
 /* Prints one line to stderr, with control characters escaped, and returns EXIT_BAD_INPUT. */
 __attribute__((format(printf, 1, 2))) int print_error(const char *format, ...);
 /* Writes lines that are already printable to stderr, and frees them. */

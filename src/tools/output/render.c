@@ -73,12 +73,24 @@ static size_t skip_spaces(const struct line *line, size_t at)
     return at + strspn(line->bytes + at, " ");
 }
 
-/* The next space from `at` that has none of the flags in `joining`. */
-static size_t next_break(const struct line *line, size_t at, unsigned joining)
+static size_t next_break(const struct line *line, size_t at)
 {
-    while (at < line->end && (line->bytes[at] != ' ' || text_attributes(line->text, at) & joining))
+    while (at < line->end &&
+           (line->bytes[at] != ' ' || text_attributes(line->text, at) & TEXT_NO_BREAK))
         at++;
     return at;
+}
+
+/* A site's name reads best broken at its arrows. If a step starts at `word`, gives its width up to
+ * the next step or the line's end; otherwise SIZE_MAX. */
+static size_t step_width(const struct line *line, size_t word)
+{
+    if (!(text_attributes(line->text, word) & TEXT_STEP))
+        return SIZE_MAX;
+    size_t end = word + 1;
+    while (end < line->end && !(text_attributes(line->text, end + 1) & TEXT_STEP))
+        end++;
+    return width_of(line, word, end);
 }
 
 /* Where the later parts of a wrapped line begin: under its last column if that leaves room, and
@@ -112,11 +124,9 @@ static void append_wrapped(struct buffer *out, const struct line *line, size_t w
     size_t unwritten = line->start; /* written only at a break, so that a style is one escape */
     size_t end = line->start;
     for (size_t word; (word = skip_spaces(line, end)) < line->end;) {
-        size_t gap = word - end, word_end = next_break(line, word, TEXT_NO_BREAK);
-        size_t own = width_of(line, word, word_end);
-        size_t step = width_of(line, word, next_break(line, word, TEXT_NO_BREAK | TEXT_STEP));
-        bool starts_step = word && !(text_attributes(line->text, word - 1) & TEXT_STEP);
-        if (column && column + gap + (starts_step && step + indent <= width ? step : own) > width) {
+        size_t gap = word - end, word_end = next_break(line, word);
+        size_t own = width_of(line, word, word_end), step = step_width(line, word);
+        if (column && column + gap + (step <= width - indent ? step : own) > width) {
             append_part(out, line, unwritten, end);
             buffer_append(out, "\n", 1);
             column = 0;

@@ -1,7 +1,6 @@
 #include "tools/report/command.h"
 
 #include "base/units.h"
-#include "cli/report_text.h"
 #include "tools/common/load.h"
 #include "tools/output/render.h"
 #include "tools/report/json.h"
@@ -43,19 +42,22 @@ static bool add_process(struct json_stream *stream, const struct member *member,
                         struct moment moment, bool with_blocks)
 {
     struct trace trace;
-    struct view view = {0};
     struct buffer problem = {0};
     bool shown = load_member(&trace, member, NULL);
     if (moment.kind == AT_OOM && !trace.model.last_failure)
         moment.kind = AT_END; /* one healthy rank must not fail the whole job's document */
-    shown = shown && view_open(&view, &trace, moment, with_blocks, &problem);
-    if (shown)
-        json_stream_add(stream, json_process(&trace, &view, with_blocks));
+    if (shown) {
+        struct process_report report;
+        unsigned parts = WITH_EVERY_REPORT | (with_blocks ? WITH_BLOCKS : 0);
+        shown = process_report_build(&report, &trace, &moment, parts, &problem);
+        if (shown)
+            json_stream_add(stream, json_process(&report, false));
+        process_report_free(&report);
+    }
     if (problem.count)
         print_error("%s: %s", member->path, buffer_string(&problem));
     warn_of_damage(&trace, member);
     vec_free(&problem);
-    view_free(&view);
     trace_close(&trace);
     return shown;
 }

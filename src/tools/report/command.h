@@ -1,6 +1,7 @@
 /* `cutrace report` and `cutrace timeline`. Each prints to stdout, and returns an exit status. */
 #pragma once
 
+#include "base/text.h"
 #include "tools/input/job.h"
 #include "tools/input/view.h"
 
@@ -10,3 +11,6 @@ enum timeline_form { TIMELINE_CHART, TIMELINE_JSON, TIMELINE_CSV };
 int report_text_command(struct job *job, const struct moment *moment);
 int report_json_command(struct job *job, const struct moment *moment, bool with_blocks);
 int timeline_command(struct job *job, enum timeline_form form);
+
+/* Appends what report_text_command prints, and returns its status. */
+int text_job_report(struct text *out, struct job *job, const struct moment *moment);

@@ -1,21 +1,19 @@
 #include "tools/report/json.h"
 
+#include "base/hash.h"
 #include "core/analysis/balance.h"
 #include "core/analysis/libraries.h"
 #include "core/report/coverage.h"
 #include "core/stacks/naming.h"
 #include "tools/input/lost_failure.h"
 #include "tools/output/json_values.h"
-#include "tools/report/causes_json.h"
-#include "tools/report/findings.h"
 
-enum { JSON_VERSION = 1 };
+enum { JSON_VERSION = 1, CAUSE_LINES = 3, SITES_SEARCHED = 16 };
 
-/* Frames recur in thousands of stacks, so each is built once. */
 struct encoder {
-    const struct identity *identity;
     const struct catalog *catalog;
-    json_t **frames;
+    bool is_abridged;
+    json_t **frames; /* they recur in thousands of stacks, so each is built once */
 };
 
 static void begin(const struct json_stream *stream)
@@ -43,9 +41,17 @@ void json_stream_end(struct json_stream *stream, json_t *rest)
     json_decref(rest);
 }
 
-static json_t *quantity_or_null(uint64_t value)
+static json_t *encode_text(const struct text *text)
 {
-    return value ? quantity(value) : json_null();
+    return json_string(text_string(text));
+}
+
+static json_t *encode_texts(const text_list *texts)
+{
+    json_t *list = json_array();
+    vec_each (text, texts)
+        json_array_append_new(list, encode_text(text));
+    return list;
 }
 
 static json_t *encode_frame(struct encoder *encoder, const struct frame *frame)
@@ -61,14 +67,17 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
 {
     const struct stack *stack = catalog_stack(encoder->catalog, id);
     struct site_name name = name_site(encoder->catalog, id);
-    struct buffer label = {0};
+    struct text whole = {0};
+    text_name(&whole, &name);
+    set(object, "name", encode_text(&whole));
+    text_free(&whole);
+    if (encoder->is_abridged)
+        return;
     frame_list frames = {0};
     json_t *list = json_array();
-    append_site_name(&label, encoder->catalog, id);
     struct stack_parts parts = frames_merge(&frames, encoder->catalog, id);
     vec_each (frame, &frames)
         json_array_append_new(list, encode_frame(encoder, *frame));
-    set(object, "name", json_string(buffer_string(&label)));
     set(object, "user_frame", name.line ? encode_frame(encoder, name.line) : NULL);
     set(object, "call", text_or_null(name.call));
     set(object, "node", text_or_null(name.node));
@@ -80,11 +89,13 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
         parts.waiting < frames.count ? quantity(parts.waiting) : NULL);
     set(object, "forward_call_from", parts.forward < frames.count ? quantity(parts.forward) : NULL);
     vec_free(&frames);
-    vec_free(&label);
 }
 
-static json_t *encode_sites(void *encoder, const site_list *sites, uint64_t now)
+static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
+                      const site_list *sites, uint64_t now)
 {
+    if (encoder->is_abridged)
+        return;
     json_t *list = json_array();
     vec_each (site, sites) {
         json_t *object = json_object();
@@ -96,6 +107,140 @@ static json_t *encode_sites(void *encoder, const site_list *sites, uint64_t now)
         set_stack(encoder, object, site->stack);
         json_array_append_new(list, object);
     }
+    set(parent, key, list);
+}
+
+static json_t *encode_remarks(const remark_list *remarks)
+{
+    json_t *list = json_array();
+    vec_each (remark, remarks) {
+        json_t *object = json_object();
+        set(object, "id", json_string(remark->id));
+        set(object, "title", json_string(remark->title));
+        set(object, "reason", text_or_null(text_string(&remark->reason)));
+        json_array_append_new(list, object);
+    }
+    return list;
+}
+
+/* The names of the first few source lines among `sites`. */
+static json_t *encode_lines(const struct catalog *catalog, const site_list *sites)
+{
+    text_list lines = {0};
+    struct hash_table seen = {0};
+    for (size_t i = 0; i < sites->count && i < SITES_SEARCHED && lines.count < CAUSE_LINES; i++) {
+        const struct frame *line = name_site(catalog, sites->items[i].stack).line;
+        if (line && !hash_get(&seen, line_key(line))) {
+            hash_put(&seen, line_key(line), true);
+            text_line(text_list_add(&lines), line);
+        }
+    }
+    json_t *list = encode_texts(&lines);
+    text_list_free(&lines);
+    hash_clear(&seen);
+    return list;
+}
+
+static void set_diagnosis(struct encoder *encoder, json_t *object,
+                          const struct diagnosis *diagnosis, uint64_t now)
+{
+    json_t *causes = json_array(), *useless = json_array();
+    vec_each (item, &diagnosis->useless)
+        json_array_append_new(useless,
+                              json_sprintf("%s: %s", item->remedy, text_string(&item->reason)));
+    vec_each (cause, &diagnosis->causes) {
+        json_t *item = json_object();
+        set(item, "id", json_string(cause->id));
+        set(item, "title", json_string(cause->title));
+        set(item, "confidence", json_string(confidence_name(cause->confidence)));
+        set(item, "bytes", quantity(cause->bytes));
+        set(item, "evidence", encode_texts(&cause->evidence));
+        set(item, "try", encode_texts(&cause->advice));
+        set(item, "runs_out_at_step", quantity_or_null(cause->last_step));
+        set_sites(encoder, item, "sites", &cause->sites, now);
+        set(item, "lines", encode_lines(encoder->catalog, &cause->sites));
+        json_array_append_new(causes, item);
+    }
+    set(object, "causes", causes);
+    set(object, "figures_are_untrue", json_boolean(diagnosis->figures_are_untrue));
+    set(object, "will_not_help", useless);
+    set(object, "ruled_out", encode_remarks(&diagnosis->ruled_out));
+    set(object, "not_judged", encode_remarks(&diagnosis->not_judged));
+}
+
+static json_t *encode_uses(const struct evidence *evidence)
+{
+    static const char *const keys[USES] = {"weights",     "gradients",   "optimizer_state",
+                                           "activations", "temporaries", "other"};
+    json_t *object = evidence ? json_object() : NULL;
+    for (size_t use = 0; evidence && use < USES; use++)
+        set(object, keys[use], quantity(evidence->uses[use]));
+    return object;
+}
+
+static void add_step_row(json_t *rows, uint64_t first, uint64_t count, struct step_levels levels)
+{
+    json_t *row = json_object();
+    set(row, "first", quantity(first));
+    set(row, "count", quantity(count));
+    set(row, "time", seconds(levels.start));
+    set(row, "floor_bytes", quantity(levels.floor));
+    set(row, "peak_bytes", quantity(levels.peak));
+    json_array_append_new(rows, row);
+}
+
+static json_t *encode_steps(const struct evidence *evidence)
+{
+    static const char *const kinds[STEPS_KINDS] = {NULL, "loop", "training", "marked", "time"};
+    const struct series *series = evidence ? main_series(evidence->series) : NULL;
+    if (!series || !series->kind)
+        return NULL;
+    json_t *object = json_object(), *rows = json_array();
+    for (size_t i = 0; i < series->stretches.count; i++)
+        add_step_row(rows, i * series->stride + 1,
+                     min_u64(series->stride, series->count - i * series->stride),
+                     series->stretches.items[i]);
+    add_step_row(rows, series->count + 1, 1, series->current);
+    set(object, "kind", json_string(kinds[series->kind]));
+    set(object, "count", quantity(series->count + 1));
+    set(object, "rows", rows);
+    return object;
+}
+
+json_t *json_section(const struct section *section)
+{
+    static const char *const types[] = {
+        [COLUMN_TEXT] = "text", [COLUMN_BYTES] = "bytes", [COLUMN_COUNT] = "count"};
+    json_t *columns = json_array(), *rows = json_array(), *row = NULL;
+    for (size_t i = 0; i < section->column_count; i++) {
+        const struct table_column *column = &section->columns[i];
+        json_array_append_new(columns, json_pack("{s:s,s:s?,s:s}", "key", column->key, "title",
+                                                 column->title, "type", types[column->type]));
+    }
+    vec_each (cell, &section->cells) {
+        size_t index = (size_t)(cell - section->cells.items) % section->column_count;
+        if (!index)
+            json_array_append_new(rows, row = json_object());
+        set(row, section->columns[index].key,
+            section->columns[index].type == COLUMN_TEXT ? text_or_null(text_string(&cell->text))
+                                                        : quantity(cell->number));
+    }
+    json_t *object = json_object();
+    set(object, "id", text_or_null(section->id));
+    set(object, "title",
+        json_sprintf("%s%s", text_string(&section->title), text_string(&section->subtitle)));
+    set(object, "columns", columns);
+    set(object, "rows", rows);
+    set(object, "text", text_or_null(text_string(&section->lines)));
+    return object;
+}
+
+static json_t *encode_sections(const struct report *report)
+{
+    json_t *list = json_array();
+    vec_each (section, &report->sections)
+        if (section->id)
+            json_array_append_new(list, json_section(section));
     return list;
 }
 
@@ -136,7 +281,7 @@ static void set_profile(struct encoder *encoder, json_t *object, const struct pr
         set(segment, "bytes", quantity(pinned->size));
         set(segment, "stranded_bytes", quantity(pinned->stranded));
         set(segment, "expandable", json_boolean(pinned->is_page));
-        set(segment, "sites", encode_sites(encoder, &pinned->sites, profile->time));
+        set_sites(encoder, segment, "sites", &pinned->sites, profile->time);
         json_array_append_new(segments, segment);
     }
     set(object, "time", seconds(profile->time));
@@ -147,7 +292,7 @@ static void set_profile(struct encoder *encoder, json_t *object, const struct pr
     set(object, "asleep_bytes", quantity(profile->totals.asleep));
     set(object, "other_bytes",
         profile->coverage.saw_driver ? quantity(profile->totals.other) : NULL);
-    set(object, "other_sites", encode_sites(encoder, &profile->other_sites, profile->time));
+    set_sites(encoder, object, "other_sites", &profile->other_sites, profile->time);
     set(object, "other_idle_bytes", quantity(profile->totals.other_idle));
     set(object, "libraries", encode_libraries(encoder->catalog, profile));
     set(object, "stranded_segments", segments);
@@ -155,10 +300,29 @@ static void set_profile(struct encoder *encoder, json_t *object, const struct pr
     set(object, "ranges", text_or_null(profile->ranges));
 }
 
-static json_t *encode_failure(struct encoder *encoder, const struct failure *failure)
+/* Leaves `object` as it is unless the label has a field. */
+static void set_label(json_t *object, const struct catalog *catalog, uint32_t id)
+{
+    struct cursor label = catalog_label(catalog, id);
+    json_t *fields = NULL;
+    for (struct label_value value; label_next(&label, &value);) {
+        const struct label_field *field = &label_fields[value.key];
+        json_t *item = field->type == LABEL_TEXT     ? json_string(value.text)
+                       : field->type == LABEL_NUMBER ? quantity(value.numbers[0])
+                                                     : json_array();
+        for (size_t i = 0; field->type == LABEL_NUMBERS && i < value.count; i++)
+            json_array_append_new(item, quantity(value.numbers[i]));
+        if (!fields)
+            set(object, "label", fields = json_object());
+        set(fields, field->name, item);
+    }
+}
+
+static json_t *encode_failure(struct encoder *encoder, const struct report *report)
 {
     static const char *const attempts[ATTEMPTS] = {"allocation", "context", "module", "graph",
                                                    "resource",   "launch",  "call"};
+    const struct failure *failure = report->failure;
     if (!failure)
         return NULL;
     const struct profile *profile = &failure->profile;
@@ -183,15 +347,24 @@ static json_t *encode_failure(struct encoder *encoder, const struct failure *fai
         balance.has_remainder ? json_integer(balance.remainder) : NULL);
     set_profile(encoder, object, profile);
     set_stack(encoder, object, failure->stack);
-    set(object, "sites", encode_sites(encoder, &profile->sites, profile->time));
+    set_sites(encoder, object, "sites", &profile->sites, profile->time);
     set(object, "host_memory", encode_host(&profile->host));
-    set(object, "uses", json_uses(failure->evidence));
-    set(object, "inferred_steps", json_steps(failure->evidence));
-    struct diagnosis diagnosis;
-    diagnose_failure(&diagnosis, encoder->identity, encoder->catalog, failure);
-    json_set_diagnosis(object, &diagnosis, profile->time, encode_sites, encoder);
-    diagnosis_free(&diagnosis);
+    set(object, "uses", encode_uses(failure->evidence));
+    set(object, "inferred_steps", encode_steps(failure->evidence));
+    set_diagnosis(encoder, object, &report->diagnosis, profile->time);
+    set(object, "out_of_memory", json_boolean(failure_is_out_of_memory(failure)));
+    set(object, "asked_for", json_string(failure_wanted(failure).text));
+    set(object, "sections", encode_sections(report));
+    set_label(object, encoder->catalog, failure->label);
     return object;
+}
+
+static json_t *encode_lost_failure(const struct summary *lost)
+{
+    if (!lost)
+        return NULL;
+    return json_pack("{s:o,s:o,s:s}", "time", seconds(lost->failure_time), "requested_bytes",
+                     quantity(lost->requested), "name", lost->failure_site);
 }
 
 static json_t *encode_extent(uint64_t start, uint64_t size, const char *state)
@@ -204,7 +377,8 @@ static json_t *encode_extent(uint64_t start, uint64_t size, const char *state)
     return object;
 }
 
-static json_t *encode_segment(const struct layout *layout, struct block run, size_t *tensor)
+static json_t *encode_segment(const struct catalog *catalog, const struct layout *layout,
+                              struct block run, size_t *tensor)
 {
     json_t *segment = encode_extent(run.address, run.size, NULL), *blocks = json_array();
     uint64_t at = run.address, end = run.address + run.size;
@@ -215,7 +389,9 @@ static json_t *encode_segment(const struct layout *layout, struct block run, siz
         const char *state = block->role == ROLE_PENDING ? "pending" : "allocated";
         if (block->address > at)
             json_array_append_new(blocks, encode_extent(at, block->address - at, "idle"));
-        json_array_append_new(blocks, encode_extent(block->address, block->size, state));
+        json_t *extent = encode_extent(block->address, block->size, state);
+        set_label(extent, catalog, block->label);
+        json_array_append_new(blocks, extent);
         at = block->address + block->size;
     }
     if (end > at)
@@ -225,61 +401,77 @@ static json_t *encode_segment(const struct layout *layout, struct block run, siz
     return segment;
 }
 
-static json_t *encode_segments(const struct device_view *shown)
+static json_t *encode_segments(const struct catalog *catalog, const struct device_view *shown)
 {
     if (!shown || !shown->has_layout || shown->profile.totals.stranded == UNKNOWN)
         return NULL;
     json_t *segments = json_array();
     for (size_t segment = 0, tensor = 0; segment < shown->layout.segments.count;) {
         struct block run = layout_next_run(&shown->layout, &segment);
-        json_array_append_new(segments, encode_segment(&shown->layout, run, &tensor));
+        json_array_append_new(segments, encode_segment(catalog, &shown->layout, run, &tensor));
     }
     return segments;
 }
 
-static json_t *encode_device(struct encoder *encoder, const struct view *view,
-                             const struct device *device, bool with_blocks)
+/* The fields of a device at the chosen moment. If the ring no longer holds that, it is an OOM's,
+ * and only the failure's own device is known. */
+static void set_live(struct encoder *encoder, json_t *object, const struct process_report *process,
+                     uint16_t device)
 {
-    const struct device_facts *facts = &encoder->catalog->devices[device->index];
-    const struct failure *failure = view->model->last_failure;
+    const struct failure *failure = process->view.model->last_failure;
+    const struct profile *live =
+        failure && failure->profile.device == device ? &failure->profile : NULL;
+    const struct report *report = NULL;
     const struct device_view *shown = NULL;
-    vec_each (candidate, &view->devices)
-        shown = candidate->profile.device == device->index ? candidate : shown;
-    const struct profile *live = shown ? &shown->profile : NULL;
-    if (!live && failure && failure->profile.device == device->index)
-        live = &failure->profile;
-
-    struct profile peak;
-    profile_take(&peak, view->model, device, &device->watermarks[WATERMARK_PEAK]);
-    json_t *object = json_object();
-    set(object, "index", is_gpu(device->index) ? quantity(device->index) : NULL);
-    set(object, "name", text_or_null(facts->name));
-    set(object, "uuid", text_or_null(facts->uuid));
-    set(object, "capacity_bytes", facts->name ? quantity(facts->capacity) : NULL);
-    set(object, "integrated", facts->name ? json_boolean(facts->traits & DEVICE_INTEGRATED) : NULL);
-    set(object, "peak_allocated_bytes", quantity(peak.totals.allocated));
-    set(object, "peak_reserved_bytes", quantity(device->peak_reserved));
-    set(object, "peak_time", seconds(peak.time));
-    set(object, "peak_sites", encode_sites(encoder, &peak.sites, peak.time));
-    struct evidence *evidence =
-        evidence_take(view->model, &peak, &device->watermarks[WATERMARK_PEAK], NULL);
-    set(object, "peak_uses", json_uses(evidence));
-    set(object, "inferred_steps", json_steps(evidence));
-    evidence_free(evidence);
-    set(object, "room_bytes", quantity(device_room(view->model, device)));
+    ASSERT(process->moments.count == process->view.devices.count);
+    for (size_t i = 0; i < process->moments.count; i++) {
+        if (process->moments.items[i].profile->device == device) {
+            report = &process->moments.items[i];
+            shown = &process->view.devices.items[i];
+            live = report->profile;
+        }
+    }
     set(object, "live_bytes", live ? quantity(live->totals.allocated) : NULL);
-    set(object, "live_sites", live ? encode_sites(encoder, &live->sites, live->time) : NULL);
-    evidence = shown ? view_evidence(view, shown) : NULL;
-    set(object, "live_uses", json_uses(evidence));
-    evidence_free(evidence);
+    set(object, "live_sites", NULL);
+    set(object, "live_uses", report ? encode_uses(report->evidence) : NULL);
     if (live) {
+        set_sites(encoder, object, "live_sites", &live->sites, live->time);
         set_profile(encoder, object, live);
     } else {
         set(object, "other_bytes", NULL);
         set(object, "other_sites", NULL);
     }
-    if (with_blocks)
-        set(object, "segments", encode_segments(shown));
+    if (process->parts & WITH_BLOCKS)
+        set(object, "segments", encode_segments(encoder->catalog, shown));
+    set(object, "sections", report ? encode_sections(report) : NULL);
+}
+
+static json_t *encode_device(struct encoder *encoder, const struct process_report *process,
+                             const struct device *device)
+{
+    const struct device_facts *facts = &encoder->catalog->devices[device->index];
+    const struct view *view = &process->view;
+    struct profile peak;
+    profile_take(&peak, view->model, device, &device->watermarks[WATERMARK_PEAK]);
+    json_t *object = json_object();
+    set(object, "index", is_gpu(device->index) ? quantity(device->index) : NULL);
+    set(object, "name", text_or_null(facts->name));
+    if (!encoder->is_abridged)
+        set(object, "uuid", text_or_null(facts->uuid));
+    set(object, "capacity_bytes", facts->name ? quantity(facts->capacity) : NULL);
+    set(object, "integrated", facts->name ? json_boolean(facts->traits & DEVICE_INTEGRATED) : NULL);
+    set(object, "peak_allocated_bytes", quantity(peak.totals.allocated));
+    set(object, "peak_reserved_bytes", quantity(device->peak_reserved));
+    set(object, "peak_time", seconds(peak.time));
+    set_sites(encoder, object, "peak_sites", &peak.sites, peak.time);
+    struct evidence *evidence =
+        evidence_take(view->model, &peak, &device->watermarks[WATERMARK_PEAK], NULL);
+    set(object, "peak_uses", encode_uses(evidence));
+    set(object, "inferred_steps", encode_steps(evidence));
+    evidence_free(evidence);
+    set(object, "room_bytes", quantity(device_room(view->model, device)));
+    if (!encoder->is_abridged)
+        set_live(encoder, object, process, device->index);
     profile_free(&peak);
     return object;
 }
@@ -288,17 +480,14 @@ static void set_coverage(json_t *object, const struct trace *trace, const struct
 {
     struct coverage coverage = trace->model.coverage;
     const char *names[LAYERS];
-    json_t *layers = json_array(), *notes = json_array();
-    struct buffer caveats = {0};
     coverage.troubles |= view->model->coverage.troubles;
+    text_list caveats = coverage_caveats(&coverage);
+    json_t *layers = json_array(), *notes = encode_texts(&caveats);
     for (size_t i = 0, count = coverage_layers(&coverage, names); i < count; i++)
         json_array_append_new(layers, json_string(names[i]));
-    append_caveats(&caveats, &coverage, "");
-    for (const char *line = buffer_string(&caveats); *line; line += strcspn(line, "\n") + 1)
-        json_array_append_new(notes, json_stringn(line, strcspn(line, "\n")));
     if (trace->damage)
         json_array_append_new(notes, json_string(trace->damage));
-    vec_free(&caveats);
+    text_list_free(&caveats);
     set(object, "simulated",
         trace->damage && !coverage.events
             ? NULL
@@ -348,10 +537,12 @@ static json_t *encode_ranges(const struct annotations *annotations)
     return list;
 }
 
-json_t *json_process(const struct trace *trace, const struct view *view, bool with_blocks)
+json_t *json_process(const struct process_report *report, bool is_abridged)
 {
+    const struct trace *trace = report->trace;
+    const struct view *view = &report->view;
     const struct identity *identity = &trace->reader.identity;
-    struct encoder encoder = {identity, &trace->catalog,
+    struct encoder encoder = {&trace->catalog, is_abridged,
                               memory_zeroed(trace->catalog.frames.count * sizeof(json_t *))};
     json_t *object = json_object(), *devices = json_array();
     set(object, "pid", quantity_or_null(identity->pid));
@@ -366,12 +557,11 @@ json_t *json_process(const struct trace *trace, const struct view *view, bool wi
     set(object, "detailed_from", seconds(trace_earliest(trace)));
     set(object, "ended", json_string(ending_name(trace->ending)));
     set_coverage(object, trace, view);
-    set(object, "at", json_string(moment_name(view->moment)));
-    struct findings findings;
-    findings_gather(&findings, trace);
-    json_set_diagnosis(object, &findings.diagnosis, trace->model.time, encode_sites, &encoder);
-    findings_free(&findings);
-    set(object, "software", encode_software(&trace->catalog));
+    if (!is_abridged)
+        set(object, "at", json_string(moment_name(view->moment)));
+    set_diagnosis(&encoder, object, &report->run.diagnosis, trace->model.time);
+    if (!is_abridged)
+        set(object, "software", encode_software(&trace->catalog));
     set(object, "host_memory", encode_host(&view->model->host));
     set(object, "steps", quantity_or_null(trace->model.annotations.steps));
     set(object, "ranges", encode_ranges(&trace->model.annotations));
@@ -379,44 +569,23 @@ json_t *json_process(const struct trace *trace, const struct view *view, bool wi
     set(object, memory_kind(DEVICE_MANAGED), NULL);
     set(object, memory_kind(DEVICE_PINNED_HOST), NULL);
     devices_each (device, view->model) {
-        json_t *encoded = encode_device(&encoder, view, device, with_blocks);
+        json_t *encoded = encode_device(&encoder, report, device);
         if (is_gpu(device->index))
             json_array_append_new(devices, encoded);
         else
             set(object, memory_kind(device->index), encoded);
     }
     set(object, "oom_count", quantity(failures_with_lost(trace)));
-    set(object, "oom", encode_failure(&encoder, trace->model.last_failure));
-    if (trace->model.failure_count > 1)
-        set(object, "first_oom", encode_failure(&encoder, trace->model.first_failure));
+    set(object, "oom", encode_failure(&encoder, &report->oom));
+    if (trace->model.failure_count > 1 && !is_abridged)
+        set(object, "first_oom", encode_failure(&encoder, &report->first_oom));
+    set(object, "lost_oom", encode_lost_failure(lost_failure(trace)));
+    set(object, "from_snapshot",
+        json_boolean(coverage_has(&trace->model.coverage, TROUBLE_SNAPSHOT)));
+    set(object, "main_device", report->run.profile ? quantity(report->run.profile->device) : NULL);
+    set(object, "sections", encode_sections(&report->run));
     for (size_t i = 0; i < trace->catalog.frames.count; i++)
         json_decref(encoder.frames[i]);
     free(encoder.frames);
-    return object;
-}
-
-json_t *json_history_process(const struct trace *trace)
-{
-    const struct identity *identity = &trace->reader.identity;
-    json_t *object = json_object();
-    set(object, "pid", quantity_or_null(identity->pid));
-    set(object, "rank", quantity(identity->rank));
-    set(object, "started", date_or_null(identity->start_unix_ns));
-    set(object, "loss", json_string(loss_name(trace_loss(trace))));
-    return object;
-}
-
-json_t *json_history_row(const struct identity *identity, const struct history_row *row)
-{
-    json_t *object = json_object();
-    set(object, "time", seconds(row->sample.time));
-    set(object, "pid", quantity_or_null(identity->pid));
-    set(object, "rank", quantity(identity->rank));
-    set(object, "device", quantity(row->device));
-    set(object, "allocated_bytes", quantity(row->sample.allocated));
-    set(object, "reserved_bytes", quantity(row->sample.reserved));
-    set(object, "stranded_bytes", quantity(row->sample.stranded));
-    set(object, "largest_hole_bytes", quantity(row->sample.largest_hole));
-    set(object, "mark", text_or_null(row_kind_name(row->kind)));
     return object;
 }

@@ -1,8 +1,8 @@
-/* Reports and timelines as JSON; docs/json.md lists the fields. Documents are written one
+/* Reports as JSON; docs/json.md lists the fields. Documents are written one
  * process at a time, so that memory follows a rank, not the job. */
 #pragma once
 
-#include "tools/input/view.h"
+#include "tools/report/process.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -19,6 +19,7 @@ void json_stream_add(struct json_stream *stream, json_t *item);
 /* Takes over `rest`, which is NULL or an object with the document's other keys. */
 void json_stream_end(struct json_stream *stream, json_t *rest);
 
-json_t *json_process(const struct trace *trace, const struct view *view, bool with_blocks);
-json_t *json_history_process(const struct trace *trace);
-json_t *json_history_row(const struct identity *identity, const struct history_row *row);
+/* The whole form needs a report built WITH_EVERY_REPORT. The abridged one, for the page, only lacks
+ * fields: sites and stacks, the first OOM, the live figures, the software and GPUs' UUIDs. */
+json_t *json_process(const struct process_report *report, bool is_abridged);
+json_t *json_section(const struct section *section);

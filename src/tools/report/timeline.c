@@ -6,9 +6,9 @@
 #include "core/report/coverage.h"
 #include "core/report/subject.h"
 #include "tools/common/load.h"
+#include "tools/output/json_values.h"
 #include "tools/output/render.h"
 #include "tools/output/terminal.h"
-#include "tools/report/csv.h"
 #include "tools/report/json.h"
 
 #include <unistd.h>
@@ -40,6 +40,49 @@ static void print_charts(const struct trace *trace, const struct history *histor
     }
     text_caveats(&text, &trace->model.coverage);
     print_text(&text);
+}
+
+static json_t *json_history_process(const struct trace *trace)
+{
+    const struct identity *identity = &trace->reader.identity;
+    json_t *object = json_object();
+    set(object, "pid", quantity_or_null(identity->pid));
+    set(object, "rank", quantity(identity->rank));
+    set(object, "started", date_or_null(identity->start_unix_ns));
+    set(object, "loss", json_string(loss_name(trace_loss(trace))));
+    return object;
+}
+
+static json_t *json_history_row(const struct identity *identity, const struct history_row *row)
+{
+    json_t *object = json_object();
+    set(object, "time", seconds(row->sample.time));
+    set(object, "pid", quantity_or_null(identity->pid));
+    set(object, "rank", quantity(identity->rank));
+    set(object, "device", quantity(row->device));
+    set(object, "allocated_bytes", quantity(row->sample.allocated));
+    set(object, "reserved_bytes", quantity(row->sample.reserved));
+    set(object, "stranded_bytes", quantity(row->sample.stranded));
+    set(object, "largest_hole_bytes", quantity(row->sample.largest_hole));
+    set(object, "mark", text_or_null(row_kind_name(row->kind)));
+    return object;
+}
+
+/* What is unknown is empty. No text of the traced program's is among the columns. */
+static void csv_history_row(FILE *out, const struct identity *identity,
+                            const struct history_row *row)
+{
+    const struct sample *sample = &row->sample;
+    const uint64_t fields[] = {identity->pid,       identity->rank,   row->device,
+                               sample->allocated,   sample->reserved, sample->stranded,
+                               sample->largest_hole};
+    fputs(SECONDS(sample->time), out);
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        fputc(',', out);
+        if (fields[i] != UNKNOWN)
+            fprintf(out, "%" PRIu64, fields[i]);
+    }
+    fprintf(out, ",%s\n", row_kind_name(row->kind));
 }
 
 static bool print_member(const struct member *member, enum timeline_form form,
@@ -84,7 +127,8 @@ int timeline_command(struct job *job, enum timeline_form form)
     }
     json_t *processes = form == TIMELINE_JSON ? json_array() : NULL;
     if (form == TIMELINE_CSV)
-        csv_history_header(stdout);
+        puts("time,pid,rank,device,allocated_bytes,reserved_bytes,stranded_bytes,largest_hole_"
+             "bytes,mark");
     vec_each (member, &job->members) {
         if (!isatty(STDOUT_FILENO))
             progress_show("reading traces", (size_t)(member - job->members.items),

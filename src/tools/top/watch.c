@@ -172,7 +172,7 @@ static void append_largest(struct text *out, const struct trace *trace)
     if (profile.sites.count) {
         text_styled(out, STYLE_HEADING, "\nLARGEST");
         text_add(out, " on GPU %u\n", device->index);
-        text_sites(&out->plain, &trace->catalog, &profile.sites, trace->model.time);
+        text_sites(out, &trace->catalog, &profile.sites, trace->model.time);
     }
     profile_free(&profile);
 }

@@ -1,8 +1,13 @@
 """The cause and the steps, for programs whose fault is planted."""
 
+import base64
+import json
+import re
 import subprocess
 import sys
+import zlib
 
+import pytest
 from support import format_writer as forge
 from support.harness import ALLOCATE, BUILD, MIB, ROOT
 from tools.html.pages import click_at, figures, line_of, lines, place_of, tell, write_page
@@ -69,3 +74,56 @@ def test_the_calls_of_one_line_are_one_row(browser, job):
     job.run(program)
     browser.open(write_page(job))
     assert browser.texts("#sites .line code:first-of-type") == ["many.c:3 main"]
+
+
+def assert_part_of(part, whole, path=""):
+    """`part` has only fields that `whole` has, with the same values."""
+    if isinstance(part, dict):
+        for key, value in part.items():
+            assert_part_of(value, whole[key], f"{path}.{key}")
+    elif isinstance(part, list):
+        for index, (ours, theirs) in enumerate(zip(part, whole, strict=True)):
+            assert_part_of(ours, theirs, f"{path}[{index}]")
+    else:
+        assert part == whole, path
+
+
+@pytest.mark.parametrize("scenes", [["splinter", "fail"], ["leak"]])
+def test_the_verdict_is_drawn_from_the_public_json(browser, job, scenes):
+    tell(job, *scenes, CUSIM_CAPACITY="960M")
+    page = write_page(job)
+    packed = re.search(r'id="process-0">([^<]*)', page.read_text())[1]
+    report = json.loads(zlib.decompress(base64.b64decode(packed)).split(b"\0")[0])["report"]
+    process = job.process()
+    assert_part_of(report, process)
+    assert process.keys() - report.keys() == {"at", "software"}
+    diagnosis = report["oom"] or report
+    assert diagnosis["causes"][0]["evidence"]
+    browser.open(page)
+    assert browser.run("document.getElementById('text').textContent") == job.text()
+
+
+def test_a_section_of_the_report_is_a_table_of_the_page(browser, job):
+    tell(job, "leak")
+    (steps,) = job.process()["sections"]
+    heading, _, *lines = job.text().split("\nSTEPS")[1].split("\n\n")[0].splitlines()
+    browser.open(write_page(job))
+    assert browser.text("#section-steps summary") == steps["title"] == "Steps" + heading
+    titles, *rows = browser.table("#section-steps tr")
+    assert titles == ["", "floor", "peak", ""]
+    assert [" ".join(row).split() for row in rows] == [line.split() for line in lines]
+    assert steps["rows"][-1]["peak_bytes"] == job.process()["devices"][0]["peak_allocated_bytes"]
+
+
+def test_a_failure_that_only_the_header_has(browser, job):
+    figures = forge.v(2, 9, 9, 1, 1, MIB + 1, MIB + 1, 1, 8, 20480 * MIB, 0)
+    front = forge.header(summary=forge.sealed(figures + forge.texts("load.py:7 <b>")))
+    held = forge.batch([forge.event(forge.ALLOC, address=MIB, size=MIB)])
+    job.out.mkdir()
+    (job.out / "cut.cutrace").write_bytes(front + forge.chunk(1, held) + forge.chunk(2, held)[:-9])
+    lost = {"time": 8e-6, "requested_bytes": 20480 * MIB, "name": "load.py:7 <b>"}
+    assert job.process()["lost_oom"] == lost
+    browser.open(write_page(job))
+    assert "20.00 GiB failed 8 µs in, at load.py:7 <b>" in browser.text("#lost")
+    assert "Allocation failed" in browser.text(".eyebrow")
+    assert "no failure" not in browser.text("#verdict")
