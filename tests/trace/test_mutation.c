@@ -3,8 +3,8 @@
 #include "../support/recording.h"
 #include "../support/unit.h"
 
-#include "core/report/chart.h"
 #include "core/report/report.h"
+#include "tools/report/chart.h"
 #include "tools/report/json.h"
 
 #include <sys/time.h>

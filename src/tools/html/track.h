@@ -2,7 +2,7 @@
  * rows are moments of the block history too. */
 #pragma once
 
-#include "tools/html/album.h"
+#include "tools/html/block_history.h"
 #include "tools/html/step_list.h"
 
 /* unpack.js has the same list. */

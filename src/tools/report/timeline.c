@@ -2,13 +2,13 @@
 #include "tools/report/command.h"
 
 #include "base/units.h"
-#include "core/report/chart.h"
 #include "core/report/coverage.h"
 #include "core/report/subject.h"
 #include "tools/common/load.h"
 #include "tools/output/json_values.h"
 #include "tools/output/render.h"
 #include "tools/output/terminal.h"
+#include "tools/report/chart.h"
 #include "tools/report/json.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "tools/html/album.h"
+#include "tools/html/block_history.h"
 
 #include "tools/output/json_values.h"
 

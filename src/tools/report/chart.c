@@ -1,4 +1,4 @@
-#include "core/report/chart.h"
+#include "tools/report/chart.h"
 
 #include "core/report/coverage.h"
 
