@@ -24,7 +24,6 @@ HAVE_CIRCLES = {
     "trace",
     "core/stacks",
     "core/model",
-    "core/causes",
     "tools/input",
     "tools/whatif",
 }

@@ -1,4 +1,6 @@
 /* Runs every rule that the trace has the facts for, and ranks the causes that they find. */
+#include "core/causes/diagnosis.h"
+
 #include "core/causes/rules.h"
 
 enum { SITES_KEPT = 32 };
@@ -183,6 +185,25 @@ static struct diagnosis diagnose(struct situation *situation)
     return diagnosis;
 }
 
+/* The advice that the figures alone dismiss, whatever the cause. */
+static void add_useless_advice(const struct situation *situation, struct diagnosis *diagnosis)
+{
+    const struct profile *profile = situation->profile;
+    if (!profile->has_tensors || situation->is_capped || situation->is_untrue)
+        return;
+    if (situation->excess)
+        text_add(
+            useless_add(
+                &diagnosis->useless,
+                "Allocator settings (expandable_segments, max_split_size_mb) and empty_cache()"),
+            "only {%s} is idle, and the request needs {%s} more than that and the free memory.",
+            SIZE(situation->balance.idle), SIZE(situation->excess));
+    else if (situation->failure->flags & FLAG_TENSOR && situation->requested &&
+             situation->evidence && !situation->evidence->in_capture)
+        text_add(useless_add(&diagnosis->useless, "empty_cache() at this line"),
+                 "PyTorch emptied its cache before it gave up.");
+}
+
 struct diagnosis diagnose_failure(const struct identity *identity, const struct catalog *catalog,
                                   const struct failure *failure)
 {
@@ -227,11 +248,4 @@ const char *confidence_name(enum confidence confidence)
 {
     static const char *const names[] = {"low", "medium", "high"};
     return names[confidence];
-}
-
-const char *use_name(enum use use)
-{
-    static const char *const names[USES] = {"weights",     "gradients",   "optimizer state",
-                                            "activations", "temporaries", "other"};
-    return names[use];
 }

@@ -2,46 +2,13 @@
  * in CAUSES. */
 #pragma once
 
-#include "base/units.h"
-#include "core/analysis/balance.h"
-#include "core/causes/diagnosis.h"
+#include "core/causes/cause.h"
+#include "core/causes/situation.h"
 
 #include <inttypes.h>
 
 /* Enough for most launches, lazy loads and handles, whose sizes the driver does not tell. */
 #define USUAL_NEED (192 * MIB)
-
-/* The facts that every rule starts from. */
-struct situation {
-    const struct identity *identity;
-    const struct catalog *catalog;
-    const struct profile *profile;
-    const struct evidence *evidence;
-    const struct failure *failure; /* NULL for a run's own findings, ... */
-    const struct run_facts *run;   /* ... which have this instead */
-    struct balance balance;
-    uint64_t capacity;  /* the GPU's, or else all that is known of it */
-    uint64_t room;      /* what this process's allocator could have had; may be UNKNOWN */
-    uint64_t requested; /* 0 if it has no size */
-    uint64_t shortfall; /* the request less what was free */
-    uint64_t excess;    /* live blocks and the request, less the room; 0 if they fit */
-    uint64_t needless;  /* the most that an earlier rule has found the job not to need */
-    bool is_capped;     /* PyTorch refused without asking the driver */
-    bool has_plenty;    /* the driver refused with far more free than such a request takes */
-    bool is_untrue;     /* the figures contradict each other */
-    bool pool_hides;    /* the blocks are a framework's pools, not its tensors */
-};
-
-struct situation situation_of_failure(const struct identity *identity,
-                                      const struct catalog *catalog, const struct failure *failure);
-struct situation situation_of_run(const struct identity *identity, const struct run_facts *run);
-void add_useless_advice(const struct situation *situation, struct diagnosis *diagnosis);
-
-/* Whether the request was PyTorch's, which its idle memory can serve and no other. */
-bool is_for_tensor(const struct situation *situation);
-/* What failed, to follow "for": "a kernel's launch", or an allocation's size. */
-struct short_text purpose(const struct situation *situation);
-#define PURPOSE (purpose(situation).text)
 
 /* A rule fills in its cause, and what will not help if that ranks first; or else a reason. */
 struct rule_result {

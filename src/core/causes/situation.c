@@ -1,6 +1,6 @@
-/* The figures that every rule starts from, and the advice that they alone dismiss. */
+#include "core/causes/situation.h"
+
 #include "core/analysis/libraries.h"
-#include "core/causes/rules.h"
 #include "core/pytorch/release.h"
 
 static bool pool_hides_most(const struct catalog *catalog, const struct profile *profile)
@@ -114,22 +114,4 @@ struct situation situation_of_run(const struct identity *identity, const struct 
         situation.pool_hides = pool_hides_most(model->catalog, run->profile);
     }
     return situation;
-}
-
-void add_useless_advice(const struct situation *situation, struct diagnosis *diagnosis)
-{
-    const struct profile *profile = situation->profile;
-    if (!profile->has_tensors || situation->is_capped || situation->is_untrue)
-        return;
-    if (situation->excess)
-        text_add(
-            useless_add(
-                &diagnosis->useless,
-                "Allocator settings (expandable_segments, max_split_size_mb) and empty_cache()"),
-            "only {%s} is idle, and the request needs {%s} more than that and the free memory.",
-            SIZE(situation->balance.idle), SIZE(situation->excess));
-    else if (situation->failure->flags & FLAG_TENSOR && situation->requested &&
-             situation->evidence && !situation->evidence->in_capture)
-        text_add(useless_add(&diagnosis->useless, "empty_cache() at this line"),
-                 "PyTorch emptied its cache before it gave up.");
 }

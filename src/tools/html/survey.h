@@ -1,4 +1,4 @@
-/* Replays a trace once, and keeps as much of it as a page has room for. The run is cut into
+/* Reads a trace once, and keeps as much of it as a page has room for. The run is cut into
  * stretches. Each gives its highest and lowest allocated bytes, its highest reserved bytes and its
  * last state, so thinning hides no spike. */
 #pragma once

@@ -92,7 +92,7 @@ static json_t *encode_bands(struct track *track, const row_list *sorted, const s
     for (uint64_t line;
          json_array_size(bands) < BANDS && (line = take_largest_line(track)) != UNKNOWN;) {
         struct column bytes = {0};
-        json_t *band = json_object();
+        json_t *band = add_object(bands);
         uint64_t *shares = shares_of(track, line);
         vec_each (row, sorted)
             column_add(&bytes, shares[row->order]);
@@ -100,7 +100,6 @@ static json_t *encode_bands(struct track *track, const row_list *sorted, const s
         set(band, "line", quantity(line));
         set(band, "name", names_line_text(names, (uint32_t)line));
         set(band, "bytes", column_finish(&bytes, data));
-        json_array_append_new(bands, band);
     }
     return bands;
 }

@@ -12,6 +12,14 @@ static inline void set(json_t *object, const char *key, json_t *value)
     json_object_set_new(object, key, value ? value : json_null());
 }
 
+/* Appends an empty object to `list`, and returns it. */
+static inline json_t *add_object(json_t *list)
+{
+    json_t *object = json_object();
+    json_array_append_new(list, object);
+    return object;
+}
+
 static inline json_t *quantity(uint64_t value)
 {
     if (value == UNKNOWN)

@@ -98,14 +98,13 @@ static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
         return;
     json_t *list = json_array();
     vec_each (site, sites) {
-        json_t *object = json_object();
+        json_t *object = add_object(list);
         set(object, "bytes", json_integer(site->bytes));
         set(object, "blocks", quantity(site->blocks));
         set(object, "smallest_bytes", site->smallest ? quantity(site->smallest) : NULL);
         set(object, "largest_bytes", site->smallest ? quantity(site->largest) : NULL);
         set(object, "oldest_age", site->blocks ? seconds(now - site->oldest) : NULL);
         set_stack(encoder, object, site->stack);
-        json_array_append_new(list, object);
     }
     set(parent, key, list);
 }
@@ -114,11 +113,10 @@ static json_t *encode_remarks(const remark_list *remarks)
 {
     json_t *list = json_array();
     vec_each (remark, remarks) {
-        json_t *object = json_object();
+        json_t *object = add_object(list);
         set(object, "id", json_string(remark->id));
         set(object, "title", json_string(remark->title));
         set(object, "reason", text_or_null(text_string(&remark->reason)));
-        json_array_append_new(list, object);
     }
     return list;
 }
@@ -149,7 +147,7 @@ static void set_diagnosis(struct encoder *encoder, json_t *object,
         json_array_append_new(useless,
                               json_sprintf("%s: %s", item->remedy, text_string(&item->reason)));
     vec_each (cause, &diagnosis->causes) {
-        json_t *item = json_object();
+        json_t *item = add_object(causes);
         set(item, "id", json_string(cause->id));
         set(item, "title", json_string(cause->title));
         set(item, "confidence", json_string(confidence_name(cause->confidence)));
@@ -159,7 +157,6 @@ static void set_diagnosis(struct encoder *encoder, json_t *object,
         set(item, "runs_out_at_step", quantity_or_null(cause->last_step));
         set_sites(encoder, item, "sites", &cause->sites, now);
         set(item, "lines", encode_lines(encoder->catalog, &cause->sites));
-        json_array_append_new(causes, item);
     }
     set(object, "causes", causes);
     set(object, "figures_are_untrue", json_boolean(diagnosis->figures_are_untrue));
@@ -180,13 +177,12 @@ static json_t *encode_uses(const struct evidence *evidence)
 
 static void add_step_row(json_t *rows, uint64_t first, uint64_t count, struct step_levels levels)
 {
-    json_t *row = json_object();
+    json_t *row = add_object(rows);
     set(row, "first", quantity(first));
     set(row, "count", quantity(count));
     set(row, "time", seconds(levels.start));
     set(row, "floor_bytes", quantity(levels.floor));
     set(row, "peak_bytes", quantity(levels.peak));
-    json_array_append_new(rows, row);
 }
 
 static json_t *encode_steps(const struct evidence *evidence)
@@ -220,7 +216,7 @@ json_t *json_section(const struct section *section)
     vec_each (cell, &section->cells) {
         size_t index = (size_t)(cell - section->cells.items) % section->column_count;
         if (!index)
-            json_array_append_new(rows, row = json_object());
+            row = add_object(rows);
         set(row, section->columns[index].key,
             section->columns[index].type == COLUMN_TEXT ? text_or_null(text_string(&cell->text))
                                                         : quantity(cell->number));
@@ -249,11 +245,10 @@ static json_t *encode_libraries(const struct catalog *catalog, const struct prof
     library_list libraries = libraries_of(catalog, profile);
     json_t *list = json_array();
     vec_each (library, &libraries) {
-        json_t *object = json_object();
+        json_t *object = add_object(list);
         set(object, "name", text_or_null(library->name));
         set(object, "bytes", json_integer(library->bytes));
         set(object, "hidden", text_or_null(library->hidden));
-        json_array_append_new(list, object);
     }
     vec_free(&libraries);
     return list;
@@ -276,13 +271,12 @@ static void set_profile(struct encoder *encoder, json_t *object, const struct pr
 {
     json_t *segments = json_array();
     vec_each (pinned, &profile->pinned) {
-        json_t *segment = json_object();
+        json_t *segment = add_object(segments);
         set(segment, "address", address(pinned->address));
         set(segment, "bytes", quantity(pinned->size));
         set(segment, "stranded_bytes", quantity(pinned->stranded));
         set(segment, "expandable", json_boolean(pinned->is_page));
         set_sites(encoder, segment, "sites", &pinned->sites, profile->time);
-        json_array_append_new(segments, segment);
     }
     set(object, "time", seconds(profile->time));
     set(object, "reserved_bytes", quantity(profile->totals.reserved));
@@ -528,11 +522,10 @@ static json_t *encode_ranges(const struct annotations *annotations)
 {
     json_t *list = json_array();
     vec_each (range, &annotations->names) {
-        json_t *object = json_object();
+        json_t *object = add_object(list);
         set(object, "name", json_string(range->name));
         set(object, "times", quantity(range->times));
         set(object, "peak_allocated_bytes", quantity(range->peak_allocated));
-        json_array_append_new(list, object);
     }
     return list;
 }
