@@ -7,6 +7,7 @@
 struct codec {
     struct buffer *out;
     struct cursor in;
+    const uint64_t *extra_counts; /* for codec_extra, by kind of record */
 };
 
 static inline uint64_t codec_value(struct codec *codec, uint64_t value)
@@ -17,10 +18,16 @@ static inline uint64_t codec_value(struct codec *codec, uint64_t value)
     return value;
 }
 
-/* False when reading has reached the end of a record, as one from an older writer does early. */
-static inline bool codec_goes_on(const struct codec *codec)
+/* Ends a record, and returns a codec for the numbers that were added to its kind after the first
+ * format. A reader thus skips those that it does not know, and gets 0 for those that are missing.
+ */
+static inline struct codec codec_extra(struct codec *codec, size_t kind)
 {
-    return codec->out || cursor_left(&codec->in);
+    struct codec extra = *codec;
+    for (uint64_t left = codec->extra_counts[kind]; left && codec->in.at != codec->in.end; left--)
+        cursor_varint(&codec->in);
+    extra.in.end = codec->in.at;
+    return extra;
 }
 
 /* Any unsigned field, as a varint. */

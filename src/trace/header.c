@@ -15,16 +15,9 @@ uint64_t header_tail_room(const struct identity *identity)
     return identity->queue_offset - HEADER_SIZE - identity->ring_size;
 }
 
-static void code_packing(struct codec *codec, struct packing *packing)
-{
-    packing->is_packed = true;
-    enum ending ending = packing->ending == ENDED_GONE ? ENDED_UNKNOWN : packing->ending;
-    packing->ending = min_u64(codec_value(codec, ending), ENDED_RUNNING);
-    packing->trimming = min_u64(codec_value(codec, packing->trimming), TRIMMED_TO_TOTALS);
-    codec_field(codec, packing->damage);
-}
-
-static void code_identity(struct codec *codec, struct identity *identity)
+/* The identity and the summary each end with fields that a trace may lack. Those go through a copy
+ * of the codec, so that they read as 0 past the end and do not fail the record. */
+static void code_identity(struct codec *codec, struct identity *identity, uint32_t version)
 {
     codec_field(codec, identity->salt);
     codec_field(codec, identity->ring_size);
@@ -40,8 +33,15 @@ static void code_identity(struct codec *codec, struct identity *identity)
     codec_text(codec, &identity->host);
     codec_text(codec, &identity->job);
     codec_field(codec, identity->job_is_given);
-    if (codec->out ? identity->packing.is_packed : cursor_left(&codec->in))
-        code_packing(codec, &identity->packing);
+    struct codec rest = *codec;
+    struct packing *packing = &identity->packing;
+    enum ending ending = packing->ending == ENDED_GONE ? ENDED_UNKNOWN : packing->ending;
+    packing->ending = min_u64(codec_value(&rest, ending), ENDED_RUNNING);
+    packing->trimming = min_u64(codec_value(&rest, packing->trimming), TRIMMED_TO_TOTALS);
+    codec_field(&rest, packing->damage);
+    codec_field(&rest, packing->is_packed);
+    if (version < 2) /* only a bundle had any of these */
+        packing->is_packed = cursor_left(&codec->in);
 }
 
 static void code_summary(struct codec *codec, struct summary *summary)
@@ -58,16 +58,14 @@ static void code_summary(struct codec *codec, struct summary *summary)
     codec_field(codec, summary->requested);
     codec_field(codec, summary->allocations_since);
     codec_text(codec, &summary->failure_site);
-    if (!codec->out && !cursor_left(&codec->in))
-        return;
-    codec_field(codec, summary->host_kill_time);
-    summary->gpu_count = min_u64(codec_value(codec, summary->gpu_count), SUMMARY_GPUS);
+    struct codec rest = *codec;
+    codec_field(&rest, summary->host_kill_time);
+    summary->gpu_count = min_u64(codec_value(&rest, summary->gpu_count), SUMMARY_GPUS);
     for (size_t i = 0; i < summary->gpu_count; i++) {
-        codec_field(codec, summary->gpus[i].key);
-        codec_field(codec, summary->gpus[i].bytes);
+        codec_field(&rest, summary->gpus[i].key);
+        codec_field(&rest, summary->gpus[i].bytes);
     }
-    if (codec->out || cursor_left(&codec->in))
-        summary->loss = min_u64(codec_value(codec, summary->loss), LOSS_EVENTS);
+    summary->loss = min_u64(codec_value(&rest, summary->loss), LOSS_EVENTS);
 }
 
 uint64_t gpu_key(const char *uuid)
@@ -98,7 +96,7 @@ void header_encode(struct buffer *out, struct identity *identity)
 {
     const uint32_t version_and_spare[] = {TRACE_VERSION, 0};
     struct buffer body = {0};
-    code_identity(&(struct codec){.out = &body}, identity);
+    code_identity(&(struct codec){.out = &body}, identity, TRACE_VERSION);
     buffer_append(out, TRACE_MAGIC, VERSION_OFFSET);
     buffer_append(out, version_and_spare, sizeof version_and_spare);
     seal(out, &body);
@@ -130,7 +128,7 @@ const char *header_decode(const uint8_t *bytes, size_t size, struct identity *id
         return "the trace has a newer format than this cutrace reads; upgrade cutrace";
 
     struct codec codec = {.in = unseal(bytes, size, IDENTITY_OFFSET)};
-    code_identity(&codec, identity);
+    code_identity(&codec, identity, version);
     if (codec.in.failed && size < HEADER_SIZE)
         return "the trace is cut short inside its header";
     if (codec.in.failed || identity->ring_size > TRACE_MAX_SIZE ||

@@ -10,7 +10,7 @@
 #define TRACE_MAX_SIZE (16 * GIB)
 
 enum {
-    TRACE_VERSION = 1,
+    TRACE_VERSION = 2,
     VERSION_OFFSET = 8,
     IDENTITY_OFFSET = 16,
     MARKS_OFFSET = 2048,

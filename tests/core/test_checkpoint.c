@@ -156,17 +156,17 @@ static void follow_jobs(struct checkpoint_detail detail, comparison *compare)
 
 TEST(a_whole_checkpoint_loses_nothing)
 {
-    follow_jobs((struct checkpoint_detail){FOLD_NONE, ALL_STACKS}, assert_same_model);
+    follow_jobs((struct checkpoint_detail){.stacks = ALL_STACKS}, assert_same_model);
 }
 
 TEST(a_folded_checkpoint_keeps_each_site_total)
 {
-    follow_jobs((struct checkpoint_detail){FOLD_MOST, ALL_STACKS}, assert_same_sites);
+    follow_jobs((struct checkpoint_detail){FOLD_MOST, ALL_STACKS, true}, assert_same_sites);
 }
 
 TEST(a_checkpoint_without_most_stacks_keeps_the_totals)
 {
-    follow_jobs((struct checkpoint_detail){FOLD_MOST, 4}, NULL);
+    follow_jobs((struct checkpoint_detail){FOLD_MOST, 4, true}, NULL);
 }
 
 int main(void)

@@ -40,7 +40,7 @@ static struct buffer apply_all(const step_list *steps, size_t burst, bool is_law
         size_t listed = model_table(&model, TABLE_TENSORS)->count;
         assert_true(!is_lawful || counted == listed);
     }
-    checkpoint_write(&whole, &model, (struct checkpoint_detail){FOLD_NONE, ALL_STACKS}, &written);
+    checkpoint_write(&whole, &model, (struct checkpoint_detail){.stacks = ALL_STACKS}, &written);
     model_free(&model);
     catalog_free(&catalog);
     catalog_progress_free(&written);

@@ -59,7 +59,7 @@ static void pass_through_checkpoint(struct job *job)
 {
     struct buffer bytes = {0};
     struct catalog_progress written = {0};
-    checkpoint_write(&bytes, &job->model, (struct checkpoint_detail){FOLD_NONE, ALL_STACKS},
+    checkpoint_write(&bytes, &job->model, (struct checkpoint_detail){.stacks = ALL_STACKS},
                      &written);
     model_free(&job->model);
     model_init(&job->model, &job->catalog);

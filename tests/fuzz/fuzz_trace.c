@@ -42,10 +42,14 @@ static void add_chunk(struct kitchen *kitchen, enum chunk_type type, struct curs
 
 static void add_record(struct kitchen *kitchen, const struct event *event, const uint8_t *payload)
 {
-    uint64_t checksum = hash_bytes(event, sizeof *event, kitchen->head);
+    struct mapped_event record = {event->kind,   event->flags,   event->device,
+                                  event->thread, event->stack,   event->payload_size,
+                                  event->time,   event->address, event->size,
+                                  event->a,      event->b};
+    uint64_t checksum = hash_bytes(&record, sizeof record, kitchen->head);
     checksum = event->payload_size ? hash_bytes(payload, event->payload_size, checksum) : checksum;
-    circular_write(&kitchen->queue, kitchen->head, event, sizeof *event);
-    circular_write(&kitchen->queue, kitchen->head + sizeof *event, payload, event->payload_size);
+    circular_write(&kitchen->queue, kitchen->head, &record, sizeof record);
+    circular_write(&kitchen->queue, kitchen->head + sizeof record, payload, event->payload_size);
     kitchen->head += event_padded_size(event);
     circular_write(&kitchen->queue, kitchen->head, &checksum, sizeof checksum);
     kitchen->head += sizeof checksum;
@@ -121,7 +125,7 @@ static void finish(struct kitchen *kitchen)
                                kitchen->head ? QUEUE_SIZE : 0};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         buffer_varint(&layout, fields[i]);
-    put(file, 0, TRACE_MAGIC "\1", VERSION_OFFSET + 1);
+    put(file, 0, kitchen->head ? TRACE_MAGIC "\1" : TRACE_MAGIC "\2", VERSION_OFFSET + 1);
     seal(file, IDENTITY_OFFSET, layout, kitchen->identity);
     seal(file, SUMMARY_OFFSET, (struct buffer){0}, kitchen->summary);
     struct mapped_queue_marks old = {.head = kitchen->head, .magic = MAPPED_QUEUE_MAGIC};

@@ -17,7 +17,7 @@ NEEDS_ROOT = pytest.mark.skipif(
 def planned_size(job, **settings):
     run = run_both(job, "script", "keep", **settings)
     exact_process(job, run.holds)
-    return Trace(job.traces()[0].read_bytes()).identity.queue_offset, run.lines
+    return Trace(job.traces()[0].read_bytes()).identity.size_limit, run.lines
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ from copy import copy
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
-from support.format_reader import BATCH, Cursor, whole
+from support.format_reader import BATCH, Cursor, read_label, whole
 
 BY_PYTORCH, OWN_OOM, STREAM_ORDERED, PYTHON_FRAME, ONLY_A_KEY = 1, 8, 16, 32, 128
 TENSOR, PENDING, DIRECT, SEGMENT, HANDLE, MAPPING = range(6)
 
 
 def block(role, event, link=0):
-    place = {"device": event.device, "size": event.size, "stack": event.stack}
+    place = {"device": event.device, "size": event.size, "stack": event.stack, "label": event.label}
     return SimpleNamespace(role=role, link=link, **place)
 
 
@@ -33,7 +33,7 @@ class Device:
 class State:
     def __init__(self, checkpoint=None):
         self.frames, self.symbols, self.stacks, self.notes, self.cards = {}, {}, {}, {}, {}
-        self.devices = defaultdict(Device)
+        self.labels, self.devices = {}, defaultdict(Device)
         self.tensors, self.segments, self.direct, self.handles = {}, {}, {}, {}
         self.mappings, self.pools, self.last_freed = {}, {}, {}
         self.events = self.steps = 0
@@ -75,6 +75,8 @@ class State:
         elif event.kind == 35:
             note = whole(event.payload, "pair")
             self.notes[note.key] = note.value
+        elif event.kind == 37:
+            self.labels[event.label] = read_label(event.payload)
         else:
             assert event.kind == 36
             self.cards[event.device] = event.size, whole(event.payload, "pair")
@@ -84,7 +86,7 @@ class State:
         device = self.devices[index]
         if device.has_tensors:
             return device.tensor_totals
-        idle = sum(max(p.size - p.extra, 0) for p in self.pools.values() if p.device == index)
+        idle = sum(max(p.size - p.used, 0) for p in self.pools.values() if p.device == index)
         return device.direct, device.direct + idle
 
     def apply(self, event):
@@ -135,7 +137,7 @@ class State:
             self.last_freed[event.thread] = freed = copy(freed)
             if freed and kind == 4:
                 pool = self.pools.get(freed.link)
-                freed.extra = pool.size if pool and pool.destroyed else 0
+                freed.used = pool.size if pool and pool.destroyed else 0
         if kind == 3 and is_segment:
             self.resize(self.segments.setdefault(address, block(SEGMENT, event, event.a)), 1)
         elif kind == 3:
@@ -185,9 +187,9 @@ class State:
                 self.devices[freed.device].direct += freed.size
             self.handles[address] = freed
             return
-        if freed.extra and freed.link not in self.pools:
+        if freed.used and freed.link not in self.pools:
             pool = self.pool(freed.link, freed.device)
-            pool.size, pool.destroyed = freed.extra, True
+            pool.size, pool.destroyed = freed.used, True
         self.take(address, freed)
 
     def resize(self, segment, sign):
@@ -216,13 +218,13 @@ class State:
     def pool(self, key, device):
         if key not in self.pools:
             used = sum(owned.size for owned in self.direct.values() if owned.link == key)
-            self.pools[key] = SimpleNamespace(device=device, size=0, extra=used, destroyed=False)
+            self.pools[key] = SimpleNamespace(device=device, size=0, used=used, destroyed=False)
         return self.pools[key]
 
     def use_pool(self, key, change):
         if pool := self.pools.get(key):
-            pool.extra += change
-            if pool.destroyed and not pool.extra:
+            pool.used += change
+            if pool.destroyed and not pool.used:
                 del self.pools[key]
 
     def line(self, stack):

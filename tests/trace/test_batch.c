@@ -60,6 +60,7 @@ TEST(any_field_values_read_back)
         event->device = random_extreme() % MAX_DEVICES;
         event->thread = (uint32_t)random_extreme();
         event->stack = (uint32_t)random_extreme();
+        event->label = event_has_label(event) && i % 5000 > 2000 ? random_extreme() : 0;
         uint64_t *wide[] = {&event->time, &event->address, &event->size, &event->a, &event->b};
         for (size_t field = 0; field < COUNT_OF(wide); field++)
             *wide[field] = random_extreme();

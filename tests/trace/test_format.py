@@ -81,7 +81,7 @@ def test_the_header(job):
     assert (identity.job, identity.job_is_given) == ("night", 1)
     for name in ("host", "start_unix_ns", "start_monotonic_ns"):
         assert getattr(identity, name) == report[name]
-    assert (identity.queue_offset, identity.queue_size) == (64 * MIB, 0)
+    assert (identity.size_limit, identity.queue_size) == (64 * MIB, 0)
     assert len(trace.data) == trace.chunks[-1].offset + trace.chunks[-1].size
     assert (summary.last_chunk, summary.exited) == (trace.chunks[-1].sequence, 1)
     assert (summary.peak_allocated, summary.failures, summary.requested) == (13 * MIB, 1, 1 << 50)
@@ -98,10 +98,10 @@ def test_a_checkpoint_keeps_marks_and_the_failure(job):
     assert saved.run.steps == checked_state(job, trace).steps == 3
     assert [mark.sample.allocated for mark in saved.run.failures] == [13 * MIB]
 
-    failure, snapshot = saved.failures[0], saved.failures[0].snapshot
+    failure, profile = saved.failures[0], saved.failures[0].profile
     assert (failure.ordinal, failure.requested, failure.capacity) == (1, 1 << 50, 80 * GIB)
-    assert (snapshot.step, snapshot.ranges) == (3, "train > forward")
-    assert sorted(site.bytes for site in snapshot.sites) == [3 * MIB, 10 * MIB]
+    assert (profile.step, profile.ranges) == (3, "train > forward")
+    assert sorted(site.bytes for site in profile.sites) == [3 * MIB, 10 * MIB]
     intervals = saved.devices[0].intervals
     assert max(interval.highest.allocated for interval in intervals) == 13 * MIB
     assert intervals[-1].end.allocated == 10 * MIB
@@ -225,7 +225,7 @@ def assert_follows_synthetic(job, live, steps, is_folded):
         by_stack = Counter({stack: size for (_, stack), size in state.devices[0].folded.items()})
         for tensor in state.tensors.values():
             by_stack[tensor.stack] += tensor.size
-        sites = saved.failures[0].snapshot.sites
+        sites = saved.failures[0].profile.sites
         assert +by_stack == {site.stack: site.bytes for site in sites}
         assert by_stack.total() == kept
     at_peak = [r for r in saved.tables[0] if r.era == 1] + saved.gone

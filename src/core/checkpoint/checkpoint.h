@@ -1,4 +1,5 @@
-/* A model's whole state as bytes, so that a reader can start there. */
+/* A checkpoint is a model's whole state as bytes. A reader starts at one, so the events before it
+ * may be overwritten. */
 #pragma once
 
 #include "core/model/model.h"
@@ -6,18 +7,20 @@
 #define ALL_STACKS SIZE_MAX
 #define STACKS_IN_USE (SIZE_MAX - 1)
 
-/* Only its address tells when a tensor sleeps and wakes, so FOLD_MOST leaves those that can.
- * FOLD_ALL is for a checkpoint that no event follows. */
+/* To fold blocks is to keep one total for each site in their place. Only its address tells when a
+ * tensor sleeps and wakes, so FOLD_MOST leaves those that can. FOLD_ALL is for a checkpoint that no
+ * event follows. */
 enum folding { FOLD_NONE, FOLD_MOST, FOLD_ALL };
 
 /* What to give up for room. */
 struct checkpoint_detail {
     enum folding fold;
-    size_t stacks; /* ALL_STACKS, STACKS_IN_USE, or how many of the largest to keep */
+    size_t stacks;     /* ALL_STACKS, STACKS_IN_USE, or how many of the largest to keep */
+    bool drops_labels; /* of blocks; a failure always keeps its own */
 };
 
-/* Replaces `out`, and `written` by the definitions that the checkpoint holds. The model changes
- * only in that the timeline's open intervals close. */
+/* Replaces `out`, and `written`, unless it is NULL, by the definitions that the checkpoint holds.
+ * The model changes only in that the timeline's open intervals close. */
 void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint_detail detail,
                       struct catalog_progress *written);
 

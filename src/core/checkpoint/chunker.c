@@ -2,18 +2,24 @@
 
 #include "core/checkpoint/checkpoint.h"
 
-/* Room in a batch for one event with its stack, its callers', and all of their frames. */
+/* Room in a batch for one event with its label, its stack, its callers', and all of their frames.
+ */
 enum { BATCH_RESERVE = (MAX_CHAINED_STACKS + 1) * MAX_STACK_FRAMES };
 
-/* The report of a killed process replays its last epoch, and should take well under a second. */
+/* The report of a killed process reads its last epoch, and should take well under a second. */
 enum { EPOCH_EVENTS = 4000000 };
 
-/* A checkpoint takes the first of these that fits. */
+/* A checkpoint takes the first of these that fits. With no labels, the first two are the same. */
 static const struct checkpoint_detail details[] = {
-    {FOLD_NONE, ALL_STACKS}, {FOLD_NONE, STACKS_IN_USE},
-    {FOLD_MOST, ALL_STACKS}, {FOLD_MOST, STACKS_IN_USE},
-    {FOLD_MOST, 4096},       {FOLD_MOST, 512},
-    {FOLD_MOST, 64},         {FOLD_MOST, 4},
+    {FOLD_NONE, ALL_STACKS, false},
+    {FOLD_NONE, ALL_STACKS, true},
+    {FOLD_NONE, STACKS_IN_USE, true},
+    {FOLD_MOST, ALL_STACKS, true},
+    {FOLD_MOST, STACKS_IN_USE, true},
+    {FOLD_MOST, 4096, true},
+    {FOLD_MOST, 512, true},
+    {FOLD_MOST, 64, true},
+    {FOLD_MOST, 4, true},
 };
 
 void chunker_init(struct chunker *chunker, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
@@ -35,11 +41,24 @@ static bool define_again(void *context, const struct event *definition, const ui
     return true;
 }
 
+/* Defines what this epoch lacks for the event. A checkpoint holds only the labels that are in use,
+ * so each of the others is defined again at its next use. */
+static void define_for(struct chunker *chunker, const struct event *event, const uint8_t *payload)
+{
+    struct catalog_emitter emitter = {&chunker->catalog, &chunker->defined, define_again, chunker};
+    if (event->kind == EVENT_LABEL)
+        catalog_apply(&chunker->catalog, event, payload);
+    if (chunker->lacks_stacks)
+        catalog_emit_stack(&emitter, event->stack);
+    catalog_emit_label(&emitter, event->label);
+}
+
 void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *payload)
 {
-    if (chunker->lacks_stacks && event->stack)
-        catalog_emit_stack(&chunker->catalog, event->stack, &chunker->defined, define_again,
-                           chunker);
+    if (chunker->lacks_stacks || event->label)
+        define_for(chunker, event, payload);
+    if (event->kind == EVENT_LABEL)
+        return;
     model_describe_free(&chunker->model, event);
     batch_add(&chunker->batch, event, payload);
     model_apply(&chunker->model, event, payload);
@@ -49,8 +68,10 @@ void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *pa
 
 bool chunker_batch_is_full(const struct chunker *chunker)
 {
+    /* The size of the recorder's queue bounds a batch, except for what is defined again. */
+    bool defines_again = chunker->lacks_stacks || chunker->catalog.labels.count;
     return chunker->owes_checkpoint || chunker->batch.events >= BATCH_EVENTS - BATCH_RESERVE ||
-           (chunker->lacks_stacks && batch_size(&chunker->batch) > chunker->ring.size / 16);
+           (defines_again && batch_size(&chunker->batch) > chunker->ring.size / 16);
 }
 
 size_t chunker_blocks(const struct chunker *chunker)
@@ -72,7 +93,7 @@ static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint
     uint64_t start = chunker->ring.position;
     size_t blocks = chunker_blocks(chunker);
     uint64_t room = ring_checkpoint_room(&chunker->ring);
-    for (size_t i = 0; i < COUNT_OF(details); i++) {
+    for (size_t i = chunker->catalog.labels.count ? 0 : 1; i < COUNT_OF(details); i++) {
         /* The job waits while a million blocks are compressed in vain. */
         if (!details[i].fold && chunker->folded && blocks >= chunker->too_many_blocks)
             continue;

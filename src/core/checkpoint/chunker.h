@@ -1,5 +1,6 @@
-/* Events in, chunks out: a model, and the batches and checkpoints that a reader rebuilds it from.
- */
+/* Turns events into a trace's chunks. It keeps a model of the events, so that now and then it can
+ * follow the batches with a checkpoint. A checkpoint and the batches after it are an epoch, which a
+ * reader can read with nothing before it. */
 #pragma once
 
 #include "core/model/model.h"
@@ -17,8 +18,8 @@ struct chunker {
     struct catalog_progress defined; /* in this epoch */
     bool lacks_stacks;               /* this epoch's checkpoint left some out */
     bool folded;                     /* it has totals by site in place of blocks */
-    bool owes_checkpoint;
-    size_t too_many_blocks;                     /* if it is folded: how many last failed to fit */
+    bool owes_checkpoint;            /* the last event cannot be applied to a folded state */
+    size_t too_many_blocks;          /* if it is folded: how many last failed to fit */
     uint64_t epoch_events_end, epoch_least_end; /* a count of events, and a position in the ring */
     chunk_sink *sink;
     void *context;

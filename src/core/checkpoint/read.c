@@ -1,3 +1,4 @@
+/* Loads a checkpoint of any format into a model. Its bytes may be damaged or forged. */
 #include "core/checkpoint/checkpoint.h"
 
 #include "core/checkpoint/records.h"
@@ -10,11 +11,6 @@ static bool define(void *catalog, const struct event *event, const uint8_t *payl
 {
     catalog_apply(catalog, event, payload);
     return true;
-}
-
-static void read_definitions(struct model *model, struct codec *codec)
-{
-    codec->in.failed = !batch_decode(codec->in, define, model->catalog);
 }
 
 static void read_run(struct model *model, struct codec *codec)
@@ -80,7 +76,7 @@ static struct failure **read_slot(struct model *model, struct codec *codec)
     return slot < COUNT_OF(slots) ? slots[slot] : NULL;
 }
 
-static void read_failure(struct model *model, struct codec *codec)
+static void read_failure(struct model *model, struct codec *codec, uint64_t troubles)
 {
     struct failure **slot = read_slot(model, codec);
     if (slot == &model->open_failures)
@@ -90,6 +86,7 @@ static void read_failure(struct model *model, struct codec *codec)
         return;
     *slot = memory_zeroed(sizeof(struct failure));
     code_failure(codec, *slot);
+    (*slot)->profile.coverage.troubles |= troubles;
     model_device(model, (*slot)->profile.device);
 }
 
@@ -104,12 +101,6 @@ static void read_evidence(struct model *model, struct codec *codec)
     code_evidence(codec, (*slot)->evidence);
 }
 
-static void read_surroundings(struct model *model, struct codec *codec)
-{
-    vec_free(&model->peers);
-    code_surroundings(codec, model);
-}
-
 static void read_undos(struct model *model, struct codec *codec)
 {
     for (struct block previous = {0}; cursor_left(&codec->in);) {
@@ -119,30 +110,46 @@ static void read_undos(struct model *model, struct codec *codec)
     }
 }
 
-static void (*const section_readers[])(struct model *, struct codec *) = {
-    [SECTION_DEFINITIONS] = read_definitions,
-    [SECTION_RUN] = read_run,
-    [SECTION_DEVICE] = read_device,
-    [SECTION_TABLE] = read_table,
-    [SECTION_FREED] = read_freed,
-    [SECTION_FAILURE] = read_failure,
-    [SECTION_UNDO] = read_undos,
-    [SECTION_SURROUNDINGS] = read_surroundings,
-    [SECTION_STEPS] = read_steps,
-    [SECTION_EVIDENCE] = read_evidence,
-};
-
 bool checkpoint_read(struct model *model, struct cursor in)
 {
+    /* Format 1 has no schema, and is as if it had this one. */
+    uint64_t extra_counts[RECORDS] = {[RECORD_DEVICE] = 4, [RECORD_FAILURE] = 2};
+    bool drops_cache = false;
     model->lacks_steps = true; /* unless a section says otherwise */
     while (cursor_left(&in)) {
         uint64_t section = cursor_varint(&in);
-        struct codec codec = {.in = cursor_take(&in, cursor_varint(&in))};
-        if (section < COUNT_OF(section_readers) && section_readers[section])
-            section_readers[section](model, &codec);
+        struct codec codec = {NULL, cursor_take(&in, cursor_varint(&in)), extra_counts};
+        if (section == SECTION_SCHEMA) {
+            drops_cache = cursor_varint(&codec.in) != CACHE_VERSION;
+            for (enum record record = 0; record < RECORDS; record++)
+                extra_counts[record] = cursor_left(&codec.in) ? cursor_varint(&codec.in) : 0;
+        } else if (section == SECTION_DEFINITIONS) {
+            codec.in.failed = !batch_decode(codec.in, define, model->catalog);
+        } else if (section == SECTION_RUN) {
+            read_run(model, &codec);
+        } else if (section == SECTION_SURROUNDINGS) {
+            vec_free(&model->peers);
+            code_surroundings(&codec, model);
+        } else if (section == SECTION_DEVICE) {
+            read_device(model, &codec);
+        } else if (section == SECTION_TABLE) {
+            read_table(model, &codec);
+        } else if (section == SECTION_FREED) {
+            read_freed(model, &codec);
+        } else if (section == SECTION_FAILURE) {
+            read_failure(model, &codec, (uint64_t)drops_cache << TROUBLE_CACHE_DROPPED);
+        } else if (section == SECTION_UNDO) {
+            read_undos(model, &codec);
+        } else if (section == SECTION_STEPS && !drops_cache) {
+            read_steps(model, &codec);
+        } else if (section == SECTION_EVIDENCE && !drops_cache) {
+            read_evidence(model, &codec);
+        }
         if (codec.in.failed)
             return false;
     }
+    model->lacks_steps |= drops_cache;
+    model->coverage.troubles |= (uint64_t)drops_cache << TROUBLE_CACHE_DROPPED;
     model->serial = SERIAL_AFTER_PEAK;
     if (!model->last_failure)
         model->last_failure = model->first_failure;

@@ -13,6 +13,7 @@ static void code_totals(struct codec *codec, struct totals *totals)
     codec_field(codec, totals->pending);
     codec_field(codec, totals->other);
     codec_field(codec, totals->other_idle);
+    codec_extra(codec, RECORD_TOTALS);
 }
 
 static void code_sample(struct codec *codec, struct sample *sample, struct sample *previous)
@@ -22,6 +23,7 @@ static void code_sample(struct codec *codec, struct sample *sample, struct sampl
     codec_delta(codec, &sample->reserved, previous->reserved);
     codec_delta(codec, &sample->stranded, previous->stranded);
     codec_delta(codec, &sample->largest_hole, previous->largest_hole);
+    codec_extra(codec, RECORD_SAMPLE);
     *previous = *sample;
 }
 
@@ -36,6 +38,7 @@ static void code_coverage(struct codec *codec, struct coverage *coverage)
     codec_field(codec, coverage->saw_tensors);
     codec_field(codec, coverage->saw_native);
     codec_field(codec, coverage->saw_python);
+    codec_extra(codec, RECORD_COVERAGE);
 }
 
 static void code_host(struct codec *codec, struct host_state *host)
@@ -46,6 +49,7 @@ static void code_host(struct codec *codec, struct host_state *host)
     codec_field(codec, host->cgroup_used);
     codec_field(codec, host->cgroup_limit);
     codec_field(codec, host->cgroup_kills);
+    codec_extra(codec, RECORD_HOST);
 }
 
 static void code_annotations(struct codec *codec, struct annotations *annotations)
@@ -56,6 +60,7 @@ static void code_annotations(struct codec *codec, struct annotations *annotation
         codec_text(codec, &range->name);
         codec_field(codec, range->times);
         codec_field(codec, range->peak_allocated);
+        codec_extra(codec, RECORD_RANGE);
     }
     codec_length(codec, &annotations->open, 3);
     vec_each (range, &annotations->open) {
@@ -83,6 +88,29 @@ void code_run(struct codec *codec, struct model *model)
     codec_field(codec, model->allocations_since_failure);
     code_host(codec, &model->host);
     code_annotations(codec, &model->annotations);
+    codec_extra(codec, RECORD_RUN);
+}
+
+void code_peers(struct codec *codec, peer_list *peers)
+{
+    codec_length(codec, peers, 4);
+    vec_each (peer, peers) {
+        codec_field(codec, peer->pid);
+        codec_optional(codec, &peer->rank);
+        codec_field(codec, peer->bytes);
+        codec_field(codec, peer->is_listed);
+        codec_extra(codec, RECORD_PEER);
+    }
+}
+
+void code_surroundings(struct codec *codec, struct model *model)
+{
+    codec_field(codec, model->lacks_steps);
+    codec_field(codec, model->captures);
+    codec_field(codec, model->host_kills);
+    codec_field(codec, model->host_kill_time);
+    code_peers(codec, &model->peers);
+    codec_extra(codec, RECORD_SURROUNDINGS);
 }
 
 void code_device(struct codec *codec, struct device *device)
@@ -105,12 +133,11 @@ void code_device(struct codec *codec, struct device *device)
     vec_each (interval, &device->intervals)
         for (size_t i = 0; i < SAMPLES; i++)
             code_sample(codec, &interval->samples[i], &previous);
-    if (!codec_goes_on(codec))
-        return;
-    codec_field(codec, device->asleep_bytes);
-    codec_field(codec, device->unmapped_bytes);
-    codec_field(codec, device->most_unmapped);
-    codec_field(codec, device->watermarks[WATERMARK_PEAK].totals.asleep);
+    struct codec extra = codec_extra(codec, RECORD_DEVICE);
+    codec_field(&extra, device->asleep_bytes);
+    codec_field(&extra, device->unmapped_bytes);
+    codec_field(&extra, device->most_unmapped);
+    codec_field(&extra, device->watermarks[WATERMARK_PEAK].totals.asleep);
 }
 
 void code_site(struct codec *codec, struct site *site)
@@ -122,6 +149,7 @@ void code_site(struct codec *codec, struct site *site)
     codec_field(codec, site->largest);
     codec_field(codec, site->oldest);
     codec_delta(codec, &site->newest, site->oldest);
+    codec_extra(codec, RECORD_SITE);
 }
 
 void code_sites(struct codec *codec, site_list *sites)
@@ -149,12 +177,14 @@ static void code_profile(struct codec *codec, struct profile *profile)
         codec_field(codec, pinned->stranded);
         codec_field(codec, pinned->is_page);
         code_sites(codec, &pinned->sites);
+        codec_extra(codec, RECORD_SEGMENT);
     }
     codec_field(codec, profile->step);
     codec_text(codec, &profile->ranges);
     codec_field(codec, profile->managed);
     codec_field(codec, profile->pinned_host);
     code_host(codec, &profile->host);
+    codec_extra(codec, RECORD_PROFILE);
 }
 
 void code_failure(struct codec *codec, struct failure *failure)
@@ -171,12 +201,10 @@ void code_failure(struct codec *codec, struct failure *failure)
     codec_optional(codec, &failure->other_processes);
     codec_field(codec, failure->deadline);
     code_profile(codec, &failure->profile);
-    if (!codec_goes_on(codec)) {
-        failure->profile.rounding = UNKNOWN;
-        return;
-    }
-    codec_field(codec, failure->profile.totals.asleep);
-    codec_optional(codec, &failure->profile.rounding);
+    struct codec extra = codec_extra(codec, RECORD_FAILURE);
+    codec_field(&extra, failure->profile.totals.asleep);
+    codec_optional(&extra, &failure->profile.rounding);
+    codec_field(&extra, failure->label);
 }
 
 void code_region(struct codec *codec, struct region *region, struct block *previous)
@@ -196,4 +224,9 @@ void code_region(struct codec *codec, struct region *region, struct block *previ
     if (block->role == ROLE_POOL || block->role == ROLE_DIRECT)
         codec_field(codec, region->live);
     *previous = *block;
+    /* Blocks are most of a checkpoint, so one with no labels leaves even their zeros out. */
+    if (!codec->extra_counts[RECORD_REGION])
+        return;
+    struct codec extra = codec_extra(codec, RECORD_REGION);
+    codec_field(&extra, block->label);
 }

@@ -1,4 +1,5 @@
-/* How each of the model's records is stored in a checkpoint. Not for use outside this folder. */
+/* How each of the model's records is stored in a checkpoint: one function both writes and reads it.
+ * Not for use outside this folder. */
 #pragma once
 
 #include "base/codec.h"
@@ -16,7 +17,32 @@ enum section {
     SECTION_SURROUNDINGS = 8,
     SECTION_STEPS = 9,
     SECTION_EVIDENCE = 10,
+    SECTION_SCHEMA = 11, /* comes first, except in format 1, which has none */
 };
+
+/* The kinds of record that can grow, in the order of their counts in the schema. To add a number
+ * to one, code it after the record's codec_extra, and raise its count in write_schema. */
+enum record {
+    RECORD_DEVICE,
+    RECORD_FAILURE,
+    RECORD_REGION,
+    RECORD_RUN,
+    RECORD_SURROUNDINGS,
+    RECORD_COVERAGE,
+    RECORD_HOST,
+    RECORD_TOTALS,
+    RECORD_SAMPLE,
+    RECORD_SITE,
+    RECORD_PROFILE,
+    RECORD_SEGMENT,
+    RECORD_RANGE,
+    RECORD_PEER,
+    RECORDS,
+};
+
+/* Of SECTION_STEPS and SECTION_EVIDENCE, which hold what was inferred. A change to their fields or
+ * to what those mean raises it, and a reader skips the sections of a version that it lacks. */
+enum { CACHE_VERSION = 1 };
 
 enum failure_slot { FAILURE_FIRST, FAILURE_LAST, FAILURE_OPEN };
 
@@ -30,9 +56,11 @@ void code_failure(struct codec *codec, struct failure *failure);
 void code_region(struct codec *codec, struct region *region, struct block *previous);
 void code_site(struct codec *codec, struct site *site);
 void code_sites(struct codec *codec, site_list *sites);
-
+void code_peers(struct codec *codec, peer_list *peers);
 void code_surroundings(struct codec *codec, struct model *model);
+
+/* cache_records.c */
 void code_steps(struct codec *codec, struct device *device);
-/* Habits are stored relative to `previous`, which this updates. */
+/* Statistics are stored relative to `previous`, which this updates. */
 void code_site_stats(struct codec *codec, struct site_stats *stats, struct site_stats *previous);
 void code_evidence(struct codec *codec, struct evidence *evidence);

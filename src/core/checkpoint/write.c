@@ -1,3 +1,4 @@
+/* Writes a model as a checkpoint, with as much detail as the caller has room for. */
 #include "core/checkpoint/checkpoint.h"
 
 #include "core/checkpoint/records.h"
@@ -13,27 +14,48 @@ struct writer {
     struct block previous;
     struct model *model;
     struct checkpoint_detail detail;
-    struct catalog_progress *written;
+    uint64_t extra_counts[RECORDS];
+    struct catalog_emitter emitter; /* adds to `definitions` */
     struct batch_encoder definitions;
 };
 
+/* Empties `body`. */
+static void add_section(struct buffer *out, enum section section, struct buffer *body)
+{
+    buffer_varint(out, section);
+    buffer_varint(out, body->count);
+    buffer_append(out, body->items, body->count);
+    body->count = 0;
+}
+
 static void end_section(struct writer *writer, enum section section)
 {
-    buffer_varint(writer->out, section);
-    buffer_varint(writer->out, writer->body.count);
-    buffer_append(writer->out, writer->body.items, writer->body.count);
-    writer->body.count = 0;
+    add_section(writer->out, section, &writer->body);
     writer->previous = (struct block){0};
 }
 
+/* The counts that are left out are 0. */
+static void write_schema(struct writer *writer)
+{
+    writer->extra_counts[RECORD_DEVICE] = 4;
+    writer->extra_counts[RECORD_FAILURE] = 3;
+    writer->extra_counts[RECORD_REGION] =
+        !writer->detail.drops_labels && writer->model->catalog->labels.count;
+    buffer_varint(&writer->body, CACHE_VERSION);
+    for (enum record record = 0; record <= RECORD_REGION; record++)
+        buffer_varint(&writer->body, writer->extra_counts[record]);
+    end_section(writer, SECTION_SCHEMA);
+}
+
+/* Labels are defined as their blocks are written, so this may come in the midst of a section. */
 static void flush_definitions(struct writer *writer)
 {
-    batch_finish(&writer->definitions);
-    for (size_t i = 0; i <= COLUMNS; i++)
-        buffer_append(&writer->body, writer->definitions.parts[i].items,
-                      writer->definitions.parts[i].count);
-    batch_reset(&writer->definitions);
-    end_section(writer, SECTION_DEFINITIONS);
+    struct buffer batch = {0};
+    if (!writer->definitions.events)
+        return;
+    batch_move(&writer->definitions, &batch);
+    add_section(writer->out, SECTION_DEFINITIONS, &batch);
+    vec_free(&batch);
 }
 
 static bool add_definition(void *context, const struct event *event, const uint8_t *payload)
@@ -90,34 +112,31 @@ static site_list stacks_in_use(const struct model *model)
 
 static void write_definitions(struct writer *writer)
 {
-    const struct catalog *catalog = writer->model->catalog;
-    catalog_progress_free(writer->written);
-    catalog_emit_facts(catalog, add_definition, writer);
+    catalog_emit_facts(&writer->emitter);
     if (writer->detail.stacks == ALL_STACKS) {
-        for (uint32_t id = 1; id < catalog->frames.count; id++)
-            catalog_emit_frame(catalog, id, writer->written, add_definition, writer);
-        for (uint32_t id = 1; id < catalog->stacks.count; id++)
-            catalog_emit_stack(catalog, id, writer->written, add_definition, writer);
+        catalog_emit_all_stacks(&writer->emitter);
     } else {
         site_list used = stacks_in_use(writer->model);
         used.count = min_u64(used.count, writer->detail.stacks);
         vec_each (site, &used)
-            catalog_emit_stack(catalog, site->stack, writer->written, add_definition, writer);
+            catalog_emit_stack(&writer->emitter, site->stack);
         vec_free(&used);
     }
     flush_definitions(writer);
-    batch_free(&writer->definitions);
 }
 
+/* 0 for a stack that the checkpoint leaves out. */
 static uint32_t kept_stack(const struct writer *writer, uint32_t stack)
 {
-    return stack < writer->written->stacks.count && writer->written->stacks.items[stack] ? stack
-                                                                                         : 0;
+    const struct catalog_progress *written = writer->emitter.progress;
+    return stack < written->stacks.count && written->stacks.items[stack] ? stack : 0;
 }
 
 static void write_region(struct writer *writer, struct region region)
 {
     region.block.stack = kept_stack(writer, region.block.stack);
+    if (region.block.label && !writer->detail.drops_labels)
+        catalog_emit_label(&writer->emitter, region.block.label);
     code_region(&writer->codec, &region, &writer->previous);
 }
 
@@ -153,7 +172,7 @@ static bool was_at_peak(const struct model *model, const struct block *block)
 }
 
 /* A free cannot tell which of a site's folded blocks were there at the peak, so all of them are
- * stored as newer than it, and the peak's are stored once more among its graves. */
+ * stored as newer than it, and the peak's are stored once more with the blocks freed since. */
 static void write_tables(struct writer *writer)
 {
     struct ordmap folds = {.item_size = sizeof(struct region)};
@@ -220,6 +239,7 @@ static void write_failure(struct writer *writer, enum failure_slot slot,
     copy.profile.other_sites = kept_sites(writer, &failure->profile.other_sites);
     if (copy.profile.sites.count < failure->profile.sites.count)
         copy.profile.coverage.troubles |= 1 << TROUBLE_STACKS_DROPPED;
+    catalog_emit_label(&writer->emitter, failure->label);
     buffer_varint(&writer->body, slot);
     code_failure(&writer->codec, &copy);
     end_section(writer, SECTION_FAILURE);
@@ -267,18 +287,24 @@ static void write_run(struct writer *writer)
 void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint_detail detail,
                       struct catalog_progress *written)
 {
-    struct writer writer = {.out = out, .model = model, .detail = detail, .written = written};
-    writer.codec.out = &writer.body;
+    struct catalog_progress unwanted = {0};
+    struct writer writer = {.out = out, .model = model, .detail = detail};
+    writer.codec = (struct codec){.out = &writer.body, .extra_counts = writer.extra_counts};
+    writer.emitter = (struct catalog_emitter){model->catalog, written ? written : &unwanted,
+                                              add_definition, &writer};
+    catalog_progress_free(writer.emitter.progress);
     out->count = 0;
     timeline_advance(model, model->time);
 
+    write_schema(&writer);
     write_definitions(&writer);
     write_run(&writer);
     devices_each (device, model) {
         buffer_varint(&writer.body, device->index);
         code_device(&writer.codec, device);
         end_section(&writer, SECTION_DEVICE);
-        write_steps(&writer, device);
+        if (!model->lacks_steps)
+            write_steps(&writer, device);
     }
     write_tables(&writer);
     write_freed(&writer);
@@ -293,5 +319,8 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
         write_region(&writer, undo->region);
     }
     end_section(&writer, SECTION_UNDO);
+    flush_definitions(&writer);
+    batch_free(&writer.definitions);
+    catalog_progress_free(&unwanted);
     vec_free(&writer.body);
 }

@@ -224,24 +224,25 @@ bool catalog_same_python(const struct catalog *catalog, uint32_t first, uint32_t
                    count * sizeof *a->links);
 }
 
-static void emit(struct event event, struct buffer *payload, event_sink *sink, void *context)
+/* Frees `payload`. */
+static void emit(const struct catalog_emitter *emitter, struct event event, struct buffer *payload)
 {
-    event.payload_size = (uint32_t)payload->count;
+    event.payload_size = (uint16_t)payload->count;
     if (payload->count <= MAX_PAYLOAD)
-        sink(context, &event, payload->items);
+        emitter->sink(emitter->context, &event, payload->items);
     vec_free(payload);
 }
 
-void catalog_emit_facts(const struct catalog *catalog, event_sink *sink, void *context)
+void catalog_emit_facts(const struct catalog_emitter *emitter)
 {
     struct buffer payload = {0};
-    vec_each (note, &catalog->notes) {
+    vec_each (note, &emitter->catalog->notes) {
         buffer_text(&payload, note->key);
         buffer_text(&payload, note->value);
-        emit((struct event){.kind = EVENT_NOTE}, &payload, sink, context);
+        emit(emitter, (struct event){.kind = EVENT_NOTE}, &payload);
     }
     for (size_t i = 0; i < MAX_DEVICES; i++) {
-        const struct device_facts *facts = &catalog->devices[i];
+        const struct device_facts *facts = &emitter->catalog->devices[i];
         if (!facts->name)
             continue;
         buffer_text(&payload, facts->name);
@@ -249,44 +250,60 @@ void catalog_emit_facts(const struct catalog *catalog, event_sink *sink, void *c
         struct event event = {.kind = EVENT_DEVICE, .device = i, .size = facts->capacity};
         event.traits = facts->traits;
         event.address_limit = facts->address_limit;
-        emit(event, &payload, sink, context);
+        emit(emitter, event, &payload);
     }
 }
 
-void catalog_emit_frame(const struct catalog *catalog, uint32_t id,
-                        struct catalog_progress *progress, event_sink *sink, void *context)
+static void emit_frame(const struct catalog_emitter *emitter, uint32_t id)
 {
-    const struct frame *frame = catalog_frame(catalog, id);
-    if (!frame || *vec_reach(&progress->frames, id))
+    const struct frame *frame = catalog_frame(emitter->catalog, id);
+    if (!frame || *vec_reach(&emitter->progress->frames, id))
         return;
-    progress->frames.items[id] = true;
+    emitter->progress->frames.items[id] = true;
     struct buffer payload = {0};
     buffer_text(&payload, frame->file);
     buffer_text(&payload, frame->function);
     buffer_text(&payload, frame->qualified);
     struct event event = {.kind = EVENT_FRAME, .address = id, .size = frame->position};
     event.flags = frame->python ? FLAG_PYTHON : 0;
-    emit(event, &payload, sink, context);
+    emit(emitter, event, &payload);
 }
 
-void catalog_emit_stack(const struct catalog *catalog, uint32_t id,
-                        struct catalog_progress *progress, event_sink *sink, void *context)
+void catalog_emit_stack(const struct catalog_emitter *emitter, uint32_t id)
 {
-    for (const struct stack *stack; (stack = catalog_stack(catalog, id)); id = stack->caller) {
-        if (*vec_reach(&progress->stacks, id))
+    for (const struct stack *stack; (stack = catalog_stack(emitter->catalog, id));
+         id = stack->caller) {
+        if (*vec_reach(&emitter->progress->stacks, id))
             return;
-        progress->stacks.items[id] = true;
+        emitter->progress->stacks.items[id] = true;
         struct buffer payload = {0};
         for (size_t i = 0; i < stack->count; i++) {
-            catalog_emit_frame(catalog, stack->links[i] / 2, progress, sink, context);
+            emit_frame(emitter, stack->links[i] / 2);
             buffer_varint(&payload, stack->links[i]);
         }
-        struct event event = {.kind = EVENT_STACK, .address = id};
-        event.size = stack_flags(stack);
+        struct event event = {.kind = EVENT_STACK, .address = id, .size = stack_flags(stack)};
         event.caller = stack->caller;
         event.native_count = stack->native_count;
-        emit(event, &payload, sink, context);
+        emit(emitter, event, &payload);
     }
+}
+
+void catalog_emit_all_stacks(const struct catalog_emitter *emitter)
+{
+    for (uint32_t id = 1; id < emitter->catalog->frames.count; id++)
+        emit_frame(emitter, id);
+    for (uint32_t id = 1; id < emitter->catalog->stacks.count; id++)
+        catalog_emit_stack(emitter, id);
+}
+
+void catalog_emit_label(const struct catalog_emitter *emitter, uint32_t id)
+{
+    struct cursor fields = catalog_label(emitter->catalog, id);
+    if (!cursor_left(&fields) || *vec_reach(&emitter->progress->labels, id))
+        return;
+    emitter->progress->labels.items[id] = true;
+    struct event event = {.kind = EVENT_LABEL, .label = id, .payload_size = cursor_left(&fields)};
+    emitter->sink(emitter->context, &event, fields.at);
 }
 
 void catalog_progress_free(struct catalog_progress *progress)

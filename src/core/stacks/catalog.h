@@ -116,10 +116,18 @@ struct cursor catalog_label(const struct catalog *catalog, uint32_t id);
 bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char *text);
 bool catalog_same_python(const struct catalog *catalog, uint32_t first, uint32_t second);
 
-/* These give `sink` the events that define things again, skipping what `progress` has seen. */
-void catalog_emit_facts(const struct catalog *catalog, event_sink *sink, void *context);
-void catalog_emit_frame(const struct catalog *catalog, uint32_t id,
-                        struct catalog_progress *progress, event_sink *sink, void *context);
-void catalog_emit_stack(const struct catalog *catalog, uint32_t id,
-                        struct catalog_progress *progress, event_sink *sink, void *context);
+/* Gives `sink` the events that define things again, except those that `progress` has seen. */
+struct catalog_emitter {
+    const struct catalog *catalog;
+    struct catalog_progress *progress;
+    event_sink *sink;
+    void *context;
+};
+
+/* The notes and the GPUs. */
+void catalog_emit_facts(const struct catalog_emitter *emitter);
+/* With its frames and its callers. */
+void catalog_emit_stack(const struct catalog_emitter *emitter, uint32_t id);
+void catalog_emit_all_stacks(const struct catalog_emitter *emitter);
+void catalog_emit_label(const struct catalog_emitter *emitter, uint32_t id);
 void catalog_progress_free(struct catalog_progress *progress);

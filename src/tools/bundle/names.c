@@ -1,5 +1,5 @@
-/* What is kept of the names that a programmer chose for functions, ranges and packages. None of
- * these shapes has room for a path, a URL, a domain or an address. */
+/* What is kept of the names that a programmer chose for functions, modules, ranges and
+ * packages. None of these shapes has room for a path, a URL or an address. */
 #include "tools/bundle/scrub.h"
 
 #include "core/stacks/operators.h"
@@ -34,6 +34,16 @@ void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *t
                             .ending = known_function_ending(file, function)};
     if (is_python_name(text, function) && !may_hold_address(text, strlen(text)))
         scrub_keep(scrubber, out, text, strlen(text), spared);
+    else
+        scrub_replace(scrubber, out, text, strlen(text));
+}
+
+/* "model.layers.3.mlp", or with a star for the number. A domain has the same shape, so this is only
+ * for a text that the recorder itself joins from names in the program. */
+void scrub_dotted_name(struct scrubber *scrubber, struct buffer *out, const char *text)
+{
+    if (!text[word_span(text, ".*")] && !may_hold_address(text, strlen(text)))
+        scrub_keep(scrubber, out, text, strlen(text), (struct spared){0});
     else
         scrub_replace(scrubber, out, text, strlen(text));
 }

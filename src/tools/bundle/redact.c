@@ -32,8 +32,6 @@ static void pass_text(struct redactor *redactor, scrub_rule *rule, struct cursor
     free(text);
 }
 
-typedef bool payload_rule(struct redactor *redactor, const struct event *event, struct cursor *in);
-
 static void put_function(struct redactor *redactor, const char *text, const char *file,
                          const char *function)
 {
@@ -45,14 +43,8 @@ static void put_function(struct redactor *redactor, const char *text, const char
     vec_free(&clean);
 }
 
-static bool pass_frame(struct redactor *redactor, const struct event *event, struct cursor *in)
+static void pass_python_frame(struct redactor *redactor, struct cursor *in)
 {
-    if (!(event->flags & FLAG_PYTHON)) {
-        pass_text(redactor, scrub_binary_path, in);
-        pass_text(redactor, scrub_symbol, in);
-        pass_text(redactor, scrub_symbol, in);
-        return true;
-    }
     char *file = cursor_text(in), *function = cursor_text(in), *qualified = cursor_text(in);
     put_text(redactor, scrub_source_path, "", file);
     put_function(redactor, function, file, function);
@@ -60,14 +52,26 @@ static bool pass_frame(struct redactor *redactor, const struct event *event, str
     free(file);
     free(function);
     free(qualified);
-    return true;
 }
 
-static bool pass_symbol(struct redactor *redactor, const struct event *event, struct cursor *in)
+/* The label is built anew from the fields that this cutrace knows. */
+static void pass_label(struct redactor *redactor, struct cursor *in)
 {
-    (void)event;
-    pass_text(redactor, scrub_symbol, in);
-    return true;
+    struct scrubber *scrubber = redactor->scrubber;
+    struct label label = {0};
+    for (struct label_value value; label_next(in, &value);) {
+        if (scrubber->privacy && !label_fields[value.key].is_shared)
+            continue;
+        if (label_fields[value.key].type != LABEL_TEXT) {
+            label_add_numbers(&label, value.key, value.numbers, value.count);
+            continue;
+        }
+        char *text = memory_strdup(value.text);
+        scrub_in_place(scrubber, scrub_dotted_name, &text);
+        label_add_text(&label, value.key, text);
+        free(text);
+    }
+    buffer_append(&redactor->payload, label.bytes, label.size);
 }
 
 static bool keeps_variable(enum privacy privacy, const char *name)
@@ -107,9 +111,8 @@ static const struct note_rule {
     {"build-id:", scrub_build_id, scrub_binary_path, keeps_build_id},
 };
 
-static bool pass_note(struct redactor *redactor, const struct event *event, struct cursor *in)
+static void pass_note(struct redactor *redactor, struct cursor *in)
 {
-    (void)event;
     char *key = cursor_text(in);
     for (const struct note_rule *rule = note_rules; rule < note_rules + COUNT_OF(note_rules);
          rule++) {
@@ -121,67 +124,63 @@ static bool pass_note(struct redactor *redactor, const struct event *event, stru
         pass_text(redactor, rule->value, in);
     }
     free(key);
-    return redactor->payload.count;
 }
 
-static bool pass_device(struct redactor *redactor, const struct event *event, struct cursor *in)
+/* Fills the redactor's payload. Returns false for an event that may not be shared. */
+static bool pass_payload(struct redactor *redactor, const struct event *event, struct cursor *in)
 {
-    (void)event;
-    pass_text(redactor, scrub_gpu_name, in);
-    pass_text(redactor, scrub_uuid, in);
-    return true;
+    switch (event->kind) {
+    case EVENT_TENSOR_ALLOC ... EVENT_RETRY:
+    case EVENT_OUTCOME ... EVENT_DEVICE_SAMPLE:
+    case EVENT_LOST ... EVENT_STEP:
+        return true;
+    case EVENT_FAILURE:
+    case EVENT_STACK: /* these are numbers to their end, so no later writer can add to them */
+        buffer_append(&redactor->payload, in->at, cursor_left(in));
+        return true;
+    case EVENT_HOST_SAMPLE:
+        buffer_varint(&redactor->payload, cursor_varint(in));
+        return true;
+    case EVENT_RANGE:
+        if (cursor_left(in))
+            pass_text(redactor, scrub_range, in);
+        return true;
+    case EVENT_FRAME:
+        if (event->flags & FLAG_PYTHON) {
+            pass_python_frame(redactor, in);
+            return true;
+        }
+        pass_text(redactor, scrub_binary_path, in);
+        pass_text(redactor, scrub_symbol, in);
+        pass_text(redactor, scrub_symbol, in);
+        return true;
+    case EVENT_SYMBOL:
+        pass_text(redactor, scrub_symbol, in);
+        return true;
+    case EVENT_DEVICE:
+        pass_text(redactor, scrub_gpu_name, in);
+        pass_text(redactor, scrub_uuid, in);
+        return true;
+    case EVENT_NOTE:
+        pass_note(redactor, in);
+        return redactor->payload.count;
+    case EVENT_LABEL:
+        pass_label(redactor, in);
+        return redactor->payload.count;
+    default:
+        return false;
+    }
 }
-
-static bool pass_range(struct redactor *redactor, const struct event *event, struct cursor *in)
-{
-    if (event->payload_size)
-        pass_text(redactor, scrub_range, in);
-    return true;
-}
-
-/* For a payload that is numbers to its end, and so has no room for anything later. */
-static bool pass_numbers(struct redactor *redactor, const struct event *event, struct cursor *in)
-{
-    buffer_append(&redactor->payload, in->at, event->payload_size);
-    return true;
-}
-
-static bool pass_number(struct redactor *redactor, const struct event *event, struct cursor *in)
-{
-    (void)event;
-    buffer_varint(&redactor->payload, cursor_varint(in));
-    return true;
-}
-
-static bool pass_bare(struct redactor *redactor, const struct event *event, struct cursor *in)
-{
-    (void)redactor, (void)event, (void)in;
-    return true;
-}
-
-static payload_rule *const payload_rules[EVENT_KINDS] = {
-    [EVENT_TENSOR_ALLOC... EVENT_RETRY] = pass_bare,
-    [EVENT_FAILURE] = pass_numbers,
-    [EVENT_OUTCOME... EVENT_DEVICE_SAMPLE] = pass_bare,
-    [EVENT_HOST_SAMPLE] = pass_number,
-    [EVENT_LOST... EVENT_STEP] = pass_bare,
-    [EVENT_RANGE] = pass_range,
-    [EVENT_FRAME] = pass_frame,
-    [EVENT_SYMBOL] = pass_symbol,
-    [EVENT_STACK] = pass_numbers,
-    [EVENT_NOTE] = pass_note,
-    [EVENT_DEVICE] = pass_device,
-};
 
 bool redact_event(struct redactor *redactor, struct event *event, const uint8_t **payload)
 {
     struct cursor in = cursor_over(*payload, event->payload_size);
-    payload_rule *rule = payload_rules[event->kind];
     redactor->payload.count = 0;
-    if (!rule || !rule(redactor, event, &in))
+    if (!pass_payload(redactor, event, &in))
         return false;
+    ASSERT(redactor->payload.count <= MAX_PAYLOAD);
     *payload = redactor->payload.items;
-    event->payload_size = (uint32_t)redactor->payload.count;
+    event->payload_size = (uint16_t)redactor->payload.count;
     return true;
 }
 
@@ -213,11 +212,11 @@ static void redact_catalog(struct redactor *redactor, struct catalog *out,
         const char *name = note->key + strlen(PACKAGE_NOTE);
         hash_put(&redactor->scrubber->packages, word_key(name, strlen(name)), true);
     }
-    for (uint32_t id = 1; id < catalog->frames.count; id++)
-        catalog_emit_frame(catalog, id, &progress, copy_definition, &copy);
-    for (uint32_t id = 1; id < catalog->stacks.count; id++)
-        catalog_emit_stack(catalog, id, &progress, copy_definition, &copy);
-    catalog_emit_facts(catalog, copy_definition, &copy);
+    struct catalog_emitter emitter = {catalog, &progress, copy_definition, &copy};
+    catalog_emit_all_stacks(&emitter);
+    catalog_emit_facts(&emitter);
+    for (uint32_t id = 1; id < catalog->labels.count; id++)
+        catalog_emit_label(&emitter, id);
     catalog_progress_free(&progress);
 }
 
@@ -272,9 +271,4 @@ void redact_model(struct redactor *redactor, struct model *model, struct catalog
         redact_open_ranges(scrubber, failure, &model->annotations);
     vec_each (range, &model->annotations.names)
         scrub_in_place(scrubber, scrub_listed_range, &range->name);
-}
-
-void redactor_free(struct redactor *redactor)
-{
-    vec_free(&redactor->payload);
 }

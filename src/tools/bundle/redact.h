@@ -16,4 +16,3 @@ bool redact_event(struct redactor *redactor, struct event *event, const uint8_t 
 /* Redacts a model's own texts, and moves it to `catalog`, which becomes a redacted copy of its own.
  * The caller frees both catalogs. */
 void redact_model(struct redactor *redactor, struct model *model, struct catalog *catalog);
-void redactor_free(struct redactor *redactor);

@@ -13,19 +13,19 @@ enum {
 };
 
 /* With no room for events, a trace keeps the first of these that fits. */
-static const struct rung {
+static const struct reduction {
     enum trimming trimming;
     struct checkpoint_detail detail;
     void (*strip)(struct model *model);
-} ladder[] = {
-    {TRIMMED_EVENTS, {FOLD_NONE, ALL_STACKS}, NULL},
-    {TRIMMED_EVENTS, {FOLD_NONE, STACKS_IN_USE}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, STACKS_IN_USE}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, 64}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, 8}, NULL},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2}, strip_blocks},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2}, strip_history},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, 0}, strip_notes},
+} reductions[] = {
+    {TRIMMED_EVENTS, {FOLD_NONE, ALL_STACKS, false}, NULL},
+    {TRIMMED_EVENTS, {FOLD_NONE, STACKS_IN_USE, true}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, STACKS_IN_USE, true}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, 64, true}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, 8, true}, NULL},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2, true}, strip_blocks},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2, true}, strip_history},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, 0, true}, strip_notes},
 };
 
 struct rewriter {
@@ -36,6 +36,8 @@ struct rewriter {
     struct summary summary;
     struct redactor redactor;
     struct batch_encoder batch;
+    uint64_t time;                   /* of the event that is being copied */
+    struct catalog_progress defined; /* in the copy's current epoch */
     struct ring ring;
     struct buffer raw, chunk;
 };
@@ -75,6 +77,7 @@ static void begin(struct rewriter *rewriter, bool from_start)
 {
     rewriter->ring.position = rewriter->ring.epochs.count = 0;
     rewriter->ring.last_sequence = !from_start;
+    catalog_progress_free(&rewriter->defined);
     rewriter->packed->bytes.count = 0;
     (void)vec_reach(&rewriter->packed->bytes, HEADER_SIZE - 1);
 }
@@ -104,25 +107,39 @@ static const char *late_name(const struct rewriter *rewriter, uint64_t id)
     return frame && frame->is_named_late ? frame->function : NULL;
 }
 
-static void add_redacted(struct rewriter *rewriter, struct event event, const uint8_t *payload)
+/* A definition that is made here takes the time of the event that needs it. */
+static bool add_redacted(void *context, const struct event *original, const uint8_t *payload)
 {
+    struct rewriter *rewriter = context;
+    struct event event = *original;
+    event.time = rewriter->time;
     if (rewriter->batch.events == BATCH_EVENTS)
         end_batch(rewriter);
     if (redact_event(&rewriter->redactor, &event, &payload))
         batch_add(&rewriter->batch, &event, payload);
+    return true;
 }
 
+/* The copy may start in the midst of an epoch, so it defines each label at its first use. */
 static bool add_event(void *context, const struct event *event, const uint8_t *payload)
 {
     struct rewriter *rewriter = context;
-    add_redacted(rewriter, *event, payload);
+    struct catalog *catalog = &rewriter->trace.catalog;
+    rewriter->time = event->time;
+    if (event->kind == EVENT_LABEL) {
+        catalog_apply(catalog, event, payload);
+        return true;
+    }
+    catalog_emit_label(
+        &(struct catalog_emitter){catalog, &rewriter->defined, add_redacted, rewriter},
+        event->label);
+    add_redacted(rewriter, event, payload);
     if (event->kind == EVENT_FRAME && late_name(rewriter, event->address)) {
         struct buffer name = {0};
         buffer_text(&name, late_name(rewriter, event->address));
-        struct event symbol = {
-            .kind = EVENT_SYMBOL, .time = event->time, .address = event->address};
-        symbol.payload_size = (uint32_t)name.count;
-        add_redacted(rewriter, symbol, name.items);
+        struct event symbol = {.kind = EVENT_SYMBOL, .address = event->address};
+        symbol.payload_size = (uint16_t)min_u64(name.count, MAX_PAYLOAD);
+        add_redacted(rewriter, &symbol, name.items);
         vec_free(&name);
     }
     return true;
@@ -132,11 +149,9 @@ static bool add_event(void *context, const struct event *event, const uint8_t *p
 static void add_checkpoint(struct rewriter *rewriter, struct model *model,
                            struct checkpoint_detail detail)
 {
-    struct catalog_progress written = {0};
     struct buffer raw = {0};
-    checkpoint_write(&raw, model, detail, &written);
+    checkpoint_write(&raw, model, detail, &rewriter->defined);
     add_chunk(rewriter, CHUNK_CHECKPOINT, model->time, &raw, 1);
-    catalog_progress_free(&written);
     vec_free(&raw);
 }
 
@@ -144,7 +159,7 @@ static void add_model(struct rewriter *rewriter, struct model *model)
 {
     struct catalog redacted;
     redact_model(&rewriter->redactor, model, &redacted);
-    add_checkpoint(rewriter, model, (struct checkpoint_detail){FOLD_NONE, ALL_STACKS});
+    add_checkpoint(rewriter, model, (struct checkpoint_detail){.stacks = ALL_STACKS});
     catalog_free(&redacted);
 }
 
@@ -274,12 +289,13 @@ static bool keep_events(struct rewriter *rewriter)
 
 static void keep_end(struct rewriter *rewriter)
 {
-    for (const struct rung *rung = ladder; rung < ladder + COUNT_OF(ladder); rung++) {
-        if (rung->strip)
-            rung->strip(&rewriter->trace.model);
+    for (size_t i = 0; i < COUNT_OF(reductions); i++) {
+        const struct reduction *reduction = &reductions[i];
+        if (reduction->strip)
+            reduction->strip(&rewriter->trace.model);
         begin(rewriter, false);
-        add_checkpoint(rewriter, &rewriter->trace.model, rung->detail);
-        finish(rewriter, rung->trimming);
+        add_checkpoint(rewriter, &rewriter->trace.model, reduction->detail);
+        finish(rewriter, reduction->trimming);
         if (rewriter->packed->cost <= rewriter->request->room)
             break;
     }
@@ -306,7 +322,8 @@ const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_requ
     trace_close(trace);
     catalog_free(&rewriter->catalog);
     free(rewriter->summary.failure_site);
-    redactor_free(&rewriter->redactor);
+    vec_free(&rewriter->redactor.payload);
+    catalog_progress_free(&rewriter->defined);
     batch_free(&rewriter->batch);
     ring_free(&rewriter->ring);
     vec_free(&rewriter->raw);

@@ -274,7 +274,7 @@ def test_what_a_later_cutrace_records_is_dropped(job):
         forge.note("script-text", "secret-source"),
         forge.note("env:PYTORCH_TOKEN", "secret-variable"),
     ]
-    path = forged(job, *events, later=forge.v(0, 0, 0) + b"secret-identity")
+    path = forged(job, *events, last=forge.v(0, 0, 0, 1) + b"secret-identity")
     section = forge.v(99) + forge.texts("secret-section")
     with path.open("ab") as file:
         file.write(forge.chunk(2, b"secret-chunk", kind=9) + forge.chunk(3, section, kind=2))

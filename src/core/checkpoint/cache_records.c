@@ -1,4 +1,6 @@
-/* How steps, and the evidence for causes, are stored in a checkpoint. */
+/* The cache: how a checkpoint stores the steps and the evidence for causes, which were inferred
+ * from events that may be gone. No total depends on them. See CACHE_VERSION before changing a
+ * field. */
 #include "core/checkpoint/records.h"
 
 static void code_step(struct codec *codec, struct step_levels *step, struct step_levels *previous)
@@ -45,26 +47,6 @@ static void code_pressure(struct codec *codec, struct pressure *pressure)
     codec_field(codec, pressure->pending_stack);
     codec_field(codec, pressure->sampled);
     codec_field(codec, pressure->untraced);
-}
-
-static void code_peers(struct codec *codec, peer_list *peers)
-{
-    codec_length(codec, peers, 4);
-    vec_each (peer, peers) {
-        codec_field(codec, peer->pid);
-        codec_optional(codec, &peer->rank);
-        codec_field(codec, peer->bytes);
-        codec_field(codec, peer->is_listed);
-    }
-}
-
-void code_surroundings(struct codec *codec, struct model *model)
-{
-    codec_field(codec, model->lacks_steps);
-    codec_field(codec, model->captures);
-    codec_field(codec, model->host_kills);
-    codec_field(codec, model->host_kill_time);
-    code_peers(codec, &model->peers);
 }
 
 void code_steps(struct codec *codec, struct device *device)
