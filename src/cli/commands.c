@@ -151,9 +151,7 @@ static int write_page(void)
         return EXIT_BAD_INPUT;
     bool written = page_write(file.stream, &job, &page, &complaints);
     print_complaints(&complaints);
-    written = written && output_commit(&file);
-    output_discard(&file);
-    return written ? EXIT_DONE : EXIT_BAD_INPUT;
+    return output_close(&file, written) ? EXIT_DONE : EXIT_BAD_INPUT;
 }
 
 static int start_report(char **operands)

@@ -150,13 +150,11 @@ static int write_bundle(struct job *job, const struct bundle_options *options)
     if (!output_open(&file, options->output, is_input_file(options->output)))
         return EXIT_BAD_INPUT;
     bool written = make_zip_that_fits(&zip, &contents, job, options);
-    if (written) {
+    if (written)
         fwrite(zip.items, 1, zip.count, file.stream);
-        written = output_commit(&file);
-    }
+    written = output_close(&file, written);
     if (written)
         print_summary(job, options, zip.count, &contents);
-    output_discard(&file);
     vec_free(&zip);
     vec_free(&contents);
     return written ? EXIT_DONE : EXIT_BAD_INPUT;

@@ -4,14 +4,8 @@
 
 #include <sys/stat.h>
 
-static VEC(struct stat) inputs;
-
-static void add_input(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) == 0)
-        *vec_push(&inputs) = status;
-}
+/* The file that PATH named. The reader does not list it if it is a saved report. */
+static struct stat named;
 
 bool load_job(struct job *job, const struct job_request *request)
 {
@@ -19,21 +13,15 @@ bool load_job(struct job *job, const struct job_request *request)
     progress_show("finding traces", 0, 0);
     bool found = job_find(job, request, &complaints);
     print_complaints(&complaints);
-    add_input(request->path);
-    vec_each (member, &job->members)
-        add_input(member->path);
+    stat(request->path, &named);
     return found;
 }
 
 bool is_input_file(const char *path)
 {
     struct stat status;
-    if (stat(path, &status) != 0)
-        return false;
-    vec_each (input, &inputs)
-        if (input->st_dev == status.st_dev && input->st_ino == status.st_ino)
-            return true;
-    return input_holds(path);
+    return input_holds(path) || (stat(path, &status) == 0 && status.st_dev == named.st_dev &&
+                                 status.st_ino == named.st_ino);
 }
 
 const struct member *load_principal(struct job *job)

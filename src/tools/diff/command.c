@@ -49,26 +49,19 @@ static bool find_jobs(struct diff *diff)
     return find_job(diff, BEFORE) && find_job(diff, AFTER);
 }
 
-static bool has_rank(const struct job *job, uint64_t rank)
-{
-    vec_each (member, &job->members)
-        if (member->identity.rank == rank)
-            return true;
-    return false;
-}
-
 /* Notes the processes that only BEFORE has: either those that AFTER's world size calls for, one of
  * which may be the one that grew, or the rest, which only mean a smaller job. */
 static void note_dropped(struct diff *diff, bool missing)
 {
-    const struct job *after = &diff->jobs[AFTER];
     uint64_t world_size = diff->ranks.pairs.items->members[AFTER]->identity.world_size;
     struct buffer first = {0};
     size_t count = 0;
     vec_each (member, &diff->ranks.dropped) {
         uint64_t rank = (*member)->identity.rank;
-        if (missing == (world_size != UNKNOWN && rank < world_size && !has_rank(after, rank)) &&
-            !count++)
+        bool is_missing = world_size != UNKNOWN && rank < world_size;
+        vec_each (other, &diff->jobs[AFTER].members)
+            is_missing &= other->identity.rank != rank;
+        if (is_missing == missing && !count++)
             append_process(&first, &(*member)->identity);
     }
     if (count > 1)

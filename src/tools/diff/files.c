@@ -14,6 +14,8 @@ enum { WHEEL_HASH_DIGITS = 8 };
 /* These keep the work in proportion to the number of files. */
 enum { MOST_OF_ONE_NAME = 64, MOST_MOVES = 256 };
 
+/* Two files that may be the same one. Once accepted, it also stands for the move of their folder.
+ */
 struct candidate {
     struct file *files[SIDES];
     size_t roots[SIDES]; /* the length of each path before the end that they share */
@@ -98,27 +100,17 @@ static uint64_t name_key(const struct file *file)
     return hash_text(file->kind, path_leaf(file->path));
 }
 
-static void find_common_names(struct file_pairs *pairs)
+static void group_by_name(struct file_pairs *pairs)
 {
-    struct hash_table counts[SIDES] = {0};
+    struct hash_table counts[SIDES] = {0}, positions = {0};
     for (enum side side = BEFORE; side < SIDES; side++)
         vec_each (file, &pairs->sides[side].files)
             hash_put(&counts[side], name_key(file), hash_get(&counts[side], name_key(file)) + 1);
-    for (enum side side = BEFORE; side < SIDES; side++)
-        vec_each (file, &pairs->sides[side].files)
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        vec_each (file, &pairs->sides[side].files) {
             file->pairs_by_path = file->kind == FILE_PACKAGE ||
                                   hash_get(&counts[BEFORE], name_key(file)) > MOST_OF_ONE_NAME ||
                                   hash_get(&counts[AFTER], name_key(file)) > MOST_OF_ONE_NAME;
-    for (enum side side = BEFORE; side < SIDES; side++)
-        hash_clear(&counts[side]);
-}
-
-static void group_by_name(struct file_pairs *pairs)
-{
-    struct hash_table positions = {0};
-    find_common_names(pairs);
-    for (enum side side = BEFORE; side < SIDES; side++) {
-        vec_each (file, &pairs->sides[side].files) {
             uint64_t key = file->pairs_by_path ? hash_text(file->kind, file->path) : name_key(file);
             if (!hash_get(&positions, key)) {
                 *vec_push(&pairs->groups) = memory_zeroed(sizeof(struct name_group));
@@ -130,6 +122,8 @@ static void group_by_name(struct file_pairs *pairs)
         }
     }
     hash_clear(&positions);
+    hash_clear(&counts[BEFORE]);
+    hash_clear(&counts[AFTER]);
 }
 
 /* `script` is a file's name, or a module's as -m takes it. */

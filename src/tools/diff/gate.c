@@ -21,18 +21,14 @@ void gate_note(struct gate *gate, bool is_warning, const struct member *member, 
         raise_result(gate, GATE_UNDECIDED);
     vec_each (caveat, &gate->caveats) {
         if (strcmp(text_string(&caveat->text), text_string(&text)) == 0) {
-            caveat->processes += caveat->last_process != member;
-            caveat->last_process = member;
+            caveat->processes += caveat->last != member;
+            caveat->last = member;
             text_free(&text);
             return;
         }
     }
-    struct buffer process = {0};
-    if (member && gate->names_processes)
-        append_process(&process, &member->identity);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no items means no capacity */
-    *vec_push(&gate->caveats) =
-        (struct caveat){text, is_warning, (char *)buffer_string(&process), member, 1};
+    *vec_push(&gate->caveats) = (struct caveat){text, is_warning, member, member, 1};
 }
 
 static bool has_damaged_peak(const struct trace *trace)
@@ -207,19 +203,18 @@ void gate_finish(struct gate *gate)
 
 void gate_free(struct gate *gate)
 {
-    vec_each (caveat, &gate->caveats) {
+    vec_each (caveat, &gate->caveats)
         text_free(&caveat->text);
-        free(caveat->first_process);
-    }
     vec_free(&gate->caveats);
 }
 
-void append_caveat(struct text *out, const struct caveat *caveat)
+void append_caveat(struct text *out, const struct gate *gate, const struct caveat *caveat)
 {
     text_add(out, "%p", &caveat->text);
-    if (!*caveat->first_process)
+    if (!caveat->first || !gate->names_processes)
         return;
-    text_add(out, " (%s", caveat->first_process);
+    text_add(out, " (");
+    append_process(&out->plain, &caveat->first->identity);
     if (caveat->processes > 1)
         text_add(out, " and %zu more", caveat->processes - 1);
     text_add(out, ")");

@@ -11,8 +11,7 @@ enum gate_result { GATE_PASS, GATE_UNDECIDED, GATE_OVER, GATE_OUT_OF_MEMORY };
 struct caveat {
     struct text text;
     bool is_warning; /* it bears on the peaks themselves; otherwise it is a note */
-    char *first_process;
-    const void *last_process;
+    const struct member *first, *last; /* NULL if it is about the jobs as a whole */
     size_t processes;
 };
 
@@ -37,7 +36,7 @@ void gate_note(struct gate *gate, bool is_warning, const struct member *member, 
 void gate_finish(struct gate *gate);
 void gate_free(struct gate *gate);
 
-void append_caveat(struct text *out, const struct caveat *caveat);
+void append_caveat(struct text *out, const struct gate *gate, const struct caveat *caveat);
 
 /* How a recorded peak stands to the one that the run would have reached. */
 enum bound { BOUND_EXACT, BOUND_LOWER, BOUND_NONE };

@@ -147,7 +147,7 @@ static json_t *encode_caveats(const struct gate *gate, bool warnings)
     json_t *list = json_array();
     vec_each (caveat, &gate->caveats) {
         struct text text = {0};
-        append_caveat(&text, caveat);
+        append_caveat(&text, gate, caveat);
         if (caveat->is_warning == warnings)
             json_array_append_new(list, json_string(text_string(&text)));
         text_free(&text);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "tools/diff/gate.h"
-#include "tools/diff/ranks.h"
 #include "tools/report/json.h"
 
 /* The text is built one process at a time, since only one pair of traces is in memory. It has a row

@@ -1,9 +1,24 @@
-/* One process of each run, compared at the peak of each device. */
+/* Which process of one job is compared with which of the other, and their comparison at the peak of
+ * each device. */
 #pragma once
 
 #include "tools/diff/setup.h"
 #include "tools/diff/sites.h"
 #include "tools/input/job.h"
+
+struct member_pair {
+    const struct member *members[SIDES];
+    bool is_new; /* BEFORE has no such process, so its one with the highest peak is used */
+};
+
+struct rank_pairs {
+    VEC(struct member_pair) pairs;      /* one for each process of AFTER */
+    VEC(const struct member *) dropped; /* those of BEFORE that AFTER has none for */
+};
+
+/* The jobs' summaries must be up to date. */
+struct rank_pairs ranks_pair(const struct job jobs[SIDES]);
+void rank_pairs_free(struct rank_pairs *ranks);
 
 struct device_change {
     const struct device *devices[SIDES]; /* one may be NULL, and then counts as empty */

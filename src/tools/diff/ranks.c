@@ -1,4 +1,5 @@
-#include "tools/diff/ranks.h"
+/* Pairs the processes of two jobs, by rank. */
+#include "tools/diff/process.h"
 
 static uint64_t rank_of(const struct member *member)
 {

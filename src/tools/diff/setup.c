@@ -15,10 +15,14 @@ static const struct {
     {"cuda-driver", "CUDA driver"}, {"nvidia-driver", "NVIDIA driver"},
 };
 
-static void add(setup_list *setup, enum setup_kind kind, const char *name, const char *before,
-                const char *after)
+static void add(setup_list *setup, const struct trace traces[SIDES], enum setup_kind kind,
+                const char *name, const char *before, const char *after)
 {
     if (before == after || (before && after && !strcmp(before, after)))
+        return;
+    /* Beside a trace, what a snapshot lacks is no change. */
+    bool only_one_is_snapshot = is_snapshot(&traces[BEFORE]) != is_snapshot(&traces[AFTER]);
+    if (only_one_is_snapshot && !(is_snapshot(&traces[BEFORE]) ? before : after))
         return;
     *vec_push(setup) = (struct setup_change){
         kind,
@@ -26,43 +30,45 @@ static void add(setup_list *setup, enum setup_kind kind, const char *name, const
         {before ? memory_strdup(before) : NULL, after ? memory_strdup(after) : NULL}};
 }
 
-static void add_family(setup_list *setup, enum setup_kind kind, const char *prefix,
-                       const struct catalog *before, const struct catalog *after)
+/* Compares all the notes whose keys start with `prefix`. */
+static void add_notes(setup_list *setup, const struct trace traces[SIDES], enum setup_kind kind,
+                      const char *prefix)
 {
+    const struct catalog *before = &traces[BEFORE].catalog, *after = &traces[AFTER].catalog;
     vec_each (note, &before->notes)
         if (starts_with(note->key, prefix))
-            add(setup, kind, note->key + strlen(prefix), note->value,
+            add(setup, traces, kind, note->key + strlen(prefix), note->value,
                 catalog_note(after, note->key));
     vec_each (note, &after->notes)
         if (starts_with(note->key, prefix) && !catalog_note(before, note->key))
-            add(setup, kind, note->key + strlen(prefix), NULL, note->value);
+            add(setup, traces, kind, note->key + strlen(prefix), NULL, note->value);
 }
 
-static void append_gpu(struct buffer *out, const struct trace *trace)
+static const char *text_if_any(struct buffer *buffer)
 {
-    const struct device *device = principal_device(&trace->model);
-    const struct device_facts *facts = device ? &trace->catalog.devices[device->index] : NULL;
-    if (facts && facts->name)
-        buffer_printf(out, "%s, %s", facts->name, SIZE(facts->capacity));
+    return buffer->count ? buffer_string(buffer) : NULL;
 }
 
-static void append_world_size(struct buffer *out, const struct trace *trace)
+static void add_gpu_and_world_size(setup_list *setup, const struct trace traces[SIDES])
 {
-    uint64_t size = trace->reader.identity.world_size;
-    if (size != UNKNOWN)
-        buffer_printf(out, "%" PRIu64, size);
-}
-
-static void add_described(setup_list *setup, const char *name, const struct trace traces[SIDES],
-                          void (*append)(struct buffer *, const struct trace *))
-{
-    struct buffer before = {0}, after = {0};
-    append(&before, &traces[BEFORE]);
-    append(&after, &traces[AFTER]);
-    add(setup, SETUP_PLATFORM, name, before.count ? buffer_string(&before) : NULL,
-        after.count ? buffer_string(&after) : NULL);
-    vec_free(&before);
-    vec_free(&after);
+    struct buffer gpus[SIDES] = {0}, sizes[SIDES] = {0};
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        const struct trace *trace = &traces[side];
+        const struct device *device = principal_device(&trace->model);
+        const struct device_facts *facts = device ? &trace->catalog.devices[device->index] : NULL;
+        if (facts && facts->name)
+            buffer_printf(&gpus[side], "%s, %s", facts->name, SIZE(facts->capacity));
+        if (trace->reader.identity.world_size != UNKNOWN)
+            buffer_printf(&sizes[side], "%" PRIu64, trace->reader.identity.world_size);
+    }
+    add(setup, traces, SETUP_PLATFORM, "GPU", text_if_any(&gpus[BEFORE]),
+        text_if_any(&gpus[AFTER]));
+    add(setup, traces, SETUP_PLATFORM, "world size", text_if_any(&sizes[BEFORE]),
+        text_if_any(&sizes[AFTER]));
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        vec_free(&gpus[side]);
+        vec_free(&sizes[side]);
+    }
 }
 
 bool lists_packages(const struct catalog *catalog)
@@ -79,49 +85,29 @@ static int by_kind_and_name(const void *left, const void *right)
     return a->kind != b->kind ? compare_u64(a->kind, b->kind) : strcmp(a->name, b->name);
 }
 
-static void change_free(struct setup_change *change)
-{
-    free(change->name);
-    for (enum side side = BEFORE; side < SIDES; side++)
-        free(change->values[side]);
-}
-
-/* Beside a trace, what a snapshot lacks is no change. */
-static void drop_unknown(setup_list *setup, enum side snapshot)
-{
-    size_t kept = 0;
-    vec_each (change, setup) {
-        if (change->values[snapshot])
-            setup->items[kept++] = *change;
-        else
-            change_free(change);
-    }
-    setup->count = kept;
-}
-
 setup_list setup_compare(const struct trace traces[SIDES])
 {
     const struct catalog *before = &traces[BEFORE].catalog, *after = &traces[AFTER].catalog;
     setup_list setup = {0};
     for (size_t i = 0; i < COUNT_OF(platform_notes); i++)
-        add(&setup, SETUP_PLATFORM, platform_notes[i].name,
+        add(&setup, traces, SETUP_PLATFORM, platform_notes[i].name,
             catalog_note(before, platform_notes[i].key),
             catalog_note(after, platform_notes[i].key));
-    add_described(&setup, "GPU", traces, append_gpu);
-    add_described(&setup, "world size", traces, append_world_size);
-    add_family(&setup, SETUP_SETTING, "env:", before, after);
+    add_gpu_and_world_size(&setup, traces);
+    add_notes(&setup, traces, SETUP_SETTING, "env:");
     if (lists_packages(before) && lists_packages(after))
-        add_family(&setup, SETUP_PACKAGE, "package:", before, after);
-    if (is_snapshot(&traces[BEFORE]) != is_snapshot(&traces[AFTER]))
-        drop_unknown(&setup, is_snapshot(&traces[BEFORE]) ? BEFORE : AFTER);
+        add_notes(&setup, traces, SETUP_PACKAGE, "package:");
     vec_sort(&setup, by_kind_and_name);
     return setup;
 }
 
 void setup_free(setup_list *setup)
 {
-    vec_each (change, setup)
-        change_free(change);
+    vec_each (change, setup) {
+        free(change->name);
+        free(change->values[BEFORE]);
+        free(change->values[AFTER]);
+    }
     vec_free(setup);
 }
 

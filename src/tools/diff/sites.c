@@ -64,10 +64,13 @@ static void add_step(struct text *out, const char *name)
     text_step(out, name);
 }
 
-/* As a report names the call, with the function inside the library after it. */
-static void append_part(struct text *out, const struct matcher *matcher, enum side side,
-                        const frame_list *frames, struct site_name name)
+/* Appends the call as a report names it, with the function inside the library after it. Fills in
+ * the stack's `frames`, and returns the user's. */
+static const struct frame *append_part(struct text *out, const struct matcher *matcher,
+                                       enum side side, uint32_t stack, frame_list *frames)
 {
+    struct site_name name = name_site(matcher->catalogs[side], stack);
+    frames_merge(frames, matcher->catalogs[side], stack);
     const struct frame *inner = inner_function(frames, &name);
     struct buffer library = {0}, function = {0};
     append_binary_stem(&library, name.library);
@@ -82,15 +85,6 @@ static void append_part(struct text *out, const struct matcher *matcher, enum si
     add_step(out, buffer_string(&library));
     vec_free(&library);
     vec_free(&function);
-}
-
-/* Appends the part's name to `part`, and returns the user's frame. */
-static const struct frame *describe(const struct matcher *matcher, enum side side, uint32_t stack,
-                                    frame_list *frames, struct text *part)
-{
-    struct site_name name = name_site(matcher->catalogs[side], stack);
-    frames_merge(frames, matcher->catalogs[side], stack);
-    append_part(part, matcher, side, frames, name);
     return name.line;
 }
 
@@ -103,7 +97,7 @@ static void add_entry(struct matcher *matcher, enum side side, const struct site
 {
     frame_list frames = {0};
     struct text part = {0};
-    const struct frame *line = describe(matcher, side, site->stack, &frames, &part);
+    const struct frame *line = append_part(&part, matcher, side, site->stack, &frames);
     struct entry entry = {
         .function = function_key(matcher, side, line), .side = side, .site = site};
     entry.call_path = entry.part = hash_text(entry.function, text_string(&part));
@@ -169,7 +163,8 @@ static struct change sum_entries(const struct matcher *matcher, const struct ent
     }
     enum side side = best[AFTER] ? AFTER : BEFORE;
     frame_list frames = {0};
-    const struct frame *line = describe(matcher, side, change.stacks[side], &frames, &change.name);
+    const struct frame *line =
+        append_part(&change.name, matcher, side, change.stacks[side], &frames);
     if (!is_part) {
         text_free(&change.name);
         if (line)

@@ -302,7 +302,7 @@ static void append_caveat_list(struct text *out, const struct gate *gate, bool w
         text_styled(out, STYLE_WARNING, "%s%s:", count == 1 ? "\n" : "",
                     warnings ? "Warning" : "Note");
         text_add(out, " ");
-        append_caveat(out, caveat);
+        append_caveat(out, gate, caveat);
         text_add(out, "\n");
     }
     if (count > CAVEATS_SHOWN)

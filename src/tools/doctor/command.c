@@ -48,36 +48,33 @@ static char *find_program(const char *name)
     return (char *)path.items;
 }
 
-static void run_probes(struct probes *probes)
+static void print_findings(const struct probes *probes)
 {
-    probe_run(&probes->driver, "/proc/self/exe", false, "--probe-driver");
-    if (!probes->interpreter)
-        return;
-    probe_run(&probes->python, probes->interpreter, true, "interpreter");
-    if (probe_fact(&probes->python, "has-torch"))
-        probe_run(&probes->torch, probes->interpreter, true, "torch");
+    struct text out = {0}, notes = {0};
+    doctor_describe_machine(&out, probes);
+    doctor_judge_layers(&out, probes);
+    doctor_add_notes(&notes, probes);
+    text_add(&out, "%s%p", notes.plain.count ? "\n" : "", &notes);
+    print_text(&out);
+    text_free(&notes);
 }
 
 static int check_machine(const char *interpreter, uint64_t timeout_us)
 {
-    struct probes probes = {.interpreter = interpreter, .parts_off = parts_off_setting(NULL)};
-    struct text out = {0}, notes = {0};
+    struct probes probes = {.interpreter = interpreter};
     if (preload_recorder() != EXIT_DONE)
         return EXIT_BAD_INPUT;
     if (!probes_begin(timeout_us))
         return print_error("cannot make a temporary folder: %s; TMPDIR says where",
                            strerror(errno));
     progress_show("trying the driver, Python and PyTorch", 0, 0);
-    run_probes(&probes);
+    probe_run(&probes.driver, NULL, "--probe-driver");
+    if (interpreter)
+        probe_run(&probes.python, interpreter, "interpreter");
+    if (probe_fact(&probes.python, "has-torch"))
+        probe_run(&probes.torch, interpreter, "torch");
     probes_end();
-
-    doctor_describe_machine(&out, &probes);
-    doctor_judge_layers(&out, &probes);
-    doctor_note_frameworks(&notes, &probes);
-    doctor_note_settings(&notes);
-    text_add(&out, "%s%p", notes.plain.count ? "\n" : "", &notes);
-    print_text(&out);
-    text_free(&notes);
+    print_findings(&probes);
     probe_free(&probes.driver);
     probe_free(&probes.python);
     probe_free(&probes.torch);

@@ -12,21 +12,21 @@
 #define FACT_PREFIX "cutrace-fact "
 
 struct probe {
-    VEC(struct note) facts;
+    char *output;
+    VEC(struct note) facts;   /* they point into `output` */
     char *failure;            /* NULL if it ran to its end, or never ran */
     struct coverage coverage; /* of its trace; all zero if it left none */
 };
 
 struct probes {
     const char *interpreter; /* NULL if there is no Python */
-    unsigned parts_off;
     struct probe driver, python, torch;
 };
 
 /* Makes the folder that the probes work in, and blocks signals until probes_end. */
 bool probes_begin(uint64_t timeout_us);
-/* Runs `program`, which gets the embedded Python probe as its first argument if `is_python`. */
-void probe_run(struct probe *probe, const char *program, bool is_python, const char *argument);
+/* Runs try_python.py with `python`, or if that is NULL this program's doctor command. */
+void probe_run(struct probe *probe, const char *python, const char *argument);
 void probes_end(void);
 
 /* NULL if the probe did not print it. */
@@ -35,9 +35,7 @@ void probe_free(struct probe *probe);
 
 void doctor_describe_machine(struct text *out, const struct probes *probes);
 void doctor_judge_layers(struct text *out, const struct probes *probes);
-void doctor_note_frameworks(struct text *out, const struct probes *probes);
-/* The CUTRACE_* variables and the folder for traces. */
-void doctor_note_settings(struct text *out);
+void doctor_add_notes(struct text *out, const struct probes *probes);
 
 /* Appends a finding and, unless `fix` is NULL, its remedy on the next line, `indent` columns in. */
 PRINTF(4)

@@ -10,6 +10,7 @@ enum { REASON_COLUMN = 17, CUDA_OUT_OF_MEMORY = 2, CUDA_NO_DEVICE = 100 };
 #define no(out, fix, ...) verdict(out, "no", fix, __VA_ARGS__)
 #define unknown(out, fix, ...) verdict(out, "unknown", fix, __VA_ARGS__)
 
+#define NEEDS_A_GPU "It can be tried only where a GPU works."
 #define NAME_YOUR_PYTHON "name the interpreter that your job uses: cutrace doctor PYTHON"
 #define PRELOAD_FAILED \
     "check that the program is dynamically linked, and that no wrapper clears LD_PRELOAD"
@@ -28,11 +29,6 @@ static const char *problem_of(const struct probe *probe)
 static bool can_allocate(const struct probes *probes)
 {
     return probe_fact(&probes->driver, "allocated");
-}
-
-static void needs_a_gpu(struct text *out)
-{
-    unknown(out, NULL, "It can be tried only where a GPU works.");
 }
 
 static void judge_driver(struct text *out, const struct probes *probes)
@@ -118,7 +114,7 @@ static void judge_tensor(struct text *out, const struct probes *probes)
         no(out, "install a CUDA build of PyTorch", "PyTorch %s is built for %s.",
            probe_fact(torch, "version"), probe_fact(torch, "built-for"));
     else if (!can_allocate(probes))
-        needs_a_gpu(out);
+        unknown(out, NULL, NEEDS_A_GPU);
     else if (!probe_fact(torch, "allocated"))
         no(out, "check PyTorch's settings, and that its CUDA version suits the driver",
            "PyTorch cannot make a CUDA tensor: %s", problem);
@@ -140,7 +136,7 @@ static void judge_native(struct text *out, const struct probes *probes)
         no(out, "install libunwind8, or copy libunwind.so.8 beside libcutrace.so",
            "libunwind cannot be loaded.");
     else if (!can_allocate(probes))
-        needs_a_gpu(out);
+        unknown(out, NULL, NEEDS_A_GPU);
     else
         no(out, NULL, "The probe's allocation has no stack.");
 }
@@ -157,7 +153,7 @@ static void judge_python(struct text *out, const struct probes *probes)
         no(out, "use a final release of CPython 3.7 to 3.15, built without Py_TRACE_REFS",
            "The stacks of this build of %s cannot be read.", version);
     else if (!can_allocate(probes))
-        needs_a_gpu(out);
+        unknown(out, NULL, NEEDS_A_GPU);
     else if (problem_of(python))
         unknown(out, NULL, "%s could not call the driver: %s", version, problem_of(python));
     else
@@ -187,7 +183,7 @@ void doctor_judge_layers(struct text *out, const struct probes *probes)
     text_add(out, "\nLayer   Recorded\n");
     for (enum part part = 0; part < PARTS; part++) {
         text_add(out, "%-8s", part_names[part]);
-        if (probes->parts_off >> part & 1)
+        if (parts_off_setting(NULL) >> part & 1)
             no(out, "take it out of CUTRACE_OFF", "CUTRACE_OFF turns it off.");
         else
             judges[part](out, probes);

@@ -27,7 +27,7 @@ static const struct framework {
      "cupy.cuda.set_allocator(None) shows each array, and is slower"},
 };
 
-void doctor_note_frameworks(struct text *out, const struct probes *probes)
+static void note_frameworks(struct text *out, const struct probes *probes)
 {
     for (size_t i = 0; i < COUNT_OF(frameworks); i++) {
         const struct framework *framework = &frameworks[i];
@@ -98,9 +98,10 @@ static void note_folder(struct text *out)
     free(here);
 }
 
-void doctor_note_settings(struct text *out)
+void doctor_add_notes(struct text *out, const struct probes *probes)
 {
     struct buffer problem = {0};
+    note_frameworks(out, probes);
     trace_size_setting(&problem);
     if (problem.count)
         note(out, "correct it, or unset it for 64M", "%s.", buffer_string(&problem));

@@ -141,9 +141,9 @@ static void supervise(pid_t child, struct buffer *failure)
  * appended to `failure`. */
 static void read_log(struct probe *probe, const char *log, struct buffer *failure)
 {
-    char *text = memory_zeroed(MOST_OUTPUT), *rest = text;
+    char *rest = probe->output = memory_zeroed(MOST_OUTPUT);
     const char *last_line = NULL;
-    host_read_text(log, text, MOST_OUTPUT);
+    host_read_text(log, rest, MOST_OUTPUT);
     for (char *line; (line = strtok_r(rest, "\r\n", &rest));) {
         char *value = strstr(line, FACT_PREFIX);
         if (!value) {
@@ -151,15 +151,13 @@ static void read_log(struct probe *probe, const char *log, struct buffer *failur
             continue;
         }
         value += strlen(FACT_PREFIX);
-        const char *key = strsep(&value, " ");
-        *vec_push(&probe->facts) =
-            (struct note){memory_strdup(key), memory_strdup(value ? value : "")};
+        char *key = strsep(&value, " ");
+        *vec_push(&probe->facts) = (struct note){key, value ? value : ""};
     }
     if (!failure->count && !probe_fact(probe, "done"))
         buffer_printf(failure, "did not run the probe");
     if (failure->count && last_line)
         buffer_printf(failure, ": %.*s", LAST_LINE_SHOWN, last_line);
-    free(text);
 }
 
 static void read_trace(struct probe *probe, const char *folder)
@@ -176,12 +174,12 @@ static void read_trace(struct probe *probe, const char *folder)
     vec_free(&complaints);
 }
 
-void probe_run(struct probe *probe, const char *program, bool is_python, const char *argument)
+void probe_run(struct probe *probe, const char *python, const char *argument)
 {
     if (runner.interruption)
         return;
-    const char *command[] = {program, is_python ? buffer_string(&runner.script) : "doctor",
-                             argument, NULL};
+    const char *command[] = {python ? python : "/proc/self/exe",
+                             python ? buffer_string(&runner.script) : "doctor", argument, NULL};
     struct buffer traces = {0}, log = {0}, failure = {0};
     buffer_printf(&traces, "%s/%u", buffer_string(&runner.folder), runner.probes++);
     buffer_printf(&log, "%s.log", buffer_string(&traces));
@@ -209,10 +207,7 @@ const char *probe_fact(const struct probe *probe, const char *key)
 
 void probe_free(struct probe *probe)
 {
-    vec_each (fact, &probe->facts) {
-        free(fact->key);
-        free(fact->value);
-    }
+    free(probe->output);
     vec_free(&probe->facts);
     free(probe->failure);
 }

@@ -129,8 +129,7 @@ int export_command(struct job *job, const struct export_options *options)
         is_whole = export_member(&file, &members[i], options, &all);
     }
     progress_end();
-    is_whole = is_whole && output_commit(&output);
-    output_discard(&output);
+    is_whole = output_close(&output, is_whole);
     if (is_whole)
         print_notes(&file, options->format, &all);
     hash_clear(&file.pids);

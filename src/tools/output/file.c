@@ -31,13 +31,6 @@ static void remove_unfinished(void)
     unfinished = NULL;
 }
 
-static mode_t default_mode(void)
-{
-    mode_t mask = umask(0);
-    umask(mask);
-    return 0666 & ~mask;
-}
-
 /* In the same folder, because a rename is atomic only within one filesystem. */
 static const char *open_beside(struct output_file *file, char *path, mode_t mode)
 {
@@ -60,9 +53,11 @@ static const char *open_beside(struct output_file *file, char *path, mode_t mode
 static const char *open_named(struct output_file *file, const char *name, bool is_input)
 {
     struct stat status;
+    mode_t mask = umask(0);
+    umask(mask);
     if (stat(name, &status) != 0)
         return errno == ENOENT && *path_leaf(name)
-                   ? open_beside(file, memory_strdup(name), default_mode())
+                   ? open_beside(file, memory_strdup(name), 0666 & ~mask)
                    : strerror(errno);
     if (!S_ISREG(status.st_mode)) {
         file->stream = fopen(name, "we");
@@ -82,35 +77,26 @@ bool output_open(struct output_file *file, const char *name, bool is_input)
     const char *problem = is_stdout ? NULL : open_named(file, name, is_input);
     if (problem) {
         print_error("cannot write %s: %s", *name ? name : "a file with no name", problem);
-        output_discard(file);
+        free(file->path);
+        free(file->temporary);
     }
     return !problem;
 }
 
-bool output_commit(struct output_file *file)
+bool output_close(struct output_file *file, bool keep)
 {
     if (file->stream == stdout) /* main checks it at the end */
-        return true;
-    bool written = fflush(file->stream) == 0 && !ferror(file->stream);
-    if (written && file->temporary) {
-        /* A network filesystem may report a full disk only when the file is closed. */
-        written = fclose(file->stream) == 0 && rename(file->temporary, file->path) == 0;
-        file->stream = NULL;
-    }
+        return keep;
+    bool written = keep && fflush(file->stream) == 0 && !ferror(file->stream);
+    /* A network filesystem may report a full disk only when the file is closed. */
+    written = fclose(file->stream) == 0 && written &&
+              (!file->temporary || rename(file->temporary, file->path) == 0);
     if (written)
         unfinished = NULL;
-    else
+    else if (keep)
         print_error("cannot write %s: %s", file->name, strerror(errno));
-    output_discard(file);
-    return written;
-}
-
-void output_discard(struct output_file *file)
-{
-    if (file->stream && file->stream != stdout)
-        fclose(file->stream);
     remove_unfinished();
     free(file->path);
     free(file->temporary);
-    *file = (struct output_file){0};
+    return written;
 }

@@ -1,5 +1,5 @@
 /* A file that a command writes: it appears whole or not at all, and never replaces an input.
- * One is open at a time. An exit or a signal before output_commit leaves nothing behind. */
+ * One is open at a time. An exit or a signal before output_close leaves nothing behind. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +14,6 @@ struct output_file {
 /* "-" is stdout. Says why, and returns false, if `name` cannot be written, is an input or is any
  * trace. Open before the long work, so that a bad name fails at once. */
 bool output_open(struct output_file *file, const char *name, bool is_input);
-/* Puts the file in place. Says why, and returns false, if any write to it failed. */
-bool output_commit(struct output_file *file);
-/* Leaves whatever was there before. Harmless after a commit or a failed open. */
-void output_discard(struct output_file *file);
+/* Puts the file in place if `keep`, and otherwise leaves whatever was there before. Returns whether
+ * it is in place, and says why if a write failed. */
+bool output_close(struct output_file *file, bool keep);

@@ -13,28 +13,22 @@
 
 enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
 
-/* The folder that holds the library: this program's own, or one beside its bin. */
+/* The folder that holds the library: this program's own, or one beside its bin. The caller frees
+ * it. Says why, and returns NULL, if there is none that the loader can use. */
 static char *find_library_folder(void)
 {
     static const char *const places[] = {"", "../lib/", "../libexec/"};
-    char *self = realpath("/proc/self/exe", NULL), *found = NULL;
-    for (size_t i = 0; self && !found && i < COUNT_OF(places); i++) {
+    char *self = realpath("/proc/self/exe", NULL), *folder = NULL;
+    for (size_t i = 0; self && !folder && i < COUNT_OF(places); i++) {
         struct buffer path = {0};
         buffer_printf(&path, "%.*s%s" RECORDER_FILE, (int)(path_leaf(self) - self), self,
                       places[i]);
-        found = realpath(buffer_string(&path), NULL);
+        folder = realpath(buffer_string(&path), NULL);
         vec_free(&path);
     }
     free(self);
-    if (found)
-        *strrchr(found, '/') = '\0';
-    return found;
-}
-
-/* The same, if the loader can use it. Says why if NULL. */
-static char *usable_library_folder(void)
-{
-    char *folder = find_library_folder();
+    if (folder)
+        *strrchr(folder, '/') = '\0';
     if (!folder)
         print_error("cannot find " RECORDER_FILE
                     " beside this program, in ../lib or in ../libexec");
@@ -50,22 +44,21 @@ static void prepend(const char *variable, const char *folder, const char *file)
 {
     const char *old = getenv(variable);
     struct buffer value = {0};
-    buffer_printf(&value, "%s%s%s%s%s", folder, *folder && *file ? "/" : "", file,
-                  old && *old ? ":" : "", old ? old : "");
+    buffer_printf(&value, "%s%s%s%s", folder, file, old && *old ? ":" : "", old ? old : "");
     setenv(variable, buffer_string(&value), 1);
     vec_free(&value);
 }
 
 int preload_recorder(void)
 {
-    char *folder = usable_library_folder();
+    char *folder = find_library_folder();
     if (!folder)
         return EXIT_BAD_INPUT;
     if (strchr(folder, ' ')) { /* which separates names in LD_PRELOAD */
         prepend("LD_LIBRARY_PATH", folder, "");
         prepend("LD_PRELOAD", "", RECORDER_FILE);
     } else {
-        prepend("LD_PRELOAD", folder, RECORDER_FILE);
+        prepend("LD_PRELOAD", folder, "/" RECORDER_FILE);
     }
     free(folder);
     return EXIT_DONE;
@@ -73,7 +66,7 @@ int preload_recorder(void)
 
 int lib_path_command(void)
 {
-    char *folder = usable_library_folder();
+    char *folder = find_library_folder();
     if (!folder)
         return EXIT_BAD_INPUT;
     /* The loader would split such a path, and start the job unrecorded. */

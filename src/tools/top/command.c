@@ -24,17 +24,12 @@ struct display {
     uint64_t chosen; /* the key of the row that the user has selected, or 0 */
 };
 
-static uint64_t microseconds_on(clockid_t clock)
-{
-    return clock_ns(clock) / 1000;
-}
-
 /* How long to wait: longer than `interval` if the work since the last call was heavy. The first
  * poll does not count, since it reads every trace from the start. */
 static uint64_t pause_after(const struct watch *watch, uint64_t interval)
 {
     static uint64_t spent_before;
-    uint64_t spent = microseconds_on(CLOCK_PROCESS_CPUTIME_ID), work = spent - spent_before;
+    uint64_t spent = clock_ns(CLOCK_PROCESS_CPUTIME_ID) / 1000, work = spent - spent_before;
     spent_before = spent;
     return watch->polls > 1 ? max_u64(interval, PAUSE_FACTOR * work) : interval;
 }
@@ -102,7 +97,7 @@ static void place_rows(struct display *display)
  * whether they are all up to date. */
 static bool read_visible(struct display *display)
 {
-    uint64_t deadline = microseconds_on(CLOCK_MONOTONIC) + READING_SLICE_US;
+    uint64_t deadline = now_ns() / 1000 + READING_SLICE_US;
     for (bool found = display->watch->rows.count; found;) {
         place_rows(display);
         size_t at = display->plan.first;
@@ -110,7 +105,7 @@ static bool read_visible(struct display *display)
                !watch_is_stale(display->watch, &display->watch->rows.items[at]))
             at++;
         found = at < display->plan.end;
-        if (found && microseconds_on(CLOCK_MONOTONIC) > deadline)
+        if (found && now_ns() / 1000 > deadline)
             return false;
         if (found)
             watch_read(display->watch, &display->watch->rows.items[at]);
@@ -170,13 +165,13 @@ static int run_on_screen(struct watch *watch, uint64_t interval)
     screen_open();
     for (int key = KEY_NONE; key != 'q' && key != 'Q' && key != KEY_HANGUP;) {
         handle_key(&display, key);
-        if (microseconds_on(CLOCK_MONOTONIC) >= next_poll) {
+        if (now_ns() / 1000 >= next_poll) {
             watch_poll(watch);
             next_poll = UNKNOWN;
         }
         bool is_current = read_visible(&display);
         draw(&display);
-        uint64_t now = microseconds_on(CLOCK_MONOTONIC);
+        uint64_t now = now_ns() / 1000;
         if (is_current && next_poll == UNKNOWN)
             next_poll = now + pause_after(watch, interval);
         key = screen_next_key(is_current ? next_poll - min_u64(now, next_poll) : 0);

@@ -49,15 +49,6 @@ static void row_free(struct row *row)
     bookmark_free(&row->bookmark);
 }
 
-static void update_row(struct row *row, const struct member *member)
-{
-    row->member = member;
-    row->is_live = is_live(member);
-    row->is_final &= !row->is_live;
-    if (!row->read_in)
-        *vec_reach(&row->gpus, 0) = unread_figures(member);
-}
-
 void watch_poll(struct watch *watch)
 {
     __typeof__(watch->rows) old = watch->rows;
@@ -74,11 +65,14 @@ void watch_poll(struct watch *watch)
         uint64_t key = hash_bytes(member->path, strlen(member->path), member->identity.salt);
         uint64_t position = hash_get(&positions, key);
         struct row *row = vec_push(&watch->rows);
-        *row = position ? old.items[position - 1] : (struct row){0};
+        *row = position ? old.items[position - 1] : (struct row){.key = key};
         if (position)
             old.items[position - 1] = (struct row){0};
-        row->key = key;
-        update_row(row, member);
+        row->member = member;
+        row->is_live = is_live(member);
+        row->is_final &= !row->is_live;
+        if (!row->read_in)
+            *vec_reach(&row->gpus, 0) = unread_figures(member);
     }
     vec_each (row, &old)
         row_free(row);
