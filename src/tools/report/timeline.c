@@ -33,11 +33,9 @@ static void print_charts(const struct trace *trace, const struct history *histor
     }
     if (!history->rows.count)
         text_add(&text, "The trace shows no GPU memory.\n");
-    if (trace_earliest(trace)) {
-        text_styled(&text, STYLE_WARNING, "Note:");
-        text_add(&text, " The ring has wrapped; before {%s} the timeline is coarser.\n",
-                 DURATION(trace_earliest(trace)));
-    }
+    if (trace_earliest(trace))
+        text_note(&text, "The ring has wrapped; before {%s} the timeline is coarser.",
+                  DURATION(trace_earliest(trace)));
     text_caveats(&text, &trace->model.coverage);
     print_text(&text);
 }

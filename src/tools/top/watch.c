@@ -171,24 +171,22 @@ static void append_largest(struct text *out, const struct trace *trace)
     profile_free(&profile);
 }
 
-/* Starts a line with "Warning:" or "Note:". */
-static struct text *caveat(struct row *row, const char *word)
-{
-    text_styled(&row->detail, STYLE_WARNING, "%s:", word);
-    return &row->detail;
-}
-
 static void describe(struct row *row, const struct trace *trace)
 {
     const struct model *model = &trace->model;
-    struct summary summary = summarize(model);
-    if (summary.failures)
-        text_add(caveat(row, "Warning"), " A request for {%s} failed at %s; see cutrace report.\n",
-                 SIZE(summary.requested), summary.failure_site);
-    free(summary.failure_site);
-    text_caveats(&row->detail, &model->coverage);
+    struct text *out = &row->detail;
+    uint64_t ordinal;
+    const struct failure *failure = failure_in_doubt(model, &ordinal);
+    failure = failure ? failure : model->last_failure;
+    if (failure) {
+        text_styled(out, STYLE_WARNING, "Warning:");
+        text_add(out, " A request for {%s} failed at ", SIZE(failure_request(failure)));
+        text_site_name(out, &trace->catalog, failure->stack);
+        text_add(out, "; see cutrace report.\n");
+    }
+    text_caveats(out, &model->coverage);
     if (trace->damage)
-        text_add(caveat(row, "Note"), " %s.\n", trace->damage);
+        text_note(out, "%s.", trace->damage);
     devices_each (device, model) {
         if (!is_gpu(device->index))
             continue;
@@ -196,9 +194,9 @@ static void describe(struct row *row, const struct trace *trace)
         figures.loss = trace_loss(trace);
         *vec_push(&row->gpus) = figures;
         if (figures.trend.per_step > 0)
-            append_growth(&row->detail, trace, device, &figures.trend);
+            append_growth(out, trace, device, &figures.trend);
     }
-    append_largest(&row->detail, trace);
+    append_largest(out, trace);
 }
 
 /* Keeps those of the rows that were read last. */
@@ -224,10 +222,12 @@ void watch_read(struct watch *watch, struct row *row)
     row->gpus.count = 0;
     text_free(&row->detail);
     native_lines_attach(&trace.catalog);
-    if (problem)
-        text_add(caveat(row, "Warning"), " Its trace cannot be read: %s.\n", problem);
-    else
+    if (problem) {
+        text_styled(&row->detail, STYLE_WARNING, "Warning:");
+        text_add(&row->detail, " Its trace cannot be read: %s.\n", problem);
+    } else {
         describe(row, &trace);
+    }
     if (!row->gpus.count)
         *vec_push(&row->gpus) = unread_figures(row->member);
     trace_close(&trace);
