@@ -22,7 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--rehearse", action="store_true", help="use the simulated device")
 
 
-class Crier:
+class FailurePrinter:
     """Prints each failure at once, since a borrowed machine may be gone before the summary."""
 
     def __init__(self, config):
@@ -37,7 +37,7 @@ class Crier:
 
 
 def pytest_configure(config):
-    config.pluginmanager.register(Crier(config))
+    config.pluginmanager.register(FailurePrinter(config))
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -7,22 +7,24 @@ import pytest
 from support.harness import MIB, Job, recorder_lines
 from support.workloads import Run
 
-HABITS = (sys.executable, "-B", Path(__file__).with_name("programs") / "habits.py")
+DRIVER_ANSWERS = (sys.executable, "-B", Path(__file__).with_name("programs") / "driver_answers.py")
 SCENES = ["mistakes", "look_ups", "pools", "virtual_memory", "graphs", "captures", "contexts"]
 
 pytestmark = pytest.mark.parametrize("scene", SCENES)
 
 
 def test_the_simulated_driver_gives_the_same_answers(runner, scene, tmp_path):
-    job, real = Job(tmp_path), runner.command(*HABITS, scene, traced=False)
+    job, real = Job(tmp_path), runner.command(*DRIVER_ANSWERS, scene, traced=False)
     version = real.point("start")["version"]
-    simulated = Run(job, job.run(*HABITS, scene, traced=False, CUSIM_DRIVER_VERSION=version))
+    simulated = Run(
+        job, job.run(*DRIVER_ANSWERS, scene, traced=False, CUSIM_DRIVER_VERSION=version)
+    )
     assert real.results() == simulated.results() != []
 
 
 def test_the_trace_follows_the_device(runner, scene):
-    traced = runner.command(*HABITS, scene)
-    assert traced.results() == runner.command(*HABITS, scene, traced=False).results()
+    traced = runner.command(*DRIVER_ANSWERS, scene)
+    assert traced.results() == runner.command(*DRIVER_ANSWERS, scene, traced=False).results()
     assert recorder_lines(traced.stderr) == []
     start, *points = traced.points
     for point in points:

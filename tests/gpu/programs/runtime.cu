@@ -209,12 +209,12 @@ int main(int count, char **arguments)
 {
     const struct {
         const char *name;
-        void (*play)(void);
+        void (*run)(void);
     } scenes[] = {{"calls", calls}, {"reset", reset},   {"capture", capture},
                   {"hoard", hoard}, {"launch", launch}, {"context", context}};
     for (const auto &scene : scenes) {
         if (count == 2 && strcmp(arguments[1], scene.name) == 0) {
-            scene.play();
+            scene.run();
             return 0;
         }
     }

@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from probe import play, point
+from probe import point, run_named
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -76,4 +76,4 @@ def lightning():
 
 
 if __name__ == "__main__":
-    play(globals())
+    run_named(globals())

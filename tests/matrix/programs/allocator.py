@@ -5,7 +5,7 @@ import random
 
 import torch
 from probe import MIB, point, take
-from scene import note, play
+from scene import note, run_named
 
 
 def train():
@@ -76,4 +76,4 @@ def profile():
     note("profiler", result=max(memory_of(event) for event in profiler.function_events))
 
 
-play(globals())
+run_named(globals())

@@ -2,7 +2,7 @@
 
 import torch
 from probe import MIB, point, take
-from scene import here, play
+from scene import here, run_named
 
 
 def retry():
@@ -45,4 +45,4 @@ def convolve():
     point()
 
 
-play(globals())
+run_named(globals())

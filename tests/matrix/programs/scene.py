@@ -22,7 +22,7 @@ def here(name, value):
     return value
 
 
-def play(scenes):
+def run_named(scenes):
     """Runs the function that the command line names."""
     gc.disable()
     static_runtime.redirect()

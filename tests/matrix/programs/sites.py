@@ -2,7 +2,7 @@
 
 import torch
 from probe import MIB, point
-from scene import here, play
+from scene import here, run_named
 
 
 def forward(weight, batch):
@@ -36,4 +36,4 @@ def gradient_modes():
         raise AssertionError("the graph was kept")
 
 
-play(globals())
+run_named(globals())

@@ -5,7 +5,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
-from probe import MIB, play, point, take
+from probe import MIB, point, run_named, take
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -184,4 +184,4 @@ def history():
     )
 
 
-play(globals())
+run_named(globals())

@@ -4,7 +4,7 @@ import ctypes
 import os
 
 import torch
-from probe import MIB, free_bytes, here, play, point, refused, take
+from probe import MIB, free_bytes, here, point, refused, run_named, take
 
 
 def share(fraction):
@@ -179,4 +179,4 @@ def cache_off():
     torch.cuda.memory.caching_allocator_enable(False)
 
 
-play(globals())
+run_named(globals())

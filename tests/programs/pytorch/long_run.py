@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 
 import torch
-from probe import MIB, here, play, point, take
+from probe import MIB, here, point, run_named, take
 
 RING_OFFSET = 4096
 CHUNK = struct.Struct("<4s12xQ")  # its magic and its sequence number
@@ -54,4 +54,4 @@ def wrap(laps, crowd=0):
     )
 
 
-play(globals())
+run_named(globals())

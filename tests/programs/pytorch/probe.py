@@ -76,7 +76,7 @@ def refused(work):
     raise AssertionError("it fitted")
 
 
-def play(scenes):
+def run_named(scenes):
     """Runs the functions named on the command line; `name:7` passes 7."""
     torch.manual_seed(0)
     torch.backends.cudnn.deterministic = True

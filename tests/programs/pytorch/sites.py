@@ -5,7 +5,7 @@ import threading
 
 import torch
 import torch.nn.functional as F
-from probe import MIB, here, play, point, take
+from probe import MIB, here, point, run_named, take
 from torch.utils.checkpoint import checkpoint
 
 
@@ -138,4 +138,4 @@ def collector():
     gc.enable()
 
 
-play(globals())
+run_named(globals())

@@ -10,7 +10,7 @@ import ctypes
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 import torch
-from probe import MIB, here, play, point, refused, take
+from probe import MIB, here, point, refused, run_named, take
 
 driver = ctypes.CDLL("libcuda.so.1")
 PINNED = DEVICE = 1
@@ -162,4 +162,4 @@ def displaced():
     server.close()
 
 
-play(globals())
+run_named(globals())
