@@ -37,21 +37,33 @@ demo-torch: all sim-torch
 $(BUILD)/demo: tests/demo.c $(SIM_LIBS)
 	$(CC) $(CFLAGS) -Itests/sim -o $@ $< $(BUILD)/sim/libcuda.so.1
 
-# The files below add more. The quick ones come first, and the longest early, for a parallel make.
-test: test-quick test-torch
-
-# Each of these adds what its tests need built to QUICK_NEEDS or TORCH_NEEDS.
+# Each of these adds what its tests need built to QUICK_NEEDS, TORCH_NEEDS or PAGE_NEEDS.
 include $(addprefix tests/,support/unit.mk programs/programs.mk tools/export/export.mk gpu/gpu.mk)
 include $(addprefix tests/,recorded/recorded.mk launchers/launchers.mk bench/bench.mk core/causes/causes.mk)
 -include $(addprefix tests/,matrix/matrix.mk tools/html/page.mk fuzz/fuzz.mk packaging/packaging.mk)
 
 PYTEST = CUTRACE_TEST_BUILD=$(BUILD) CUSIM_BUILD=$(abspath $(BUILD)) $(1)/bin/python -m pytest -q
 
+CORES := $(shell nproc)
+
+# pytest_on WORKERS, VENV. A file stays on one worker, since its tests share runs. A worker with
+# PyTorch can take 2 GB, so there are at most eight.
+pytest_on = $(call PYTEST,$(2)) --dist loadfile --maxprocesses 8 -n $(1)
+
 .PHONY: test test-quick test-torch test-long test-unit lint format
+# The first three suites use every core by themselves, and the others run side by side.
+test:
+	@$(MAKE) --no-print-directory -j$(CORES) all sim-torch $(UNIT_TESTS) $(QUICK_NEEDS) \
+		$(TORCH_NEEDS) $(PAGE_NEEDS)
+	@$(MAKE) --no-print-directory -j1 test-quick test-torch test-page
+	@$(MAKE) --no-print-directory -j$(CORES) --output-sync=target test-causes test-install \
+		test-export test-fuzz
+
+# Many of these wait for a timer, which leaves a core free for one more worker.
 test-quick: all sim test-unit $(QUICK_NEEDS) $(TOOLS)/ready
-	@$(call PYTEST,$(TOOLS)) $(QUICK_TESTS)
+	@$(call pytest_on,$$(($(CORES) + 1)),$(TOOLS)) $(QUICK_TESTS)
 test-torch: all sim-torch $(TORCH_NEEDS)
-	@$(call PYTEST,$(VENV)) $(filter-out $(CAUSES_TESTS),$(call tests_needing,torch))
+	@$(call pytest_on,$(CORES),$(VENV)) $(filter-out $(CAUSES_TESTS),$(call tests_needing,torch))
 test-long:
 	@CUTRACE_TEST_LONG=1 $(MAKE) --no-print-directory lint test test-launchers test-packages
 

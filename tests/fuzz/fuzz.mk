@@ -46,7 +46,6 @@ fuzz: $(FUZZ_NAMES:%=fuzz-%)
 $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(FUZZ)/fuzz_% $(FUZZ)/seeds.ok
 	$(call fuzz_run,$*,$(FUZZ)/corpus/$*,-max_total_time=$(FUZZ_SECONDS) -print_final_stats=1)
 
-test: test-fuzz
 test-fuzz: $(FUZZ_NAMES:%=test-fuzz-%)
 $(FUZZ_NAMES:%=test-fuzz-%): test-fuzz-%: $(FUZZ)/fuzz_% $(FUZZ)/seeds.ok
 	@rm -rf $(FUZZ)/quick/$*

@@ -4,7 +4,6 @@ PACKAGING := tests/packaging
 PACKAGING_NEEDS := all sim $(BUILD)/demo $(MANUAL) $(TOOLS)/ready
 
 .PHONY: test-install test-packages test-old-glibc test-aarch64 test-fresh-debian c-scenarios
-test: test-install
 test-install: $(PACKAGING_NEEDS)
 	$(call PYTEST,$(TOOLS)) $(PACKAGING) --ignore $(PACKAGING)/test_portable.py
 

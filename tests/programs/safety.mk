@@ -57,4 +57,4 @@ test-sanitized: all sim safety-programs $(TOOLS)/ready
 	CUTRACE_TEST_SANITIZER=$$($(CC) -print-file-name=$(RUNTIME)) $(FIXED_ADDRESSES) \
 		env ASAN_OPTIONS=detect_leaks=0 \
 		TSAN_OPTIONS=atexit_sleep_ms=0:report_thread_leaks=0:suppressions=$(abspath $(SAFETY))/races.txt \
-		$(call PYTEST,$(TOOLS)) $(SANITIZED_TESTS)
+		$(call pytest_on,$(CORES),$(TOOLS)) $(SANITIZED_TESTS)

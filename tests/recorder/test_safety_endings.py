@@ -106,6 +106,7 @@ def kill(job, microseconds, pause=0, layer="driver", fails_every=0, **options):
 
 
 @pytest.mark.parametrize("layer", ["driver", "tensor"])
+@pytest.mark.alone
 def test_sigkill_at_any_moment_leaves_a_trace_with_every_oom(job, layer):
     """A recorder that is starved for half a second gives up events, and says so."""
     generator = random.Random(1)
@@ -152,6 +153,7 @@ def test_a_trace_can_be_read_while_it_is_written(job):
 
 
 @pytest.mark.parametrize("layer", ["driver", "tensor"])
+@pytest.mark.alone
 def test_sigkill_loses_at_most_50_ms(job, layer):
     """The clock is the job's own, a call after each millisecond of sleep, so it slows down with
     the machine. A moment also gets three tries: a stall does not come back at the same moment,

@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import warnings
 
 import pytest
 
+from support import parallel
 from support.harness import BUILD, LIBRARY, PROGRAMS, recorder_lines
 
 TIB = 1 << 40
@@ -87,15 +89,20 @@ def clear(job):
 
 
 def until_kept_up(job, attempt):
-    """Returns the first of a few runs in which no event was dropped.
+    """Returns a run in which no event was dropped.
 
-    The recorder drops events rather than hold up the job, so a machine that starves it for half a
-    second causes a loss. That must be stated, and it does not happen every time.
+    The recorder drops events rather than hold up the job, so other tests that starve it for half
+    a second cause a loss, which must be stated. To take the first good run after that would pass a
+    recorder that is only sometimes too slow. So it must then keep up every time, alone.
     """
-    for _ in range(3):
-        clear(job)
-        run = attempt()
-        if "dropping events" not in run.stderr:
-            return run
+    clear(job)
+    run = attempt()
+    if "dropping events" in run.stderr:
         assert not job.process()["exact"]
-    pytest.fail("the recorder dropped events in three runs out of three")
+        warnings.warn("the recorder dropped events, so this test went on alone", stacklevel=2)
+        parallel.finish_alone()
+        for _ in range(3):
+            clear(job)
+            run = attempt()
+            assert "dropping events" not in run.stderr, "it drops events with no other test running"
+    return run

@@ -1,6 +1,8 @@
 """Runs programs/pytorch, and compares the traces with what PyTorch said of itself."""
 
+import contextlib
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +14,8 @@ SOURCES = TESTS / "programs/pytorch"
 
 LAUNCH = (sys.executable, "-B", "-m", "accelerate.commands.launch", "--num_processes", 1)
 
-ALLOCATORS = {"plain": "", "expandable": "expandable_segments:True"}
+EXPANDABLE = "expandable_segments:True"
+ALLOCATORS = {"plain": "", "expandable": EXPANDABLE}
 
 # Arguments of allocator.py. Tests that give the same ones share one run.
 TRAINING = f"train:{sample(4, 30)}"
@@ -50,11 +53,14 @@ class Runner:
         self.variables = variables
         self.runs = {}
 
+    def execute(self, job, command, options):
+        return job.run(*command, **options)
+
     def command(self, *command, **options):
         key = repr((command, sorted(options.items())))
         if key not in self.runs:
             job = Job(self.folders.mktemp("job"), self.device)
-            result = job.run(*command, **self.variables | options | {"status": None})
+            result = self.execute(job, command, self.variables | options | {"status": None})
             # So that a failure on a borrowed GPU can be studied without it.
             for name, text in (("command", key), ("out", result.stdout), ("err", result.stderr)):
                 (job.folder / f"{name}.log").write_text(text)
@@ -65,6 +71,51 @@ class Runner:
     def __call__(self, program, *scenes, allocator="", **options):
         options |= {"PYTORCH_CUDA_ALLOC_CONF": allocator or None, "PYTHONDONTWRITEBYTECODE": 1}
         return self.command(sys.executable, SOURCES / program, *scenes, **options)
+
+
+class ForkingRunner(Runner, contextlib.ExitStack):
+    """Saves the import of PyTorch, which is most of a short run, where the settings allow it."""
+
+    # A server is started with these, since they are read by the time that PyTorch is imported.
+    READ_AT_IMPORT = ("PYTORCH_CUDA_ALLOC_CONF", "PYTHONDONTWRITEBYTECODE")
+    READ_LATER = {
+        *("CUSIM_CAPACITY", "CUSIM_EVENT_DELAY", "CUSIM_FAIL", "CUSIM_GPUS"),
+        *("CUTRACE_OFF", "CUTRACE_SIZE"),
+    }
+
+    def __init__(self, folders, device, **variables):
+        Runner.__init__(self, folders, device, **variables)
+        contextlib.ExitStack.__init__(self)
+        self.servers = {}
+
+    def server(self, variables):
+        key = repr(variables)
+        if key not in self.servers:
+            job = Job(self.folders.mktemp("server"), self.device)
+            pipes = {"stdin": subprocess.PIPE, "stderr": None}
+            process = job.start(
+                sys.executable, SOURCES / "fork_server.py", popen=pipes, **variables
+            )
+            self.servers[key] = self.enter_context(process)
+        return self.servers[key]
+
+    def execute(self, job, command, options):
+        others = options.keys() - {*self.READ_AT_IMPORT, *self.READ_LATER, "status", "timeout"}
+        if others or options.get("PYTORCH_CUDA_ALLOC_CONF", "unset") not in (None, EXPANDABLE):
+            return super().execute(job, command, options)
+        environment = {name: options[name] for name in self.READ_LATER & options.keys()}
+        environment |= {"CUSIM_LEDGER": job.folder / "ledger", "CUTRACE_DIR": job.out}
+        task = {
+            "argv": command[1:],
+            "folder": job.folder,
+            "environment": {name: str(value) for name, value in environment.items()},
+            "timeout": options.get("timeout", 300),
+        }
+        server = self.server({name: options[name] for name in self.READ_AT_IMPORT})
+        print(json.dumps(task, default=str), file=server.stdin, flush=True)
+        status = int(server.stdout.readline())
+        output = [(job.folder / name).read_text() for name in ("out.log", "err.log")]
+        return subprocess.CompletedProcess(command, status, *output)
 
 
 def assert_totals_match(device, point):

@@ -9,7 +9,6 @@ $(CONSUMERS)/ready: | $(BUILD)/packages-test.ok
 	@scripts/make-venv $(CONSUMERS) tests/requirements-export.txt
 
 .PHONY: test-export
-test: test-export
 test-export: all sim $(addprefix $(BUILD)/programs/,marks sequence) $(BUILD)/bench/synthetic \
 		$(CONSUMERS)/ready
 	$(call PYTEST,$(CONSUMERS)) $(call tests_needing,consumers)

@@ -16,8 +16,7 @@ $(BUILD)/page/sized: tests/tools/html/programs/sized.c $(filter-out %/cli/main.o
 		-ldl -lm -Wl,--gc-sections
 
 .PHONY: test-page bench-page
-test: test-page
 test-page: $(PAGE_NEEDS)
-	$(call PYTEST,$(TOOLS)) $(call tests_needing,chromium)
+	@$(call pytest_on,$(CORES),$(TOOLS)) $(call tests_needing,chromium)
 bench-page: $(PAGE_NEEDS) $(BENCH)/synthetic
 	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(TOOLS)/bin/python tests/tools/html/bench.py
