@@ -52,7 +52,7 @@ static struct short_text moment_phrase(const struct view *view)
 static bool leads_with_run(const struct process_report *report)
 {
     return report->view.moment.kind == AT_PEAK && report->run.profile &&
-           !failures_with_lost(report->trace);
+           !report->trace->model.last_failure && !lost_failure(report->trace);
 }
 
 bool process_report_build(struct process_report *report, struct trace *trace,
