@@ -72,7 +72,9 @@ static const char *lack_of(const struct row *row, const struct situation *situat
     if (row->needs & NEEDS_TENSORS && !profile->has_tensors)
         return "the trace has no PyTorch tensors";
     if (row->needs & NEEDS_STEPS && !situation->evidence)
-        return "an older cutrace recorded this, and kept no steps";
+        return coverage_has(&profile->coverage, TROUBLE_CACHE_DROPPED)
+                   ? "a later cutrace recorded this, and its steps cannot be read"
+                   : "an older cutrace recorded this, and kept no steps";
     if (row->needs & NEEDS_EVERY_EVENT && coverage_loss(&profile->coverage) == LOSS_EVENTS)
         return "events were lost";
     if (row->needs & NEEDS_EVERY_EVENT && situation->pool_hides)

@@ -47,6 +47,9 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
         "more if the disk stalled or failed.",
     [TROUBLE_DISK_FULL] = "The disk was nearly full, so the trace stopped growing and holds less "
                           "history.",
+    [TROUBLE_CACHE_DROPPED] =
+        "A later cutrace recorded this, in a form whose steps this one cannot read. The totals are "
+        "exact, but the steps and the causes that need them are unknown; upgrade cutrace.",
 };
 
 size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS])
