@@ -38,8 +38,8 @@ void history_take(struct history *history, struct model *model)
         history->next_time = model->time;
 }
 
-static void mark_peak(struct history *history, const struct model *model,
-                      const struct device *device)
+static void add_peak(struct history *history, const struct model *model,
+                     const struct device *device)
 {
     const struct watermark *peak = &device->watermarks[WATERMARK_PEAK];
     vec_each (row, &history->rows) {
@@ -66,7 +66,7 @@ void history_finish(struct history *history, struct model *model)
     history_take(history, model);
     devices_each (device, model)
         if (is_gpu(device->index))
-            mark_peak(history, model, device);
+            add_peak(history, model, device);
     vec_each (point, &model->failure_points)
         if (is_gpu(point->device))
             add_row(history, point->device, point->sample, ROW_OOM);

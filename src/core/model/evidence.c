@@ -8,7 +8,8 @@ struct attempt_span {
     uint64_t began, failed;
 };
 
-struct inquiry {
+/* The evidence while it is being collected. */
+struct collector {
     const struct steps *steps;
     struct evidence *evidence;
     struct hash_table positions; /* of the studies, by stack */
@@ -19,7 +20,7 @@ struct inquiry {
 };
 
 /* What is summed for a site on the way. */
-struct tally {
+struct site_sums {
     uint64_t uses[USES];
     uint64_t first_step[SERIES_COUNT], born_in[SERIES_COUNT]; /* a bit for each slice */
 };
@@ -54,7 +55,7 @@ static struct site_study begin_study(const struct catalog *catalog, const struct
         known ? steps_catch_up(steps, *known)
               : (struct site_stats){.phase = stack_meaning(catalog, site.stack).phase};
     bool is_optimizer = stats.phase == PHASE_OPTIMIZER;
-    /* A habit is of the whole run, so it counts a past moment's own step too. */
+    /* Statistics are of the whole run, so they count a past moment's own step too. */
     const struct series *outer = &steps->series[SERIES_OUTER];
     bool counts_own = time < outer->current.start && stats.seen < outer->step_began;
     bool repeats = stats.steps > (counts_own ? 1 : 0);
@@ -75,42 +76,43 @@ static struct site_study begin_study(const struct catalog *catalog, const struct
         .collected = stats.collected};
 }
 
-static void survey(struct inquiry *inquiry, const block_list *blocks, const struct failure *failure)
+static void find_weight_sizes(struct collector *collector, const block_list *blocks,
+                              const struct failure *failure)
 {
     const struct block *newest = NULL;
     vec_each (block, blocks) {
         newest = !newest || block->born > newest->born ? block : newest;
-        if (phase_of(inquiry->steps, block->stack) == PHASE_SETUP)
-            *vec_push(&inquiry->weight_sizes) = block->size;
+        if (phase_of(collector->steps, block->stack) == PHASE_SETUP)
+            *vec_push(&collector->weight_sizes) = block->size;
     }
     /* Weights made by hand, or before a snapshot's history, are among what preceded the model's
      * run. */
-    inquiry->weights_are_unknown = !inquiry->weight_sizes.count;
+    collector->weights_are_unknown = !collector->weight_sizes.count;
     vec_each (block, blocks)
-        if (inquiry->weights_are_unknown &&
-            block->born + 1 < max_u64(inquiry->steps->first_forward_time, 2))
-            *vec_push(&inquiry->weight_sizes) = block->size;
-    vec_sort(&inquiry->weight_sizes, ascending_u64);
-    enum phase last = failure  ? inquiry->evidence->failed.phase
-                      : newest ? phase_of(inquiry->steps, newest->stack)
+        if (collector->weights_are_unknown &&
+            block->born + 1 < max_u64(collector->steps->first_forward_time, 2))
+            *vec_push(&collector->weight_sizes) = block->size;
+    vec_sort(&collector->weight_sizes, ascending_u64);
+    enum phase last = failure  ? collector->evidence->failed.phase
+                      : newest ? phase_of(collector->steps, newest->stack)
                                : PHASE_PLAIN;
-    inquiry->in_backward = last == PHASE_BACKWARD;
+    collector->in_backward = last == PHASE_BACKWARD;
 }
 
-static bool is_weight_sized(const struct inquiry *inquiry, uint64_t size)
+static bool is_weight_sized(const struct collector *collector, uint64_t size)
 {
     uint64_t slack = size > BLOCK_SLACK ? BLOCK_SLACK : 0;
-    const uint64_t *sizes = inquiry->weight_sizes.items;
-    size_t at = keys_below(sizes, inquiry->weight_sizes.count, size - slack);
-    return at < inquiry->weight_sizes.count && sizes[at] - (size - slack) <= 2 * slack;
+    const uint64_t *sizes = collector->weight_sizes.items;
+    size_t at = keys_below(sizes, collector->weight_sizes.count, size - slack);
+    return at < collector->weight_sizes.count && sizes[at] - (size - slack) <= 2 * slack;
 }
 
 /* `study` is NULL for a small site. */
-static enum use use_of(const struct inquiry *inquiry, const struct site_study *study,
+static enum use use_of(const struct collector *collector, const struct site_study *study,
                        const struct block *block, bool is_new)
 {
-    const struct evidence *evidence = inquiry->evidence;
-    switch (study ? study->phase : phase_of(inquiry->steps, block->stack)) {
+    const struct evidence *evidence = collector->evidence;
+    switch (study ? study->phase : phase_of(collector->steps, block->stack)) {
     case PHASE_WORKSPACE:
         return USE_OTHER;
     case PHASE_SETUP:
@@ -121,7 +123,7 @@ static enum use use_of(const struct inquiry *inquiry, const struct site_study *s
     case PHASE_BUCKETS:
         return USE_GRADIENTS;
     case PHASE_BACKWARD:
-        return !is_new || !inquiry->in_backward || is_weight_sized(inquiry, block->size)
+        return !is_new || !collector->in_backward || is_weight_sized(collector, block->size)
                    ? USE_GRADIENTS
                    : USE_TEMPORARIES;
     case PHASE_OPTIMIZER:
@@ -146,7 +148,7 @@ static void count_survival(struct survival *survival, uint64_t *born_in, uint64_
     }
 }
 
-static void note_giant(struct evidence *evidence, const struct block *block)
+static void keep_if_large(struct evidence *evidence, const struct block *block)
 {
     size_t at = evidence->giants.count;
     if (block->flags & BLOCK_FOLDED ||
@@ -158,65 +160,67 @@ static void note_giant(struct evidence *evidence, const struct block *block)
     evidence->giants.items[at] = (struct giant){block->size, block->born, block->stack};
 }
 
-static bool is_from_failed_attempt(const struct inquiry *inquiry, const struct block *block)
+static bool is_from_failed_attempt(const struct collector *collector, const struct block *block)
 {
-    vec_each (attempt, &inquiry->attempts)
+    vec_each (attempt, &collector->attempts)
         if (block->born >= attempt->began && block->born <= attempt->failed)
             return true;
     return false;
 }
 
-static void study_block(struct inquiry *inquiry, struct tally *tallies, const struct block *block)
+static void study_block(struct collector *collector, struct site_sums *sums,
+                        const struct block *block)
 {
-    struct evidence *evidence = inquiry->evidence;
+    struct evidence *evidence = collector->evidence;
     uint64_t steps[SERIES_COUNT],
-        position = hash_get(&inquiry->positions, hash_step(0, block->stack));
+        position = hash_get(&collector->positions, hash_step(0, block->stack));
     struct site_study *study = position ? &evidence->sites.items[position - 1] : NULL;
     for (size_t i = 0; i < SERIES_COUNT; i++)
         steps[i] = series_locate(&evidence->series[i], block->born);
-    enum use use = use_of(inquiry, study, block, steps[SERIES_OUTER] == inquiry->now[SERIES_OUTER]);
+    enum use use =
+        use_of(collector, study, block, steps[SERIES_OUTER] == collector->now[SERIES_OUTER]);
     evidence->uses[use] += block->size;
-    note_giant(evidence, block);
+    keep_if_large(evidence, block);
     if (!study)
         return;
-    struct tally *tally = &tallies[position - 1];
-    tally->uses[use] += block->size;
+    struct site_sums *own = &sums[position - 1];
+    own->uses[use] += block->size;
     for (size_t i = 0; i < SERIES_COUNT; i++)
-        count_survival(&study->survival[i], &tally->born_in[i], tally->first_step[i], steps[i],
-                       inquiry->now[i], block->size);
-    if (is_from_failed_attempt(inquiry, block))
+        count_survival(&study->survival[i], &own->born_in[i], own->first_step[i], steps[i],
+                       collector->now[i], block->size);
+    if (is_from_failed_attempt(collector, block))
         study->from_failed_attempt += block->size;
-    if (study->phase != PHASE_SETUP && !inquiry->weights_are_unknown &&
-        is_weight_sized(inquiry, block->size))
+    if (study->phase != PHASE_SETUP && !collector->weights_are_unknown &&
+        is_weight_sized(collector, block->size))
         study->weight_sized += block->size;
 }
 
-static void study_blocks(struct inquiry *inquiry, const struct model *model,
+static void study_blocks(struct collector *collector, const struct model *model,
                          const struct profile *profile, const block_list *blocks)
 {
-    struct evidence *evidence = inquiry->evidence;
+    struct evidence *evidence = collector->evidence;
     size_t count = min_u64(profile->sites.count, SITES_STUDIED);
-    struct tally *tallies = memory_zeroed((count + 1) * sizeof *tallies);
+    struct site_sums *sums = memory_zeroed((count + 1) * sizeof *sums);
     for (size_t i = 0; i < count; i++) {
         const struct site *site = &profile->sites.items[i];
         *vec_push(&evidence->sites) =
-            begin_study(model->catalog, inquiry->steps, *site, profile->time);
-        hash_put(&inquiry->positions, hash_step(0, site->stack), i + 1);
+            begin_study(model->catalog, collector->steps, *site, profile->time);
+        hash_put(&collector->positions, hash_step(0, site->stack), i + 1);
         for (size_t which = 0; which < SERIES_COUNT; which++)
-            tallies[i].first_step[which] = series_locate(&evidence->series[which], site->oldest);
+            sums[i].first_step[which] = series_locate(&evidence->series[which], site->oldest);
     }
     uint64_t known = 0;
     vec_each (block, blocks) {
         if (block->role == ROLE_PENDING)
             continue;
-        study_block(inquiry, tallies, block);
+        study_block(collector, sums, block);
         known += block->size;
     }
     evidence->uses[USE_OTHER] +=
         profile->totals.allocated - min_u64(known, profile->totals.allocated);
     for (size_t i = 0; i < count; i++)
-        evidence->sites.items[i].use = largest_use(tallies[i].uses);
-    free(tallies);
+        evidence->sites.items[i].use = largest_use(sums[i].uses);
+    free(sums);
 }
 
 /* An optimizer adopts tensors that were loaded onto its GPU. So where a job trains with no state of
@@ -240,20 +244,21 @@ static void find_adopted_state(struct evidence *evidence)
     }
 }
 
-static void take_failure(struct inquiry *inquiry, const struct model *model,
+static void take_failure(struct collector *collector, const struct model *model,
                          const struct failure *failure)
 {
-    struct evidence *evidence = inquiry->evidence;
+    struct evidence *evidence = collector->evidence;
     const struct series *outer = &evidence->series[SERIES_OUTER];
-    struct site site = {.stack = steps_usual_stack(inquiry->steps, model->catalog, failure->stack)};
-    evidence->failed = begin_study(model->catalog, inquiry->steps, site, failure->profile.time);
+    struct site site = {.stack =
+                            steps_usual_stack(collector->steps, model->catalog, failure->stack)};
+    evidence->failed = begin_study(model->catalog, collector->steps, site, failure->profile.time);
     evidence->in_capture = model->captures;
     vec_each (peer, &model->peers)
         *vec_push(&evidence->peers) = *peer;
     vec_each (point, &model->failure_points) {
         uint64_t step = series_locate(outer, point->sample.time);
-        if (point->device == failure->profile.device && inquiry->attempts.count < POINTS_KEPT)
-            *vec_push(&inquiry->attempts) = (struct attempt_span){
+        if (point->device == failure->profile.device && collector->attempts.count < POINTS_KEPT)
+            *vec_push(&collector->attempts) = (struct attempt_span){
                 step ? series_step(outer, step).start : 0, point->sample.time};
     }
 }
@@ -266,25 +271,26 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
     if (model->lacks_steps)
         return NULL;
     struct evidence *evidence = memory_zeroed(sizeof *evidence);
-    struct inquiry inquiry = {.steps = steps, .evidence = evidence};
+    struct collector collector = {.steps = steps, .evidence = evidence};
     steps_copy(evidence->series, steps);
     for (size_t i = 0; i < SERIES_COUNT; i++)
-        inquiry.now[i] = series_locate(&evidence->series[i], profile->time);
+        collector.now[i] = series_locate(&evidence->series[i], profile->time);
     evidence->traits = steps->traits;
     evidence->saw_backward = steps->last_backward;
     evidence->first_optimizer_time = steps->first_optimizer_time;
     const struct series *outer = &evidence->series[SERIES_OUTER];
-    bool has_repeated = inquiry.now[SERIES_OUTER] && (outer->count || outer->kind == STEPS_MARKED);
+    bool has_repeated =
+        collector.now[SERIES_OUTER] && (outer->count || outer->kind == STEPS_MARKED);
     evidence->working_since = has_repeated ? 0 : steps->first_forward_time - 1;
     evidence->pressure = device->pressure;
     if (failure)
-        take_failure(&inquiry, model, failure);
+        take_failure(&collector, model, failure);
 
     struct layout layout = {0};
     layout_gather(&layout, model, device, watermark);
     const block_list *blocks = device->has_tensors ? &layout.tensors : &layout.direct;
-    survey(&inquiry, blocks, failure);
-    study_blocks(&inquiry, model, profile, blocks);
+    find_weight_sizes(&collector, blocks, failure);
+    study_blocks(&collector, model, profile, blocks);
     find_adopted_state(evidence);
     if (failure && profile->largest_hole != UNKNOWN)
         evidence_study_cache(evidence, model, &layout, failure->requested);
@@ -292,9 +298,9 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
     if (failure)
         series_thin(&evidence->series[SERIES_OUTER], FEW_STRETCHES);
     layout_free(&layout);
-    hash_clear(&inquiry.positions);
-    vec_free(&inquiry.weight_sizes);
-    vec_free(&inquiry.attempts);
+    hash_clear(&collector.positions);
+    vec_free(&collector.weight_sizes);
+    vec_free(&collector.attempts);
     return evidence;
 }
 

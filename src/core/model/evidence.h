@@ -1,4 +1,4 @@
-/* What the rules for causes need of one moment beyond its snapshot: how old the live blocks are in
+/* What the rules for causes need of one moment beyond its profile: how old the live blocks are in
  * steps, how their sites usually behave, and why idle memory could not be used. */
 #pragma once
 
@@ -17,7 +17,7 @@ enum use {
 
 enum { SITES_STUDIED = 512, GIANTS_KEPT = 32, SURVIVAL_SLICES = 32 };
 
-/* A site's live blocks against one cadence. */
+/* A site's live blocks by the step of one series in which they were born. */
 struct survival {
     uint64_t this_step, previous_step; /* bytes born in them */
     uint64_t earlier;                  /* bytes born in the steps before those */
@@ -26,6 +26,7 @@ struct survival {
     uint64_t slices, generations;
 };
 
+/* One site's live blocks, and how they compare with what it usually allocates. */
 struct site_study {
     struct site site;
     uint8_t phase, use; /* the use of most of its bytes */
@@ -42,6 +43,7 @@ struct site_study {
     uint64_t collected;
 };
 
+/* One of the largest blocks. */
 struct giant {
     uint64_t size, born;
     uint32_t stack;
@@ -69,8 +71,8 @@ struct evidence {
     peer_list peers;
 };
 
-/* `snapshot` is of the device at `mark`, or now. `failure` is NULL unless it is one's. Returns NULL
- * if the trace has no steps. */
+/* `profile` is of the device at `watermark`, or now. `failure` is NULL unless it is one's. Returns
+ * NULL if the trace has no steps. */
 struct evidence *evidence_take(const struct model *model, const struct profile *profile,
                                const struct watermark *watermark, const struct failure *failure);
 void evidence_free(struct evidence *evidence);

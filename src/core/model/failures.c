@@ -5,7 +5,8 @@
 #include "core/model/evidence.h"
 #include "core/model/retries.h"
 
-/* Of identical open failures, the last one also stands for any beyond so many. */
+/* A loop may fail thousands of times alike. Beyond this many, the newest open failure keeps a count
+ * of those that it has replaced. */
 enum { MOST_ALIKE = 8 };
 
 static void failure_free(struct failure *failure)
@@ -68,15 +69,15 @@ void failures_follow(struct model *model, const struct event *event)
 {
     size_t kept = 0, final = 0;
     for (struct failure **link = &model->open_failures, *failure; (failure = *link);) {
-        enum fate fate = retry_follow(model, failure, event);
-        if (fate == FATE_RECOVERED || fate == FATE_REPLACED) {
+        enum retry_state state = retry_follow(model, failure, event);
+        if (state == RETRY_RECOVERED || state == RETRY_REPLACED) {
             *link = failure->next_open;
-            model->coverage.recovered += fate == FATE_RECOVERED ? failure->ordinal + 1 : 0;
+            model->coverage.recovered += state == RETRY_RECOVERED ? failure->ordinal + 1 : 0;
             failure_free(failure);
             continue;
         }
         kept++;
-        final = fate == FATE_FINAL ? kept : final;
+        final = state == RETRY_FINAL ? kept : final;
         link = &failure->next_open;
     }
     /* Those before a final one go with it, so that failures are numbered in order of time. */
@@ -123,7 +124,7 @@ static struct failure *open_new(struct model *model)
     return *link = memory_zeroed(sizeof(struct failure));
 }
 
-/* It may be the first request of a new step. */
+/* A failed request counts for the steps too, since it may be the first of a new one. */
 static void see_failed_request(const struct model *model, struct device *device,
                                const struct event *event)
 {

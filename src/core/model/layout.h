@@ -10,11 +10,12 @@ struct layout {
     block_list direct;
 };
 
-/* `mark` is one of the device's marks, or NULL for now. Replaces what `layout` held. */
+/* `watermark` is one of the device's, or NULL for now. Replaces what `layout` held. */
 void layout_gather(struct layout *layout, const struct model *model, const struct device *device,
                    const struct watermark *watermark);
-/* The same for a moment of the open interval, but only the segments that it has changed, pages, and
- * their tensors. */
+/* Closing an interval of the timeline needs the largest hole at several moments of it. So that this
+ * need not visit every block, segments that the interval left alone (quiet ones) remember theirs.
+ * This gathers the others, and all pages, with their tensors. */
 void layout_gather_changing(struct layout *layout, const struct model *model,
                             const struct device *device, const struct watermark *watermark);
 void layout_free(struct layout *layout);

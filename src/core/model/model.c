@@ -100,6 +100,7 @@ static model_rule *const rules[EVENT_KINDS] = {
 
 void model_apply(struct model *model, const struct event *event, const uint8_t *payload)
 {
+    ASSERT(event->kind < EVENT_KINDS && event->device < MAX_DEVICES);
     if (event->time >= model->interval_end)
         timeline_advance(model, event->time);
     if (model->open_failures)

@@ -45,6 +45,7 @@ static inline struct block *nursery_find(struct nursery *nursery, uint64_t addre
 static inline void nursery_remove(struct nursery *nursery, struct block *block)
 {
     uint16_t *cell = nursery_cell(nursery, block->address);
+    ASSERT(&nursery->blocks[*cell] == block);
     nursery->vacant[nursery->vacant_count++] = *cell;
     *cell = 0;
     block->size = 0;

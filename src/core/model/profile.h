@@ -1,4 +1,5 @@
-/* One device at one moment, summed by site: what a report shows, and what is kept of an OOM. */
+/* A heap profile: one device at one moment, summed by site. It is what a report shows, and what is
+ * kept of an OOM. */
 #pragma once
 
 #include "core/model/layout.h"
@@ -72,7 +73,7 @@ static inline uint64_t failure_request(const struct failure *failure)
                                                   : UNKNOWN;
 }
 
-/* `mark` is one of the device's marks, or NULL for now. */
+/* `watermark` is one of the device's, or NULL for now. */
 void profile_take(struct profile *profile, const struct model *model, const struct device *device,
                   const struct watermark *watermark);
 void profile_free(struct profile *profile);

@@ -25,15 +25,15 @@ static bool is_unwinding(const struct event *event)
 /* The next plan may need no workspace, and may take long to build, so neither an allocation nor
  * the clock tells. But the operator allocated its output first, and an exception that leaves it
  * frees that before the thread does anything else; the hook marks such a free FLAG_TENSOR. */
-static enum fate follow_workspace(const struct failure *failure, const struct event *event)
+static enum retry_state follow_workspace(const struct failure *failure, const struct event *event)
 {
     bool is_own = event->thread == failure->thread;
     if (is_own && is_unwinding(event))
-        return FATE_FINAL;
+        return RETRY_FINAL;
     if (event->kind == EVENT_EXIT || event->kind == EVENT_FAILURE ||
         (is_own && (event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_TENSOR_FREE)))
-        return FATE_RECOVERED;
-    return FATE_OPEN;
+        return RETRY_RECOVERED;
+    return RETRY_OPEN;
 }
 
 static bool is_smaller_workspace(const struct model *model, const struct failure *failure,
@@ -45,17 +45,17 @@ static bool is_smaller_workspace(const struct model *model, const struct failure
 }
 
 /* With no OOM hook, only the driver calls show PyTorch flushing its cache and retrying. */
-static enum fate follow_torch(const struct model *model, const struct failure *failure,
-                              const struct event *event)
+static enum retry_state follow_torch(const struct model *model, const struct failure *failure,
+                                     const struct event *event)
 {
     if (event->kind == EVENT_FAILURE && event->flags & FLAG_TORCH)
-        return FATE_REPLACED;
+        return RETRY_REPLACED;
     if (is_smaller_workspace(model, failure, event))
-        return FATE_RECOVERED;
+        return RETRY_RECOVERED;
     if ((event->kind != EVENT_ALLOC && event->kind != EVENT_MAP) || !(event->flags & FLAG_TORCH))
-        return FATE_OPEN;
-    return event->kind == EVENT_MAP || event->size == failure->requested ? FATE_RECOVERED
-                                                                         : FATE_FINAL;
+        return RETRY_OPEN;
+    return event->kind == EVENT_MAP || event->size == failure->requested ? RETRY_RECOVERED
+                                                                         : RETRY_FINAL;
 }
 
 static size_t python_depth(const struct stack *stack)
@@ -114,24 +114,24 @@ static bool is_retry(const struct model *model, const struct failure *failure,
            has_same_functions(model->catalog, failure->stack, event->stack);
 }
 
-static enum fate follow_library(const struct model *model, const struct failure *failure,
-                                const struct event *event)
+static enum retry_state follow_library(const struct model *model, const struct failure *failure,
+                                       const struct event *event)
 {
     switch (event->kind) {
     case EVENT_ALLOC:
     case EVENT_HANDLE_CREATE:
     case EVENT_TENSOR_ALLOC:
-        return is_retry(model, failure, event) ? FATE_RECOVERED : FATE_FINAL;
+        return is_retry(model, failure, event) ? RETRY_RECOVERED : RETRY_FINAL;
     case EVENT_OUTCOME:
         return event->outcome == OUTCOME_SUCCEEDED && failure->attempt != ATTEMPT_ALLOCATION
-                   ? FATE_RECOVERED
-                   : FATE_OPEN;
+                   ? RETRY_RECOVERED
+                   : RETRY_OPEN;
     case EVENT_FAILURE:
         if (failure_is_repeated_by(failure, event))
-            return FATE_OPEN;
-        return is_retry(model, failure, event) ? FATE_REPLACED : FATE_FINAL;
+            return RETRY_OPEN;
+        return is_retry(model, failure, event) ? RETRY_REPLACED : RETRY_FINAL;
     default:
-        return FATE_OPEN;
+        return RETRY_OPEN;
     }
 }
 
@@ -154,22 +154,22 @@ bool retry_is_left_to_cudnn(const struct model *model, const struct failure *fai
            (failure->flags & FLAG_PENDING && is_for_workspace(model, failure));
 }
 
-enum fate retry_follow(const struct model *model, struct failure *failure,
-                       const struct event *event)
+enum retry_state retry_follow(const struct model *model, struct failure *failure,
+                              const struct event *event)
 {
     bool is_own = event->thread == failure->thread;
     if (is_own && event->kind == EVENT_OUTCOME && event->outcome == OUTCOME_RAISED)
-        return FATE_FINAL;
+        return RETRY_FINAL;
     if (retry_is_left_to_cudnn(model, failure))
         return follow_workspace(failure, event);
     if (event->time > failure->deadline || event->kind == EVENT_EXIT)
-        return FATE_FINAL;
+        return RETRY_FINAL;
     if (!is_own)
-        return FATE_OPEN;
+        return RETRY_OPEN;
     move_deadline(failure, event);
     if (!(failure->flags & FLAG_PENDING))
         return follow_torch(model, failure, event);
-    return is_unwinding(event) ? FATE_FINAL : follow_library(model, failure, event);
+    return is_unwinding(event) ? RETRY_FINAL : follow_library(model, failure, event);
 }
 
 bool retry_may_follow(const struct model *model, struct failure *failure)

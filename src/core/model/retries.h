@@ -3,18 +3,18 @@
 
 #include "core/model/profile.h"
 
-enum fate {
-    FATE_OPEN,
-    FATE_FINAL,
-    FATE_RECOVERED,
-    FATE_REPLACED, /* by the failure of its retry, which tells more */
+enum retry_state {
+    RETRY_OPEN,
+    RETRY_FINAL,
+    RETRY_RECOVERED,
+    RETRY_REPLACED, /* by the failure of its retry, which tells more */
 };
 
 /* For a new failure. Gives it its deadline, and returns whether it is to stay open. */
 bool retry_may_follow(const struct model *model, struct failure *failure);
 /* What `event` makes of an open failure. It may move the deadline. */
-enum fate retry_follow(const struct model *model, struct failure *failure,
-                       const struct event *event);
+enum retry_state retry_follow(const struct model *model, struct failure *failure,
+                              const struct event *event);
 
 /* Such a failure counts only if an exception leaves its convolution. */
 bool retry_is_left_to_cudnn(const struct model *model, const struct failure *failure);

@@ -90,6 +90,7 @@ void tensors_remove(struct model *model, uint64_t address)
 {
     const struct ordmap *tensors = model_table(model, TABLE_TENSORS);
     struct place place = ordmap_seek(tensors, address);
+    ASSERT(ordmap_after(tensors, place));
     drop(model, place, ordmap_after(tensors, place));
 }
 

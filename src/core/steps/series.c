@@ -56,6 +56,7 @@ struct step_levels series_step(const struct series *series, uint64_t number)
     uint64_t index = number ? number - 1 : 0;
     if (series->count - index <= RECENT_STEPS)
         return series->recent[index % RECENT_STEPS];
+    ASSERT(index / series->stride < series->stretches.count);
     return series->stretches.items[index / series->stride];
 }
 

@@ -1,4 +1,5 @@
-/* One loop of a program, as a row of steps with the least and the most that each had allocated. */
+/* One loop of a program, as a series of steps with the least (floor) and the most (peak) that each
+ * had allocated. A long one is thinned into stretches of several steps. */
 #pragma once
 
 #include "base/memory.h"

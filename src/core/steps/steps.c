@@ -63,8 +63,8 @@ struct site_stats steps_catch_up(const struct steps *steps, struct site_stats st
     return stats;
 }
 
-/* Call it before any cadence begins a step. */
-static void settle(struct steps *steps)
+/* Gives each current step the floor and peak so far. Call it before any series begins a step. */
+static void flush_levels(struct steps *steps)
 {
     for (size_t i = 0; steps->peak && i < SERIES_COUNT; i++)
         step_widen(&steps->series[i].current, steps->floor, steps->peak);
@@ -80,7 +80,7 @@ static void end_loop(struct steps *steps, size_t which)
 static void advance(struct steps *steps, size_t which, struct step_levels next)
 {
     struct series *series = &steps->series[which];
-    settle(steps);
+    flush_levels(steps);
     series_advance(series, next, stretch_limits[which]);
     series->runs_model |= steps->last_forward >= max_u64(series->step_began, 1);
     if (which == SERIES_OUTER) {
@@ -97,7 +97,7 @@ static void find_loop(struct steps *steps, size_t which, enum series_kind kind,
                       const struct site_stats *anchor, struct step_levels next)
 {
     struct series *series = &steps->series[which];
-    settle(steps);
+    flush_levels(steps);
     const struct series *around =
         &steps->series[which == SERIES_INNER ? SERIES_OUTER : SERIES_CLOCK];
     struct step_levels first = {anchor->time, anchor->level,
@@ -112,7 +112,7 @@ static void find_loop(struct steps *steps, size_t which, enum series_kind kind,
 static void begin_training(struct steps *steps)
 {
     struct series *outer = &steps->series[SERIES_OUTER];
-    settle(steps);
+    flush_levels(steps);
     struct step_levels first = outer->current;
     if (outer->kind)
         first =
@@ -145,8 +145,8 @@ static void repeat(struct steps *steps, size_t which, const struct site_stats *s
         advance(steps, which, next);
 }
 
-/* Whether the inner loop has ended, and `habit` belongs to one that follows it. */
-static bool succeeds_inner(const struct steps *steps, const struct site_stats *stats)
+/* Whether the inner loop has ended, and this site belongs to one that follows it. */
+static bool comes_after_inner(const struct steps *steps, const struct site_stats *stats)
 {
     const struct series *inner = &steps->series[SERIES_INNER];
     uint64_t period = (inner->step_began - inner->began) / max_u64(inner->count, 1);
@@ -181,7 +181,7 @@ static void follow_loops(struct steps *steps, const struct site_stats *stats,
         repeat(steps, SERIES_INNER, stats, next);
         promote_inner(steps, stats);
     } else if (stats->seen >= outer->step_began &&
-               (!inner->kind || stats->seen < inner->began || succeeds_inner(steps, stats))) {
+               (!inner->kind || stats->seen < inner->began || comes_after_inner(steps, stats))) {
         find_loop(steps, SERIES_INNER, STEPS_LOOP, stats, next);
     }
 }
@@ -193,7 +193,7 @@ static void look_for_step(struct steps *steps, const struct site_stats *stats,
     bool is_forward = stats->phase == PHASE_FORWARD;
     /* The loops before a model's first run were those that set it up. */
     if (is_forward && !steps->last_forward && outer->kind <= STEPS_LOOP) {
-        settle(steps);
+        flush_levels(steps);
         series_restart(&steps->series[SERIES_OUTER], STEPS_NONE, next);
         end_loop(steps, SERIES_INNER);
     }
@@ -219,8 +219,8 @@ static void follow_clock(struct steps *steps, struct step_levels next)
     steps->window_end = next.start + WINDOW_MICROSECONDS;
 }
 
-static struct site_stats *meet(struct steps *steps, const struct catalog *catalog,
-                               struct allocation allocation)
+static struct site_stats *add_new_site(struct steps *steps, const struct catalog *catalog,
+                                       struct allocation allocation)
 {
     struct meaning meaning = stack_meaning(catalog, allocation.stack);
     struct site_stats *stats = steps_add_site(steps, allocation.stack);
@@ -234,8 +234,8 @@ static struct site_stats *meet(struct steps *steps, const struct catalog *catalo
     return stats;
 }
 
-static void learn(struct steps *steps, struct site_stats *stats, uint64_t size,
-                  struct step_levels moment)
+static void update_stats(struct steps *steps, struct site_stats *stats, uint64_t size,
+                         struct step_levels moment)
 {
     for (struct series *loop = steps->series; loop <= &steps->series[SERIES_INNER]; loop++)
         loop->repeats |= stats->seen > loop->began && stats->seen < loop->step_began;
@@ -272,10 +272,10 @@ void steps_see(struct steps *steps, const struct catalog *catalog,
 
     struct site_stats *stats = steps_site(steps, allocation->stack);
     if (!stats && allocation->stack && steps->sites.count < MAX_STEP_SITES)
-        stats = meet(steps, catalog, *allocation);
+        stats = add_new_site(steps, catalog, *allocation);
     if (stats) {
         look_for_step(steps, stats, next);
-        learn(steps, stats, allocation->size, next);
+        update_stats(steps, stats, allocation->size, next);
     }
     steps->floor = min_u64(steps->floor, before);
     steps->peak = max_u64(steps->peak, allocation->level);
@@ -316,7 +316,7 @@ void steps_mark(struct steps *steps, uint64_t count, uint64_t time, uint64_t lev
         if (outer->kind == STEPS_MARKED) {
             advance(steps, SERIES_OUTER, next);
         } else {
-            settle(steps);
+            flush_levels(steps);
             series_restart(outer, STEPS_MARKED, next);
             end_loop(steps, SERIES_INNER);
             outer->began = steps->allocations + 1;

@@ -5,7 +5,7 @@
 
 enum { FLUSH_AT = 1 << 16 };
 
-struct sheet {
+struct writer {
     struct export_file *file;
     struct buffer rows;
     struct buffer process;    /* the cells that all of its rows share */
@@ -55,10 +55,10 @@ static uint64_t or_unknown(uint64_t number)
     return number ? number : UNKNOWN;
 }
 
-static const struct buffer *site_cell(struct sheet *sheet, const struct catalog *catalog,
+static const struct buffer *site_cell(struct writer *writer, const struct catalog *catalog,
                                       uint32_t stack)
 {
-    struct buffer *cell = vec_reach(&sheet->sites, stack);
+    struct buffer *cell = vec_reach(&writer->sites, stack);
     if (!cell->count && stack) {
         struct buffer name = {0};
         append_site_name(&name, catalog, stack);
@@ -93,17 +93,17 @@ static void append_block(struct buffer *out, const struct change *change)
     append_number(out, is_block ? change->tag.stream : UNKNOWN);
 }
 
-static void flush(struct sheet *sheet)
+static void flush(struct writer *writer)
 {
-    if (sheet->rows.count)
-        fwrite(sheet->rows.items, 1, sheet->rows.count, sheet->file->stream);
-    sheet->rows.count = 0;
+    if (writer->rows.count)
+        fwrite(writer->rows.items, 1, writer->rows.count, writer->file->stream);
+    writer->rows.count = 0;
 }
 
 static void take(struct changes *changes, const struct change *change)
 {
-    struct sheet *sheet = changes->context;
-    struct buffer *out = &sheet->rows;
+    struct writer *writer = changes->context;
+    struct buffer *out = &writer->rows;
     const struct block *block = &change->block;
     const struct catalog *catalog = &changes->trace->catalog;
     const struct device *last = changes->trace->model.devices[block->device];
@@ -114,7 +114,7 @@ static void take(struct changes *changes, const struct change *change)
     append_digits(out, change->time % 1000000, 6);
     *vec_push(out) = ',';
     append_number(out, start ? start + change->time : UNKNOWN);
-    buffer_append(out, sheet->process.items, sheet->process.count);
+    buffer_append(out, writer->process.items, writer->process.count);
     append_number(out, block->device);
     append_number(out, or_unknown(change->thread));
     append_number(out, changes->model.annotations.steps);
@@ -125,31 +125,31 @@ static void take(struct changes *changes, const struct change *change)
     bool knows_other = last && last->has_tensors && changes->trace->model.coverage.saw_driver;
     append_number(out, knows_other ? change->totals.other : UNKNOWN);
     append_number(out, or_unknown(stack));
-    const struct buffer *site = site_cell(sheet, catalog, stack);
+    const struct buffer *site = site_cell(writer, catalog, stack);
     buffer_append(out, site->items, site->count);
     *vec_push(out) = '\n';
-    sheet->file->records++;
+    writer->file->records++;
     if (out->count >= FLUSH_AT)
-        flush(sheet);
+        flush(writer);
 }
 
 const char *export_csv(struct export_file *file, struct trace *trace, struct window window)
 {
     const struct identity *identity = &trace->reader.identity;
-    struct sheet sheet = {.file = file};
-    struct changes changes = {.take = take, .context = &sheet};
+    struct writer writer = {.file = file};
+    struct changes changes = {.take = take, .context = &writer};
     if (!file->processes++)
         fputs(header, file->stream);
-    append_text_cell(&sheet.process, identity->host);
-    *vec_push(&sheet.process) = ',';
-    append_number(&sheet.process, or_unknown(identity->pid));
-    append_number(&sheet.process, identity->rank);
+    append_text_cell(&writer.process, identity->host);
+    *vec_push(&writer.process) = ',';
+    append_number(&writer.process, or_unknown(identity->pid));
+    append_number(&writer.process, identity->rank);
     changes_follow(&changes, trace, window);
-    flush(&sheet);
-    vec_each (site, &sheet.sites)
+    flush(&writer);
+    vec_each (site, &writer.sites)
         vec_free(site);
-    vec_free(&sheet.sites);
-    vec_free(&sheet.process);
-    vec_free(&sheet.rows);
+    vec_free(&writer.sites);
+    vec_free(&writer.process);
+    vec_free(&writer.rows);
     return NULL;
 }

@@ -15,15 +15,15 @@ enum track {
     COUNTERS,
     TRACK_BLOCKS = COUNTERS,
     TRACK_SEGMENTS,
-    TRACK_MARKS,
+    TRACK_EVENTS,
     TRACKS,
 };
 
 enum argument { ARGUMENT_BYTES = 1, ARGUMENT_AT, ARGUMENT_STACK, ARGUMENT_FREE };
 
-struct painter {
+struct writer {
     struct sequence sequence;
-    struct lanes {
+    struct device_tracks {
         uint64_t tracks[TRACKS]; /* each 0 until it is used */
         uint64_t shown[COUNTERS];
     } devices[MAX_DEVICES];
@@ -33,44 +33,44 @@ struct painter {
     struct hash_table range_tracks; /* by owner */
 };
 
-static uint64_t track_of(struct painter *painter, uint16_t device, enum track track)
+static uint64_t track_of(struct writer *writer, uint16_t device, enum track track)
 {
     static const char *const names[TRACKS] = {"allocated",   "reserved", "stranded",     "other",
                                               "allocations", "segments", "peak and OOMs"};
-    uint64_t *id = &painter->devices[device].tracks[track];
+    uint64_t *id = &writer->devices[device].tracks[track];
     if (*id)
         return *id;
     char name[64];
     struct short_text scale = device_name(device);
     snprintf(name, sizeof name, "%s %s", scale.text, names[track]);
-    return *id = track < COUNTERS ? sequence_add_counter(&painter->sequence, name, scale.text)
-                                  : sequence_add_track(&painter->sequence, name);
+    return *id = track < COUNTERS ? sequence_add_counter(&writer->sequence, name, scale.text)
+                                  : sequence_add_track(&writer->sequence, name);
 }
 
-static void paint_totals(struct painter *painter, uint16_t device, uint64_t time,
+static void write_totals(struct writer *writer, uint16_t device, uint64_t time,
                          struct totals totals)
 {
     const uint64_t values[COUNTERS] = {totals.allocated, totals.reserved, totals.stranded,
                                        totals.other};
-    struct lanes *lanes = &painter->devices[device];
+    struct device_tracks *own = &writer->devices[device];
     for (enum track track = 0; track < COUNTERS; track++) {
-        if (values[track] == UNKNOWN || values[track] == lanes->shown[track])
+        if (values[track] == UNKNOWN || values[track] == own->shown[track])
             continue;
-        lanes->shown[track] = values[track];
-        sequence_count(&painter->sequence, track_of(painter, device, track), time, values[track]);
+        own->shown[track] = values[track];
+        sequence_count(&writer->sequence, track_of(writer, device, track), time, values[track]);
     }
 }
 
 /* Returns the number of both its site's name and its text. */
-static uint64_t intern_stack(struct painter *painter, const struct catalog *catalog, uint32_t stack)
+static uint64_t intern_stack(struct writer *writer, const struct catalog *catalog, uint32_t stack)
 {
     stack = catalog_stack(catalog, stack) ? stack : 0;
-    if (*vec_reach(&painter->interned, stack))
+    if (*vec_reach(&writer->interned, stack))
         return stack + 1;
-    painter->interned.items[stack] = true;
+    writer->interned.items[stack] = true;
     struct buffer text = {0};
     append_site_name(&text, catalog, stack);
-    sequence_intern(&painter->sequence, INTERNED_NAME, stack + 1, buffer_string(&text));
+    sequence_intern(&writer->sequence, INTERNED_NAME, stack + 1, buffer_string(&text));
     text.count = 0;
     frame_list frames = {0};
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
@@ -81,20 +81,20 @@ static uint64_t intern_stack(struct painter *painter, const struct catalog *cata
         append_frame(&text, *frame);
         buffer_printf(&text, "\n");
     }
-    sequence_intern(&painter->sequence, INTERNED_TEXT, stack + 1, buffer_string(&text));
+    sequence_intern(&writer->sequence, INTERNED_TEXT, stack + 1, buffer_string(&text));
     vec_free(&frames);
     vec_free(&text);
     return stack + 1;
 }
 
-static void paint_instant(struct changes *changes, const struct change *change, enum track lane,
+static void write_instant(struct changes *changes, const struct change *change, enum track which,
                           const char *name)
 {
-    struct painter *painter = changes->context;
-    struct sequence *sequence = &painter->sequence;
+    struct writer *writer = changes->context;
+    struct sequence *sequence = &writer->sequence;
     const struct block *block = &change->block;
-    uint64_t track = track_of(painter, block->device, lane);
-    uint64_t stack = intern_stack(painter, &changes->trace->catalog, block->stack);
+    uint64_t track = track_of(writer, block->device, which);
+    uint64_t stack = intern_stack(writer, &changes->trace->catalog, block->stack);
     if (name)
         sequence_name(sequence, name);
     else
@@ -113,79 +113,78 @@ static void take(struct changes *changes, const struct change *change)
 {
     const struct block *block = &change->block;
     if (change->kind == CHANGE_FAILURE) {
-        paint_instant(changes, change, TRACK_MARKS, "OOM");
+        write_instant(changes, change, TRACK_EVENTS, "OOM");
         return;
     }
-    paint_totals(changes->context, block->device, change->time, change->totals);
+    write_totals(changes->context, block->device, change->time, change->totals);
     if (block->role == ROLE_SEGMENT && change->kind != CHANGE_HELD)
-        paint_instant(changes, change, TRACK_SEGMENTS,
+        write_instant(changes, change, TRACK_SEGMENTS,
                       change->kind == CHANGE_ALLOC ? "taken" : "released");
     else if (change->kind == CHANGE_ALLOC)
-        paint_instant(changes, change, TRACK_BLOCKS, NULL);
+        write_instant(changes, change, TRACK_BLOCKS, NULL);
 }
 
-static void paint_step(struct painter *painter, const struct model *model)
+static void write_step(struct writer *writer, const struct model *model)
 {
-    struct sequence *sequence = &painter->sequence;
-    if (painter->step == model->annotations.steps)
+    struct sequence *sequence = &writer->sequence;
+    if (writer->step == model->annotations.steps)
         return;
-    if (painter->step_track)
-        sequence_event(sequence, SLICE_END, painter->step_track, model->time);
+    if (writer->step_track)
+        sequence_event(sequence, SLICE_END, writer->step_track, model->time);
     else
-        painter->step_track = sequence_add_track(sequence, "steps");
+        writer->step_track = sequence_add_track(sequence, "steps");
     char name[32];
-    painter->step = model->annotations.steps;
-    snprintf(name, sizeof name, "step %" PRIu64, painter->step);
+    writer->step = model->annotations.steps;
+    snprintf(name, sizeof name, "step %" PRIu64, writer->step);
     sequence_name(sequence, name);
-    sequence_event(sequence, SLICE_BEGIN, painter->step_track, model->time);
+    sequence_event(sequence, SLICE_BEGIN, writer->step_track, model->time);
 }
 
-static uint64_t range_track(struct painter *painter, uint64_t owner)
+static uint64_t range_track(struct writer *writer, uint64_t owner)
 {
-    uint64_t key = hash_step(0, owner), track = hash_get(&painter->range_tracks, key);
+    uint64_t key = hash_step(0, owner), track = hash_get(&writer->range_tracks, key);
     if (track)
         return track;
     char name[32];
-    snprintf(name, sizeof name, "ranges %zu", painter->range_tracks.count + 1);
-    track = sequence_add_track(&painter->sequence, name);
-    hash_put(&painter->range_tracks, key, track);
+    snprintf(name, sizeof name, "ranges %zu", writer->range_tracks.count + 1);
+    track = sequence_add_track(&writer->sequence, name);
+    hash_put(&writer->range_tracks, key, track);
     return track;
 }
 
-static void open_range(struct painter *painter, const struct model *model,
+static void open_range(struct writer *writer, const struct model *model,
                        const struct open_range *range)
 {
-    uint64_t track = range_track(painter, range->owner);
-    *vec_push(&painter->ranges) = *range;
-    sequence_name(&painter->sequence, model->annotations.names.items[range->index].name);
-    sequence_event(&painter->sequence, SLICE_BEGIN, track, model->time);
+    uint64_t track = range_track(writer, range->owner);
+    *vec_push(&writer->ranges) = *range;
+    sequence_name(&writer->sequence, model->annotations.names.items[range->index].name);
+    sequence_event(&writer->sequence, SLICE_BEGIN, track, model->time);
 }
 
-static void paint_range(struct painter *painter, const struct model *model,
-                        const struct event *event)
+static void write_range(struct writer *writer, const struct model *model, const struct event *event)
 {
     size_t kept = 0, open = model->annotations.open.count;
-    vec_each (range, &painter->ranges) {
+    vec_each (range, &writer->ranges) {
         if (range->owner != event->owner || range->depth < event->depth)
-            painter->ranges.items[kept++] = *range;
+            writer->ranges.items[kept++] = *range;
         else
-            sequence_event(&painter->sequence, SLICE_END, range_track(painter, range->owner),
+            sequence_event(&writer->sequence, SLICE_END, range_track(writer, range->owner),
                            model->time);
     }
-    painter->ranges.count = kept;
+    writer->ranges.count = kept;
     const struct open_range *newest = open ? &model->annotations.open.items[open - 1] : NULL;
     if (newest && newest->owner == event->owner && newest->depth == event->depth)
-        open_range(painter, model, newest);
+        open_range(writer, model, newest);
 }
 
 static void see(struct changes *changes, const struct event *event)
 {
     if (event->kind == EVENT_STEP)
-        paint_step(changes->context, &changes->model);
+        write_step(changes->context, &changes->model);
     else if (event->kind == EVENT_RANGE)
-        paint_range(changes->context, &changes->model, event);
+        write_range(changes->context, &changes->model, event);
     else if (changes->model.devices[event->device]) /* a pool may have grown, with no new block */
-        paint_totals(changes->context, event->device, event->time,
+        write_totals(changes->context, event->device, event->time,
                      changes_totals(changes, event->device));
 }
 
@@ -195,7 +194,7 @@ static int by_time(const void *left, const void *right)
 }
 
 /* Of what the ring has lost, a checkpoint keeps the extremes. */
-static void paint_lost_time(struct painter *painter, const struct device *device,
+static void write_lost_time(struct writer *writer, const struct device *device,
                             struct window window)
 {
     vec_each (kept, &device->intervals) {
@@ -203,37 +202,37 @@ static void paint_lost_time(struct painter *painter, const struct device *device
         qsort(interval.samples, SAMPLES, sizeof *interval.samples, by_time);
         for (const struct sample *at = interval.samples; at < interval.samples + SAMPLES; at++)
             if (at->time >= window.from)
-                paint_totals(
-                    painter, device->index, at->time,
+                write_totals(
+                    writer, device->index, at->time,
                     (struct totals){at->allocated, at->reserved, at->stranded, .other = UNKNOWN});
     }
 }
 
 static void begin(struct changes *changes)
 {
-    struct painter *painter = changes->context;
+    struct writer *writer = changes->context;
     const struct model *model = &changes->model;
     devices_each (device, model)
-        paint_lost_time(painter, device, changes->window);
-    paint_step(painter, model);
+        write_lost_time(writer, device, changes->window);
+    write_step(writer, model);
     vec_each (range, &model->annotations.open)
-        open_range(painter, model, range);
+        open_range(writer, model, range);
 }
 
 static void end(struct changes *changes)
 {
-    struct painter *painter = changes->context;
-    struct sequence *sequence = &painter->sequence;
+    struct writer *writer = changes->context;
+    struct sequence *sequence = &writer->sequence;
     const struct model *model = &changes->model;
-    if (painter->step_track)
-        sequence_event(sequence, SLICE_END, painter->step_track, model->time);
-    vec_each (range, &painter->ranges)
-        sequence_event(sequence, SLICE_END, range_track(painter, range->owner), model->time);
+    if (writer->step_track)
+        sequence_event(sequence, SLICE_END, writer->step_track, model->time);
+    vec_each (range, &writer->ranges)
+        sequence_event(sequence, SLICE_END, range_track(writer, range->owner), model->time);
     devices_each (device, &changes->trace->model) {
         const struct watermark *peak = &device->watermarks[WATERMARK_PEAK];
         if (peak->time < changes->window.from || peak->time > changes->window.to)
             continue;
-        uint64_t track = track_of(painter, device->index, TRACK_MARKS);
+        uint64_t track = track_of(writer, device->index, TRACK_EVENTS);
         sequence_name(sequence, "peak");
         sequence_argument(sequence, ARGUMENT_BYTES, ARGUMENT_NUMBER, peak->totals.allocated);
         sequence_event(sequence, INSTANT, track, peak->time);
@@ -270,15 +269,15 @@ static void begin_process(struct sequence *sequence, const struct trace *trace)
 
 const char *export_perfetto(struct export_file *file, struct trace *trace, struct window window)
 {
-    struct painter painter = {
+    struct writer writer = {
         .sequence = {file, ++file->processes, .start_ns = trace->reader.identity.start_unix_ns}};
     struct changes changes = {
-        .take = take, .begin = begin, .see = see, .end = end, .context = &painter};
-    begin_process(&painter.sequence, trace);
+        .take = take, .begin = begin, .see = see, .end = end, .context = &writer};
+    begin_process(&writer.sequence, trace);
     changes_follow(&changes, trace, window);
-    sequence_free(&painter.sequence);
-    vec_free(&painter.interned);
-    vec_free(&painter.ranges);
-    hash_clear(&painter.range_tracks);
+    sequence_free(&writer.sequence);
+    vec_free(&writer.interned);
+    vec_free(&writer.ranges);
+    hash_clear(&writer.range_tracks);
     return NULL;
 }

@@ -51,7 +51,7 @@ struct pass {
 
 static const char *list_packed(struct listing *listing, const char *path, int fd);
 
-/* Of a file that is nothing known, by what its name promises. */
+/* A file of no known format gets the complaint that suits its name. */
 static const char *explain_unknown(const char *path, const char *problem)
 {
     if (name_is_unsupported(path))
@@ -183,7 +183,7 @@ static bool take_entry(struct listing *listing, struct pass *pass, const char *n
     return problem;
 }
 
-/* A file whose name cannot be decoded may be anything, so only a success is told. */
+/* A file whose name cannot be decoded may be anything, so it is no error if it is not a trace. */
 static void try_nameless(struct listing *listing, struct pass *pass)
 {
     struct buffer path = {0};

@@ -1,4 +1,5 @@
-/* The traces that one file is, holds or converts to. */
+/* Lists the traces that one file stands for: itself, those in an archive, or a converted snapshot.
+ */
 #pragma once
 
 #include "tools/input/input.h"

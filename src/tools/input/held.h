@@ -1,5 +1,5 @@
-/* Traces that are no files of their own, by path. They share one scratch file, so that any number
- * of them takes one descriptor. */
+/* Traces that were unpacked or converted from another file, kept under their paths. They share one
+ * scratch file, so that any number of them takes one descriptor. */
 #pragma once
 
 #include "tools/input/scratch.h"

@@ -13,8 +13,8 @@
 
 static struct {
     struct hash_table files; /* by device and inode */
-    char *offer;             /* the path that stands for `offered` */
-    struct cursor offered;
+    char *unwritten_path;    /* the path that stands for `offered` */
+    struct cursor unwritten;
 } listed;
 
 static uint64_t file_key(const struct stat *status)
@@ -117,19 +117,20 @@ static void list_beside_report(const char *report, input_visitor *visit, void *c
 
 void input_offer(const char *path, const struct buffer *zip)
 {
-    free(listed.offer);
-    listed.offer = memory_strdup(path);
-    listed.offered = cursor_over(zip->items, zip->count);
+    free(listed.unwritten_path);
+    listed.unwritten_path = memory_strdup(path);
+    listed.unwritten = cursor_over(zip->items, zip->count);
 }
 
-static void list_offer(input_visitor *visit, void *context)
+static void list_unwritten(input_visitor *visit, void *context)
 {
     /* The traces of standard input, which has the same name, may be needed again. */
-    const char *path = strcmp(listed.offer, STANDARD_INPUT) ? listed.offer : "standard output";
+    const char *path =
+        strcmp(listed.unwritten_path, STANDARD_INPUT) ? listed.unwritten_path : "standard output";
     struct scratch file;
     const char *problem = scratch_open(&file);
     if (problem ||
-        (problem = scratch_write(&file, listed.offered.at, cursor_left(&listed.offered), 0)))
+        (problem = scratch_write(&file, listed.unwritten.at, cursor_left(&listed.unwritten), 0)))
         visit(context, path, problem);
     else
         contents_list(path, file.fd, false, visit, context);
@@ -141,8 +142,8 @@ void input_list(const char *path, input_visitor *visit, void *context)
     const char *problem;
     struct stat status;
     int error = strcmp(path, STANDARD_INPUT) == 0 ? ENOENT : stat(path, &status) < 0 ? errno : 0;
-    if (listed.offer && strcmp(path, listed.offer) == 0)
-        list_offer(visit, context);
+    if (listed.unwritten_path && strcmp(path, listed.unwritten_path) == 0)
+        list_unwritten(visit, context);
     else if (!error && S_ISDIR(status.st_mode))
         folder_list(path, list_file, visit, context);
     else if (!error && name_report_suffix(path))
@@ -188,7 +189,7 @@ bool input_holds(const char *path)
 void input_forget(void)
 {
     held_forget();
-    free(listed.offer);
-    listed.offer = NULL;
+    free(listed.unwritten_path);
+    listed.unwritten_path = NULL;
     hash_clear(&listed.files);
 }

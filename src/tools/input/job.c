@@ -6,10 +6,10 @@
 
 #include <inttypes.h>
 
-/* A rank that left no final summary is replayed if the job is small, or if its trace is within its
+/* A rank that left no final summary is read if the job is small, or if its trace is within its
  * share of these bytes. Otherwise its row is its last summary, which is up to a second old. */
-#define BYTES_REPLAYED (64 * MIB)
-enum { MOST_REPLAYED = 32, JOBS_LISTED = 10 };
+#define BYTES_READ (64 * MIB)
+enum { MOST_READ = 32, JOBS_LISTED = 10 };
 
 void job_complain(struct buffer *complaints, const char *path, const char *problem)
 {
@@ -32,7 +32,7 @@ static void add_member(void *context, const char *path, const char *problem)
         job_complain(search->complaints, path, problem);
     } else {
         enum ending ending = ending_of(&reader);
-        /* The summary is up to a second older than the end, until job_refresh replays the trace. */
+        /* The summary is up to a second older than the end, until job_refresh reads the trace. */
         if (!reader.summary.exited && ending != ENDED_RUNNING && reader.identity.pid &&
             !reader.identity.packing.is_packed)
             reader.summary.loss = max_u64(reader.summary.loss, LOSS_END);
@@ -304,8 +304,8 @@ void job_refresh(struct job *job)
 {
     vec_each (member, &job->members) {
         bool is_final = member->summary.exited || member->identity.packing.is_packed;
-        bool is_slow = job->members.count > MOST_REPLAYED &&
-                       member->file_size > BYTES_REPLAYED / job->members.count;
+        bool is_slow =
+            job->members.count > MOST_READ && member->file_size > BYTES_READ / job->members.count;
         if (member->has_summary && (is_final || is_slow))
             continue;
         struct trace trace;
@@ -341,7 +341,7 @@ const struct member *job_principal(const struct job *job)
     vec_each (member, &job->members) {
         int order = failure_class(member) - failure_class(best);
         order = order ? order : compare_u64(failure_instant(member), failure_instant(best));
-        /* Adding one puts UNKNOWN lowest. */
+        /* UNKNOWN is the largest number, so adding one makes it the lowest. */
         if (order < 0 ||
             (!order && member->summary.peak_allocated + 1 > best->summary.peak_allocated + 1))
             best = member;
@@ -352,7 +352,7 @@ const struct member *job_principal(const struct job *job)
 const struct member *job_earliest(const struct job *job)
 {
     const struct member *earliest = job->members.items;
-    /* Taking one away puts a snapshot with no clock last. */
+    /* A snapshot with no clock starts at 0, so taking one away puts it last. */
     vec_each (member, &job->members)
         if (member->identity.start_unix_ns - 1 < earliest->identity.start_unix_ns - 1)
             earliest = member;

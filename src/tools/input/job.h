@@ -3,6 +3,7 @@
 
 #include "tools/input/trace.h"
 
+/* One process, as the header of its trace tells of it. */
 struct member {
     char *path;
     struct identity identity;
