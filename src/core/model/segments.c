@@ -15,7 +15,7 @@ const struct region *model_segment_at(const struct model *model, uint64_t addres
     return below && address - below->block.address < below->block.size ? below : NULL;
 }
 
-uint64_t segments_occupy_each(struct model *model, const struct block *block, uint64_t sign)
+uint64_t segments_occupy(struct model *model, const struct block *block, uint64_t sign)
 {
     const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
     struct place place = seek_overlap(segments, block->address);
@@ -27,7 +27,7 @@ uint64_t segments_occupy_each(struct model *model, const struct block *block, ui
             break;
         if (!covered)
             *recent_segment(model, block->address) = segment;
-        segment_change_use(model, segment, segment_use(segment, block), sign * bytes);
+        segment_change_use(model, segment, block->role == ROLE_PENDING, sign * bytes);
         covered += bytes;
     }
     return covered;
@@ -40,7 +40,8 @@ static void count_use(const struct model *model, struct region *segment)
     segment->live = segment->pending = 0;
     for (struct block *block;
          (block = ordmap_next(tensors, &place)) && overlap(block, &segment->block);)
-        *segment_use(segment, block) += overlap(block, &segment->block);
+        *(block->role == ROLE_PENDING ? &segment->pending : &segment->live) +=
+            overlap(block, &segment->block);
 }
 
 void segments_recount(struct model *model)

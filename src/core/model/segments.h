@@ -7,18 +7,12 @@ void segment_add(struct model *model, struct region segment);
 void segment_remove(struct model *model, uint64_t address);
 void segments_recount(struct model *model);
 
-static inline uint64_t *segment_use(struct region *segment, const struct block *block)
-{
-    return block->role == ROLE_PENDING ? &segment->pending : &segment->live;
-}
-
-/* `use` is the segment's live or pending bytes. */
-static inline void segment_change_use(struct model *model, struct region *segment, uint64_t *use,
+static inline void segment_change_use(struct model *model, struct region *segment, bool is_pending,
                                       uint64_t bytes)
 {
     struct device *device = model->devices[segment->block.device];
     uint64_t stranded = segment_stranded(segment);
-    *use += bytes;
+    *(is_pending ? &segment->pending : &segment->live) += bytes;
     device->stranded_bytes += segment_stranded(segment) - stranded;
     segment->hole_state = HOLE_CHANGING;
     if (segment->block.flags & BLOCK_FRESH) {
@@ -43,17 +37,6 @@ static inline struct region *segment_around(struct model *model, uint64_t addres
     return holds ? segment : NULL;
 }
 
-/* For segments_occupy, when no recent segment holds the block. */
-uint64_t segments_occupy_each(struct model *model, const struct block *block, uint64_t sign);
-
 /* Adds a block to the segments under it, or with `sign` -1 takes it out. Returns the bytes of it
  * that segments cover. */
-static inline uint64_t segments_occupy(struct model *model, const struct block *block,
-                                       uint64_t sign)
-{
-    struct region *segment = segment_around(model, block->address, block->size);
-    if (!segment)
-        return segments_occupy_each(model, block, sign);
-    segment_change_use(model, segment, segment_use(segment, block), sign * block->size);
-    return block->size;
-}
+uint64_t segments_occupy(struct model *model, const struct block *block, uint64_t sign);

@@ -4,23 +4,31 @@
 #include "core/model/nursery.h"
 #include "core/model/segments.h"
 
-static uint64_t *total_of(struct device *device, const struct block *block)
+/* Adds a block to its device's and its segments' bytes, or with `sign` -1 takes it out. Returns
+ * whether segments cover all of it. */
+static inline bool count(struct model *model, struct device *device, const struct block *block,
+                         bool is_pending, uint64_t sign)
 {
-    return block->role == ROLE_PENDING ? &device->pending_bytes : &device->tensor_bytes;
+    uint64_t size = block->size;
+    struct region *segment = segment_around(model, block->address, size);
+    *(is_pending ? &device->pending_bytes : &device->tensor_bytes) += sign * size;
+    if (!segment)
+        return segments_occupy(model, block, sign) == size;
+    segment_change_use(model, segment, is_pending, sign * size);
+    return true;
 }
 
-static inline void count_out(struct model *model, const struct block *block)
+static inline void count_out(struct model *model, const struct block *block, bool is_pending)
 {
     struct device *device = model->devices[block->device];
-    *total_of(device, block) -= block->size;
-    segments_occupy(model, block, -1);
+    count(model, device, block, is_pending, -1);
     block_removed(model, device, block);
 }
 
 /* `block` is the one after `place`. */
 static void drop(struct model *model, struct place place, const struct block *block)
 {
-    count_out(model, block);
+    count_out(model, block, block->role == ROLE_PENDING);
     ordmap_remove(&model->tables[TABLE_TENSORS], place);
 }
 
@@ -77,13 +85,13 @@ NOINLINE static struct block *insert_among_all(struct model *model, uint64_t add
     return insert(model, address, size);
 }
 
-static inline void count_in(struct model *model, struct device *device, const struct block *block)
+static inline void count_in(struct model *model, struct device *device, const struct block *block,
+                            bool is_pending)
 {
-    uint64_t address = block->address, size = block->size;
-    *total_of(device, block) += size;
+    bool is_covered = count(model, device, block, is_pending, 1);
     block_added(model, block);
-    if (segments_occupy(model, block, 1) < size)
-        adopt_range(model, address, size);
+    if (!is_covered)
+        adopt_range(model, block->address, block->size);
 }
 
 void tensors_remove(struct model *model, uint64_t address)
@@ -97,9 +105,8 @@ void tensors_remove(struct model *model, uint64_t address)
 void tensors_restore(struct model *model, const struct block *tensor)
 {
     *insert_among_all(model, tensor->address, tensor->size) = *tensor;
-    model->devices[tensor->device]->tensor_bytes += tensor->size;
+    count(model, model->devices[tensor->device], tensor, false, 1);
     block_added(model, tensor);
-    segments_occupy(model, tensor, 1);
 }
 
 /* What PyTorch's two totals should be. */
@@ -172,7 +179,7 @@ FLATTEN void on_tensor_alloc(struct model *model, const struct event *event, con
     if (!device->most_unmapped || !sleep_takes_tensor(model, event)) {
         struct block *block = place_for(model, device, event);
         block_begin(block, model, event, ROLE_TENSOR);
-        count_in(model, device, block);
+        count_in(model, device, block, false);
         if (event->flags & FLAG_RETRIED)
             model->coverage.recovered++;
     }
@@ -202,7 +209,7 @@ NOINLINE static void release(struct model *model, struct device *device, const s
     }
     if (event->flags & FLAG_PENDING) {
         *insert(model, pending.address, pending.size) = pending;
-        count_in(model, device, &pending);
+        count_in(model, device, &pending, true);
     }
 }
 
@@ -212,7 +219,7 @@ FLATTEN void on_tensor_free(struct model *model, const struct event *event, cons
     struct device *device = tensor_device(model, event);
     struct block *young = nursery_find(model->nursery, event->address);
     if (young && !(event->flags & (FLAG_PENDING | FLAG_COLLECTOR))) {
-        count_out(model, young);
+        count_out(model, young, false);
         nursery_remove(model->nursery, young);
     } else {
         release(model, device, event);
