@@ -177,7 +177,7 @@ enum answer leak(const struct situation *situation, struct rule_result *result)
         return rule_out_leak(situation, result, growth);
     if (!situation->failure && has_limit(situation, growth))
         return ruled_out(result, "{%s} piled up, and grew no further", SIZE(growth.bytes));
-    uint64_t rate = max_u64(growth.bytes / (growth.now - growth.first), 1);
+    uint64_t rate = max_u64(growth.bytes / max_u64(growth.now - growth.first, 1), 1);
     uint64_t last = situation->failure ? 0 : step_of_exhaustion(situation, growth, rate);
     if (last > growth.now + FAR_OFF_STEPS)
         return rule_out_leak(situation, result, growth);

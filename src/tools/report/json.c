@@ -207,19 +207,20 @@ json_t *json_section(const struct section *section)
 {
     static const char *const types[] = {
         [COLUMN_TEXT] = "text", [COLUMN_BYTES] = "bytes", [COLUMN_COUNT] = "count"};
-    json_t *columns = json_array(), *rows = json_array(), *row = NULL;
+    json_t *columns = json_array(), *rows = json_array();
     for (size_t i = 0; i < section->column_count; i++) {
         const struct table_column *column = &section->columns[i];
         json_array_append_new(columns, json_pack("{s:s,s:s?,s:s}", "key", column->key, "title",
                                                  column->title, "type", types[column->type]));
     }
-    vec_each (cell, &section->cells) {
-        size_t index = (size_t)(cell - section->cells.items) % section->column_count;
-        if (!index)
-            row = add_object(rows);
-        set(row, section->columns[index].key,
-            section->columns[index].type == COLUMN_TEXT ? text_or_null(text_string(&cell->text))
+    for (size_t at = 0; at < section->cells.count; at += section->column_count) {
+        json_t *row = add_object(rows);
+        for (size_t i = 0; i < section->column_count; i++) {
+            const struct cell *cell = &section->cells.items[at + i];
+            set(row, section->columns[i].key,
+                section->columns[i].type == COLUMN_TEXT ? text_or_null(text_string(&cell->text))
                                                         : quantity(cell->number));
+        }
     }
     json_t *object = json_object();
     set(object, "id", text_or_null(section->id));

@@ -62,7 +62,8 @@ bool process_report_build(struct process_report *report, struct trace *trace,
     const struct model *model = &trace->model;
     struct moment usual = {.kind = model->last_failure ? AT_OOM : AT_PEAK};
     struct view *view = &report->view;
-    *report = (struct process_report){trace, parts, .view = {asked ? *asked : usual, model}};
+    *report =
+        (struct process_report){trace, parts, .view = {asked ? *asked : usual, .model = model}};
     /* A failure has its own profile, so the text needs no reading up to its time. */
     report->has_moment =
         (view->moment.kind == AT_OOM && model->last_failure && !(parts & WITH_EVERY_REPORT)) ||

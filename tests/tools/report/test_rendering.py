@@ -1,4 +1,4 @@
-"""Every form of a report renders one value, and none takes a program's names for cutrace's words."""
+"""The forms of a report agree, and none takes a program's names for cutrace's own words."""
 
 import json
 import re
