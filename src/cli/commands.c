@@ -5,15 +5,15 @@
 #include "base/units.h"
 #include "tools/bundle/command.h"
 #include "tools/common/load.h"
-#include "tools/diff/command.h"
-#include "tools/doctor/command.h"
+#include "tools/diff/diff.h"
+#include "tools/doctor/doctor.h"
 #include "tools/export/command.h"
 #include "tools/html/page.h"
 #include "tools/input/file_names.h"
 #include "tools/output/file.h"
 #include "tools/report/command.h"
 #include "tools/run/command.h"
-#include "tools/top/command.h"
+#include "tools/top/top.h"
 #include "tools/whatif/command.h"
 #include "trace/settings.h"
 
@@ -42,7 +42,6 @@ static bool parse_whole_number(const char *text, uint64_t *number)
     return isdigit((unsigned char)*text) && !*end;
 }
 
-/* The tables keep to a row or two for each option. */
 /* clang-format off */
 #define WORDS(array) .words = (array), .word_count = COUNT_OF(array)
 

@@ -1,4 +1,4 @@
-"""The man page, bash completion and docs/commands.md, against the table of commands and its help."""
+"""The man page, bash completion and docs/commands.md, against the table of commands."""
 
 import os
 import re

@@ -1,4 +1,5 @@
-#include "tools/diff/command.h"
+/* Finds the two jobs, compares them one pair of processes at a time, and prints the result. */
+#include "tools/diff/diff.h"
 
 #include "core/report/subject.h"
 #include "tools/common/load.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/stacks/frames.h"
-#include "tools/diff/sides.h"
+#include "tools/diff/diff.h"
 
 enum file_kind { FILE_USER, FILE_PACKAGE, FILE_OTHER };
 

@@ -4,7 +4,6 @@
 
 #include "tools/diff/setup.h"
 #include "tools/diff/sites.h"
-#include "tools/input/job.h"
 
 struct member_pair {
     const struct member *members[SIDES];

@@ -55,9 +55,10 @@ static void add_gpu_and_world_size(setup_list *setup, const struct trace traces[
     for (enum side side = BEFORE; side < SIDES; side++) {
         const struct trace *trace = &traces[side];
         const struct device *device = principal_device(&trace->model);
-        const struct device_facts *facts = device ? &trace->catalog.devices[device->index] : NULL;
-        if (facts && facts->name)
-            buffer_printf(&gpus[side], "%s, %s", facts->name, SIZE(facts->capacity));
+        struct device_facts facts =
+            device ? trace->catalog.devices[device->index] : (struct device_facts){0};
+        if (facts.name)
+            buffer_printf(&gpus[side], "%s, %s", facts.name, SIZE(facts.capacity));
         if (trace->reader.identity.world_size != UNKNOWN)
             buffer_printf(&sizes[side], "%" PRIu64, trace->reader.identity.world_size);
     }
@@ -125,24 +126,20 @@ static bool is_in_package(const struct frame *frame, const char *package)
     return *path == '/' || *path == '.';
 }
 
-static bool has_package(const package_list *packages, const struct setup_change *change)
-{
-    vec_each (package, packages)
-        if (*package == change)
-            return true;
-    return false;
-}
-
 package_list setup_on_stack(const setup_list *setup, const struct catalog *catalog, uint32_t stack)
 {
     package_list packages = {0};
     frame_list frames = {0};
     frames_merge(&frames, catalog, stack);
-    vec_each (frame, &frames)
-        vec_each (change, setup)
-            if (change->kind == SETUP_PACKAGE && is_in_package(*frame, change->name) &&
-                !has_package(&packages, change))
+    vec_each (frame, &frames) {
+        vec_each (change, setup) {
+            bool is_new = change->kind == SETUP_PACKAGE && is_in_package(*frame, change->name);
+            vec_each (package, &packages)
+                is_new &= *package != change;
+            if (is_new)
                 *vec_push(&packages) = change;
+        }
+    }
     vec_free(&frames);
     return packages;
 }

@@ -1,8 +1,7 @@
 /* What differs around the code: packages, settings, the GPU and CUDA. */
 #pragma once
 
-#include "tools/diff/sides.h"
-#include "tools/input/trace.h"
+#include "tools/diff/diff.h"
 
 enum setup_kind { SETUP_PLATFORM, SETUP_SETTING, SETUP_PACKAGE };
 

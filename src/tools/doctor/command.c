@@ -1,9 +1,8 @@
-#include "tools/doctor/command.h"
-
+/* Finds the interpreter, runs the probes, and prints the findings. */
+#include "tools/run/command.h"
 #include "tools/doctor/doctor.h"
 #include "tools/output/progress.h"
 #include "tools/output/render.h"
-#include "tools/run/command.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -1,12 +1,17 @@
-/* What doctor's files share: the probes that it runs, and the findings made from them. A layer
- * counts as recorded only if a probe's trace holds it; what a probe prints only explains why not.
- */
+/* `cutrace doctor` says which layers will be recorded on this machine. It runs small programs, the
+ * probes, under the recorder. A layer counts as recorded only if a probe's trace holds it, and what
+ * a probe prints only explains why not. */
 #pragma once
 
 #include "base/text.h"
 #include "tools/input/job.h"
 #include "tools/output/print.h"
 #include "trace/settings.h"
+
+/* Both return an exit status. `python` is NULL for the one on PATH. */
+int doctor_command(const char *python, uint64_t timeout_us);
+/* The probe of the driver and NVML, which is this program run again with --probe-driver. */
+int doctor_probe_driver(void);
 
 /* A probe prints each fact as a line: this, a key, a space and the value. */
 #define FACT_PREFIX "cutrace-fact "

@@ -1,5 +1,4 @@
 /* The probe of the driver and NVML. It finds them as a job does, and needs no Python. */
-#include "tools/doctor/command.h"
 #include "tools/doctor/doctor.h"
 
 #include <dlfcn.h>

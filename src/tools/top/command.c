@@ -1,12 +1,11 @@
-#include "tools/top/command.h"
-
+/* The two loops of top: plain frames for a pipe, and the screen with its keys. */
 #include "base/wakeup.h"
 #include "tools/common/load.h"
 #include "tools/input/source.h"
 #include "tools/output/render.h"
 #include "tools/output/terminal.h"
-#include "tools/top/frame.h"
 #include "tools/top/screen.h"
+#include "tools/top/top.h"
 
 #include <stdio.h>
 #include <time.h>

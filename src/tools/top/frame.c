@@ -1,4 +1,5 @@
-#include "tools/top/frame.h"
+/* What top shows at one moment: a heading, the table of processes, and one process's sites. */
+#include "tools/top/top.h"
 
 #include "core/report/coverage.h"
 #include "core/report/subject.h"

@@ -1,4 +1,5 @@
-#include "tools/top/watch.h"
+/* Keeps top's rows up to date with the job's traces. */
+#include "tools/top/top.h"
 
 #include "core/analysis/groups.h"
 #include "core/analysis/summary.h"

@@ -1,10 +1,13 @@
-/* What top knows of a job: a row for each process, from its header at first, and from its events
- * once it has been read. */
+/* `cutrace top` follows a running job. It keeps a row for each process, filled from its trace's
+ * header at first, and from its events once they have been read. */
 #pragma once
 
 #include "base/text.h"
 #include "tools/input/job.h"
 #include "tools/top/trend.h"
+
+/* On the whole screen, or as one frame after another. Returns an exit status. */
+int top_command(const struct job_request *request, uint64_t interval_us, bool once);
 
 struct gpu_figures {
     uint64_t index, allocated, reserved, peak, headroom, step; /* each may be UNKNOWN */
@@ -41,3 +44,12 @@ void watch_read(struct watch *watch, struct row *row);
 /* The first to fail, else the one that grows fastest, else the one with the highest peak. */
 size_t watch_principal(const struct watch *watch);
 void watch_free(struct watch *watch);
+
+struct frame_plan {
+    size_t first, end, selected; /* rows */
+    size_t width;                /* columns are left out to fit it; SIZE_MAX for all */
+    bool highlights;             /* the selected row, beside pointing at it */
+};
+
+/* The watch must have a row. */
+void top_frame(struct text *out, const struct watch *watch, const struct frame_plan *plan);

@@ -1,10 +1,20 @@
-/* The two runs that diff compares. It keeps every figure as a pair, indexed by side. */
+/* `cutrace diff` compares two jobs at their peaks, and may hold the growth to a limit. It keeps
+ * every figure as a pair, indexed by side. */
 #pragma once
 
 #include "base/hash.h"
-#include "tools/input/trace.h"
+#include "tools/input/job.h"
 
 enum side { BEFORE, AFTER, SIDES };
+
+struct diff_options {
+    struct job_request requests[SIDES];
+    uint64_t max_growth; /* UNKNOWN for no limit */
+    bool as_recorded, json;
+};
+
+/* Returns an exit status. */
+int diff_command(const struct diff_options *options);
 
 static inline enum side other_side(enum side side)
 {
