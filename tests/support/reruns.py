@@ -1,16 +1,21 @@
 """Holds the answers of `cutrace whatif` against really running PyTorch again."""
 
 import contextlib
+import hashlib
 import itertools
 import json
+import os
 import shutil
 import subprocess
 import sys
 from collections import Counter
 
-from support import seeded
+from support import recordings, seeded
 from support.harness import BUILD, MIB, ROOT, TESTS, Job, cutrace
 from support.workloads import SOURCES
+
+# Where the tests in tools/whatif get their runs: "recorded", "live", or "record" for `make record`.
+MODE = os.environ.get("CUTRACE_TEST_WHATIF", "recorded")
 
 
 def whatif(path, *arguments):
@@ -77,6 +82,19 @@ class Players(contextlib.ExitStack):
         capacity = capacity or seeded.workload(seed)[1]
         return self.play("workload", conf, capacity, seed=seed, **arguments)
 
+    def result(self, scene, *settings, **arguments):
+        """As `play`, for a run whose trace is not needed."""
+        trace, result = self.play(scene, *settings, **arguments)
+        self.discard(trace)
+        return result
+
+    def failed_step(self, seed, conf="", capacity=None, **arguments):
+        capacity = capacity or seeded.workload(seed)[1]
+        return self.result("workload", conf, capacity, seed=seed, **arguments)
+
+    def discard(self, trace):
+        shutil.rmtree(trace)
+
     def failures(self, count, first_seed, conf=""):
         """The seed, trace and failed step of workloads that run out of memory, with the kinds of
         workload taking turns."""
@@ -88,7 +106,52 @@ class Players(contextlib.ExitStack):
                 if failed is not None:
                     yield seed, trace, failed
                     break
-                shutil.rmtree(trace)
+                self.discard(trace)
+
+
+class RecordedPlayers(Players):
+    """Takes each run from an archive, which has the result of every run, and the traces that were
+    not discarded. Only `make record` runs PyTorch, for what is missing."""
+
+    def __init__(self, folder, name):
+        super().__init__(folder)
+        self.archive = recordings.RECORDED / "whatif" / f"{name}.tar.xz"
+        sources = [SOURCES / "shortages.py", TESTS / "support/seeded.py"]
+        self.recipe = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in sources}
+        self.store, self.runs, self.asked, self.kept = folder / "store", {}, {}, {}
+        self.store.mkdir()
+        if recordings.is_fresh(self.archive, self.recipe):
+            recordings.unpack(self.archive, self.store)
+            self.runs = json.loads((self.store / "runs.json").read_text())
+
+    def play(self, scene, conf="", capacity=2048 * MIB, environment=(), **arguments):
+        run = {"scene": scene, "conf": conf, "capacity": capacity, **dict(environment), **arguments}
+        key = hashlib.sha256(json.dumps(run, sort_keys=True).encode()).hexdigest()[:12]
+        if key not in self.runs:
+            assert MODE == "record", f"there is no fresh recording of {run}; run `make record`"
+            # Native frames would be half of each trace, and the replay does not read them.
+            environment = {"CUTRACE_OFF": "native", **dict(environment)}
+            trace, result = super().play(scene, conf, capacity, environment, **arguments)
+            for file in [*trace.glob("*.cutrace"), *trace.parent.glob(f"{trace.name}.pickle")]:
+                file.rename(self.store / f"{key}{file.suffix}")
+            self.runs[key] = {"run": run, "result": result}
+        self.asked[key] = self.runs[key]
+        folder = self.job.folder / f"trace-{next(self.numbers)}"
+        folder.mkdir()
+        self.kept[folder] = list(self.store.glob(f"{key}.*"))
+        for file in self.kept[folder]:
+            is_trace = file.suffix == ".cutrace"
+            os.link(file, folder / file.name if is_trace else folder.with_suffix(file.suffix))
+        return folder, self.runs[key]["result"]
+
+    def discard(self, trace):
+        del self.kept[trace]
+        super().discard(trace)
+
+    def save(self):
+        index = self.store / "runs.json"
+        index.write_text(json.dumps(self.asked, indent=1))
+        recordings.pack(self.archive, {index}.union(*self.kept.values()), self.recipe)
 
 
 class Score(Counter):

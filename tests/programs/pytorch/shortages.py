@@ -1,6 +1,5 @@
 """Ways to run out of memory, for forked.py. Each says whether it fitted, unless it says more."""
 
-import base64
 import ctypes
 import os
 import random
@@ -17,7 +16,10 @@ TAKERS = [eval("\n" * site + "lambda size: take(size)") for site in range(seeded
 wait_for_recorder = cutrace.dump
 EVENTS_BETWEEN_WAITS = 500
 
+KEPT = []  # to the end of the process, so that the trace holds no frees of them
+
 CUDA_OUT_OF_MEMORY = 2
+RANGE_PUSH, RANGE_POP = 2, 3  # as in cutrace.h
 
 
 def fits(work, *arguments):
@@ -30,11 +32,16 @@ def fits(work, *arguments):
 
 
 def overwrite_ring():
-    """Makes a ring of 1 MiB forget all that came before: random names do not compress."""
-    for count in range(7500):
-        with cutrace.named_range(base64.b85encode(os.urandom(160)).decode()):
-            if count % (EVENTS_BETWEEN_WAITS // 4) == 0:
-                wait_for_recorder()
+    """Makes a ring of 1 MiB forget all that came before, by ranges with random names. A batch is too
+    short to see them repeat, so they do not compress in the ring, but they do in a recording. Short
+    names first fill the model's table of ranges, which keeps the long ones out of checkpoints."""
+    chance, mark = random.Random(0), ctypes.CDLL(None).cutrace_mark
+    names = [bytes(chance.choices(range(1, 256), k=200)) for _ in range(300)]
+    for count, name in enumerate([b"%d" % number for number in range(300)] + names * 22):
+        mark(RANGE_PUSH, name)
+        mark(RANGE_POP, b"")
+        if count % (EVENTS_BETWEEN_WAITS // 4) == 0:
+            wait_for_recorder()
 
 
 def take_past_pytorch(size):
@@ -44,9 +51,10 @@ def take_past_pytorch(size):
         raise RuntimeError("out of memory" if error == CUDA_OUT_OF_MEMORY else error)
 
 
-def workload(seed, last=None, wrap_at=None):
+def workload(seed, last=None, wrap_at=None, tensors=None):
     """Plays a seeded workload up to step `last`. Gives the step that fails, or None."""
-    streams, tensors = [torch.cuda.current_stream(), torch.cuda.Stream()], {}
+    streams = [torch.cuda.current_stream(), torch.cuda.Stream()]
+    tensors = {} if tensors is None else tensors
 
     def play(action, name=None, size=None, site=None, stream=None):
         if action == "take":
@@ -73,6 +81,15 @@ def workload(seed, last=None, wrap_at=None):
     return None
 
 
+def counters(seed, last):
+    """What PyTorch counts after a workload: its allocations, and what is free with no cache."""
+    tensors = {}
+    workload(seed, last, tensors=tensors)
+    allocations = torch.cuda.memory_stats()["allocation.all.allocated"]
+    torch.cuda.empty_cache()
+    return {"allocations": allocations, "free": torch.cuda.mem_get_info()[0]}
+
+
 def pin_a_segment():
     """Leaves a tensor of 2 MiB at the start of a segment of 1000."""
     take(1000 * MIB)
@@ -93,9 +110,10 @@ def fragmented(wrap=False, wrap_after=False, fraction=None):
 
 def too_large(crowd=0):
     """A `crowd` of small tensors is more than a checkpoint can list."""
-    sizes, kept = random.Random(0), [take(1000 * MIB)]
+    sizes = random.Random(0)
+    KEPT.append(take(1000 * MIB))
     for count in range(crowd):
-        kept.append(take(sizes.randint(1, 4) * 512))
+        KEPT.append(take(sizes.randint(1, 4) * 512))
         if count % EVENTS_BETWEEN_WAITS == 0:
             wait_for_recorder()
     if crowd:
@@ -116,10 +134,11 @@ def going_on():
     return fitted
 
 
-def with_snapshot(of, path, **arguments):
+def with_snapshot(of, **arguments):
+    """Leaves the snapshot beside the folder of the trace."""
     torch.cuda.memory._record_memory_history(stacks="python")
     result = globals()[of](**arguments)
-    torch.cuda.memory._dump_snapshot(path)
+    torch.cuda.memory._dump_snapshot(os.environ["CUTRACE_DIR"] + ".pickle")
     return result
 
 
