@@ -25,7 +25,6 @@ HAVE_CIRCLES = {
     "core/stacks",
     "core/model",
     "tools/input",
-    "tools/whatif",
 }
 
 

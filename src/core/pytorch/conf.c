@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <strings.h>
 
 #define DEFAULT_LARGE_SEGMENT (20 * MIB)
@@ -44,7 +45,8 @@ static bool read_megabytes(const char *text, uint64_t least, uint64_t *bytes)
 static bool read_share(const char *text, double *share)
 {
     char *end;
-    double number = strtod(text, &end);
+    /* The job's own locale may have a decimal comma. The C locale is static, and needs no free. */
+    double number = strtod_l(text, &end, newlocale(LC_ALL_MASK, "C", NULL));
     if (*end || !(number > 0 && number <= 1))
         return false;
     *share = number;

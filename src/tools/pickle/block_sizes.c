@@ -15,7 +15,8 @@ struct placed_block {
 struct sizer {
     struct snapshot_history *history;
     const struct pytorch_snapshot *snapshot;
-    struct ordmap blocks, segments; /* plain ones only: in pages, every block is cut to size */
+    struct ordmap blocks;
+    struct ordmap segments; /* plain ones only: in pages, every block is cut to size */
 };
 
 static const struct range *segment_at(const struct sizer *sizer, uint64_t address)

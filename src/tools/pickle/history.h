@@ -28,9 +28,9 @@ struct snapshot_history {
     VEC(struct snapshot_block) blocks;
     VEC(struct extent) extents;
     VEC(struct history_op) ops;
-    size_t initial_ops; /* this many, all at time 0, build the state at the start */
-    bool has_gaps;      /* entries were missing, so some operations are made up or left out */
-    bool has_rough_sizes;
+    size_t initial_ops;   /* this many, all at time 0, build the state at the start */
+    bool has_gaps;        /* entries were missing, so some operations are made up or left out */
+    bool has_rough_sizes; /* the size of some block could not be worked out exactly */
 };
 
 /* Returns NULL, or why the snapshot cannot be read. Free the history either way. */

@@ -1,3 +1,4 @@
+/* Writes the events that the recorder would have seen for a snapshot's history, as a trace file. */
 #include "tools/pickle/import.h"
 
 #include "core/analysis/summary.h"
@@ -8,7 +9,6 @@
 #include <ctype.h>
 
 enum { NOTE_LIMIT = 1024, DEVICE_SHIFT = 56 };
-
 #define LARGEST_BATCH (16 * MIB)
 
 /* The driver can refuse a request with a little more than its size free. */
@@ -127,15 +127,15 @@ static void emit_segment(const struct emitter *emitter)
 static uint64_t refused_size(const struct emitter *emitter, const struct snapshot_entry *oom)
 {
     const struct conf *conf = &emitter->snapshot->conf;
-    const struct ordmap *segments = &emitter->chunker->model.tables[TABLE_SEGMENTS];
+    const struct ordmap *segments = model_table(&emitter->chunker->model, TABLE_SEGMENTS);
     const struct block *any = ordmap_after(segments, ordmap_seek(segments, 0));
-    bool has_pages = any && any->flags & BLOCK_PAGE, is_small = oom->size <= SMALL_REQUEST;
-    uint64_t unit =
-        !is_small && (has_pages || oom->size < 10 * MIB) ? conf->large_segment : SMALL_PAGE;
-    uint64_t wanted = round_up_to(oom->size, unit), available = oom->address;
-    if (available >= wanted + DRIVER_SLACK)
+    bool has_pages = any && any->flags & BLOCK_PAGE;
+    uint64_t page = oom->size <= SMALL_REQUEST ? SMALL_PAGE : conf->large_segment;
+    uint64_t wanted = has_pages ? round_up_to(oom->size, page) : conf_segment_size(conf, oom->size);
+    uint64_t available = oom->address;
+    if (!oom->size || available >= wanted + DRIVER_SLACK)
         return 0;
-    return has_pages ? min_u64(wanted, round_up_to(available + 1, unit)) : wanted;
+    return has_pages ? min_u64(wanted, round_up_to(available + 1, page)) : wanted;
 }
 
 static void emit_oom(const struct emitter *emitter)
@@ -164,17 +164,16 @@ static void emit_oom(const struct emitter *emitter)
     vec_free(&answers);
 }
 
-static void emit_ops(struct chunker *chunker, const struct pytorch_snapshot *snapshot,
-                     const struct snapshot_history *history, size_t first, size_t end)
+/* Moves on to operation number `end`. */
+static void emit_up_to(struct emitter *emitter, size_t end)
 {
-    for (size_t i = first; i < end; i++) {
-        struct emitter emitter = {chunker, snapshot, history, &history->ops.items[i]};
-        if (emitter.op->kind == HISTORY_OOM)
-            emit_oom(&emitter);
-        else if (emitter.op->kind == HISTORY_GROW || emitter.op->kind == HISTORY_SHRINK)
-            emit_segment(&emitter);
+    for (; end && emitter->op < emitter->history->ops.items + end; emitter->op++) {
+        if (emitter->op->kind == HISTORY_OOM)
+            emit_oom(emitter);
+        else if (emitter->op->kind == HISTORY_GROW || emitter->op->kind == HISTORY_SHRINK)
+            emit_segment(emitter);
         else
-            emit_block(&emitter);
+            emit_block(emitter);
     }
 }
 
@@ -250,16 +249,21 @@ static void emit_facts(struct chunker *chunker, const struct pytorch_snapshot *s
         emit_note(chunker, NOTE_REQUESTS, cursor_over("1", 1));
 }
 
-/* The order of what came before the history is unknown. So the trace starts with a checkpoint of
- * the initial state, as a ring that has wrapped does. */
-static void emit_initial_state(struct chunker *chunker, const struct pytorch_snapshot *snapshot,
-                               const struct snapshot_history *history, struct buffer *trace)
+static void emit_history(struct buffer *trace, struct emitter emitter)
 {
-    emit_ops(chunker, snapshot, history, 0, history->initial_ops);
-    chunker_flush(chunker, 0, false);
-    model_start_here(&chunker->model);
-    trace->count = HEADER_SIZE;
-    chunker_flush(chunker, 0, true);
+    const struct snapshot_history *history = emitter.history;
+    /* The order of what came before the history is unknown. So the trace starts with a checkpoint
+     * of the initial state, as a ring that has wrapped does. */
+    if (history->initial_ops) {
+        emit_up_to(&emitter, history->initial_ops);
+        chunker_flush(emitter.chunker, 0, false);
+        model_start_here(&emitter.chunker->model);
+        trace->count = HEADER_SIZE;
+        chunker_flush(emitter.chunker, 0, true);
+    }
+    emit_up_to(&emitter, history->ops.count);
+    failures_settle(&emitter.chunker->model);
+    chunker_flush(emitter.chunker, 0, history->ops.count > history->initial_ops);
 }
 
 /* The file gets an empty tail and no exit status, since a snapshot does not say how its process
@@ -314,11 +318,7 @@ static bool write_trace(struct buffer *trace, struct chunker *chunker,
     } else {
         snapshot_history_size_blocks(&history, snapshot);
         emit_facts(chunker, snapshot, &history, lacks_stacks);
-        if (history.initial_ops)
-            emit_initial_state(chunker, snapshot, &history, trace);
-        emit_ops(chunker, snapshot, &history, history.initial_ops, history.ops.count);
-        failures_settle(&chunker->model);
-        chunker_flush(chunker, 0, history.ops.count > history.initial_ops);
+        emit_history(trace, (struct emitter){chunker, snapshot, &history, history.ops.items});
     }
     snapshot_history_free(&history);
     return !why;

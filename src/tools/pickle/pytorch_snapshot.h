@@ -45,7 +45,7 @@ struct snapshot_block {
     uint64_t size; /* 0 until it is known */
     uint32_t stack;
     uint8_t device;
-    bool is_pending; /* at the moment in question */
+    bool is_pending; /* freed, but another stream may still use it */
 };
 
 struct pytorch_snapshot {

@@ -2,13 +2,13 @@
 
 #include "base/elf.h"
 #include "base/hash.h"
+#include "base/ordmap.h"
 #include "tools/symbols/debug_file.h"
 
 static struct {
-    struct hash_table positions; /* by build id and address, in `names` */
-    VEC(char *) names;           /* NULL where there is none */
+    struct ordmap names; /* by a hash of build id and address; NULL where there is none */
     bool spares_bundles;
-} known;
+} known = {.names.item_size = sizeof(char *)};
 
 struct unnamed {
     const char *binary;
@@ -27,15 +27,13 @@ static void look_up(const struct unnamed *first, const struct unnamed *end, cons
 {
     VEC(struct symbol_query) queries = {0};
     for (const struct unnamed *frame = first; frame < end; frame++)
-        if (!hash_get(&known.positions, hash_step(key, frame->address)))
+        if (!ordmap_find(&known.names, hash_step(key, frame->address)))
             *vec_push(&queries) = (struct symbol_query){.address = frame->address};
     char *path = queries.count ? binary_find(first->binary, build_id) : NULL;
     if (path) /* whose build id has been checked */
         elf_name_functions(path, &(struct build_id){0}, queries.items, queries.count);
-    vec_each (query, &queries) {
-        *vec_push(&known.names) = query->name;
-        hash_put(&known.positions, hash_step(key, query->address), known.names.count);
-    }
+    vec_each (query, &queries)
+        *(char **)ordmap_obtain(&known.names, hash_step(key, query->address)) = query->name;
     vec_free(&queries);
     free(path);
 }
@@ -50,8 +48,7 @@ static bool name_frames(struct catalog *catalog, const struct unnamed *first,
     bool found = false;
     look_up(first, end, build_id, key);
     for (const struct unnamed *frame = first; frame < end; frame++) {
-        const char *name =
-            known.names.items[hash_get(&known.positions, hash_step(key, frame->address)) - 1];
+        const char *name = *(char **)ordmap_find(&known.names, hash_step(key, frame->address));
         if (name)
             catalog_name_late(catalog, frame->id, name);
         found |= name != NULL;

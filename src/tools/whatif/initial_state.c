@@ -110,7 +110,8 @@ bool initial_state_read(struct initial_state *initial, const struct model *model
     layout_gather(&reader.layout, model, model->devices[device], NULL);
     bool is_sound = true;
     vec_each (part, &reader.layout.segments) {
-        const struct region *region = ordmap_find(&model->tables[TABLE_SEGMENTS], part->address);
+        const struct region *region =
+            ordmap_find(model_table(model, TABLE_SEGMENTS), part->address);
         is_sound =
             is_sound && region && is_block_size(part->size) &&
             read_part(&reader, part,

@@ -307,10 +307,8 @@ static void add_allocation(struct builder *builder, const struct event *event,
 
 static void on_tensor(struct builder *builder, const struct event *event)
 {
-    const struct region *segment =
-        ordmap_floor(&builder->model->tables[TABLE_SEGMENTS], event->address);
-    if (!segment || event->address - segment->block.address >= segment->block.size ||
-        !is_block_size(event->size)) {
+    const struct region *segment = model_segment_at(builder->model, event->address);
+    if (!segment || !is_block_size(event->size)) {
         give_up(builder, NO_SEGMENTS);
         return;
     }
@@ -348,7 +346,7 @@ static void on_wait_done(struct builder *builder, const struct event *event)
     uint64_t address = waiting ? *waiting : 0;
     ordmap_erase(&builder->waits, event->cuda_event);
     const uint32_t *slot = ordmap_find(&builder->slots, address);
-    if (!slot || ordmap_find(&builder->model->tables[TABLE_TENSORS], address))
+    if (!slot || ordmap_find(model_table(builder->model, TABLE_TENSORS), address))
         return; /* the block still waits for another stream */
     /* After a refusal PyTorch waits for all pending frees. The model has to get there by itself. */
     if (builder->calls.was_refused) {
@@ -528,10 +526,10 @@ static void read_initial_state(struct builder *builder, const struct device *dev
 {
     struct request_log *log = builder->log;
     const struct region *region;
-    map_each (region, &builder->model->tables[TABLE_SEGMENTS])
+    map_each (region, model_table(builder->model, TABLE_SEGMENTS))
         if (region->block.device == device->index)
             learn_segment_kind(builder, region);
-    map_each (region, &builder->model->tables[TABLE_WAITS])
+    map_each (region, model_table(builder->model, TABLE_WAITS))
         *(uint64_t *)ordmap_obtain(&builder->waits, region->block.address) =
             region->block.pending_address;
     if (model_is_folded(builder->model))

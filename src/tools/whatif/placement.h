@@ -7,7 +7,7 @@
  * host's own mappings take from the same address space. Seeded random blocks stand in for those. */
 #pragma once
 
-#include "tools/whatif/gaps.h"
+#include "base/ordmap.h"
 
 enum segment_order {
     ORDER_OLDEST_FIRST, /* by age, or addresses that only rise */
@@ -23,6 +23,16 @@ enum segment_order {
 /* The segments that a replay starts with have keys from here to twice as much, so that new ones can
  * come before or after them all. */
 #define MIDDLE_KEY ((uint64_t)1 << 61)
+
+struct gap {
+    uint64_t start, size;
+};
+
+/* The free ranges of an address space, for first fit. Starts and sizes are below 2^56. */
+struct gaps {
+    struct ordmap by_start;
+    struct ordmap by_size; /* so that a search passes over thousands that are too small */
+};
 
 enum { OTHER_BLOCKS = 8 };
 

@@ -43,11 +43,10 @@ def score_advice(scores, trace, failed, reruns):
 
 
 def study_workload(runs, seed, whole, failed, scores, rebuilt, number):
-    """To keep the recordings small, only the first few have a wrapped ring and a rerun's trace."""
-    traces, reruns = {"whole": whole}, {}
-    if MODE == "live" or number < len(seeded.KINDS):
-        traces["wrapped"], again = runs.workload(seed, wrap_at=failed * 3 // 4)
-        assert again == failed
+    """To keep the recordings small, they hold the trace of only one rerun for each setting."""
+    wrapped, again = runs.workload(seed, wrap_at=failed * 3 // 4)
+    assert again == failed
+    reruns = {}
     for conf in CONFS:
         rerun, reruns[conf] = runs.workload(seed, conf, last=failed)
         is_kept = MODE != "live" and number == CONFS.index(conf)
@@ -60,7 +59,7 @@ def study_workload(runs, seed, whole, failed, scores, rebuilt, number):
     # Expandable segments nearly always fit, so a wrong yes has more of a chance on less.
     capacity = seeded.tight_capacity(seed, failed)
     tight_step = runs.failed_step(seed, EXPANDABLE, capacity, last=failed)
-    for ring, trace in traces.items():
+    for ring, trace in ("whole", whole), ("wrapped", wrapped):
         found = whatif(trace, *[f"--conf={conf}" for conf in CONFS])
         assert found["wrapped"] == (ring == "wrapped")
         rebuilt[f"default, {ring}"].append(found["rebuilt"])
