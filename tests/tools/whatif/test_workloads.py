@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import pytest
 from support import seeded
-from support.harness import MIB, cutrace
+from support.harness import cutrace
 from support.reruns import MODE, Score, advice, answers, whatif
 
 FIRST_SEED = 400000  # the replay was tuned on lower seeds
@@ -178,16 +178,14 @@ def test_the_smallest_capacity_fits_and_a_tenth_less_does_not(runs):
 
 
 def test_counts_and_margins_are_pytorchs_own(runs):
-    """Of all replays, the margin is that of the tightest, so a rerun leaves at least as much."""
-    shortfalls = []
+    margins, free = [], []
     for seed, trace, failed in runs.failures(8, FIRST_SEED):
         capacity = seeded.workload(seed)[1]
         count = runs.result("counters", "", capacity, seed=seed, last=failed)["allocations"]
         assert f"puts all {count} blocks where" in cutrace("whatif", trace, "--conf=default").stdout
         (result,) = whatif(trace, f"--conf={EXPANDABLE}")["results"]
         if result["fits"]:
-            free = runs.result("counters", EXPANDABLE, capacity, seed=seed, last=failed)["free"]
-            shortfalls.append((free - result["margin_bytes"]) / MIB)
-    print(shortfalls)
-    assert len(shortfalls) >= 6 and min(shortfalls) >= 0
-    assert sorted(shortfalls)[len(shortfalls) // 2] <= 20  # one page
+            counters = runs.result("counters", EXPANDABLE, capacity, seed=seed, last=failed)
+            margins.append(result["margin_bytes"])
+            free.append(counters["free"])
+    assert len(margins) >= 6 and margins == free
