@@ -49,7 +49,7 @@ TEST(a_frame_pointer_counts_from_the_anchor)
     fill(second, 10);
     memcpy(first, second, sizeof first);
     assert_int_equal(find(known, TREE, first), 0);
-    known_let_go(known);
+    known_release(known);
 }
 
 TEST(an_unload_leaves_a_thread_its_table_and_starts_an_empty_one)
@@ -61,8 +61,8 @@ TEST(an_unload_leaves_a_thread_its_table_and_starts_an_empty_one)
     struct known_stacks *after = known_hold(3);
     assert_int_equal(find(before, TREE, stack), 1);
     assert_int_equal(find(after, TREE, stack), 0);
-    known_let_go(before);
-    known_let_go(after);
+    known_release(before);
+    known_release(after);
 }
 
 /* Returns the table, held, and how many stacks it took. */
@@ -71,7 +71,7 @@ static struct known_stacks *fill_a_table(size_t *count)
     uintptr_t stack[WORDS];
     fill(stack, 10);
     struct known_stacks *known = known_hold(4), *newest = known;
-    for (*count = 0; newest == known; known_let_go(newest)) {
+    for (*count = 0; newest == known; known_release(newest)) {
         add(known, hash_step(0, ++*count), stack, 1);
         newest = known_hold(4);
     }
@@ -87,8 +87,8 @@ TEST(idle_threads_keep_little_memory_and_give_it_back)
         kept[i] = fill_a_table(&count);
     assert_in_range(total * STACK_SIZE, 24 * MIB, 32 * MIB);
     for (size_t i = 0; i < IDLE; i++)
-        known_let_go(kept[i]);
-    known_let_go(fill_a_table(&count));
+        known_release(kept[i]);
+    known_release(fill_a_table(&count));
     assert_in_range(count * STACK_SIZE, 16 * MIB, 24 * MIB);
 }
 
