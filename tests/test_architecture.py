@@ -21,7 +21,6 @@ FOLDERS = [
 
 # These have yet to be untangled.
 HAVE_CIRCLES = {
-    "trace",
     "core/stacks",
     "core/model",
     "tools/input",

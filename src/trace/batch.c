@@ -1,10 +1,8 @@
-/* Training repeats itself in shape, not in value: sequence lengths vary, and sizes and addresses
- * with them. Tensor events therefore name sizes and addresses by how far back they last appeared,
- * which gives zstd the same bytes at every step. For the same reason a label is stored as its
- * difference from the last one of its stack: each new length gets a run of new ids. */
+/* Each training step makes the same allocations in the same order, but their sizes and addresses
+ * change with the sequence length. So a tensor event stores a link, the distance back to the last
+ * event with the same size or address, and zstd sees the same bytes at every step. Likewise a label
+ * is stored as its difference from the last one of its stack. */
 #include "trace/batch.h"
-
-#include "base/hash.h"
 
 enum {
     NEW_CONTEXT = 0x40,    /* device, thread or flags differ from the previous event's */
@@ -30,7 +28,7 @@ struct batch_history {
     struct batch_state state;
     struct event previous;
     struct past_tensor tensors[BATCH_EVENTS];
-    /* Where a value was last seen. Only hints: each is checked, so none is ever cleared. */
+    /* By a value's hash, the tensor that last had it. Each is checked, so none is ever cleared. */
     uint16_t by_size[HINTS], by_start[HINTS], by_edge[HINTS];
     uint32_t last_labels[LABEL_SLOTS]; /* by stack */
 };
@@ -60,7 +58,7 @@ static void remember_block(struct batch_state *state, const struct event *event)
 
 static size_t hint(uint64_t value)
 {
-    return hash_step(0, value) % HINTS;
+    return value * 0x9e3779b97f4a7c15 / (UINT64_MAX / HINTS + 1);
 }
 
 static void put(struct batch_encoder *encoder, enum column column, uint64_t value)
@@ -183,15 +181,21 @@ NOINLINE static void encode_label(struct batch_encoder *encoder, const struct ev
     *last = event->label;
 }
 
+NOINLINE static void begin_batch(struct batch_encoder *encoder, uint64_t time)
+{
+    if (!encoder->history)
+        encoder->history = memory_zeroed(sizeof *encoder->history);
+    encoder->history->state = (struct batch_state){.tensors = encoder->history->tensors};
+    encoder->history->previous = (struct event){0};
+    encoder->first_time = time;
+}
+
 FLATTEN void batch_add(struct batch_encoder *encoder, const struct event *event,
                        const uint8_t *payload)
 {
-    if (!encoder->history) {
-        encoder->history = memory_zeroed(sizeof *encoder->history);
-        encoder->history->state.tensors = encoder->history->tensors;
-    }
+    ASSERT(encoder->events < BATCH_EVENTS && event->device < MAX_DEVICES);
     if (!encoder->events++)
-        encoder->first_time = event->time;
+        begin_batch(encoder, event->time);
     struct event *previous = &encoder->history->previous;
     unsigned kind = event->kind;
     if (event->device != previous->device || event->thread != previous->thread ||
@@ -205,14 +209,14 @@ FLATTEN void batch_add(struct batch_encoder *encoder, const struct event *event,
         previous->flags = event->flags;
     }
     put(encoder, COLUMN_TIME, event->time - previous->time);
+    previous->time = event->time;
     if (is_tensor(event->kind))
         kind |= encode_tensor(encoder, event);
     else
         encode_fields(encoder, event, payload);
+    *vec_push(&encoder->parts[1 + COLUMN_KIND]) = (uint8_t)kind;
     if (event->label || encoder->parts[1 + COLUMN_LABEL].count)
         encode_label(encoder, event);
-    *vec_push(&encoder->parts[1 + COLUMN_KIND]) = (uint8_t)kind;
-    previous->time = event->time;
 }
 
 size_t batch_size(const struct batch_encoder *encoder)
@@ -225,6 +229,7 @@ size_t batch_size(const struct batch_encoder *encoder)
 
 void batch_finish(struct batch_encoder *encoder)
 {
+    encoder->parts[0].count = 0;
     size_t columns = encoder->parts[1 + COLUMN_LABEL].count ? COLUMNS : COLUMN_LABEL;
     buffer_varint(&encoder->parts[0], columns);
     for (size_t i = 1; i <= columns; i++)
@@ -236,10 +241,6 @@ void batch_reset(struct batch_encoder *encoder)
     for (size_t i = 0; i <= COLUMNS; i++)
         encoder->parts[i].count = 0;
     encoder->events = 0;
-    if (!encoder->history)
-        return;
-    encoder->history->state = (struct batch_state){.tensors = encoder->history->tensors};
-    encoder->history->previous = (struct event){0};
 }
 
 void batch_move(struct batch_encoder *encoder, struct buffer *out)
@@ -262,13 +263,12 @@ struct decoder {
     struct cursor columns[COLUMNS];
     bool malformed;
     struct batch_state state;
-    uint32_t last_labels[LABEL_SLOTS];
 };
 
 static inline uint64_t get(struct decoder *decoder, enum column column)
 {
     struct cursor *cursor = &decoder->columns[column];
-    /* One byte or two, with no branch between them: nothing predicts which. */
+    /* Reads one byte or two without a branch, since the processor cannot predict which. */
     if (cursor_left(cursor) >= 2 && !(cursor->at[0] & cursor->at[1] & 0x80)) {
         uint64_t is_long = cursor->at[0] >> 7;
         uint64_t short_value = (cursor->at[0] & 0x7f) | ((uint64_t)cursor->at[1] << 7 & -is_long);
@@ -342,12 +342,6 @@ static const uint8_t *decode_fields(struct decoder *decoder, struct event *event
     return payload.at;
 }
 
-static uint32_t decode_label(struct decoder *decoder, uint32_t stack)
-{
-    uint32_t *last = &decoder->last_labels[stack % LABEL_SLOTS];
-    return *last += (uint32_t)unzigzag(get(decoder, COLUMN_LABEL));
-}
-
 /* `event` comes in as the previous one. */
 static const uint8_t *decode_event(struct decoder *decoder, struct event *event, unsigned kind)
 {
@@ -380,45 +374,54 @@ static bool open_columns(struct decoder *decoder, struct cursor batch)
     return !batch.failed && sizes[COLUMN_KIND] <= BATCH_EVENTS;
 }
 
-bool batch_decode(struct cursor batch, event_sink *sink, void *context)
+/* A pass of its own, so that a batch with no labels is read as fast as ever. */
+NOINLINE static bool decode_labels(struct cursor column, decoded_list *events)
 {
-    struct event event = {0};
-    struct decoder *decoder = memory_zeroed(sizeof *decoder);
-    decoder->malformed = !open_columns(decoder, batch);
-    struct cursor *kinds = &decoder->columns[COLUMN_KIND];
-    size_t room = 0;
-    decoder->state.tensors = memory_grow(NULL, &room, min_u64(cursor_left(kinds), BATCH_EVENTS),
-                                         sizeof(struct past_tensor));
-    uint64_t first_label =
-        cursor_left(&decoder->columns[COLUMN_LABEL]) ? get(decoder, COLUMN_LABEL) : UINT64_MAX;
-    for (size_t i = 0; !decoder->malformed && i < cursor_left(kinds); i++) {
-        const uint8_t *payload = decode_event(decoder, &event, kinds->at[i]);
-        event.label =
-            i >= first_label && event_has_label(&event) ? decode_label(decoder, event.stack) : 0;
-        if (!decoder->malformed && !sink(context, &event, payload))
-            break;
+    uint32_t last_labels[LABEL_SLOTS] = {0};
+    for (uint64_t i = cursor_varint(&column); i < events->count; i++) {
+        struct event *event = &events->items[i].event;
+        uint32_t *last = &last_labels[event->stack % LABEL_SLOTS];
+        if (event_has_label(event))
+            event->label = *last += (uint32_t)unzigzag(cursor_varint(&column));
+        if (column.failed)
+            events->count = i;
     }
-    bool intact = !decoder->malformed;
-    free(decoder->state.tensors);
-    free(decoder);
-    return intact;
+    return !column.failed;
 }
 
-static inline bool keep(void *context, const struct event *event, const uint8_t *payload)
-{
-    struct decoded_event *kept = (*(struct decoded_event **)context)++;
-    __builtin_prefetch(kept + PREFETCHED_EVENTS, 1);
-    kept->event = *event;
-    kept->payload = payload;
-    return true;
-}
-
-/* Flattened, the event stays in registers until it is kept. */
+/* With everything inlined, an event stays in registers until it is stored. */
 FLATTEN bool batch_decode_all(struct cursor batch, decoded_list *events)
 {
-    vec_reserve(events, min_u64(BATCH_EVENTS, cursor_left(&batch)) + PREFETCHED_EVENTS);
-    struct decoded_event *end = events->items;
-    bool intact = batch_decode(batch, keep, &end);
-    events->count = (size_t)(end - events->items);
-    return intact;
+    struct event event = {0};
+    struct decoder *decoder = &(struct decoder){0};
+    if (!open_columns(decoder, batch)) {
+        events->count = 0;
+        return false;
+    }
+    struct cursor kinds = decoder->columns[COLUMN_KIND], labels = decoder->columns[COLUMN_LABEL];
+    size_t room = 0, most = cursor_left(&kinds);
+    decoder->state.tensors = memory_grow(NULL, &room, most, sizeof(struct past_tensor));
+    vec_reserve(events, most + PREFETCHED_EVENTS);
+    struct decoded_event *next = events->items;
+    while (kinds.at < kinds.end) {
+        const uint8_t *payload = decode_event(decoder, &event, *kinds.at++);
+        if (decoder->malformed)
+            break;
+        __builtin_prefetch(next + PREFETCHED_EVENTS, 1);
+        next->event = event;
+        next++->payload = payload;
+    }
+    events->count = (size_t)(next - events->items);
+    free(decoder->state.tensors);
+    return (!cursor_left(&labels) || decode_labels(labels, events)) && !decoder->malformed;
+}
+
+bool batch_decode(struct cursor batch, event_sink *sink, void *context)
+{
+    decoded_list events = {0};
+    bool intact = batch_decode_all(batch, &events), goes_on = true;
+    for (size_t i = 0; goes_on && i < events.count; i++)
+        goes_on = sink(context, &events.items[i].event, events.items[i].payload);
+    vec_free(&events);
+    return intact || !goes_on;
 }

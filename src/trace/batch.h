@@ -1,4 +1,5 @@
-/* A batch of events, stored by column. Each batch decodes on its own. */
+/* Encodes and decodes a batch: a run of events, stored by column so that it compresses well. Each
+ * batch decodes on its own. */
 #pragma once
 
 #include "trace/event.h"
@@ -25,11 +26,12 @@ enum { BATCH_EVENTS = 65536 };
 struct batch_history;
 
 struct batch_encoder {
-    struct buffer parts[1 + COLUMNS]; /* the directory, then the columns */
+    struct buffer parts[1 + COLUMNS]; /* the columns' lengths, then the columns */
     size_t events;
     uint64_t first_time;
     struct batch_history *history;
-    /* For a batch that is not compressed: twice the bytes, but none of the cache misses. */
+    /* Stores sizes and addresses as they are, and looks for no earlier event with the same. That
+     * takes twice the bytes, but no cache misses. */
     bool skips_links;
 };
 

@@ -100,11 +100,12 @@ void header_encode(struct buffer *out, struct identity *identity)
     buffer_append(out, TRACE_MAGIC, VERSION_OFFSET);
     buffer_append(out, version_and_spare, sizeof version_and_spare);
     seal(out, &body);
+    ASSERT(out->count <= MARKS_OFFSET);
     (void)vec_reach(out, HEADER_SIZE - 1);
-    struct tail_marks marks = {.offset = HEADER_SIZE};
-    marks.checksum = tail_marks_checksum(&marks, identity->salt);
+    struct tail_marks index = {.offset = HEADER_SIZE};
+    index.checksum = tail_marks_checksum(&index, identity->salt);
     if (!identity->packing.is_packed)
-        memcpy(out->items + MARKS_OFFSET, &marks, sizeof marks);
+        memcpy(out->items + MARKS_OFFSET, &index, sizeof index);
 }
 
 void summary_encode(struct buffer *out, struct summary *summary)
@@ -145,22 +146,10 @@ bool summary_decode(const uint8_t *bytes, size_t size, struct summary *summary)
     return !codec.in.failed;
 }
 
-bool marks_decode(const uint8_t *bytes, size_t size, uint64_t salt, struct tail_marks *marks)
-{
-    struct tail_marks found;
-    if (size < MARKS_OFFSET + sizeof found)
-        return false;
-    memcpy(&found, bytes + MARKS_OFFSET, sizeof found);
-    if (found.checksum != tail_marks_checksum(&found, salt))
-        return false;
-    *marks = found;
-    return true;
-}
-
 uint64_t header_most_bytes(const struct identity *identity)
 {
     return max_u64(HEADER_SIZE + identity->ring_size, identity->queue_offset +
-                                                          sizeof(struct mapped_queue_marks) +
+                                                          sizeof(struct mapped_queue_header) +
                                                           identity->queue_size);
 }
 

@@ -1,4 +1,5 @@
-/* The first page of a trace: whose it is, how it is laid out, and a summary of the run. */
+/* The first 4 KiB of a trace: which process wrote it, how the file is laid out, where its tail is,
+ * and a summary of the run. */
 #pragma once
 
 #include "base/codec.h"
@@ -20,9 +21,8 @@ enum {
     NAME_LIMIT = 200, /* bytes of a host or job name, or of a summary's site */
 };
 
-/* The numbers of these two are stored in bundles. */
-/* A process that is gone could have been killed or have left by a raw exit call. Bundles and JSON
- * call that unknown too. */
+/* The numbers of this enum and the next are stored in bundles. A process that is gone was killed or
+ * left by a raw exit call, and bundles and JSON call that unknown too. */
 enum ending { ENDED_UNKNOWN, ENDED_EXIT, ENDED_KILLED, ENDED_RUNNING, ENDED_GONE };
 
 enum trimming {
@@ -57,7 +57,8 @@ struct packing {
 struct identity {
     uint64_t salt; /* seeds the checksums of this file's chunks */
     uint64_t ring_size;
-    uint64_t queue_offset, queue_size; /* with no mapped queue: the file's limit, and 0 */
+    uint64_t queue_offset; /* the most that the file may take; a mapped queue starts there */
+    uint64_t queue_size;   /* of format 1's mapped queue, or 0 */
     uint64_t pid, pid_space, process_start;
     uint64_t rank, world_size;                  /* UNKNOWN outside a launcher */
     uint64_t start_unix_ns, start_monotonic_ns; /* the time of the first event */
@@ -66,7 +67,7 @@ struct identity {
     struct packing packing;
 };
 
-/* A process's row in a job's table, so that a large job needs no replay of every rank. */
+/* A process's row in a job's table, so that a large job does not have every rank read. */
 struct summary {
     uint64_t last_chunk;
     uint64_t time, events, exited;
@@ -89,14 +90,13 @@ uint64_t gpu_key(const char *uuid);
 /* Divides a file of `size` bytes between the header, the ring and the tail. */
 void header_plan(struct identity *identity, uint64_t size);
 uint64_t header_tail_room(const struct identity *identity);
-/* Unless the trace is packed, with the marks of an empty tail. */
+/* Unless the trace is packed, with the index of an empty tail. */
 void header_encode(struct buffer *out, struct identity *identity);
 void summary_encode(struct buffer *out, struct summary *summary);
 
 /* Returns NULL, or why `bytes` do not start a trace. */
 const char *header_decode(const uint8_t *bytes, size_t size, struct identity *identity);
 bool summary_decode(const uint8_t *bytes, size_t size, struct summary *summary);
-bool marks_decode(const uint8_t *bytes, size_t size, uint64_t salt, struct tail_marks *marks);
 
 /* The largest file that a trace with this header can be. */
 uint64_t header_most_bytes(const struct identity *identity);

@@ -3,28 +3,20 @@
 #include "base/hash.h"
 #include "base/host.h"
 
-/* The marks are read first, so that in a live file every record before the head is complete. */
-bool mapped_queue_copy(int fd, const struct identity *identity, struct tail_marks *marks,
+/* The header is read first, so that in a live file every record before the head is complete. */
+bool mapped_queue_copy(int fd, uint64_t offset, uint64_t size, struct tail_marks *index,
                        struct buffer *data)
 {
-    uint64_t offset = identity->queue_offset, size = identity->queue_size;
-    struct mapped_queue_marks found;
+    struct mapped_queue_header found;
     if (size < MAX_PAYLOAD || file_read_at(fd, &found, sizeof found, offset) ||
         found.magic != MAPPED_QUEUE_MAGIC)
         return false;
-    *marks = (struct tail_marks){.events = max_u64(found.head, found.head_copy),
+    *index = (struct tail_marks){.events = max_u64(found.head, found.head_copy),
                                  .lost = found.lost,
                                  .flags = (found.exited ? TAIL_EXITED : 0) |
                                           (found.abandoned ? TAIL_ABANDONED : 0)};
     *data = (struct buffer){memory_zeroed(size), size, size};
-    /* A cut leaves zeros, which no record starts with. */
-    for (uint64_t at = 0; at < size;) {
-        size_t length = min_u64(size - at, 64 * KIB);
-        if (file_read_at(fd, data->items + at, length, offset + sizeof found + at) ||
-            (at >= marks->events && bytes_are_blank(data->items + at, length)))
-            break;
-        at += length;
-    }
+    file_read_at(fd, data->items, size, offset + sizeof found); /* records have checksums */
     return true;
 }
 

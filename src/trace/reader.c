@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* docs/sharing.md gives these beside what real jobs produce. */
+/* Limits on the work that a forged file can cause. docs/sharing.md compares them with real jobs. */
 #define FREE_EXPANSION (32 * MIB)
 enum { MOST_EXPANSION = 1000, FREE_CHUNKS = 100000, LEAST_MEAN_CHUNK = 256 };
 
@@ -36,7 +36,7 @@ const char *reader_open(struct reader *reader, const char *path)
 const char *reader_adopt(struct reader *reader, int fd)
 {
     struct stat status;
-    uint8_t header[HEADER_SIZE];
+    uint8_t header[HEADER_SIZE] = {0};
     *reader = (struct reader){.fd = fd};
     if (fstat(fd, &status) < 0)
         return strerror(errno);
@@ -49,21 +49,27 @@ const char *reader_adopt(struct reader *reader, int fd)
     if (problem)
         return problem;
     reader->has_summary = summary_decode(header, size, &reader->summary);
-    reader->has_marks = marks_decode(header, size, reader->identity.salt, &reader->marks);
+    struct tail_marks index;
+    memcpy(&index, header + MARKS_OFFSET, sizeof index);
+    reader->has_marks = index.checksum == tail_marks_checksum(&index, reader->identity.salt);
+    if (reader->has_marks)
+        reader->marks = index;
     return NULL;
 }
 
-/* Before the ring is scanned: what a live writer takes out of the tail is in a chunk by then. */
+/* This must come before the ring is scanned. A live writer puts events in a chunk before it drops
+ * them from the tail, so in this order none is missed. */
 static void copy_tail(struct reader *reader)
 {
-    struct tail_marks *marks = &reader->marks;
+    struct tail_marks *index = &reader->marks;
     if (reader->identity.queue_size) {
-        reader->has_marks = mapped_queue_copy(reader->fd, &reader->identity, marks, &reader->tail);
+        reader->has_marks = mapped_queue_copy(reader->fd, reader->identity.queue_offset,
+                                              reader->identity.queue_size, index, &reader->tail);
         return;
     }
-    size_t size = marks->size <= TAIL_MAX_SIZE && marks->offset <= TRACE_MAX_SIZE ? marks->size : 0;
+    size_t size = index->size <= TAIL_MAX_SIZE && index->offset <= TRACE_MAX_SIZE ? index->size : 0;
     reader->tail = (struct buffer){memory_zeroed(size), size, size};
-    file_read_at(reader->fd, reader->tail.items, size, marks->offset); /* pieces have checksums */
+    file_read_at(reader->fd, reader->tail.items, size, index->offset); /* pieces have checksums */
 }
 
 /* Adds the chunks that start in `size` bytes from `offset`. Returns how far to move on. */

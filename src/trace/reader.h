@@ -1,4 +1,5 @@
-/* Finds what is intact in a trace file, which may be cut, damaged or still being written. */
+/* Opens a trace file and finds its chunks and its tail, without reading any event. The file may be
+ * cut, damaged or still being written, and whatever is intact is found. */
 #pragma once
 
 #include "trace/header.h"
@@ -15,7 +16,7 @@ struct reader {
     struct identity identity;
     struct summary summary;
     bool has_summary;
-    VEC(struct chunk) chunks; /* in sequence, without evicted ones */
+    VEC(struct chunk) chunks; /* in sequence, without those of an overwritten epoch */
     struct tail_marks marks;
     bool has_marks;
     struct buffer tail; /* a copy of its pieces, or of a mapped queue */

@@ -26,8 +26,9 @@ static struct epoch current_epoch(const struct ring *ring)
     return ring->epochs.count ? ring->epochs.items[ring->epochs.count - 1] : (struct epoch){0};
 }
 
-/* A fifth keeps four whole epochs; smaller ones in large rings keep a report quick. A large
- * checkpoint stretches its epoch, or the next would be due at once. */
+/* An epoch takes a fifth of the ring, so that four are always whole. In a large ring it takes less,
+ * since a report reads a whole epoch. After a large checkpoint it takes more, or the next would be
+ * due at once. */
 bool ring_checkpoint_due(const struct ring *ring)
 {
     struct epoch epoch = current_epoch(ring);
@@ -36,8 +37,8 @@ bool ring_checkpoint_due(const struct ring *ring)
     return ring->position - epoch.position >= max_u64(usual, least);
 }
 
-/* It must spare the current epoch, which is all that a reader has until it is whole. That leaves
- * a quarter of the ring or more, wherever the ring wraps. */
+/* A checkpoint must not overwrite the current epoch, which is all that a reader has if the writer
+ * is killed halfway. That leaves a quarter of the ring or more, wherever the ring wraps. */
 uint64_t ring_checkpoint_room(const struct ring *ring)
 {
     uint64_t free = minus_or_zero(current_epoch(ring).position + ring->size, ring->position);

@@ -1,4 +1,5 @@
-/* The ring of compressed chunks; the oldest epoch is overwritten first.
+/* Compresses chunks and finds each one's place in the trace's ring. An epoch is a checkpoint and
+ * the batches after it, and the oldest epoch is overwritten first.
  *
  * A chunk is valid only if both of its checksums hold, so a killed writer can tear at most the
  * chunk that it was writing. Nothing here does I/O. */
@@ -18,7 +19,7 @@ struct chunk_header {
     uint64_t sequence;  /* from 1 */
     uint64_t oldest;    /* the chunk that starts the oldest epoch still whole */
     uint64_t time;      /* of a batch's first event, or of a checkpoint */
-    uint64_t queue_end; /* events up to its end; with a mapped queue, their position there */
+    uint64_t queue_end; /* the number of the first event after it, which the tail must supply */
     uint64_t body_checksum, header_checksum;
 };
 

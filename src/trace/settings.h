@@ -1,5 +1,5 @@
-/* The CUTRACE_* variables, as the recorder and the CLI both read them. A bad value appends its
- * reason to `problem`, and gives the default. */
+/* Reads the CUTRACE_* variables, for the recorder and the CLI alike. For a bad value a function
+ * appends the reason to `problem`, and returns the default. */
 #pragma once
 
 #include "base/bytes.h"
@@ -15,7 +15,7 @@ extern const char *const recorded_variables[];
 
 /* CUTRACE_DIR, under `base` if it is relative and that is given. The caller frees it. */
 char *trace_folder_setting(const char *base);
-/* If `folder` is another user's, who lets nobody else write there: its twin for this user, which
+/* If `folder` belongs to another user and is not writable, returns FOLDER-UID for this user, which
  * may not exist yet. Otherwise NULL. The caller frees it. */
 char *trace_folder_of_own(const char *folder);
 uint64_t trace_size_setting(struct buffer *problem);

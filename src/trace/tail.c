@@ -3,9 +3,9 @@
 #include "base/hash.h"
 #include "trace/batch.h"
 
-uint64_t tail_marks_checksum(const struct tail_marks *marks, uint64_t salt)
+uint64_t tail_marks_checksum(const struct tail_marks *index, uint64_t salt)
 {
-    return hash_bytes(marks, offsetof(struct tail_marks, checksum), salt);
+    return hash_bytes(index, offsetof(struct tail_marks, checksum), salt);
 }
 
 static uint64_t piece_checksum(const uint8_t *piece, uint64_t batch_size, uint64_t salt)
@@ -22,11 +22,9 @@ void tail_append(struct buffer *pieces, struct batch_encoder *batch, uint64_t fi
     size_t start = pieces->count;
     vec_reserve(pieces, start + sizeof piece + piece.size); /* so that it is added whole or not */
     buffer_append(pieces, &piece, sizeof piece);
-    for (size_t i = 0; i < COUNT_OF(batch->parts); i++)
-        buffer_append(pieces, batch->parts[i].items, batch->parts[i].count);
+    batch_move(batch, pieces);
     piece.checksum = piece_checksum(pieces->items + start, piece.size, salt);
     memcpy(pieces->items + start, &piece, sizeof piece);
-    batch_reset(batch);
 }
 
 size_t tail_size_before(const struct buffer *pieces, uint64_t next)

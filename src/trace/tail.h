@@ -1,6 +1,6 @@
 /* The tail: the newest events, which are not yet in a chunk. A batch compresses well only when it
  * spans many steps, so events also reach the file sooner, in small uncompressed pieces after the
- * ring. The marks, in the header, say where those are. Events are numbered from 0. */
+ * ring. The index, in the header, says where those are. Events are numbered from 0. */
 #pragma once
 
 #include "trace/event.h"
@@ -34,7 +34,7 @@ _Static_assert(sizeof(struct tail_marks) == 48 && sizeof(struct tail_piece) == 2
 
 struct batch_encoder;
 
-uint64_t tail_marks_checksum(const struct tail_marks *marks, uint64_t salt);
+uint64_t tail_marks_checksum(const struct tail_marks *index, uint64_t salt);
 
 /* Appends the batch as a piece, and resets it. */
 void tail_append(struct buffer *pieces, struct batch_encoder *batch, uint64_t first, uint64_t salt);

@@ -128,7 +128,7 @@ static void finish(struct kitchen *kitchen)
     put(file, 0, kitchen->head ? TRACE_MAGIC "\1" : TRACE_MAGIC "\2", VERSION_OFFSET + 1);
     seal(file, IDENTITY_OFFSET, layout, kitchen->identity);
     seal(file, SUMMARY_OFFSET, (struct buffer){0}, kitchen->summary);
-    struct mapped_queue_marks old = {.head = kitchen->head, .magic = MAPPED_QUEUE_MAGIC};
+    struct mapped_queue_header old = {.head = kitchen->head, .magic = MAPPED_QUEUE_MAGIC};
     struct tail_marks marks = {file->count, kitchen->pieces.count, .events = kitchen->tail_events};
     marks.checksum = tail_marks_checksum(&marks, SALT);
     put(file, MARKS_OFFSET, &marks, sizeof marks);

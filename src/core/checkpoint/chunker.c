@@ -63,14 +63,14 @@ void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *pa
     batch_add(&chunker->batch, event, payload);
     model_apply(&chunker->model, event, payload);
     /* Folded blocks do not say which context is theirs. */
-    chunker->owes_checkpoint |= chunker->folded && event->kind == EVENT_CONTEXT_END;
+    chunker->needs_checkpoint |= chunker->folded && event->kind == EVENT_CONTEXT_END;
 }
 
 bool chunker_batch_is_full(const struct chunker *chunker)
 {
     /* The size of the recorder's queue bounds a batch, except for what is defined again. */
     bool defines_again = chunker->lacks_stacks || chunker->catalog.labels.count;
-    return chunker->owes_checkpoint || chunker->batch.events >= BATCH_EVENTS - BATCH_RESERVE ||
+    return chunker->needs_checkpoint || chunker->batch.events >= BATCH_EVENTS - BATCH_RESERVE ||
            (defines_again && batch_size(&chunker->batch) > chunker->ring.size / 16);
 }
 
@@ -94,7 +94,7 @@ static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint
     size_t blocks = chunker_blocks(chunker);
     uint64_t room = ring_checkpoint_room(&chunker->ring);
     for (size_t i = chunker->catalog.labels.count ? 0 : 1; i < COUNT_OF(details); i++) {
-        /* The job waits while a million blocks are compressed in vain. */
+        /* Do not try again what failed with fewer blocks: the job may be waiting meanwhile. */
         if (!details[i].fold && chunker->folded && blocks >= chunker->too_many_blocks)
             continue;
         checkpoint_write(&raw, &chunker->model, details[i], &chunker->defined);
@@ -116,7 +116,7 @@ static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint
     chunker->epoch_least_end = chunker->ring.position + (chunker->ring.position - start);
 }
 
-/* However many events it has, an epoch is at least half batches. */
+/* Many events end an epoch too, but only once its batches are as large as its checkpoint. */
 static bool epoch_is_over(const struct chunker *chunker)
 {
     return ring_checkpoint_due(&chunker->ring) ||
@@ -133,9 +133,9 @@ void chunker_flush(struct chunker *chunker, uint64_t queue_end, bool checkpoint)
         emit(chunker, &chunk, CHUNK_BATCH, chunker->batch.first_time, queue_end);
         batch_reset(&chunker->batch);
     }
-    if (checkpoint || chunker->owes_checkpoint || epoch_is_over(chunker))
+    if (checkpoint || chunker->needs_checkpoint || epoch_is_over(chunker))
         write_checkpoint(chunker, &chunk, queue_end);
-    chunker->owes_checkpoint = false;
+    chunker->needs_checkpoint = false;
     vec_free(&chunk);
 }
 

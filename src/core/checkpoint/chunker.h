@@ -18,7 +18,7 @@ struct chunker {
     struct catalog_progress defined; /* in this epoch */
     bool lacks_stacks;               /* this epoch's checkpoint left some out */
     bool folded;                     /* it has totals by site in place of blocks */
-    bool owes_checkpoint;            /* the last event cannot be applied to a folded state */
+    bool needs_checkpoint;           /* the last event cannot be applied to a folded state */
     size_t too_many_blocks;          /* if it is folded: how many last failed to fit */
     uint64_t epoch_events_end, epoch_least_end; /* a count of events, and a position in the ring */
     chunk_sink *sink;

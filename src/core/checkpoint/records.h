@@ -46,7 +46,8 @@ enum { CACHE_VERSION = 1 };
 
 enum failure_slot { FAILURE_FIRST, FAILURE_LAST, FAILURE_OPEN };
 
-/* A checkpoint keeps of a serial only whether its block was there at the peak. */
+/* In place of a block's serial, a checkpoint stores only whether the block was there at the peak.
+ */
 enum { SERIAL_AT_PEAK = 1, SERIAL_AFTER_PEAK = 2 };
 
 void code_run(struct codec *codec, struct model *model);

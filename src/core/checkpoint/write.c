@@ -254,7 +254,7 @@ static void write_failure(struct writer *writer, enum failure_slot slot,
     end_section(writer, SECTION_EVIDENCE);
 }
 
-/* A site whose stack is left out is learnt again. */
+/* The statistics of a site whose stack is left out go too, and a reader gathers them anew. */
 static void write_steps(struct writer *writer, struct device *device)
 {
     struct site_stats previous = {0};

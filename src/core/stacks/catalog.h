@@ -22,10 +22,10 @@ struct frame {
     char *qualified;   /* Python's qualified name, or empty */
     uint64_t position; /* a line, or an address in the binary as linked */
     bool python;
-    bool is_named_late;        /* by a reader: the trace has no name for it */
+    bool is_named_late;        /* by the CLI, from a binary; the trace has no name for it */
     struct line_finder *lines; /* not owned; only the CLI sets it */
-    uint8_t origin;            /* origins.h's */
-    uint8_t phase;             /* these two are phases.h's */
+    uint8_t origin;            /* whose code it is; see origins.h */
+    uint8_t phase;             /* with `traits`, what it is doing; see phases.h */
     uint16_t traits;
 };
 
@@ -114,6 +114,7 @@ struct cursor catalog_label(const struct catalog *catalog, uint32_t id);
 
 /* Whether a native frame of the stack has `text` in its name. */
 bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char *text);
+/* Whether two stacks have the same Python frames and the same caller. */
 bool catalog_same_python(const struct catalog *catalog, uint32_t first, uint32_t second);
 
 /* Gives `sink` the events that define things again, except those that `progress` has seen. */

@@ -1,6 +1,7 @@
 /* A job as one zip to attach to a bug report. docs/sharing.md has its layout. */
 #pragma once
 
+#include "base/text.h"
 #include "tools/bundle/rewrite.h"
 
 struct bundle_file {
@@ -38,7 +39,7 @@ void bundle_free(struct bundle *bundle);
 void bundle_zip(struct buffer *zip, const struct bundle *bundle, bool compress);
 
 /* contents.c: what the bundle holds and lacks, for people. */
-void bundle_describe(struct buffer *out, const struct bundle *bundle);
+void bundle_describe(struct text *out, const struct bundle *bundle);
 /* Markdown for a bug report, around a text report. */
 void bundle_markdown(struct buffer *out, const struct bundle *bundle, const char *report);
 

@@ -89,7 +89,7 @@ static bool mention_unreadable(const struct bundle *bundle)
 }
 
 /* Leaves in `contents` what the zip holds. */
-static bool make_zip(struct buffer *zip, struct buffer *contents, struct job *job,
+static bool make_zip(struct buffer *zip, struct text *contents, struct job *job,
                      const struct bundle_options *options, uint64_t room)
 {
     struct bundle bundle;
@@ -97,9 +97,9 @@ static bool make_zip(struct buffer *zip, struct buffer *contents, struct job *jo
     bool made = mention_unreadable(&bundle) && add_reports(&bundle, options);
     if (made) {
         struct buffer copy = {0};
-        contents->count = 0;
+        text_free(contents);
         bundle_describe(contents, &bundle);
-        buffer_append(&copy, contents->items, contents->count);
+        buffer_append(&copy, contents->plain.items, contents->plain.count);
         bundle_add(&bundle, BUNDLE_CONTENTS, "this list", &copy);
         progress_show("compressing", 0, 0);
         bundle_zip(zip, &bundle, true);
@@ -109,7 +109,7 @@ static bool make_zip(struct buffer *zip, struct buffer *contents, struct job *jo
 }
 
 /* Only a text report that is far larger than any real one takes a second try. */
-static bool make_zip_that_fits(struct buffer *zip, struct buffer *contents, struct job *job,
+static bool make_zip_that_fits(struct buffer *zip, struct text *contents, struct job *job,
                                const struct bundle_options *options)
 {
     for (uint64_t room = trace_room(options, job); room > TEXT_ROOM;) {
@@ -124,13 +124,13 @@ static bool make_zip_that_fits(struct buffer *zip, struct buffer *contents, stru
 }
 
 static void print_summary(const struct job *job, const struct bundle_options *options,
-                          uint64_t size, struct buffer *contents)
+                          uint64_t size, struct text *contents)
 {
     struct text text = {0};
     text_add(&text, "Wrote ");
     buffer_printable(&text.plain, options->output, strlen(options->output));
-    text_add(&text, ", {%s}, of job %s. It holds this list as " BUNDLE_CONTENTS ", and:\n\n%s",
-             SIZE(size), job->members.items->identity.job, buffer_string(contents));
+    text_add(&text, ", {%s}, of job %s. It holds this list as " BUNDLE_CONTENTS ", and:\n\n%p",
+             SIZE(size), job->members.items->identity.job, (void *)contents);
     text_add(&text,
              "\nRead " BUNDLE_TEXT " first, then attach the zip and paste " BUNDLE_MARKDOWN ".\n");
     if (job->other_jobs)
@@ -146,7 +146,8 @@ static void print_summary(const struct job *job, const struct bundle_options *op
 static int write_bundle(struct job *job, const struct bundle_options *options)
 {
     struct output_file file;
-    struct buffer zip = {0}, contents = {0};
+    struct buffer zip = {0};
+    struct text contents = {0};
     if (!output_open(&file, options->output, is_input_file(options->output)))
         return EXIT_BAD_INPUT;
     bool written = make_zip_that_fits(&zip, &contents, job, options);
@@ -156,7 +157,7 @@ static int write_bundle(struct job *job, const struct bundle_options *options)
     if (written)
         print_summary(job, options, zip.count, &contents);
     vec_free(&zip);
-    vec_free(&contents);
+    text_free(&contents);
     return written ? EXIT_DONE : EXIT_BAD_INPUT;
 }
 

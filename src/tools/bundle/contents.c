@@ -1,3 +1,4 @@
+/* Says what a bundle holds and what was left out of it, as text and as Markdown. */
 #include "tools/bundle/bundle.h"
 
 #include "base/units.h"
@@ -9,9 +10,9 @@
 
 /* GitHub takes 65,536 characters in an issue, and its author has something to say too. */
 enum { TRACES_LISTED = 16, RUNS_NAMED = 12, MOST_PASTED = 40000 };
-enum { LEFT_OUT = TRIMMED_TO_TOTALS + 1, UNREADABLE, FATES };
+enum { LEFT_OUT = TRIMMED_TO_TOTALS + 1, UNREADABLE, OUTCOMES };
 
-static const char *const fates[FATES] = {
+static const char *const outcomes[OUTCOMES] = {
     [TRIMMED_NOTHING] = "whole",
     [TRIMMED_OLD_EVENTS] = "old events dropped",
     [TRIMMED_EVENTS] = "all events dropped",
@@ -32,30 +33,30 @@ static const char *const removed[] = {
          "memory settings and GPU models. Every other name is replaced by an alias or a hash.\n"),
 };
 
-static size_t fate_of(const struct bundle_row *row)
+static size_t outcome_of(const struct bundle_row *row)
 {
     return row->name ? row->packed.trimming : row->problem ? UNREADABLE : LEFT_OUT;
 }
 
-static size_t count_fate(const struct bundle *bundle, size_t fate)
+static size_t count_outcome(const struct bundle *bundle, size_t outcome)
 {
     size_t count = 0;
     vec_each (row, &bundle->rows)
-        count += fate_of(row) == fate;
+        count += outcome_of(row) == outcome;
     return count;
 }
 
 /* "ranks 1-3, 7", or by pid where there are no ranks. */
-static void append_processes(struct buffer *out, const struct bundle *bundle, size_t fate)
+static void append_processes(struct buffer *out, const struct bundle *bundle, size_t outcome)
 {
     const struct bundle_row *row = bundle->rows.items, *end = row + bundle->rows.count;
     bool by_pid = end[-1].member->identity.rank == UNKNOWN;
-    buffer_printf(out, "%s%s", by_pid ? "pid" : "rank", plural(count_fate(bundle, fate)));
+    buffer_printf(out, "%s%s", by_pid ? "pid" : "rank", plural(count_outcome(bundle, outcome)));
     for (size_t runs = 0; row < end && runs <= RUNS_NAMED; row++) {
-        if (fate_of(row) != fate)
+        if (outcome_of(row) != outcome)
             continue;
         const struct identity *first = &row->member->identity;
-        while (!by_pid && row + 1 < end && fate_of(row + 1) == fate &&
+        while (!by_pid && row + 1 < end && outcome_of(row + 1) == outcome &&
                row[1].member->identity.rank <= row->member->identity.rank + 1)
             row++;
         buffer_printf(out, runs++ ? ", " : " ");
@@ -71,22 +72,22 @@ static void append_processes(struct buffer *out, const struct bundle *bundle, si
 /* A list of what was lost, which reads as text and as Markdown. */
 static void append_losses(struct buffer *out, const struct bundle *bundle)
 {
-    size_t whole = count_fate(bundle, TRIMMED_NOTHING), count = bundle->rows.count;
-    if (whole + count_fate(bundle, UNREADABLE) < count)
+    size_t whole = count_outcome(bundle, TRIMMED_NOTHING), count = bundle->rows.count;
+    if (whole + count_outcome(bundle, UNREADABLE) < count)
         buffer_printf(
             out, "\nTrimmed to fit. Dropping events keeps the live blocks, the peak, the OOMs and\n"
                  "the whole run's timeline.\n");
     buffer_printf(out, "%s", whole < count ? "\n" : "");
-    for (size_t fate = TRIMMED_OLD_EVENTS; fate < FATES; fate++) {
-        if (!count_fate(bundle, fate))
+    for (size_t outcome = TRIMMED_OLD_EVENTS; outcome < OUTCOMES; outcome++) {
+        if (!count_outcome(bundle, outcome))
             continue;
         buffer_printf(out, "- ");
-        append_processes(out, bundle, fate);
-        buffer_printf(out, ": %s\n", fates[fate]);
+        append_processes(out, bundle, outcome);
+        buffer_printf(out, ": %s\n", outcomes[outcome]);
     }
 }
 
-static void append_traces(struct buffer *out, const struct bundle *bundle)
+static void append_traces(struct text *out, const struct bundle *bundle)
 {
     size_t count = 0;
     uint64_t unlisted = 0;
@@ -96,27 +97,27 @@ static void append_traces(struct buffer *out, const struct bundle *bundle)
             unlisted += packed->bytes.count;
         if (!row->name || count > TRACES_LISTED)
             continue;
-        buffer_printf(out, "%12s  %s: %s", SIZE(packed->bytes.count), row->name,
-                      fates[packed->trimming]);
+        text_add(out, "%12s  \t%s: %s", SIZE(packed->bytes.count), row->name,
+                 outcomes[packed->trimming]);
         if (packed->trimming == TRIMMED_OLD_EVENTS)
-            buffer_printf(out, ", up to %s s", SECONDS(packed->events_from));
-        buffer_printf(out, "\n");
+            text_add(out, ", up to %s s", SECONDS(packed->events_from));
+        text_add(out, "\n");
         if (packed->damage && packed->trimming != TRIMMED_TO_TOTALS)
-            buffer_printf(out, "%16s%s\n", "", packed->damage);
+            text_add(out, "%16s%s\n", "", packed->damage);
     }
     if (count > TRACES_LISTED)
-        buffer_printf(out, "%12s  %zu more in " BUNDLE_TRACES "/\n", SIZE(unlisted),
-                      count - TRACES_LISTED);
+        text_add(out, "%12s  \t%zu more in " BUNDLE_TRACES "/\n", SIZE(unlisted),
+                 count - TRACES_LISTED);
 }
 
-void bundle_describe(struct buffer *out, const struct bundle *bundle)
+void bundle_describe(struct text *out, const struct bundle *bundle)
 {
     vec_each (file, &bundle->files)
-        buffer_printf(out, "%12s  %s: %s\n", SIZE(file->bytes.count), file->name, file->purpose);
+        text_add(out, "%12s  \t%s: %s\n", SIZE(file->bytes.count), file->name, file->purpose);
     append_traces(out, bundle);
-    append_losses(out, bundle);
-    buffer_printf(out, "\n%s", removed[bundle->privacy]);
-    buffer_printf(
+    append_losses(&out->plain, bundle);
+    text_add(out, "\n%s", removed[bundle->privacy]);
+    text_add(
         out,
         "Never recorded: arguments, source text, tensors' values, other processes' names, and\n"
         "variables other than memory settings. Sizes can reveal a model's dimensions.\n");

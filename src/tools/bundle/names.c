@@ -30,10 +30,10 @@ static bool is_python_name(const char *text, const char *function)
 void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *text,
                     const char *file, const char *function)
 {
-    struct spared spared = {path_is_librarys(file),
-                            .ending = known_function_ending(file, function)};
+    struct exemptions exemptions = {source_is_public(file),
+                                    .ending = known_function_ending(file, function)};
     if (is_python_name(text, function) && !may_hold_address(text, strlen(text)))
-        scrub_keep(scrubber, out, text, strlen(text), spared);
+        scrub_keep(scrubber, out, text, strlen(text), exemptions);
     else
         scrub_replace(scrubber, out, text, strlen(text));
 }
@@ -43,7 +43,7 @@ void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *t
 void scrub_dotted_name(struct scrubber *scrubber, struct buffer *out, const char *text)
 {
     if (!text[word_span(text, ".*")] && !may_hold_address(text, strlen(text)))
-        scrub_keep(scrubber, out, text, strlen(text), (struct spared){0});
+        scrub_keep(scrubber, out, text, strlen(text), (struct exemptions){0});
     else
         scrub_replace(scrubber, out, text, strlen(text));
 }
@@ -62,8 +62,9 @@ static bool is_symbol(const char *text)
     return true;
 }
 
-/* By its own text, since a snapshot names no binary and a library may be linked statically. */
-static bool is_librarys_symbol(const char *text)
+/* Goes by the symbol alone, since a snapshot names no binary and a library may be linked
+ * statically. */
+static bool symbol_is_public(const char *text)
 {
     static const char *const starts[] = {"at::", "c10::", "torch::", "std::", "cuda", "_Py"};
     text += starts_with(text, "void ") ? strlen("void ") : 0;
@@ -75,7 +76,7 @@ static bool is_librarys_symbol(const char *text)
 
 void scrub_symbol(struct scrubber *scrubber, struct buffer *out, const char *text)
 {
-    struct spared spared = {is_librarys_symbol(text), symbol_starts, symbol_parts, NULL};
+    struct exemptions exemptions = {symbol_is_public(text), symbol_starts, symbol_parts, NULL};
     if (!is_symbol(text) || may_hold_address(text, strlen(text))) {
         scrub_replace(scrubber, out, text, strlen(text));
         return;
@@ -85,10 +86,10 @@ void scrub_symbol(struct scrubber *scrubber, struct buffer *out, const char *tex
         const char *name = text + strlen(OPERATORS);
         size_t length = word_span(name, "");
         scrub_keep(scrubber, out, text, strlen(OPERATORS) + operator_name_length(name, length),
-                   spared);
+                   exemptions);
         text = name + length;
     }
-    scrub_keep(scrubber, out, text, strlen(text), spared);
+    scrub_keep(scrubber, out, text, strlen(text), exemptions);
 }
 
 /* Words with blanks or dashes between, and no piece of a UUID or of a key. */
@@ -106,7 +107,7 @@ static bool is_plain_range(const char *text)
 void scrub_range(struct scrubber *scrubber, struct buffer *out, const char *text)
 {
     if (is_plain_range(text))
-        scrub_keep(scrubber, out, text, strlen(text), (struct spared){0});
+        scrub_keep(scrubber, out, text, strlen(text), (struct exemptions){0});
     else
         scrub_replace(scrubber, out, text, strlen(text));
 }
@@ -126,7 +127,7 @@ void scrub_package(struct scrubber *scrubber, struct buffer *out, const char *te
     if (package_is_public(text))
         buffer_append(out, text, strlen(text));
     else if (!text[word_span(text, "-")] && !may_hold_address(text, strlen(text)))
-        scrub_keep(scrubber, out, text, strlen(text), (struct spared){0});
+        scrub_keep(scrubber, out, text, strlen(text), (struct exemptions){0});
     else
         scrub_replace(scrubber, out, text, strlen(text));
 }

@@ -1,5 +1,6 @@
-/* Every process first gets room for a checkpoint, or an equal part of three quarters of the room.
- * The rest is for events: the first to fail has the first call on it, and healthy ones the last. */
+/* Divides a bundle's size among a job's traces. Every process first gets room for a checkpoint, or
+ * an equal part of three quarters of the size. The rest is for events. The process that failed
+ * first gets those first, then others that failed, and healthy ones last. */
 #include "tools/bundle/bundle.h"
 
 #include "tools/input/folder.h"
@@ -10,17 +11,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* In a zip: the bytes of a trace that has only its totals, and what a header adds to any other. */
 enum { LEAST_COST = 878, COST_OF_A_HEADER = 1070, MOST_TRACES = UNPACK_MOST_ENTRIES - 16 };
-enum standing { PRINCIPAL, FAILED, HEALTHY, STANDINGS };
+enum priority { PRINCIPAL, FAILED, HEALTHY, PRIORITIES };
 
-struct claim {
+struct share {
     struct bundle_row *row;
-    enum standing standing;
-    struct demand demand;
-    uint64_t floor;
+    enum priority priority;
+    struct estimate estimate;
+    uint64_t minimum;
 };
 
-typedef VEC(struct claim) claim_list;
+typedef VEC(struct share) share_list;
 
 static void learn_user(struct scrubber *scrubber, const char *name)
 {
@@ -54,74 +56,75 @@ static void learn_names(struct scrubber *scrubber, const struct job *job)
         learn_account(scrubber, status.st_uid);
 }
 
-static int by_standing(const void *left, const void *right)
+static int by_priority(const void *left, const void *right)
 {
-    const struct claim *a = left, *b = right;
-    int order = (int)a->standing - (int)b->standing;
+    const struct share *a = left, *b = right;
+    int order = (int)a->priority - (int)b->priority;
     return order ? order : (a->row > b->row) - (a->row < b->row);
 }
 
 /* What a small trace leaves of its share goes to the larger ones after it. */
-static int by_standing_and_size(const void *left, const void *right)
+static int by_priority_and_size(const void *left, const void *right)
 {
-    const struct claim *a = left, *b = right;
-    int order = a->standing == b->standing ? compare_u64(a->demand.whole, b->demand.whole) : 0;
-    return order ? order : by_standing(left, right);
+    const struct share *a = left, *b = right;
+    int order = a->priority == b->priority ? compare_u64(a->estimate.whole, b->estimate.whole) : 0;
+    return order ? order : by_priority(left, right);
 }
 
-static claim_list gather_claims(struct bundle *bundle, const struct job *job,
+static share_list gather_shares(struct bundle *bundle, const struct job *job,
                                 const struct bundle_request *request)
 {
-    claim_list claims = {0};
+    share_list shares = {0};
     const struct member *principal = job_principal(job);
     vec_each (row, &bundle->rows) {
         const struct member *member = row->member;
-        *vec_push(&claims) = (struct claim){row, .standing = member == principal        ? PRINCIPAL
+        *vec_push(&shares) = (struct share){row, .priority = member == principal        ? PRINCIPAL
                                                              : member->summary.failures ? FAILED
                                                                                         : HEALTHY};
     }
-    vec_sort(&claims, by_standing);
-    size_t count = min_u64(min_u64(claims.count, MOST_TRACES), request->room / 8 * 7 / LEAST_COST),
+    vec_sort(&shares, by_priority);
+    size_t count = min_u64(min_u64(shares.count, MOST_TRACES), request->room / 8 * 7 / LEAST_COST),
            kept = 0;
     for (size_t i = 0; i < count; i++) {
-        struct claim claim = claims.items[i];
+        struct share share = shares.items[i];
         request->progress("measuring traces", i, count);
-        claim.row->problem = rewrite_measure(claim.row->member->path, &claim.demand);
-        uint64_t wanted = min_u64(claim.demand.checkpoint, claim.demand.whole) + COST_OF_A_HEADER;
-        claim.floor = max_u64(LEAST_COST, min_u64(wanted, request->room / 4 * 3 / count));
-        if (!claim.row->problem)
-            claims.items[kept++] = claim;
+        share.row->problem = rewrite_measure(share.row->member->path, &share.estimate);
+        uint64_t wanted =
+            min_u64(share.estimate.checkpoint, share.estimate.whole) + COST_OF_A_HEADER;
+        share.minimum = max_u64(LEAST_COST, min_u64(wanted, request->room / 4 * 3 / count));
+        if (!share.row->problem)
+            shares.items[kept++] = share;
     }
-    claims.count = kept;
-    vec_sort(&claims, by_standing_and_size);
-    return claims;
+    shares.count = kept;
+    vec_sort(&shares, by_priority_and_size);
+    return shares;
 }
 
-/* What the claims that are still to be packed add up to. */
-struct outstanding {
-    uint64_t floors, failed_demand;
-    uint64_t counts[STANDINGS];
+/* What the shares that are still to be packed add up to. */
+struct remaining {
+    uint64_t minimums, failed_sizes;
+    uint64_t counts[PRIORITIES];
 };
 
-static struct outstanding add_up(const claim_list *claims)
+static struct remaining add_up(const share_list *shares)
 {
-    struct outstanding all = {0};
-    vec_each (claim, claims) {
-        all.floors += claim->floor;
-        all.failed_demand += claim->standing == FAILED ? claim->demand.whole : 0;
-        all.counts[claim->standing]++;
+    struct remaining all = {0};
+    vec_each (share, shares) {
+        all.minimums += share->minimum;
+        all.failed_sizes += share->priority == FAILED ? share->estimate.whole : 0;
+        all.counts[share->priority]++;
     }
     return all;
 }
 
-/* The room that the next claim gets, out of `left`. */
-static uint64_t settle(struct outstanding *rest, const struct claim *claim, uint64_t left)
+/* The room that the next share gets, out of `left`. */
+static uint64_t allot_room(struct remaining *rest, const struct share *share, uint64_t left)
 {
-    uint64_t surplus = left - min_u64(left, rest->floors);
-    rest->floors -= claim->floor;
-    if (claim->standing == PRINCIPAL)
-        return claim->floor + surplus - min_u64(rest->failed_demand, surplus / 3);
-    return claim->floor + surplus / max_u64(1, rest->counts[claim->standing]--);
+    uint64_t surplus = left - min_u64(left, rest->minimums);
+    rest->minimums -= share->minimum;
+    if (share->priority == PRINCIPAL)
+        return share->minimum + surplus - min_u64(rest->failed_sizes, surplus / 3);
+    return share->minimum + surplus / max_u64(1, rest->counts[share->priority]--);
 }
 
 static char *name_trace(const struct identity *identity, const char *host, struct hash_table *taken)
@@ -154,20 +157,20 @@ static char *name_job(const struct job *job, enum privacy privacy)
     return (char *)buffer_string(&name);
 }
 
-static void pack_claims(const claim_list *claims, struct scrubber *scrubber, const char *job,
+static void pack_shares(const share_list *shares, struct scrubber *scrubber, const char *job,
                         const struct bundle_request *request)
 {
     struct hash_table names = {0};
-    struct outstanding rest = add_up(claims);
+    struct remaining rest = add_up(shares);
     uint64_t spent = 0;
-    vec_each (claim, claims) {
-        struct bundle_row *row = claim->row;
-        request->progress("packing traces", (size_t)(claim - claims->items), claims->count);
+    vec_each (share, shares) {
+        struct bundle_row *row = share->row;
+        request->progress("packing traces", (size_t)(share - shares->items), shares->count);
         char *host = memory_strdup(row->member->identity.host);
         host[strnlen(host, NAME_LIMIT)] = '\0';
         scrub_in_place(scrubber, scrub_host, &host);
         struct rewrite_request rewrite = {row->member->path, host, job,
-                                          settle(&rest, claim, request->room - spent)};
+                                          allot_room(&rest, share, request->room - spent)};
         row->problem = rewrite_trace(&row->packed, &rewrite, scrubber);
         if (!row->problem && spent + row->packed.cost <= request->room) {
             row->name = name_trace(&row->member->identity, host, &names);
@@ -190,11 +193,11 @@ void bundle_pack(struct bundle *bundle, struct job *job, const struct bundle_req
     scrubber.key = job_principal(job)->identity.salt;
     vec_each (member, &job->members)
         *vec_push(&bundle->rows) = (struct bundle_row){.member = member};
-    claim_list claims = gather_claims(bundle, job, request);
+    share_list shares = gather_shares(bundle, job, request);
     char *name = name_job(job, request->privacy);
-    pack_claims(&claims, &scrubber, name, request);
+    pack_shares(&shares, &scrubber, name, request);
     free(name);
-    vec_free(&claims);
+    vec_free(&shares);
     scrubber_free(&scrubber);
 }
 

@@ -55,7 +55,7 @@ void scrubber_learn_file(struct scrubber *scrubber, const char *original)
     free(path);
 }
 
-bool path_is_librarys(const char *path)
+bool source_is_public(const char *path)
 {
     const char *package = path_in_package(path);
     return package ? is_listed(&public_packages, package, strcspn(package, "/."))
@@ -102,9 +102,9 @@ static void append_leaf(struct scrubber *scrubber, struct buffer *out, const cha
             buffer_printf(out, "%c", 'a' + (int)(number % 26));
         buffer_printf(out, ".py");
     } else if (is_file && is_file_name(leaf)) {
-        bool is_librarys = is_python ? path_is_librarys(path) : binary_is_public(path);
+        bool in_library = is_python ? source_is_public(path) : binary_is_public(path);
         scrub_keep(scrubber, out, leaf, strlen(leaf),
-                   (struct spared){is_librarys, .starts = file_starts});
+                   (struct exemptions){in_library, .starts = file_starts});
     } else {
         scrub_replace(scrubber, out, leaf, strlen(leaf));
         buffer_printf(out, "%s", is_python && strchr(leaf, '.') ? ".py" : "");
@@ -122,15 +122,15 @@ static void append_alias(struct scrubber *scrubber, struct buffer *out, const ch
 /* The folders from a package's top down. They stay if they are a library's words, or if
  * `are_modules`, which is so while they spell the name by which installed code is imported. */
 static void append_folders(struct scrubber *scrubber, struct buffer *out, const char *at,
-                           bool is_librarys, bool are_modules)
+                           bool in_library, bool are_modules)
 {
     for (const char *slash; (slash = strchr(at, '/')); at = slash + 1) {
         size_t length = length_of(at, slash);
         are_modules &= word_span(at, "") == length && !may_hold_address(at, length);
-        if (strspn(at, ".") == length || (is_librarys && is_library_word(at, length)))
+        if (strspn(at, ".") == length || (in_library && is_library_word(at, length)))
             buffer_append(out, at, length);
         else if (are_modules)
-            scrub_keep(scrubber, out, at, length, (struct spared){0});
+            scrub_keep(scrubber, out, at, length, (struct exemptions){0});
         else
             scrub_replace(scrubber, out, at, length);
         buffer_printf(out, "/");
@@ -140,11 +140,12 @@ static void append_folders(struct scrubber *scrubber, struct buffer *out, const 
 static void append_installed(struct scrubber *scrubber, struct buffer *out, const char *path,
                              const char *package)
 {
-    bool is_librarys = path_is_librarys(path);
-    bool is_debians = is_in_folder(path, package, "dist-packages/");
-    append_alias(scrubber, out, path, package, is_debians ? "/dist-packages/" : "/site-packages/");
-    append_folders(scrubber, out, package, is_librarys,
-                   is_librarys ||
+    bool in_library = source_is_public(path);
+    bool is_dist_packages = is_in_folder(path, package, "dist-packages/");
+    append_alias(scrubber, out, path, package,
+                 is_dist_packages ? "/dist-packages/" : "/site-packages/");
+    append_folders(scrubber, out, package, in_library,
+                   in_library ||
                        hash_get(&scrubber->packages, word_key(package, strcspn(package, "/"))));
 }
 
@@ -164,7 +165,7 @@ static void append_standard(struct scrubber *scrubber, struct buffer *out, const
 }
 
 /* The folders of a file that is in no package. */
-static void append_loose(struct scrubber *scrubber, struct buffer *out, const char *path)
+static void append_plain_folders(struct scrubber *scrubber, struct buffer *out, const char *path)
 {
     static const char *const of_commands[] = {"/bin/", "/Scripts/", ".exe/"};
     const char *leaf = path_leaf(path), *then = "/";
@@ -194,13 +195,13 @@ static void append_path(struct scrubber *scrubber, struct buffer *out, const cha
         append_alias(scrubber, out, path, found, is_in_folder(path, found, "src/") ? "/src/" : "/");
         append_folders(scrubber, out, found, true, false);
     } else {
-        append_loose(scrubber, out, path);
+        append_plain_folders(scrubber, out, path);
     }
     append_leaf(scrubber, out, path, is_python);
 }
 
 /* "<string>", "<frozen runpy>", or whatever else a program gave to compile(). */
-static void append_made_up(struct scrubber *scrubber, struct buffer *out, const char *path)
+static void append_pseudo_path(struct scrubber *scrubber, struct buffer *out, const char *path)
 {
     static const char *const kinds[] = {"<frozen ", "<ipython-input-", "<ipython", "<"};
     const char *const *kind = kinds;
@@ -227,7 +228,7 @@ void scrub_source_path(struct scrubber *scrubber, struct buffer *out, const char
         size_t length = *number == '.' ? 1 + strspn(number + 1, DIGITS) : 0;
         buffer_append(out, path, strlen(graph) + length);
     } else if (*path == '<' && !path_in_package(path) && !path_standard_folder(path)) {
-        append_made_up(scrubber, out, path);
+        append_pseudo_path(scrubber, out, path);
     } else {
         append_path(scrubber, out, path, true);
     }
@@ -252,7 +253,7 @@ void scrub_script(struct scrubber *scrubber, struct buffer *out, const char *tex
     else if (ends_with(text, ".py"))
         append_leaf(scrubber, out, text, true);
     else if (is_module && hash_get(&scrubber->modules, word_key(last, strlen(last))))
-        scrub_keep(scrubber, out, last, strlen(last), (struct spared){0});
+        scrub_keep(scrubber, out, last, strlen(last), (struct exemptions){0});
     else
         scrub_replace(scrubber, out, text, strlen(text));
 }

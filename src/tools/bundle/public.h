@@ -1,5 +1,6 @@
-/* The only words that are known to be public. A folder proves nothing of the names below it, since
- * anyone can add a file to a package or call a folder "lib/python3.12". */
+/* The lists of words that are known to be public, which are all that --hash-names leaves readable.
+ * A folder proves nothing of the names below it, since anyone can add a file to a package or call a
+ * folder "lib/python3.12". */
 #pragma once
 
 #include "base/hash.h"

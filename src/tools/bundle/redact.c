@@ -1,6 +1,6 @@
 #include "tools/bundle/redact.h"
 
-#include "core/model/profile.h"
+#include "core/model/rename.h"
 #include "trace/settings.h"
 
 #define PACKAGE_NOTE "package:"
@@ -184,24 +184,19 @@ bool redact_event(struct redactor *redactor, struct event *event, const uint8_t 
     return true;
 }
 
-struct copy {
-    struct redactor *redactor;
-    struct catalog *catalog;
-};
-
 static bool copy_definition(void *context, const struct event *original, const uint8_t *payload)
 {
-    struct copy *copy = context;
+    struct redactor *redactor = context;
     struct event event = *original;
-    if (redact_event(copy->redactor, &event, &payload))
-        catalog_apply(copy->catalog, &event, payload);
+    if (redact_event(redactor, &event, &payload))
+        catalog_apply(redactor->copy, &event, payload);
     return true;
 }
 
 static void redact_catalog(struct redactor *redactor, struct catalog *out,
                            const struct catalog *catalog)
 {
-    struct copy copy = {redactor, out};
+    redactor->copy = out;
     struct catalog_progress progress = {0};
     vec_each (frame, &catalog->frames)
         if (frame->file)
@@ -212,7 +207,7 @@ static void redact_catalog(struct redactor *redactor, struct catalog *out,
         const char *name = note->key + strlen(PACKAGE_NOTE);
         hash_put(&redactor->scrubber->packages, word_key(name, strlen(name)), true);
     }
-    struct catalog_emitter emitter = {catalog, &progress, copy_definition, &copy};
+    struct catalog_emitter emitter = {catalog, &progress, copy_definition, redactor};
     catalog_emit_all_stacks(&emitter);
     catalog_emit_facts(&emitter);
     for (uint32_t id = 1; id < catalog->labels.count; id++)
@@ -220,55 +215,15 @@ static void redact_catalog(struct redactor *redactor, struct catalog *out,
     catalog_progress_free(&progress);
 }
 
-static void scrub_listed_range(struct scrubber *scrubber, struct buffer *out, const char *name)
+static void rename_range(void *scrubber, struct buffer *out, const char *name)
 {
     (strcmp(name, OTHER_RANGE_NAMES) == 0 ? scrub_nothing : scrub_range)(scrubber, out, name);
 }
 
-static size_t separator_length(const char *at)
-{
-    return starts_with(at, " > ") ? strlen(" > ") : starts_with(at, "; ") ? strlen("; ") : 0;
-}
-
-/* A failure has its open ranges as one text. A name may hold a separator too, so the text is
- * divided by the model's list of names. */
-static void redact_open_ranges(struct scrubber *scrubber, struct failure *failure,
-                               const struct annotations *annotations)
-{
-    if (!failure || !failure->profile.ranges)
-        return;
-    struct buffer clean = {0};
-    for (const char *at = failure->profile.ranges; *at;) {
-        const char *longest = NULL;
-        vec_each (range, &annotations->names) {
-            size_t length = strlen(range->name);
-            if (starts_with(at, range->name) && (!at[length] || separator_length(at + length)) &&
-                (!longest || length > strlen(longest)))
-                longest = range->name;
-        }
-        longest = longest ? longest : at;
-        scrub_listed_range(scrubber, &clean, longest);
-        at += strlen(longest);
-        buffer_append(&clean, at, separator_length(at));
-        at += separator_length(at);
-    }
-    free(failure->profile.ranges);
-    failure->profile.ranges = (char *)buffer_string(&clean);
-}
-
 void redact_model(struct redactor *redactor, struct model *model, struct catalog *catalog)
 {
-    struct scrubber *scrubber = redactor->scrubber;
     *catalog = (struct catalog){0};
     redact_catalog(redactor, catalog, model->catalog);
-    model->catalog = catalog;
-    if (!scrubber->privacy)
-        return;
-    redact_open_ranges(scrubber, model->first_failure, &model->annotations);
-    if (model->last_failure != model->first_failure)
-        redact_open_ranges(scrubber, model->last_failure, &model->annotations);
-    open_failures_each (failure, model)
-        redact_open_ranges(scrubber, failure, &model->annotations);
-    vec_each (range, &model->annotations.names)
-        scrub_in_place(scrubber, scrub_listed_range, &range->name);
+    model_rename(model, catalog, redactor->scrubber->privacy ? rename_range : NULL,
+                 redactor->scrubber);
 }

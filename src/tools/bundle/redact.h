@@ -9,6 +9,7 @@
 struct redactor {
     struct scrubber *scrubber;
     struct buffer payload;
+    struct catalog *copy; /* the one that is being made */
 };
 
 /* Returns false if the event is to be dropped. A new payload lasts until the next call. */

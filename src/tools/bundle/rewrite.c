@@ -47,27 +47,27 @@ static uint64_t chunk_size(const struct chunk *chunk)
     return sizeof chunk->header + chunk->header.stored_size;
 }
 
-static struct demand demand_of(const struct reader *reader)
+static struct estimate estimate_of(const struct reader *reader)
 {
-    struct demand demand = {0};
+    struct estimate estimate = {0};
     uint64_t chunked = 0;
     vec_each (chunk, &reader->chunks) {
-        demand.whole += chunk_size(chunk);
+        estimate.whole += chunk_size(chunk);
         chunked = chunk->header.queue_end;
         if (chunk->header.type == CHUNK_CHECKPOINT)
-            demand.checkpoint = chunk_size(chunk);
+            estimate.checkpoint = chunk_size(chunk);
     }
-    demand.whole += reader_tail_size(reader, chunked);
-    demand.checkpoint = demand.checkpoint ? demand.checkpoint : USUAL_CHECKPOINT;
-    return demand;
+    estimate.whole += reader_tail_size(reader, chunked);
+    estimate.checkpoint = estimate.checkpoint ? estimate.checkpoint : USUAL_CHECKPOINT;
+    return estimate;
 }
 
-const char *rewrite_measure(const char *path, struct demand *demand)
+const char *rewrite_measure(const char *path, struct estimate *estimate)
 {
     struct reader reader;
     const char *problem = input_open(&reader, path);
     if (!problem && !(problem = reader_scan(&reader)))
-        *demand = demand_of(&reader);
+        *estimate = estimate_of(&reader);
     reader_close(&reader);
     return problem;
 }
@@ -251,17 +251,17 @@ static void copy_events(struct rewriter *rewriter, size_t first)
 /* The first chunk from `least` on with which the rest should fit; past the end if there is none. */
 static size_t find_cut(const struct reader *reader, size_t least, uint64_t room)
 {
-    struct demand demand = demand_of(reader);
+    struct estimate estimate = estimate_of(reader);
     size_t first = 0;
     for (; first < reader->chunks.count; first++) {
         const struct chunk *chunk = &reader->chunks.items[first];
         bool stands_alone = !first || chunk->header.type == CHUNK_CHECKPOINT;
-        if (first >= least && demand.whole + (stands_alone ? 0 : demand.checkpoint) <= room)
+        if (first >= least && estimate.whole + (stands_alone ? 0 : estimate.checkpoint) <= room)
             break;
-        demand.whole -= chunk_size(chunk);
+        estimate.whole -= chunk_size(chunk);
     }
-    bool tail_fits =
-        first >= least && (!first || (demand.whole && demand.whole + demand.checkpoint <= room));
+    bool tail_fits = first >= least &&
+                     (!first || (estimate.whole && estimate.whole + estimate.checkpoint <= room));
     return first < reader->chunks.count || tail_fits ? first : SIZE_MAX;
 }
 
@@ -270,7 +270,7 @@ static bool keep_events(struct rewriter *rewriter)
     const struct reader *reader = &rewriter->trace.reader;
     uint64_t room = rewriter->request->room, aim = room;
     /* Redaction shortens a trace, so one that is a little too large may yet fit whole. */
-    size_t first = demand_of(reader).whole <= room + room / 16 ? 0 : find_cut(reader, 0, aim);
+    size_t first = estimate_of(reader).whole <= room + room / 16 ? 0 : find_cut(reader, 0, aim);
     for (int tries = 0; tries < CUTS_TRIED && first != SIZE_MAX; tries++) {
         bool is_last_checkpoint =
             first && first + 1 == reader->chunks.count &&

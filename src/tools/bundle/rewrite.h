@@ -1,12 +1,12 @@
-/* Writes a trace again, redacted, with no queue and within a size. No byte of the original is
- * copied: each chunk is decoded, and encoded afresh. */
+/* Writes a copy of one trace for a bundle: redacted, with no tail, and within a size. No byte of
+ * the original is copied, since each chunk is decoded and encoded again. */
 #pragma once
 
 #include "tools/bundle/scrub.h"
 #include "tools/input/job.h"
 
 /* What a trace would take in a bundle, roughly. */
-struct demand {
+struct estimate {
     uint64_t whole, checkpoint;
 };
 
@@ -25,7 +25,7 @@ struct rewrite_request {
 };
 
 /* Each returns NULL, or why the trace cannot be read. */
-const char *rewrite_measure(const char *path, struct demand *demand);
+const char *rewrite_measure(const char *path, struct estimate *estimate);
 /* Keeps as much as fits. The least that it keeps, a process's totals, may cost more than `room`. */
 const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_request *request,
                           struct scrubber *scrubber);

@@ -102,8 +102,8 @@ void scrub_host(struct scrubber *scrubber, struct buffer *out, const char *text)
     buffer_printf(out, "host%" PRIu64, number);
 }
 
-/* Of the text's number alone. One of its letters would let a guess be checked, since a fast hash's
- * key can be worked out from a few known words. */
+/* Hashes the text's number, in order of first appearance. A hash of its letters would let a guess
+ * be checked, since a fast hash's key can be worked out from a few known words. */
 static uint32_t hash_of(struct scrubber *scrubber, const char *text, size_t length)
 {
     return (uint32_t)hash_step(scrubber->key, alias_number(&scrubber->words, text, length));
@@ -115,35 +115,35 @@ void scrub_replace(struct scrubber *scrubber, struct buffer *out, const char *te
         buffer_printf(out, "h%08" PRIx32, hash_of(scrubber, text, length));
 }
 
-static bool is_spared(const char *word, size_t length, struct spared spared)
+static bool is_exempt(const char *word, size_t length, struct exemptions exemptions)
 {
     return (length <= 2 && strspn(word, DIGITS) >= length) ||
            is_listed(&common_words, word, length) ||
-           (spared.library_words && is_library_word(word, length));
+           (exemptions.library_words && is_library_word(word, length));
 }
 
-/* The longest of `marks` that the word holds, or begins with; else the empty string. */
-static const char *find_mark(const char *const *marks, const char *word, size_t length,
-                             bool at_start)
+/* The longest of `affixes` that the word holds, or begins with; else the empty string. */
+static const char *find_affix(const char *const *affixes, const char *word, size_t length,
+                              bool at_start)
 {
     const char *longest = "";
-    for (; marks && *marks; marks++) {
-        const char *found = memmem(word, length, *marks, strlen(*marks));
-        if (found && (!at_start || found == word) && strlen(*marks) > strlen(longest))
-            longest = *marks;
+    for (; affixes && *affixes; affixes++) {
+        const char *found = memmem(word, length, *affixes, strlen(*affixes));
+        if (found && (!at_start || found == word) && strlen(*affixes) > strlen(longest))
+            longest = *affixes;
     }
     return longest;
 }
 
 static void hash_word(struct scrubber *scrubber, struct buffer *out, const char *word,
-                      size_t length, struct spared spared)
+                      size_t length, struct exemptions exemptions)
 {
-    const char *start = find_mark(spared.starts, word, length, true);
-    const char *part = find_mark(spared.parts, word, length, false);
-    size_t ending = spared.ending ? strlen(spared.ending) : 0;
-    if (ending && ending <= length && !memcmp(word + length - ending, spared.ending, ending))
-        part = spared.ending;
-    if (strlen(start) == length || strlen(part) == length || is_spared(word, length, spared)) {
+    const char *start = find_affix(exemptions.starts, word, length, true);
+    const char *part = find_affix(exemptions.parts, word, length, false);
+    size_t ending = exemptions.ending ? strlen(exemptions.ending) : 0;
+    if (ending && ending <= length && !memcmp(word + length - ending, exemptions.ending, ending))
+        part = exemptions.ending;
+    if (strlen(start) == length || strlen(part) == length || is_exempt(word, length, exemptions)) {
         buffer_append(out, word, length);
         return;
     }
@@ -176,13 +176,13 @@ static size_t take_name(const struct scrubber *scrubber, struct buffer *out, con
 /* Word by word, so that a function is the same alone and after its class, and so is a script in its
  * note and in its frames. */
 void scrub_keep(struct scrubber *scrubber, struct buffer *out, const char *text, size_t length,
-                struct spared spared)
+                struct exemptions exemptions)
 {
     for (const char *at = text, *end = text + length; at < end;) {
         size_t word = min_u64(word_span(at, ""), (size_t)(end - at)), taken = 0;
         if (word && scrubber->privacy == PRIVACY_HASHED) {
-            hash_word(scrubber, out, at, taken = word, spared);
-        } else if (word && spared.library_words && is_library_word(at, word)) {
+            hash_word(scrubber, out, at, taken = word, exemptions);
+        } else if (word && exemptions.library_words && is_library_word(at, word)) {
             /* A user may be called "max", and a container "pytorch". */
             buffer_append(out, at, taken = word);
         } else {

@@ -30,7 +30,7 @@ scrub_rule scrub_script;
 /* Learns a frame's module, and the user whose home folder it is in. */
 void scrubber_learn_file(struct scrubber *scrubber, const char *path);
 /* Whether a Python file claims to be a well-known library's. */
-bool path_is_librarys(const char *path);
+bool source_is_public(const char *path);
 bool binary_is_public(const char *path);
 
 /* names.c */
@@ -49,17 +49,17 @@ void scrubber_learn_user(struct scrubber *scrubber, const char *name, size_t len
 void scrubber_free(struct scrubber *scrubber);
 
 /* What survives hashing, beside the common words and numbers of up to two digits. */
-struct spared {
+struct exemptions {
     bool library_words;
     const char *const *starts, *const *parts; /* of a word; NULL for none */
     const char *ending;
 };
 
-/* For a text whose shape is harmless. It loses the known names, or with PRIVACY_HASHED its words.
- */
+/* Appends a text whose shape is harmless, less users' and hosts' names. With PRIVACY_HASHED each
+ * word that is not public is hashed. */
 void scrub_keep(struct scrubber *scrubber, struct buffer *out, const char *text, size_t length,
-                struct spared spared);
-/* For any other: one hash stands for all of it. */
+                struct exemptions exemptions);
+/* Appends one hash in place of a text of any other shape. */
 void scrub_replace(struct scrubber *scrubber, struct buffer *out, const char *text, size_t length);
 
 /* The number, from 1, that stands for these bytes in `aliases`. */

@@ -29,18 +29,18 @@ static bool is_release(const char *text, size_t length)
 }
 
 /* "cpu", or a CUDA release as in "cu130". */
-static bool is_public_label(const char *label)
+static bool is_public_local_version(const char *local)
 {
-    return strcmp(label, "cpu") == 0 || (starts_with(label, "cu") && strlen(label) <= 5 &&
-                                         !label[2 + strspn(label + 2, DIGITS)]);
+    return strcmp(local, "cpu") == 0 || (starts_with(local, "cu") && strlen(local) <= 5 &&
+                                         !local[2 + strspn(local + 2, DIGITS)]);
 }
 
 /* "git1a2b3c" or "1a2b3c.nv24.1". No domain ends in a digit. */
-static bool is_plain_label(const char *label)
+static bool is_plain_local_version(const char *local)
 {
-    const char *dot = strrchr(label, '.');
-    return !label[word_span(label, ".")] && (!dot || strpbrk(dot, DIGITS)) &&
-           !may_hold_address(label, strlen(label));
+    const char *dot = strrchr(local, '.');
+    return !local[word_span(local, ".")] && (!dot || strpbrk(dot, DIGITS)) &&
+           !may_hold_address(local, strlen(local));
 }
 
 static void scrub_version(struct scrubber *scrubber, struct buffer *out, const char *text)
@@ -50,14 +50,14 @@ static void scrub_version(struct scrubber *scrubber, struct buffer *out, const c
         scrub_replace(scrubber, out, text, strlen(text));
         return;
     }
-    const char *label = text + release + (text[release] == '+');
-    buffer_append(out, text, (size_t)(label - text));
-    if (is_public_label(label))
-        buffer_append(out, label, strlen(label));
-    else if (scrubber->privacy != PRIVACY_HASHED && is_plain_label(label))
-        scrub_keep(scrubber, out, label, strlen(label), (struct spared){0});
+    const char *local = text + release + (text[release] == '+');
+    buffer_append(out, text, (size_t)(local - text));
+    if (is_public_local_version(local))
+        buffer_append(out, local, strlen(local));
+    else if (scrubber->privacy != PRIVACY_HASHED && is_plain_local_version(local))
+        scrub_keep(scrubber, out, local, strlen(local), (struct exemptions){0});
     else
-        scrub_replace(scrubber, out, label, strlen(label));
+        scrub_replace(scrubber, out, local, strlen(local));
 }
 
 void scrub_versions(struct scrubber *scrubber, struct buffer *out, const char *text)

@@ -1,3 +1,4 @@
+/* Writes a bundle as a zip, in memory. */
 #include "tools/bundle/bundle.h"
 
 #include <archive.h>

@@ -187,7 +187,7 @@ def bomb(start, byte, mebibytes, **options):
     return by_hand(data, len(start) + mebibytes * MIB, **options)
 
 
-NEWER = forge.header()[:8] + b"\2" + forge.header()[9:]
+NEWER = forge.header(version=3)
 HUGE = forge.header(ring_size=16 * GIB - MIB)
 REFUSED = {
     "cut": (lambda: nested(0)[:-30], "the zip is cut short"),
