@@ -1,4 +1,4 @@
-"""Traces that format 1 wrote stay readable. Beside each is what its program saw at the time."""
+"""Traces of each released format stay readable. Beside each is what its program saw at the time."""
 
 import gzip
 import json
@@ -12,20 +12,28 @@ from support.format_reader import BATCH, Trace
 from support.format_totals import State, assert_agrees_with_report, replay
 from support.harness import MIB, ROOT, cutrace, moment
 
-FOLDER = ROOT / "tests/fixtures/format-1"
+FIXTURES = ROOT / "tests/fixtures"
 KILLED = ("killed", "killed-tail")
 TORCH, DRIVER = ("torch-oom", "torch-pages"), (*KILLED, "wrapped")
 SCRIPTS = dict.fromkeys(TORCH, "torch_oom.py") | dict.fromkeys(DRIVER, "driver_job.py")
 
-every_fixture = pytest.mark.parametrize("name", SCRIPTS)
+
+def of_each_format(names):
+    """Format 1 has two variants. Only its "killed-tail" has a tail, in place of a mapped queue."""
+    cases = [(1, name) for name in names] + [(2, name) for name in names if name != "killed-tail"]
+    return pytest.mark.parametrize(("version", "name"), cases)
+
+
+every_fixture = of_each_format(SCRIPTS)
 
 
 @pytest.fixture
-def old(job, name):
-    data = gzip.decompress((FOLDER / f"{name}.cutrace.gz").read_bytes())
+def old(job, version, name):
+    folder = FIXTURES / f"format-{version}"
+    data = gzip.decompress((folder / f"{name}.cutrace.gz").read_bytes())
     job.out.mkdir()
     (job.out / f"{name}.cutrace").write_bytes(data)
-    saw = json.loads((FOLDER / f"{name}.json").read_text())
+    saw = json.loads((folder / f"{name}.json").read_text())
     process = job.process("--at", "end")
     return SimpleNamespace(trace=Trace(data), process=process, points=saw["points"], saw=saw)
 
@@ -47,13 +55,14 @@ def point_named(old, name):
 
 
 @every_fixture
-def test_it_opens_whole(job, old, name):
+def test_it_opens_whole(job, old, version, name):
     process = old.process
     assert (process["exact"], process["events_lost"]) == (True, 0)
     simulated, *others = process["notes"]
     assert "simulated device" in simulated
     assert ["last 50 ms" in note for note in others] == [True] * (name in KILLED)
-    assert bool(old.trace.identity.queue_size) == (name != "killed-tail")
+    assert old.trace.version == version
+    assert bool(old.trace.identity.queue_size) == (version == 1 and name != "killed-tail")
     assert (process["host"], process["job"]) == ("node0", name)
     assert process["software"]["script"] == SCRIPTS[name]
     assert process["ended"] in (("killed", "unknown") if name in KILLED else ("exit",))
@@ -104,7 +113,7 @@ def test_the_timeline(job, old):
             assert before["allocated_bytes"] == point["allocated"]
 
 
-@pytest.mark.parametrize("name", TORCH)
+@of_each_format(TORCH)
 def test_pytorchs_sites(old):
     sites, gradient = old.process["oom"]["sites"], old.saw["gradient"]
     kept = {(str(site["user_frame"]["line"]), site["largest_bytes"]) for site in sites}
@@ -116,7 +125,7 @@ def test_pytorchs_sites(old):
     assert old.saw["torch"].startswith(old.process["software"]["packages"]["torch"])
 
 
-@pytest.mark.parametrize("name", DRIVER)
+@of_each_format(DRIVER)
 def test_lines_marks_and_pinned_memory(old, name):
     process, saw = old.process, old.saw
     assert by_line(SCRIPTS[name], process["devices"][0]["live_sites"]) == saw["live"]
@@ -134,7 +143,7 @@ def test_the_second_reader_agrees(old, name):
         assert_agrees_with_report(replay(old.trace, start), old.process)
 
 
-@pytest.mark.parametrize("name", TORCH)
+@of_each_format(TORCH)
 def test_the_second_reader_passes_through_each_row_of_the_timeline(job, old):
     state, seen = State(), set()
     for chunk in old.trace.chunks:

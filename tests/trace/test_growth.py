@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from support import format_writer as forge
-from support.bundling import FIXTURES, bundle, every_byte, fixture_in, processes, traces_in
+from support.bundling import bundle, every_byte, fixture_in, processes, traces_in
 from support.format_reader import BATCH, Trace
 from support.format_totals import replay
 from support.harness import GIB, MIB, ROOT, cutrace
@@ -99,7 +99,7 @@ def test_a_bundle_that_drops_old_events_keeps_the_labels_that_they_defined(job):
 def recorded(job):
     """A job with steps, ranges and a failure, which ends with a checkpoint."""
     paths = ROOT / "python", ROOT / "tests/support", ROOT / "tests/programs/python"
-    script, path = FIXTURES / "driver_job.py", ":".join(map(str, paths))
+    script, path = ROOT / "tests/fixtures/driver_job.py", ":".join(map(str, paths))
     job.run(sys.executable, script, 0, "exit", PYTHONPATH=path, PYTHONDONTWRITEBYTECODE=1)
     (path,) = job.traces()
     return path, Trace(path.read_bytes())
@@ -157,7 +157,7 @@ def test_a_later_cache_is_dropped_and_the_facts_stay(recorded):
         (after,) = processes(source)
         for key in "exact", "events", "oom_count", "steps", "ranges":
             assert after[key] == before[key]
-        inferred = dict.fromkeys(["inferred_steps", "peak_uses", "live_uses"])
+        inferred = dict.fromkeys(["inferred_steps", "peak_uses", "live_uses", "room_bytes"])
         assert after["devices"] == [before["devices"][0] | inferred]
         for key in "requested_bytes", "allocated_bytes", "reserved_bytes", "stack", "sites":
             assert after["oom"][key] == before["oom"][key]

@@ -303,8 +303,7 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
         buffer_varint(&writer.body, device->index);
         code_device(&writer.codec, device);
         end_section(&writer, SECTION_DEVICE);
-        if (!model->lacks_steps)
-            write_steps(&writer, device);
+        write_steps(&writer, device);
     }
     write_tables(&writer);
     write_freed(&writer);

@@ -1,23 +1,27 @@
-"""A bundle that format 1 wrote stays readable. Beside it is what its two ranks saw at the time."""
+"""A bundle of each released format stays readable. Beside it is what its two ranks saw then."""
 
 import json
 import re
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from support.bundling import files_in, processes
 from support.harness import ROOT, cutrace, moment
 
-BUNDLE = ROOT / "tests/fixtures/format-1/bundle.zip"
-SAW = json.loads(BUNDLE.with_suffix(".json").read_text())
+
+@pytest.fixture(params=[1, 2])
+def frozen(request):
+    path = ROOT / f"tests/fixtures/format-{request.param}/bundle.zip"
+    return SimpleNamespace(path=path, saw=json.loads(path.with_suffix(".json").read_text()))
 
 
 def line_of(stack):
     return [frame["line"] for frame in stack if frame["file"].endswith("/driver_job.py")][-1]
 
 
-def test_its_files():
-    files = files_in(BUNDLE)
+def test_its_files(frozen):
+    files = files_in(frozen.path)
     names = [re.sub(r"\d+\.cutrace", "PID.cutrace", name) for name in sorted(files)]
     assert names == [
         "contents.txt",
@@ -27,13 +31,15 @@ def test_its_files():
         "traces/rank0-host1-PID.cutrace",
         "traces/rank1-host1-PID.cutrace",
     ]
-    assert f"FAILED AT driver_job.py:{SAW[0]['failed']['line']} " in files["issue.md"].decode()
+    assert (
+        f"FAILED AT driver_job.py:{frozen.saw[0]['failed']['line']} " in files["issue.md"].decode()
+    )
 
 
 @pytest.mark.parametrize(("rank", "ended"), [(0, "exit"), (1, "killed")])
-def test_each_rank_is_as_it_saw_itself(rank, ended):
-    saw = SAW[rank]
-    (process,) = processes(BUNDLE, "--rank", rank)
+def test_each_rank_is_as_it_saw_itself(frozen, rank, ended):
+    saw = frozen.saw[rank]
+    (process,) = processes(frozen.path, "--rank", rank)
     assert (process["exact"], process["ended"], process["host"]) == (True, ended, "host1")
     assert process["oom"]["requested_bytes"] == saw["failed"]["bytes"]
     assert line_of(process["oom"]["stack"]) == saw["failed"]["line"]
@@ -45,20 +51,20 @@ def test_each_rank_is_as_it_saw_itself(rank, ended):
     assert live == saw["live"]
     for point in saw["points"]:
         at = min(float(moment(process, point["time"])), process["duration"])
-        (then,) = processes(BUNDLE, "--rank", rank, "--at", f"{at:.6f}")
+        (then,) = processes(frozen.path, "--rank", rank, "--at", f"{at:.6f}")
         assert then["devices"][0]["live_bytes"] == point["allocated"]
 
 
-def test_every_command_opens_it(tmp_path):
+def test_every_command_opens_it(frozen, tmp_path):
     for command in [
         ["report"],
         ["report", "--html", tmp_path / "page.html"],
         ["timeline"],
         ["whatif"],
-        ["diff", BUNDLE],
+        ["diff", frozen.path],
         ["export", "--format", "csv", "-o", tmp_path / "events.csv"],
         ["top"],
         ["bundle", "-o", tmp_path / "again.zip"],
     ]:
-        assert "cutrace:" not in cutrace(*command, BUNDLE, PATH="").stderr
+        assert "cutrace:" not in cutrace(*command, frozen.path, PATH="").stderr
     assert [process["ended"] for process in processes(tmp_path / "again.zip")] == ["exit", "killed"]
