@@ -124,11 +124,27 @@ static void seed_archives(const char *suffix, const char *name, const struct buf
     save_seed("bundle", &outer);
 }
 
+/* Gives every new block one label, which an event in front defines. */
+static void add_label(step_list *steps)
+{
+    struct label label = {0};
+    label_add_numbers(&label, LABEL_SHAPE, (uint64_t[]){2, 4096}, 2);
+    label_add_text(&label, LABEL_MODULE, "layers.*.mlp");
+    (void)vec_push(steps);
+    memmove(steps->items + 1, steps->items, (steps->count - 1) * sizeof *steps->items);
+    *steps->items = (struct step){.event = {.kind = EVENT_LABEL, .payload_size = label.size}};
+    buffer_append(&steps->items->payload, label.bytes, label.size);
+    vec_each (step, steps)
+        step->event.label = event_has_label(&step->event);
+}
+
 static void seed_from_workload(uint64_t seed)
 {
     static const char *const suffixes[] = {".zip", ".zip", ".tar", ".tar.gz", ".tar.xz"};
     random_seed(seed);
     step_list steps = workload_make(30 + 10 * seed, 10 + seed, 8);
+    if (seed % 4 < 2)
+        add_label(&steps);
     struct recording recording = recording_make(steps.items, steps.count - seed % 2, 16 * KIB);
     spell_out(&steps, seed % 3 == 0, seed % 2 ? PIECE_TAIL : PIECE_QUEUED);
     take_apart(scratch_file(recording.file.items, recording.file.count));

@@ -5,8 +5,11 @@ describes, so a test fails when the writer adds anything else.
 format_totals.py gives the events their meaning.
 """
 
+import re
 import struct
 from collections import namedtuple
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import zstandard
@@ -88,8 +91,6 @@ LAST_GROUPS = {
     "identity": ["ending trimming damage", "is_bundled"],
     "summary": ["host_kill_time gpus:gpu*", "loss"],
 }
-
-LABEL_FIELDS = {0: ("shape", "numbers"), 1: ("module", "text"), 2: ("layer", "number")}
 
 
 class Cursor:
@@ -226,14 +227,22 @@ def sealed(data, reader, version):
     return record
 
 
+@cache
+def label_fields():
+    """From the page's own table, so that a new field needs no change here."""
+    page = (Path(__file__).parents[2] / "docs/trace-format.md").read_text()
+    rows = re.findall(r"\| (\d+) \| `(\w+)` \| (Number|List|Text) \|", page)
+    return {int(number): (name, kind) for number, name, kind in rows}
+
+
 def read_label(payload):
     label, cursor = {}, Cursor(payload)
     while not cursor.done():
-        (name, kind), value = LABEL_FIELDS[cursor.v()], cursor.take(cursor.v())
-        if kind == "text":
+        (name, kind), value = label_fields()[cursor.v()], cursor.take(cursor.v())
+        if kind == "Text":
             label[name] = value.decode(errors="backslashreplace")
         else:
-            label[name] = whole(value, "v") if kind == "number" else Cursor(value).rest("v")
+            label[name] = whole(value, "v") if kind == "Number" else Cursor(value).rest("v")
     return label
 
 
