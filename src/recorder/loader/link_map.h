@@ -1,4 +1,4 @@
-/* The dynamic loader's list of libraries, read where it lies in memory. Nothing here takes a lock,
+/* The dynamic loader's list of libraries, read where it lies in memory. Reading it takes no lock,
  * so a caller that follows the list past the C library must be inside libraries_hold. */
 #pragma once
 
@@ -38,7 +38,8 @@ bool segments_hold(struct segments segments, uintptr_t base, const void *address
 struct segments library_segments(const struct link_map *library);
 bool library_holds(const struct link_map *library, const void *address);
 
-/* Looks for glibc's private members of a link map, and returns whether they were recognized. */
+/* Looks for glibc's private members of a link map, and returns whether they were recognized. It
+ * calls dl_iterate_phdr, so it is for the start. */
 bool link_map_learn_layout(void);
 bool link_map_layout_is_known(void);
 

@@ -15,6 +15,7 @@ void record_allocation(const struct call *call, int result, struct event event);
  * back if the call fails. */
 int call_freeing(struct call *call, enum event_kind kind, uint8_t flags);
 
+/* FLAG_TORCH if PyTorch made the call, or else 0. */
 uint8_t origin_flag(const struct call *call);
 uint16_t device_at(const struct cuda_memory_properties *properties);
 
