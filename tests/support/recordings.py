@@ -18,12 +18,14 @@ def pack(archive, files, recipe):
     """The members have no owners or dates."""
     members = {RECIPE: json.dumps(recipe, indent=1).encode()}
     members |= {path.name: path.read_bytes() for path in sorted(files)}
-    archive.parent.mkdir(exist_ok=True)
-    with tarfile.open(archive, "w:xz", preset=9) as tar:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:xz") as tar:
         for name, data in members.items():
             member = tarfile.TarInfo(name)
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
+    archive.parent.mkdir(exist_ok=True)
+    archive.write_bytes(packed.getvalue())
 
 
 def contents(archive):

@@ -5,11 +5,14 @@ SCENES ?= /tmp/scenes
 CAUSES_NEEDS := all sim-torch $(BUILD)/programs/taker.so
 SCENES_COMMAND = PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(VENV)/bin/python -m core.causes.command
 
-.PHONY: test-causes scenes judge-scenes
-test: test-causes
+.PHONY: test-causes record-causes scenes judge-scenes
 test-causes: $(CAUSES_NEEDS)
 	$(call PYTEST,$(VENV)) $(CAUSES_TESTS)
 scenes: $(CAUSES_NEEDS)
 	@$(SCENES_COMMAND) run $(SCENES) $(ONLY)
 judge-scenes: all $(VENV_READY)
 	@$(SCENES_COMMAND) judge $(SCENES) $(ONLY)
+
+record: record-causes
+record-causes: $(CAUSES_NEEDS)
+	@$(ANONYMOUSLY) -m core.causes.record

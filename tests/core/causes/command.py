@@ -7,15 +7,15 @@ from pathlib import Path
 
 from core.causes.judge import wrong_answers
 from core.causes.proofs import flaws
-from core.causes.scene import Outcome, Stage
+from core.causes.scene import Outcome, SceneRunner
 from core.causes.table import SCENES
 
 
 def run(folder, scenes):
-    with Stage(folder) as stage:
+    with SceneRunner(folder) as runner:
         for scene in scenes:
             start = time.monotonic()
-            found = list(flaws(stage.outcome(scene)))
+            found = list(flaws(runner.outcome(scene)))
             print(f"{scene.name}: {time.monotonic() - start:.1f} s", *found, sep="; ", flush=True)
             yield not found
 

@@ -1,25 +1,22 @@
+import functools
+
 import pytest
 from core.causes.proofs import flaws
-from core.causes.scene import Stage
+from core.causes.scene import RecordedOutcome
 from core.causes.table import BY_NAME
+from support.recordings import unpack
 
 
 @pytest.fixture(scope="session")
-def stage(tmp_path_factory):
-    with Stage(tmp_path_factory.mktemp("scenes")) as stage:
-        yield stage
+def outcome_of(tmp_path_factory):
+    """Gives a scene's recording, once PyTorch's counters show that it went as its row says.
+    test_live_torch.py overrides this, to run the same tests on new runs."""
 
-
-@pytest.fixture
-def play(stage, in_namespaces):
-    """Gives a scene's outcome, once PyTorch's counters show that it went as its row says."""
-
-    def outcome_of(name):
+    @functools.cache
+    def recorded(name):
         scene = BY_NAME[name]
-        if scene.host:
-            in_namespaces("--mount")
-        outcome = stage.outcome(scene)
+        outcome = RecordedOutcome(scene, unpack(scene.archive, tmp_path_factory.mktemp("scene")))
         assert list(flaws(outcome)) == [], outcome.facts
         return outcome
 
-    return outcome_of
+    return recorded

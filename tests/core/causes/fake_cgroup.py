@@ -1,5 +1,5 @@
-"""A memory cgroup made of plain files, seen only in a mount namespace of its own, with the kernel's
-and the scheduler's parts played by the launcher. No real limit is set or reached."""
+"""A memory cgroup made of plain files, seen only in a mount namespace of its own, for which the
+launcher does the kernel's and the scheduler's work. No real limit is set or reached."""
 
 import ctypes
 import json

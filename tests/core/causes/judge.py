@@ -1,4 +1,4 @@
-"""Holds a scene's report against its row."""
+"""Compares a scene's report with what its row in table.py expects."""
 
 import re
 
@@ -39,7 +39,7 @@ def disagreements(outcome):
     if not outcome.causes:
         yield "the OOM has no cause, not even unknown"
         return
-    first, saved = outcome.causes[0], HEADLINE.search(outcome.saved_text())
+    first, saved = outcome.causes[0], HEADLINE.search(outcome.oom_report())
     if not saved:
         if first["id"] != "unknown":
             yield "the report saved at the OOM has no CAUSE line"

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import torch
 import torch._dynamo  # optimizers import it on first use
+from core.causes.facts import FactCollector
 from core.causes.fake_cgroup import FakeCgroup
-from core.causes.witness import Witness
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 DEADLINE = 280
@@ -61,12 +61,12 @@ def be_rank(program, arguments, rank, ranks):
     if conf := os.environ.get("PYTORCH_CUDA_ALLOC_CONF"):
         torch._C._accelerator_setAllocatorSettings(conf)  # the variable was read at import
     module, function = program.split(".")
-    witness = Witness(rank)
+    facts = FactCollector(rank)
     try:
-        witness.save(result=getattr(sys.modules[module], function)(**arguments))
+        facts.save(result=getattr(sys.modules[module], function)(**arguments))
     except RuntimeError as error:
         traceback.print_exc()
-        witness.save(error=error)
+        facts.save(error=error)
         return 1
     return 0
 

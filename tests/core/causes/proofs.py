@@ -77,7 +77,8 @@ def flaws(outcome):
     scene, facts = outcome.scene, outcome.facts
     status = facts.statuses[outcome.rank]
     if not ended_as_intended(scene, facts, status):
-        output = (outcome.folder / "output.txt").read_text()
+        log = outcome.folder / "output.txt"  # which a recording lacks
+        output = log.read_text() if log.exists() else ""
         yield f"should end as {scene.ends!r}, but has status {status}: {output[-300:]!r}"
         return
     if scene.fails_at and marks()[scene.fails_at] not in facts.raised_at:

@@ -10,9 +10,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from support.harness import cutrace
+from support.recordings import RECORDED
 from support.reruns import Players
 
-HERE = Path(__file__).resolve().parent
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+LAUNCH_FIELDS = "program", "arguments", "ranks", "neighbours", "host"
 
 
 @dataclass
@@ -29,24 +31,46 @@ class Scene:
 
     ends: str = "oom"  # or "survives" one, "healthy" or "killed"
     fails_at: str | None = None  # a mark in the program's traceback
-    proof: Callable | None = None  # of the witness's facts, beside the cause's own
+    proof: Callable | None = None  # of the facts that facts.py saved, beside the cause's own
 
     first: str | None = None  # the cause that must come first
     site: str | None = None  # a mark that one of its sites must pass through
     absent: tuple = ()
     doubtful: tuple = ()  # causes that may be named, but not with high confidence
 
+    @property
+    def archive(self):
+        return RECORDED / "causes" / f"{self.name}.tar.xz"
+
+    def recipe(self):
+        """What a recording depends on. The expected answers are no part of it."""
+        modules = with_imports(self.program.partition(".")[0])
+        lines = sorted(line for module in modules for line in marked_lines(module))
+        settings = *LAUNCH_FIELDS, "capacity", "environment"
+        return {name: getattr(self, name) for name in settings} | {"marked_lines": lines}
+
+
+def marked_lines(module):
+    """The name, place and code of each line with a `# mark: NAME` comment."""
+    for number, line in enumerate((PROGRAMS / f"{module}.py").read_text().splitlines(), 1):
+        if match := re.fullmatch(r" *(.*?) *# mark: (\S+)", line):
+            yield match[2], f"{module}.py:{number}", match[1]
+
 
 @functools.cache
 def marks():
-    """The file and line of each `# mark: NAME` comment."""
-    found = {}
-    for path in (HERE / "programs").glob("*.py"):
-        for number, line in enumerate(path.read_text().splitlines(), 1):
-            if match := re.search(r"# mark: (\S+)$", line):
-                assert match[1] not in found, match[1]
-                found[match[1]] = f"{path.name}:{number}"
-    return found
+    """The place of each marked line, by its name."""
+    lines = [line for path in PROGRAMS.glob("*.py") for line in marked_lines(path.stem)]
+    places = {name: place for name, place, _ in lines}
+    assert len(places) == len(lines), "two marked lines have one name"
+    return places
+
+
+def with_imports(module):
+    """The module, and those of programs/ that it imports, directly or not."""
+    names = re.findall(r"^(?:from|import) (\w+)", (PROGRAMS / f"{module}.py").read_text(), re.M)
+    own = [name for name in names if (PROGRAMS / f"{name}.py").exists()]
+    return {module}.union(*map(with_imports, own))
 
 
 def passes_through(site, place):
@@ -63,9 +87,9 @@ class Outcome:
 
     @functools.cached_property
     def facts(self):
-        path = self.folder / f"witness-{self.rank}.json"
-        witnessed = json.loads(path.read_text()) if path.exists() else {}
-        return SimpleNamespace(**self.launch, **witnessed)
+        path = self.folder / f"facts-{self.rank}.json"
+        saved = json.loads(path.read_text()) if path.exists() else {}
+        return SimpleNamespace(**self.launch, **saved)
 
     @functools.cached_property
     def processes(self):
@@ -85,7 +109,7 @@ class Outcome:
         choice = ["--rank", self.rank] if self.scene.ranks > 1 else []
         return cutrace("report", self.folder, *choice).stdout
 
-    def saved_text(self):
+    def oom_report(self):
         """The report that the process wrote at its last OOM."""
         pid = self.launch["pids"][self.rank]
         for suffix in ("last-oom.txt", "oom.txt"):
@@ -94,20 +118,27 @@ class Outcome:
         return ""
 
 
-class Stage(Players):
-    """Plays each scene once, in a folder of its name, from one import of PyTorch."""
+class RecordedOutcome(Outcome):
+    """No recorder has run, so its OOM report is not there to judge. The CLI prints the same."""
+
+    def oom_report(self):
+        return self.text()
+
+
+class SceneRunner(Players):
+    """Runs each scene once, in a folder of its name, from one import of PyTorch."""
 
     def __init__(self, folder):
         module = "core.causes.launcher"
-        super().__init__(folder, module=module, PYTHONPATH=HERE / "programs", PYTHONHASHSEED=0)
+        super().__init__(folder, module=module, PYTHONPATH=PROGRAMS, PYTHONHASHSEED=0)
         self.outcomes = {}
 
     def outcome(self, scene):
         if scene.name not in self.outcomes:
-            self.outcomes[scene.name] = self.perform(scene, self.job.folder / scene.name)
+            self.outcomes[scene.name] = self.launch(scene, self.job.folder / scene.name)
         return self.outcomes[scene.name]
 
-    def perform(self, scene, folder):
+    def launch(self, scene, folder):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         environment = {
@@ -118,8 +149,7 @@ class Stage(Players):
             "CUTRACE_DIR": folder,
             "CUTRACE_JOB": f"job-{next(self.numbers)}",
         } | scene.environment
-        names = "program", "arguments", "ranks", "neighbours", "host"
-        task = {name: getattr(scene, name) for name in names} | {"folder": str(folder)}
+        task = {name: getattr(scene, name) for name in LAUNCH_FIELDS} | {"folder": str(folder)}
         launch = self.ask("launch", task, {name: str(v) for name, v in environment.items()})
         (folder / "launch.json").write_text(json.dumps(launch))
         return Outcome(scene, folder)

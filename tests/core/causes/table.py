@@ -2,7 +2,6 @@
 
 from core.causes.proofs import held_by, is_flat, is_full, rises, would_fit_unfragmented
 from core.causes.scene import Scene
-from support.harness import sample
 
 
 def has(name, program, arguments=None, **row):
@@ -255,7 +254,7 @@ HEALTHY = [
     Scene("steps.none", "routines.analyse", ends="healthy"),
 ]
 
-# Each has a test of its own, in test_reported.py or tests/core/test_distillation_torch.py.
+# Each also has a test of its own, in test_reported.py or tests/core/test_distillation_torch.py.
 REPORTED = [
     Scene("case.distillation", "reported.distil", capacity="80G", ranks=2,
           first="giant-temporaries", absent=("fragmentation",)),
@@ -265,7 +264,7 @@ REPORTED = [
     Scene("case.eight-ranks", "reported.finetune_neo", capacity="16160M", ranks=8,
           first="optimizer-state", site="neo-step", fails_at="neo-step",
           absent=("fragmentation", "ranks-share-gpu", "other-process")),
-    Scene("case.long-run", "reported.pretrain_with_samples", {"steps": sample(40, 3000)},
+    Scene("case.long-run", "reported.pretrain_with_samples", {"steps": 40},
           capacity="11019M", environment=OLDER_CARD, ranks=2,
           first="fragmentation", site="endings",
           fails_at="long-run-step", absent=("leak",), proof=lambda f: is_flat(f, 39)),

@@ -49,9 +49,9 @@ def read_state(device):
     }
 
 
-class Witness:
+class FactCollector:
     def __init__(self, rank):
-        self.path = Path(f"witness-{rank}.json")
+        self.path = Path(f"facts-{rank}.json")
         self.failures, self.levels = [], []
         self.collected = self.before_collection = self.usual_peak = 0
         gc.callbacks.append(self.note_collection)

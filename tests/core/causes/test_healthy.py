@@ -22,16 +22,16 @@ def failing_step(facts):
     return len(facts.levels) + (facts.capacity - facts.outside - facts.peak) // growth + 1
 
 
-def test_a_leak_runs_out_when_arithmetic_says(play):
-    short, whole = play("healthy.leak"), play("leak.list")
+def test_a_leak_runs_out_when_arithmetic_says(outcome_of):
+    short, whole = outcome_of("healthy.leak"), outcome_of("leak.list")
     expected = failing_step(short.facts)
     assert 0.9 * expected <= len(whole.facts.levels) + 1 <= expected
     assert short.causes[0]["runs_out_at_step"] == expected
     assert f"memory runs out at about step {expected};" in short.text()
 
 
-def test_the_room_is_what_the_context_and_libraries_leave(play):
-    outcome = play("healthy.steady")
+def test_the_room_is_what_the_context_and_libraries_leave(outcome_of):
+    outcome = outcome_of("healthy.steady")
     facts = outcome.facts
     assert outcome.process["devices"][0]["room_bytes"] == facts.capacity - facts.outside
     assert (
@@ -41,8 +41,8 @@ def test_the_room_is_what_the_context_and_libraries_leave(play):
 
 
 @pytest.mark.parametrize("kind", STEP_COUNTS)
-def test_steps_without_marks(play, kind):
-    outcome = play(f"steps.{kind}")
+def test_steps_without_marks(outcome_of, kind):
+    outcome = outcome_of(f"steps.{kind}")
     truth = outcome.facts.result
     assert len(truth["steps"]) == STEP_COUNTS[kind]
     assert truth["optimizer_state"] == 2 * truth["gradients"] in (0, 2 * truth["weights"])
@@ -55,26 +55,26 @@ def inferred(outcome):
 
 
 @pytest.mark.parametrize("kind", ["plain", "varying", "inference"])
-def test_each_step_has_the_floor_and_peak_that_pytorch_counted(play, kind):
-    outcome = play(f"steps.{kind}")
+def test_each_step_has_the_floor_and_peak_that_pytorch_counted(outcome_of, kind):
+    outcome = outcome_of(f"steps.{kind}")
     found = [(row["floor_bytes"], row["peak_bytes"]) for row in inferred(outcome)["rows"]]
     assert found == [(step["floor"], step["peak"]) for step in outcome.facts.result["steps"]]
     assert inferred(outcome)["kind"] == ("loop" if kind == "inference" else "training")
 
 
-def test_a_step_is_a_backward_pass(play):
-    assert inferred(play("steps.accumulation"))["count"] == 12 * 4
-    assert inferred(play("steps.evaluation"))["count"] == 24
-    assert inferred(play("steps.none"))["kind"] == "time"
+def test_a_step_is_a_backward_pass(outcome_of):
+    assert inferred(outcome_of("steps.accumulation"))["count"] == 12 * 4
+    assert inferred(outcome_of("steps.evaluation"))["count"] == 24
+    assert inferred(outcome_of("steps.none"))["kind"] == "time"
 
 
-def test_uses_are_the_sizes_of_the_tensors(play):
-    outcome = play("steps.plain")
+def test_uses_are_the_sizes_of_the_tensors(outcome_of):
+    outcome = outcome_of("steps.plain")
     truth, device = outcome.facts.result, outcome.process["devices"][0]
     assert sum(device["peak_uses"].values()) == device["peak_allocated_bytes"]
     for use in ("weights", "optimizer_state"):
         assert device["peak_uses"][use] == pytest.approx(truth[use], rel=0.02)
 
-    failed = play("optimizer-state.foreach").process["oom"]["uses"]
+    failed = outcome_of("optimizer-state.foreach").process["oom"]["uses"]
     assert failed["gradients"] == pytest.approx(failed["weights"], rel=0.02)
     assert failed["optimizer_state"] == pytest.approx(2 * failed["weights"], rel=0.02)

@@ -1,0 +1,47 @@
+"""Each scene's report names its cause and its line, and is not fooled by a look-alike."""
+
+import pytest
+from core.causes.judge import wrong_answers
+from core.causes.scene import marks
+from core.causes.table import BY_NAME
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_the_report_names_the_cause(outcome_of, name):
+    assert list(wrong_answers(outcome_of(name))) == []
+
+
+def test_an_adapters_small_state_is_not_what_to_cut(outcome_of):
+    advice = " ".join(outcome_of("does-not-fit.adapter").causes[0]["try"])
+    assert "quantized weights" in advice and "LoRA" not in advice
+
+
+@pytest.mark.parametrize("name", ["not-moved-state", "not-loaded-state"])
+def test_resumed_moments_are_optimizer_state(outcome_of, name):
+    uses = outcome_of(f"load-save-copy.{name}").process["oom"]["uses"]
+    weights = 30 * (1024 * 1024 + 1024) * 4
+    assert uses["weights"] == pytest.approx(weights, rel=0.01)
+    assert uses["optimizer_state"] == pytest.approx(2 * weights, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "evidence", "advice"),
+    [
+        ("starved-library.launch", "too little for a kernel's launch", "empty_cache() just before"),
+        ("starved-library.not-launch-on-full-card", "for a kernel's launch", "outside PyTorch"),
+        ("starved-library.not-handle-on-full-card", "this request need", "outside PyTorch"),
+    ],
+)
+def test_the_drivers_own_need_has_its_advice(outcome_of, name, evidence, advice):
+    cause = outcome_of(name).causes[0]
+    assert cause["confidence"] == "high"
+    assert evidence in cause["evidence"][0] and advice in cause["try"][0]
+
+
+def test_whatif_is_not_advised_where_it_has_no_size_to_go_by(outcome_of):
+    assert "whatif" not in " ".join(outcome_of("fragmentation.launch").causes[0]["try"])
+
+
+def test_a_missing_no_grad_names_the_call_and_not_the_layer(outcome_of):
+    evidence = outcome_of("missing-no-grad.validation").causes[0]["evidence"][0]
+    assert f"kept under {marks()['validation-forward']} validate," in evidence
