@@ -32,7 +32,7 @@ def fits(work, *arguments):
 
 
 def overwrite_ring():
-    """Makes a ring of 1 MiB forget all that came before, by ranges with random names. A batch is too
+    """Makes a ring of 1 MiB forget what came before, by ranges with random names. A batch is too
     short to see them repeat, so they do not compress in the ring, but they do in a recording. Short
     names first fill the model's table of ranges, which keeps the long ones out of checkpoints."""
     chance, mark = random.Random(0), ctypes.CDLL(None).cutrace_mark
