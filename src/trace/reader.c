@@ -26,13 +26,6 @@ const char *reader_open_file(const char *path, int *fd)
     return "not a regular file";
 }
 
-const char *reader_open(struct reader *reader, const char *path)
-{
-    *reader = (struct reader){0};
-    const char *problem = reader_open_file(path, &reader->fd);
-    return problem ? problem : reader_adopt(reader, reader->fd);
-}
-
 const char *reader_adopt(struct reader *reader, int fd)
 {
     struct stat status;

@@ -22,9 +22,8 @@ struct reader {
     struct buffer tail; /* a copy of its pieces, or of a mapped queue */
 };
 
-/* Reads the header alone. Returns NULL, or why the file cannot be read. Close it either way. */
-const char *reader_open(struct reader *reader, const char *path);
-/* The same for an open file, which the reader takes over. */
+/* Takes over an open file, and reads its header alone. Returns NULL, or why the file cannot be
+ * read. Close the reader either way. */
 const char *reader_adopt(struct reader *reader, int fd);
 /* Opens a regular file to read. Returns NULL, or why not. */
 const char *reader_open_file(const char *path, int *fd);

@@ -28,11 +28,9 @@ static void reading_free(struct reading *reading)
 static struct reading *restore(struct model *model, struct checkpoint_detail detail)
 {
     struct buffer bytes = {0};
-    struct catalog_progress written = {0};
     struct reading *restored = reading_new();
-    checkpoint_write(&bytes, model, detail, &written);
+    checkpoint_write(&bytes, model, detail, NULL);
     assert_true(checkpoint_read(&restored->model, cursor_over(bytes.items, bytes.count)));
-    catalog_progress_free(&written);
     vec_free(&bytes);
     return restored;
 }

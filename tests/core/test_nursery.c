@@ -26,7 +26,6 @@ enum fault {
 static struct buffer apply_all(const step_list *steps, size_t burst, bool is_lawful)
 {
     struct catalog catalog = {0};
-    struct catalog_progress written = {0};
     struct model model;
     struct buffer whole = {0};
     model_init(&model, &catalog);
@@ -40,10 +39,9 @@ static struct buffer apply_all(const step_list *steps, size_t burst, bool is_law
         size_t listed = model_table(&model, TABLE_TENSORS)->count;
         assert_true(!is_lawful || counted == listed);
     }
-    checkpoint_write(&whole, &model, (struct checkpoint_detail){.stacks = ALL_STACKS}, &written);
+    checkpoint_write(&whole, &model, (struct checkpoint_detail){.stacks = ALL_STACKS}, NULL);
     model_free(&model);
     catalog_free(&catalog);
-    catalog_progress_free(&written);
     return whole;
 }
 

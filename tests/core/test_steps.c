@@ -58,13 +58,10 @@ static void job_free(struct job *job)
 static void pass_through_checkpoint(struct job *job)
 {
     struct buffer bytes = {0};
-    struct catalog_progress written = {0};
-    checkpoint_write(&bytes, &job->model, (struct checkpoint_detail){.stacks = ALL_STACKS},
-                     &written);
+    checkpoint_write(&bytes, &job->model, (struct checkpoint_detail){.stacks = ALL_STACKS}, NULL);
     model_free(&job->model);
     model_init(&job->model, &job->catalog);
     assert_true(checkpoint_read(&job->model, cursor_over(bytes.items, bytes.count)));
-    catalog_progress_free(&written);
     vec_free(&bytes);
 }
 

@@ -48,7 +48,7 @@ static void take_apart(const char *path)
 {
     struct reader reader;
     struct buffer raw = {0}, recipe = {0}, header = {0}, summary = {0};
-    if (reader_open(&reader, path) || reader_scan(&reader))
+    if (input_open(&reader, path) || reader_scan(&reader))
         abort();
     header_encode(&header, &reader.identity);
     summary_encode(&summary, &reader.summary);

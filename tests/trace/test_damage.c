@@ -14,7 +14,7 @@ static struct original original_make(size_t steps, bool killed)
     original.steps.count -= killed;
     original.recording = recording_make(original.steps.items, original.steps.count, 64 * KIB);
     const struct buffer *file = &original.recording.file;
-    assert_null(reader_open(&original.reader, scratch_file(file->items, file->count)));
+    assert_null(input_open(&original.reader, scratch_file(file->items, file->count)));
     reader_scan(&original.reader);
     return original;
 }

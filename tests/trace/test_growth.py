@@ -113,7 +113,7 @@ def outputs(path):
 def test_a_trace_with_no_labels_spends_nothing_on_them(recorded):
     _, trace = recorded
     assert {trace.unpack(chunk)[0] for chunk in trace.chunks if chunk.type == BATCH} == {12}
-    assert {trace.read(chunk).counts["region"] for chunk in trace.checkpoints} == {0}
+    assert {trace.read(chunk).counts.get("region", 0) for chunk in trace.checkpoints} == {0}
 
 
 def test_later_fields_and_sections_are_skipped(recorded):

@@ -134,7 +134,7 @@ static size_t mutate_job(enum chunk_type type, size_t rounds)
     step_list steps = workload_make(type == CHUNK_BATCH ? 300 : 1500, slots, 12);
     struct recording original = recording_make(steps.items, steps.count, 48 * KIB);
     struct reader reader;
-    assert_null(reader_open(&reader, scratch_file(original.file.items, original.file.count)));
+    assert_null(input_open(&reader, scratch_file(original.file.items, original.file.count)));
     reader_scan(&reader);
     struct buffer *raws = memory_zeroed(reader.chunks.count * sizeof *raws);
     for (size_t i = 0; i < reader.chunks.count; i++)

@@ -13,13 +13,6 @@ static bool define(void *catalog, const struct event *event, const uint8_t *payl
     return true;
 }
 
-static void read_run(struct model *model, struct codec *codec)
-{
-    code_run(codec, model);
-    vec_each (point, &model->failure_points)
-        model_device(model, point->device);
-}
-
 static void read_device(struct model *model, struct codec *codec)
 {
     struct device *device = model_device(model, cursor_varint(&codec->in) % MAX_DEVICES);
@@ -126,7 +119,9 @@ bool checkpoint_read(struct model *model, struct cursor in)
         } else if (section == SECTION_DEFINITIONS) {
             codec.in.failed = !batch_decode(codec.in, define, model->catalog);
         } else if (section == SECTION_RUN) {
-            read_run(model, &codec);
+            code_run(&codec, model);
+            vec_each (point, &model->failure_points)
+                model_device(model, point->device);
         } else if (section == SECTION_SURROUNDINGS) {
             vec_free(&model->peers);
             code_surroundings(&codec, model);

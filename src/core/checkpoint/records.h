@@ -41,7 +41,8 @@ enum record {
 };
 
 /* Of SECTION_STEPS and SECTION_EVIDENCE, which hold what was inferred. A change to their fields or
- * to what those mean raises it, and a reader skips the sections of a version that it lacks. */
+ * to what those mean raises it, and must go on reading the earlier versions. A reader skips the
+ * sections of a later one. */
 enum { CACHE_VERSION = 1 };
 
 enum failure_slot { FAILURE_FIRST, FAILURE_LAST, FAILURE_OPEN };

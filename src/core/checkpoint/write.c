@@ -34,7 +34,7 @@ static void end_section(struct writer *writer, enum section section)
     writer->previous = (struct block){0};
 }
 
-/* The counts that are left out are 0. */
+/* Counts of 0 at the end are left out. */
 static void write_schema(struct writer *writer)
 {
     writer->extra_counts[RECORD_DEVICE] = 4;
@@ -42,7 +42,10 @@ static void write_schema(struct writer *writer)
     writer->extra_counts[RECORD_REGION] =
         !writer->detail.drops_labels && writer->model->catalog->labels.count;
     buffer_varint(&writer->body, CACHE_VERSION);
-    for (enum record record = 0; record <= RECORD_REGION; record++)
+    size_t count = RECORDS;
+    while (!writer->extra_counts[count - 1])
+        count--;
+    for (size_t record = 0; record < count; record++)
         buffer_varint(&writer->body, writer->extra_counts[record]);
     end_section(writer, SECTION_SCHEMA);
 }

@@ -71,12 +71,6 @@ static void define_frame(struct catalog *catalog, const struct event *event, str
     frame_interpret(frame);
 }
 
-static void name_frame(struct frame *frame, struct cursor *payload)
-{
-    replace_text(&frame->function, payload);
-    frame->origin = frame_find_origin(frame);
-}
-
 void catalog_rename_frame(struct catalog *catalog, uint32_t id, const char *function,
                           const char *qualified)
 {
@@ -163,7 +157,9 @@ void catalog_apply(struct catalog *catalog, const struct event *event, const uin
     } else if (event->kind == EVENT_STACK && valid_id) {
         define_stack(catalog, event, &payload);
     } else if (event->kind == EVENT_SYMBOL && valid_id && catalog_frame(catalog, event->address)) {
-        name_frame(&catalog->frames.items[event->address], &payload);
+        struct frame *frame = &catalog->frames.items[event->address];
+        replace_text(&frame->function, &payload);
+        frame->origin = frame_find_origin(frame);
     } else if (event->kind == EVENT_LABEL) {
         define_label(catalog, event, bytes);
     } else if (event->kind == EVENT_NOTE) {

@@ -74,30 +74,20 @@ static void pass_label(struct redactor *redactor, struct cursor *in)
     buffer_append(&redactor->payload, label.bytes, label.size);
 }
 
-static bool keeps_variable(enum privacy privacy, const char *name)
+static bool variable_is_recorded(const char *name)
 {
-    (void)privacy;
     for (const char *const *known = recorded_variables; *known; known++)
         if (strcmp(name, *known) == 0)
             return true;
     return false;
 }
 
-static bool keeps_package(enum privacy privacy, const char *name)
-{
-    return privacy != PRIVACY_HASHED || package_is_public(name);
-}
-
-/* A private binary's id would tell whoever has a copy which one it is. */
-static bool keeps_build_id(enum privacy privacy, const char *path)
-{
-    return privacy != PRIVACY_HASHED || binary_is_public(path);
-}
-
 static const struct note_rule {
     const char *key; /* the whole of it, or with `rest` how it starts */
     scrub_rule *value, *rest;
-    bool (*keeps)(enum privacy privacy, const char *rest); /* NULL for all */
+    /* From this level of privacy on, a note stays only if `keeps` holds for the rest of its key. */
+    bool (*keeps)(const char *rest);
+    enum privacy level;
 } note_rules[] = {
     {.key = "program", scrub_binary_path},
     {.key = "script", scrub_script},
@@ -106,9 +96,10 @@ static const struct note_rule {
     {.key = "cuda-driver", scrub_versions},
     {.key = "nvidia-driver", scrub_versions},
     {.key = NOTE_REQUESTS, scrub_setting},
-    {"env:", scrub_setting, scrub_nothing, keeps_variable},
-    {PACKAGE_NOTE, scrub_versions, scrub_package, keeps_package},
-    {"build-id:", scrub_build_id, scrub_binary_path, keeps_build_id},
+    {"env:", scrub_setting, scrub_nothing, variable_is_recorded, PRIVACY_NONE},
+    {PACKAGE_NOTE, scrub_versions, scrub_package, package_is_public, PRIVACY_HASHED},
+    /* A private binary's id would tell whoever has a copy which one it is. */
+    {"build-id:", scrub_build_id, scrub_binary_path, binary_is_public, PRIVACY_HASHED},
 };
 
 static void pass_note(struct redactor *redactor, struct cursor *in)
@@ -118,7 +109,7 @@ static void pass_note(struct redactor *redactor, struct cursor *in)
          rule++) {
         const char *rest = starts_with(key, rule->key) ? key + strlen(rule->key) : NULL;
         if (!rest || (*rest && !rule->rest) ||
-            (rule->keeps && !rule->keeps(redactor->scrubber->privacy, rest)))
+            (rule->keeps && redactor->scrubber->privacy >= rule->level && !rule->keeps(rest)))
             continue;
         put_text(redactor, rule->rest ? rule->rest : scrub_nothing, rule->key, rest);
         pass_text(redactor, rule->value, in);
@@ -193,10 +184,16 @@ static bool copy_definition(void *context, const struct event *original, const u
     return true;
 }
 
-static void redact_catalog(struct redactor *redactor, struct catalog *out,
-                           const struct catalog *catalog)
+static void rename_range(void *scrubber, struct buffer *out, const char *name)
 {
-    redactor->copy = out;
+    (strcmp(name, OTHER_RANGE_NAMES) == 0 ? scrub_nothing : scrub_range)(scrubber, out, name);
+}
+
+void redact_model(struct redactor *redactor, struct model *model, struct catalog *copy)
+{
+    const struct catalog *catalog = model->catalog;
+    *copy = (struct catalog){0};
+    redactor->copy = copy;
     struct catalog_progress progress = {0};
     vec_each (frame, &catalog->frames)
         if (frame->file)
@@ -213,17 +210,6 @@ static void redact_catalog(struct redactor *redactor, struct catalog *out,
     for (uint32_t id = 1; id < catalog->labels.count; id++)
         catalog_emit_label(&emitter, id);
     catalog_progress_free(&progress);
-}
-
-static void rename_range(void *scrubber, struct buffer *out, const char *name)
-{
-    (strcmp(name, OTHER_RANGE_NAMES) == 0 ? scrub_nothing : scrub_range)(scrubber, out, name);
-}
-
-void redact_model(struct redactor *redactor, struct model *model, struct catalog *catalog)
-{
-    *catalog = (struct catalog){0};
-    redact_catalog(redactor, catalog, model->catalog);
-    model_rename(model, catalog, redactor->scrubber->privacy ? rename_range : NULL,
+    model_rename(model, copy, redactor->scrubber->privacy ? rename_range : NULL,
                  redactor->scrubber);
 }

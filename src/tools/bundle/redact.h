@@ -14,6 +14,6 @@ struct redactor {
 
 /* Returns false if the event is to be dropped. A new payload lasts until the next call. */
 bool redact_event(struct redactor *redactor, struct event *event, const uint8_t **payload);
-/* Redacts a model's own texts, and moves it to `catalog`, which becomes a redacted copy of its own.
+/* Redacts a model's own texts, and gives it `copy`, which becomes a redacted copy of its catalog.
  * The caller frees both catalogs. */
-void redact_model(struct redactor *redactor, struct model *model, struct catalog *catalog);
+void redact_model(struct redactor *redactor, struct model *model, struct catalog *copy);

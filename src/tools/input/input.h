@@ -14,7 +14,7 @@ void input_list(const char *path, input_visitor *visit, void *context);
 /* Makes `path` stand for a zip that is not written yet, and that must last until it is listed. */
 void input_offer(const char *path, const struct buffer *zip);
 
-/* As reader_open, for any path that stands for one trace. */
+/* As reader_adopt, for any path that stands for one trace. */
 const char *input_open(struct reader *reader, const char *path);
 /* The same, if nothing past the header will be read. */
 const char *input_peek(struct reader *reader, const char *path);

@@ -207,7 +207,6 @@ static size_t start_at_bookmark(struct reading *reading)
 static void move_bookmark(struct reading *reading)
 {
     struct bookmark *bookmark = reading->bookmark;
-    struct catalog_progress written = {0};
     if (reading->damage || reading->model->exited || model_is_folded(reading->model)) {
         bookmark_free(bookmark);
     } else if (bookmark->sequence != reading->next_sequence - 1 ||
@@ -215,9 +214,8 @@ static void move_bookmark(struct reading *reading)
         bookmark->sequence = reading->next_sequence - 1;
         bookmark->salt = reading->reader->identity.salt;
         checkpoint_write(&bookmark->checkpoint, reading->model,
-                         (struct checkpoint_detail){.stacks = ALL_STACKS}, &written);
+                         (struct checkpoint_detail){.stacks = ALL_STACKS}, NULL);
     }
-    catalog_progress_free(&written);
 }
 
 void bookmark_free(struct bookmark *bookmark)

@@ -2,6 +2,7 @@
 #include "trace/batch.h"
 #include "trace/reader.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -23,7 +24,7 @@ int main(int count, char **arguments)
 {
     struct reader reader;
     struct buffer raw = {0};
-    if (count != 2 || reader_open(&reader, arguments[1]))
+    if (count != 2 || reader_adopt(&reader, open(arguments[1], O_RDONLY)))
         return 2;
     reader_scan(&reader);
     bool sound = true;
