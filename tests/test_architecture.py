@@ -19,13 +19,6 @@ FOLDERS = [
     for folder in re.findall(r"`([\w/]+)`", names)
 ]
 
-# These have yet to be untangled.
-HAVE_CIRCLES = {
-    "core/stacks",
-    "core/model",
-    "tools/input",
-}
-
 
 def includes(folder):
     """Each C file with each header that it includes from src/."""
@@ -59,7 +52,7 @@ def assert_no_circle(uses):
     TopologicalSorter(graph).prepare()
 
 
-@pytest.mark.parametrize("folder", [folder for folder in FOLDERS if folder not in HAVE_CIRCLES])
+@pytest.mark.parametrize("folder", FOLDERS)
 def test_no_modules_include_each_other_in_a_circle(folder):
     assert_no_circle(includes(folder))
 

@@ -6,13 +6,13 @@
 void header_plan(struct identity *identity, uint64_t size)
 {
     identity->ring_size = size - min_u64(size / 8, TAIL_MAX_SIZE) - HEADER_SIZE;
-    identity->queue_offset = size;
+    identity->size_limit = size;
     identity->queue_size = 0;
 }
 
 uint64_t header_tail_room(const struct identity *identity)
 {
-    return identity->queue_offset - HEADER_SIZE - identity->ring_size;
+    return identity->size_limit - HEADER_SIZE - identity->ring_size;
 }
 
 /* The identity and the summary each end with fields that a trace may lack. Those go through a copy
@@ -21,7 +21,7 @@ static void code_identity(struct codec *codec, struct identity *identity, uint32
 {
     codec_field(codec, identity->salt);
     codec_field(codec, identity->ring_size);
-    codec_field(codec, identity->queue_offset);
+    codec_field(codec, identity->size_limit);
     codec_field(codec, identity->queue_size);
     codec_field(codec, identity->pid);
     codec_field(codec, identity->pid_space);
@@ -100,12 +100,12 @@ void header_encode(struct buffer *out, struct identity *identity)
     buffer_append(out, TRACE_MAGIC, VERSION_OFFSET);
     buffer_append(out, version_and_spare, sizeof version_and_spare);
     seal(out, &body);
-    ASSERT(out->count <= MARKS_OFFSET);
+    ASSERT(out->count <= INDEX_OFFSET);
     (void)vec_reach(out, HEADER_SIZE - 1);
-    struct tail_marks index = {.offset = HEADER_SIZE};
-    index.checksum = tail_marks_checksum(&index, identity->salt);
+    struct tail_index index = {.offset = HEADER_SIZE};
+    index.checksum = tail_index_checksum(&index, identity->salt);
     if (!identity->packing.is_packed)
-        memcpy(out->items + MARKS_OFFSET, &index, sizeof index);
+        memcpy(out->items + INDEX_OFFSET, &index, sizeof index);
 }
 
 void summary_encode(struct buffer *out, struct summary *summary)
@@ -133,7 +133,7 @@ const char *header_decode(const uint8_t *bytes, size_t size, struct identity *id
     if (codec.in.failed && size < HEADER_SIZE)
         return "the trace is cut short inside its header";
     if (codec.in.failed || identity->ring_size > TRACE_MAX_SIZE ||
-        identity->queue_offset > TRACE_MAX_SIZE || identity->queue_size > 64 * MIB)
+        identity->size_limit > TRACE_MAX_SIZE || identity->queue_size > 64 * MIB)
         return "the trace's header is damaged";
     return NULL;
 }
@@ -148,7 +148,7 @@ bool summary_decode(const uint8_t *bytes, size_t size, struct summary *summary)
 
 uint64_t header_most_bytes(const struct identity *identity)
 {
-    return max_u64(HEADER_SIZE + identity->ring_size, identity->queue_offset +
+    return max_u64(HEADER_SIZE + identity->ring_size, identity->size_limit +
                                                           sizeof(struct mapped_queue_header) +
                                                           identity->queue_size);
 }

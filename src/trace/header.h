@@ -14,7 +14,7 @@ enum {
     TRACE_VERSION = 2,
     VERSION_OFFSET = 8,
     IDENTITY_OFFSET = 16,
-    MARKS_OFFSET = 2048,
+    INDEX_OFFSET = 2048,
     SUMMARY_OFFSET = 3072,
     HEADER_SIZE = 4096,
     SUMMARY_GPUS = 16,
@@ -57,8 +57,8 @@ struct packing {
 struct identity {
     uint64_t salt; /* seeds the checksums of this file's chunks */
     uint64_t ring_size;
-    uint64_t queue_offset; /* the most that the file may take; a mapped queue starts there */
-    uint64_t queue_size;   /* of format 1's mapped queue, or 0 */
+    uint64_t size_limit; /* the most that the file may take; a mapped queue starts there */
+    uint64_t queue_size; /* of format 1's mapped queue, or 0 */
     uint64_t pid, pid_space, process_start;
     uint64_t rank, world_size;                  /* UNKNOWN outside a launcher */
     uint64_t start_unix_ns, start_monotonic_ns; /* the time of the first event */

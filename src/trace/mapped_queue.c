@@ -4,14 +4,14 @@
 #include "base/host.h"
 
 /* The header is read first, so that in a live file every record before the head is complete. */
-bool mapped_queue_copy(int fd, uint64_t offset, uint64_t size, struct tail_marks *index,
+bool mapped_queue_copy(int fd, uint64_t offset, uint64_t size, struct tail_index *index,
                        struct buffer *data)
 {
     struct mapped_queue_header found;
     if (size < MAX_PAYLOAD || file_read_at(fd, &found, sizeof found, offset) ||
         found.magic != MAPPED_QUEUE_MAGIC)
         return false;
-    *index = (struct tail_marks){.events = max_u64(found.head, found.head_copy),
+    *index = (struct tail_index){.events = max_u64(found.head, found.head_copy),
                                  .lost = found.lost,
                                  .flags = (found.exited ? TAIL_EXITED : 0) |
                                           (found.abandoned ? TAIL_ABANDONED : 0)};
@@ -21,8 +21,8 @@ bool mapped_queue_copy(int fd, uint64_t offset, uint64_t size, struct tail_marks
 }
 
 /* The checksums say which records are there; the head only says how many there must be. */
-uint64_t mapped_queue_replay(const struct buffer *data, uint64_t position, event_sink *sink,
-                             void *context)
+uint64_t mapped_queue_read(const struct buffer *data, uint64_t position, event_sink *sink,
+                           void *context)
 {
     uint8_t payload[MAX_PAYLOAD];
     for (struct mapped_event event;;) {

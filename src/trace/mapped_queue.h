@@ -27,9 +27,9 @@ struct mapped_event {
 };
 
 /* Copies the queue into `data`, with its head as the index's `events`. False if there is none. */
-bool mapped_queue_copy(int fd, uint64_t offset, uint64_t size, struct tail_marks *index,
+bool mapped_queue_copy(int fd, uint64_t offset, uint64_t size, struct tail_index *index,
                        struct buffer *data);
 
-/* As tail_replay, with positions for numbers. */
-uint64_t mapped_queue_replay(const struct buffer *data, uint64_t position, event_sink *sink,
-                             void *context);
+/* As tail_read, with positions for numbers. */
+uint64_t mapped_queue_read(const struct buffer *data, uint64_t position, event_sink *sink,
+                           void *context);

@@ -42,11 +42,11 @@ const char *reader_adopt(struct reader *reader, int fd)
     if (problem)
         return problem;
     reader->has_summary = summary_decode(header, size, &reader->summary);
-    struct tail_marks index;
-    memcpy(&index, header + MARKS_OFFSET, sizeof index);
-    reader->has_marks = index.checksum == tail_marks_checksum(&index, reader->identity.salt);
-    if (reader->has_marks)
-        reader->marks = index;
+    struct tail_index index;
+    memcpy(&index, header + INDEX_OFFSET, sizeof index);
+    reader->has_index = index.checksum == tail_index_checksum(&index, reader->identity.salt);
+    if (reader->has_index)
+        reader->index = index;
     return NULL;
 }
 
@@ -54,9 +54,9 @@ const char *reader_adopt(struct reader *reader, int fd)
  * them from the tail, so in this order none is missed. */
 static void copy_tail(struct reader *reader)
 {
-    struct tail_marks *index = &reader->marks;
+    struct tail_index *index = &reader->index;
     if (reader->identity.queue_size) {
-        reader->has_marks = mapped_queue_copy(reader->fd, reader->identity.queue_offset,
+        reader->has_index = mapped_queue_copy(reader->fd, reader->identity.size_limit,
                                               reader->identity.queue_size, index, &reader->tail);
         return;
     }
@@ -166,22 +166,22 @@ bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struc
     return intact;
 }
 
-bool reader_replay_tail(const struct reader *reader, uint64_t queue_end, event_sink *sink,
-                        void *context)
+bool reader_read_tail(const struct reader *reader, uint64_t next_event, event_sink *sink,
+                      void *context)
 {
-    if (!reader->has_marks)
+    if (!reader->has_index)
         return false;
     struct cursor pieces = cursor_over(reader->tail.items, reader->tail.count);
     uint64_t reached = reader->identity.queue_size
-                           ? mapped_queue_replay(&reader->tail, queue_end, sink, context)
-                           : tail_replay(pieces, reader->identity.salt, queue_end, sink, context);
-    return reached >= reader->marks.events;
+                           ? mapped_queue_read(&reader->tail, next_event, sink, context)
+                           : tail_read(pieces, reader->identity.salt, next_event, sink, context);
+    return reached >= reader->index.events;
 }
 
-uint64_t reader_tail_size(const struct reader *reader, uint64_t queue_end)
+uint64_t reader_tail_size(const struct reader *reader, uint64_t next_event)
 {
     enum { PIECES_SHRINK_BY = 6, RECORDS_SHRINK_BY = 16 };
-    uint64_t left = minus_or_zero(reader->marks.events, queue_end), size = reader->tail.count;
+    uint64_t left = minus_or_zero(reader->index.events, next_event), size = reader->tail.count;
     return reader->identity.queue_size ? min_u64(left, size) / RECORDS_SHRINK_BY
            : left                      ? size / PIECES_SHRINK_BY
                                        : 0;
@@ -189,7 +189,7 @@ uint64_t reader_tail_size(const struct reader *reader, uint64_t queue_end)
 
 bool reader_saw_exit(const struct reader *reader)
 {
-    return reader->summary.exited || reader->marks.flags & TAIL_EXITED;
+    return reader->summary.exited || reader->index.flags & TAIL_EXITED;
 }
 
 void reader_close(struct reader *reader)

@@ -17,8 +17,8 @@ struct reader {
     struct summary summary;
     bool has_summary;
     VEC(struct chunk) chunks; /* in sequence, without those of an overwritten epoch */
-    struct tail_marks marks;
-    bool has_marks;
+    struct tail_index index;
+    bool has_index;
     struct buffer tail; /* a copy of its pieces, or of a mapped queue */
 };
 
@@ -31,11 +31,11 @@ const char *reader_open_file(const char *path, int *fd);
 const char *reader_scan(struct reader *reader);
 /* Decompresses a chunk into `raw`; false if it is damaged. */
 bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struct buffer *raw);
-/* Gives `sink` the events after a chunk's `queue_end`; false if some are missing or damaged. */
-bool reader_replay_tail(const struct reader *reader, uint64_t queue_end, event_sink *sink,
-                        void *context);
+/* Gives `sink` the events after a chunk's `next_event`; false if some are missing or damaged. */
+bool reader_read_tail(const struct reader *reader, uint64_t next_event, event_sink *sink,
+                      void *context);
 /* About how many bytes those would take as a chunk. */
-uint64_t reader_tail_size(const struct reader *reader, uint64_t queue_end);
+uint64_t reader_tail_size(const struct reader *reader, uint64_t next_event);
 /* Whether the header has the process's exit. */
 bool reader_saw_exit(const struct reader *reader);
 void reader_close(struct reader *reader);

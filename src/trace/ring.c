@@ -96,7 +96,7 @@ static void evict_overwritten(struct ring *ring)
 }
 
 uint64_t ring_place(struct ring *ring, struct buffer *chunk, enum chunk_type type, uint64_t time,
-                    uint64_t queue_end)
+                    uint64_t next_event)
 {
     uint64_t offset = ring->position % ring->size;
     if (offset + chunk->count > ring->size) {
@@ -118,7 +118,7 @@ uint64_t ring_place(struct ring *ring, struct buffer *chunk, enum chunk_type typ
     header.sequence = ring->last_sequence;
     header.oldest = ring->epochs.items[0].sequence;
     header.time = time;
-    header.queue_end = queue_end;
+    header.next_event = next_event;
     header.body_checksum = hash_bytes(chunk->items + sizeof header, header.stored_size, ring->salt);
     header.header_checksum = header_checksum(&header, ring->salt);
     memcpy(chunk->items, &header, sizeof header);

@@ -16,10 +16,10 @@ struct chunk_header {
     char magic[4];
     uint32_t type;
     uint32_t stored_size, raw_size;
-    uint64_t sequence;  /* from 1 */
-    uint64_t oldest;    /* the chunk that starts the oldest epoch still whole */
-    uint64_t time;      /* of a batch's first event, or of a checkpoint */
-    uint64_t queue_end; /* the number of the first event after it, which the tail must supply */
+    uint64_t sequence;   /* from 1 */
+    uint64_t oldest;     /* the chunk that starts the oldest epoch still whole */
+    uint64_t time;       /* of a batch's first event, or of a checkpoint */
+    uint64_t next_event; /* the number of the first event after it, which the tail must supply */
     uint64_t body_checksum, header_checksum;
 };
 
@@ -51,7 +51,7 @@ void ring_compress(struct ring *ring, struct buffer *chunk, const struct buffer 
                    size_t part_count);
 /* Makes a compressed chunk the ring's next one, and returns its offset in the ring. */
 uint64_t ring_place(struct ring *ring, struct buffer *chunk, enum chunk_type type, uint64_t time,
-                    uint64_t queue_end);
+                    uint64_t next_event);
 void ring_free(struct ring *ring);
 
 bool chunk_header_valid(const struct chunk_header *header, uint64_t salt);

@@ -3,9 +3,9 @@
 #include "base/hash.h"
 #include "trace/batch.h"
 
-uint64_t tail_marks_checksum(const struct tail_marks *index, uint64_t salt)
+uint64_t tail_index_checksum(const struct tail_index *index, uint64_t salt)
 {
-    return hash_bytes(index, offsetof(struct tail_marks, checksum), salt);
+    return hash_bytes(index, offsetof(struct tail_index, checksum), salt);
 }
 
 static uint64_t piece_checksum(const uint8_t *piece, uint64_t batch_size, uint64_t salt)
@@ -54,8 +54,8 @@ static bool pass_on_if_new(void *context, const struct event *event, const uint8
     return reader->next != UNKNOWN;
 }
 
-uint64_t tail_replay(struct cursor pieces, uint64_t salt, uint64_t next, event_sink *sink,
-                     void *context)
+uint64_t tail_read(struct cursor pieces, uint64_t salt, uint64_t next, event_sink *sink,
+                   void *context)
 {
     struct tail_reader reader = {0, next, sink, context};
     for (struct tail_piece piece; reader.next != UNKNOWN && cursor_left(&pieces) >= sizeof piece;) {

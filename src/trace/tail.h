@@ -14,7 +14,7 @@ enum tail_flag {
     TAIL_RAW_EXIT = 8, /* the process has code that could end it unseen, or nobody has looked yet */
 };
 
-struct tail_marks {
+struct tail_index {
     uint64_t offset, size; /* of the pieces, in the file */
     uint64_t events;       /* how many the chunks and the pieces should hold together */
     uint64_t lost;         /* dropped since the last of those */
@@ -29,12 +29,12 @@ struct tail_piece {
     uint32_t events, size;
 };
 
-_Static_assert(sizeof(struct tail_marks) == 48 && sizeof(struct tail_piece) == 24,
+_Static_assert(sizeof(struct tail_index) == 48 && sizeof(struct tail_piece) == 24,
                "these are part of the file format");
 
 struct batch_encoder;
 
-uint64_t tail_marks_checksum(const struct tail_marks *index, uint64_t salt);
+uint64_t tail_index_checksum(const struct tail_index *index, uint64_t salt);
 
 /* Appends the batch as a piece, and resets it. */
 void tail_append(struct buffer *pieces, struct batch_encoder *batch, uint64_t first, uint64_t salt);
@@ -43,5 +43,5 @@ size_t tail_size_before(const struct buffer *pieces, uint64_t next);
 
 /* Gives `sink` the events from number `next` on, for as long as none is missing or damaged.
  * Returns the number that it reached, or UNKNOWN if the sink stopped it. */
-uint64_t tail_replay(struct cursor pieces, uint64_t salt, uint64_t next, event_sink *sink,
-                     void *context);
+uint64_t tail_read(struct cursor pieces, uint64_t salt, uint64_t next, event_sink *sink,
+                   void *context);

@@ -25,9 +25,9 @@ static void put(struct buffer *file, uint64_t offset, const void *bytes, size_t 
     memcpy(file->items + offset, bytes, size);
 }
 
-static void take_chunk(void *context, struct buffer *chunk, uint64_t offset, uint64_t queue_end)
+static void take_chunk(void *context, struct buffer *chunk, uint64_t offset, uint64_t next_event)
 {
-    (void)queue_end;
+    (void)next_event;
     put(&((struct kitchen *)context)->file, HEADER_SIZE + offset, chunk->items, chunk->count);
 }
 
@@ -129,9 +129,9 @@ static void finish(struct kitchen *kitchen)
     seal(file, IDENTITY_OFFSET, layout, kitchen->identity);
     seal(file, SUMMARY_OFFSET, (struct buffer){0}, kitchen->summary);
     struct mapped_queue_header old = {.head = kitchen->head, .magic = MAPPED_QUEUE_MAGIC};
-    struct tail_marks marks = {file->count, kitchen->pieces.count, .events = kitchen->tail_events};
-    marks.checksum = tail_marks_checksum(&marks, SALT);
-    put(file, MARKS_OFFSET, &marks, sizeof marks);
+    struct tail_index index = {file->count, kitchen->pieces.count, .events = kitchen->tail_events};
+    index.checksum = tail_index_checksum(&index, SALT);
+    put(file, INDEX_OFFSET, &index, sizeof index);
     if (kitchen->head) {
         buffer_append(file, &old, sizeof old);
         buffer_append(file, kitchen->queue.items, QUEUE_SIZE);

@@ -8,11 +8,11 @@
 
 enum { ROUNDS = 5000, QUEUE_SIZE = 1 << 20, DISK_SIZE = 1 << 20 };
 
-struct recorder recorder = {.identity = {.salt = 7, .queue_offset = DISK_SIZE}};
+struct recorder recorder = {.identity = {.salt = 7, .size_limit = DISK_SIZE}};
 
 static struct {
     uint8_t bytes[DISK_SIZE];
-    struct tail_marks marks;
+    struct tail_index index;
     uint64_t chunked_events;
 } disk;
 
@@ -31,9 +31,9 @@ static bool check_number(void *next, const struct event *event, const uint8_t *p
 static void check_disk(void)
 {
     uint64_t next = disk.chunked_events;
-    tail_replay(cursor_over(disk.bytes + disk.marks.offset, disk.marks.size),
-                recorder.identity.salt, next, check_number, &next);
-    assert_true(next >= disk.marks.events);
+    tail_read(cursor_over(disk.bytes + disk.index.offset, disk.index.size), recorder.identity.salt,
+              next, check_number, &next);
+    assert_true(next >= disk.index.events);
 }
 
 int store_write(const void *bytes, size_t size, uint64_t offset)
@@ -44,9 +44,9 @@ int store_write(const void *bytes, size_t size, uint64_t offset)
     return 0;
 }
 
-int store_write_index(const struct tail_marks *marks)
+int store_write_index(const struct tail_index *index)
 {
-    disk.marks = *marks;
+    disk.index = *index;
     check_disk();
     return 0;
 }
@@ -80,7 +80,7 @@ TEST(a_kill_loses_nothing_that_the_marks_promised)
         assert_int_equal(tail_write_pieces(), 0);
         assert_int_equal(tail_write_index(), 0);
     }
-    assert_in_range(disk.marks.offset, ring_end, ring_end + 64 * KIB);
+    assert_in_range(disk.index.offset, ring_end, ring_end + 64 * KIB);
 }
 
 int main(void)

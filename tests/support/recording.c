@@ -13,7 +13,7 @@ struct recording recording_start(uint64_t ring_size)
     struct recording recording = {
         .identity = {.salt = random_bits(),
                      .ring_size = ring_size,
-                     .queue_offset = HEADER_SIZE + ring_size + TAIL_MAX_SIZE,
+                     .size_limit = HEADER_SIZE + ring_size + TAIL_MAX_SIZE,
                      .rank = UNKNOWN,
                      .world_size = UNKNOWN,
                      .host = "host",
@@ -29,9 +29,9 @@ static void put(struct buffer *file, uint64_t offset, const void *bytes, size_t 
     memcpy(file->items + offset, bytes, size);
 }
 
-void recording_take(void *context, struct buffer *chunk, uint64_t offset, uint64_t queue_end)
+void recording_take(void *context, struct buffer *chunk, uint64_t offset, uint64_t next_event)
 {
-    (void)queue_end;
+    (void)next_event;
     struct recording *recording = context;
     assert_true(offset + chunk->count <= recording->identity.ring_size);
     put(&recording->file, HEADER_SIZE + offset, chunk->items, chunk->count);
@@ -51,9 +51,9 @@ static void add_tail(struct recording *recording, const struct step *steps, size
         if (i + 1 == count || !random_below(30))
             tail_append(&pieces, &batch, i + 1 - batch.events, salt);
     }
-    struct tail_marks marks = {recording->file.count, pieces.count, .events = count};
-    marks.checksum = tail_marks_checksum(&marks, salt);
-    put(&recording->file, MARKS_OFFSET, &marks, sizeof marks);
+    struct tail_index index = {recording->file.count, pieces.count, .events = count};
+    index.checksum = tail_index_checksum(&index, salt);
+    put(&recording->file, INDEX_OFFSET, &index, sizeof index);
     buffer_append(&recording->file, pieces.items, pieces.count);
     vec_free(&pieces);
     batch_free(&batch);

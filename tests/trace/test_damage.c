@@ -97,7 +97,7 @@ static size_t some_offset(const struct original *original)
     if (choice == 0)
         return random_below(80);
     if (choice == 1)
-        return MARKS_OFFSET + random_below(sizeof(struct tail_marks));
+        return INDEX_OFFSET + random_below(sizeof(struct tail_index));
     if (choice < 5 && tail_size)
         return recording->extent + random_below(tail_size);
     if (choice < 7)

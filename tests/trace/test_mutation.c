@@ -111,7 +111,7 @@ static struct recording rewrite(const struct reader *reader, const struct buffer
         for (size_t changes = i == first ? 1 + random_below(6) : 0; changes; changes--)
             mutate_bytes(&raw);
         ring_compress(&ring, &chunk, &raw, 1);
-        uint64_t offset = ring_place(&ring, &chunk, header->type, header->time, header->queue_end);
+        uint64_t offset = ring_place(&ring, &chunk, header->type, header->time, header->next_event);
         recording_take(&copy, &chunk, offset, 0);
     }
     ring_free(&ring);

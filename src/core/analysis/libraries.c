@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "base/packages.h"
 #include "core/pytorch/release.h"
-#include "core/stacks/frames.h"
+#include "core/stacks/stack.h"
 
 struct library {
     const char *name;

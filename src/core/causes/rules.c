@@ -89,7 +89,7 @@ const struct text *model_caller(const struct situation *situation, struct rule_r
         const struct frame *frame = catalog_frame(situation->catalog, stack->links[i] / 2);
         if (frame && frame->phase == PHASE_FORWARD)
             caller = NULL;
-        else if (frame && (!caller || frame_origin(frame) > frame_origin(caller)))
+        else if (frame && (!caller || frame->origin > caller->origin))
             caller = frame;
     }
     if (!caller)

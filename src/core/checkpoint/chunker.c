@@ -81,13 +81,13 @@ size_t chunker_blocks(const struct chunker *chunker)
 }
 
 static void emit(struct chunker *chunker, struct buffer *chunk, enum chunk_type type, uint64_t time,
-                 uint64_t queue_end)
+                 uint64_t next_event)
 {
-    uint64_t offset = ring_place(&chunker->ring, chunk, type, time, queue_end);
-    chunker->sink(chunker->context, chunk, offset, queue_end);
+    uint64_t offset = ring_place(&chunker->ring, chunk, type, time, next_event);
+    chunker->sink(chunker->context, chunk, offset, next_event);
 }
 
-static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint64_t queue_end)
+static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint64_t next_event)
 {
     struct buffer raw = {0};
     uint64_t start = chunker->ring.position;
@@ -108,7 +108,7 @@ static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint
     /* Segments and tensors that can sleep never fold, so the last try may still be large. Past this
      * it would not leave the ring an epoch to follow it, and readers go without. */
     if (chunk->count <= chunker->ring.size / 3)
-        emit(chunker, chunk, CHUNK_CHECKPOINT, chunker->model.time, queue_end);
+        emit(chunker, chunk, CHUNK_CHECKPOINT, chunker->model.time, next_event);
     else
         catalog_progress_free(&chunker->defined);
     vec_free(&raw);
@@ -124,17 +124,17 @@ static bool epoch_is_over(const struct chunker *chunker)
             chunker->ring.position >= chunker->epoch_least_end);
 }
 
-void chunker_flush(struct chunker *chunker, uint64_t queue_end, bool checkpoint)
+void chunker_flush(struct chunker *chunker, uint64_t next_event, bool checkpoint)
 {
     struct buffer chunk = {0};
     if (chunker->batch.events) {
         batch_finish(&chunker->batch);
         ring_compress(&chunker->ring, &chunk, chunker->batch.parts, COUNT_OF(chunker->batch.parts));
-        emit(chunker, &chunk, CHUNK_BATCH, chunker->batch.first_time, queue_end);
+        emit(chunker, &chunk, CHUNK_BATCH, chunker->batch.first_time, next_event);
         batch_reset(&chunker->batch);
     }
     if (checkpoint || chunker->needs_checkpoint || epoch_is_over(chunker))
-        write_checkpoint(chunker, &chunk, queue_end);
+        write_checkpoint(chunker, &chunk, next_event);
     chunker->needs_checkpoint = false;
     vec_free(&chunk);
 }

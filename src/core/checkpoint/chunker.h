@@ -8,7 +8,7 @@
 #include "trace/ring.h"
 
 /* Receives a chunk for `offset` in the ring, and may take over its bytes. */
-typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset, uint64_t queue_end);
+typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset, uint64_t next_event);
 
 struct chunker {
     struct catalog catalog;
@@ -32,7 +32,7 @@ void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *pa
 /* When this holds, flush before adding more. */
 bool chunker_batch_is_full(const struct chunker *chunker);
 /* Ends the batch, and follows it with a checkpoint if one is due or asked for. */
-void chunker_flush(struct chunker *chunker, uint64_t queue_end, bool checkpoint);
+void chunker_flush(struct chunker *chunker, uint64_t next_event, bool checkpoint);
 /* The live blocks. */
 size_t chunker_blocks(const struct chunker *chunker);
 void chunker_free(struct chunker *chunker);

@@ -1,3 +1,4 @@
+/* The rules for the steps and ranges that a program marks. */
 #include "core/model/rules.h"
 
 void ranges_observe(struct model *model, const struct device *device)

@@ -1,7 +1,7 @@
 /* Folding: when a checkpoint has no room for every block, it keeps a total for each site. */
 #pragma once
 
-#include "core/model/model.h"
+#include "core/model/state.h"
 
 /* Whether the block is a tensor or a direct allocation, the two roles that fold. */
 static inline bool block_can_fold(const struct block *block)

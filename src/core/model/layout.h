@@ -1,7 +1,7 @@
 /* The blocks and segments of one device at one moment, and the holes between them. */
 #pragma once
 
-#include "core/model/model.h"
+#include "core/model/state.h"
 
 /* Each list is in address order, folded entries aside. */
 struct layout {

@@ -1,7 +1,8 @@
 /* The model's life, and the table that gives each kind of event its rule. */
-#include "core/model/rules.h"
+#include "core/model/model.h"
 
 #include "core/model/nursery.h"
+#include "core/model/rules.h"
 #include "core/model/timeline.h"
 
 enum { RECORDER_INTERVALS = 128 };

@@ -2,7 +2,7 @@
  * hash table, as in a garbage collector's nursery, and only the survivors enter the ordered one. */
 #pragma once
 
-#include "core/model/model.h"
+#include "core/model/state.h"
 
 enum { NURSERY_BLOCKS = 4096, NURSERY_CELLS = 32768 };
 

@@ -1,7 +1,7 @@
 /* Replaces the texts that a model has from the traced program, for a copy that is to be shared. */
 #pragma once
 
-#include "core/model/model.h"
+#include "core/model/state.h"
 
 /* Appends what takes the place of a range's name. */
 typedef void range_renamer(void *context, struct buffer *out, const char *name);

@@ -2,7 +2,7 @@
  * files and core/checkpoint include this. */
 #pragma once
 
-#include "core/model/model.h"
+#include "core/model/state.h"
 
 /* One function for each kind of event. */
 typedef void model_rule(struct model *model, const struct event *event, const uint8_t *payload);

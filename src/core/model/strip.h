@@ -2,7 +2,7 @@
  * sizes of its failures stay exact. Each of these goes on from the one before. */
 #pragma once
 
-#include "core/model/model.h"
+#include "core/model/state.h"
 
 /* What they held shows as memory with no known site. The steps, and the evidence for causes that
  * rests on blocks, go with them. */

@@ -2,7 +2,7 @@
  * sample is a state that the device really was in, and thinning keeps each interval's extremes. */
 #pragma once
 
-#include "core/model/model.h"
+#include "core/model/state.h"
 
 /* Closes the open intervals, and starts the one that holds `time`. */
 void timeline_advance(struct model *model, uint64_t time);

@@ -169,7 +169,7 @@ static void text_frames(struct text *out, const frame_list *frames, size_t from,
     for (size_t i = from; i < to && i - from < limit; i++) {
         const struct frame *frame = frames->items[i];
         text_add(out, "    ");
-        if (frame->python && frame_origin(frame) == ORIGIN_USER)
+        if (frame->python && frame->origin == ORIGIN_USER)
             text_folder(out, frame);
         text_frame(out, frame);
         text_add(out, "\n");

@@ -1,6 +1,5 @@
 #include "core/stacks/catalog.h"
 
-#include "core/stacks/origins.h"
 #include "core/stacks/phases.h"
 
 enum { MAX_NOTES = 4096 };

@@ -2,39 +2,9 @@
  * the process and its GPUs. */
 #pragma once
 
+#include "core/stacks/frame.h"
 #include "trace/event.h"
 #include "trace/label.h"
-
-/* Where a native frame is in its source. */
-struct source_line {
-    const char *file; /* NULL if unknown */
-    uint64_t line;
-    const char *inlined; /* NULL, or the line's own function, inlined in the frame's */
-};
-
-struct line_finder {
-    struct source_line (*find)(struct line_finder *finder, uint64_t address);
-};
-
-struct frame {
-    char *file;        /* a source file, or a binary; NULL until the frame is defined */
-    char *function;    /* empty while a native frame has no name */
-    char *qualified;   /* Python's qualified name, or empty */
-    uint64_t position; /* a line, or an address in the binary as linked */
-    bool python;
-    bool is_named_late;        /* by the CLI, from a binary; the trace has no name for it */
-    struct line_finder *lines; /* not owned; only the CLI sets it */
-    uint8_t origin;            /* whose code it is; see origins.h */
-    uint8_t phase;             /* with `traits`, what it is doing; see phases.h */
-    uint16_t traits;
-};
-
-/* May read a binary, so ask only for frames that are shown. */
-static inline struct source_line frame_source(const struct frame *frame)
-{
-    return frame->lines ? frame->lines->find(frame->lines, frame->position)
-                        : (struct source_line){0};
-}
 
 /* Native frames, then Python frames, each innermost first. A link is a frame's id times two,
  * plus one if it is a Python frame that native code called. */

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "base/packages.h"
 #include "core/stacks/operators.h"
-#include "core/stacks/phases.h"
+#include "core/stacks/stack.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -196,7 +196,7 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
     const char *outermost_operator = NULL;
     for (size_t i = 0; i < frames.count; i++) {
         const struct frame *frame = frames.items[i];
-        if (!name.line || frame_origin(frame) > frame_origin(name.line)) {
+        if (!name.line || frame->origin > name.line->origin) {
             name.line = frame;
             line = i;
         }
@@ -208,11 +208,11 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
         if (strcmp(name.node, "PyNode") == 0 && ends_with(frame->function, "PyNode::apply"))
             name_python_node(&name, &frames, i);
     }
-    if (name.line && frame_origin(name.line) == ORIGIN_NATIVE_LIBRARY) {
+    if (name.line && name.line->origin == ORIGIN_NATIVE_LIBRARY) {
         line = find_native_line(&frames, in_backward);
         name.line = line < frames.count ? frames.items[line] : NULL;
     }
-    if (name.line && name.line->python && frame_origin(name.line) != ORIGIN_ANONYMOUS)
+    if (name.line && name.line->python && name.line->origin != ORIGIN_ANONYMOUS)
         name.line = outermost_on_line(&frames, line);
     for (size_t i = 0; i < line && !*name.node; i++)
         name.is_compiled |= frames.items[i]->traits & TRAIT_COMPILED;
@@ -220,7 +220,7 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
         name_operator(&name, outermost_operator);
     /* What a forward line calls is not what allocates in backward. */
     if (name.line && !*name.node && line < parts.forward &&
-        frame_origin(name.line) != ORIGIN_NATIVE_LIBRARY)
+        name.line->origin != ORIGIN_NATIVE_LIBRARY)
         find_call(&name, &frames, line);
     bool is_callee = line < parts.backward && parts.backward < frames.count;
     if (in_backward && !*name.node && (is_callee || !*name.call))

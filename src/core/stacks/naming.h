@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "core/stacks/frames.h"
+#include "core/stacks/stack.h"
 
 #define UNKNOWN_SITE "(unknown site)"
 

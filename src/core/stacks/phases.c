@@ -1,9 +1,6 @@
 #include "core/stacks/phases.h"
 
 #include "base/packages.h"
-#include "core/stacks/origins.h"
-
-#define CLOSURE "closure"
 
 /* The first row that matches a frame gives its meaning. */
 static const struct known_frame {
@@ -100,47 +97,4 @@ const char *known_function_ending(const char *path, const char *function)
 {
     const struct known_frame *row = find_row(path, function);
     return row && row->function ? row->function : ends_with(function, CLOSURE) ? CLOSURE : NULL;
-}
-
-static struct meaning own_meaning(const struct catalog *catalog, const struct stack *stack)
-{
-    struct meaning meaning = {PHASE_PLAIN, 0};
-    bool beyond_torch = false, in_closure = false, in_backward = stack_is_backward(stack);
-    for (size_t i = stack->native_count; i < stack->count; i++) {
-        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
-        if (!frame)
-            continue;
-        meaning.traits |= frame->traits;
-        in_backward |= frame->phase == PHASE_BACKWARD;
-        /* PyTorch's own optimizers leave PyTorch only to call a closure, which is the program's. */
-        in_closure |=
-            ends_with(frame->function, CLOSURE) ||
-            (frame->phase == PHASE_OPTIMIZER && beyond_torch &&
-             path_is_under(frame->file, "torch/optim/") && !ends_with(frame->file, "optimizer.py"));
-        beyond_torch |=
-            frame_origin(frame) != ORIGIN_FRAMEWORK && !path_is_under(frame->file, "torch/");
-        if (meaning.phase == PHASE_PLAIN && !(frame->phase == PHASE_OPTIMIZER && in_closure))
-            meaning.phase = frame->phase;
-    }
-    /* Compiled code is a model's, unless something around it, such as an optimizer, says more. */
-    if (meaning.phase == PHASE_PLAIN && meaning.traits & TRAIT_COMPILED)
-        meaning.phase = PHASE_FORWARD;
-    if (in_backward && meaning.phase != PHASE_OPTIMIZER)
-        meaning.phase = PHASE_BACKWARD;
-    return meaning;
-}
-
-struct meaning stack_meaning(const struct catalog *catalog, uint32_t id)
-{
-    struct meaning meaning = {PHASE_PLAIN, 0};
-    const struct stack *stack = catalog_stack(catalog, id);
-    for (size_t depth = 0; stack && depth < MAX_CHAINED_STACKS; depth++) {
-        struct meaning own = own_meaning(catalog, stack);
-        meaning.phase = meaning.phase == PHASE_PLAIN ? own.phase : meaning.phase;
-        meaning.traits |= own.traits;
-        stack = stack->is_awaited ? catalog_stack(catalog, stack->caller) : NULL;
-    }
-    if (meaning.traits & TRAIT_PRETRAINED && meaning.phase == PHASE_LOAD)
-        meaning.phase = PHASE_SETUP;
-    return meaning;
 }

@@ -1,8 +1,8 @@
-/* What a stack is doing, as told by the frameworks' own Python frames. The user's names never
+/* What a program is doing, as told by the frameworks' own Python frames. The user's names never
  * count. Native names arrive late, so nothing here depends on them. */
 #pragma once
 
-#include "core/stacks/catalog.h"
+#include "core/stacks/frame.h"
 
 /* The numbers are stored in checkpoints. */
 enum phase {
@@ -31,14 +31,10 @@ enum trait {
     TRAIT_COMPILED = 512,
 };
 
-struct meaning {
-    enum phase phase; /* the innermost one */
-    unsigned traits;  /* of any frame */
-};
+/* The end of the name of a function that an optimizer calls to evaluate the model. */
+#define CLOSURE "closure"
 
 /* Sets a Python frame's phase and traits, once its names are known. */
 void frame_interpret(struct frame *frame);
 /* The end of a Python function's name that its meaning depends on, or NULL. */
 const char *known_function_ending(const char *path, const char *function);
-/* A thread that waits for this one counts as its outer frames. */
-struct meaning stack_meaning(const struct catalog *catalog, uint32_t stack);

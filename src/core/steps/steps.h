@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "core/stacks/phases.h"
+#include "core/stacks/stack.h"
 #include "core/steps/series.h"
 
 enum { SERIES_OUTER, SERIES_INNER, SERIES_CLOCK, SERIES_COUNT };

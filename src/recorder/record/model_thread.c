@@ -23,9 +23,9 @@ static struct {
     uint64_t summary_due, summarized_events, summarized_kills;
 } consumer;
 
-static void submit(void *unused, struct buffer *chunk, uint64_t offset, uint64_t queue_end)
+static void submit(void *unused, struct buffer *chunk, uint64_t offset, uint64_t next_event)
 {
-    (void)unused, (void)queue_end;
+    (void)unused, (void)next_event;
     writer_submit(chunk, HEADER_SIZE + offset, &consumer.place);
 }
 
@@ -79,7 +79,7 @@ static void fit_ring_to_disk(void)
 {
     struct ring *ring = &consumer.chunker.ring;
     struct identity plan;
-    uint64_t size = min_u64(store_most_size(), recorder.identity.queue_offset);
+    uint64_t size = min_u64(store_most_size(), recorder.identity.size_limit);
     size = max_u64(size, TRACE_MIN_SIZE);
     header_plan(&plan, size);
     /* It keeps the room that it has used, unless the disk has refused that. */

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "base/packages.h"
 #include "base/wakeup.h"
-#include "core/stacks/origins.h"
+#include "core/stacks/frame.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/definitions.h"
 #include "recorder/stacks/modules.h"
@@ -79,7 +79,7 @@ static named_frames name_frames(const struct python_stack *stack)
 /* The index of the innermost one from `first` on, or the count. */
 static size_t user_frame(const named_frames *frames, size_t first)
 {
-    while (first < frames->count && frame_origin(&frames->items[first]) < ORIGIN_ANONYMOUS)
+    while (first < frames->count && frames->items[first].origin < ORIGIN_ANONYMOUS)
         first++;
     return first;
 }

@@ -165,13 +165,13 @@ int store_write(const void *bytes, size_t size, uint64_t offset)
     return error;
 }
 
-int store_write_index(const struct tail_marks *index)
+int store_write_index(const struct tail_index *index)
 {
-    uint8_t *written = store.header.items + MARKS_OFFSET;
+    uint8_t *written = store.header.items + INDEX_OFFSET;
     if (!store.index_is_unsure && memcmp(written, index, sizeof *index) == 0)
         return 0;
     memcpy(written, index, sizeof *index);
-    int error = store_write(index, sizeof *index, MARKS_OFFSET);
+    int error = store_write(index, sizeof *index, INDEX_OFFSET);
     store.index_is_unsure = error;
     return error;
 }
@@ -180,7 +180,7 @@ int store_write_index(const struct tail_marks *index)
  * too, since a cut just before the index was last written leaves that intact, after a hole. */
 bool store_repair(void)
 {
-    uint8_t found[MARKS_OFFSET + sizeof(struct tail_marks)];
+    uint8_t found[INDEX_OFFSET + sizeof(struct tail_index)];
     struct stat status;
     int fd = descriptor();
     if (fd < 0 || store.index_is_unsure || fstat(fd, &status) < 0)

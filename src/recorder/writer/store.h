@@ -14,7 +14,7 @@ int store_create(const struct identity *identity);
 /* Whether the trace may grow to `size`. A write asks this itself. */
 int store_check_room(uint64_t size);
 int store_write(const void *bytes, size_t size, uint64_t offset);
-int store_write_index(const struct tail_marks *index);
+int store_write_index(const struct tail_index *index);
 int store_truncate(uint64_t size);
 /* Replaces the file named like the trace but for `suffix`, all at once. `path` gets its name.
  * A trace that was deleted meanwhile is put back too. */

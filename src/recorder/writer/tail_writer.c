@@ -11,7 +11,7 @@ static struct {
     uint64_t offset, written; /* where they start in the file, and how much of them is there */
     uint64_t events, lost;    /* as of the last look at the queue */
     bool has_exit;            /* which came after the process began to exit */
-    struct tail_marks index;  /* which points at the last pieces that were written */
+    struct tail_index index;  /* which points at the last pieces that were written */
     _Atomic uint64_t size;
 } tail = {.batch.skips_links = true, .offset = HEADER_SIZE};
 
@@ -45,7 +45,7 @@ void tail_take_events(struct queue_place chunked)
 static int write_up_to(uint64_t size)
 {
     ASSERT(tail.written <= size && size <= tail.pieces.count);
-    if (size > TAIL_MAX_SIZE || tail.offset + size > recorder.identity.queue_offset)
+    if (size > TAIL_MAX_SIZE || tail.offset + size > recorder.identity.size_limit)
         return -EFBIG;
     int error = size == tail.written ? 0
                                      : store_write(tail.pieces.items + tail.written,
@@ -59,7 +59,7 @@ static int write_up_to(uint64_t size)
 
 static int write_index(void)
 {
-    tail.index.checksum = tail_marks_checksum(&tail.index, recorder.identity.salt);
+    tail.index.checksum = tail_index_checksum(&tail.index, recorder.identity.salt);
     return store_write_index(&tail.index);
 }
 

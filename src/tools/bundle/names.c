@@ -3,7 +3,7 @@
 #include "tools/bundle/scrub.h"
 
 #include "core/stacks/operators.h"
-#include "core/stacks/phases.h"
+#include "core/stacks/stack.h"
 
 #include <ctype.h>
 

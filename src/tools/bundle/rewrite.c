@@ -53,7 +53,7 @@ static struct estimate estimate_of(const struct reader *reader)
     uint64_t chunked = 0;
     vec_each (chunk, &reader->chunks) {
         estimate.whole += chunk_size(chunk);
-        chunked = chunk->header.queue_end;
+        chunked = chunk->header.next_event;
         if (chunk->header.type == CHUNK_CHECKPOINT)
             estimate.checkpoint = chunk_size(chunk);
     }
@@ -206,7 +206,7 @@ static void finish(struct rewriter *rewriter, enum trimming trimming)
     identity.job_is_given = true;
     identity.pid_space = identity.process_start = identity.queue_size = 0;
     identity.ring_size = max_u64(identity.ring_size, ring);
-    identity.queue_offset = HEADER_SIZE + identity.ring_size;
+    identity.size_limit = HEADER_SIZE + identity.ring_size;
     rewriter->summary.last_chunk = rewriter->ring.last_sequence;
     header_encode(&header, &identity);
     summary_encode(&summary, &rewriter->summary);
@@ -232,7 +232,7 @@ static void copy_events(struct rewriter *rewriter, size_t first)
     if (first && (first == count || chunks[first].header.type != CHUNK_CHECKPOINT)) {
         struct model model;
         /* A checkpoint would pass for exact, unless the whole trace is marked as damaged. */
-        if (trace_replay_chunks(&rewriter->trace, &model, first) || rewriter->trace.damage)
+        if (trace_read_chunks(&rewriter->trace, &model, first) || rewriter->trace.damage)
             add_model(rewriter, &model);
         rewriter->packed->events_from = model.time;
         model_free(&model);
@@ -274,7 +274,7 @@ static bool keep_events(struct rewriter *rewriter)
     for (int tries = 0; tries < CUTS_TRIED && first != SIZE_MAX; tries++) {
         bool is_last_checkpoint =
             first && first + 1 == reader->chunks.count &&
-            !reader_tail_size(reader, reader->chunks.items[first].header.queue_end) &&
+            !reader_tail_size(reader, reader->chunks.items[first].header.next_event) &&
             reader->chunks.items[first].header.type == CHUNK_CHECKPOINT;
         if (is_last_checkpoint)
             return false;

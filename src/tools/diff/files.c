@@ -55,7 +55,7 @@ static struct file file_of(const struct frame *frame)
 {
     struct buffer path = {0};
     const char *short_file = frame_short_file(frame);
-    bool in_package = short_file != path_leaf(frame->file) || frame_origin(frame) == ORIGIN_PACKAGE;
+    bool in_package = short_file != path_leaf(frame->file) || frame->origin == ORIGIN_PACKAGE;
     /* A cell's name changes with its text, and with the kernel's pid. */
     if (frame->python && path_is_notebook_cell(frame->file))
         return (struct file){.path = memory_strdup("<notebook>"), .kind = FILE_PACKAGE};
@@ -64,7 +64,7 @@ static struct file file_of(const struct frame *frame)
         buffer_printf(&path, "%s", path_leaf(frame->file));
     else
         append_binary_stem(&path, path_leaf(frame->file));
-    enum file_kind loose = frame_origin(frame) == ORIGIN_USER ? FILE_USER : FILE_OTHER;
+    enum file_kind loose = frame->origin == ORIGIN_USER ? FILE_USER : FILE_OTHER;
     return (struct file){.path = (char *)buffer_string(&path),
                          .kind = in_package ? FILE_PACKAGE : loose};
 }
@@ -145,7 +145,7 @@ static void find_main(struct file_list *list, const struct catalog *catalog)
     vec_each (stack, &catalog->stacks) {
         for (size_t i = script && stack->links ? stack->count : 0; i-- > stack->native_count;) {
             const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
-            if (frame && frame_origin(frame) == ORIGIN_USER && is_script(frame->file, script)) {
+            if (frame && frame->origin == ORIGIN_USER && is_script(frame->file, script)) {
                 find(list, frame)->is_main = true;
                 return;
             }

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "core/analysis/summary.h"
-#include "core/stacks/frames.h"
+#include "core/stacks/stack.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -50,7 +50,7 @@ static const struct frame *inner_function(const frame_list *frames, const struct
             break;
         if (inner && (*frame)->python)
             is_deep |= strcmp(function_of(*frame), function_of(inner)) != 0;
-        else if (frame_origin(*frame) == ORIGIN_PACKAGE)
+        else if ((*frame)->origin == ORIGIN_PACKAGE)
             inner = *frame;
     }
     return is_deep ? inner : NULL;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "core/stacks/frames.h"
+#include "core/stacks/stack.h"
 #include "tools/pickle/opcodes.h"
 
 #include <stdio.h>

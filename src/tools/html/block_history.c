@@ -35,50 +35,52 @@ static const struct held_block *find(const held_list *held, size_t *next, const 
     return same ? &held->items[(*next)++] : NULL;
 }
 
-size_t album_cost(const struct album *album, const struct layout *layout)
+size_t block_history_cost(const struct block_history *history, const struct layout *layout)
 {
     size_t cost = 0;
     for (size_t i = 0; i < LAYOUT_LISTS; i++) {
         size_t next = 0;
         vec_each (block, list_of(layout, i))
-            cost += !find(&album->held[i], &next, block);
+            cost += !find(&history->held[i], &next, block);
     }
     return cost;
 }
 
-static size_t add_record(struct album *album, const struct block *block, struct names *names)
+static size_t add_record(struct block_history *history, const struct block *block,
+                         struct names *names)
 {
     enum kind kind = kind_of(block);
     bool is_placed = kind != KIND_DIRECT && !(kind & KIND_FOLDED);
-    column_add(&album->firsts, album->moments);
-    column_add(&album->kinds, kind);
-    column_add(&album->addresses, is_placed ? block->address : UNKNOWN);
-    column_add(&album->sizes, block->size);
-    column_add(&album->stacks, catalog_stack(names->catalog, block->stack) ? block->stack : 0);
-    column_add(&album->births, block->born);
-    column_add(&album->counts, kind & KIND_FOLDED ? block->count : 1);
+    column_add(&history->firsts, history->moments);
+    column_add(&history->kinds, kind);
+    column_add(&history->addresses, is_placed ? block->address : UNKNOWN);
+    column_add(&history->sizes, block->size);
+    column_add(&history->stacks, catalog_stack(names->catalog, block->stack) ? block->stack : 0);
+    column_add(&history->births, block->born);
+    column_add(&history->counts, kind & KIND_FOLDED ? block->count : 1);
     if (block->role != ROLE_SEGMENT)
         names_use(names, block->stack, block->size);
-    *vec_push(&album->spans) = 0;
-    return album->spans.count - 1;
+    *vec_push(&history->spans) = 0;
+    return history->spans.count - 1;
 }
 
-uint32_t album_add(struct album *album, const struct layout *layout, struct names *names)
+uint32_t block_history_add(struct block_history *history, const struct layout *layout,
+                           struct names *names)
 {
     for (size_t i = 0; i < LAYOUT_LISTS; i++) {
-        held_list now = album->spare;
+        held_list now = history->spare;
         size_t next = 0;
         now.count = 0;
         vec_each (block, list_of(layout, i)) {
-            const struct held_block *old = find(&album->held[i], &next, block);
-            size_t record = old ? old->record : add_record(album, block, names);
-            album->spans.items[record]++;
+            const struct held_block *old = find(&history->held[i], &next, block);
+            size_t record = old ? old->record : add_record(history, block, names);
+            history->spans.items[record]++;
             *vec_push(&now) = (struct held_block){*block, record};
         }
-        album->spare = album->held[i];
-        album->held[i] = now;
+        history->spare = history->held[i];
+        history->held[i] = now;
     }
-    return album->moments++;
+    return history->moments++;
 }
 
 static void fold_sites(block_list *blocks, const site_list *sites, enum role role, size_t most)
@@ -93,37 +95,37 @@ static void fold_sites(block_list *blocks, const site_list *sites, enum role rol
                                                .flags = BLOCK_FOLDED};
 }
 
-uint32_t album_add_sites(struct album *album, const struct profile *profile, struct names *names,
-                         size_t most)
+uint32_t block_history_add_sites(struct block_history *history, const struct profile *profile,
+                                 struct names *names, size_t most)
 {
     struct layout layout = {0};
     if (profile->has_tensors)
         fold_sites(&layout.tensors, &profile->sites, ROLE_TENSOR, most);
     fold_sites(&layout.direct, profile->has_tensors ? &profile->other_sites : &profile->sites,
                ROLE_DIRECT, most);
-    uint32_t moment = album_add(album, &layout, names);
+    uint32_t moment = block_history_add(history, &layout, names);
     layout_free(&layout);
     return moment;
 }
 
-json_t *album_encode(struct album *album, struct buffer *data)
+json_t *block_history_encode(struct block_history *history, struct buffer *data)
 {
     struct column spans = {0};
     json_t *object = json_object();
-    vec_each (span, &album->spans)
+    vec_each (span, &history->spans)
         column_add(&spans, *span);
-    set(object, "moments", quantity(album->moments));
-    set(object, "first", column_finish(&album->firsts, data));
+    set(object, "moments", quantity(history->moments));
+    set(object, "first", column_finish(&history->firsts, data));
     set(object, "span", column_finish(&spans, data));
-    set(object, "kind", column_finish(&album->kinds, data));
-    set(object, "address", column_finish(&album->addresses, data));
-    set(object, "size", column_finish(&album->sizes, data));
-    set(object, "stack", column_finish(&album->stacks, data));
-    set(object, "born", column_finish(&album->births, data));
-    set(object, "count", column_finish(&album->counts, data));
+    set(object, "kind", column_finish(&history->kinds, data));
+    set(object, "address", column_finish(&history->addresses, data));
+    set(object, "size", column_finish(&history->sizes, data));
+    set(object, "stack", column_finish(&history->stacks, data));
+    set(object, "born", column_finish(&history->births, data));
+    set(object, "count", column_finish(&history->counts, data));
     for (size_t i = 0; i < LAYOUT_LISTS; i++)
-        vec_free(&album->held[i]);
-    vec_free(&album->spare);
-    vec_free(&album->spans);
+        vec_free(&history->held[i]);
+    vec_free(&history->spare);
+    vec_free(&history->spans);
     return object;
 }

@@ -6,7 +6,7 @@
 #include "tools/html/names.h"
 
 /* About what a block takes in the page, before base64. */
-enum { ALBUM_BLOCK_BYTES = 8, LAYOUT_LISTS = 3 };
+enum { HISTORY_BLOCK_BYTES = 8, LAYOUT_LISTS = 3 };
 
 struct held_block {
     struct block block;
@@ -15,7 +15,7 @@ struct held_block {
 
 typedef VEC(struct held_block) held_list;
 
-struct album {
+struct block_history {
     held_list held[LAYOUT_LISTS], spare; /* the last moment's blocks */
     VEC(uint32_t) spans;                 /* of each record: how many moments it is in */
     struct column firsts, kinds, addresses, sizes, stacks, births, counts;
@@ -23,11 +23,12 @@ struct album {
 };
 
 /* How many records `layout` would add. */
-size_t album_cost(const struct album *album, const struct layout *layout);
+size_t block_history_cost(const struct block_history *history, const struct layout *layout);
 /* Each returns the new moment's number. */
-uint32_t album_add(struct album *album, const struct layout *layout, struct names *names);
+uint32_t block_history_add(struct block_history *history, const struct layout *layout,
+                           struct names *names);
 /* For a moment that has only totals by site; at most `most` of them are kept. */
-uint32_t album_add_sites(struct album *album, const struct profile *profile, struct names *names,
-                         size_t most);
+uint32_t block_history_add_sites(struct block_history *history, const struct profile *profile,
+                                 struct names *names, size_t most);
 /* Frees the history. */
-json_t *album_encode(struct album *album, struct buffer *data);
+json_t *block_history_encode(struct block_history *history, struct buffer *data);

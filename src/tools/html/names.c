@@ -11,7 +11,7 @@ uint32_t names_find_line(struct names *names, uint32_t stack)
     const struct frame *frame = name_site(names->catalog, stack).line;
     uint64_t line = 0;
     if (frame) {
-        /* Lines are attached to the catalog only after the survey has met all its frames. */
+        /* Lines are attached to the catalog only after the thinned_trace has met all its frames. */
         struct frame located = *frame;
         native_lines_attach_frame(names->catalog, &located);
         uint64_t key = line_key(&located);
@@ -65,7 +65,7 @@ static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
     if (!(number = hash_get(&encoder->frame_numbers, twin))) {
         json_array_append_new(encoder->frames,
                               json_pack("[sssi]", buffer_string(&label), frame->file,
-                                        frame->function, (int)frame_origin(frame)));
+                                        frame->function, (int)frame->origin));
         hash_put(&encoder->frame_numbers, twin, number = json_array_size(encoder->frames));
         encoder->spent += (label.count + strlen(frame->file)) / 2;
     }

@@ -1,7 +1,7 @@
 /* Shares the page's room among a job's processes, and puts the page together. */
 #include "tools/html/page.h"
 
-#include "tools/html/survey.h"
+#include "tools/html/thinning.h"
 #include "tools/output/json_values.h"
 #include "tools/report/json.h"
 #include "tools/symbols/native_lines.h"
@@ -111,7 +111,8 @@ static void append_job(struct buffer *out, const entry_list *entries, uint64_t r
     }
 }
 
-static json_t *encode_devices(struct survey *survey, const struct trace *trace, struct buffer *data)
+static json_t *encode_devices(struct thinned_trace *thinned, const struct trace *trace,
+                              struct buffer *data)
 {
     json_t *list = json_array();
     devices_each (device, &trace->model) {
@@ -123,9 +124,10 @@ static json_t *encode_devices(struct survey *survey, const struct trace *trace, 
         set(object, "name", text_or_null(facts->name));
         set(object, "capacity", facts->name ? quantity(facts->capacity) : NULL);
         set(object, "hasTensors", json_boolean(device->has_tensors));
-        track_encode(survey->tracks[device->index], object, &survey->names, data);
-        set(object, "steps", step_list_encode(&survey->tracks[device->index]->steps, device, data));
-        free(survey->tracks[device->index]);
+        track_encode(thinned->tracks[device->index], object, &thinned->names, data);
+        set(object, "steps",
+            step_list_encode(&thinned->tracks[device->index]->steps, device, data));
+        free(thinned->tracks[device->index]);
     }
     return list;
 }
@@ -154,20 +156,20 @@ static void set_report(json_t *root, struct trace *trace, struct names *names)
 static void append_process_pack(struct buffer *out, const char *id, struct trace *trace,
                                 uint64_t allowance, const struct moment *moment)
 {
-    struct survey survey;
+    struct thinned_trace thinned;
     struct buffer data = {0};
     json_t *root = json_object();
-    survey_take(&survey, trace, allowance,
-                moment && moment->kind == AT_TIME ? moment->time : UNKNOWN);
+    thin_trace(&thinned, trace, allowance,
+               moment && moment->kind == AT_TIME ? moment->time : UNKNOWN);
     native_lines_attach(&trace->catalog); /* now that it has the frames of the whole ring */
     set(root, "duration", quantity(trace->model.time));
     set(root, "detailedFrom", quantity(trace_earliest(trace)));
-    set(root, "thinned", json_boolean(survey.thinned));
-    set_report(root, trace, &survey.names);
-    set(root, "devices", encode_devices(&survey, trace, &data));
-    set(root, "names", names_encode(&survey.names, &data, allowance / 5));
+    set(root, "thinned", json_boolean(thinned.is_thinned));
+    set_report(root, trace, &thinned.names);
+    set(root, "devices", encode_devices(&thinned, trace, &data));
+    set(root, "names", names_encode(&thinned.names, &data, allowance / 5));
     pack_append(out, id, root, &data);
-    names_free(&survey.names);
+    names_free(&thinned.names);
     vec_free(&data);
 }
 

@@ -35,7 +35,7 @@ struct track {
     struct buffer changes; /* a line and its bytes, as varints, where a row differs from the last */
     VEC(struct line_tally) lines;
     VEC(uint32_t) holders; /* the lines with bytes in either of those two rows */
-    struct album album;
+    struct block_history history;
     struct step_list steps;
 };
 

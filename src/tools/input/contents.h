@@ -2,7 +2,8 @@
  */
 #pragma once
 
-#include "tools/input/input.h"
+#include "tools/input/folder.h"
+#include "trace/header.h"
 
 /* Visits them, and adds to tools/input/held.h those that are not the file itself. With
  * `can_reopen`, tools/input/source.h will still give this file for `path` when they are opened. */

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "tools/input/extract.h"
 #include "tools/input/file_names.h"
+#include "trace/header.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "tools/input/contents.h"
 #include "tools/input/file_names.h"
-#include "tools/input/folder.h"
 #include "tools/input/held.h"
 #include "tools/input/source.h"
 

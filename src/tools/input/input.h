@@ -4,10 +4,8 @@
  * so that a file is converted once. For one thread at a time. */
 #pragma once
 
+#include "tools/input/folder.h"
 #include "trace/reader.h"
-
-/* Receives the path of a trace with no `problem`, or the path of what cannot be read and why. */
-typedef void input_visitor(void *context, const char *path, const char *problem);
 
 void input_list(const char *path, input_visitor *visit, void *context);
 

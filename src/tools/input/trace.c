@@ -25,7 +25,7 @@ struct reading {
     struct model *model;
     struct history *history;
     uint64_t until;
-    uint64_t next_sequence, queue_end;
+    uint64_t next_sequence, next_event;
     bool stopped, needs_checkpoint;
     struct read_ahead ahead;
     const char *damage;
@@ -109,7 +109,7 @@ static bool restore(struct reading *reading, const struct chunk *chunk)
 static void pass(struct reading *reading, const struct chunk *chunk)
 {
     reading->next_sequence = chunk->header.sequence + 1;
-    reading->queue_end = chunk->header.queue_end;
+    reading->next_event = chunk->header.next_event;
 }
 
 static void note_damage(struct reading *reading, const char *damage, enum loss loss)
@@ -270,20 +270,20 @@ static void note_end(struct reading *reading, bool is_whole)
     /* A snapshot, whose pid is 0, was not cut off. */
     if (is_whole && reader->identity.pid && ending != ENDED_EXIT && ending != ENDED_RUNNING)
         troubles |= 1 << TROUBLE_END_MISSING;
-    if (reader->marks.flags & TAIL_DISK_FULL)
+    if (reader->index.flags & TAIL_DISK_FULL)
         troubles |= 1 << TROUBLE_DISK_FULL;
-    if (is_whole && reader->marks.lost)
-        add_at_end(reading, (struct event){.kind = EVENT_LOST, .size = reader->marks.lost});
+    if (is_whole && reader->index.lost)
+        add_at_end(reading, (struct event){.kind = EVENT_LOST, .size = reader->index.lost});
     if (troubles)
         add_at_end(reading, (struct event){.kind = EVENT_TROUBLE, .troubles = troubles});
 }
 
 static void read_tail(struct reading *reading)
 {
-    bool is_whole = reader_replay_tail(reading->reader, reading->queue_end, apply_tail, reading);
+    bool is_whole = reader_read_tail(reading->reader, reading->next_event, apply_tail, reading);
     if (reading->stopped)
         return;
-    bool is_abandoned = reading->reader->marks.flags & TAIL_ABANDONED;
+    bool is_abandoned = reading->reader->index.flags & TAIL_ABANDONED;
     if (is_abandoned || !is_whole)
         note_damage(reading, is_abandoned ? ABANDONED : CUT_SHORT, LOSS_END);
     note_end(reading, is_whole && !is_abandoned);
@@ -329,11 +329,11 @@ static void read_again(struct trace *trace, struct model *model, uint64_t until,
     trace->damage = trace->damage ? trace->damage : damage;
 }
 
-bool trace_replay_chunks(struct trace *trace, struct model *model, size_t count)
+bool trace_read_chunks(struct trace *trace, struct model *model, size_t count)
 {
     struct reader part = trace->reader;
     part.chunks.count = count;
-    part.has_marks = false;
+    part.has_index = false;
     struct reading reading = {&part, model, .until = END_OF_TRACE};
     run(&reading, &trace->catalog);
     return !reading.needs_checkpoint &&
@@ -345,7 +345,7 @@ void trace_read_tail(struct trace *trace, event_sink *sink, void *context)
     struct model model;
     struct reading reading = {&trace->reader, &model, .until = END_OF_TRACE, .tap = sink,
                               .tap_context = context};
-    if (!trace->reader.has_marks)
+    if (!trace->reader.has_index)
         return;
     run(&reading, &trace->catalog);
     model_free(&model);
@@ -370,7 +370,7 @@ enum ending ending_of(const struct reader *reader)
         return ENDED_UNKNOWN;
     if (host_process_start(identity->pid) == identity->process_start)
         return ENDED_RUNNING;
-    return reader->marks.flags & TAIL_RAW_EXIT ? ENDED_GONE : ENDED_KILLED;
+    return reader->index.flags & TAIL_RAW_EXIT ? ENDED_GONE : ENDED_KILLED;
 }
 
 const char *ending_name(enum ending ending)
@@ -419,7 +419,7 @@ static const char *load_once(struct trace *trace, const char *path, struct histo
         return problem;
     read_named(trace, history, bookmark);
     trace->ending = trace->model.exited ? ENDED_EXIT : ending_of(reader);
-    if (trace->ending == ENDED_KILLED && !reader->has_marks && !reader->identity.packing.is_packed)
+    if (trace->ending == ENDED_KILLED && !reader->has_index && !reader->identity.packing.is_packed)
         trace->ending = ENDED_UNKNOWN; /* an exit may be in the part that is gone */
     if (trace->ending != ENDED_RUNNING)
         failures_settle(&trace->model);

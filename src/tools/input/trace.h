@@ -60,7 +60,7 @@ void trace_follow(struct trace *trace, struct model *model, uint64_t until,
 
 /* Builds `model` as it was after the first `count` chunks, at least one. Returns false if events
  * are missing from it. Free it either way. */
-bool trace_replay_chunks(struct trace *trace, struct model *model, size_t count);
+bool trace_read_chunks(struct trace *trace, struct model *model, size_t count);
 /* Gives `sink` the events after the last chunk, as a batch would hold them. */
 void trace_read_tail(struct trace *trace, event_sink *sink, void *context);
 /* The trace's `damage`, as struct packing has it. */

@@ -4,7 +4,7 @@
  * shows only in the allocation before them: backward() makes the loss's gradient in its own
  * thread. */
 #include "base/packages.h"
-#include "core/stacks/phases.h"
+#include "core/stacks/stack.h"
 #include "tools/pickle/pytorch_snapshot.h"
 
 #define AUTOGRAD "torch/autograd/__init__.py"

@@ -177,9 +177,9 @@ static void emit_up_to(struct emitter *emitter, size_t end)
     }
 }
 
-static void append_chunk(void *trace, struct buffer *chunk, uint64_t offset, uint64_t queue_end)
+static void append_chunk(void *trace, struct buffer *chunk, uint64_t offset, uint64_t next_event)
 {
-    (void)offset, (void)queue_end;
+    (void)offset, (void)next_event;
     buffer_append(trace, chunk->items, chunk->count);
 }
 
@@ -271,7 +271,7 @@ static void emit_history(struct buffer *trace, struct emitter emitter)
 static void finish_file(struct buffer *trace, struct chunker *chunker, struct identity *identity)
 {
     identity->ring_size = trace->count - HEADER_SIZE;
-    identity->queue_offset = trace->count;
+    identity->size_limit = trace->count;
 
     struct buffer header = {0}, sealed = {0};
     struct summary summary = summarize(&chunker->model);

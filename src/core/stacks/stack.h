@@ -1,7 +1,9 @@
-/* Stacks as people read them: one list, with Python's frames in place of the interpreter's. */
+/* Stacks as people read them: one list, with Python's frames in place of the interpreter's, and
+ * what the frames say that the program was doing. */
 #pragma once
 
-#include "core/stacks/origins.h"
+#include "core/stacks/catalog.h"
+#include "core/stacks/phases.h"
 
 typedef VEC(const struct frame *) frame_list;
 
@@ -25,3 +27,11 @@ static inline const char *stack_heading(struct stack_parts parts, size_t index)
 
 /* Replaces `frames`, innermost first. */
 struct stack_parts frames_merge(frame_list *frames, const struct catalog *catalog, uint32_t stack);
+
+struct meaning {
+    enum phase phase; /* the innermost one */
+    unsigned traits;  /* of any frame */
+};
+
+/* A thread that waits for this one counts as its outer frames. */
+struct meaning stack_meaning(const struct catalog *catalog, uint32_t stack);

@@ -6,11 +6,12 @@
 #include "tools/html/track.h"
 #include "tools/input/trace.h"
 
-struct survey {
+struct thinned_trace {
     struct names names;
     struct track *tracks[MAX_DEVICES]; /* one for each device of the trace's model */
-    bool thinned;                      /* some stretch has more than one event */
+    bool is_thinned;                   /* some stretch has more than one event */
 };
 
 /* `allowance` is in bytes, and is only roughly kept. `asked` is a time to hold, or UNKNOWN. */
-void survey_take(struct survey *survey, struct trace *trace, uint64_t allowance, uint64_t asked);
+void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allowance,
+                uint64_t asked);

@@ -1,4 +1,4 @@
-#include "core/stacks/origins.h"
+#include "core/stacks/frame.h"
 
 #include "base/packages.h"
 
