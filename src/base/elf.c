@@ -85,7 +85,7 @@ static char *read_name(int fd, const Elf64_Shdr *strings, uint32_t offset)
 static void name_from_tables(int fd, const struct tables *tables, struct symbol_query *queries,
                              size_t count)
 {
-    uint32_t *name_offsets = memory_zeroed(count * sizeof *name_offsets);
+    AUTO_FREE uint32_t *name_offsets = memory_zeroed(count * sizeof *name_offsets);
     Elf64_Sym *symbols = memory_zeroed(SYMBOLS_PER_READ * sizeof *symbols);
     size_t total = tables->symbols.sh_size / sizeof *symbols;
     for (size_t first = 0; first < total; first += SYMBOLS_PER_READ) {
@@ -99,7 +99,6 @@ static void name_from_tables(int fd, const struct tables *tables, struct symbol_
     for (size_t i = 0; i < count; i++)
         queries[i].name = read_name(fd, &tables->strings, name_offsets[i]);
     free(symbols);
-    free(name_offsets);
 }
 
 void elf_name_functions(const char *path, const struct build_id *build_id,

@@ -79,6 +79,18 @@ void *memory_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
+/* Calls `release` with a local variable's address when it goes out of scope. */
+#define CLEANUP(release) __attribute__((cleanup(release)))
+/* For a local pointer, array or buffer. Each begins with the pointer that is to be freed. */
+#define AUTO_FREE CLEANUP(free_leading_pointer)
+
+static inline void free_leading_pointer(void *variable)
+{
+    void *pointer;
+    memcpy(&pointer, variable, sizeof pointer);
+    free(pointer);
+}
+
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

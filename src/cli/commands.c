@@ -216,11 +216,10 @@ static struct whatif_options whatif;
 
 static bool read_conf(const char *value)
 {
-    struct buffer problem = {0};
+    AUTO_FREE struct buffer problem = {0};
     bool is_valid = conf_parse(vec_push(&whatif.confs), value, &problem);
     if (!is_valid)
         print_error("--conf: %s", buffer_string(&problem));
-    vec_free(&problem);
     return is_valid;
 }
 

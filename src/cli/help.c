@@ -70,8 +70,8 @@ static void add_command(struct text *out, const struct command *command)
 
 void help_print(FILE *out, const struct command *command)
 {
-    struct text text = {0};
-    struct buffer shown = {0};
+    CLEANUP(text_free) struct text text = {0};
+    AUTO_FREE struct buffer shown = {0};
     size_t width = terminal_size(fileno(out)).columns;
     if (command)
         add_command(&text, command);
@@ -80,8 +80,6 @@ void help_print(FILE *out, const struct command *command)
     render_text(&shown, &text, isatty(fileno(out)) ? min_u64(width, WIDEST_HELP) : width,
                 terminal_takes_colour(fileno(out)));
     fputs(buffer_string(&shown), out);
-    vec_free(&shown);
-    text_free(&text);
 }
 
 /* Prints `format`, which is roff, with each % replaced by the next string, escaped. */

@@ -82,8 +82,8 @@ static const char *next_option_word(int argc, char **argv)
 
 int options_parse(const struct command *command, int argc, char **argv)
 {
-    VEC(struct option) names = {0};
-    struct buffer letters = {0};
+    AUTO_FREE VEC(struct option) names = {0};
+    AUTO_FREE struct buffer letters = {0};
     buffer_printf(&letters, "%s:h", command->starts_program ? "+" : "");
     for (const struct cli_option *option = command->options; option->name; option++) {
         *vec_push(&names) =
@@ -102,7 +102,5 @@ int options_parse(const struct command *command, int argc, char **argv)
             break;
         status = take(command, code, word);
     }
-    vec_free(&names);
-    vec_free(&letters);
     return status;
 }

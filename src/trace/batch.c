@@ -418,10 +418,9 @@ FLATTEN bool batch_decode_all(struct cursor batch, decoded_list *events)
 
 bool batch_decode(struct cursor batch, event_sink *sink, void *context)
 {
-    decoded_list events = {0};
+    AUTO_FREE decoded_list events = {0};
     bool intact = batch_decode_all(batch, &events), goes_on = true;
     for (size_t i = 0; goes_on && i < events.count; i++)
         goes_on = sink(context, &events.items[i].event, events.items[i].payload);
-    vec_free(&events);
     return intact || !goes_on;
 }

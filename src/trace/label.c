@@ -36,11 +36,10 @@ void label_add_text(struct label *label, enum label_key key, const char *text)
 static bool read_value(struct cursor in, enum label_type type, struct label_value *value)
 {
     if (type == LABEL_TEXT) {
-        struct buffer text = {0};
+        AUTO_FREE struct buffer text = {0};
         buffer_printable(&text, in.at, cursor_left(&in));
         *vec_push(&text) = '\0';
         memcpy(value->text, text.items, text.count);
-        vec_free(&text);
         return true;
     }
     for (value->count = 0; cursor_left(&in);)

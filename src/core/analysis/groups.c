@@ -91,7 +91,7 @@ static uint64_t chain_key(const struct group *line)
 
 group_list groups_of(const struct catalog *catalog, const site_list *sites)
 {
-    named_list named = name_sites(catalog, sites);
+    AUTO_FREE named_list named = name_sites(catalog, sites);
     group_list lines = {0}, groups = {0};
     struct hash_table positions = {0};
     vec_each (member, &named)
@@ -107,7 +107,6 @@ group_list groups_of(const struct catalog *catalog, const site_list *sites)
     vec_sort(&groups, largest_group_first);
     hash_clear(&positions);
     vec_free(&lines);
-    vec_free(&named);
     return groups;
 }
 

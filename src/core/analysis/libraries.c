@@ -172,12 +172,11 @@ static int largest_first(const void *left, const void *right)
 struct library_share library_of(const struct catalog *catalog, const struct profile *profile,
                                 uint32_t stack)
 {
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     struct hash_table kinds = {0};
     frames_merge(&frames, catalog, stack);
     struct library_share share = calling_library(catalog, profile, &frames, &kinds);
     hash_clear(&kinds);
-    vec_free(&frames);
     return share;
 }
 

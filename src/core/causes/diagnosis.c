@@ -167,7 +167,7 @@ static int likeliest_first(const void *left, const void *right)
 
 static struct diagnosis diagnose(struct situation *situation)
 {
-    finding_list findings = {0};
+    AUTO_FREE finding_list findings = {0};
     struct diagnosis diagnosis = {.figures_are_untrue = situation->is_untrue};
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
         if (applies(row, situation))
@@ -183,7 +183,6 @@ static struct diagnosis diagnose(struct situation *situation)
         else
             useless_free(&finding->result.useless);
     }
-    vec_free(&findings);
     return diagnosis;
 }
 

@@ -65,7 +65,7 @@ enum answer non_framework(const struct situation *situation, struct rule_result 
     vec_each (site, &situation->profile->other_sites)
         attribute(result, *site, site_bytes(site));
     result->cause.bytes = bytes;
-    library_list libraries = libraries_of(situation->catalog, situation->profile);
+    AUTO_FREE library_list libraries = libraries_of(situation->catalog, situation->profile);
     if (libraries.count && balance->traced_other >= untraced) {
         const struct library_share *largest = libraries.items;
         EVIDENCE(
@@ -80,7 +80,6 @@ enum answer non_framework(const struct situation *situation, struct rule_result 
         ADVISE(result, "Load kernels on demand (CUDA_MODULE_LOADING=LAZY), and look for a raised "
                        "stack or heap limit, or many CUDA graphs.");
     }
-    vec_free(&libraries);
     return found(result, confidence_by_share(situation, bytes));
 }
 

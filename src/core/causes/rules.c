@@ -63,10 +63,9 @@ static const struct text *keep_name(struct rule_result *result, struct text *who
 const struct text *largest_line(const struct situation *situation, struct rule_result *result)
 {
     struct text text = {0};
-    group_list groups = groups_of(situation->catalog, &result->cause.sites);
+    CLEANUP(groups_free) group_list groups = groups_of(situation->catalog, &result->cause.sites);
     if (groups.count)
         text_group_name(&text, groups.items);
-    groups_free(&groups);
     return keep_name(result, &text);
 }
 

@@ -7,12 +7,11 @@ static bool pool_hides_most(const struct catalog *catalog, const struct profile 
 {
     if (profile->has_tensors)
         return false;
-    library_list libraries = libraries_of(catalog, profile);
+    AUTO_FREE library_list libraries = libraries_of(catalog, profile);
     const struct library_share *largest = libraries.count ? libraries.items : NULL;
     bool is_torch = largest && largest->name && strcmp(largest->name, "PyTorch") == 0;
     bool hides = largest && ((largest->hidden && !largest->shows_blocks) ||
                              (is_torch && coverage_has(&profile->coverage, TROUBLE_TENSOR_OFF)));
-    vec_free(&libraries);
     return hides;
 }
 
@@ -39,9 +38,8 @@ bool failure_had_plenty_free(const struct catalog *catalog, const struct failure
 
 static bool is_untrue(const struct failure *failure)
 {
-    struct text sentence = {0};
+    CLEANUP(text_free) struct text sentence = {0};
     bool contradicts = text_contradiction(&sentence, failure);
-    text_free(&sentence);
     return contradicts;
 }
 

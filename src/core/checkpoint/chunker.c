@@ -89,7 +89,7 @@ static void emit(struct chunker *chunker, struct buffer *chunk, enum chunk_type 
 
 static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint64_t next_event)
 {
-    struct buffer raw = {0};
+    AUTO_FREE struct buffer raw = {0};
     uint64_t start = chunker->ring.position;
     size_t blocks = chunker_blocks(chunker);
     uint64_t room = ring_checkpoint_room(&chunker->ring);
@@ -111,7 +111,6 @@ static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint
         emit(chunker, chunk, CHUNK_CHECKPOINT, chunker->model.time, next_event);
     else
         catalog_progress_free(&chunker->defined);
-    vec_free(&raw);
     chunker->epoch_events_end = chunker->model.coverage.events + EPOCH_EVENTS;
     chunker->epoch_least_end = chunker->ring.position + (chunker->ring.position - start);
 }
@@ -126,7 +125,7 @@ static bool epoch_is_over(const struct chunker *chunker)
 
 void chunker_flush(struct chunker *chunker, uint64_t next_event, bool checkpoint)
 {
-    struct buffer chunk = {0};
+    AUTO_FREE struct buffer chunk = {0};
     if (chunker->batch.events) {
         batch_finish(&chunker->batch);
         ring_compress(&chunker->ring, &chunk, chunker->batch.parts, COUNT_OF(chunker->batch.parts));
@@ -136,7 +135,6 @@ void chunker_flush(struct chunker *chunker, uint64_t next_event, bool checkpoint
     if (checkpoint || chunker->needs_checkpoint || epoch_is_over(chunker))
         write_checkpoint(chunker, &chunk, next_event);
     chunker->needs_checkpoint = false;
-    vec_free(&chunk);
 }
 
 void chunker_free(struct chunker *chunker)

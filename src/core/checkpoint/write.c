@@ -119,11 +119,10 @@ static void write_definitions(struct writer *writer)
     if (writer->detail.stacks == ALL_STACKS) {
         catalog_emit_all_stacks(&writer->emitter);
     } else {
-        site_list used = stacks_in_use(writer->model);
+        AUTO_FREE site_list used = stacks_in_use(writer->model);
         used.count = min_u64(used.count, writer->detail.stacks);
         vec_each (site, &used)
             catalog_emit_stack(&writer->emitter, site->stack);
-        vec_free(&used);
     }
     flush_definitions(writer);
 }

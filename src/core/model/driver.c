@@ -167,14 +167,13 @@ static bool is_adoptable(const struct model *model, const struct region *region)
 
 void adopt_requested(struct model *model, const struct device *device)
 {
-    VEC(struct region) requested = {0};
+    AUTO_FREE VEC(struct region) requested = {0};
     struct region *region;
     map_each (region, &model->tables[TABLE_DIRECT])
         if (region->block.device == device->index && is_adoptable(model, region))
             *vec_push(&requested) = *region;
     vec_each (direct, &requested)
         adopt_direct(model, *direct);
-    vec_free(&requested);
     map_each (region, &model->tables[TABLE_MAPPINGS])
         if (region->block.device == device->index && is_adoptable(model, region))
             adopt_mapping(model, *region);
@@ -241,7 +240,7 @@ void on_context_end(struct model *model, const struct event *event, const uint8_
 {
     (void)payload;
     static const enum table tables[] = {TABLE_DIRECT, TABLE_SEGMENTS};
-    block_list dropped = {0};
+    AUTO_FREE block_list dropped = {0};
     const struct block *block;
     for (size_t i = 0; event->address && i < COUNT_OF(tables); i++)
         map_each (block, &model->tables[tables[i]])
@@ -253,7 +252,6 @@ void on_context_end(struct model *model, const struct event *event, const uint8_
     }
     vec_each (gone, &dropped)
         watermarks_observe(model, model->devices[gone->device]);
-    vec_free(&dropped);
 }
 
 static void handle_add(struct model *model, struct region handle)

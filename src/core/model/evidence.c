@@ -200,7 +200,7 @@ static void study_blocks(struct collector *collector, const struct model *model,
 {
     struct evidence *evidence = collector->evidence;
     size_t count = min_u64(profile->sites.count, SITES_STUDIED);
-    struct site_sums *sums = memory_zeroed((count + 1) * sizeof *sums);
+    AUTO_FREE struct site_sums *sums = memory_zeroed((count + 1) * sizeof *sums);
     for (size_t i = 0; i < count; i++) {
         const struct site *site = &profile->sites.items[i];
         *vec_push(&evidence->sites) =
@@ -220,7 +220,6 @@ static void study_blocks(struct collector *collector, const struct model *model,
         profile->totals.allocated - min_u64(known, profile->totals.allocated);
     for (size_t i = 0; i < count; i++)
         evidence->sites.items[i].use = largest_use(sums[i].uses);
-    free(sums);
 }
 
 /* An optimizer adopts tensors that were loaded onto its GPU. So where a job trains with no state of
@@ -286,7 +285,7 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
     if (failure)
         take_failure(&collector, model, failure);
 
-    struct layout layout = {0};
+    CLEANUP(layout_free) struct layout layout = {0};
     layout_gather(&layout, model, device, watermark);
     const block_list *blocks = device->has_tensors ? &layout.tensors : &layout.direct;
     find_weight_sizes(&collector, blocks, failure);
@@ -297,7 +296,6 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
     /* Every checkpoint repeats a failure, beside the whole run's steps. */
     if (failure)
         series_thin(&evidence->series[SERIES_OUTER], FEW_STRETCHES);
-    layout_free(&layout);
     hash_clear(&collector.positions);
     vec_free(&collector.weight_sizes);
     vec_free(&collector.attempts);

@@ -30,9 +30,8 @@ static void merge_rest(block_list *list, size_t sorted)
 {
     if (list->count == sorted)
         return;
-    struct block *spare = memory_zeroed((list->count - sorted) * sizeof *spare);
+    AUTO_FREE struct block *spare = memory_zeroed((list->count - sorted) * sizeof *spare);
     sort_rest(list->items, sorted, list->count, spare);
-    free(spare);
 }
 
 static void collect(struct layout *layout, const struct ordmap *table, uint16_t device,
@@ -110,7 +109,7 @@ void layout_gather_changing(struct layout *layout, const struct model *model,
 
 uint64_t layout_largest_quiet_hole(struct model *model, const struct device *device)
 {
-    struct layout one = {0};
+    CLEANUP(layout_free) struct layout one = {0};
     struct region *segment;
     uint64_t largest = 0;
     map_each (segment, &model->tables[TABLE_SEGMENTS]) {
@@ -124,7 +123,6 @@ uint64_t layout_largest_quiet_hole(struct model *model, const struct device *dev
         }
         largest = max_u64(largest, segment->hole);
     }
-    layout_free(&one);
     return largest;
 }
 

@@ -103,7 +103,7 @@ static struct candidate measure(const struct layout *layout, const struct block 
 
 static void find_pinned(struct profile *profile, const struct layout *layout)
 {
-    VEC(struct candidate) candidates = {0};
+    AUTO_FREE VEC(struct candidate) candidates = {0};
     size_t tensor = 0;
     vec_each (segment, &layout->segments) {
         tensor = layout_skip_to(layout, tensor, segment->address);
@@ -126,7 +126,6 @@ static void find_pinned(struct profile *profile, const struct layout *layout)
                   UNKNOWN);
         *vec_push(&profile->pinned) = pinned;
     }
-    vec_free(&candidates);
 }
 
 static uint64_t held_by(const struct device *device)
@@ -146,7 +145,7 @@ static void take_context(struct profile *profile, const struct model *model)
 void profile_take(struct profile *profile, const struct model *model, const struct device *device,
                   const struct watermark *watermark)
 {
-    struct layout layout = {0};
+    CLEANUP(layout_free) struct layout layout = {0};
     layout_gather(&layout, model, device, watermark);
     *profile = (struct profile){.device = device->index,
                                 .has_tensors = device->has_tensors,
@@ -170,7 +169,6 @@ void profile_take(struct profile *profile, const struct model *model, const stru
         profile->largest_hole = layout_largest_hole(&layout);
         find_pinned(profile, &layout);
     }
-    layout_free(&layout);
 }
 
 void profile_free(struct profile *profile)

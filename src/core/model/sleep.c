@@ -100,7 +100,7 @@ void sleep_end(struct model *model, const struct block *range)
         cut_out(model, *(const struct region *)segment, range);
 
     const struct ordmap *asleep = &model->tables[TABLE_ASLEEP];
-    block_list woken = {0};
+    AUTO_FREE block_list woken = {0};
     struct place place = seek_overlap(asleep, range->address);
     for (const struct block *tensor;
          (tensor = ordmap_next(asleep, &place)) && tensor->address < block_end(range);)
@@ -112,13 +112,12 @@ void sleep_end(struct model *model, const struct block *range)
         tensor->serial = model->serial;
         tensors_restore(model, tensor);
     }
-    vec_free(&woken);
 }
 
 /* Forgets the empty segments, if the others make up all that PyTorch can be counting. */
 static void forget_freed(struct model *model, struct device *device, uint64_t counted)
 {
-    block_list empty = {0};
+    AUTO_FREE block_list empty = {0};
     uint64_t in_use = 0;
     const struct block *segment;
     map_each (segment, &model->tables[TABLE_UNMAPPED]) {
@@ -134,7 +133,6 @@ static void forget_freed(struct model *model, struct device *device, uint64_t co
             ordmap_erase(&model->tables[TABLE_UNMAPPED], freed->address);
         device->most_unmapped = in_use;
     }
-    vec_free(&empty);
 }
 
 /* An empty segment that is unmapped has either gone to sleep or been freed through its allocator.

@@ -12,19 +12,18 @@ static struct sample sample_of(const struct device *device, const struct waterma
 struct sample timeline_sample(const struct model *model, const struct device *device,
                               const struct watermark *watermark)
 {
-    struct layout layout = {0};
+    CLEANUP(layout_free) struct layout layout = {0};
     struct sample sample = sample_of(device, watermark);
     if (sample.stranded != UNKNOWN) {
         layout_gather(&layout, model, device, watermark);
         sample.largest_hole = layout_largest_hole(&layout);
     }
-    layout_free(&layout);
     return sample;
 }
 
 static struct interval close_interval(struct model *model, struct device *device)
 {
-    struct layout layout = {0};
+    CLEANUP(layout_free) struct layout layout = {0};
     struct interval interval;
     uint64_t quiet_hole = layout_largest_quiet_hole(model, device);
     for (size_t i = 0; i < SAMPLES; i++) {
@@ -39,7 +38,6 @@ static struct interval close_interval(struct model *model, struct device *device
             sample->largest_hole = max_u64(quiet_hole, layout_largest_hole(&layout));
         }
     }
-    layout_free(&layout);
     layout_settle(model, device);
     device->interval_open = false;
     return interval;

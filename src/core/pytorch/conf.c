@@ -207,7 +207,7 @@ static char *cut_setting(char *text)
 
 bool conf_parse(struct conf *conf, const char *text, struct buffer *problem)
 {
-    struct buffer bare = {0};
+    AUTO_FREE struct buffer bare = {0};
     for (; *text; text++)
         if (!isspace((unsigned char)*text) && *text != '"' && *text != '\'')
             buffer_append(&bare, text, 1);
@@ -218,7 +218,6 @@ bool conf_parse(struct conf *conf, const char *text, struct buffer *problem)
         if (*setting && strcasecmp(setting, "default") != 0)
             read_setting(conf, setting, problem);
     }
-    vec_free(&bare);
     if (!problem->count && conf->max_split < conf->large_segment)
         buffer_printf(problem, "max_split_size_mb cannot be below large_segment_size_mb");
     return !problem->count;
@@ -227,9 +226,8 @@ bool conf_parse(struct conf *conf, const char *text, struct buffer *problem)
 struct conf conf_as_recorded(const char *text)
 {
     struct conf conf;
-    struct buffer problem = {0};
+    AUTO_FREE struct buffer problem = {0};
     conf_parse(&conf, text, &problem);
-    vec_free(&problem);
     return conf;
 }
 
@@ -252,7 +250,7 @@ static void format_divisions(struct buffer *out, const uint64_t *divisions)
 
 void conf_format(struct buffer *out, const struct conf *conf)
 {
-    struct buffer list = {0};
+    AUTO_FREE struct buffer list = {0};
     if (conf->expandable)
         buffer_printf(&list, ",expandable_segments:True");
     if (conf->large_segment != DEFAULT_LARGE_SEGMENT)
@@ -268,7 +266,6 @@ void conf_format(struct buffer *out, const struct conf *conf)
     if (conf->threshold > 0)
         buffer_printf(&list, ",garbage_collection_threshold:%g", conf->threshold);
     buffer_printf(out, "%s", list.count ? buffer_string(&list) + 1 : "");
-    vec_free(&list);
 }
 
 bool conf_same_rounding(const struct conf *a, const struct conf *b)

@@ -25,7 +25,7 @@ static struct text *add_part(struct section *table, struct short_text size)
 
 static void add_libraries(struct section *table, const struct report *report)
 {
-    library_list libraries = libraries_of(report->catalog, report->profile);
+    AUTO_FREE library_list libraries = libraries_of(report->catalog, report->profile);
     uint64_t rest = 0;
     vec_each (library, &libraries) {
         if (library >= libraries.items + LIBRARIES_SHOWN)
@@ -37,7 +37,6 @@ static void add_libraries(struct section *table, const struct report *report)
     if (libraries.count > LIBRARIES_SHOWN)
         text_add(add_part(table, format_signed_size((int64_t)rest)), "%zu more",
                  libraries.count - LIBRARIES_SHOWN);
-    vec_free(&libraries);
 }
 
 static void add_idle(struct section *table, const struct profile *profile)

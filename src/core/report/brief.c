@@ -54,7 +54,7 @@ static void text_balance(struct text *out, const struct report *report)
 
 static void text_largest(struct text *out, const struct report *report)
 {
-    group_list groups = groups_of(report->catalog, &report->profile->sites);
+    CLEANUP(groups_free) group_list groups = groups_of(report->catalog, &report->profile->sites);
     if (groups.count) {
         text_add(out, "cutrace: largest: %s (", format_signed_size(groups.items->total.bytes).text);
         text_block_count(out, &groups.items->total);
@@ -62,7 +62,6 @@ static void text_largest(struct text *out, const struct report *report)
         text_group_name(out, groups.items);
         text_add(out, "\n");
     }
-    groups_free(&groups);
 }
 
 void report_brief(struct buffer *out, const struct report *report)

@@ -167,9 +167,8 @@ void add_footer(section_list *sections, const struct report *report)
     text_host(out, report->profile);
     text_software(out, report->catalog);
     text_coverage(out, &report->profile->coverage);
-    library_list libraries = libraries_of(report->catalog, report->profile);
+    AUTO_FREE library_list libraries = libraries_of(report->catalog, report->profile);
     vec_each (library, &libraries)
         if (library->hidden)
             text_note(out, "%s", library->hidden);
-    vec_free(&libraries);
 }

@@ -94,10 +94,9 @@ void text_note(struct text *out, const char *format, ...)
 
 void text_caveats(struct text *out, const struct coverage *coverage)
 {
-    text_list caveats = coverage_caveats(coverage);
+    CLEANUP(text_list_free) text_list caveats = coverage_caveats(coverage);
     vec_each (caveat, &caveats)
         text_note(out, "%p", caveat);
-    text_list_free(&caveats);
 }
 
 void text_coverage(struct text *out, const struct coverage *coverage)

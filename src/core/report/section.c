@@ -58,10 +58,9 @@ void text_table(struct text *out, const struct section *table)
 {
     size_t count = table->column_count;
     for (size_t i = 0; i < count && table->columns->title; i++) {
-        struct text title = {0};
+        CLEANUP(text_free) struct text title = {0};
         text_add(&title, "%s", table->columns[i].title);
         text_cell(out, table, i, &title);
-        text_free(&title);
     }
     if (count && table->columns->title)
         text_add(out, "%s\n", table->columns_note ? table->columns_note : "");

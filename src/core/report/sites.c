@@ -65,7 +65,7 @@ static void add_site_table(section_list *sections, const char *title, const stru
         {.title = "allocated at"},
     };
     struct section *table = table_add(sections, NULL, title, columns);
-    group_list groups = groups_of(catalog, sites);
+    CLEANUP(groups_free) group_list groups = groups_of(catalog, sites);
     struct site all = {0}, rest = {0};
     vec_each (site, sites)
         site_merge(&all, site);
@@ -81,22 +81,20 @@ static void add_site_table(section_list *sections, const char *title, const stru
     if (groups.count > GROUPS_SHOWN)
         text_add(add_row(table, &rest, now), "%zu more line%s", groups.count - GROUPS_SHOWN,
                  plural(groups.count - GROUPS_SHOWN));
-    groups_free(&groups);
 }
 
 void text_sites(struct text *out, const struct catalog *catalog, const site_list *sites,
                 uint64_t now)
 {
-    section_list sections = {0};
+    CLEANUP(sections_free) section_list sections = {0};
     add_site_table(&sections, "", catalog, sites, now);
     text_table(out, sections.items);
-    sections_free(&sections);
 }
 
 /* The last cell of a segment's row, and a row for each further line that pins the segment. */
 static void add_pins(struct section *table, const struct catalog *catalog, const site_list *sites)
 {
-    group_list groups = groups_of(catalog, sites);
+    CLEANUP(groups_free) group_list groups = groups_of(catalog, sites);
     struct text *cell = cell_text(table);
     for (size_t i = 0; i < groups.count && i <= PINS_SHOWN; i++) {
         for (size_t column = 0; i && column < table->column_count; column++)
@@ -110,7 +108,6 @@ static void add_pins(struct section *table, const struct catalog *catalog, const
             text_add(cell, ")");
         }
     }
-    groups_free(&groups);
 }
 
 static void add_stranded(section_list *sections, const struct report *report)
@@ -184,7 +181,7 @@ static void text_thread(struct text *out, const frame_list *all, size_t from, si
     bool has_python = false;
     for (size_t i = from; i < to; i++)
         has_python |= all->items[i]->python;
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     size_t user = SIZE_MAX;
     /* Beside Python frames, the site's name has said all that native ones would. */
     for (size_t i = from; i < to; i++) {
@@ -196,13 +193,12 @@ static void text_thread(struct text *out, const frame_list *all, size_t from, si
     user = min_u64(user, frames.count);
     text_frames(out, &frames, 0, user, INNER_FRAMES_SHOWN);
     text_frames(out, &frames, user, frames.count, OUTER_FRAMES_SHOWN);
-    vec_free(&frames);
 }
 
 void text_stack(struct text *out, const struct catalog *catalog, uint32_t stack)
 {
     const struct frame *line = name_site(catalog, stack).line;
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
     size_t from = 0;
     for (size_t i = 0; i < frames.count; i++) {
@@ -213,7 +209,6 @@ void text_stack(struct text *out, const struct catalog *catalog, uint32_t stack)
         from = i;
     }
     text_thread(out, &frames, from, frames.count, line);
-    vec_free(&frames);
 }
 
 void add_failed_stack(section_list *sections, const struct report *report)

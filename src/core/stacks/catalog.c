@@ -40,10 +40,9 @@ const char *catalog_note(const struct catalog *catalog, const char *key)
 
 const char *catalog_build_id(const struct catalog *catalog, const char *binary)
 {
-    struct buffer key = {0};
+    AUTO_FREE struct buffer key = {0};
     buffer_printf(&key, "build-id:%s", binary);
     const char *build_id = catalog_note(catalog, buffer_string(&key));
-    vec_free(&key);
     return build_id;
 }
 

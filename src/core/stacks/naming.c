@@ -62,7 +62,7 @@ static bool runs_threads(const struct frame *frame)
 /* A method goes by its class, and a function by its module. */
 static void name_call(char call[NAME_PART], const struct frame *frame)
 {
-    struct buffer text = {0};
+    AUTO_FREE struct buffer text = {0};
     if (!frame->python) {
         buffer_printf(&text, "%s", frame->function);
     } else if (strchr(frame->qualified, '.') && !strstr(frame->qualified, "<locals>")) {
@@ -75,7 +75,6 @@ static void name_call(char call[NAME_PART], const struct frame *frame)
             *character = *character == '/' ? '.' : *character;
     }
     set_part(call, buffer_string(&text), text.count);
-    vec_free(&text);
 }
 
 static void find_call(struct site_name *name, const frame_list *frames, size_t line)
@@ -187,7 +186,7 @@ static const struct frame *outermost_on_line(const frame_list *frames, size_t at
 struct site_name name_site(const struct catalog *catalog, uint32_t stack)
 {
     struct site_name name = {0};
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
     const struct stack *own = catalog_stack(catalog, stack);
     bool in_backward = parts.backward < frames.count || (own && own->in_backward);
@@ -226,7 +225,6 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
     if (in_backward && !*name.node && (is_callee || !*name.call))
         set_part(name.node, "backward", strlen("backward"));
     match_library(&name, &frames);
-    vec_free(&frames);
     return name;
 }
 

@@ -63,7 +63,7 @@ static uint64_t limit_of(const char *folder, const struct hierarchy *hierarchy)
 
 static void find_cgroup(const struct hierarchy *hierarchy, const char *own)
 {
-    struct buffer folder = {0};
+    AUTO_FREE struct buffer folder = {0};
     uint64_t lowest = UNKNOWN;
     size_t chosen = 0, root = strlen(hierarchy->root);
     buffer_printf(&folder, "%s%.*s/", hierarchy->root, (int)strcspn(own, "\n"), own);
@@ -83,7 +83,6 @@ static void find_cgroup(const struct hierarchy *hierarchy, const char *own)
         sources.used = source_at(path, hierarchy->used);
         sources.events = source_at(path, hierarchy->events);
     }
-    vec_free(&folder);
 }
 
 static void find_sources(void)

@@ -69,12 +69,11 @@ static bool is_python_worker(const struct buffer *arguments)
 static uint64_t parent_of_worker(uint64_t pid)
 {
     struct parentage parentage = host_process_parentage(pid);
-    struct buffer text = {0};
+    AUTO_FREE struct buffer text = {0};
     proc_file_read(pid, "cmdline", &text);
     bool is_worker = parentage.only_forked || is_python_worker(&text);
     proc_file_read(pid, "environ", &text);
     is_worker = is_worker || was_launched(&text);
-    vec_free(&text);
     return is_worker ? parentage.parent : 0;
 }
 
@@ -158,7 +157,7 @@ bool process_may_have_siblings(void)
 /* This process, or for a child that multiprocessing spawned, the one whose script it runs. */
 static uint64_t process_with_script(void)
 {
-    struct buffer arguments = {0};
+    AUTO_FREE struct buffer arguments = {0};
     uint64_t pid = (uint64_t)getpid();
     for (size_t i = 0; i < MOST_ANCESTORS; i++) {
         proc_file_read(pid, "cmdline", &arguments);
@@ -166,7 +165,6 @@ static uint64_t process_with_script(void)
             break;
         pid = parent_of_worker(pid);
     }
-    vec_free(&arguments);
     return pid;
 }
 
@@ -223,11 +221,10 @@ static void add_version(note_sink *sink, const char *key, const char *version)
     if (hash_get(&seen, pair_hash))
         return;
     hash_put(&seen, pair_hash, 1);
-    char *earlier = (char *)hash_get(&lists, key_hash);
+    AUTO_FREE char *earlier = (char *)hash_get(&lists, key_hash);
     struct buffer list = {0};
     buffer_printf(&list, "%s%s%s", earlier ? earlier : "", earlier ? " and " : "", version);
     hash_put(&lists, key_hash, (uintptr_t)buffer_string(&list));
-    free(earlier);
     sink(key, buffer_string(&list));
 }
 
@@ -282,11 +279,10 @@ static void add_mapped_file(note_sink *sink, char *path)
 /* The loader's own list would need its lock, which a failing thread may hold. */
 void process_describe_versions(note_sink *sink)
 {
-    struct buffer maps = {0};
+    AUTO_FREE struct buffer maps = {0};
     proc_file_read((uint64_t)getpid(), "maps", &maps);
     char *rest = (char *)buffer_string(&maps);
     for (char *line; (line = strsep(&rest, "\n"));)
         if (strstr(line, " r-xp ") && strchr(line, '/'))
             add_mapped_file(sink, strchr(line, '/'));
-    vec_free(&maps);
 }

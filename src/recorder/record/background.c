@@ -25,7 +25,7 @@ static struct {
 static void sample(void)
 {
     struct host_reading host = host_memory_read();
-    struct buffer kills = {0};
+    AUTO_FREE struct buffer kills = {0};
     buffer_varint(&kills, host.cgroup_kills);
     record_with((struct event){.kind = EVENT_HOST_SAMPLE,
                                .address = host.cgroup_used,
@@ -33,7 +33,6 @@ static void sample(void)
                                .resident = host.resident,
                                .available = host.available},
                 &kills);
-    vec_free(&kills);
 }
 
 static void run(void *unused)

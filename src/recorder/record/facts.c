@@ -73,7 +73,7 @@ static void record_device(void *device)
     struct device_identity identity;
     if (!driver_identify(*(int *)device, &identity))
         return;
-    struct buffer payload = {0};
+    AUTO_FREE struct buffer payload = {0};
     buffer_text(&payload, identity.name);
     buffer_text(&payload, identity.uuid);
     struct event event = {
@@ -85,7 +85,6 @@ static void record_device(void *device)
     if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY)
         event.address_limit = addresses.rlim_cur;
     record_with(event, &payload);
-    vec_free(&payload);
 }
 
 void facts_describe_device(int device)

@@ -56,11 +56,10 @@ static bool lock_if_early(void)
 static void record_open(void *argument)
 {
     const struct range *range = argument;
-    struct buffer name = {0};
+    AUTO_FREE struct buffer name = {0};
     buffer_text(&name, range->name);
     record_with((struct event){.kind = EVENT_RANGE, .owner = range->owner, .depth = range->depth},
                 &name);
-    vec_free(&name);
 }
 
 void marks_step(void)

@@ -65,7 +65,7 @@ static bool is_running_peer(const struct identity *other)
 
 static void record_peer(const uint8_t *header, const char *uuid, const struct buffer *listed)
 {
-    struct identity other = {0};
+    CLEANUP(identity_free) struct identity other = {0};
     struct summary summary = {0};
     if (!header_decode(header, HEADER_SIZE, &other) && is_running_peer(&other)) {
         uint64_t bytes = listed_bytes(listed, other.pid);
@@ -81,7 +81,6 @@ static void record_peer(const uint8_t *header, const char *uuid, const struct bu
             record(peer);
     }
     free(summary.failure_site);
-    identity_free(&other);
 }
 
 /* Finds the job's other processes on the GPU by their traces in the same folder. That works in a

@@ -190,7 +190,7 @@ void oom_print_last(uint64_t deadline)
 
 static uint64_t record_failure(const struct event *failure, uint64_t deadline)
 {
-    struct buffer answers = {0};
+    AUTO_FREE struct buffer answers = {0};
     struct device_identity device;
     uint64_t available, capacity;
     driver_memory(failure->device, &available, &capacity);
@@ -204,7 +204,6 @@ static uint64_t record_failure(const struct event *failure, uint64_t deadline)
     if (is_asked)
         neighbours_await(&answers, deadline);
     uint64_t position = record_with(*failure, &answers);
-    vec_free(&answers);
     return position;
 }
 

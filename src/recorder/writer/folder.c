@@ -107,9 +107,8 @@ static int walk(int from, char *path, int *links_left, bool create)
 
 int folder_open(const char *path)
 {
-    char *names = memory_strdup(path);
+    AUTO_FREE char *names = memory_strdup(path);
     int links_left = MOST_LINKS, fd = walk(AT_FDCWD, names, &links_left, true);
-    free(names);
     return fd;
 }
 

@@ -131,12 +131,12 @@ static void save(size_t slot)
     if (!report->full.count)
         return;
 
-    struct buffer path = {0};
+    AUTO_FREE struct buffer path = {0};
     int error = store_save_beside(suffixes[slot], &report->full, &path);
     bool prints_in_full =
         !error && report->line.count && claim_full_print(recorder.folder, &recorder.identity);
     pthread_mutex_lock(&reports.lock);
-    struct buffer text = report->brief;
+    AUTO_FREE struct buffer text = report->brief;
     report->brief = (struct buffer){0};
     pthread_mutex_unlock(&reports.lock);
     if (error && (text.count || slot == REPORT_DUMP)) {
@@ -150,8 +150,6 @@ static void save(size_t slot)
         report_line_end(&text, buffer_string(&path));
     }
     say_text(text.items, text.count);
-    vec_free(&text);
-    vec_free(&path);
     vec_free(&report->line);
     vec_free(&report->full);
 }

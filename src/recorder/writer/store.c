@@ -41,10 +41,9 @@ static void append_host(struct buffer *name, const struct identity *identity)
 
 bool store_names_this_host(const char *name, const struct identity *identity)
 {
-    struct buffer host = {0};
+    AUTO_FREE struct buffer host = {0};
     append_host(&host, identity);
     bool matches = ends_with(name, TRACE_SUFFIX) && strstr(name, buffer_string(&host));
-    vec_free(&host);
     return matches;
 }
 
@@ -275,12 +274,11 @@ int store_save_beside(const char *suffix, const struct buffer *content, struct b
 
 void store_remove_beside(const char *suffix)
 {
-    struct buffer path = {0};
+    AUTO_FREE struct buffer path = {0};
     buffer_printf(&path, "%s%s", buffer_string(&store.stem), suffix);
     int folder = folder_open(recorder.folder);
     if (folder >= 0) {
         unlinkat(folder, leaf_of(&path), 0);
         close(folder);
     }
-    vec_free(&path);
 }

@@ -45,7 +45,7 @@ static bool add_page(struct bundle *bundle, struct job *job, const struct bundle
 
 static bool add_texts(struct bundle *bundle, struct job *job)
 {
-    struct text text = {0}, alone = {0};
+    CLEANUP(text_free) struct text text = {0}, alone = {0};
     struct buffer markdown = {0};
     bool made = text_job_report(&text, job, NULL) == EXIT_DONE;
     if (made && job->members.count > ROWS_PASTED) {
@@ -55,8 +55,6 @@ static bool add_texts(struct bundle *bundle, struct job *job)
     bundle_markdown(&markdown, bundle, text_string(alone.plain.count ? &alone : &text));
     bundle_add(bundle, BUNDLE_MARKDOWN, "to paste into the bug report", &markdown);
     bundle_add(bundle, BUNDLE_TEXT, "the text report", &text.plain);
-    text_free(&text);
-    text_free(&alone);
     return made;
 }
 
@@ -126,7 +124,7 @@ static bool make_zip_that_fits(struct buffer *zip, struct text *contents, struct
 static void print_summary(const struct job *job, const struct bundle_options *options,
                           uint64_t size, struct text *contents)
 {
-    struct text text = {0};
+    CLEANUP(text_free) struct text text = {0};
     text_add(&text, "Wrote ");
     buffer_printable(&text.plain, options->output, strlen(options->output));
     text_add(&text, ", {%s}, of job %s. It holds this list as " BUNDLE_CONTENTS ", and:\n\n%p",
@@ -140,7 +138,6 @@ static void print_summary(const struct job *job, const struct bundle_options *op
         print_complaints(&text.plain); /* stdout has the zip */
     else
         print_text(&text);
-    text_free(&text);
 }
 
 static int write_bundle(struct job *job, const struct bundle_options *options)

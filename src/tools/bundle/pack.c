@@ -166,7 +166,7 @@ static void pack_shares(const share_list *shares, struct scrubber *scrubber, con
     vec_each (share, shares) {
         struct bundle_row *row = share->row;
         request->progress("packing traces", (size_t)(share - shares->items), shares->count);
-        char *host = memory_strdup(row->member->identity.host);
+        AUTO_FREE char *host = memory_strdup(row->member->identity.host);
         host[strnlen(host, NAME_LIMIT)] = '\0';
         scrub_in_place(scrubber, scrub_host, &host);
         struct rewrite_request rewrite = {row->member->path, host, job,
@@ -178,7 +178,6 @@ static void pack_shares(const share_list *shares, struct scrubber *scrubber, con
         } else {
             vec_free(&row->packed.bytes);
         }
-        free(host);
     }
     hash_clear(&names);
 }
@@ -193,11 +192,9 @@ void bundle_pack(struct bundle *bundle, struct job *job, const struct bundle_req
     scrubber.key = job_principal(job)->identity.salt;
     vec_each (member, &job->members)
         *vec_push(&bundle->rows) = (struct bundle_row){.member = member};
-    share_list shares = gather_shares(bundle, job, request);
-    char *name = name_job(job, request->privacy);
+    AUTO_FREE share_list shares = gather_shares(bundle, job, request);
+    AUTO_FREE char *name = name_job(job, request->privacy);
     pack_shares(&shares, &scrubber, name, request);
-    free(name);
-    vec_free(&shares);
     scrubber_free(&scrubber);
 }
 

@@ -43,7 +43,7 @@ static char *with_slashes(const char *path)
 
 void scrubber_learn_file(struct scrubber *scrubber, const char *original)
 {
-    char *path = with_slashes(original);
+    AUTO_FREE char *path = with_slashes(original);
     const char *leaf = path_leaf(path), *installed = path_in_installed(path);
     hash_put(&scrubber->modules, word_key(leaf, strcspn(leaf, ".")), true);
     for (size_t i = 0; i < COUNT_OF(home_folders); i++) {
@@ -52,7 +52,6 @@ void scrubber_learn_file(struct scrubber *scrubber, const char *original)
         if (name < (installed ? installed : leaf))
             scrubber_learn_user(scrubber, name, strcspn(name, "/"));
     }
-    free(path);
 }
 
 bool source_is_public(const char *path)
@@ -222,7 +221,7 @@ static void append_pseudo_path(struct scrubber *scrubber, struct buffer *out, co
 void scrub_source_path(struct scrubber *scrubber, struct buffer *out, const char *text)
 {
     static const char graph[] = "<eval_with_key>";
-    char *path = with_slashes(text);
+    AUTO_FREE char *path = with_slashes(text);
     if (starts_with(path, graph)) { /* its number may be followed by " from FILE" */
         const char *number = path + strlen(graph);
         size_t length = *number == '.' ? 1 + strspn(number + 1, DIGITS) : 0;
@@ -232,7 +231,6 @@ void scrub_source_path(struct scrubber *scrubber, struct buffer *out, const char
     } else {
         append_path(scrubber, out, path, true);
     }
-    free(path);
 }
 
 void scrub_binary_path(struct scrubber *scrubber, struct buffer *out, const char *text)

@@ -17,41 +17,36 @@ static void scrub_nothing(struct scrubber *scrubber, struct buffer *out, const c
 static void put_text(struct redactor *redactor, scrub_rule *rule, const char *prefix,
                      const char *text)
 {
-    struct buffer clean = {0};
+    AUTO_FREE struct buffer clean = {0};
     scrub_nothing(NULL, &clean, prefix);
     (redactor->scrubber->privacy ? rule : scrub_nothing)(redactor->scrubber, &clean, text);
     clean.count = min_u64(clean.count, LONGEST_TEXT);
     buffer_text(&redactor->payload, buffer_string(&clean));
-    vec_free(&clean);
 }
 
 static void pass_text(struct redactor *redactor, scrub_rule *rule, struct cursor *in)
 {
-    char *text = cursor_text(in);
+    AUTO_FREE char *text = cursor_text(in);
     put_text(redactor, rule, "", text);
-    free(text);
 }
 
 static void put_function(struct redactor *redactor, const char *text, const char *file,
                          const char *function)
 {
-    struct buffer clean = {0};
+    AUTO_FREE struct buffer clean = {0};
     if (redactor->scrubber->privacy)
         scrub_function(redactor->scrubber, &clean, text, file, function);
     put_text(redactor, scrub_nothing, "",
              redactor->scrubber->privacy ? buffer_string(&clean) : text);
-    vec_free(&clean);
 }
 
 static void pass_python_frame(struct redactor *redactor, struct cursor *in)
 {
-    char *file = cursor_text(in), *function = cursor_text(in), *qualified = cursor_text(in);
+    AUTO_FREE char *file = cursor_text(in), *function = cursor_text(in),
+                   *qualified = cursor_text(in);
     put_text(redactor, scrub_source_path, "", file);
     put_function(redactor, function, file, function);
     put_function(redactor, qualified, file, function);
-    free(file);
-    free(function);
-    free(qualified);
 }
 
 /* The label is built anew from the fields that this cutrace knows. */
@@ -66,10 +61,9 @@ static void pass_label(struct redactor *redactor, struct cursor *in)
             label_add_numbers(&label, value.key, value.numbers, value.count);
             continue;
         }
-        char *text = memory_strdup(value.text);
+        AUTO_FREE char *text = memory_strdup(value.text);
         scrub_in_place(scrubber, scrub_dotted_name, &text);
         label_add_text(&label, value.key, text);
-        free(text);
     }
     buffer_append(&redactor->payload, label.bytes, label.size);
 }
@@ -104,7 +98,7 @@ static const struct note_rule {
 
 static void pass_note(struct redactor *redactor, struct cursor *in)
 {
-    char *key = cursor_text(in);
+    AUTO_FREE char *key = cursor_text(in);
     for (const struct note_rule *rule = note_rules; rule < note_rules + COUNT_OF(note_rules);
          rule++) {
         const char *rest = starts_with(key, rule->key) ? key + strlen(rule->key) : NULL;
@@ -114,7 +108,6 @@ static void pass_note(struct redactor *redactor, struct cursor *in)
         put_text(redactor, rule->rest ? rule->rest : scrub_nothing, rule->key, rest);
         pass_text(redactor, rule->value, in);
     }
-    free(key);
 }
 
 /* Fills the redactor's payload. Returns false for an event that may not be shared. */

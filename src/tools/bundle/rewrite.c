@@ -135,12 +135,11 @@ static bool add_event(void *context, const struct event *event, const uint8_t *p
         event->label);
     add_redacted(rewriter, event, payload);
     if (event->kind == EVENT_FRAME && late_name(rewriter, event->address)) {
-        struct buffer name = {0};
+        AUTO_FREE struct buffer name = {0};
         buffer_text(&name, late_name(rewriter, event->address));
         struct event symbol = {.kind = EVENT_SYMBOL, .address = event->address};
         symbol.payload_size = (uint16_t)min_u64(name.count, MAX_PAYLOAD);
         add_redacted(rewriter, &symbol, name.items);
-        vec_free(&name);
     }
     return true;
 }
@@ -149,10 +148,9 @@ static bool add_event(void *context, const struct event *event, const uint8_t *p
 static void add_checkpoint(struct rewriter *rewriter, struct model *model,
                            struct checkpoint_detail detail)
 {
-    struct buffer raw = {0};
+    AUTO_FREE struct buffer raw = {0};
     checkpoint_write(&raw, model, detail, &rewriter->defined);
     add_chunk(rewriter, CHUNK_CHECKPOINT, model->time, &raw, 1);
-    vec_free(&raw);
 }
 
 static void add_model(struct rewriter *rewriter, struct model *model)
@@ -196,7 +194,7 @@ static void finish(struct rewriter *rewriter, enum trimming trimming)
 {
     struct packed_trace *packed = rewriter->packed;
     struct identity identity = rewriter->trace.reader.identity;
-    struct buffer header = {0}, summary = {0};
+    AUTO_FREE struct buffer header = {0}, summary = {0};
     uint64_t ring = packed->bytes.count - HEADER_SIZE;
     packed->trimming = trimming > identity.packing.trimming ? trimming : identity.packing.trimming;
     identity.packing = (struct packing){true, rewriter->trace.ending, packed->trimming,
@@ -217,8 +215,6 @@ static void finish(struct rewriter *rewriter, enum trimming trimming)
     packed->cost = ZIP_OVERHEAD + ring + ring / 2048;
     for (size_t i = 0; i < HEADER_SIZE; i++)
         packed->cost += header.items[i] != 0;
-    vec_free(&header);
-    vec_free(&summary);
 }
 
 /* Copies the chunks from `first` on, behind a checkpoint of what came before, and then the tail.
@@ -304,7 +300,7 @@ static void keep_end(struct rewriter *rewriter)
 const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_request *request,
                           struct scrubber *scrubber)
 {
-    struct rewriter *rewriter = memory_zeroed(sizeof *rewriter);
+    AUTO_FREE struct rewriter *rewriter = memory_zeroed(sizeof *rewriter);
     struct trace *trace = &rewriter->trace;
     const char *problem = trace_load(trace, request->path, NULL);
     *packed = (struct packed_trace){.damage = trace->damage};
@@ -328,6 +324,5 @@ const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_requ
     ring_free(&rewriter->ring);
     vec_free(&rewriter->raw);
     vec_free(&rewriter->chunk);
-    free(rewriter);
     return problem;
 }

@@ -55,7 +55,7 @@ static bool find_jobs(struct diff *diff)
 static void note_dropped(struct diff *diff, bool missing)
 {
     uint64_t world_size = diff->ranks.pairs.items->members[AFTER]->identity.world_size;
-    struct buffer first = {0};
+    AUTO_FREE struct buffer first = {0};
     size_t count = 0;
     vec_each (member, &diff->ranks.dropped) {
         uint64_t rank = (*member)->identity.rank;
@@ -70,7 +70,6 @@ static void note_dropped(struct diff *diff, bool missing)
     if (count)
         gate_note(&diff->gate, missing, NULL, "AFTER has no trace to match BEFORE's %s%s.",
                   buffer_string(&first), missing ? ", though its world size calls for one" : "");
-    vec_free(&first);
 }
 
 static void note_jobs(struct diff *diff)

@@ -336,14 +336,13 @@ void files_pair(struct file_pairs *pairs, const struct catalog *const catalogs[S
         pairing.lacks_folders |= has_folder_aliases(&pairs->sides[side]);
     }
     group_by_name(pairs);
-    candidate_list candidates = list_candidates(pairs);
+    AUTO_FREE candidate_list candidates = list_candidates(pairs);
     vec_sort(&candidates, by_precedence);
     /* Twice, since a move may come to light only after a file that follows it. */
     for (int round = 0; round < 2; round++)
         vec_each (candidate, &candidates)
             if (is_open(candidate) && is_convincing(&pairing, candidate))
                 accept_pair(&pairing, candidate);
-    vec_free(&candidates);
     vec_free(&pairing.moves);
 }
 

@@ -50,7 +50,7 @@ static void note_failure(struct gate *gate, const struct process_change *change,
 {
     const struct trace *trace = &change->traces[side];
     const struct failure *failure = trace->model.last_failure;
-    struct text request = {0};
+    CLEANUP(text_free) struct text request = {0};
     if (failure_request(failure) != UNKNOWN)
         text_add(&request, " asking for {%s}", SIZE(failure_request(failure)));
     text_add(&request, " at ");
@@ -60,7 +60,6 @@ static void note_failure(struct gate *gate, const struct process_change *change,
         "%s ran out of %s%p. Its peak is only a lower bound on what it needs.", side_name(side),
         is_gpu(failure->profile.device) ? "memory" : device_name(failure->profile.device).text,
         &request);
-    text_free(&request);
 }
 
 static void note_trace(struct gate *gate, const struct process_change *change, enum side side)
@@ -101,8 +100,8 @@ static text_list caveats_of(const struct trace *trace)
 
 static void note_coverage(struct gate *gate, const struct process_change *change, enum side side)
 {
-    text_list own = caveats_of(&change->traces[side]);
-    text_list others = caveats_of(&change->traces[other_side(side)]);
+    CLEANUP(text_list_free) text_list own = caveats_of(&change->traces[side]);
+    CLEANUP(text_list_free) text_list others = caveats_of(&change->traces[other_side(side)]);
     vec_each (caveat, &own) {
         bool is_shared = false;
         vec_each (other, &others)
@@ -111,8 +110,6 @@ static void note_coverage(struct gate *gate, const struct process_change *change
             gate_note(gate, false, change->members[side], "%s: %p",
                       is_shared ? "Both runs" : side_name(side), caveat);
     }
-    text_list_free(&own);
-    text_list_free(&others);
 }
 
 static void note_layers(struct gate *gate, const struct process_change *change, enum side side)

@@ -8,12 +8,11 @@ static const char *const side_keys[SIDES] = {"before", "after"};
 
 static json_t *encode_stack(const struct catalog *catalog, uint32_t stack)
 {
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     json_t *list = json_array();
     frames_merge(&frames, catalog, stack);
     vec_each (frame, &frames)
         json_array_append_new(list, frame_object(*frame));
-    vec_free(&frames);
     return list;
 }
 
@@ -34,13 +33,12 @@ static json_t *encode_part(const struct process_change *change, const struct cha
 {
     enum side side = growth_of(part->bytes) < 0 ? BEFORE : AFTER;
     const struct catalog *catalog = &change->traces[side].catalog;
-    package_list packages = setup_on_stack(&change->setup, catalog, part->stacks[side]);
+    AUTO_FREE package_list packages = setup_on_stack(&change->setup, catalog, part->stacks[side]);
     json_t *object = encode_change(part, strlen(" -> ")), *names = json_array();
     vec_each (package, &packages)
         json_array_append_new(names, json_string((*package)->name));
     set(object, "changed_packages", names);
     set(object, "stack", encode_stack(catalog, part->stacks[side]));
-    vec_free(&packages);
     return object;
 }
 
@@ -81,13 +79,12 @@ static json_t *encode_device(const struct process_change *change,
 static json_t *encode_member(const struct member *member)
 {
     json_t *object = json_object();
-    char *path = printable_copy(member->path);
+    AUTO_FREE char *path = printable_copy(member->path);
     set(object, "path", json_string(path));
     set(object, "job", json_string(member->identity.job));
     set(object, "rank", quantity(member->identity.rank));
     set(object, "pid", quantity(member->identity.pid));
     set(object, "started", date_or_null(member->identity.start_unix_ns));
-    free(path);
     return object;
 }
 
@@ -146,11 +143,10 @@ static json_t *encode_caveats(const struct gate *gate, bool warnings)
 {
     json_t *list = json_array();
     vec_each (caveat, &gate->caveats) {
-        struct text text = {0};
+        CLEANUP(text_free) struct text text = {0};
         append_caveat(&text, gate, caveat);
         if (caveat->is_warning == warnings)
             json_array_append_new(list, json_string(text_string(&text)));
-        text_free(&text);
     }
     return list;
 }

@@ -129,7 +129,7 @@ static bool is_in_package(const struct frame *frame, const char *package)
 package_list setup_on_stack(const setup_list *setup, const struct catalog *catalog, uint32_t stack)
 {
     package_list packages = {0};
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     frames_merge(&frames, catalog, stack);
     vec_each (frame, &frames) {
         vec_each (change, setup) {
@@ -140,6 +140,5 @@ package_list setup_on_stack(const setup_list *setup, const struct catalog *catal
                 *vec_push(&packages) = change;
         }
     }
-    vec_free(&frames);
     return packages;
 }

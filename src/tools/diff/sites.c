@@ -72,7 +72,7 @@ static const struct frame *append_part(struct text *out, const struct matcher *m
     struct site_name name = name_site(matcher->catalogs[side], stack);
     frames_merge(frames, matcher->catalogs[side], stack);
     const struct frame *inner = inner_function(frames, &name);
-    struct buffer library = {0}, function = {0};
+    AUTO_FREE struct buffer library = {0}, function = {0};
     append_binary_stem(&library, name.library);
     *name.library = '\0';
     if (inner) {
@@ -83,8 +83,6 @@ static const struct frame *append_part(struct text *out, const struct matcher *m
     }
     text_site_detail(out, &name);
     add_step(out, buffer_string(&library));
-    vec_free(&library);
-    vec_free(&function);
     return name.line;
 }
 
@@ -95,8 +93,8 @@ static uint64_t size_key(const struct entry *entry)
 
 static void add_entry(struct matcher *matcher, enum side side, const struct site *site)
 {
-    frame_list frames = {0};
-    struct text part = {0};
+    AUTO_FREE frame_list frames = {0};
+    CLEANUP(text_free) struct text part = {0};
     const struct frame *line = append_part(&part, matcher, side, site->stack, &frames);
     struct entry entry = {
         .function = function_key(matcher, side, line), .side = side, .site = site};
@@ -113,8 +111,6 @@ static void add_entry(struct matcher *matcher, enum side side, const struct site
                  max_u64(1, hash_get(paths, entry.call_path) + (uint64_t)site->bytes));
     hash_put(&matcher->sizes[side], size_key(&entry), 1);
     *vec_push(&matcher->entries) = entry;
-    vec_free(&frames);
-    text_free(&part);
 }
 
 static int by_part(const void *left, const void *right)
@@ -162,7 +158,7 @@ static struct change sum_entries(const struct matcher *matcher, const struct ent
         }
     }
     enum side side = best[AFTER] ? AFTER : BEFORE;
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     const struct frame *line =
         append_part(&change.name, matcher, side, change.stacks[side], &frames);
     if (!is_part) {
@@ -172,7 +168,6 @@ static struct change sum_entries(const struct matcher *matcher, const struct ent
         else
             text_add(&change.name, UNKNOWN_SITE);
     }
-    vec_free(&frames);
     return change;
 }
 

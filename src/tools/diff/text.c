@@ -188,17 +188,15 @@ static void append_largest(struct text *out, const struct process_change *change
         return;
     const struct catalog *catalog = &change->traces[AFTER].catalog;
     uint32_t stack = changes->items->parts.items->stacks[AFTER];
-    struct text frames = {0};
+    CLEANUP(text_free) struct text frames = {0};
     text_stack(&frames, catalog, stack);
     if (frames.plain.count)
         text_add(out, "\nThe largest growth, in one of AFTER's stacks:\n%p", &frames);
-    package_list packages = setup_on_stack(&change->setup, catalog, stack);
+    AUTO_FREE package_list packages = setup_on_stack(&change->setup, catalog, stack);
     vec_each (package, &packages) {
         text_add(out, "It runs through a changed package, ");
         append_setup_change(out, *package);
     }
-    vec_free(&packages);
-    text_free(&frames);
 }
 
 static bool has_change(const change_list *changes)

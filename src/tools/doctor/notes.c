@@ -82,8 +82,8 @@ static int try_writing(const char *folder)
 
 static void note_folder(struct text *out)
 {
-    char *here = getcwd(NULL, 0), *folder = trace_folder_setting(here);
-    char *own = trace_folder_of_own(folder);
+    AUTO_FREE char *here = getcwd(NULL, 0), *folder = trace_folder_setting(here);
+    AUTO_FREE char *own = trace_folder_of_own(folder);
     int fd = try_writing(own ? own : folder);
     if (fd < 0)
         note(out, "set CUTRACE_DIR to a folder that the job can write to",
@@ -93,14 +93,11 @@ static void note_folder(struct text *out)
              "The disk of %s is nearly full, so a trace will not grow there.", folder);
     if (fd >= 0)
         close(fd);
-    free(own);
-    free(folder);
-    free(here);
 }
 
 void doctor_add_notes(struct text *out, const struct probes *probes)
 {
-    struct buffer problem = {0};
+    AUTO_FREE struct buffer problem = {0};
     note_frameworks(out, probes);
     trace_size_setting(&problem);
     if (problem.count)
@@ -109,7 +106,6 @@ void doctor_add_notes(struct text *out, const struct probes *probes)
     parts_off_setting(&problem);
     if (problem.count)
         note(out, "correct it, or unset it to record everything", "%s.", buffer_string(&problem));
-    vec_free(&problem);
     note_unknown_variables(out);
     note_folder(out);
 }

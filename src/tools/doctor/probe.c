@@ -162,16 +162,14 @@ static void read_log(struct probe *probe, const char *log, struct buffer *failur
 
 static void read_trace(struct probe *probe, const char *folder)
 {
-    struct job job = {0};
-    struct buffer complaints = {0};
+    CLEANUP(job_free) struct job job = {0};
+    AUTO_FREE struct buffer complaints = {0};
     if (job_find(&job, &(struct job_request){.path = folder, .rank = UNKNOWN}, &complaints)) {
         struct trace trace;
         if (!trace_load(&trace, job_principal(&job)->path, NULL))
             probe->coverage = trace.model.coverage;
         trace_close(&trace);
     }
-    job_free(&job);
-    vec_free(&complaints);
 }
 
 void probe_run(struct probe *probe, const char *python, const char *argument)

@@ -89,20 +89,19 @@ static const struct member *choose_one(struct job *job)
     if (job->members.count == 1)
         return job->members.items;
     const struct member *member = load_principal(job);
-    struct buffer name = {0};
+    AUTO_FREE struct buffer name = {0};
     append_process(&name, &member->identity);
     print_error("a snapshot holds one process of the %zu: this is %s, %s. %s takes another",
                 job->members.count, buffer_string(&name),
                 member->summary.failures ? "the first to fail" : "with the highest peak",
                 member_option(job));
-    vec_free(&name);
     return member;
 }
 
 static void print_notes(const struct export_file *file, enum export_format format,
                         const struct coverage *all)
 {
-    struct text notes = {0};
+    CLEANUP(text_free) struct text notes = {0};
     text_caveats(&notes, all);
     if (file->records > formats[format].many)
         text_add(&notes,
@@ -110,7 +109,6 @@ static void print_notes(const struct export_file *file, enum export_format forma
                  "take a part.\n",
                  file->records);
     print_complaints(&notes.plain);
-    text_free(&notes);
 }
 
 int export_command(struct job *job, const struct export_options *options)

@@ -68,11 +68,11 @@ static uint64_t intern_stack(struct writer *writer, const struct catalog *catalo
     if (*vec_reach(&writer->interned, stack))
         return stack + 1;
     writer->interned.items[stack] = true;
-    struct buffer text = {0};
+    AUTO_FREE struct buffer text = {0};
     append_site_name(&text, catalog, stack);
     sequence_intern(&writer->sequence, INTERNED_NAME, stack + 1, buffer_string(&text));
     text.count = 0;
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
     vec_each (frame, &frames) {
         const char *heading = stack_heading(parts, (size_t)(frame - frames.items));
@@ -82,8 +82,6 @@ static uint64_t intern_stack(struct writer *writer, const struct catalog *catalo
         buffer_printf(&text, "\n");
     }
     sequence_intern(&writer->sequence, INTERNED_TEXT, stack + 1, buffer_string(&text));
-    vec_free(&frames);
-    vec_free(&text);
     return stack + 1;
 }
 
@@ -255,7 +253,7 @@ static void begin_process(struct sequence *sequence, const struct trace *trace)
                                             [ARGUMENT_STACK] = "stack",
                                             [ARGUMENT_FREE] = "free_bytes"};
     const struct identity *identity = &trace->reader.identity;
-    struct buffer name = {0};
+    AUTO_FREE struct buffer name = {0};
     append_process(&name, identity);
     if (*identity->host)
         buffer_printf(&name, " on %s", identity->host);
@@ -264,7 +262,6 @@ static void begin_process(struct sequence *sequence, const struct trace *trace)
     for (size_t i = ARGUMENT_BYTES; i < COUNT_OF(arguments); i++)
         sequence_intern(sequence, INTERNED_ARGUMENT, i, arguments[i]);
     sequence_begin(sequence, unused_pid(sequence->file, identity->pid), buffer_string(&name));
-    vec_free(&name);
 }
 
 const char *export_perfetto(struct export_file *file, struct trace *trace, struct window window)

@@ -151,7 +151,7 @@ void pickler_frames_field(struct pickler *pickler, const struct catalog *catalog
     stack = catalog_stack(catalog, stack) ? stack : 0;
     if (recall(pickler, *vec_reach(&pickler->stacks, stack)))
         return;
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
     pickler_op(pickler, OP_EMPTY_LIST);
     vec_each (frame, &frames) {
@@ -162,6 +162,5 @@ void pickler_frames_field(struct pickler *pickler, const struct catalog *catalog
         write_frame(pickler, catalog, *frame);
         pickler_op(pickler, OP_APPEND);
     }
-    vec_free(&frames);
     pickler->stacks.items[stack] = remember(pickler);
 }

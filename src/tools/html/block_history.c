@@ -98,13 +98,12 @@ static void fold_sites(block_list *blocks, const site_list *sites, enum role rol
 uint32_t block_history_add_sites(struct block_history *history, const struct profile *profile,
                                  struct names *names, size_t most)
 {
-    struct layout layout = {0};
+    CLEANUP(layout_free) struct layout layout = {0};
     if (profile->has_tensors)
         fold_sites(&layout.tensors, &profile->sites, ROLE_TENSOR, most);
     fold_sites(&layout.direct, profile->has_tensors ? &profile->other_sites : &profile->sites,
                ROLE_DIRECT, most);
     uint32_t moment = block_history_add(history, &layout, names);
-    layout_free(&layout);
     return moment;
 }
 

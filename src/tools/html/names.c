@@ -36,10 +36,9 @@ json_t *names_line_text(const struct names *names, uint32_t line)
 {
     if (!line)
         return json_string(UNKNOWN_SITE);
-    struct text text = {0};
+    CLEANUP(text_free) struct text text = {0};
     text_line(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
     json_t *string = json_string(text_string(&text));
-    text_free(&text);
     return string;
 }
 
@@ -100,7 +99,7 @@ static uint64_t child_number(struct encoder *encoder, uint64_t parent, uint64_t 
 /* Node 0 is the root, which is not stored. */
 static uint64_t node_number(struct encoder *encoder, uint32_t stack)
 {
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     uint64_t node = 0;
     struct stack_parts parts = frames_merge(&frames, encoder->names->catalog, stack);
     for (size_t i = frames.count; i-- > 0;) {
@@ -108,14 +107,13 @@ static uint64_t node_number(struct encoder *encoder, uint32_t stack)
         if (stack_heading(parts, i))
             node = child_number(encoder, node, heading_number(encoder, stack_heading(parts, i)));
     }
-    vec_free(&frames);
     return node;
 }
 
 static uint64_t site_number(struct encoder *encoder, uint32_t stack)
 {
     struct site_name name = name_site(encoder->names->catalog, stack);
-    struct text detail = {0};
+    CLEANUP(text_free) struct text detail = {0};
     uint32_t line = names_line(encoder->names, stack);
     text_site_detail(&detail, &name);
     uint64_t key = hash_text(line, text_string(&detail));
@@ -127,7 +125,6 @@ static uint64_t site_number(struct encoder *encoder, uint32_t stack)
                               json_pack("[ios]", (int)line, text, text_string(&detail)));
         hash_put(&encoder->site_numbers, key, number = json_array_size(encoder->sites));
     }
-    text_free(&detail);
     return number - 1;
 }
 
@@ -145,7 +142,7 @@ static int heaviest_first(const void *left, const void *right)
 json_t *names_encode(struct names *names, struct buffer *data, uint64_t allowance)
 {
     struct encoder encoder = {.names = names, .frames = json_array(), .sites = json_array()};
-    VEC(struct ranked_stack) used = {0};
+    AUTO_FREE VEC(struct ranked_stack) used = {0};
     for (uint32_t id = 0; id < names->stacks.count; id++)
         if (names->stacks.items[id].weight)
             *vec_push(&used) = (struct ranked_stack){names->stacks.items[id].weight, id};
@@ -169,7 +166,6 @@ json_t *names_encode(struct names *names, struct buffer *data, uint64_t allowanc
     hash_clear(&encoder.frame_numbers);
     hash_clear(&encoder.site_numbers);
     hash_clear(&encoder.nodes);
-    vec_free(&used);
     return object;
 }
 

@@ -32,19 +32,17 @@ static int append_piece(const char *text, size_t size, void *buffer)
 
 void pack_append(struct buffer *out, const char *id, json_t *root, const struct buffer *data)
 {
-    struct buffer plain = {0};
+    AUTO_FREE struct buffer plain = {0};
     json_dump_callback(root, append_piece, &plain, JSON_COMPACT);
     json_decref(root);
     *vec_push(&plain) = 0;
     buffer_append(&plain, data->items, data->count);
 
     uLongf size = compressBound(plain.count);
-    uint8_t *packed = memory_zeroed(size);
+    AUTO_FREE uint8_t *packed = memory_zeroed(size);
     if (compress2(packed, &size, plain.items, plain.count, 4) != Z_OK)
         memory_exhausted();
     buffer_printf(out, "<script type=\"text/plain\" data-pack id=\"%s\">", id);
     append_base64(out, packed, size);
     buffer_printf(out, "</script>\n");
-    free(packed);
-    vec_free(&plain);
 }

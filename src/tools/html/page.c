@@ -137,7 +137,7 @@ static void set_report(json_t *root, struct trace *trace, struct names *names)
 {
     struct process_report report;
     struct buffer problem = {0};
-    struct text text = {0};
+    CLEANUP(text_free) struct text text = {0};
     process_report_build(&report, trace, NULL, WITH_REPLAY, &problem);
     ASSERT(!problem.count);
     text_process(&text, &report);
@@ -148,7 +148,6 @@ static void set_report(json_t *root, struct trace *trace, struct names *names)
         names_use(names, report.oom.failure->stack, UINT64_MAX);
         set(root, "failedStack", quantity(report.oom.failure->stack));
     }
-    text_free(&text);
     process_report_free(&report);
 }
 
@@ -157,7 +156,7 @@ static void append_process_pack(struct buffer *out, const char *id, struct trace
                                 uint64_t allowance, const struct moment *moment)
 {
     struct thinned_trace thinned;
-    struct buffer data = {0};
+    AUTO_FREE struct buffer data = {0};
     json_t *root = json_object();
     thin_trace(&thinned, trace, allowance,
                moment && moment->kind == AT_TIME ? moment->time : UNKNOWN);
@@ -170,7 +169,6 @@ static void append_process_pack(struct buffer *out, const char *id, struct trace
     set(root, "names", names_encode(&thinned.names, &data, allowance / 5));
     pack_append(out, id, root, &data);
     names_free(&thinned.names);
-    vec_free(&data);
 }
 
 /* How well a trace packs shows only afterwards, so one that overruns is taken again, coarser. */
@@ -210,8 +208,8 @@ bool page_write(FILE *out, struct job *job, const struct page_options *options,
                 struct buffer *complaints)
 {
     job_refresh(job);
-    entry_list entries = rank_members(job);
-    struct buffer packs = {0};
+    AUTO_FREE entry_list entries = rank_members(job);
+    AUTO_FREE struct buffer packs = {0};
     uint64_t size = options->most_bytes ? options->most_bytes : PAGE_DEFAULT_BYTES;
     uint64_t room = max_u64(size, PAGE_LEAST_BYTES) - strlen(page_opening) - strlen(page_closing);
     uint64_t table_room = min_u64(room / 8, (entries.count + 2 * MOST_DETAILED) * ROW_BYTES * 2);
@@ -232,7 +230,5 @@ bool page_write(FILE *out, struct job *job, const struct page_options *options,
         fwrite(packs.items, 1, packs.count, out);
         fputs(page_closing, out);
     }
-    vec_free(&packs);
-    vec_free(&entries);
     return shows_any;
 }

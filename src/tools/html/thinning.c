@@ -329,7 +329,7 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
                 uint64_t asked)
 {
     const struct model *final = &trace->model;
-    struct thinner *thinner = memory_zeroed(sizeof *thinner);
+    AUTO_FREE struct thinner *thinner = memory_zeroed(sizeof *thinner);
     *result = (struct thinned_trace){.names.catalog = &trace->catalog};
     thinner->result = result;
     thinner->final = final;
@@ -355,5 +355,4 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
     finish(thinner);
     model_free(&thinner->model);
     layout_free(&thinner->layout);
-    free(thinner);
 }

@@ -93,10 +93,9 @@ static json_t *encode_bands(struct track *track, const row_list *sorted, const s
          json_array_size(bands) < BANDS && (line = take_largest_line(track)) != UNKNOWN;) {
         struct column bytes = {0};
         json_t *band = add_object(bands);
-        uint64_t *shares = shares_of(track, line);
+        AUTO_FREE uint64_t *shares = shares_of(track, line);
         vec_each (row, sorted)
             column_add(&bytes, shares[row->order]);
-        free(shares);
         set(band, "line", quantity(line));
         set(band, "name", names_line_text(names, (uint32_t)line));
         set(band, "bytes", column_finish(&bytes, data));
@@ -126,7 +125,7 @@ static json_t *encode_rows(const row_list *rows, struct buffer *data)
 void track_encode(struct track *track, json_t *object, const struct names *names,
                   struct buffer *data)
 {
-    row_list sorted = {0};
+    AUTO_FREE row_list sorted = {0};
     vec_each (row, &track->rows)
         *vec_push(&sorted) = *row;
     vec_sort(&sorted, by_time);
@@ -137,5 +136,4 @@ void track_encode(struct track *track, json_t *object, const struct names *names
     vec_free(&track->changes);
     vec_free(&track->lines);
     vec_free(&track->holders);
-    vec_free(&sorted);
 }

@@ -162,7 +162,7 @@ static const char *list_hard_link(struct listing *listing, const char *path, str
 static bool take_entry(struct listing *listing, struct pass *pass, const char *name)
 {
     const struct entry *entry = &pass->unpacker.entry;
-    struct buffer inner = {0};
+    AUTO_FREE struct buffer inner = {0};
     buffer_printf(&inner, "%s/%s", pass->path, name);
     const char *path = buffer_string(&inner), *problem = NULL;
     if (hash_get(&pass->indexes, hash_text(0, name)))
@@ -179,17 +179,15 @@ static bool take_entry(struct listing *listing, struct pass *pass, const char *n
         add_result(listing, path, problem);
     else
         hash_put(&pass->taken, name_key(name), 1);
-    vec_free(&inner);
     return problem;
 }
 
 /* A file whose name cannot be decoded may be anything, so it is no error if it is not a trace. */
 static void try_nameless(struct listing *listing, struct pass *pass)
 {
-    struct buffer path = {0};
+    AUTO_FREE struct buffer path = {0};
     buffer_printf(&path, "%s/file %zu", pass->path, pass->unpacker.entry.index + 1);
     list_entry(listing, buffer_string(&path), &pass->unpacker);
-    vec_free(&path);
 }
 
 static void count_entry(struct listing *listing, struct pass *pass, enum name_kind kind)

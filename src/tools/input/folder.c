@@ -169,7 +169,7 @@ static void append_names(struct buffer *out, path_list *paths, const char *folde
 
 static void explain(struct search *search, const char *folder)
 {
-    struct buffer why = {0};
+    AUTO_FREE struct buffer why = {0};
     if (search->forbidden.count) {
         buffer_printf(&why, "no permission to read what other users have here: ");
         append_names(&why, &search->forbidden, folder);
@@ -182,7 +182,6 @@ static void explain(struct search *search, const char *folder)
                             "allocates GPU memory");
     }
     search->visit(search->context, folder, buffer_string(&why));
-    vec_free(&why);
 }
 
 /* A data set may be thousands of tars, so they have the limits of archives in an archive. */

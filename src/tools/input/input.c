@@ -75,8 +75,8 @@ static void select_wanted(void *context, const char *path, const char *problem)
 static void list_inside(const char *path, input_visitor *visit, void *context)
 {
     struct stat status;
-    struct buffer wanted = {0};
-    char *outer = memory_strdup(path);
+    AUTO_FREE struct buffer wanted = {0};
+    AUTO_FREE char *outer = memory_strdup(path);
     while (stat(outer, &status) < 0 && strrchr(outer, '/'))
         *strrchr(outer, '/') = '\0';
     const char *name = name_without_start(path + strlen(outer));
@@ -91,15 +91,13 @@ static void list_inside(const char *path, input_visitor *visit, void *context)
         list_file(outer, select_wanted, &selection);
     if (!selection.has_any)
         visit(context, path, "no trace by that name is in the file");
-    vec_free(&wanted);
-    free(outer);
 }
 
 static void list_beside_report(const char *report, input_visitor *visit, void *context)
 {
-    struct buffer trace = {0}, problem = {0};
+    AUTO_FREE struct buffer trace = {0}, problem = {0};
     append_trace_path(&trace, report);
-    char *found = name_on_disk(buffer_string(&trace));
+    AUTO_FREE char *found = name_on_disk(buffer_string(&trace));
     if (found) {
         list_file(found, visit, context);
     } else {
@@ -109,9 +107,6 @@ static void list_beside_report(const char *report, input_visitor *visit, void *c
         buffer_printf(&problem, " is not beside it");
         visit(context, report, buffer_string(&problem));
     }
-    free(found);
-    vec_free(&trace);
-    vec_free(&problem);
 }
 
 void input_offer(const char *path, const struct buffer *zip)

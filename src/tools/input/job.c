@@ -266,12 +266,12 @@ static uint64_t count_absent_ranks(const struct job *job)
 static void choose_job(struct job *job, const struct job_request *request,
                        struct buffer *complaints)
 {
-    struct buffer names = {0}, problem = {0};
+    AUTO_FREE struct buffer names = {0}, problem = {0};
     drop_copies(job);
     split_runs(job);
     vec_sort(&job->members, newest_original_first);
     job->other_jobs = list_jobs(job, &names) - 1;
-    char *name = printable_copy(name_wanted(job, request));
+    AUTO_FREE char *name = printable_copy(name_wanted(job, request));
     keep_matching(job, name, UNKNOWN, 0);
     share_host_kills(job);
     job->absent_ranks = count_absent_ranks(job);
@@ -286,9 +286,6 @@ static void choose_job(struct job *job, const struct job_request *request,
     if (problem.count)
         job_complain(complaints, request->path, buffer_string(&problem));
     vec_sort(&job->members, by_rank);
-    vec_free(&names);
-    vec_free(&problem);
-    free(name);
 }
 
 bool job_find(struct job *job, const struct job_request *request, struct buffer *complaints)

@@ -8,13 +8,11 @@ int print_error(const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    char *raw = memory_format(format, values), *message = printable_copy(raw);
+    AUTO_FREE char *raw = memory_format(format, values), *message = printable_copy(raw);
     va_end(values);
     progress_end();
     fflush(stdout);
     fprintf(stderr, "cutrace: %s\n", message);
-    free(message);
-    free(raw);
     return EXIT_BAD_INPUT;
 }
 

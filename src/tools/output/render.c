@@ -158,12 +158,11 @@ void render_text(struct buffer *out, const struct text *text, size_t width, bool
 
 void print_text(struct text *text)
 {
-    struct buffer shown = {0};
+    AUTO_FREE struct buffer shown = {0};
     render_text(&shown, text,
                 isatty(STDOUT_FILENO) ? terminal_size(STDOUT_FILENO).columns : SIZE_MAX,
                 terminal_takes_colour(STDOUT_FILENO));
     progress_end();
     fputs(buffer_string(&shown), stdout);
-    vec_free(&shown);
     text_free(text);
 }

@@ -147,7 +147,7 @@ static void emit_oom(const struct emitter *emitter)
     if (has_request_sizes(emitter->snapshot))
         emit(emitter, EVENT_REQUEST, (struct event){.device = oom->device, .stream = oom->stream});
 
-    struct buffer answers = {0};
+    AUTO_FREE struct buffer answers = {0};
     buffer_varint(&answers, UNKNOWN + 1); /* the capacity */
     buffer_varint(&answers, oom->address + 1);
     buffer_varint(&answers, 0);
@@ -161,7 +161,6 @@ static void emit_oom(const struct emitter *emitter)
     event.stack = oom->stack;
     event.payload_size = (uint32_t)answers.count;
     add_event(emitter->chunker, &event, answers.items);
-    vec_free(&answers);
 }
 
 /* Moves on to operation number `end`. */
@@ -218,14 +217,13 @@ static void identify(struct identity *identity, const char *name)
 
 static void emit_note(struct chunker *chunker, const char *key, struct cursor value)
 {
-    struct buffer note = {0};
+    AUTO_FREE struct buffer note = {0};
     size_t length = min_u64(cursor_left(&value), NOTE_LIMIT);
     buffer_text(&note, key);
     buffer_varint(&note, length);
     buffer_append(&note, value.at, length);
     add_event(chunker, &(struct event){EVENT_NOTE, .payload_size = (uint32_t)note.count},
               note.items);
-    vec_free(&note);
 }
 
 static void emit_facts(struct chunker *chunker, const struct pytorch_snapshot *snapshot,
@@ -273,7 +271,7 @@ static void finish_file(struct buffer *trace, struct chunker *chunker, struct id
     identity->ring_size = trace->count - HEADER_SIZE;
     identity->size_limit = trace->count;
 
-    struct buffer header = {0}, sealed = {0};
+    AUTO_FREE struct buffer header = {0}, sealed = {0};
     struct summary summary = summarize(&chunker->model);
     summary.last_chunk = chunker->ring.last_sequence;
     header_encode(&header, identity);
@@ -281,8 +279,6 @@ static void finish_file(struct buffer *trace, struct chunker *chunker, struct id
     memcpy(trace->items, header.items, HEADER_SIZE);
     memcpy(trace->items + SUMMARY_OFFSET, sealed.items, sealed.count);
     free(summary.failure_site);
-    vec_free(&header);
-    vec_free(&sealed);
 }
 
 /* With no clock, nothing orders the histories of two devices, so an address that passed from one
@@ -329,7 +325,7 @@ bool snapshot_import(struct buffer *trace, const uint8_t *bytes, size_t size, co
 {
     struct pickle pickle;
     struct pytorch_snapshot snapshot = {0};
-    struct chunker *chunker = memory_zeroed(sizeof *chunker);
+    AUTO_FREE struct chunker *chunker = memory_zeroed(sizeof *chunker);
     struct stacks stacks = {&pickle, add_event, .context = chunker, .catalog = &chunker->catalog};
     struct identity identity = {hash_bytes(bytes, min_u64(size, MIB), size), .rank = UNKNOWN,
                                 .world_size = UNKNOWN, .job_is_given = true};
@@ -352,6 +348,5 @@ bool snapshot_import(struct buffer *trace, const uint8_t *bytes, size_t size, co
     identity_free(&identity);
     pytorch_snapshot_free(&snapshot);
     chunker_free(chunker);
-    free(chunker);
     return is_read;
 }

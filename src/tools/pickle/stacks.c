@@ -86,16 +86,14 @@ static uint32_t frame_id(struct stacks *stacks, const char *file, const char *fu
     }
     id = ++stacks->frame_count;
     hash_put(&stacks->frame_ids, hash, id);
-    struct buffer payload = {0};
+    AUTO_FREE struct buffer payload = {0};
     const char *texts[] = {file, function, ""};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        char *printable = printable_copy(texts[i]);
+        AUTO_FREE char *printable = printable_copy(texts[i]);
         buffer_text(&payload, printable);
-        free(printable);
     }
     stacks->text_bytes += payload.count;
     define(stacks, (struct event){EVENT_FRAME, flags, .address = id, .size = position}, &payload);
-    vec_free(&payload);
     return id;
 }
 
@@ -185,7 +183,7 @@ static uint32_t stack_id(struct stacks *stacks, const struct links *links, uint3
         return 0;
     id = ++stacks->stack_count;
     hash_put(&stacks->stack_ids, hash, id);
-    struct buffer payload = {0};
+    AUTO_FREE struct buffer payload = {0};
     for (size_t i = 0; i < links->native_count; i++)
         buffer_varint(&payload, links->native[i] ? links->native[i]
                                                  : 2 * frame_id(stacks, "python",
@@ -195,7 +193,6 @@ static uint32_t stack_id(struct stacks *stacks, const struct links *links, uint3
     struct event event = {EVENT_STACK, .address = id, .size = flags, .caller = caller};
     event.native_count = links->native_count;
     define(stacks, event, &payload);
-    vec_free(&payload);
     return id;
 }
 

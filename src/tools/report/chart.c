@@ -103,7 +103,7 @@ static void list_peaks_and_failures(struct text *out, const struct history_row *
 void text_timeline(struct text *out, const struct history_row *rows, size_t count, size_t width,
                    enum loss loss)
 {
-    struct chart *chart = memory_zeroed(sizeof *chart);
+    AUTO_FREE struct chart *chart = memory_zeroed(sizeof *chart);
     chart->columns = min_u64(max_u64(width, 40) - MARGIN - 1, MOST_COLUMNS);
     chart->start = rows[0].sample.time;
     chart->span = max_u64(1, rows[count - 1].sample.time - chart->start);
@@ -124,5 +124,4 @@ void text_timeline(struct text *out, const struct history_row *rows, size_t coun
     list_peaks_and_failures(out, rows, count, loss);
     if (strchr(chart->symbols, '*'))
         text_add(out, "* both in one column\n");
-    free(chart);
 }

@@ -42,7 +42,7 @@ static bool add_process(struct json_stream *stream, const struct member *member,
                         struct moment moment, bool with_blocks)
 {
     struct trace trace;
-    struct buffer problem = {0};
+    AUTO_FREE struct buffer problem = {0};
     bool shown = load_member(&trace, member, NULL);
     if (moment.kind == AT_OOM && !trace.model.last_failure)
         moment.kind = AT_END; /* one healthy rank must not fail the whole job's document */
@@ -57,7 +57,6 @@ static bool add_process(struct json_stream *stream, const struct member *member,
     if (problem.count)
         print_error("%s: %s", member->path, buffer_string(&problem));
     warn_of_damage(&trace, member);
-    vec_free(&problem);
     trace_close(&trace);
     return shown;
 }

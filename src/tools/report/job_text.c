@@ -88,7 +88,7 @@ static void text_job(struct text *out, const struct job *job, const struct membe
 static int text_member(struct text *out, const struct member *member, const struct moment *asked)
 {
     struct trace trace;
-    struct buffer problem = {0};
+    AUTO_FREE struct buffer problem = {0};
     int status = load_member(&trace, member, NULL) ? EXIT_DONE : EXIT_BAD_INPUT;
     if (status == EXIT_DONE) {
         struct process_report report;
@@ -99,7 +99,6 @@ static int text_member(struct text *out, const struct member *member, const stru
     if (problem.count)
         status = print_error("%s: %s", member->path, buffer_string(&problem));
     warn_of_damage(&trace, member);
-    vec_free(&problem);
     trace_close(&trace);
     return status;
 }

@@ -73,7 +73,7 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     text_free(&whole);
     if (encoder->is_abridged)
         return;
-    frame_list frames = {0};
+    AUTO_FREE frame_list frames = {0};
     json_t *list = json_array();
     struct stack_parts parts = frames_merge(&frames, encoder->catalog, id);
     vec_each (frame, &frames)
@@ -88,7 +88,6 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     set(object, "waiting_thread_from",
         parts.waiting < frames.count ? quantity(parts.waiting) : NULL);
     set(object, "forward_call_from", parts.forward < frames.count ? quantity(parts.forward) : NULL);
-    vec_free(&frames);
 }
 
 static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
@@ -124,7 +123,7 @@ static json_t *encode_remarks(const remark_list *remarks)
 /* The names of the first few source lines among `sites`. */
 static json_t *encode_lines(const struct catalog *catalog, const site_list *sites)
 {
-    text_list lines = {0};
+    CLEANUP(text_list_free) text_list lines = {0};
     struct hash_table seen = {0};
     for (size_t i = 0; i < sites->count && i < SITES_SEARCHED && lines.count < CAUSE_LINES; i++) {
         const struct frame *line = name_site(catalog, sites->items[i].stack).line;
@@ -134,7 +133,6 @@ static json_t *encode_lines(const struct catalog *catalog, const site_list *site
         }
     }
     json_t *list = encode_texts(&lines);
-    text_list_free(&lines);
     hash_clear(&seen);
     return list;
 }
@@ -243,7 +241,7 @@ static json_t *encode_sections(const struct report *report)
 
 static json_t *encode_libraries(const struct catalog *catalog, const struct profile *profile)
 {
-    library_list libraries = libraries_of(catalog, profile);
+    AUTO_FREE library_list libraries = libraries_of(catalog, profile);
     json_t *list = json_array();
     vec_each (library, &libraries) {
         json_t *object = add_object(list);
@@ -251,7 +249,6 @@ static json_t *encode_libraries(const struct catalog *catalog, const struct prof
         set(object, "bytes", json_integer(library->bytes));
         set(object, "hidden", text_or_null(library->hidden));
     }
-    vec_free(&libraries);
     return list;
 }
 

@@ -196,11 +196,10 @@ void text_process(struct text *out, const struct process_report *report)
     vec_each (moment, &report->moments)
         text_sections(out, &moment->sections);
     text_sections(out, &report->replay);
-    section_list closing = {0};
+    CLEANUP(sections_free) section_list closing = {0};
     if (!leads_with_run(report))
         add_causes(&closing, &report->run);
     add_ranges(&closing, report->trace);
     text_outcome(&section_add(&closing, "")->lines, report->trace);
     text_sections(out, &closing);
-    sections_free(&closing);
 }

@@ -20,11 +20,10 @@ static char *find_library_folder(void)
     static const char *const places[] = {"", "../lib/", "../libexec/"};
     char *self = realpath("/proc/self/exe", NULL), *folder = NULL;
     for (size_t i = 0; self && !folder && i < COUNT_OF(places); i++) {
-        struct buffer path = {0};
+        AUTO_FREE struct buffer path = {0};
         buffer_printf(&path, "%.*s%s" RECORDER_FILE, (int)(path_leaf(self) - self), self,
                       places[i]);
         folder = realpath(buffer_string(&path), NULL);
-        vec_free(&path);
     }
     free(self);
     if (folder)
@@ -43,10 +42,9 @@ static char *find_library_folder(void)
 static void prepend(const char *variable, const char *folder, const char *file)
 {
     const char *old = getenv(variable);
-    struct buffer value = {0};
+    AUTO_FREE struct buffer value = {0};
     buffer_printf(&value, "%s%s%s%s", folder, file, old && *old ? ":" : "", old ? old : "");
     setenv(variable, buffer_string(&value), 1);
-    vec_free(&value);
 }
 
 int preload_recorder(void)
@@ -83,10 +81,8 @@ int lib_path_command(void)
 /* Every process of the job writes to one folder, wherever it starts. */
 static void make_folder_absolute(void)
 {
-    char *here = getcwd(NULL, 0), *folder = trace_folder_setting(here);
+    AUTO_FREE char *here = getcwd(NULL, 0), *folder = trace_folder_setting(here);
     setenv("CUTRACE_DIR", folder, 1);
-    free(folder);
-    free(here);
 }
 
 static void name_job(void)
@@ -119,13 +115,12 @@ static void suggest_part(struct buffer *problem)
 
 static int check_settings(void)
 {
-    struct buffer problem = {0};
+    AUTO_FREE struct buffer problem = {0};
     trace_size_setting(&problem);
     if (!problem.count)
         parts_off_setting(&problem);
     suggest_part(&problem);
     int status = problem.count ? print_error("%s", buffer_string(&problem)) : EXIT_DONE;
-    vec_free(&problem);
     return status;
 }
 

@@ -56,9 +56,8 @@ static bool has_build_id(Elf *elf, const char *wanted)
 {
     const void *bytes = NULL;
     ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
-    char *own = to_hex(bytes, size);
+    AUTO_FREE char *own = to_hex(bytes, size);
     bool same = strcmp(own, wanted) == 0;
-    free(own);
     return same;
 }
 
@@ -107,12 +106,11 @@ static void try_folder(struct search *search, const char *folder, const char *bi
 static void try_everywhere(struct search *search, const char *binary)
 {
     const char *setting = getenv("CUTRACE_DEBUG_PATH");
-    struct buffer list = {0};
+    AUTO_FREE struct buffer list = {0};
     if (*binary == '/') {
-        char *beside = memory_strdup(binary);
+        AUTO_FREE char *beside = memory_strdup(binary);
         *strrchr(beside, '/') = '\0';
         try_folder(search, beside, binary);
-        free(beside);
     }
     /* Function names are not taken from the system's debug files. The recorder never reads those,
      * so a killed run would get other names than one that ended. */
@@ -121,7 +119,6 @@ static void try_everywhere(struct search *search, const char *binary)
     for (char *folder; (folder = strsep(&rest, ":"));)
         if (*folder)
             try_folder(search, folder, binary);
-    vec_free(&list);
 }
 
 static bool is_build_id(const char *text)
@@ -138,7 +135,7 @@ static bool link_shared_part(const struct search *search)
     ssize_t size = dwelf_dwarf_gnu_debugaltlink(search->found, &name, &bytes);
     if (size <= 0)
         return size == 0;
-    char *build_id = to_hex(bytes, size), *own = realpath(search->found_at, NULL);
+    AUTO_FREE char *build_id = to_hex(bytes, size), *own = realpath(search->found_at, NULL);
     struct search shared = {.build_id = build_id};
     if (own && *name != '/')
         try_path(&shared, "%.*s%s", (int)(path_leaf(own) - own), own, name);
@@ -147,8 +144,6 @@ static bool link_shared_part(const struct search *search)
         dwarf_setalt(search->found, shared.found);
     free(shared.found_at);
     free(shared.link);
-    free(build_id);
-    free(own);
     return shared.found;
 }
 

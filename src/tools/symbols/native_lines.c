@@ -91,7 +91,7 @@ static bool is_system_header(const char *file)
 /* Moves `source` out of system headers, to the line that they were inlined into. */
 static void follow_inlining(Dwarf_Die *unit, uint64_t address, struct source_line *source)
 {
-    die_list calls = {0};
+    AUTO_FREE die_list calls = {0};
     Dwarf_Files *files;
     size_t file_count;
     if (dwarf_getsrcfiles(unit, &files, &file_count) == 0)
@@ -105,19 +105,17 @@ static void follow_inlining(Dwarf_Die *unit, uint64_t address, struct source_lin
         *source = (struct source_line){file, line, NULL};
     }
     source->inlined = calls.count ? dwarf_diename(&calls.items[calls.count - 1]) : NULL;
-    vec_free(&calls);
 }
 
 static char *whole_path(Dwarf_Die *unit, const char *file)
 {
     Dwarf_Attribute attribute;
     const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
-    struct buffer path = {0};
+    AUTO_FREE struct buffer path = {0};
     if (*file != '/' && folder && *folder == '/')
         buffer_printf(&path, "%s/", folder);
     buffer_printf(&path, "%s", file);
     char *printable = printable_copy(buffer_string(&path));
-    vec_free(&path);
     return printable;
 }
 

@@ -25,17 +25,15 @@ static int by_binary(const void *left, const void *right)
 static void look_up(const struct unnamed *first, const struct unnamed *end, const char *build_id,
                     uint64_t key)
 {
-    VEC(struct symbol_query) queries = {0};
+    AUTO_FREE VEC(struct symbol_query) queries = {0};
     for (const struct unnamed *frame = first; frame < end; frame++)
         if (!ordmap_find(&known.names, hash_step(key, frame->address)))
             *vec_push(&queries) = (struct symbol_query){.address = frame->address};
-    char *path = queries.count ? binary_find(first->binary, build_id) : NULL;
+    AUTO_FREE char *path = queries.count ? binary_find(first->binary, build_id) : NULL;
     if (path) /* whose build id has been checked */
         elf_name_functions(path, &(struct build_id){0}, queries.items, queries.count);
     vec_each (query, &queries)
         *(char **)ordmap_obtain(&known.names, hash_step(key, query->address)) = query->name;
-    vec_free(&queries);
-    free(path);
 }
 
 static bool name_frames(struct catalog *catalog, const struct unnamed *first,

@@ -116,8 +116,8 @@ static void draw(struct display *display)
 {
     struct watch *watch = display->watch;
     const struct frame_plan *plan = &display->plan;
-    struct text text = {0};
-    struct buffer footer = {0};
+    CLEANUP(text_free) struct text text = {0};
+    AUTO_FREE struct buffer footer = {0};
     buffer_printf(&footer, "q quit");
     if (watch->rows.count)
         top_frame(&text, watch, plan);
@@ -130,8 +130,6 @@ static void draw(struct display *display)
     if (watch->rows.count && watch->complaints.count)
         buffer_printf(&footer, "  (some files cannot be read)");
     screen_show(&text, buffer_string(&footer));
-    text_free(&text);
-    vec_free(&footer);
 }
 
 static void handle_key(struct display *display, int key)

@@ -108,7 +108,7 @@ static void choose_widths(size_t widths[COLUMNS], const line_list *lines, size_t
 
 static void append_table(struct text *out, const struct watch *watch, const struct frame_plan *plan)
 {
-    line_list lines = {0};
+    AUTO_FREE line_list lines = {0};
     size_t widths[COLUMNS] = {0};
     bool has_ranks = true;
     struct line *heading = vec_reach(&lines, 0);
@@ -133,7 +133,6 @@ static void append_table(struct text *out, const struct watch *watch, const stru
                             "");
         text_styled(out, style, "\t%s\n", line->cells[STATE]);
     }
-    vec_free(&lines);
 }
 
 static void append_heading(struct text *out, const struct watch *watch)

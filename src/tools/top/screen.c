@@ -79,15 +79,13 @@ static void suspend(void)
 void screen_show(const struct text *text, const char *footer)
 {
     struct terminal_size size = terminal_size(STDOUT_FILENO);
-    struct buffer shown = {0}, out = {0};
+    AUTO_FREE struct buffer shown = {0}, out = {0};
     render_text(&shown, text, size.columns, terminal_takes_colour(STDOUT_FILENO));
     char *rest = (char *)buffer_string(&shown);
     for (size_t row = 1; row < size.rows; row++)
         buffer_printf(&out, "\033[%zuH\033[K%s", row, rest ? strsep(&rest, "\n") : "");
     buffer_printf(&out, "\033[%zuH\033[K%.*s", size.rows, (int)size.columns, footer);
     terminal_write(STDOUT_FILENO, buffer_string(&out));
-    vec_free(&shown);
-    vec_free(&out);
 }
 
 /* What follows ESC [ or ESC O. */

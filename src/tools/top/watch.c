@@ -130,8 +130,8 @@ static void append_growth(struct text *out, const struct trace *trace, const str
                           const struct trend *trend)
 {
     const struct series *series = main_series(device->steps.series);
-    site_list sites = trend_sites(trend, &trace->model, device);
-    group_list groups = groups_of(&trace->catalog, &sites);
+    AUTO_FREE site_list sites = trend_sites(trend, &trace->model, device);
+    CLEANUP(groups_free) group_list groups = groups_of(&trace->catalog, &sites);
     text_styled(out, STYLE_HEADING, "\nGROWING");
     text_add(out, " on GPU %u: still held from ", device->index);
     if (trend->by_clock)
@@ -141,20 +141,17 @@ static void append_growth(struct text *out, const struct trace *trace, const str
     else
         text_add(out, "steps %" PRIu64 " to %" PRIu64 "\n", trend->first, trend->last - 1);
     for (size_t i = 0; i < groups.count && i < GROWING_SHOWN; i++) {
-        struct text count = {0};
+        CLEANUP(text_free) struct text count = {0};
         text_block_count(&count, &groups.items[i].total);
         text_add(out, "{%12s}  %p%*s \t", SIZE((uint64_t)groups.items[i].total.bytes), &count,
                  (int)minus_or_zero(COUNT_WIDTH, count.plain.count), "");
         text_group_name(out, &groups.items[i]);
         text_add(out, "\n");
-        text_free(&count);
     }
     if (groups.count > GROWING_SHOWN)
         text_add(out, "%33sand %zu more\n", "", groups.count - GROWING_SHOWN);
     if (!groups.count)
         text_add(out, "No one site has kept blocks throughout.\n");
-    groups_free(&groups);
-    vec_free(&sites);
 }
 
 static void append_largest(struct text *out, const struct trace *trace)

@@ -41,7 +41,7 @@ void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budg
     }
     set_kind(advice, ADVICE_NOT_TRIED, "this PyTorch has no other setting to try");
     struct request_log log;
-    question_list questions = {0};
+    AUTO_FREE question_list questions = {0};
     request_log_read(&log, trace, event_budget);
     log.entry_budget = FEWEST_REPLAYS * event_budget;
     usual_questions(&questions, &log, log.capacity);
@@ -54,7 +54,6 @@ void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budg
         take_answer(advice, &answer);
         text_free(&answer.reason);
     }
-    vec_free(&questions);
     request_log_free(&log);
 }
 

@@ -27,7 +27,7 @@ static void answer_all(struct trace *trace, const struct member *member,
     progress_show("reading the requests", 0, 0);
     request_log_read(&log, trace, trace_earliest(trace) ? EVENTS_OF_A_WRAPPED_RING : NO_LIMIT);
 
-    question_list questions = {0};
+    AUTO_FREE question_list questions = {0};
     uint64_t capacity = options->capacity ? options->capacity : log.capacity;
     vec_each (conf, &options->confs)
         *vec_push(&questions) = (struct question){*conf, capacity};
@@ -48,7 +48,6 @@ static void answer_all(struct trace *trace, const struct member *member,
     vec_free(&whatif.answers);
     vec_free(&whatif.smallest);
     text_list_free(&whatif.notes);
-    vec_free(&questions);
     request_log_free(&log);
 }
 

@@ -147,7 +147,7 @@ bool initial_state_applies(const struct conf *recorded, const struct conf *conf)
 static void restore_as_pages(const struct initial_state *initial, struct allocator *allocator,
                              uint32_t pool)
 {
-    span_list spans = {0};
+    AUTO_FREE span_list spans = {0};
     uint64_t length = 0;
     vec_each (segment, &initial->segments) {
         for (size_t i = 0; segment->pool == pool && i < segment->spans.count; i++) {
@@ -162,7 +162,6 @@ static void restore_as_pages(const struct initial_state *initial, struct allocat
                            STATE_UNMAPPED, 0});
     if (length)
         allocator_add_segment(allocator, pool, 0, MIDDLE_KEY, &spans);
-    vec_free(&spans);
 }
 
 /* Under max_split_size_mb a segment above the limit holds one block, of about its own size. */
@@ -205,7 +204,7 @@ static int by_birth(const void *left, const void *right)
 bool initial_state_pack(const struct initial_state *initial, const struct requests *requests,
                         struct allocator *allocator, const uint64_t *sizes)
 {
-    VEC(const struct initial_block *) unplaced = {0};
+    AUTO_FREE VEC(const struct initial_block *) unplaced = {0};
     for (size_t slot = 0; slot < initial->blocks.count; slot++)
         if (!*vec_reach(&allocator->slots, slot))
             *vec_push(&unplaced) = &initial->blocks.items[slot];
@@ -219,6 +218,5 @@ bool initial_state_pack(const struct initial_state *initial, const struct reques
         if (block->is_pending)
             allocator_defer_free(allocator, slot);
     }
-    vec_free(&unplaced);
     return fits;
 }

@@ -7,10 +7,9 @@
 
 static json_t *conf_text(const struct conf *conf)
 {
-    struct buffer text = {0};
+    AUTO_FREE struct buffer text = {0};
     conf_format(&text, conf);
     json_t *string = json_string(buffer_string(&text));
-    vec_free(&text);
     return string;
 }
 
