@@ -1,6 +1,7 @@
 """The folders of src/ depend on each other as the table in docs/architecture.md says, and within a
 folder no modules depend on each other in a circle. A module is a .c file with its .h."""
 
+import os
 import re
 import subprocess
 from collections import defaultdict
@@ -10,6 +11,7 @@ import pytest
 from support.harness import BUILD, ROOT
 
 SOURCE = ROOT / "src"
+C_LOCALE = {**os.environ, "LC_ALL": "C"}
 TABLE = (ROOT / "docs/architecture.md").read_text().partition("| Folder in")[2].partition("\n\n")[0]
 
 # From the top down.
@@ -68,3 +70,28 @@ def test_no_modules_of_the_recorder_call_each_other_in_a_circle():
         homes |= dict.fromkeys(re.findall(r"GLOBAL +HIDDEN .*\d (\w+)$", table, re.M), module)
         wanted += [(module, name) for name in re.findall(r" UND (\w+)$", table, re.M)]
     assert_no_circle((module, homes[name]) for module, name in wanted if name in homes)
+
+
+def test_only_the_model_writes_the_model(tmp_path):
+    """Compiles everyone else against a header in which the model's own fields are constant."""
+
+    def constant(struct):
+        return re.sub(r"^    (?=\w)(?!.*\*\w)", "    const ", struct[0], flags=re.M)
+
+    header = tmp_path / "core/model/state.h"
+    header.parent.mkdir(parents=True)
+    state = (SOURCE / "core/model/state.h").read_text()
+    header.write_text(re.sub(r"(?ms)^struct (model|device) \{.*?^\};", constant, state))
+
+    def writes(sources):
+        flags = ["-fsyntax-only", "-D_GNU_SOURCE", f"-I{tmp_path}", "-Isrc", "-Iinclude"]
+        errors = subprocess.run(
+            ["gcc", *flags, *sources], cwd=ROOT, env=C_LOCALE, capture_output=True, text=True
+        ).stderr
+        return re.findall(r".*(?:read-only member|read-only object|discards 'const').*", errors)
+
+    owners = [SOURCE / "core/model", SOURCE / "core/checkpoint"]
+    others = [path for path in SOURCE.rglob("*.c") if path.parent not in owners]
+    assert writes([SOURCE / "core/model/model.c"])
+    assert writes(path for path in others if re.search("model|device", path.read_text())) == []
+    assert [path for path in others if "tables[" in path.read_text()] == []

@@ -146,15 +146,15 @@ def size(folder):
     assert events >= 2_000_000, events
     each = job.traces()[0].stat().st_size / events
     row(f"bytes an event, over {events:,}", f"{each:.2f}", "at most 2", each <= 2)
-    show_replay(job, events)
+    show_reading(job, events)
 
 
-def replay(folder):
+def reading(folder):
     """Five times as much of it, so that start-up and the chart weigh less"""
-    show_replay(*train(folder, 1800))
+    show_reading(*train(folder, 1800))
 
 
-def show_replay(job, events):
+def show_reading(job, events):
     seconds, resident = time_cli("timeline", job.out, runs=21), cli_memory("timeline", job.out)
     rate = events / seconds.median / 1e6
     row(
@@ -305,7 +305,7 @@ def ranks(folder):
 
 
 def scaling(folder):
-    """Ten times as much of one thing: the factors in the cost of recording, and of replay"""
+    """Ten times as much of one thing: the factors in the cost of recording, and of reading"""
 
     def cost(name, **shape):
         jobs = [Job(folder / f"{name}-{run}") for run in range(3)]
@@ -344,7 +344,7 @@ WITH_PYTORCH = (
     brief,
     requests,
     size,
-    replay,
+    reading,
     tensor_oom,
 )
 IN_C = (driver, startup, oom, caught_ooms, hung_disk, endurance, ranks, scaling, threads)
