@@ -88,7 +88,7 @@ static void list_peaks_and_failures(struct text *out, const struct history_row *
         failures += row->kind == ROW_OOM;
         if (row->kind == ROW_PLAIN || (row->kind == ROW_OOM && failures > FAILURES_LISTED))
             continue;
-        text_add(out, "%s at {%s s}: %s{%s} allocated, {%s} reserved",
+        text_add(out, "%s \tat {%s s}: %s{%s} allocated, {%s} reserved",
                  row->kind == ROW_PEAK ? "P peak" : "X OOM ", SECONDS(row->sample.time),
                  row->kind == ROW_PEAK ? at_least(loss) : "", SIZE(row->sample.allocated),
                  SIZE(row->sample.reserved));
