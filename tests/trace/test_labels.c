@@ -197,6 +197,33 @@ TEST(the_tail_of_a_killed_job_has_labels)
     workload_free(&steps);
 }
 
+TEST(a_bookmark_keeps_a_label_that_no_block_has_at_the_time)
+{
+    step_list steps = {0};
+    struct bookmark bookmark = {0};
+    add_definition(&steps, 1, label_of(1, 1));
+    struct event block = {.kind = EVENT_ALLOC, .label = 1, .address = GIB, .size = MIB};
+    add_step(&steps, block);
+    add_step(&steps, (struct event){.kind = EVENT_FREE, .address = GIB});
+    add_step(&steps, (struct event){.kind = EVENT_ALLOC, .address = 2 * GIB, .size = 2 * MIB});
+    while (steps.count < 130) /* enough for a chunk */
+        add_step(&steps, (struct event){.kind = EVENT_HOST_SAMPLE});
+    add_step(&steps, block);
+    struct recording recording = recording_make(steps.items, steps.count, MIB);
+    const char *path = scratch_file(recording.file.items, recording.file.count);
+    for (int load = 0; load < 2; load++) {
+        struct trace trace;
+        assert_null(trace_load_from(&trace, path, &bookmark));
+        struct cursor label = catalog_label(&trace.catalog, 1);
+        assert_int_equal(cursor_left(&label), label_of(1, 1).size);
+        assert_int_not_equal(bookmark.chunk, 0);
+        trace_close(&trace);
+    }
+    bookmark_free(&bookmark);
+    vec_free(&recording.file);
+    workload_free(&steps);
+}
+
 TEST(labels_are_dropped_before_blocks_fold)
 {
     enum { BLOCKS = 3000 };
@@ -270,6 +297,7 @@ int main(void)
         cmocka_unit_test(a_field_that_does_not_fit_is_left_out_whole),
         cmocka_unit_test(each_epoch_of_a_wrapped_ring_defines_the_labels_that_it_uses),
         cmocka_unit_test(the_tail_of_a_killed_job_has_labels),
+        cmocka_unit_test(a_bookmark_keeps_a_label_that_no_block_has_at_the_time),
         cmocka_unit_test(labels_are_dropped_before_blocks_fold),
         cmocka_unit_test(a_new_length_at_every_step_costs_little),
     };

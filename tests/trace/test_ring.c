@@ -112,6 +112,73 @@ TEST(a_job_killed_at_any_event_reads_up_to_it)
     workload_free(&steps);
 }
 
+/* A seed fixes the salt, so a longer recording with the same seed is the same file later on. */
+static void check_resumed(struct bookmark *bookmark, const step_list *steps, size_t count,
+                          uint64_t seed)
+{
+    struct trace trace;
+    random_seed(seed);
+    struct recording recording = recording_make(steps->items, count, 64 * KIB);
+    const char *path = scratch_file(recording.file.items, recording.file.count);
+    assert_null(trace_load_from(&trace, path, bookmark));
+    assert_null(trace.damage);
+    assert_holdings(&trace.model, &steps->items[count - 1]);
+    trace_close(&trace);
+    vec_free(&recording.file);
+}
+
+TEST(a_bookmark_follows_a_trace_that_grows_wraps_and_is_replaced)
+{
+    random_seed(5);
+    step_list steps = workload_make(20000, 20, 5), other = workload_make(2000, 20, 5);
+    struct bookmark bookmark = {0};
+    /* Within the tail, over a chunk, over a checkpoint, over the whole ring, and back. */
+    static const size_t counts[] = {5,    100,  128,  130,   140,   300,   1000,  1001,
+                                    2500, 2600, 4000, 19000, 19010, 19300, 19000, 300};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        check_resumed(&bookmark, &steps, counts[i], 1);
+        assert_int_equal(bookmark.chunk != 0, counts[i] >= 128);
+    }
+    check_resumed(&bookmark, &other, 300, 2);
+    check_resumed(&bookmark, &steps, 300, 2); /* other events under the same salt */
+    bookmark_free(&bookmark);
+    workload_free(&steps);
+    workload_free(&other);
+}
+
+static size_t namings;
+
+static bool name_first_frame(struct trace *trace)
+{
+    if (*catalog_frame(&trace->catalog, 1)->function)
+        return false;
+    catalog_name_late(&trace->catalog, 1, "forward");
+    namings++;
+    return true;
+}
+
+TEST(a_late_name_costs_a_bookmark_one_more_pass_and_not_one_at_each_load)
+{
+    struct step steps[200] = {{.event = {.kind = EVENT_FRAME, .address = 1, .payload_size = 5}}};
+    struct bookmark bookmark = {0};
+    steps[0].payload.items = (uint8_t[]){2, '/', 'a', 0, 0};
+    for (size_t i = 1; i < COUNT_OF(steps); i++)
+        steps[i].event = (struct event){.kind = EVENT_HOST_SAMPLE, .time = i};
+    struct recording recording = recording_make(steps, COUNT_OF(steps), MIB);
+    const char *path = scratch_file(recording.file.items, recording.file.count);
+    trace_name_frames_with(name_first_frame);
+    for (int load = 0; load < 3; load++) {
+        struct trace trace;
+        assert_null(trace_load_from(&trace, path, &bookmark));
+        assert_string_equal(catalog_frame(&trace.catalog, 1)->function, "forward");
+        trace_close(&trace);
+    }
+    trace_name_frames_with(NULL);
+    assert_int_equal(namings, 1);
+    bookmark_free(&bookmark);
+    vec_free(&recording.file);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +186,8 @@ int main(void)
         cmocka_unit_test(too_many_blocks_fold_and_the_totals_hold),
         cmocka_unit_test(too_many_stacks_are_dropped_and_the_totals_hold),
         cmocka_unit_test(a_job_killed_at_any_event_reads_up_to_it),
+        cmocka_unit_test(a_bookmark_follows_a_trace_that_grows_wraps_and_is_replaced),
+        cmocka_unit_test(a_late_name_costs_a_bookmark_one_more_pass_and_not_one_at_each_load),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,7 +19,8 @@ struct checkpoint_detail {
     bool drops_labels; /* of blocks; a failure always keeps its own */
 };
 
-/* Replaces `out`, and `written`, unless it is NULL, by the definitions that the checkpoint holds.
+/* Replaces `out`, and `written` by the definitions that the checkpoint holds. With no `written` the
+ * caller cannot define a label again at its next use, so unused ones are kept too.
  * The model changes only in that the timeline's open intervals close. */
 void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint_detail detail,
                       struct catalog_progress *written);

@@ -300,6 +300,8 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
 
     write_schema(&writer);
     write_definitions(&writer);
+    for (uint32_t id = 1; !written && id < model->catalog->labels.count; id++)
+        catalog_emit_label(&writer.emitter, id);
     write_run(&writer);
     devices_each (device, model) {
         buffer_varint(&writer.body, device->index);

@@ -25,7 +25,7 @@ struct reading {
     struct model *model;
     struct history *history;
     uint64_t until;
-    uint64_t next_sequence, next_event;
+    const struct chunk *last; /* that the model has taken in, or NULL */
     bool stopped, needs_checkpoint;
     struct read_ahead ahead;
     const char *damage;
@@ -35,6 +35,11 @@ struct reading {
     event_sink *tap; /* receives the tail's events */
     void *tap_context;
 };
+
+static uint64_t next_sequence(const struct reading *reading)
+{
+    return reading->last ? reading->last->header.sequence + 1 : 1;
+}
 
 static void prepare(const struct reading *reading, const struct event *event)
 {
@@ -80,7 +85,9 @@ static void refine_history(struct reading *reading)
                     reader->summary.events > stretches ? minus_or_zero(last, model->time) : 0);
 }
 
-static bool restore_from(struct reading *reading, const struct buffer *checkpoint)
+/* `checkpoint` is the state after `chunk`. */
+static bool restore_from(struct reading *reading, const struct chunk *chunk,
+                         const struct buffer *checkpoint)
 {
     struct model restored;
     model_init(&restored, reading->model->catalog);
@@ -97,19 +104,14 @@ static bool restore_from(struct reading *reading, const struct buffer *checkpoin
     if (reading->follower)
         reading->follower->resume(reading->follower->context);
     reading->needs_checkpoint = false;
+    reading->last = chunk;
     return true;
 }
 
 static bool restore(struct reading *reading, const struct chunk *chunk)
 {
     return reader_unpack(reading->reader, chunk, &reading->raw) &&
-           restore_from(reading, &reading->raw);
-}
-
-static void pass(struct reading *reading, const struct chunk *chunk)
-{
-    reading->next_sequence = chunk->header.sequence + 1;
-    reading->next_event = chunk->header.next_event;
+           restore_from(reading, chunk, &reading->raw);
 }
 
 static void note_damage(struct reading *reading, const char *damage, enum loss loss)
@@ -130,7 +132,7 @@ static void note_gap(struct reading *reading)
  * it. If that is the tail, it may still hold the events. */
 static void read_chunk(struct reading *reading, const struct chunk *chunk)
 {
-    if (chunk->header.sequence != reading->next_sequence)
+    if (chunk->header.sequence != next_sequence(reading))
         note_gap(reading);
     reading->stopped = chunk->header.time > reading->until;
     if (reading->stopped)
@@ -147,7 +149,7 @@ static void read_chunk(struct reading *reading, const struct chunk *chunk)
                (reading->needs_checkpoint || model_is_folded(reading->model))) {
         restore(reading, chunk);
     }
-    pass(reading, chunk);
+    reading->last = chunk;
 }
 
 static bool starts_epoch(const struct chunk *chunk, uint64_t until)
@@ -159,28 +161,20 @@ static bool starts_epoch(const struct chunk *chunk, uint64_t until)
 static size_t start_latest(struct reading *reading, uint64_t until)
 {
     const struct chunk *chunks = reading->reader->chunks.items;
-    for (size_t i = reading->reader->chunks.count; i > 0; i--) {
-        if (starts_epoch(&chunks[i - 1], until) && restore(reading, &chunks[i - 1])) {
-            pass(reading, &chunks[i - 1]);
+    for (size_t i = reading->reader->chunks.count; i > 0; i--)
+        if (starts_epoch(&chunks[i - 1], until) && restore(reading, &chunks[i - 1]))
             return i;
-        }
-    }
     return 0;
 }
 
 static size_t start_earliest(struct reading *reading)
 {
-    const struct reader *reader = reading->reader;
+    const struct chunk *chunks = reading->reader->chunks.items;
     if (reading->history)
         refine_history(reading);
-    for (size_t i = 0; i < reader->chunks.count && reader->chunks.items[0].header.sequence > 1;
-         i++) {
-        const struct chunk *chunk = &reader->chunks.items[i];
-        if (starts_epoch(chunk, END_OF_TRACE) && restore(reading, chunk)) {
-            pass(reading, chunk);
+    for (size_t i = 0; i < reading->reader->chunks.count && chunks->header.sequence > 1; i++)
+        if (starts_epoch(&chunks[i], END_OF_TRACE) && restore(reading, &chunks[i]))
             return i + 1;
-        }
-    }
     return 0;
 }
 
@@ -189,14 +183,11 @@ static size_t start_earliest(struct reading *reading)
 static size_t start_at_bookmark(struct reading *reading)
 {
     const struct bookmark *bookmark = reading->bookmark;
-    const struct reader *reader = reading->reader;
-    for (size_t i = reader->chunks.count; i > 0 && bookmark->salt == reader->identity.salt; i--) {
-        const struct chunk *chunk = &reader->chunks.items[i - 1];
-        if (chunk->header.sequence == bookmark->sequence &&
-            restore_from(reading, &bookmark->checkpoint)) {
-            pass(reading, chunk);
+    for (size_t i = reading->reader->chunks.count; i > 0; i--) {
+        const struct chunk *chunk = &reading->reader->chunks.items[i - 1];
+        if (chunk->header.header_checksum == bookmark->chunk &&
+            restore_from(reading, chunk, &bookmark->checkpoint))
             return i;
-        }
         if (chunk->header.type == CHUNK_CHECKPOINT)
             break;
     }
@@ -207,12 +198,11 @@ static size_t start_at_bookmark(struct reading *reading)
 static void move_bookmark(struct reading *reading)
 {
     struct bookmark *bookmark = reading->bookmark;
-    if (reading->damage || reading->model->exited || model_is_folded(reading->model)) {
+    if (!reading->last || reading->damage || reading->model->exited ||
+        model_is_folded(reading->model)) {
         bookmark_free(bookmark);
-    } else if (bookmark->sequence != reading->next_sequence - 1 ||
-               bookmark->salt != reading->reader->identity.salt) {
-        bookmark->sequence = reading->next_sequence - 1;
-        bookmark->salt = reading->reader->identity.salt;
+    } else if (bookmark->chunk != reading->last->header.header_checksum) {
+        bookmark->chunk = reading->last->header.header_checksum;
         checkpoint_write(&bookmark->checkpoint, reading->model,
                          (struct checkpoint_detail){.stacks = ALL_STACKS}, NULL);
     }
@@ -261,11 +251,17 @@ static void add_at_end(struct reading *reading, struct event event)
         reading->tap(reading->tap_context, &event, NULL);
 }
 
+static enum ending ending_when_read(const struct reader *reader, bool is_live)
+{
+    enum ending ending = ending_of(reader);
+    return is_live && ending == ENDED_UNKNOWN ? ENDED_RUNNING : ending;
+}
+
 /* What the header says of the end becomes events, which a bundle can keep. */
 static void note_end(struct reading *reading, bool is_whole)
 {
     const struct reader *reader = reading->reader;
-    enum ending ending = ending_of(reader);
+    enum ending ending = ending_when_read(reader, reading->bookmark);
     uint64_t troubles = 0;
     /* A snapshot, whose pid is 0, was not cut off. */
     if (is_whole && reader->identity.pid && ending != ENDED_EXIT && ending != ENDED_RUNNING)
@@ -280,7 +276,8 @@ static void note_end(struct reading *reading, bool is_whole)
 
 static void read_tail(struct reading *reading)
 {
-    bool is_whole = reader_read_tail(reading->reader, reading->next_event, apply_tail, reading);
+    uint64_t next_event = reading->last ? reading->last->header.next_event : 0;
+    bool is_whole = reader_read_tail(reading->reader, next_event, apply_tail, reading);
     if (reading->stopped)
         return;
     bool is_abandoned = reading->reader->index.flags & TAIL_ABANDONED;
@@ -294,7 +291,7 @@ static void check_packed_end(struct reading *reading)
 {
     const struct reader *reader = reading->reader;
     uint64_t stored = min_u64(reader->identity.packing.damage, COUNT_OF(damages));
-    if (!reader->has_summary || reading->next_sequence != reader->summary.last_chunk + 1)
+    if (!reader->has_summary || next_sequence(reading) != reader->summary.last_chunk + 1)
         note_damage(reading, CUT_SHORT, LOSS_END);
     if (stored)
         note_damage(reading, damages[stored - 1], stored == 1 ? LOSS_EVENTS : LOSS_END);
@@ -305,7 +302,6 @@ static void check_packed_end(struct reading *reading)
 static const char *run(struct reading *reading, struct catalog *catalog)
 {
     const struct reader *reader = reading->reader;
-    reading->next_sequence = 1;
     model_init(reading->model, catalog);
     for (size_t next = start(reading); next < reader->chunks.count && !reading->stopped; next++)
         read_chunk(reading, &reader->chunks.items[next]);
@@ -321,8 +317,8 @@ static const char *run(struct reading *reading, struct catalog *catalog)
 }
 
 /* A pass after the first may find damage where that one did not look. */
-static void read_again(struct trace *trace, struct model *model, uint64_t until,
-                       const struct follower *follower)
+void trace_follow(struct trace *trace, struct model *model, uint64_t until,
+                  const struct follower *follower)
 {
     struct reading reading = {&trace->reader, model, .until = until, .follower = follower};
     const char *damage = run(&reading, &trace->catalog);
@@ -336,8 +332,7 @@ bool trace_read_chunks(struct trace *trace, struct model *model, size_t count)
     part.has_index = false;
     struct reading reading = {&part, model, .until = END_OF_TRACE};
     run(&reading, &trace->catalog);
-    return !reading.needs_checkpoint &&
-           reading.next_sequence == part.chunks.items[count - 1].header.sequence + 1;
+    return !reading.needs_checkpoint && reading.last == &part.chunks.items[count - 1];
 }
 
 void trace_read_tail(struct trace *trace, event_sink *sink, void *context)
@@ -394,18 +389,21 @@ static void history_take_back(struct history *history, const struct history *giv
     }
 }
 
-/* A failure is judged by function names as it is read, so new names take a second pass. */
+/* A failure is judged by function names as it is read, so new names take a second pass. That pass
+ * makes the bookmark anew, with the names, so that the next load needs only one. */
 static void read_named(struct trace *trace, struct history *history, struct bookmark *bookmark)
 {
     struct history given = history ? *history : (struct history){0};
-    struct reading first = {&trace->reader, &trace->model, history, .until = END_OF_TRACE};
+    struct reading first = {&trace->reader, &trace->model, history, END_OF_TRACE,
+                            .bookmark = bookmark};
     struct reading second = first;
-    first.bookmark = bookmark;
     trace->damage = run(&first, &trace->catalog);
     if (!frame_namer || !frame_namer(trace))
         return;
     model_free(&trace->model);
     history_take_back(history, &given);
+    if (bookmark)
+        bookmark_free(bookmark);
     trace->damage = run(&second, &trace->catalog);
 }
 
@@ -418,7 +416,7 @@ static const char *load_once(struct trace *trace, const char *path, struct histo
     if (problem || (problem = reader_scan(reader)))
         return problem;
     read_named(trace, history, bookmark);
-    trace->ending = trace->model.exited ? ENDED_EXIT : ending_of(reader);
+    trace->ending = trace->model.exited ? ENDED_EXIT : ending_when_read(reader, bookmark);
     if (trace->ending == ENDED_KILLED && !reader->has_index && !reader->identity.packing.is_packed)
         trace->ending = ENDED_UNKNOWN; /* an exit may be in the part that is gone */
     if (trace->ending != ENDED_RUNNING)
@@ -496,15 +494,9 @@ bool trace_rewind(struct trace *trace, struct model *model, uint64_t time)
         model_init(model, &trace->catalog);
         return false;
     }
-    read_again(trace, model, time, NULL);
+    trace_follow(trace, model, time, NULL);
     model_wait_until(model, min_u64(time, trace->model.time));
     return true;
-}
-
-void trace_follow(struct trace *trace, struct model *model, uint64_t until,
-                  const struct follower *follower)
-{
-    read_again(trace, model, until, follower);
 }
 
 void trace_close(struct trace *trace)

@@ -24,10 +24,11 @@ void trace_close(struct trace *trace);
  * they will come again in the next chunk. */
 struct bookmark {
     struct buffer checkpoint;
-    uint64_t salt, sequence; /* of the trace and the chunk; 0 before the first */
+    uint64_t chunk; /* its header's checksum, which no chunk of another trace shares */
 };
 
-/* Gives what trace_load would, at the cost of the new events only, and moves the bookmark on. */
+/* Gives what trace_load would, at the cost of the new events only, and moves the bookmark on. It is
+ * for a live process, so one that this machine cannot see is taken to be running. */
 const char *trace_load_from(struct trace *trace, const char *path, struct bookmark *bookmark);
 void bookmark_free(struct bookmark *bookmark);
 
@@ -54,7 +55,8 @@ struct follower {
     uint64_t from; /* unless 0, it starts at the last checkpoint up to this time, if there is one */
 };
 
-/* Builds `model` from the earliest moment in the ring up to `until`. Free it afterwards. */
+/* Builds `model` up to `until`: from the earliest moment in the ring, or with no follower from the
+ * last checkpoint before then. Free it afterwards. */
 void trace_follow(struct trace *trace, struct model *model, uint64_t until,
                   const struct follower *follower);
 

@@ -203,8 +203,8 @@ static void limit_bookmarks(struct watch *watch)
     struct row *oldest = NULL;
     size_t count = 0;
     vec_each (row, &watch->rows) {
-        count += row->bookmark.sequence != 0;
-        if (row->bookmark.sequence && (!oldest || row->read_in <= oldest->read_in))
+        count += row->bookmark.chunk != 0;
+        if (row->bookmark.chunk && (!oldest || row->read_in <= oldest->read_in))
             oldest = row;
     }
     if (count > MOST_BOOKMARKS)
@@ -214,7 +214,10 @@ static void limit_bookmarks(struct watch *watch)
 void watch_read(struct watch *watch, struct row *row)
 {
     struct trace trace;
-    const char *problem = trace_load_from(&trace, row->member->path, &row->bookmark);
+    const char *problem = row->is_live ? trace_load_from(&trace, row->member->path, &row->bookmark)
+                                       : trace_load(&trace, row->member->path, NULL);
+    if (!row->is_live)
+        bookmark_free(&row->bookmark);
     row->read_in = watch->polls;
     row->is_final = !row->is_live;
     row->gpus.count = 0;

@@ -51,10 +51,11 @@ def start(job):
     """Starts a rank with a GPU of 1 GiB to itself."""
     with contextlib.ExitStack() as stack:
 
-        def rank(number=0, **variables):
+        def rank(number=0, prefix=(), **variables):
             settings = {"RANK": number, "WORLD_SIZE": 64, "CUTRACE_JOB": "train", **variables}
             popen = {"stdin": subprocess.PIPE}
             process = job.start(
+                *prefix,
                 "env",
                 "-u",
                 "CUSIM_LEDGER",
@@ -130,6 +131,14 @@ def test_a_leak_at_every_hundredth_step_shows(job, start):
     size, unit = re.fullmatch(r"\+([\d.]+) (B|KiB)/step", rows(frame)[0]["trend"]).groups()
     assert float(size) * {"B": 1, "KiB": 1024}[unit] == pytest.approx(1024, rel=0.15)
     assert f"growing.c:{LEAK} " in frame.split("GROWING")[1].split("LARGEST")[0]
+
+
+def test_a_process_in_a_container_is_not_taken_for_a_killed_one(job, start, in_namespaces):
+    start(prefix=in_namespaces("--pid", "--kill-child", "--mount-proc")).do("steps 21 0")
+    frame = once(job)
+    (row,) = rows(frame)
+    assert (row["state"], row["peak"]) == ("remote", mebibytes(WEIGHTS + ACTIVATIONS))
+    assert "No exit is on record" not in frame
 
 
 def frames_of(process):
