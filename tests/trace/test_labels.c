@@ -206,6 +206,8 @@ TEST(a_bookmark_keeps_a_label_that_no_block_has_at_the_time)
     add_step(&steps, block);
     add_step(&steps, (struct event){.kind = EVENT_FREE, .address = GIB});
     add_step(&steps, (struct event){.kind = EVENT_ALLOC, .address = 2 * GIB, .size = 2 * MIB});
+    /* The model keeps a thread's last freed block, in case the call fails. */
+    add_step(&steps, (struct event){.kind = EVENT_FREE, .address = 2 * GIB});
     while (steps.count < 130) /* enough for a chunk */
         add_step(&steps, (struct event){.kind = EVENT_HOST_SAMPLE});
     add_step(&steps, block);
