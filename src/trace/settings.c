@@ -39,7 +39,7 @@ static bool is_word(const char *text, size_t length, const char *word)
     return strlen(word) == length && strncasecmp(text, word, length) == 0;
 }
 
-unsigned parts_off_setting(struct buffer *problem)
+unsigned parts_off_setting(struct buffer *unknown)
 {
     static const char separators[] = ",; \t\r\n\"'";
     const char *text = getenv("CUTRACE_OFF");
@@ -50,11 +50,8 @@ unsigned parts_off_setting(struct buffer *problem)
             part++;
         if (part < PARTS)
             off |= 1u << part;
-        else if (problem && !problem->count && !is_word(text, length, "none"))
-            buffer_printf(problem,
-                          "CUTRACE_OFF: \"%.*s\" is none of driver, tensor, native, python and "
-                          "nvml",
-                          (int)length, text);
+        else if (unknown && !unknown->count && !is_word(text, length, "none"))
+            buffer_append(unknown, text, length);
         text += length;
     }
     return off;

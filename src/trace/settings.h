@@ -19,5 +19,7 @@ char *trace_folder_setting(const char *base);
  * may not exist yet. Otherwise NULL. The caller frees it. */
 char *trace_folder_of_own(const char *folder);
 uint64_t trace_size_setting(struct buffer *problem);
-/* CUTRACE_OFF, as a bit for each part. With no `problem` it allocates nothing. */
-unsigned parts_off_setting(struct buffer *problem);
+/* CUTRACE_OFF, as a bit for each part. An empty `unknown` gets the first word that names none, for
+ * the format UNKNOWN_PART. With no `unknown` it allocates nothing. */
+unsigned parts_off_setting(struct buffer *unknown);
+#define UNKNOWN_PART "CUTRACE_OFF: \"%s\" is none of driver, tensor, native, python and nvml"

@@ -80,7 +80,7 @@ static uint64_t read_settings(void)
     struct buffer problem = {0};
     parts_off_setting(&problem);
     if (problem.count)
-        say("%s; ignoring it", buffer_string(&problem));
+        say(UNKNOWN_PART "; ignoring it", buffer_string(&problem));
     problem.count = 0;
     uint64_t size = trace_size_setting(&problem);
     if (problem.count)

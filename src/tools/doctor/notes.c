@@ -97,15 +97,15 @@ static void note_folder(struct text *out)
 
 void doctor_add_notes(struct text *out, const struct probes *probes)
 {
-    AUTO_FREE struct buffer problem = {0};
+    AUTO_FREE struct buffer problem = {0}, part = {0};
     note_frameworks(out, probes);
     trace_size_setting(&problem);
     if (problem.count)
         note(out, "correct it, or unset it for 64M", "%s.", buffer_string(&problem));
-    problem.count = 0;
-    parts_off_setting(&problem);
-    if (problem.count)
-        note(out, "correct it, or unset it to record everything", "%s.", buffer_string(&problem));
+    parts_off_setting(&part);
+    if (part.count)
+        note(out, "correct it, or unset it to record everything", UNKNOWN_PART ".",
+             buffer_string(&part));
     note_unknown_variables(out);
     note_folder(out);
 }

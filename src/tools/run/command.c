@@ -102,26 +102,19 @@ static void name_job(void)
     setenv("CUTRACE_JOB", name, 1);
 }
 
-static void suggest_part(struct buffer *problem)
+static int check_settings(void)
 {
-    char word[32] = "";
-    sscanf(buffer_string(problem), "CUTRACE_OFF: \"%31[^\"]", word);
-    struct suggestion near = {.typed = word};
+    AUTO_FREE struct buffer problem = {0}, part = {0};
+    trace_size_setting(&problem);
+    if (problem.count)
+        return print_error("%s", buffer_string(&problem));
+    parts_off_setting(&part);
+    struct suggestion near = {.typed = buffer_string(&part)};
     for (size_t i = 0; i < PARTS; i++)
         suggestion_consider(&near, part_names[i]);
     if (near.best)
-        buffer_printf(problem, "; did you mean %s?", near.best);
-}
-
-static int check_settings(void)
-{
-    AUTO_FREE struct buffer problem = {0};
-    trace_size_setting(&problem);
-    if (!problem.count)
-        parts_off_setting(&problem);
-    suggest_part(&problem);
-    int status = problem.count ? print_error("%s", buffer_string(&problem)) : EXIT_DONE;
-    return status;
+        return print_error(UNKNOWN_PART "; did you mean %s?", near.typed, near.best);
+    return part.count ? print_error(UNKNOWN_PART, near.typed) : EXIT_DONE;
 }
 
 int run_command(char **words)
