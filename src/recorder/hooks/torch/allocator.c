@@ -45,12 +45,13 @@ static void forget_events(void)
     allocator.event_count = 0;
 }
 
-/* Gives up to two of the innermost return addresses in PyTorch's CUDA library, and their count. */
-static size_t find_allocator_frames(const void *found[2])
+/* Gives up to `most` of the innermost return addresses in PyTorch's CUDA library, and their count.
+ * Each address that is tested costs a walk of the libraries. */
+static size_t find_allocator_frames(const void **found, size_t most)
 {
     struct callers callers = stacks_callers();
     size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(callers.addresses) && callers.addresses[i] && count < 2; i++)
+    for (size_t i = 0; i < COUNT_OF(callers.addresses) && callers.addresses[i] && count < most; i++)
         if (is_in_torch_library(callers.addresses[i]))
             found[count++] = callers.addresses[i];
     return count;
@@ -70,7 +71,7 @@ bool torch_takes_failure(const struct call *call, struct event failure)
     allocator.retrying =
         call->torch_caller && settings_allow(PART_TENSOR) &&
         (function_seen_from(OOM_REPORT, caller) || function_seen_from(OOM_REPORT_1_13, caller)) &&
-        !cache_is_off(getenv(CACHE_OFF_VARIABLE), find_allocator_frames(frames));
+        !cache_is_off(getenv(CACHE_OFF_VARIABLE), find_allocator_frames(frames, 2));
     return allocator.retrying;
 }
 
@@ -81,8 +82,8 @@ void torch_expect_exception(void)
 
 const void *torch_find_caller(void)
 {
-    const void *frames[2];
-    return find_allocator_frames(frames) ? frames[0] : NULL;
+    const void *caller;
+    return find_allocator_frames(&caller, 1) ? caller : NULL;
 }
 
 /* The allocator imports cudaMalloc. If its call comes by a looked-up address instead, then the
