@@ -19,6 +19,8 @@
  * wrong prediction on its way back out. */
 #define FLATTEN __attribute__((flatten))
 #define NOINLINE __attribute__((noinline))
+/* For code that reads memory which is not ours, or that runs before a sanitizer has started. */
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
 /* Any other model goes through the loader, which may allocate or take its lock. */
 #define PER_THREAD __attribute__((tls_model("initial-exec"))) _Thread_local
 

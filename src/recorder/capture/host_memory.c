@@ -53,9 +53,9 @@ static struct source source_at(const char *folder, const char *name)
 /* UNKNOWN if there is no such cgroup, as for a host's path seen from a container. */
 static uint64_t limit_of(const char *folder, const struct hierarchy *hierarchy)
 {
-    char text[32], *path = (char *)source_at(folder, hierarchy->limit).path;
+    AUTO_FREE const char *path = source_at(folder, hierarchy->limit).path;
+    char text[32];
     host_read_text(path, text, sizeof text);
-    free(path);
     if (!*text)
         return UNKNOWN;
     return starts_with(text, "max") ? NO_LIMIT : min_u64(strtoull(text, NULL, 10), NO_LIMIT);

@@ -1,5 +1,4 @@
-/* Finds the real function behind a hook, as the dynamic loader would if we did not export its name.
- */
+/* Finds the real function behind a hook, as the dynamic loader would without our export. */
 #pragma once
 
 #include "base/memory.h"

@@ -69,7 +69,7 @@ static uint32_t find_by_gnu_hash(const struct link_map *library, const uint32_t 
         return 0;
     struct search search = search_in(library, name);
     for (uint32_t index = buckets[hash % bucket_count]; index; index++) {
-        /* A symbol's hash, with the lowest bit marking the last of its bucket. */
+        /* A symbol's hash, whose lowest bit is set for the last of its bucket. */
         uint32_t link = buckets[bucket_count + index - first_hashed];
         if ((link | 1) == (hash | 1) && matches(&search, index))
             return index;

@@ -125,8 +125,7 @@ bool link_map_layout_is_known(void)
 
 /* dlopen may replace the list meanwhile, and dlclose may shift it down. Hence the search from the
  * end, and the second look. Entries are only compared. */
-__attribute__((no_sanitize("address", "thread"))) size_t
-link_map_scope_rank(const struct link_map *library)
+UNSANITIZED size_t link_map_scope_rank(const struct link_map *library)
 {
     ASSERT(members_offset);
     const struct private_members *members = members_of(libraries_first());
@@ -154,11 +153,6 @@ bool segments_hold(struct segments segments, uintptr_t base, const void *address
         if (at->p_type == PT_LOAD && (uintptr_t)address - base - at->p_vaddr < at->p_memsz)
             return true;
     return false;
-}
-
-bool library_holds(const struct link_map *library, const void *address)
-{
-    return segments_hold(library_segments(library), library->l_addr, address);
 }
 
 bool library_is_named(const struct link_map *library, const char *soname, const char *name)

@@ -6,7 +6,7 @@
 
 /* The loader runs the ifunc resolvers of the job's libraries before it relocates a preload, and a
  * resolver may call our exports. Nothing that we import can be used until then, errno included. */
-__attribute__((no_sanitize("address", "thread"))) static inline bool is_relocated(void)
+UNSANITIZED static inline bool is_relocated(void)
 {
     static const void *volatile self = (const void *)&self;
     return self == &self;
@@ -34,9 +34,8 @@ struct segments {
 
 bool segments_hold(struct segments segments, uintptr_t base, const void *address);
 
-/* Each takes a shared library that stays loaded. */
+/* For a shared library that stays loaded. */
 struct segments library_segments(const struct link_map *library);
-bool library_holds(const struct link_map *library, const void *address);
 
 /* Looks for glibc's private members of a link map, and returns whether they were recognized. It
  * calls dl_iterate_phdr, so it is for the start. */

@@ -7,8 +7,6 @@
 #define FORK_WAIT MILLISECONDS(1000)
 #define LIST_WAIT MILLISECONDS(100)
 
-#define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
-
 /* A child that is forked while another thread holds the list could never load a library. Neither
  * side waits for ever, since a fork handler of the job's may be waiting for the other. */
 static struct {

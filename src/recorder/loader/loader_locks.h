@@ -1,5 +1,4 @@
-/* glibc's dynamic loader has two locks, and the holder of either may be waiting for a hook's
- * caller.
+/* glibc's dynamic loader has two locks, and either's holder may be waiting for a hook's caller.
  *
  * The loader's lock is held while constructors and destructors run. dlopen, dlsym and dladdr take
  * it, so hooks call none of them.

@@ -62,5 +62,6 @@ void sanitizer_ignore_leaks_of_thread(void)
 
 bool sanitizer_is_shared_asan(const void *address)
 {
-    return shared_asan && library_holds(shared_asan, address);
+    return shared_asan &&
+           segments_hold(library_segments(shared_asan), shared_asan->l_addr, address);
 }

@@ -1,6 +1,5 @@
 /* The background thread, which records the facts that are slow to get: function names, versions,
- * host memory and raw exits. Whoever waits for it has a deadline, and goes on with what is ready.
- */
+ * host memory and raw exits. Whoever waits for it goes on at a deadline, with what is ready. */
 #pragma once
 
 #include "base/memory.h"

@@ -30,12 +30,9 @@ static char first_folder[PATH_MAX];
 
 _Noreturn void memory_exhausted(void)
 {
-    static const char message[] = "cutrace: out of host memory; recording has stopped\n";
-    static _Atomic bool said;
     /* Before the hooks stop, since the job may end at any moment after. */
     recorder.tail_flags |= TAIL_ABANDONED;
-    if (!atomic_exchange(&said, true))
-        say_text(message, sizeof message - 1);
+    say_literal_once("out of host memory; recording has stopped");
     recorder.state = RECORDER_STOPPED;
     wake(&queue.for_writer);
     longjmp(*this_thread.guard, 1);

@@ -66,20 +66,20 @@ static bool is_running_peer(const struct identity *other)
 static void record_peer(const uint8_t *header, const char *uuid, const struct buffer *listed)
 {
     CLEANUP(identity_free) struct identity other = {0};
+    if (header_decode(header, HEADER_SIZE, &other) || !is_running_peer(&other))
+        return;
     struct summary summary = {0};
-    if (!header_decode(header, HEADER_SIZE, &other) && is_running_peer(&other)) {
-        uint64_t bytes = listed_bytes(listed, other.pid);
-        struct event peer = {.kind = EVENT_PEER,
-                             .address = other.pid,
-                             .rank_plus_one = other.rank + 1,
-                             .is_listed = bytes != UNKNOWN};
-        if (bytes == UNKNOWN && summary_decode(header, HEADER_SIZE, &summary))
-            for (size_t i = 0; i < summary.gpu_count; i++)
-                bytes = summary.gpus[i].key == gpu_key(uuid) ? summary.gpus[i].bytes : bytes;
-        peer.size = bytes;
-        if (bytes != UNKNOWN)
-            record(peer);
-    }
+    uint64_t bytes = listed_bytes(listed, other.pid);
+    struct event peer = {.kind = EVENT_PEER,
+                         .address = other.pid,
+                         .rank_plus_one = other.rank + 1,
+                         .is_listed = bytes != UNKNOWN};
+    if (bytes == UNKNOWN && summary_decode(header, HEADER_SIZE, &summary))
+        for (size_t i = 0; i < summary.gpu_count; i++)
+            bytes = summary.gpus[i].key == gpu_key(uuid) ? summary.gpus[i].bytes : bytes;
+    peer.size = bytes;
+    if (bytes != UNKNOWN)
+        record(peer);
     free(summary.failure_site);
 }
 

@@ -41,13 +41,12 @@ static void render_moment(const struct model *model)
     char moment[48];
     snprintf(moment, sizeof moment, "at %s s", SECONDS(model->time));
     devices_each (device, model) {
-        struct profile profile;
+        CLEANUP(profile_free) struct profile profile;
         profile_take(&profile, model, device, NULL);
+        CLEANUP(report_free)
         struct report value =
             report_of_moment(&recorder.identity, model->catalog, &profile, NULL, moment);
         report_append(&report.full, &value);
-        report_free(&value);
-        profile_free(&profile);
     }
     reports_submit(report, REPORT_DUMP);
 }
@@ -203,8 +202,7 @@ static uint64_t record_failure(const struct event *failure, uint64_t deadline)
     background_catch_up(deadline);
     if (is_asked)
         neighbours_await(&answers, deadline);
-    uint64_t position = record_with(*failure, &answers);
-    return position;
+    return record_with(*failure, &answers);
 }
 
 static bool fails_for_the_first_time(uint32_t stack)

@@ -28,8 +28,7 @@ struct due_reports {
 };
 
 /* The model's thread calls these in turn when it has applied the queue up to `position`. The second
- * returns whether an open failure was saved or resolved, so that the trace must reach the disk too.
- */
+ * returns whether an open failure was saved or resolved, so that the trace must be written too. */
 struct due_reports oom_reports_due(uint64_t position);
 bool oom_follow_failures(const struct model *model, bool is_awaited);
 void oom_serve_reports(const struct model *model, struct due_reports due);

@@ -15,9 +15,14 @@ void say_text(const void *text, size_t size);
 /* Waits until all so far is printed, unless stderr does not take it. Safe in a signal handler. */
 void say_flush(void);
 
-#define say_once(...)                      \
+#define SAY_FIRST_TIME(call)               \
     do {                                   \
         static _Atomic bool said;          \
         if (!atomic_exchange(&said, true)) \
-            say(__VA_ARGS__);              \
+            (call);                        \
     } while (0)
+
+#define say_once(...) SAY_FIRST_TIME(say(__VA_ARGS__))
+/* The same for a string literal, which needs no memory and so no recorder_guard. */
+#define say_literal_once(line) \
+    SAY_FIRST_TIME(say_text("cutrace: " line "\n", strlen("cutrace: " line "\n")))

@@ -162,16 +162,6 @@ static bool counts_as_lost(const struct event *event)
            !event_is_definition(event);
 }
 
-/* Allocates nothing, since a hook may come here outside recorder_guard. */
-static void warn_of_loss(void)
-{
-    static const char message[] =
-        "cutrace: the recorder cannot keep up, and is dropping events; the trace counts them\n";
-    static _Atomic bool said;
-    if (!atomic_exchange(&said, true))
-        say_text(message, sizeof message - 1);
-}
-
 /* Works out how far queue_push may go on storing records with no checks: until one could wrap
  * around the buffer, find no room, or be due to wake the model's thread. */
 static void plan_fast_path(void)
@@ -207,8 +197,9 @@ NOINLINE static uint64_t push_and_unlock(struct event *event, const void *payloa
     unlock();
     if (wakes)
         wake(&queue.filled);
-    if (drops)
-        warn_of_loss();
+    if (drops) /* a hook may come here outside recorder_guard */
+        say_literal_once(
+            "the recorder cannot keep up, and is dropping events; the trace counts them");
     return position;
 }
 

@@ -1,5 +1,5 @@
-/* What all parts of the recorder stand on: its state, which is never freed, the guard that keeps a
- * lack of memory from ending the job, and the start of its own threads. */
+/* What all parts of the recorder share: its state, which is never freed; the guard, which keeps a
+ * lack of memory from ending the job; and a way to start threads of its own. */
 #pragma once
 
 #include "trace/header.h"

@@ -136,22 +136,21 @@ static int by_module(const void *left, const void *right)
 
 static void record_name(const struct symbol_query *query)
 {
-    struct buffer payload = {0};
+    AUTO_FREE struct buffer payload = {0};
     buffer_text(&payload, query->name);
     if (query->name)
         record_with((struct event){.kind = EVENT_SYMBOL, .address = query->tag}, &payload);
-    vec_free(&payload);
     free(query->name);
 }
 
 void definitions_name_frames(void)
 {
     pthread_mutex_lock(&unnamed_lock);
-    unnamed_list frames = unnamed;
+    AUTO_FREE unnamed_list frames = unnamed;
     unnamed = (unnamed_list){0};
     pthread_mutex_unlock(&unnamed_lock);
 
-    VEC(struct symbol_query) queries = {0};
+    AUTO_FREE VEC(struct symbol_query) queries = {0};
     vec_sort(&frames, by_module);
     vec_each (frame, &frames) {
         *vec_push(&queries) = frame->query;
@@ -163,6 +162,4 @@ void definitions_name_frames(void)
             record_name(query);
         queries.count = 0;
     }
-    vec_free(&queries);
-    vec_free(&frames);
 }

@@ -201,9 +201,8 @@ static bool start_cursor(unw_cursor_t *cursor, unw_context_t *context)
     return unwinder->init(cursor, context) == 0;
 }
 
-__attribute__((no_sanitize("address", "thread"))) static bool
-prove(struct native_stack *stack, const void *anchor, uintptr_t address, uintptr_t value,
-      bool is_frame_pointer)
+UNSANITIZED static bool prove(struct native_stack *stack, const void *anchor, uintptr_t address,
+                              uintptr_t value, bool is_frame_pointer)
 {
     if (address < (uintptr_t)anchor || address - (uintptr_t)anchor > GIB ||
         stack->proof_count == COUNT_OF(stack->proof) ||

@@ -45,8 +45,7 @@ void unwinder_note_absence(void);
  * caller's. Callers serialize, and hold off fork. False if the unwinder cannot be used. */
 bool native_unwind(struct native_stack *stack, const void *anchor, size_t frame_limit);
 
-__attribute__((no_sanitize("address", "thread"))) static inline uint32_t
-native_word(const void *anchor, uint32_t offset)
+UNSANITIZED static inline uint32_t native_word(const void *anchor, uint32_t offset)
 {
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): with no anchor there is no proof */
     return (uint32_t) * (const uintptr_t *)((const char *)anchor + offset);

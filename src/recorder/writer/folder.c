@@ -108,8 +108,8 @@ static int walk(int from, char *path, int *links_left, bool create)
 int folder_open(const char *path)
 {
     AUTO_FREE char *names = memory_strdup(path);
-    int links_left = MOST_LINKS, fd = walk(AT_FDCWD, names, &links_left, true);
-    return fd;
+    int links_left = MOST_LINKS;
+    return walk(AT_FDCWD, names, &links_left, true);
 }
 
 /* Patterns, and not "*", so that a file that the user puts there later is not hidden. */

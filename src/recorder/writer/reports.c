@@ -40,14 +40,13 @@ struct claim {
 
 static int open_claim(const char *folder, const struct identity *identity)
 {
-    struct buffer path = {0};
+    AUTO_FREE struct buffer path = {0};
     struct stat status;
     uint64_t node = hash_bytes(identity->host, strlen(identity->host), identity->pid_space);
     buffer_printf(&path, "%s/.printed-%016" PRIx64, folder,
                   hash_bytes(identity->job, strlen(identity->job), node));
     int fd =
         open(buffer_string(&path), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-    vec_free(&path);
     if (fd >= 0 && (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
                     status.st_uid != geteuid() || status.st_nlink != 1)) {
         close(fd);
@@ -89,13 +88,6 @@ static bool claim_full_print(const char *folder, const struct identity *identity
     return !is_taken;
 }
 
-static void report_file_free(struct report_file *report)
-{
-    vec_free(&report->brief);
-    vec_free(&report->line);
-    vec_free(&report->full);
-}
-
 void reports_submit(struct report_file report, size_t slot)
 {
     ASSERT(slot < SAVING);
@@ -104,10 +96,11 @@ void reports_submit(struct report_file report, size_t slot)
     if (!report.brief.count && !report.is_withdrawn) { /* what was to be printed still is */
         report.brief = unsaved.brief;
         report.line = unsaved.line;
-        vec_free(&unsaved.full);
     } else {
-        report_file_free(&unsaved);
+        vec_free(&unsaved.brief);
+        vec_free(&unsaved.line);
     }
+    vec_free(&unsaved.full);
     reports.slots[slot] = report;
     reports.submitted++;
     pthread_mutex_unlock(&reports.lock);

@@ -43,8 +43,7 @@ bool store_names_this_host(const char *name, const struct identity *identity)
 {
     AUTO_FREE struct buffer host = {0};
     append_host(&host, identity);
-    bool matches = ends_with(name, TRACE_SUFFIX) && strstr(name, buffer_string(&host));
-    return matches;
+    return ends_with(name, TRACE_SUFFIX) && strstr(name, buffer_string(&host));
 }
 
 static void choose_name(const struct identity *identity, int attempt)
@@ -242,7 +241,7 @@ static int save_in(int folder, struct buffer *path, const struct buffer *content
 {
     if (filesystem_spare_bytes(folder) < content->count)
         return STORE_NO_ROOM;
-    struct buffer draft = {0};
+    AUTO_FREE struct buffer draft = {0};
     buffer_printf(&draft, "%s.part", buffer_string(path));
     unlinkat(folder, leaf_of(&draft), 0);
     int fd = create_in(folder, &draft);
@@ -253,7 +252,6 @@ static int save_in(int folder, struct buffer *path, const struct buffer *content
         error = -errno;
     if (error && fd >= 0)
         unlinkat(folder, leaf_of(&draft), 0);
-    vec_free(&draft);
     return error;
 }
 

@@ -1,6 +1,5 @@
 /* Defines an exported function for each row of hook_table.h, which finds the real function and runs
- * the row's handler. A caller that looks a function up by name gets a wrapper that does the same.
- */
+ * the row's handler. A caller that looks a function up by name gets a wrapper instead. */
 #pragma once
 
 /* NULL for a name that is not a CUDA hook's. */

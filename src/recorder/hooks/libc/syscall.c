@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 /* Like the C library's, it passes on six arguments however many there are. */
-EXPORTED __attribute__((no_sanitize("address", "thread"))) long syscall(long number, ...)
+EXPORTED UNSANITIZED long syscall(long number, ...)
 {
     enum { ARGUMENTS = 6, LAST_ERRNO = 4095 };
     static void *_Atomic known;
