@@ -73,13 +73,12 @@ uint64_t gpu_key(const char *uuid)
     return hash_bytes(uuid, strlen(uuid), 0) >> 40;
 }
 
-/* Appends `body` behind its checksum and length, and frees it. */
-static void seal(struct buffer *out, struct buffer *body)
+/* Appends `body` behind its checksum and length. */
+static void seal(struct buffer *out, const struct buffer *body)
 {
     buffer_varint(out, hash_bytes(body->items, body->count, 0));
     buffer_varint(out, body->count);
     buffer_append(out, body->items, body->count);
-    vec_free(body);
 }
 
 static struct cursor unseal(const uint8_t *bytes, size_t size, size_t offset)
@@ -95,7 +94,7 @@ static struct cursor unseal(const uint8_t *bytes, size_t size, size_t offset)
 void header_encode(struct buffer *out, struct identity *identity)
 {
     const uint32_t version_and_spare[] = {TRACE_VERSION, 0};
-    struct buffer body = {0};
+    AUTO_FREE struct buffer body = {0};
     code_identity(&(struct codec){.out = &body}, identity, TRACE_VERSION);
     buffer_append(out, TRACE_MAGIC, VERSION_OFFSET);
     buffer_append(out, version_and_spare, sizeof version_and_spare);
@@ -110,7 +109,7 @@ void header_encode(struct buffer *out, struct identity *identity)
 
 void summary_encode(struct buffer *out, struct summary *summary)
 {
-    struct buffer body = {0};
+    AUTO_FREE struct buffer body = {0};
     code_summary(&(struct codec){.out = &body}, summary);
     seal(out, &body);
 }

@@ -28,7 +28,7 @@ uint64_t mapped_queue_read(const struct buffer *data, uint64_t position, event_s
     for (struct mapped_event event;;) {
         uint64_t stored;
         circular_read(data, position, &event, sizeof event);
-        uint64_t size = sizeof event + ((uint64_t)event.payload_size + 7) / 8 * 8 + sizeof stored;
+        uint64_t size = sizeof event + round_up_to(event.payload_size, 8) + sizeof stored;
         if (!event.kind || event.kind >= EVENT_KINDS || event.device >= MAX_DEVICES ||
             event.payload_size > MAX_PAYLOAD || size > data->count)
             return position;

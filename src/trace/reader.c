@@ -159,11 +159,9 @@ bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struc
 {
     if (chunk->offset + chunk->header.stored_size > reader->file_size)
         return false;
-    void *body = memory_zeroed(chunk->header.stored_size);
-    bool intact = file_read_at(reader->fd, body, chunk->header.stored_size, chunk->offset) == 0 &&
-                  chunk_unpack(&chunk->header, body, reader->identity.salt, raw);
-    free(body);
-    return intact;
+    AUTO_FREE void *body = memory_zeroed(chunk->header.stored_size);
+    return file_read_at(reader->fd, body, chunk->header.stored_size, chunk->offset) == 0 &&
+           chunk_unpack(&chunk->header, body, reader->identity.salt, raw);
 }
 
 bool reader_read_tail(const struct reader *reader, uint64_t next_event, event_sink *sink,

@@ -45,9 +45,9 @@ static struct buffer apply_all(const step_list *steps, size_t burst, bool is_law
     return whole;
 }
 
-static void append_chunk(void *chunks, struct buffer *chunk, uint64_t offset, uint64_t next_event)
+static void append_chunk(void *chunks, struct buffer *chunk, uint64_t offset)
 {
-    (void)offset, (void)next_event;
+    (void)offset;
     buffer_append(chunks, chunk->items, chunk->count);
 }
 

@@ -25,9 +25,8 @@ static void put(struct buffer *file, uint64_t offset, const void *bytes, size_t 
     memcpy(file->items + offset, bytes, size);
 }
 
-static void take_chunk(void *context, struct buffer *chunk, uint64_t offset, uint64_t next_event)
+static void take_chunk(void *context, struct buffer *chunk, uint64_t offset)
 {
-    (void)next_event;
     put(&((struct kitchen *)context)->file, HEADER_SIZE + offset, chunk->items, chunk->count);
 }
 
@@ -37,7 +36,7 @@ static void add_chunk(struct kitchen *kitchen, enum chunk_type type, struct curs
     struct buffer part = {(uint8_t *)raw.at, cursor_left(&raw), 0};
     ring_compress(ring, &kitchen->chunk, &part, 1);
     uint64_t offset = ring_place(ring, &kitchen->chunk, type, kitchen->chunker.model.time, 0);
-    take_chunk(kitchen, &kitchen->chunk, offset, 0);
+    take_chunk(kitchen, &kitchen->chunk, offset);
 }
 
 static void add_record(struct kitchen *kitchen, const struct event *event, const uint8_t *payload)

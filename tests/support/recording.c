@@ -29,9 +29,8 @@ static void put(struct buffer *file, uint64_t offset, const void *bytes, size_t 
     memcpy(file->items + offset, bytes, size);
 }
 
-void recording_take(void *context, struct buffer *chunk, uint64_t offset, uint64_t next_event)
+void recording_take(void *context, struct buffer *chunk, uint64_t offset)
 {
-    (void)next_event;
     struct recording *recording = context;
     assert_true(offset + chunk->count <= recording->identity.ring_size);
     put(&recording->file, HEADER_SIZE + offset, chunk->items, chunk->count);

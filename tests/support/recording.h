@@ -14,7 +14,7 @@ struct recording {
 /* A file with a header and no chunks. Free its `file`. */
 struct recording recording_start(uint64_t ring_size);
 /* A chunk_sink whose context is a recording. */
-void recording_take(void *recording, struct buffer *chunk, uint64_t offset, uint64_t next_event);
+void recording_take(void *recording, struct buffer *chunk, uint64_t offset);
 /* Records `count` steps. Unless the last is the exit, the job is killed there. */
 struct recording recording_make(const struct step *steps, size_t count, uint64_t ring_size);
 

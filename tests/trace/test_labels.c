@@ -259,9 +259,9 @@ TEST(labels_are_dropped_before_blocks_fold)
     workload_free(&steps);
 }
 
-static void count_bytes(void *total, struct buffer *chunk, uint64_t offset, uint64_t next_event)
+static void count_bytes(void *total, struct buffer *chunk, uint64_t offset)
 {
-    (void)offset, (void)next_event;
+    (void)offset;
     *(uint64_t *)total += chunk->count;
 }
 

@@ -112,7 +112,7 @@ static struct recording rewrite(const struct reader *reader, const struct buffer
             mutate_bytes(&raw);
         ring_compress(&ring, &chunk, &raw, 1);
         uint64_t offset = ring_place(&ring, &chunk, header->type, header->time, header->next_event);
-        recording_take(&copy, &chunk, offset, 0);
+        recording_take(&copy, &chunk, offset);
     }
     ring_free(&ring);
     vec_free(&chunk);

@@ -2,8 +2,7 @@
 
 #include "core/checkpoint/checkpoint.h"
 
-/* Room in a batch for one event with its label, its stack, its callers', and all of their frames.
- */
+/* Room in a batch for one event and for all the definitions that it may need. */
 enum { BATCH_RESERVE = (MAX_CHAINED_STACKS + 1) * MAX_STACK_FRAMES };
 
 /* The report of a killed process reads its last epoch, and should take well under a second. */
@@ -25,8 +24,7 @@ static const struct checkpoint_detail details[] = {
 void chunker_init(struct chunker *chunker, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
                   void *context)
 {
-    *chunker = (struct chunker){.ring = {.size = ring_size, .salt = salt}, .sink = sink};
-    chunker->context = context;
+    *chunker = (struct chunker){.ring = {ring_size, salt}, .sink = sink, .context = context};
     chunker->epoch_events_end = EPOCH_EVENTS;
     model_init(&chunker->model, &chunker->catalog);
 }
@@ -41,8 +39,8 @@ static bool define_again(void *context, const struct event *definition, const ui
     return true;
 }
 
-/* Defines what this epoch lacks for the event. A checkpoint holds only the labels that are in use,
- * so each of the others is defined again at its next use. */
+/* Defines what this epoch lacks for the event. A label is defined again at its first use in each
+ * epoch, since a checkpoint holds only those of its own blocks. */
 static void define_for(struct chunker *chunker, const struct event *event, const uint8_t *payload)
 {
     struct catalog_emitter emitter = {&chunker->catalog, &chunker->defined, define_again, chunker};
@@ -84,7 +82,7 @@ static void emit(struct chunker *chunker, struct buffer *chunk, enum chunk_type 
                  uint64_t next_event)
 {
     uint64_t offset = ring_place(&chunker->ring, chunk, type, time, next_event);
-    chunker->sink(chunker->context, chunk, offset, next_event);
+    chunker->sink(chunker->context, chunk, offset);
 }
 
 static void write_checkpoint(struct chunker *chunker, struct buffer *chunk, uint64_t next_event)

@@ -8,7 +8,7 @@
 #include "trace/ring.h"
 
 /* Receives a chunk for `offset` in the ring, and may take over its bytes. */
-typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset, uint64_t next_event);
+typedef void chunk_sink(void *context, struct buffer *chunk, uint64_t offset);
 
 struct chunker {
     struct catalog catalog;

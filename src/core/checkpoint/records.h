@@ -47,8 +47,7 @@ enum { CACHE_VERSION = 1 };
 
 enum failure_slot { FAILURE_FIRST, FAILURE_LAST, FAILURE_OPEN };
 
-/* In place of a block's serial, a checkpoint stores only whether the block was there at the peak.
- */
+/* A checkpoint stores a block's serial only as whether the block was there at the peak. */
 enum { SERIAL_AT_PEAK = 1, SERIAL_AFTER_PEAK = 2 };
 
 void code_run(struct codec *codec, struct model *model);

@@ -53,12 +53,11 @@ static void write_schema(struct writer *writer)
 /* Labels are defined as their blocks are written, so this may come in the midst of a section. */
 static void flush_definitions(struct writer *writer)
 {
-    struct buffer batch = {0};
+    AUTO_FREE struct buffer batch = {0};
     if (!writer->definitions.events)
         return;
     batch_move(&writer->definitions, &batch);
     add_section(writer->out, SECTION_DEFINITIONS, &batch);
-    vec_free(&batch);
 }
 
 static bool add_definition(void *context, const struct event *event, const uint8_t *payload)
@@ -289,7 +288,7 @@ static void write_run(struct writer *writer)
 void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint_detail detail,
                       struct catalog_progress *written)
 {
-    struct catalog_progress unwanted = {0};
+    CLEANUP(catalog_progress_free) struct catalog_progress unwanted = {0};
     struct writer writer = {.out = out, .model = model, .detail = detail};
     writer.codec = (struct codec){.out = &writer.body, .extra_counts = writer.extra_counts};
     writer.emitter = (struct catalog_emitter){model->catalog, written ? written : &unwanted,
@@ -324,6 +323,5 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
     end_section(&writer, SECTION_UNDO);
     flush_definitions(&writer);
     batch_free(&writer.definitions);
-    catalog_progress_free(&unwanted);
     vec_free(&writer.body);
 }

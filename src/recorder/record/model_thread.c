@@ -23,9 +23,9 @@ static struct {
     uint64_t summary_due, summarized_events, summarized_kills;
 } consumer;
 
-static void submit(void *unused, struct buffer *chunk, uint64_t offset, uint64_t next_event)
+static void submit(void *unused, struct buffer *chunk, uint64_t offset)
 {
-    (void)unused, (void)next_event;
+    (void)unused;
     writer_submit(chunk, HEADER_SIZE + offset, &consumer.place);
 }
 

@@ -23,14 +23,8 @@ struct bundle {
     VEC(struct bundle_file) files; /* beside the traces */
 };
 
-struct bundle_request {
-    enum privacy privacy;
-    uint64_t room; /* for the traces */
-    void (*progress)(const char *work, size_t done, size_t total);
-};
-
-/* pack.c: shares out the room, and rewrites each trace. `job` must outlast the bundle. */
-void bundle_pack(struct bundle *bundle, struct job *job, const struct bundle_request *request);
+/* pack.c: shares `room` among the traces, and rewrites each. `job` must outlast the bundle. */
+void bundle_pack(struct bundle *bundle, struct job *job, enum privacy privacy, uint64_t room);
 /* Takes over `bytes`. */
 void bundle_add(struct bundle *bundle, const char *name, const char *purpose, struct buffer *bytes);
 void bundle_free(struct bundle *bundle);

@@ -25,21 +25,19 @@ static uint64_t trace_room(const struct bundle_options *options, const struct jo
 
 static bool add_page(struct bundle *bundle, struct job *job, const struct bundle_options *options)
 {
-    struct buffer page = {0}, complaints = {0};
+    struct buffer page = {0};
+    AUTO_FREE struct buffer complaints = {0};
     FILE *stream = open_memstream((char **)&page.items, &page.count);
     if (!stream)
         memory_exhausted();
     progress_show("making the page", 0, 0);
-    bool written = page_write(
-        stream, job,
-        &(struct page_options){.most_bytes = page_room(options), .progress = progress_show},
-        &complaints);
+    struct page_options limits = {.most_bytes = page_room(options), .progress = progress_show};
+    bool written = page_write(stream, job, &limits, &complaints);
     if (ferror(stream) || fclose(stream))
         memory_exhausted();
     if (!written)
         print_error("cannot make the page: %s", buffer_string(&complaints));
     bundle_add(bundle, BUNDLE_PAGE, "the interactive page, for a browser", &page);
-    vec_free(&complaints);
     return written;
 }
 
@@ -62,16 +60,14 @@ static bool add_texts(struct bundle *bundle, struct job *job)
 static bool add_reports(struct bundle *bundle, const struct bundle_options *options)
 {
     struct buffer zip = {0}, complaints = {0};
-    struct job job;
+    CLEANUP(job_free) struct job job;
     bundle_zip(&zip, bundle, false);
     input_offer(options->output, &zip);
     bool found = job_find(&job, &(struct job_request){.path = options->output, .rank = UNKNOWN},
                           &complaints);
     vec_free(&zip);
     print_complaints(&complaints);
-    bool made = found && add_texts(bundle, &job) && add_page(bundle, &job, options);
-    job_free(&job);
-    return made;
+    return found && add_texts(bundle, &job) && add_page(bundle, &job, options);
 }
 
 /* Returns whether any trace is in the bundle. */
@@ -90,20 +86,18 @@ static bool mention_unreadable(const struct bundle *bundle)
 static bool make_zip(struct buffer *zip, struct text *contents, struct job *job,
                      const struct bundle_options *options, uint64_t room)
 {
-    struct bundle bundle;
-    bundle_pack(&bundle, job, &(struct bundle_request){options->privacy, room, progress_show});
-    bool made = mention_unreadable(&bundle) && add_reports(&bundle, options);
-    if (made) {
-        struct buffer copy = {0};
-        text_free(contents);
-        bundle_describe(contents, &bundle);
-        buffer_append(&copy, contents->plain.items, contents->plain.count);
-        bundle_add(&bundle, BUNDLE_CONTENTS, "this list", &copy);
-        progress_show("compressing", 0, 0);
-        bundle_zip(zip, &bundle, true);
-    }
-    bundle_free(&bundle);
-    return made;
+    CLEANUP(bundle_free) struct bundle bundle;
+    bundle_pack(&bundle, job, options->privacy, room);
+    if (!mention_unreadable(&bundle) || !add_reports(&bundle, options))
+        return false;
+    struct buffer copy = {0};
+    text_free(contents);
+    bundle_describe(contents, &bundle);
+    buffer_append(&copy, contents->plain.items, contents->plain.count);
+    bundle_add(&bundle, BUNDLE_CONTENTS, "this list", &copy);
+    progress_show("compressing", 0, 0);
+    bundle_zip(zip, &bundle, true);
+    return true;
 }
 
 /* Only a text report that is far larger than any real one takes a second try. */
@@ -143,8 +137,8 @@ static void print_summary(const struct job *job, const struct bundle_options *op
 static int write_bundle(struct job *job, const struct bundle_options *options)
 {
     struct output_file file;
-    struct buffer zip = {0};
-    struct text contents = {0};
+    AUTO_FREE struct buffer zip = {0};
+    CLEANUP(text_free) struct text contents = {0};
     if (!output_open(&file, options->output, is_input_file(options->output)))
         return EXIT_BAD_INPUT;
     bool written = make_zip_that_fits(&zip, &contents, job, options);
@@ -153,18 +147,14 @@ static int write_bundle(struct job *job, const struct bundle_options *options)
     written = output_close(&file, written);
     if (written)
         print_summary(job, options, zip.count, &contents);
-    vec_free(&zip);
-    text_free(&contents);
     return written ? EXIT_DONE : EXIT_BAD_INPUT;
 }
 
 int bundle_command(const struct job_request *request, const struct bundle_options *options)
 {
-    struct job job;
+    CLEANUP(job_free) struct job job;
     if (options->privacy != PRIVACY_NONE)
         native_lines_disable(); /* source files come from this machine's binaries, unredacted */
     native_names_spare_bundles();
-    int status = load_job(&job, request) ? write_bundle(&job, options) : EXIT_BAD_INPUT;
-    job_free(&job);
-    return status;
+    return load_job(&job, request) ? write_bundle(&job, options) : EXIT_BAD_INPUT;
 }

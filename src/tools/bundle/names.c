@@ -12,6 +12,16 @@
 /* Longer ones are data, and may be the start of a path that was cut short. */
 enum { LONGEST_RANGE = 64, DIGITS_OF_AN_ID = 8 };
 
+/* Keeps a text that `has_shape`, unless an address could hide in it. */
+static void keep_or_replace(struct scrubber *scrubber, struct buffer *out, const char *text,
+                            bool has_shape, struct exemptions exemptions)
+{
+    if (has_shape && !may_hold_address(text, strlen(text)))
+        scrub_keep(scrubber, out, text, strlen(text), exemptions);
+    else
+        scrub_replace(scrubber, out, text, strlen(text));
+}
+
 /* "f", "<lambda>", or such words with dots between, of which the last is the function. */
 static bool is_python_name(const char *text, const char *function)
 {
@@ -32,20 +42,14 @@ void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *t
 {
     struct exemptions exemptions = {source_is_public(file),
                                     .ending = known_function_ending(file, function)};
-    if (is_python_name(text, function) && !may_hold_address(text, strlen(text)))
-        scrub_keep(scrubber, out, text, strlen(text), exemptions);
-    else
-        scrub_replace(scrubber, out, text, strlen(text));
+    keep_or_replace(scrubber, out, text, is_python_name(text, function), exemptions);
 }
 
 /* "model.layers.3.mlp", or with a star for the number. A domain has the same shape, so this is only
  * for a text that the recorder itself joins from names in the program. */
 void scrub_dotted_name(struct scrubber *scrubber, struct buffer *out, const char *text)
 {
-    if (!text[word_span(text, ".*")] && !may_hold_address(text, strlen(text)))
-        scrub_keep(scrubber, out, text, strlen(text), (struct exemptions){0});
-    else
-        scrub_replace(scrubber, out, text, strlen(text));
+    keep_or_replace(scrubber, out, text, !text[word_span(text, ".*")], (struct exemptions){0});
 }
 
 /* As a demangler prints it. Only what the recorder cut short has dots. */
@@ -96,7 +100,7 @@ void scrub_symbol(struct scrubber *scrubber, struct buffer *out, const char *tex
 static bool is_plain_range(const char *text)
 {
     size_t length = word_span(text, " -");
-    if (text[length] || length > LONGEST_RANGE || may_hold_address(text, length))
+    if (text[length] || length > LONGEST_RANGE)
         return false;
     for (const char *at = text; *at; at++)
         if (strspn(at, HEX_DIGITS) >= DIGITS_OF_AN_ID)
@@ -106,10 +110,7 @@ static bool is_plain_range(const char *text)
 
 void scrub_range(struct scrubber *scrubber, struct buffer *out, const char *text)
 {
-    if (is_plain_range(text))
-        scrub_keep(scrubber, out, text, strlen(text), (struct exemptions){0});
-    else
-        scrub_replace(scrubber, out, text, strlen(text));
+    keep_or_replace(scrubber, out, text, is_plain_range(text), (struct exemptions){0});
 }
 
 /* NVIDIA's have one distribution for each CUDA, as in "nvidia-cublas-cu12". */
@@ -126,8 +127,6 @@ void scrub_package(struct scrubber *scrubber, struct buffer *out, const char *te
 {
     if (package_is_public(text))
         buffer_append(out, text, strlen(text));
-    else if (!text[word_span(text, "-")] && !may_hold_address(text, strlen(text)))
-        scrub_keep(scrubber, out, text, strlen(text), (struct exemptions){0});
     else
-        scrub_replace(scrubber, out, text, strlen(text));
+        keep_or_replace(scrubber, out, text, !text[word_span(text, "-")], (struct exemptions){0});
 }

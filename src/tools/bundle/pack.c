@@ -5,6 +5,7 @@
 
 #include "tools/input/folder.h"
 #include "tools/input/unpack.h"
+#include "tools/output/progress.h"
 
 #include <inttypes.h>
 #include <pwd.h>
@@ -38,14 +39,13 @@ static void learn_account(struct scrubber *scrubber, uid_t id)
 
 static void learn_names(struct scrubber *scrubber, const struct job *job)
 {
-    struct buffer unused = {0};
+    AUTO_FREE struct buffer unused = {0};
     struct stat status;
     char host[NAME_LIMIT + 1] = "";
     vec_each (member, &job->members)
         scrub_host(scrubber, &unused, member->identity.host);
     if (gethostname(host, NAME_LIMIT) == 0)
         scrub_host(scrubber, &unused, host);
-    vec_free(&unused);
     learn_user(scrubber, getenv("USER"));
     learn_user(scrubber, getenv("LOGNAME"));
     learn_user(scrubber, getenv("SUDO_USER"));
@@ -71,8 +71,7 @@ static int by_priority_and_size(const void *left, const void *right)
     return order ? order : by_priority(left, right);
 }
 
-static share_list gather_shares(struct bundle *bundle, const struct job *job,
-                                const struct bundle_request *request)
+static share_list gather_shares(struct bundle *bundle, const struct job *job, uint64_t room)
 {
     share_list shares = {0};
     const struct member *principal = job_principal(job);
@@ -83,15 +82,14 @@ static share_list gather_shares(struct bundle *bundle, const struct job *job,
                                                                                         : HEALTHY};
     }
     vec_sort(&shares, by_priority);
-    size_t count = min_u64(min_u64(shares.count, MOST_TRACES), request->room / 8 * 7 / LEAST_COST),
-           kept = 0;
+    size_t count = min_u64(min_u64(shares.count, MOST_TRACES), room / 8 * 7 / LEAST_COST), kept = 0;
     for (size_t i = 0; i < count; i++) {
         struct share share = shares.items[i];
-        request->progress("measuring traces", i, count);
+        progress_show("measuring traces", i, count);
         share.row->problem = rewrite_measure(share.row->member->path, &share.estimate);
         uint64_t wanted =
             min_u64(share.estimate.checkpoint, share.estimate.whole) + COST_OF_A_HEADER;
-        share.minimum = max_u64(LEAST_COST, min_u64(wanted, request->room / 4 * 3 / count));
+        share.minimum = max_u64(LEAST_COST, min_u64(wanted, room / 4 * 3 / count));
         if (!share.row->problem)
             shares.items[kept++] = share;
     }
@@ -158,44 +156,42 @@ static char *name_job(const struct job *job, enum privacy privacy)
 }
 
 static void pack_shares(const share_list *shares, struct scrubber *scrubber, const char *job,
-                        const struct bundle_request *request)
+                        uint64_t room)
 {
-    struct hash_table names = {0};
+    CLEANUP(hash_clear) struct hash_table names = {0};
     struct remaining rest = add_up(shares);
     uint64_t spent = 0;
     vec_each (share, shares) {
         struct bundle_row *row = share->row;
-        request->progress("packing traces", (size_t)(share - shares->items), shares->count);
+        progress_show("packing traces", (size_t)(share - shares->items), shares->count);
         AUTO_FREE char *host = memory_strdup(row->member->identity.host);
         host[strnlen(host, NAME_LIMIT)] = '\0';
         scrub_in_place(scrubber, scrub_host, &host);
         struct rewrite_request rewrite = {row->member->path, host, job,
-                                          allot_room(&rest, share, request->room - spent)};
+                                          allot_room(&rest, share, room - spent)};
         row->problem = rewrite_trace(&row->packed, &rewrite, scrubber);
-        if (!row->problem && spent + row->packed.cost <= request->room) {
+        if (!row->problem && spent + row->packed.cost <= room) {
             row->name = name_trace(&row->member->identity, host, &names);
             spent += row->packed.cost;
         } else {
             vec_free(&row->packed.bytes);
         }
     }
-    hash_clear(&names);
 }
 
-void bundle_pack(struct bundle *bundle, struct job *job, const struct bundle_request *request)
+void bundle_pack(struct bundle *bundle, struct job *job, enum privacy privacy, uint64_t room)
 {
-    struct scrubber scrubber = {.privacy = request->privacy};
-    *bundle = (struct bundle){.privacy = request->privacy};
+    CLEANUP(scrubber_free) struct scrubber scrubber = {.privacy = privacy};
+    *bundle = (struct bundle){.privacy = privacy};
     learn_names(&scrubber, job);
     if (job->members.count > 1)
         job_refresh(job);
     scrubber.key = job_principal(job)->identity.salt;
     vec_each (member, &job->members)
         *vec_push(&bundle->rows) = (struct bundle_row){.member = member};
-    AUTO_FREE share_list shares = gather_shares(bundle, job, request);
-    AUTO_FREE char *name = name_job(job, request->privacy);
-    pack_shares(&shares, &scrubber, name, request);
-    scrubber_free(&scrubber);
+    AUTO_FREE share_list shares = gather_shares(bundle, job, room);
+    AUTO_FREE char *name = name_job(job, privacy);
+    pack_shares(&shares, &scrubber, name, room);
 }
 
 void bundle_add(struct bundle *bundle, const char *name, const char *purpose, struct buffer *bytes)

@@ -187,7 +187,7 @@ void redact_model(struct redactor *redactor, struct model *model, struct catalog
     const struct catalog *catalog = model->catalog;
     *copy = (struct catalog){0};
     redactor->copy = copy;
-    struct catalog_progress progress = {0};
+    CLEANUP(catalog_progress_free) struct catalog_progress progress = {0};
     vec_each (frame, &catalog->frames)
         if (frame->file)
             scrubber_learn_file(redactor->scrubber, frame->file);
@@ -202,7 +202,6 @@ void redact_model(struct redactor *redactor, struct model *model, struct catalog
     catalog_emit_facts(&emitter);
     for (uint32_t id = 1; id < catalog->labels.count; id++)
         catalog_emit_label(&emitter, id);
-    catalog_progress_free(&progress);
     model_rename(model, copy, redactor->scrubber->privacy ? rename_range : NULL,
                  redactor->scrubber);
 }

@@ -39,7 +39,6 @@ struct rewriter {
     uint64_t time;                   /* of the event that is being copied */
     struct catalog_progress defined; /* in the copy's current epoch */
     struct ring ring;
-    struct buffer raw, chunk;
 };
 
 static uint64_t chunk_size(const struct chunk *chunk)
@@ -64,11 +63,10 @@ static struct estimate estimate_of(const struct reader *reader)
 
 const char *rewrite_measure(const char *path, struct estimate *estimate)
 {
-    struct reader reader;
+    CLEANUP(reader_close) struct reader reader;
     const char *problem = input_open(&reader, path);
     if (!problem && !(problem = reader_scan(&reader)))
         *estimate = estimate_of(&reader);
-    reader_close(&reader);
     return problem;
 }
 
@@ -85,9 +83,10 @@ static void begin(struct rewriter *rewriter, bool from_start)
 static void add_chunk(struct rewriter *rewriter, enum chunk_type type, uint64_t time,
                       const struct buffer *parts, size_t count)
 {
-    ring_compress(&rewriter->ring, &rewriter->chunk, parts, count);
-    ring_place(&rewriter->ring, &rewriter->chunk, type, time, 0);
-    buffer_append(&rewriter->packed->bytes, rewriter->chunk.items, rewriter->chunk.count);
+    AUTO_FREE struct buffer chunk = {0};
+    ring_compress(&rewriter->ring, &chunk, parts, count);
+    ring_place(&rewriter->ring, &chunk, type, time, 0);
+    buffer_append(&rewriter->packed->bytes, chunk.items, chunk.count);
 }
 
 static void end_batch(struct rewriter *rewriter)
@@ -155,32 +154,30 @@ static void add_checkpoint(struct rewriter *rewriter, struct model *model,
 
 static void add_model(struct rewriter *rewriter, struct model *model)
 {
-    struct catalog redacted;
+    CLEANUP(catalog_free) struct catalog redacted;
     redact_model(&rewriter->redactor, model, &redacted);
     add_checkpoint(rewriter, model, (struct checkpoint_detail){.stacks = ALL_STACKS});
-    catalog_free(&redacted);
 }
 
 static void copy_checkpoint(struct rewriter *rewriter, struct cursor raw)
 {
-    struct catalog catalog = {0};
-    struct model model;
+    CLEANUP(catalog_free) struct catalog catalog = {0};
+    CLEANUP(model_free) struct model model;
     model_init(&model, &catalog);
-    bool is_read = checkpoint_read(&model, raw);
+    if (!checkpoint_read(&model, raw))
+        return;
     for (uint32_t id = 1; id < catalog.frames.count; id++)
         if (catalog_frame(&catalog, id) && late_name(rewriter, id))
             catalog_name_late(&catalog, id, late_name(rewriter, id));
-    if (is_read)
-        add_model(rewriter, &model);
-    model_free(&model);
-    catalog_free(&catalog);
+    add_model(rewriter, &model);
 }
 
 /* Returns false if events are lost. A checkpoint only repeats what came before it. */
 static bool copy_chunk(struct rewriter *rewriter, const struct chunk *chunk)
 {
-    bool intact = reader_unpack(&rewriter->trace.reader, chunk, &rewriter->raw);
-    struct cursor raw = cursor_over(rewriter->raw.items, rewriter->raw.count);
+    AUTO_FREE struct buffer bytes = {0};
+    bool intact = reader_unpack(&rewriter->trace.reader, chunk, &bytes);
+    struct cursor raw = cursor_over(bytes.items, bytes.count);
     if (intact && chunk->header.type == CHUNK_CHECKPOINT)
         copy_checkpoint(rewriter, raw);
     if (chunk->header.type != CHUNK_BATCH)
@@ -217,8 +214,7 @@ static void finish(struct rewriter *rewriter, enum trimming trimming)
         packed->cost += header.items[i] != 0;
 }
 
-/* Copies the chunks from `first` on, behind a checkpoint of what came before, and then the tail.
- */
+/* Copies the tail and the chunks from `first` on, behind a checkpoint of what came before. */
 static void copy_events(struct rewriter *rewriter, size_t first)
 {
     const struct chunk *chunks = rewriter->trace.reader.chunks.items;
@@ -226,12 +222,11 @@ static void copy_events(struct rewriter *rewriter, size_t first)
     begin(rewriter, !first && (!count || chunks->header.sequence == 1));
     rewriter->packed->events_from = first < count ? chunks[first].header.time : 0;
     if (first && (first == count || chunks[first].header.type != CHUNK_CHECKPOINT)) {
-        struct model model;
+        CLEANUP(model_free) struct model model;
         /* A checkpoint would pass for exact, unless the whole trace is marked as damaged. */
         if (trace_read_chunks(&rewriter->trace, &model, first) || rewriter->trace.damage)
             add_model(rewriter, &model);
         rewriter->packed->events_from = model.time;
-        model_free(&model);
     }
     /* A gap stays a gap, so that a reader starts afresh from the next checkpoint. */
     for (size_t i = first, lost = false; i < count; i++) {
@@ -322,7 +317,5 @@ const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_requ
     catalog_progress_free(&rewriter->defined);
     batch_free(&rewriter->batch);
     ring_free(&rewriter->ring);
-    vec_free(&rewriter->raw);
-    vec_free(&rewriter->chunk);
     return problem;
 }

@@ -62,7 +62,8 @@ static void scrub_version(struct scrubber *scrubber, struct buffer *out, const c
 
 void scrub_versions(struct scrubber *scrubber, struct buffer *out, const char *text)
 {
-    char *copy = memory_strdup(text), *version = copy;
+    AUTO_FREE char *copy = memory_strdup(text);
+    char *version = copy;
     for (char *next; (next = strstr(version, BETWEEN_VERSIONS));) {
         *next = '\0';
         scrub_version(scrubber, out, version);
@@ -70,7 +71,6 @@ void scrub_versions(struct scrubber *scrubber, struct buffer *out, const char *t
         version = next + strlen(BETWEEN_VERSIONS);
     }
     scrub_version(scrubber, out, version);
-    free(copy);
 }
 
 /* CUDA_VISIBLE_DEVICES may give only the start of a UUID. */

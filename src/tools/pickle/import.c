@@ -176,9 +176,9 @@ static void emit_up_to(struct emitter *emitter, size_t end)
     }
 }
 
-static void append_chunk(void *trace, struct buffer *chunk, uint64_t offset, uint64_t next_event)
+static void append_chunk(void *trace, struct buffer *chunk, uint64_t offset)
 {
-    (void)offset, (void)next_event;
+    (void)offset;
     buffer_append(trace, chunk->items, chunk->count);
 }
 
