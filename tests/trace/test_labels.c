@@ -154,6 +154,8 @@ static void read_epoch(const struct reader *reader, const struct chunk *chunk, s
     vec_each (label, &catalog.labels)
         defined += label->size > 0;
     assert_in_range(defined, 1, 2 * WIDTHS); /* those of this step, and of the peak's */
+    /* A reader may have started at a checkpoint that had no room for labels, and skip this one. */
+    catalog.labels.count = 0;
     const struct chunk *end = reader->chunks.items + reader->chunks.count;
     for (chunk++; chunk < end && chunk->header.type == CHUNK_BATCH; chunk++) {
         assert_true(reader_unpack(reader, chunk, &raw));

@@ -19,7 +19,7 @@ struct checkpoint_detail {
     bool drops_labels; /* of blocks; a failure always keeps its own */
 };
 
-/* Replaces `out`, and `written` by the definitions that the checkpoint holds. With no `written` the
+/* Replaces `out`, and `written` by the stacks that the checkpoint defines. With no `written` the
  * caller cannot define a label again at its next use, so unused ones are kept too.
  * The model changes only in that the timeline's open intervals close. */
 void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint_detail detail,

@@ -39,8 +39,7 @@ static bool define_again(void *context, const struct event *definition, const ui
     return true;
 }
 
-/* Defines what this epoch lacks for the event. A label is defined again at its first use in each
- * epoch, since a checkpoint holds only those of its own blocks. */
+/* Defines what this epoch lacks for the event. A label is defined at its first use in each one. */
 static void define_for(struct chunker *chunker, const struct event *event, const uint8_t *payload)
 {
     struct catalog_emitter emitter = {&chunker->catalog, &chunker->defined, define_again, chunker};

@@ -322,6 +322,9 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
     }
     end_section(&writer, SECTION_UNDO);
     flush_definitions(&writer);
+    /* Batches must not rely on these labels. A reader skips this checkpoint if it has started at an
+     * earlier one, which may have had no room for them. */
+    vec_free(&writer.emitter.progress->labels);
     batch_free(&writer.definitions);
     vec_free(&writer.body);
 }
