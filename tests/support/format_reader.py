@@ -20,6 +20,7 @@ INDEX, SUMMARY, RING = 2048, 3072, 4096
 BATCH, CHECKPOINT = 1, 2
 LABELLED_KINDS = 1, 3, 5, 10, 37
 SCHEMA, CACHE_VERSION = 11, 1
+PAYLOADS = {25: "v", 31: "text", 32: "frame", 33: "text", 35: "pair", 36: "pair"}
 
 Event = namedtuple(
     "Event", "kind flags device thread stack time address size a b payload label", defaults=[0]
@@ -41,21 +42,22 @@ RECORDS = {
     "failed_at": "device sample:sample",
     "range": "name:text times peak_allocated",
     "open_range": "owner depth index",
-    "device": """index has_tensors tensors pending segments fresh direct pool_idle
-        unknown_allocated:z unknown_reserved:z peak_reserved time peak_time peak:totals
-        intervals:interval*""",
+    "device": """index has_tensors tensor_bytes pending_bytes segment_bytes fresh_bytes
+        direct_bytes pool_idle_bytes allocated_gap:z reserved_gap:z peak_reserved changed peak_time
+        peak:totals intervals:interval*""",
     "failure": """ordinal attempt requested stack thread flags capacity:optional free:optional
-        own:optional others:optional deadline profile:profile""",
+        this_process:optional other_processes:optional deadline profile:profile""",
     "surroundings": "lacks_steps captures host_kills host_kill_time peers:peer*",
     "peer": "pid rank:optional bytes is_listed",
-    "coverage": "events lost mismatches recovered troubles driver tensor native python",
+    "coverage": """events lost mismatches recovered troubles saw_driver saw_tensors saw_native
+        saw_python""",
     "host": "resident peak_resident available cgroup_used cgroup_limit cgroup_kills",
     "totals": "allocated reserved stranded:optional pending other other_idle",
     "interval": "highest:sample lowest:sample most_reserved:sample end:sample",
     "site": "stack bytes:z blocks smallest largest oldest newest_after:z",
     "profile": """device has_tensors time totals:totals largest_hole:optional coverage:coverage
-        sites:site* other_sites:site* stranded_count worst:segment* step ranges:text managed pinned
-        host:host""",
+        sites:site* other_sites:site* pinned_count pinned:segment* step ranges:text managed
+        pinned_host host:host""",
     "segment": "address size stranded is_page sites:site*",
     "undo": "thread region:region",
     "frame": "file:text function:text qualified_name:text",
@@ -63,13 +65,13 @@ RECORDS = {
     "card": "capacity:optional free:optional pid",
     "process": "pid bytes",
     "steps": """device pressure:pressure allocations level floor:optional peak last_drop
-        last_forward last_backward previous_began previous_backward first_forward first_optimizer
-        window_end traits outer:series inner:series clock:series""",
+        last_forward last_backward previous_began previous_backward first_forward_time
+        first_optimizer_time window_end traits outer:series inner:series clock:series""",
     "pressure": "retrying pending delays most_pending pending_stack sampled untraced",
     "evidence": """slot outer:series inner:series clock:series traits saw_backward
-        working_since:optional first_optimizer weights gradients optimizer activations temporaries
-        other failed:study sites:study* largest:large_block* captured_sites:site* pins:site*
-        captured captured_idle split other_streams touched in_capture pressure:pressure
+        working_since:optional first_optimizer_time weights gradients optimizer activations
+        temporaries other failed:study sites:study* largest:large_block* captured_sites:site*
+        pins:site* captured captured_idle split other_streams touched in_capture pressure:pressure
         peers:peer*""",
     "study": """site:site phase use trained outer:survival inner:survival clock:survival
         from_failed_attempt weight_sized usual_steps usual_size largest_ever largest_now records
@@ -80,7 +82,7 @@ RECORDS = {
 
 # The records that a schema counts extra fields for, in its order, and those fields.
 EXTRA_FIELDS = {
-    "device": "asleep unmapped most_unmapped peak_asleep",
+    "device": "asleep_bytes unmapped_bytes most_unmapped peak_asleep",
     "failure": "asleep rounding:optional label",
     "region": "label",
 } | dict.fromkeys("run surroundings coverage host totals sample site profile segment".split(), "")
@@ -88,7 +90,7 @@ EXTRA_FIELDS |= {"range": "", "peer": ""}
 
 # In format 1 a header's record may end before any of these groups.
 LAST_GROUPS = {
-    "identity": ["ending trimming damage", "is_bundled"],
+    "identity": ["ending trimming damage", "is_packed"],
     "summary": ["host_kill_time gpus:gpu*", "loss"],
 }
 
@@ -164,12 +166,12 @@ class Cursor:
 
     def region(self):
         last = self.last_region
-        self.last_region = region = self.fields("role flags era device")
+        self.last_region = region = self.fields("role flags serial device")
         region.address = self.after(last.address + last.size)
         region.size, region.stack = self.v(), self.v()
         region.born, region.link = self.after(last.born), self.after(last.link)
         region.stream = self.v() if region.role else 0
-        region.used = self.v() if region.role in (2, 6) else 0
+        region.live = self.v() if region.role in (2, 6) else 0
         return region
 
     def fields(self, layout):
@@ -222,7 +224,7 @@ def sealed(data, reader, version):
             vars(record).update(vars(cursor.fields(fields)))
     if reader == "identity":
         assert not any(data[outer.at :])
-        vars(record).setdefault("is_bundled", hasattr(record, "ending"))
+        vars(record).setdefault("is_packed", hasattr(record, "ending"))
     assert cursor.done(), f"{len(body) - cursor.at} bytes follow the {reader}"
     return record
 
@@ -244,6 +246,21 @@ def read_label(payload):
         else:
             label[name] = whole(value, "v") if kind == "Number" else Cursor(value).rest("v")
     return label
+
+
+def read_payload(event):
+    """Asserts that the page describes all of it."""
+    cursor = Cursor(event.payload)
+    if event.kind == 37:
+        return read_label(event.payload)
+    if event.kind == 10:
+        return cursor.read("card"), cursor.rest("process")
+    if event.kind == 34:
+        return cursor.rest("v")
+    if event.kind in PAYLOADS and (event.payload or event.kind != 31):
+        return whole(event.payload, PAYLOADS[event.kind])
+    assert not event.payload, f"an event of kind {event.kind} has a payload"
+    return None
 
 
 def add_labels(events, column):
@@ -289,8 +306,10 @@ def read_batch(data):
         last_totals[device] = a, b
         tensors.append(Event(kind, flags, device, thread, stack, time, address, size, a, b, b""))
         events.append(tensors[-1])
-    if labels:
+    if labels and labels[0].data:
         add_labels(events, *labels)
+    for event in events:
+        read_payload(event)
     assert cursor.done() and all(column.done() for column in columns)
     return events
 
@@ -353,7 +372,7 @@ class Trace:
         self.data = data
         self.identity = sealed(data[16:INDEX], "identity", self.version)
         self.summary = sealed(data[SUMMARY:RING], "summary", self.version)
-        assert not any(data[INDEX + 48 * (not self.identity.is_bundled) : SUMMARY])
+        assert not any(data[INDEX + 48 * (not self.identity.is_packed) : SUMMARY])
         chunks = sorted(self.scan(), key=lambda chunk: chunk.sequence)
         self.chunks = [chunk for chunk in chunks if chunk.sequence >= chunks[-1].oldest]
         self.checkpoints = [chunk for chunk in self.chunks if chunk.type == CHECKPOINT]
@@ -391,7 +410,7 @@ class Trace:
 
     def tail(self):
         """The events that follow the last chunk."""
-        if self.identity.is_bundled:
+        if self.identity.is_packed:
             return []
         if self.identity.queue_size:
             return self.queued()
@@ -429,4 +448,5 @@ class Trace:
                 assert position >= max(self.queue_header().head, self.queue_header().head_copy)
                 return events
             events.append(Event(*front, *struct.unpack_from("<5Q", twice, at + 16), payload))
+            read_payload(events[-1])
             position += 64 + padded

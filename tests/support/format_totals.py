@@ -48,11 +48,11 @@ class State:
         self.events, self.steps, self.exited = run.coverage.events, run.steps, run.exited
         for index, saved in checkpoint.devices.items():
             totals = (
-                saved.tensors + saved.unknown_allocated,
-                saved.segments + saved.unknown_reserved,
+                saved.tensor_bytes + saved.allocated_gap,
+                saved.segment_bytes + saved.reserved_gap,
             )
             peaks = saved.peak.allocated, saved.peak_time, saved.peak_reserved
-            self.devices[index] = Device(saved.has_tensors, saved.direct, totals, *peaks)
+            self.devices[index] = Device(saved.has_tensors, saved.direct_bytes, totals, *peaks)
         tables = self.tensors, self.segments, self.direct, self.handles, self.mappings, self.pools
         for number, table in enumerate(tables):
             regions = checkpoint.tables.get(number, [])
@@ -86,7 +86,7 @@ class State:
         device = self.devices[index]
         if device.has_tensors:
             return device.tensor_totals
-        idle = sum(max(p.size - p.used, 0) for p in self.pools.values() if p.device == index)
+        idle = sum(max(p.size - p.live, 0) for p in self.pools.values() if p.device == index)
         return device.direct, device.direct + idle
 
     def apply(self, event):
@@ -137,7 +137,7 @@ class State:
             self.last_freed[event.thread] = freed = copy(freed)
             if freed and kind == 4:
                 pool = self.pools.get(freed.link)
-                freed.used = pool.size if pool and pool.destroyed else 0
+                freed.live = pool.size if pool and pool.destroyed else 0
         if kind == 3 and is_segment:
             self.resize(self.segments.setdefault(address, block(SEGMENT, event, event.a)), 1)
         elif kind == 3:
@@ -187,9 +187,9 @@ class State:
                 self.devices[freed.device].direct += freed.size
             self.handles[address] = freed
             return
-        if freed.used and freed.link not in self.pools:
+        if freed.live and freed.link not in self.pools:
             pool = self.pool(freed.link, freed.device)
-            pool.size, pool.destroyed = freed.used, True
+            pool.size, pool.destroyed = freed.live, True
         self.take(address, freed)
 
     def resize(self, segment, sign):
@@ -217,14 +217,14 @@ class State:
 
     def pool(self, key, device):
         if key not in self.pools:
-            used = sum(owned.size for owned in self.direct.values() if owned.link == key)
-            self.pools[key] = SimpleNamespace(device=device, size=0, used=used, destroyed=False)
+            live = sum(owned.size for owned in self.direct.values() if owned.link == key)
+            self.pools[key] = SimpleNamespace(device=device, size=0, live=live, destroyed=False)
         return self.pools[key]
 
     def use_pool(self, key, change):
         if pool := self.pools.get(key):
-            pool.used += change
-            if pool.destroyed and not pool.used:
+            pool.live += change
+            if pool.destroyed and not pool.live:
                 del self.pools[key]
 
     def line(self, stack):

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 import zstandard
-from support.format_reader import BATCH, Trace
+from support.bundling import traces_in
+from support.format_reader import BATCH, RING, Trace
 from support.format_totals import State, assert_agrees_with_report, replay
 from support.harness import MIB, ROOT, cutrace, moment
 
@@ -141,6 +142,49 @@ def test_lines_marks_and_pinned_memory(old, name):
 def test_the_second_reader_agrees(old, name):
     for start in [None] * (name != "wrapped") + old.trace.checkpoints:
         assert_agrees_with_report(replay(old.trace, start), old.process)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_second_reader_accounts_for_every_byte(version):
+    """It asserts that nothing is left over. Past the ring, only a tail or a queue may follow."""
+    folder = FIXTURES / f"format-{version}"
+    files = [gzip.decompress(path.read_bytes()) for path in folder.glob("*.cutrace.gz")]
+    for trace in map(Trace, files + traces_in(folder / "bundle.zip")):
+        assert trace.version == version
+        chunks = list(trace.scan())
+        for chunk in trace.chunks:
+            trace.read(chunk)
+        trace.tail()
+        if len(chunks) == len(trace.chunks) and (not chunks or chunks[0].sequence == 1):
+            end = RING
+            for chunk in chunks:
+                assert chunk.offset == end + 64
+                end = chunk.offset + chunk.size
+            assert end == len(trace.data) or not trace.summary or not trace.summary.exited
+
+
+def test_frozen_labels(job):
+    """The recorder writes no labels, so this is the job of test_labels.c, killed in its second
+    step. A block's size tells its shape, and a request with a layer has failed."""
+    data = gzip.decompress((FIXTURES / "format-2/labels.cutrace.gz").read_bytes())
+    job.out.mkdir()
+    (job.out / "labels.cutrace").write_bytes(data)
+    trace, process = Trace(data), job.process("--blocks", "--at", "end")
+
+    def label_of(size):
+        length, width = divmod(size // 512, 130)
+        return {"shape": [2, length, width], "module": f"layers.*.part{width % 7}"}
+
+    (segment,) = process["devices"][0]["segments"]
+    blocks = [block for block in segment["blocks"] if block["state"] == "allocated"]
+    assert len(blocks) == 1500 and process["oom"]["label"] == {"layer": 14}
+    assert all(block["label"] == label_of(block["bytes"]) for block in blocks)
+
+    state = replay(trace, trace.checkpoints[-1])
+    assert trace.read(trace.checkpoints[-1]).tables[0] and trace.tail()
+    assert [state.labels[block.label] for block in state.tensors.values()] == [
+        block["label"] for block in blocks
+    ]
 
 
 @of_each_format(TORCH)

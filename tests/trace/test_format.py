@@ -110,7 +110,7 @@ def test_a_checkpoint_keeps_marks_and_the_failure(job):
     (payload,) = (Cursor(event.payload) for event in events if event.kind == 10)
     card, (listed,) = payload.read("card"), payload.rest("process")
     assert (card.capacity, card.pid, listed.pid) == (80 * GIB, *[trace.identity.pid] * 2)
-    assert listed.bytes == card.capacity - card.free == failure.own
+    assert listed.bytes == card.capacity - card.free == failure.this_process
 
 
 def ledger_totals(ledger):
@@ -142,9 +142,11 @@ def test_every_kind_of_driver_event_follows_the_ledger(job):
     assert tables(checked_state(job, trace, trace.checkpoints[-1])) == tables(state)
     assert tables(checked_state(job, trace)) == tables(state)
     for index, device in saved.devices.items():
-        at_peak = [r for number in (2, 3) for r in saved.tables[number] if r.era == 1] + saved.gone
+        at_peak = [
+            r for number in (2, 3) for r in saved.tables[number] if r.serial == 1
+        ] + saved.gone
         assert sum(r.size for r in at_peak if r.device == index) == state.devices[index].peak
-        assert device.direct + device.pool_idle == state.totals(index)[1]
+        assert device.direct_bytes + device.pool_idle_bytes == state.totals(index)[1]
 
 
 def run_script(job, *steps, ending="exit"):
@@ -228,5 +230,5 @@ def assert_follows_synthetic(job, live, steps, is_folded):
         sites = saved.failures[0].profile.sites
         assert +by_stack == {site.stack: site.bytes for site in sites}
         assert by_stack.total() == kept
-    at_peak = [r for r in saved.tables[0] if r.era == 1] + saved.gone
+    at_peak = [r for r in saved.tables[0] if r.serial == 1] + saved.gone
     assert sum(r.size for r in at_peak if r.role == 0) == peak

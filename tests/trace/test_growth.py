@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import format_writer as forge
 from support.bundling import bundle, every_byte, fixture_in, processes, traces_in
-from support.format_reader import BATCH, Trace
+from support.format_reader import BATCH, Cursor, Trace
 from support.format_totals import replay
 from support.harness import GIB, MIB, ROOT, cutrace
 
@@ -59,6 +59,53 @@ def shown_labels(path):
 def test_json_shows_the_fields_that_are_known_and_well_formed(labelled):
     assert shown_labels(labelled) == SHOWN
     assert processes(labelled)[0]["oom"]["label"] == SHOWN[0]
+
+
+def test_damaged_and_huge_labels_are_ignored(job):
+    def defined(number, payload):
+        return forge.event(forge.LABEL, payload, label=number)
+
+    layer = forge.v(LAYER, 1, 7)
+    ids = 1, 2, 3, 4, 5, (1 << 20) - 1, 1 << 20
+    definitions = [
+        forge.label(1, {MODULE: "x" * 253}),  # 256 bytes
+        forge.label(2, {MODULE: "x" * 254}),
+        defined(3, layer + forge.v(MODULE, 1 << 62) + b"secret"),
+        defined(4, b"\xff" * 256),
+        defined(5, layer),
+        forge.label(5, {MODULE: "secret"}),
+        *(defined(number, layer) for number in ids[-2:]),
+    ]
+    tensors = [tensor(i, number, i + 1) for i, number in enumerate(ids)]
+    path = saved(job, forge.trace([*definitions, segment(), *tensors]))
+    seven = {"layer": 7}
+    expected = [{"module": "x" * 253}, None, seven, None, seven, seven, None]
+    zipped, _ = bundle(path, "--no-redact")
+    assert shown_labels(path) == shown_labels(zipped) == expected
+    assert b"secret" not in every_byte(zipped)
+
+
+def with_columns(events, *more):
+    """One batch, with these columns after the twelve that every batch has."""
+    cursor = Cursor(forge.batch([event._replace(label=0) for event in events]))
+    columns = [*(cursor.take(length) for length in cursor.read("v*")), *more]
+    return forge.v(len(columns), *map(len, columns)) + b"".join(columns)
+
+
+def test_a_label_column_that_ends_early_is_damage(job):
+    events = [segment(), tensor(0, 1, 1), tensor(1, 1, 2), forge.event(forge.EXIT)]
+    raw = with_columns(events, forge.label_column(events)[:-1])
+    (process,) = processes(saved(job, forge.header() + forge.chunk(1, raw)))
+    assert not process["exact"] and process["devices"][0]["live_bytes"] == MIB
+
+
+def test_later_columns_chunks_events_and_header_fields_are_skipped(job):
+    events = [segment(), forge.event(63, b"later"), tensor(0, 0, 1), forge.event(forge.EXIT)]
+    header = forge.header(last=bytes(4) + forge.v(1 << 60))
+    later = forge.chunk(1, b"later", kind=9) + forge.chunk(2, with_columns(events, b"", b"\xff"))
+    (process,) = processes(saved(job, header + later))
+    assert (process["exact"], process["ended"], process["events"]) == (True, "exit", 2)
+    assert process["devices"][0]["live_bytes"] == MIB
 
 
 def test_a_bundle_keeps_labels_and_redacts_their_texts(labelled):
