@@ -16,8 +16,7 @@ struct cursor {
 
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_text(struct buffer *buffer, const char *text);
-__attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format,
-                                                         ...);
+PRINTF(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
 /* The contents as a C string, valid until the next write. */
 const char *buffer_string(struct buffer *buffer);
 /* Appends `text` with control characters and invalid UTF-8 spelled \xNN. */

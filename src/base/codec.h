@@ -19,8 +19,7 @@ static inline uint64_t codec_value(struct codec *codec, uint64_t value)
 }
 
 /* Ends a record, and returns a codec for the numbers that were added to its kind after the first
- * format. A reader thus skips those that it does not know, and gets 0 for those that are missing.
- */
+ * format. A reader thus skips those that it does not know, and gets 0 for missing ones. */
 static inline struct codec codec_extra(struct codec *codec, size_t kind)
 {
     struct codec extra = *codec;

@@ -86,7 +86,7 @@ static void name_from_tables(int fd, const struct tables *tables, struct symbol_
                              size_t count)
 {
     AUTO_FREE uint32_t *name_offsets = memory_zeroed(count * sizeof *name_offsets);
-    Elf64_Sym *symbols = memory_zeroed(SYMBOLS_PER_READ * sizeof *symbols);
+    AUTO_FREE Elf64_Sym *symbols = memory_zeroed(SYMBOLS_PER_READ * sizeof *symbols);
     size_t total = tables->symbols.sh_size / sizeof *symbols;
     for (size_t first = 0; first < total; first += SYMBOLS_PER_READ) {
         size_t batch = min_u64(SYMBOLS_PER_READ, total - first);
@@ -98,7 +98,6 @@ static void name_from_tables(int fd, const struct tables *tables, struct symbol_
     }
     for (size_t i = 0; i < count; i++)
         queries[i].name = read_name(fd, &tables->strings, name_offsets[i]);
-    free(symbols);
 }
 
 void elf_name_functions(const char *path, const struct build_id *build_id,

@@ -31,6 +31,7 @@
 #define ASSERT(condition) ((void)sizeof(!(condition)))
 #endif
 
+#define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A quantity that the trace cannot tell. */
@@ -83,7 +84,8 @@ void *memory_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 
 /* Calls `release` with a local variable's address when it goes out of scope. */
 #define CLEANUP(release) __attribute__((cleanup(release)))
-/* For a local pointer, array or buffer. Each begins with the pointer that is to be freed. */
+/* For a local pointer, array, buffer or hash table. Each begins with the pointer that is to be
+ * freed. */
 #define AUTO_FREE CLEANUP(free_leading_pointer)
 
 static inline void free_leading_pointer(void *variable)
@@ -139,6 +141,16 @@ static inline bool ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), tail = strlen(suffix);
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
+}
+
+/* Whether `word` is one of `words`, which are separated by single spaces. */
+static inline bool is_among(const char *word, const char *words)
+{
+    size_t wanted = strlen(word);
+    for (size_t length; (length = strcspn(words, " ")); words += length + (words[length] == ' '))
+        if (length == wanted && memcmp(word, words, length) == 0)
+            return true;
+    return false;
 }
 
 static inline const char *path_leaf(const char *path)

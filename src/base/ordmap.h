@@ -22,9 +22,8 @@ struct ordmap {
     size_t item_size, count;
     VEC(uint64_t) bounds; /* the least key that each leaf may hold */
     VEC(struct leaf *) leaves;
-    struct leaf
-        *spare;      /* the last leaf to empty, so that one key coming and going costs no malloc */
-    uint16_t *hints; /* by a key's hash, the leaf that such a key was last in; only ever a guess */
+    struct leaf *spare; /* the last to empty, so that a key that comes and goes costs no malloc */
+    uint16_t *hints;    /* by a key's hash, a guess: the leaf that such a key was last in */
 };
 
 /* A position between two items. */

@@ -27,11 +27,11 @@ static void append_lines(struct buffer *out, const char *string)
 static size_t convert(struct text *text, const char *format, va_list *arguments)
 {
     size_t length = 2 + strspn(format + 1, "-+ #0123456789.*hlz");
-    struct buffer pattern = {0}, string = {0};
     if (format[1] == 's') { /* most are, and a report may name 100,000 sites */
         append_lines(&text->plain, va_arg(*arguments, const char *));
         return length;
     }
+    AUTO_FREE struct buffer pattern = {0}, string = {0};
     for (size_t i = 0; i < length; i++) {
         if (format[i] == '*')
             buffer_printf(&pattern, "%d", va_arg(*arguments, int));
@@ -56,8 +56,6 @@ static size_t convert(struct text *text, const char *format, va_list *arguments)
     } else {
         buffer_printf(&text->plain, one, va_arg(*arguments, int));
     }
-    vec_free(&pattern);
-    vec_free(&string);
     return length;
 }
 
@@ -93,14 +91,6 @@ void text_add_list(struct text *text, enum style style, const char *format, va_l
     for (size_t at = start; at < text->plain.count; at++)
         if (!(text_attributes(text, at) & TEXT_STYLE_MASK))
             set_attributes(text, at, at + 1, text->plain.items[at] == '\n' ? STYLE_PLAIN : style);
-}
-
-void text_add(struct text *text, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    text_add_list(text, STYLE_PLAIN, format, arguments);
-    va_end(arguments);
 }
 
 void text_styled(struct text *text, enum style style, const char *format, ...)

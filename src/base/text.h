@@ -5,6 +5,8 @@
 
 #include "base/bytes.h"
 
+#include <inttypes.h> /* for PRIu64 in formats */
+
 enum style {
     STYLE_PLAIN,
     STYLE_HEADING,
@@ -30,20 +32,18 @@ struct text {
     struct buffer attributes; /* may be shorter than `plain` */
 };
 
-#define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
-
 /* Appends as printf does, but spells a string's control characters, except newlines, as \xNN.
  * The format has three additions:
  *   {%s}  What is in braces stays on one line, as a figure must with its unit. {{ is a brace.
  *   \t    A table's last column starts here. It prints nothing.
  *   %p    Takes a `const struct text *`, and keeps its attributes. */
-PRINTF(2) void text_add(struct text *text, const char *format, ...);
+#define text_add(text, ...) text_styled(text, STYLE_PLAIN, __VA_ARGS__)
 PRINTF(3) void text_styled(struct text *text, enum style style, const char *format, ...);
 void text_add_list(struct text *text, enum style style, const char *format, va_list arguments);
 void text_capitals(struct text *text, enum style style, const char *string);
 /* "-> name": one step inward in a site's name. */
 void text_step(struct text *text, const char *name);
-/* Bytes `from` up to `to` of `other`, with their attributes. */
+/* Appends bytes `from` up to `to` of `other`, with their attributes. */
 void text_slice(struct text *text, const struct text *other, size_t from, size_t to);
 
 /* The plain characters, valid until the next write. */

@@ -64,18 +64,25 @@ bool parse_duration(const char *text, uint64_t *microseconds)
     return parse_quantity(text, time_units, microseconds);
 }
 
+struct short_text format_short(const char *format, ...)
+{
+    struct short_text out;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(out.text, sizeof out.text, format, arguments);
+    va_end(arguments);
+    return out;
+}
+
 static struct short_text format_scaled(const char *sign, uint64_t value, struct unit unit,
                                        int decimals)
 {
-    struct short_text out;
     uint64_t one = decimals == 2 ? 100 : decimals == 1 ? 10 : 1;
     uint64_t scaled = (uint64_t)(((wide)value * one + unit.scale / 2) / unit.scale);
-    if (decimals)
-        snprintf(out.text, sizeof out.text, "%s%" PRIu64 ".%0*u %s", sign, scaled / one, decimals,
-                 (unsigned)(scaled % one), unit.name);
-    else
-        snprintf(out.text, sizeof out.text, "%s%" PRIu64 " %s", sign, scaled, unit.name);
-    return out;
+    if (!decimals)
+        return format_short("%s%" PRIu64 " %s", sign, scaled, unit.name);
+    return format_short("%s%" PRIu64 ".%0*u %s", sign, scaled / one, decimals,
+                        (unsigned)(scaled % one), unit.name);
 }
 
 static struct short_text format_bytes(const char *sign, uint64_t bytes)
@@ -113,10 +120,7 @@ struct short_text format_duration(uint64_t microseconds)
 
 struct short_text format_seconds(uint64_t microseconds)
 {
-    struct short_text out;
-    snprintf(out.text, sizeof out.text, "%" PRIu64 ".%06" PRIu64, microseconds / 1000000,
-             microseconds % 1000000);
-    return out;
+    return format_short("%" PRIu64 ".%06" PRIu64, microseconds / 1000000, microseconds % 1000000);
 }
 
 static unsigned days_in_year(unsigned year)
@@ -133,15 +137,11 @@ static unsigned days_in_month(unsigned year, unsigned month)
 struct short_text format_date(uint64_t unix_ns)
 {
     uint64_t seconds = unix_ns / 1000000000, days = seconds / 86400;
-    uint16_t year = 1970;
-    uint8_t month = 1;
+    unsigned year = 1970, month = 1;
     while (days >= days_in_year(year))
         days -= days_in_year(year++);
     while (days >= days_in_month(year, month))
         days -= days_in_month(year, month++);
-    struct short_text out;
-    snprintf(out.text, sizeof out.text, "%d-%02d-%02d %02d:%02d:%02d UTC", year, month,
-             (uint8_t)(days + 1), (int)(seconds / 3600 % 24), (int)(seconds / 60 % 60),
-             (int)(seconds % 60));
-    return out;
+    return format_short("%u-%02u-%02d %02d:%02d:%02d UTC", year, month, (int)days + 1,
+                        (int)(seconds / 3600 % 24), (int)(seconds / 60 % 60), (int)(seconds % 60));
 }

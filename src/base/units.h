@@ -7,6 +7,9 @@ struct short_text {
     char text[32];
 };
 
+/* Formats as printf does, and cuts off what does not fit. */
+PRINTF(1) struct short_text format_short(const char *format, ...);
+
 /* Accepts 64M, 64MiB, "64 mb", 0.5G and plain bytes. Every unit is a power of 1024. */
 bool parse_size(const char *text, uint64_t *bytes);
 /* Accepts seconds, such as 12, 0.25 or 90s, and the units us, ms, min and h. */

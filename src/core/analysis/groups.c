@@ -2,8 +2,6 @@
 
 #include "base/hash.h"
 
-#include <inttypes.h>
-
 typedef VEC(struct named_site) named_list;
 
 static uint64_t function_key(const struct frame *line)
@@ -39,7 +37,7 @@ static int largest_group_first(const void *left, const void *right)
 static named_list name_sites(const struct catalog *catalog, const site_list *sites)
 {
     named_list named = {0};
-    struct hash_table positions = {0};
+    AUTO_FREE struct hash_table positions = {0};
     vec_each (site, sites) {
         struct site_name name = name_site(catalog, site->stack);
         struct text detail = {0};
@@ -56,7 +54,6 @@ static named_list name_sites(const struct catalog *catalog, const site_list *sit
             hash_put(&positions, key, named.count);
         }
     }
-    hash_clear(&positions);
     return named;
 }
 
@@ -92,11 +89,11 @@ static uint64_t chain_key(const struct group *line)
 group_list groups_of(const struct catalog *catalog, const site_list *sites)
 {
     AUTO_FREE named_list named = name_sites(catalog, sites);
-    group_list lines = {0}, groups = {0};
-    struct hash_table positions = {0};
+    AUTO_FREE group_list lines = {0};
+    AUTO_FREE struct hash_table line_positions = {0}, positions = {0};
+    group_list groups = {0};
     vec_each (member, &named)
-        add_member(&lines, &positions, line_key(member->line), member);
-    hash_clear(&positions);
+        add_member(&lines, &line_positions, line_key(member->line), member);
     vec_each (line, &lines) {
         vec_each (member, &line->members)
             add_member(&groups, &positions, chain_key(line), member);
@@ -105,8 +102,6 @@ group_list groups_of(const struct catalog *catalog, const site_list *sites)
     vec_each (group, &groups)
         vec_sort(&group->members, largest_member_first);
     vec_sort(&groups, largest_group_first);
-    hash_clear(&positions);
-    vec_free(&lines);
     return groups;
 }
 

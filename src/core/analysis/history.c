@@ -9,18 +9,14 @@ static void add_row(struct history *history, uint16_t device, struct sample samp
     *vec_push(&history->rows) = row;
 }
 
-static bool same_sample(const struct sample *a, const struct sample *b)
-{
-    return memcmp(a, b, sizeof *a) == 0;
-}
-
 /* An interval's extremes in the order that ends at its last sample, each state once. */
 static void add_interval(struct history *history, uint16_t device, const struct interval *interval)
 {
     for (size_t i = 0; i < SAMPLES; i++) {
         bool repeats = false;
         for (size_t later = i + 1; later < SAMPLES; later++)
-            repeats |= same_sample(&interval->samples[i], &interval->samples[later]);
+            repeats |=
+                !memcmp(&interval->samples[i], &interval->samples[later], sizeof(struct sample));
         if (!repeats && interval->samples[i].time >= history->next_time)
             add_row(history, device, interval->samples[i], ROW_PLAIN);
     }

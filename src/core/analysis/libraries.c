@@ -75,12 +75,6 @@ static const struct library *library_by_file(const struct frame *frame)
     return NULL;
 }
 
-static bool note_has(const struct catalog *catalog, const char *key, const char *text)
-{
-    const char *value = catalog_note(catalog, key);
-    return value && strstr(value, text);
-}
-
 static bool has_async_backend(const struct catalog *catalog)
 {
     return strstr(release_recorded_settings(catalog), "cudaMallocAsync");
@@ -109,9 +103,9 @@ static struct library_share share_of(const struct library *library, const struct
         share.hidden = torch_hidden(catalog, profile);
         share.shows_blocks = has_async_backend(catalog);
     }
-    if (!is_gpu(profile->device) ||
-        (library->shown_by.key &&
-         note_has(catalog, library->shown_by.key, library->shown_by.value)))
+    const char *setting =
+        library->shown_by.key ? catalog_note(catalog, library->shown_by.key) : NULL;
+    if (!is_gpu(profile->device) || (setting && strstr(setting, library->shown_by.value)))
         share.hidden = NULL;
     return share;
 }
@@ -173,20 +167,17 @@ struct library_share library_of(const struct catalog *catalog, const struct prof
                                 uint32_t stack)
 {
     AUTO_FREE frame_list frames = {0};
-    struct hash_table kinds = {0};
+    AUTO_FREE struct hash_table kinds = {0};
     frames_merge(&frames, catalog, stack);
-    struct library_share share = calling_library(catalog, profile, &frames, &kinds);
-    hash_clear(&kinds);
-    return share;
+    return calling_library(catalog, profile, &frames, &kinds);
 }
 
 library_list libraries_of(const struct catalog *catalog, const struct profile *profile)
 {
     library_list list = {0};
-    frame_list frames = {0};
-    struct hash_table positions = {0}, kinds = {0};
-    const site_list *sites = profile->has_tensors ? &profile->other_sites : &profile->sites;
-    vec_each (site, sites) {
+    AUTO_FREE frame_list frames = {0};
+    AUTO_FREE struct hash_table positions = {0}, kinds = {0};
+    vec_each (site, driver_sites(profile)) {
         frames_merge(&frames, catalog, site->stack);
         struct library_share share = calling_library(catalog, profile, &frames, &kinds);
         uint64_t key = share.name ? hash_text(0, share.name) : 0;
@@ -197,9 +188,6 @@ library_list libraries_of(const struct catalog *catalog, const struct profile *p
         struct library_share *known = vec_reach(&list, hash_get(&positions, key) - 1);
         known->bytes = (int64_t)((uint64_t)known->bytes + (uint64_t)site->bytes);
     }
-    vec_free(&frames);
-    hash_clear(&kinds);
-    hash_clear(&positions);
     vec_sort(&list, largest_first);
     return list;
 }

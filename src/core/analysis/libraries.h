@@ -13,7 +13,19 @@ struct library_share {
 
 typedef VEC(struct library_share) library_list;
 
-/* Largest first. They sum to what the profile holds outside PyTorch's tensor layer. */
+/* `name` may be NULL, which matches nothing. */
+static inline bool library_is(const struct library_share *library, const char *name)
+{
+    return library->name && name && strcmp(library->name, name) == 0;
+}
+
+/* What the profile holds outside PyTorch's tensor layer. */
+static inline const site_list *driver_sites(const struct profile *profile)
+{
+    return profile->has_tensors ? &profile->other_sites : &profile->sites;
+}
+
+/* The driver_sites by library, largest first. */
 library_list libraries_of(const struct catalog *catalog, const struct profile *profile);
 /* The one that a stack called the driver from, with no bytes. */
 struct library_share library_of(const struct catalog *catalog, const struct profile *profile,

@@ -1,4 +1,4 @@
-/* A process in one row. */
+/* A process's peak, last failure and end, as its trace's header and a job's table give them. */
 #pragma once
 
 #include "core/model/model.h"

@@ -14,17 +14,15 @@ static void advise_on_setting(const struct situation *situation, struct rule_res
 {
     uint64_t needed = situation->evidence->touched + situation->requested + PAGE_ROUNDING;
     if (has_expandable_segments(situation->profile))
-        USELESS(result, "expandable_segments", "it is on already.");
+        USELESS("expandable_segments", "it is on already.");
     else if (needed <= situation->room && situation->failure->flags & FLAG_TENSOR)
-        ADVISE(result,
-               "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. The pages under the live "
+        ADVISE("Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. The pages under the live "
                "blocks and this request would leave {%s} to spare at that point.",
                SIZE(situation->room - needed));
     else if (situation->requested)
-        ADVISE(result, "Run cutrace whatif, which tries the allocator's settings on this trace.");
+        ADVISE("Run cutrace whatif, which tries the allocator's settings on this trace.");
     else if (situation->room != UNKNOWN && needed + USUAL_NEED <= situation->room)
-        ADVISE(result,
-               "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, and call "
+        ADVISE("Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, and call "
                "torch.cuda.empty_cache() before that line. The pages under the live blocks would "
                "leave the driver {%s}.",
                SIZE(situation->room - needed));
@@ -45,24 +43,21 @@ enum answer fragmentation(const struct situation *situation, struct rule_result 
                    ? ruled_out(result, "{%s} is stranded, but on other streams",
                                SIZE(other_streams))
                    : ruled_out(result, "{%s} is stranded", SIZE(profile->totals.stranded));
-    vec_each (site, &evidence->pins)
-        attribute(result, *site, site_bytes(site));
+    attribute_all(result, &evidence->pins);
     result->cause.bytes = stranded;
-    EVIDENCE(result,
-             "{%s} (%s) is idle but stranded in %" PRIu64
+    EVIDENCE("{%s} (%s) is idle but stranded in %" PRIu64
              " partly used segment%s, pinned above all by %p.",
              SIZE(stranded), SHARE(stranded), profile->pinned_count, plural(profile->pinned_count),
              TOP_LINE);
     if (is_for_tensor(situation))
-        EVIDENCE(result, "The largest hole is {%s}, for a request of {%s}.",
-                 SIZE(profile->largest_hole), PURPOSE);
+        EVIDENCE("The largest hole is {%s}, for a request of {%s}.", SIZE(profile->largest_hole),
+                 PURPOSE);
     else
-        EVIDENCE(result,
-                 "Only tensors can use those holes, and the driver had too little for {%s}.",
+        EVIDENCE("Only tensors can use those holes, and the driver had too little for {%s}.",
                  PURPOSE);
     advise_on_setting(situation, result);
-    ADVISE(result, "Allocate long-lived tensors before the large ones, move them to the CPU, or "
-                   "pad inputs to a few fixed sizes.");
+    ADVISE("Allocate long-lived tensors before the large ones, move them to the CPU, or pad inputs "
+           "to a few fixed sizes.");
     /* Blocks that wait for a stream make PyTorch take new segments, which then are stranded. */
     bool follows_delay = evidence->pressure.retrying && evidence->pressure.pending > stranded / 2;
     bool is_sure =
@@ -80,13 +75,12 @@ enum answer stream_delay(const struct situation *situation, struct rule_result *
     uint32_t stack = pressure->pending_stack;
     attribute(result, (struct site){.stack = stack, .bytes = (int64_t)pending}, pending);
     EVIDENCE(
-        result,
         "{%s} (%s) had been freed but still waited for another stream, the most of it from %p.",
         SIZE(pending), SHARE(pending), name_of(situation, result, stack));
-    ADVISE(result, "Do not let the host run far ahead: wait for the side stream every few steps, "
-                   "or use wait_stream() in place of record_stream().");
-    ADVISE(result, "For collectives, limit how many are queued; before PyTorch 2.8, set "
-                   "TORCH_NCCL_AVOID_RECORD_STREAMS=1.");
+    ADVISE("Do not let the host run far ahead: wait for the side stream every few steps, or use "
+           "wait_stream() in place of record_stream().");
+    ADVISE("For collectives, limit how many are queued; before PyTorch 2.8, set "
+           "TORCH_NCCL_AVOID_RECORD_STREAMS=1.");
     /* If PyTorch got it back and still failed, this was not the whole story. */
     bool sufficed = now == pending || !situation->excess;
     return found(result, sufficed
@@ -99,19 +93,17 @@ enum answer graph_pools(const struct situation *situation, struct rule_result *r
     const struct evidence *evidence = situation->evidence;
     if (!is_material(situation, evidence->captured))
         return RULED_OUT;
-    vec_each (site, &evidence->captured_sites)
-        attribute(result, *site, site_bytes(site));
+    attribute_all(result, &evidence->captured_sites);
     result->cause.bytes = evidence->captured;
-    EVIDENCE(result,
-             "CUDA graphs keep {%s} (%s) in private pools, {%s} of it idle; the most was captured "
+    EVIDENCE("CUDA graphs keep {%s} (%s) in private pools, {%s} of it idle; the most was captured "
              "at %p.",
              SIZE(evidence->captured), SHARE(evidence->captured), SIZE(evidence->captured_idle),
              TOP_LINE);
     if (evidence->in_capture)
-        EVIDENCE(result, "The failure came during a capture, when PyTorch cannot empty its cache.");
-    ADVISE(result, "Capture fewer sizes, the largest first, and share one pool among them: "
-                   "torch.cuda.graph(graph, pool=...).");
-    ADVISE(result, "Or run eagerly: enforce_eager in vLLM, or torch.compile without "
-                   "mode=\"reduce-overhead\".");
+        EVIDENCE("The failure came during a capture, when PyTorch cannot empty its cache.");
+    ADVISE("Capture fewer sizes, the largest first, and share one pool among them: "
+           "torch.cuda.graph(graph, pool=...).");
+    ADVISE("Or run eagerly: enforce_eager in vLLM, or torch.compile without "
+           "mode=\"reduce-overhead\".");
     return found(result, confidence_by_share(situation, evidence->captured));
 }

@@ -31,29 +31,21 @@ static enum answer unknown_cause(const struct situation *situation, struct rule_
     result->cause.bytes = UNKNOWN;
     if (situation->is_untrue) {
         text_contradiction(text_list_add(&result->cause.evidence), situation->failure);
-        EVIDENCE(result, "Some of that memory may be managed, moved to the host by the driver, or "
-                         "given back unseen, so no cause is named.");
+        EVIDENCE("Some of that memory may be managed, moved to the host by the driver, or given "
+                 "back unseen, so no cause is named.");
         return found(result, CONFIDENCE_LOW);
     }
     bool is_blind = !situation->evidence || situation->pool_hides ||
                     coverage_loss(&situation->profile->coverage) == LOSS_EVENTS;
-    EVIDENCE(result, "%s",
-             is_blind ? "This trace lacks what most of the rules need."
-                      : "No rule fits what the trace shows.");
+    EVIDENCE("%s", is_blind ? "This trace lacks what most of the rules need."
+                            : "No rule fits what the trace shows.");
     if (situation->profile->has_tensors && situation->requested && !situation->excess &&
         situation->failure->flags & FLAG_TENSOR)
-        ADVISE(result, "Run cutrace whatif, which tries the allocator's settings on this trace.");
+        ADVISE("Run cutrace whatif, which tries the allocator's settings on this trace.");
     return found(result, CONFIDENCE_LOW);
 }
 
 static const struct row unknown_row = {"unknown", "unknown", unknown_cause, 0, TIER_FALLBACK};
-
-struct finding {
-    const struct row *row;
-    struct rule_result result;
-};
-
-typedef VEC(struct finding) finding_list;
 
 static bool applies(const struct row *row, const struct situation *situation)
 {
@@ -82,11 +74,11 @@ static const char *lack_of(const struct row *row, const struct situation *situat
     return NULL;
 }
 
-static void useless_free(useless_list *list)
+static void remarks_free(remark_list *remarks)
 {
-    vec_each (useless, list)
-        text_free(&useless->reason);
-    vec_free(list);
+    vec_each (remark, remarks)
+        text_free(&remark->reason);
+    vec_free(remarks);
 }
 
 static void cause_free(struct cause *cause)
@@ -94,6 +86,7 @@ static void cause_free(struct cause *cause)
     vec_free(&cause->sites);
     text_list_free(&cause->evidence);
     text_list_free(&cause->advice);
+    remarks_free(&cause->useless);
 }
 
 static enum answer answer_of(const struct row *row, const struct situation *situation,
@@ -113,10 +106,10 @@ static enum answer answer_of(const struct row *row, const struct situation *situ
     return answer;
 }
 
-static void run_rule(const struct row *row, struct situation *situation, finding_list *findings,
+static void run_rule(const struct row *row, struct situation *situation,
                      struct diagnosis *diagnosis)
 {
-    struct rule_result result = {.cause = {.id = row->id, .title = row->title}};
+    struct rule_result result = {.cause = {.id = row->id, .title = row->title, .tier = row->tier}};
     enum answer answer = answer_of(row, situation, &result);
     text_free(&result.name);
     if (answer == FOUND) {
@@ -125,28 +118,20 @@ static void run_rule(const struct row *row, struct situation *situation, finding
             situation->needless = max_u64(situation->needless, result.cause.bytes);
         sites_normalize(&result.cause.sites);
         result.cause.sites.count = min_u64(result.cause.sites.count, SITES_KEPT);
-        *vec_push(findings) = (struct finding){row, result};
+        result.cause.order = (unsigned)diagnosis->causes.count;
+        *vec_push(&diagnosis->causes) = result.cause;
         return;
     }
     remark_list *remarks = answer == RULED_OUT ? &diagnosis->ruled_out : &diagnosis->not_judged;
     *vec_push(remarks) = (struct remark){row->id, row->title, result.reason};
     cause_free(&result.cause);
-    useless_free(&result.useless);
 }
 
-static struct cause *cause_named(const finding_list *findings, const char *id)
-{
-    vec_each (finding, findings)
-        if (strcmp(finding->row->id, id) == 0)
-            return &finding->result.cause;
-    return NULL;
-}
-
-static void settle_overlaps(const finding_list *findings)
+static void settle_overlaps(struct diagnosis *diagnosis)
 {
     for (size_t i = 0; i < COUNT_OF(overlaps); i++) {
-        struct cause *general = cause_named(findings, overlaps[i].general);
-        const struct cause *particular = cause_named(findings, overlaps[i].particular);
+        struct cause *general = diagnosis_find(diagnosis, overlaps[i].general);
+        const struct cause *particular = diagnosis_find(diagnosis, overlaps[i].particular);
         if (general && particular && particular->confidence > CONFIDENCE_LOW &&
             particular->bytes >= general->bytes / 4 * 3)
             general->confidence = CONFIDENCE_LOW;
@@ -155,53 +140,44 @@ static void settle_overlaps(const finding_list *findings)
 
 static int likeliest_first(const void *left, const void *right)
 {
-    const struct finding *a = left, *b = right;
-    const struct cause *first = &a->result.cause, *second = &b->result.cause;
+    const struct cause *first = left, *second = right;
     int order =
         compare_u64(first->confidence == CONFIDENCE_LOW, second->confidence == CONFIDENCE_LOW);
-    order = order ? order : compare_u64(a->row->tier, b->row->tier);
+    order = order ? order : compare_u64(first->tier, second->tier);
     order = order ? order : compare_u64(second->confidence, first->confidence);
     order = order ? order : compare_u64(second->bytes, first->bytes);
-    return order ? order : (a->row > b->row) - (a->row < b->row);
+    return order ? order : compare_u64(first->order, second->order);
 }
 
 static struct diagnosis diagnose(struct situation *situation)
 {
-    AUTO_FREE finding_list findings = {0};
     struct diagnosis diagnosis = {.figures_are_untrue = situation->is_untrue};
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
         if (applies(row, situation))
-            run_rule(row, situation, &findings, &diagnosis);
-    if (!findings.count && situation->failure)
-        run_rule(&unknown_row, situation, &findings, &diagnosis);
-    settle_overlaps(&findings);
-    vec_sort(&findings, likeliest_first);
-    vec_each (finding, &findings) {
-        *vec_push(&diagnosis.causes) = finding->result.cause;
-        if (finding == findings.items)
-            diagnosis.useless = finding->result.useless;
-        else
-            useless_free(&finding->result.useless);
-    }
+            run_rule(row, situation, &diagnosis);
+    if (!diagnosis.causes.count && situation->failure)
+        run_rule(&unknown_row, situation, &diagnosis);
+    settle_overlaps(&diagnosis);
+    vec_sort(&diagnosis.causes, likeliest_first);
     return diagnosis;
 }
 
 /* The advice that the figures alone dismiss, whatever the cause. */
-static void add_useless_advice(const struct situation *situation, struct diagnosis *diagnosis)
+static void add_useless_advice(const struct situation *situation, remark_list *useless)
 {
     const struct profile *profile = situation->profile;
     if (!profile->has_tensors || situation->is_capped || situation->is_untrue)
         return;
+    const char *settings =
+        "Allocator settings (expandable_segments, max_split_size_mb) and empty_cache()";
     if (situation->excess)
         text_add(
-            useless_add(
-                &diagnosis->useless,
-                "Allocator settings (expandable_segments, max_split_size_mb) and empty_cache()"),
+            useless_add(useless, settings),
             "only {%s} is idle, and the request needs {%s} more than that and the free memory.",
             SIZE(situation->balance.idle), SIZE(situation->excess));
     else if (situation->failure->flags & FLAG_TENSOR && situation->requested &&
              situation->evidence && !situation->evidence->in_capture)
-        text_add(useless_add(&diagnosis->useless, "empty_cache() at this line"),
+        text_add(useless_add(useless, "empty_cache() at this line"),
                  "PyTorch emptied its cache before it gave up.");
 }
 
@@ -210,7 +186,7 @@ struct diagnosis diagnose_failure(const struct identity *identity, const struct 
 {
     struct situation situation = situation_of_failure(identity, catalog, failure);
     struct diagnosis diagnosis = diagnose(&situation);
-    add_useless_advice(&situation, &diagnosis);
+    add_useless_advice(&situation, &diagnosis.causes.items->useless);
     return diagnosis;
 }
 
@@ -220,24 +196,16 @@ struct diagnosis diagnose_run(const struct identity *identity, const struct run_
     return diagnose(&situation);
 }
 
-static void remarks_free(remark_list *remarks)
-{
-    vec_each (remark, remarks)
-        text_free(&remark->reason);
-    vec_free(remarks);
-}
-
 void diagnosis_free(struct diagnosis *diagnosis)
 {
     vec_each (cause, &diagnosis->causes)
         cause_free(cause);
     vec_free(&diagnosis->causes);
-    useless_free(&diagnosis->useless);
     remarks_free(&diagnosis->ruled_out);
     remarks_free(&diagnosis->not_judged);
 }
 
-const struct cause *diagnosis_find(const struct diagnosis *diagnosis, const char *id)
+struct cause *diagnosis_find(const struct diagnosis *diagnosis, const char *id)
 {
     vec_each (cause, &diagnosis->causes)
         if (strcmp(cause->id, id) == 0)

@@ -5,17 +5,8 @@
 #include "core/causes/cause.h"
 #include "core/causes/situation.h"
 
-/* A cause that was ruled out, or could not be judged. */
-struct remark {
-    const char *id, *title;
-    struct text reason; /* a clause; empty if there was simply no sign of it */
-};
-
-typedef VEC(struct remark) remark_list;
-
 struct diagnosis {
     VEC(struct cause) causes; /* ranked. A failure has at least one, which may be "unknown" */
-    useless_list useless;
     remark_list ruled_out, not_judged;
     bool figures_are_untrue; /* so no cause on the GPU is named */
 };
@@ -26,5 +17,5 @@ struct diagnosis diagnose_run(const struct identity *identity, const struct run_
 void diagnosis_free(struct diagnosis *diagnosis);
 
 /* NULL if the diagnosis has no such cause. */
-const struct cause *diagnosis_find(const struct diagnosis *diagnosis, const char *id);
+struct cause *diagnosis_find(const struct diagnosis *diagnosis, const char *id);
 const char *confidence_name(enum confidence confidence);

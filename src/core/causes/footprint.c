@@ -1,6 +1,6 @@
 /* Causes in which the job needs all that it holds, and that is too much. */
+#include "base/packages.h"
 #include "core/causes/rules.h"
-#include "core/stacks/naming.h"
 
 enum { MOST_GIANTS = 16, FEW_LAYERS = 4 };
 
@@ -28,18 +28,30 @@ static void dismiss_data_parallelism(const struct situation *situation, struct r
 {
     if ((situation->evidence->traits & (TRAIT_DATA_PARALLEL | TRAIT_SHARDED)) ==
         TRAIT_DATA_PARALLEL)
-        USELESS(result, "More GPUs under DistributedDataParallel",
+        USELESS("More GPUs under DistributedDataParallel",
                 "at the same batch size, each would need the same.");
 }
 
 static void advise_on_state(const struct situation *situation, struct rule_result *result)
 {
     if (situation->evidence->traits & TRAIT_SHARDED)
-        ADVISE(result, "Shard the optimizer's state across more GPUs, or offload it.");
+        ADVISE("Shard the optimizer's state across more GPUs, or offload it.");
     else
-        ADVISE(result, "Shard the optimizer's state across GPUs (FSDP, DeepSpeed ZeRO, "
-                       "ZeroRedundancyOptimizer), or offload it.");
-    ADVISE(result, "Use an 8-bit or factored optimizer, or train fewer parameters, as with LoRA.");
+        ADVISE("Shard the optimizer's state across GPUs (FSDP, DeepSpeed ZeRO, "
+               "ZeroRedundancyOptimizer), or offload it.");
+    ADVISE("Use an 8-bit or factored optimizer, or train fewer parameters, as with LoRA.");
+}
+
+/* `prefix` is how the file's path begins, from its package down. */
+static bool has_python_file(const struct situation *situation, uint32_t id, const char *prefix)
+{
+    const struct stack *stack = catalog_stack(situation->catalog, id);
+    for (size_t i = stack ? stack->native_count : 0; stack && i < stack->count; i++) {
+        const struct frame *frame = catalog_frame(situation->catalog, stack->links[i] / 2);
+        if (frame && path_is_under(frame->file, prefix))
+            return true;
+    }
+    return false;
 }
 
 /* Adam keeps two values for each one of a gradient, and may have failed half way through them.
@@ -69,28 +81,26 @@ static void describe_state(const struct situation *situation, struct rule_result
              needed = uses[USE_WEIGHTS] + uses[USE_GRADIENTS] + state;
     bool in_step = situation->evidence->failed.phase == PHASE_OPTIMIZER;
     if (needed > situation->room) {
-        EVIDENCE(result,
-                 "Weights ({%s}), gradients ({%s}) and optimizer state ({%s}%s) do not fit: they "
+        EVIDENCE("Weights ({%s}), gradients ({%s}) and optimizer state ({%s}%s) do not fit: they "
                  "need {%s}, and there is room for {%s}.",
                  SIZE(uses[USE_WEIGHTS]), SIZE(uses[USE_GRADIENTS]), SIZE(state),
                  state > uses[USE_OPTIMIZER] ? " once complete" : "", SIZE(needed),
                  SIZE(situation->room));
     } else if (temporaries) {
-        EVIDENCE(result,
-                 "The optimizer's step takes {%s} of temporaries, on top of {%s} of state, at %p.",
+        EVIDENCE("The optimizer's step takes {%s} of temporaries, on top of {%s} of state, at %p.",
                  SIZE(temporaries), SIZE(state), TOP_LINE);
-        ADVISE(result, "Give Adam, AdamW or SGD fused=True, which needs no temporaries. With "
-                       "foreach=False, others make them for one parameter at a time.");
+        ADVISE("Give Adam, AdamW or SGD fused=True, which needs no temporaries. With "
+               "foreach=False, others make them for one parameter at a time.");
     } else {
-        EVIDENCE(result, "The optimizer's new state takes {%s} (%s), from %p.", SIZE(state),
-                 SHARE(state), TOP_LINE);
+        EVIDENCE("The optimizer's new state takes {%s} (%s), from %p.", SIZE(state), SHARE(state),
+                 TOP_LINE);
     }
     advise_on_state(situation, result);
     if (in_step && (needed > situation->room || batch_bytes(situation) < situation->shortfall))
-        USELESS(result, "A smaller batch or gradient checkpointing", "activations hold {%s}.",
+        USELESS("A smaller batch or gradient checkpointing", "activations hold {%s}.",
                 SIZE(uses[USE_ACTIVATIONS]));
     else if (!in_step)
-        ADVISE(result, "Or lower the batch size: activations and temporaries take {%s}.",
+        ADVISE("Or lower the batch size: activations and temporaries take {%s}.",
                SIZE(batch_bytes(situation)));
     dismiss_data_parallelism(situation, result);
 }
@@ -146,7 +156,7 @@ static const struct site_study *study_of_temporary(const struct situation *situa
     vec_each (study, &evidence->sites) {
         if (study->site.stack != giant->stack)
             continue;
-        bool is_set_up = study->use == USE_OTHER && operator_is(situation, giant->stack, "to ");
+        bool is_set_up = study->use == USE_OTHER && operator_is(situation, giant->stack, "to");
         return study->site.blocks <= FEW_LAYERS && !is_set_up && is_short_lived(situation, study)
                    ? study
                    : NULL;
@@ -159,21 +169,19 @@ static void describe_giants(const struct situation *situation, struct rule_resul
 {
     uint64_t bytes = result->cause.bytes, alike_bytes = alike * situation->requested;
     if (count == 1)
-        EVIDENCE(result, "One temporary of {%s} would take %s, at %p.", SIZE(bytes), SHARE(bytes),
+        EVIDENCE("One temporary of {%s} would take %s, at %p.", SIZE(bytes), SHARE(bytes),
                  TOP_LINE);
     else if (alike_bytes >= bytes / 4 * 3)
-        EVIDENCE(result,
-                 "%zu temporaries of {%s} each, this request included, take %s, the most from %p.",
+        EVIDENCE("%zu temporaries of {%s} each, this request included, take %s, the most from %p.",
                  alike, SIZE(situation->requested), SHARE(alike_bytes), TOP_LINE);
     else
-        EVIDENCE(result, "%zu temporaries take {%s} (%s), the most from %p.", count, SIZE(bytes),
+        EVIDENCE("%zu temporaries take {%s} (%s), the most from %p.", count, SIZE(bytes),
                  SHARE(bytes), TOP_LINE);
     if (catalog_stack_calls(situation->catalog, situation->failure->stack, "attention_math"))
-        ADVISE(result, MATH_ATTENTION_ADVICE);
-    ADVISE(result, "Compute those lines in chunks, or with a fused operator, such as "
-                   "scaled_dot_product_attention or a fused loss.");
-    ADVISE(result,
-           "Lower the batch size or the length, if these blocks grow with them: half would spare "
+        ADVISE(MATH_ATTENTION_ADVICE);
+    ADVISE("Compute those lines in chunks, or with a fused operator, such as "
+           "scaled_dot_product_attention or a fused loss.");
+    ADVISE("Lower the batch size or the length, if these blocks grow with them: half would spare "
            "about {%s}.",
            SIZE(bytes / 2));
     dismiss_data_parallelism(situation, result);
@@ -220,31 +228,27 @@ static void advise_on_size(const struct situation *situation, struct rule_result
     uint64_t batch = batch_bytes(situation);
     bool batch_helps = batch > situation->shortfall && batch >= situation->capacity / 20;
     if (!situation->profile->has_tensors) {
-        ADVISE(result, "Hold less at once at that site, or use a larger GPU.");
+        ADVISE("Hold less at once at that site, or use a larger GPU.");
         return;
     }
     if (batch_helps && (most == USE_ACTIVATIONS || most == USE_TEMPORARIES))
-        ADVISE(result,
-               "Lower the batch size or the length, and accumulate gradients to make up for it.");
+        ADVISE("Lower the batch size or the length, and accumulate gradients to make up for it.");
     else if (most == USE_OTHER)
-        ADVISE(result,
-               "Keep that data on the CPU and move it over a batch at a time, or make it smaller.");
+        ADVISE("Keep that data on the CPU and move it over a batch at a time, or make it smaller.");
     else if (evidence->uses[USE_OPTIMIZER] > evidence->uses[USE_WEIGHTS] / 2)
         advise_on_state(situation, result);
     else if (evidence->traits & TRAIT_SHARDED)
-        ADVISE(result, "Shard the model across more GPUs, or use half precision or quantized "
-                       "weights.");
+        ADVISE("Shard the model across more GPUs, or use half precision or quantized weights.");
     else
-        ADVISE(result, "Use half precision or quantized weights, or shard the model across GPUs "
-                       "(FSDP, device_map).");
+        ADVISE("Use half precision or quantized weights, or shard the model across GPUs (FSDP, "
+               "device_map).");
     if (most == USE_ACTIVATIONS && !(evidence->traits & TRAIT_CHECKPOINTING) &&
         !(traits_of(situation, &evidence->failed) & TRAIT_NO_GRAD))
-        ADVISE(result,
-               "If this is training, turn on gradient checkpointing, of which there is no sign.");
+        ADVISE("If this is training, turn on gradient checkpointing, of which there is no sign.");
     if (batch_helps && most != USE_ACTIVATIONS && most != USE_TEMPORARIES)
-        ADVISE(result, "A smaller batch can spare at most {%s}.", SIZE(batch));
+        ADVISE("A smaller batch can spare at most {%s}.", SIZE(batch));
     if (!batch_helps && batch <= situation->shortfall)
-        USELESS(result, "A smaller batch or gradient checkpointing",
+        USELESS("A smaller batch or gradient checkpointing",
                 "activations and temporaries hold {%s}.", SIZE(batch));
     dismiss_data_parallelism(situation, result);
 }
@@ -254,23 +258,19 @@ static void describe_need(const struct situation *situation, struct rule_result 
     uint64_t allocated = situation->balance.allocated, room = situation->room;
     uint64_t needed = allocated + situation->requested;
     if (!situation->requested)
-        EVIDENCE(result,
-                 "Live blocks take {%s}, which leaves the driver at most {%s} for {%s}; the most "
+        EVIDENCE("Live blocks take {%s}, which leaves the driver at most {%s} for {%s}; the most "
                  "is from %p.",
                  SIZE(allocated), SIZE(minus_or_zero(room, allocated)), PURPOSE, TOP_LINE);
     else if (needed <= room)
-        EVIDENCE(result,
-                 "Live blocks and this request need {%s}, nearly all of the {%s} that there is "
+        EVIDENCE("Live blocks and this request need {%s}, nearly all of the {%s} that there is "
                  "room for; the most is from %p.",
                  SIZE(needed), SIZE(room), TOP_LINE);
     else if (strcmp(SIZE(needed), SIZE(room)) == 0)
-        EVIDENCE(result,
-                 "Live blocks and this request need {%s}, which is {%s} more than there is room "
+        EVIDENCE("Live blocks and this request need {%s}, which is {%s} more than there is room "
                  "for; the most is from %p.",
                  SIZE(needed), SIZE(needed - room), TOP_LINE);
     else
-        EVIDENCE(result,
-                 "Live blocks and this request need {%s}, and there is room for {%s}; the most is "
+        EVIDENCE("Live blocks and this request need {%s}, and there is room for {%s}; the most is "
                  "from %p.",
                  SIZE(needed), SIZE(room), TOP_LINE);
 }
@@ -297,21 +297,19 @@ enum answer does_not_fit(const struct situation *situation, struct rule_result *
     describe_need(situation, result);
     if (situation->profile->has_tensors && !is_for_tensor(situation) &&
         situation->requested < USUAL_NEED)
-        ADVISE(result, "Leave about {1 GiB} outside PyTorch: kernels and libraries' handles take "
-                       "their memory at first use. If the job fills the GPU on purpose, as with a "
-                       "KV cache, give that less.");
+        ADVISE("Leave about {1 GiB} outside PyTorch: kernels and libraries' handles take their "
+               "memory at first use. If the job fills the GPU on purpose, as with a KV cache, give "
+               "that less.");
     if (situation->profile->totals.asleep && situation->requested && is_library_holding(situation))
-        ADVISE(result,
-               "If this line wakes the {%s} of tensors that are asleep, first free or offload what "
+        ADVISE("If this line wakes the {%s} of tensors that are asleep, first free or offload what "
                "has taken their place.",
                SIZE(situation->profile->totals.asleep));
     if (most != USE_OTHER && situation->profile->has_tensors)
-        EVIDENCE(result, "The largest part is %s: {%s}, or %s.", use_name(most),
-                 SIZE(evidence->uses[most]), SHARE(evidence->uses[most]));
+        EVIDENCE("The largest part is %s: {%s}, or %s.", use_name(most), SIZE(evidence->uses[most]),
+                 SHARE(evidence->uses[most]));
     if (!evidence->saw_backward && evidence->failed.phase == PHASE_FORWARD &&
         !evidence->series->count)
-        EVIDENCE(result,
-                 "Neither a backward pass nor an optimizer has run yet; training would need more.");
+        EVIDENCE("Neither a backward pass nor an optimizer has run yet; training would need more.");
     advise_on_size(situation, result, most);
     /* It may well fit a GPU that it has to itself. */
     bool has_gpu_to_itself = situation->room >= situation->capacity / 4 * 3;

@@ -133,29 +133,28 @@ static void describe_leak(const struct situation *situation, struct rule_result 
     static const char *const spans[SERIES_COUNT] = {"steps", "passes", "seconds"};
     const struct series *series = &situation->evidence->series[growth.series];
     uint64_t bytes = result->cause.bytes, last = result->cause.last_step;
-    EVIDENCE(result, "{%s} (%s) has piled up in %" PRIu64 " blocks, {%s} every %s, from %p.",
-             SIZE(bytes), SHARE(bytes), growth.blocks, SIZE(rate), units[growth.series], TOP_LINE);
+    EVIDENCE("{%s} (%s) has piled up in %" PRIu64 " blocks, {%s} every %s, from %p.", SIZE(bytes),
+             SHARE(bytes), growth.blocks, SIZE(rate), units[growth.series], TOP_LINE);
     if (last && growth.series == SERIES_OUTER)
-        EVIDENCE(result,
-                 "At this rate memory runs out at about step %" PRIu64 "; this was step %" PRIu64
+        EVIDENCE("At this rate memory runs out at about step %" PRIu64 "; this was step %" PRIu64
                  ".",
                  last, growth.now);
-    EVIDENCE(result, "The floor rose from {%s} to {%s} over %" PRIu64 " %s.",
+    EVIDENCE("The floor rose from {%s} to {%s} over %" PRIu64 " %s.",
              SIZE(series_step(series, growth.first).floor),
              SIZE(series_step(series, growth.now).floor), growth.now - growth.first,
              spans[growth.series]);
     if (!situation->profile->has_tensors) {
-        ADVISE(result, "Free those blocks once they are done with, or reuse them.");
+        ADVISE("Free those blocks once they are done with, or reuse them.");
         return;
     }
-    ADVISE(result, "Find what keeps those tensors, such as a list, a running total, a hook or a "
-                   "cache, and keep .item() or .detach().cpu() instead. The trace shows who "
-                   "allocated them, not who holds them.");
-    ADVISE(result, "If gc.collect() frees them, they are in a reference cycle.");
-    ADVISE(result, "If they are meant to pile up, as in a replay buffer, keep them on the CPU or "
-                   "keep fewer.");
+    ADVISE("Find what keeps those tensors, such as a list, a running total, a hook or a cache, and "
+           "keep .item() or .detach().cpu() instead. The trace shows who allocated them, not who "
+           "holds them.");
+    ADVISE("If gc.collect() frees them, they are in a reference cycle.");
+    ADVISE(
+        "If they are meant to pile up, as in a replay buffer, keep them on the CPU or keep fewer.");
     if (situation->failure && is_sure)
-        USELESS(result, "A smaller batch", "while this grows, that only puts the failure off.");
+        USELESS("A smaller batch", "while this grows, that only puts the failure off.");
 }
 
 /* A loop that runs no model may be building one, layer by layer. One that keeps several layers'
@@ -203,16 +202,14 @@ enum answer reference_cycles(const struct situation *situation, struct rule_resu
     uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    EVIDENCE(result,
-             "{%s} (%s) from earlier steps is alive at sites that only Python's cycle collector "
+    EVIDENCE("{%s} (%s) from earlier steps is alive at sites that only Python's cycle collector "
              "has been freeing, above all %p.",
              SIZE(bytes), SHARE(bytes), TOP_LINE);
     EVIDENCE(
-        result,
         "It has freed {%s} from them so far, and it runs by counts of objects, not by GPU memory.",
         SIZE(collected));
-    ADVISE(result, "Break the cycle that holds them; torch.utils.viz._cycles.warn_tensor_cycles() "
-                   "shows it. Until then, call gc.collect() every step.");
+    ADVISE("Break the cycle that holds them; torch.utils.viz._cycles.warn_tensor_cycles() shows "
+           "it. Until then, call gc.collect() every step.");
     return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }
 
@@ -256,19 +253,16 @@ enum answer accumulated_results(const struct situation *situation, struct rule_r
     if (!is_material(situation, bytes))
         return RULED_OUT;
     if (records)
-        EVIDENCE(result,
-                 "%p has concatenated into a larger tensor %" PRIu64
+        EVIDENCE("%p has concatenated into a larger tensor %" PRIu64
                  " times with no backward pass between, and now takes {%s} (%s).",
                  TOP_LINE, records, SIZE(bytes), SHARE(bytes));
     else
-        EVIDENCE(result,
-                 "A loop gathered its results on the GPU, and joining them takes as much again: "
+        EVIDENCE("A loop gathered its results on the GPU, and joining them takes as much again: "
                  "{%s} in all (%s).",
                  SIZE(bytes), SHARE(bytes));
-    ADVISE(result, "Reduce each batch's results before keeping them, by an argmax or a running "
-                   "metric; in the Hugging Face Trainer, with preprocess_logits_for_metrics.");
-    ADVISE(result,
-           "Or move them to the CPU (eval_accumulation_steps), if the host has room for them all.");
-    USELESS(result, "A smaller batch", "the results add up to the same.");
+    ADVISE("Reduce each batch's results before keeping them, by an argmax or a running metric; in "
+           "the Hugging Face Trainer, with preprocess_logits_for_metrics.");
+    ADVISE("Or move them to the CPU (eval_accumulation_steps), if the host has room for them all.");
+    USELESS("A smaller batch", "the results add up to the same.");
     return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }

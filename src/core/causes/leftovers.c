@@ -6,7 +6,7 @@ enum { LAYERS_PILED = 4, GRAPH_SITES = 3 };
 static bool is_input(const struct situation *situation, const struct site_study *study)
 {
     return study->phase == PHASE_PLAIN &&
-           operator_is(situation, study->site.stack, FACTORIES "to copy_ ");
+           operator_is(situation, study->site.stack, FACTORIES " to copy_");
 }
 
 /* A cache of keys and values is meant to outlive its step. So is a batch that is fetched ahead, but
@@ -45,10 +45,10 @@ enum answer previous_step_kept(const struct situation *situation, struct rule_re
     uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    EVIDENCE(result, "{%s} (%s) from the previous step is still alive, the most from %p.",
-             SIZE(bytes), SHARE(bytes), TOP_LINE);
-    ADVISE(result, "del those tensors at the end of the loop, or move its body into a "
-                   "function: a variable keeps its old value while the new one is computed.");
+    EVIDENCE("{%s} (%s) from the previous step is still alive, the most from %p.", SIZE(bytes),
+             SHARE(bytes), TOP_LINE);
+    ADVISE("del those tensors at the end of the loop, or move its body into a function: a variable "
+           "keeps its old value while the new one is computed.");
     if (fails_there)
         attribute_request(situation, result);
     /* What one step made, and no other has, may be a buffer that was built on first use. */
@@ -75,15 +75,13 @@ static bool has_run_before(const struct site_study *study)
 static void describe_untrained(const struct situation *situation, struct rule_result *result,
                                const char *doubt)
 {
-    EVIDENCE(result,
-             "{%s} (%s) of layers' activations is kept under %p, and no backward pass has followed "
+    EVIDENCE("{%s} (%s) of layers' activations is kept under %p, and no backward pass has followed "
              "that line so far.",
              SIZE(result->cause.bytes), SHARE(result->cause.bytes),
              model_caller(situation, result));
     if (doubt)
-        EVIDENCE(result, "%s", doubt);
-    ADVISE(result,
-           "%s it under torch.no_grad() or torch.inference_mode(). model.eval() alone does not "
+        EVIDENCE("%s", doubt);
+    ADVISE("%s it under torch.no_grad() or torch.inference_mode(). model.eval() alone does not "
            "stop autograd from saving activations.",
            doubt ? "If that line is not meant to train, run" : "Run");
 }
@@ -107,8 +105,8 @@ enum answer missing_no_grad(const struct situation *situation, struct rule_resul
         return RULED_OUT;
     bool is_first_run = repeated < bytes / 2;
     if (is_first_run && !evidence->saw_backward)
-        return not_judged(result, "a first training step looks the same; if this is inference, "
-                                  "run it under torch.no_grad()");
+        return not_judged(result, "a first training step looks the same; if this is inference, run "
+                                  "it under torch.no_grad()");
     const char *doubt = NULL;
     if (is_first_run)
         doubt = "This is that line's first run, and a new stage of training would look the same.";
@@ -135,13 +133,12 @@ enum answer held_exception(const struct situation *situation, struct rule_result
     uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    EVIDENCE(result,
-             "{%s} (%s) from an attempt that already ran out of memory is still alive, the most "
+    EVIDENCE("{%s} (%s) from an attempt that already ran out of memory is still alive, the most "
              "from %p.",
              SIZE(bytes), SHARE(bytes), TOP_LINE);
-    ADVISE(result, "Retry after the except block, not inside it, and keep str(error) rather than "
-                   "the exception: its traceback holds every frame's tensors.");
-    USELESS(result, "A still smaller batch in the retry", "the first attempt would stay alive.");
+    ADVISE("Retry after the except block, not inside it, and keep str(error) rather than the "
+           "exception: its traceback holds every frame's tensors.");
+    USELESS("A still smaller batch in the retry", "the first attempt would stay alive.");
     return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }
 
@@ -170,20 +167,18 @@ enum answer load_save_copy(const struct situation *situation, struct rule_result
     uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    EVIDENCE(result, "{%s} (%s)%s is a second copy of the weights, made while %s at %p.",
-             SIZE(bytes), SHARE(bytes),
-             fails_there && situation->requested ? ", with this request," : "",
+    EVIDENCE("{%s} (%s)%s is a second copy of the weights, made while %s at %p.", SIZE(bytes),
+             SHARE(bytes), fails_there && situation->requested ? ", with this request," : "",
              saves ? "saving a state_dict" : "loading a checkpoint", TOP_LINE);
     if (saves) {
-        EVIDENCE(result, "A plain state_dict() copies nothing, so a hook or a wrapper converts or "
-                         "gathers these.");
-        ADVISE(result, "Move each tensor to the CPU as it is made, or save shards (with FSDP, "
-                       "offload_to_cpu).");
-        ADVISE(result, "If this used to work, cutrace diff against a good run names the function "
-                       "and the package.");
+        EVIDENCE("A plain state_dict() copies nothing, so a hook or a wrapper converts or gathers "
+                 "these.");
+        ADVISE("Move each tensor to the CPU as it is made, or save shards (with FSDP, "
+               "offload_to_cpu).");
+        ADVISE("If this used to work, cutrace diff against a good run names the function and the "
+               "package.");
     } else {
-        ADVISE(result,
-               "Load with map_location=\"cpu\", and del the checkpoint after load_state_dict(). "
+        ADVISE("Load with map_location=\"cpu\", and del the checkpoint after load_state_dict(). "
                "Every rank then needs that much host memory, unless mmap=True.");
     }
     return found(result, fails_there

@@ -2,21 +2,15 @@
 #include "core/analysis/libraries.h"
 #include "core/causes/rules.h"
 
-static bool same_library(struct library_share a, struct library_share b)
-{
-    return a.name && b.name && strcmp(a.name, b.name) == 0;
-}
-
 /* The framework beside the one that failed, if it has over half of the GPU. */
 static struct library_share other_framework(const struct situation *situation)
 {
     const struct profile *profile = situation->profile;
-    library_list libraries = libraries_of(situation->catalog, profile);
+    AUTO_FREE library_list libraries = libraries_of(situation->catalog, profile);
     struct library_share largest = libraries.count ? *libraries.items : (struct library_share){0};
-    vec_free(&libraries);
     struct library_share failed =
         library_of(situation->catalog, profile, situation->failure->stack);
-    bool is_other = largest.smaller_pool && !same_library(largest, failed) &&
+    bool is_other = largest.smaller_pool && !library_is(&largest, failed.name) &&
                     (uint64_t)largest.bytes > situation->capacity / 2;
     return is_other ? largest : (struct library_share){0};
 }
@@ -27,27 +21,27 @@ enum answer second_framework(const struct situation *situation, struct rule_resu
     struct library_share framework = other_framework(situation);
     if (!framework.name)
         return RULED_OUT;
-    vec_each (site, profile->has_tensors ? &profile->other_sites : &profile->sites)
-        if (same_library(framework, library_of(situation->catalog, profile, site->stack)))
+    vec_each (site, driver_sites(profile))
+        if (library_is(&framework, library_of(situation->catalog, profile, site->stack).name))
             attribute(result, *site, site_bytes(site));
-    EVIDENCE(result, "%s holds {%s} (%s) in this same process, from %p.", framework.name,
+    EVIDENCE("%s holds {%s} (%s) in this same process, from %p.", framework.name,
              SIZE(result->cause.bytes), SHARE(result->cause.bytes), TOP_LINE);
-    ADVISE(result, "%s", framework.smaller_pool);
+    ADVISE("%s", framework.smaller_pool);
     return found(result, CONFIDENCE_HIGH);
 }
 
 static void advise_on_library(struct rule_result *result, const struct library_share *library)
 {
     if (library->smaller_pool)
-        ADVISE(result, "%s", library->smaller_pool);
-    else if (library->name && strcmp(library->name, "NCCL") == 0)
-        ADVISE(result, "Make fewer process groups, since each has buffers of its own; or try "
-                       "NCCL_NVLS_ENABLE=0 or a lower NCCL_BUFFSIZE.");
-    else if (library->name && strcmp(library->name, "cuFFT") == 0)
-        ADVISE(result, "Lower torch.backends.cuda.cufft_plan_cache.max_size.");
+        ADVISE("%s", library->smaller_pool);
+    else if (library_is(library, "NCCL"))
+        ADVISE("Make fewer process groups, since each has buffers of its own; or try "
+               "NCCL_NVLS_ENABLE=0 or a lower NCCL_BUFFSIZE.");
+    else if (library_is(library, "cuFFT"))
+        ADVISE("Lower torch.backends.cuda.cufft_plan_cache.max_size.");
     else
-        ADVISE(result, "Free that library's objects once they are done with, or lower its own "
-                       "memory setting. PyTorch's counters do not show this memory.");
+        ADVISE("Free that library's objects once they are done with, or lower its own memory "
+               "setting. PyTorch's counters do not show this memory.");
 }
 
 enum answer non_framework(const struct situation *situation, struct rule_result *result)
@@ -62,23 +56,21 @@ enum answer non_framework(const struct situation *situation, struct rule_result 
         return RULED_OUT;
     if (!is_material(situation, bytes))
         return ruled_out(result, "libraries hold {%s}", SIZE(balance->traced_other));
-    vec_each (site, &situation->profile->other_sites)
-        attribute(result, *site, site_bytes(site));
+    attribute_all(result, &situation->profile->other_sites);
     result->cause.bytes = bytes;
     AUTO_FREE library_list libraries = libraries_of(situation->catalog, situation->profile);
     if (libraries.count && balance->traced_other >= untraced) {
         const struct library_share *largest = libraries.items;
         EVIDENCE(
-            result,
             "This process holds {%s} (%s) outside PyTorch's allocator; %s has {%s} of it, from %p.",
             SIZE(bytes), SHARE(bytes), largest->name ? largest->name : "an unknown library",
             format_signed_size(largest->bytes).text, TOP_LINE);
         advise_on_library(result, largest);
     } else {
-        EVIDENCE(result, "This process's context, modules and kernel stacks take {%s} (%s).",
+        EVIDENCE("This process's context, modules and kernel stacks take {%s} (%s).",
                  SIZE(balance->untraced), SHARE(balance->untraced));
-        ADVISE(result, "Load kernels on demand (CUDA_MODULE_LOADING=LAZY), and look for a raised "
-                       "stack or heap limit, or many CUDA graphs.");
+        ADVISE("Load kernels on demand (CUDA_MODULE_LOADING=LAZY), and look for a raised stack or "
+               "heap limit, or many CUDA graphs.");
     }
     return found(result, confidence_by_share(situation, bytes));
 }
@@ -92,24 +84,23 @@ enum answer page_rounding(const struct situation *situation, struct rule_result 
     if (!is_material(situation, bytes))
         return RULED_OUT;
     const struct site *busiest = NULL;
-    vec_each (site, profile->has_tensors ? &profile->other_sites : &profile->sites) {
+    vec_each (site, driver_sites(profile)) {
         bool is_exact = site->smallest == site->largest && site->largest % (2 * MIB) == 0;
         if (!is_exact && site_bytes(site) > site->blocks * MIB &&
             (!busiest || site->blocks > busiest->blocks))
             busiest = site;
     }
-    EVIDENCE(result,
-             "{%s} (%s) is lost to rounding: the driver gives each block above {1 MiB} whole pages "
+    EVIDENCE("{%s} (%s) is lost to rounding: the driver gives each block above {1 MiB} whole pages "
              "of {2 MiB}.",
              SIZE(bytes), SHARE(bytes));
     if (busiest) {
         attribute(result, *busiest, site_bytes(busiest));
-        EVIDENCE(result, "%p has the most blocks: %" PRIu64 ", of {%s} on average.", TOP_LINE,
+        EVIDENCE("%p has the most blocks: %" PRIu64 ", of {%s} on average.", TOP_LINE,
                  busiest->blocks, SIZE(site_bytes(busiest) / max_u64(busiest->blocks, 1)));
     }
     result->cause.bytes = bytes;
-    ADVISE(result, "Cut those blocks from a few large allocations, or take them from a pool, as "
-                   "cudaMallocAsync does.");
+    ADVISE("Cut those blocks from a few large allocations, or take them from a pool, as "
+           "cudaMallocAsync does.");
     return found(result, confidence_by_share(situation, bytes));
 }
 
@@ -122,13 +113,13 @@ static void describe_starved(const struct situation *situation, struct rule_resu
     struct library_share library =
         library_of(situation->catalog, situation->profile, failure->stack);
     if (failure->attempt == ATTEMPT_ALLOCATION)
-        EVIDENCE(result, "%s needed memory from the driver while PyTorch kept {%s} %s.",
+        EVIDENCE("%s needed memory from the driver while PyTorch kept {%s} %s.",
                  library.name ? library.name : "A library", SIZE(idle), kept);
     else
-        EVIDENCE(result, "The driver had too little for {%s} while PyTorch kept {%s} %s.", PURPOSE,
+        EVIDENCE("The driver had too little for {%s} while PyTorch kept {%s} %s.", PURPOSE,
                  SIZE(idle), kept);
     if (failure->attempt == ATTEMPT_LAUNCH)
-        EVIDENCE(result, "A kernel's first launch loads its code and takes its local memory.");
+        EVIDENCE("A kernel's first launch loads its code and takes its local memory.");
 }
 
 enum answer starved_library(const struct situation *situation, struct rule_result *result)
@@ -147,10 +138,10 @@ enum answer starved_library(const struct situation *situation, struct rule_resul
     attribute_request(situation, result);
     result->cause.bytes = idle;
     describe_starved(situation, result, idle);
-    ADVISE(result, "Call torch.cuda.empty_cache() just before %p.",
+    ADVISE("Call torch.cuda.empty_cache() just before %p.",
            name_of(situation, result, failure->stack));
-    ADVISE(result, "Or make the first such call at start-up, or leave room with "
-                   "torch.cuda.set_per_process_memory_fraction(0.9).");
+    ADVISE("Or make the first such call at start-up, or leave room with "
+           "torch.cuda.set_per_process_memory_fraction(0.9).");
     /* With no size to go by, it is sure only if the cache dwarfs what was free. */
     bool is_sure = situation->requested ||
                    (idle >= max_u64(situation->capacity / 10, GIB) && failure->free < USUAL_NEED);

@@ -6,9 +6,9 @@
 
 static void advise_on_host(struct rule_result *result)
 {
-    ADVISE(result, "Use fewer DataLoader workers, and keep less on the host: offloaded state, "
-                   "results moved to the CPU, a checkpoint loaded by every rank at once.");
-    ADVISE(result, "Raise the job's memory limit: Slurm's --mem, or the container's.");
+    ADVISE("Use fewer DataLoader workers, and keep less on the host: offloaded state, results "
+           "moved to the CPU, a checkpoint loaded by every rank at once.");
+    ADVISE("Raise the job's memory limit: Slurm's --mem, or the container's.");
 }
 
 enum answer host_kill(const struct situation *situation, struct rule_result *result)
@@ -28,12 +28,12 @@ enum answer host_kill(const struct situation *situation, struct rule_result *res
         return not_judged(result, "a killed process cannot record why; ask the scheduler or dmesg");
 
     if (saw_kill || end->others_saw_kill)
-        EVIDENCE(result, "The kernel killed a process of this job's cgroup for lack of host "
-                         "memory, as this trace ended. The GPU was not the limit.");
+        EVIDENCE("The kernel killed a process of this job's cgroup for lack of host memory, as "
+                 "this trace ended. The GPU was not the limit.");
     else
-        EVIDENCE(result, "The trace ends abruptly with host memory at the cgroup's limit. dmesg "
-                         "or the scheduler can confirm an OOM kill.");
-    EVIDENCE(result, "This process had up to {%s} resident; the cgroup's limit is {%s}.",
+        EVIDENCE("The trace ends abruptly with host memory at the cgroup's limit. dmesg or the "
+                 "scheduler can confirm an OOM kill.");
+    EVIDENCE("This process had up to {%s} resident; the cgroup's limit is {%s}.",
              SIZE(host->peak_resident), SIZE(host->cgroup_limit ? host->cgroup_limit : UNKNOWN));
     advise_on_host(result);
     result->cause.bytes = host->peak_resident;
@@ -47,17 +47,15 @@ enum answer pinned_host(const struct situation *situation, struct rule_result *r
     const struct profile *profile = situation->profile;
     if (profile->device != DEVICE_PINNED_HOST)
         return RULED_OUT;
-    vec_each (site, &profile->sites)
-        attribute(result, *site, site_bytes(site));
+    attribute_all(result, &profile->sites);
     attribute_request(situation, result);
-    EVIDENCE(result,
-             "The driver would not pin {%s} more of host memory, with {%s} pinned already. The "
+    EVIDENCE("The driver would not pin {%s} more of host memory, with {%s} pinned already. The "
              "GPU's own memory was not the limit.",
              SIZE(situation->requested), SIZE(profile->totals.reserved));
-    EVIDENCE(result, "The most is for %p.", TOP_LINE);
-    ADVISE(result, "Pin less: pin_memory=False, a lower prefetch_factor, or offloading without "
-                   "pinned buffers. WSL allows far less than Linux.");
-    USELESS(result, "A larger GPU, or settings for its allocator", "this is the host's memory.");
+    EVIDENCE("The most is for %p.", TOP_LINE);
+    ADVISE("Pin less: pin_memory=False, a lower prefetch_factor, or offloading without pinned "
+           "buffers. WSL allows far less than Linux.");
+    USELESS("A larger GPU, or settings for its allocator", "this is the host's memory.");
     return found(result, CONFIDENCE_HIGH);
 }
 
@@ -70,17 +68,16 @@ enum answer memory_cap(const struct situation *situation, struct rule_result *re
     result->cause.bytes = situation->failure->free;
     /* Without driver calls on record, the driver may have refused, for reasons of its own. */
     bool is_sure = profile->coverage.saw_driver && situation->evidence;
-    EVIDENCE(result, "%s, with {%s} reserved (%s) and {%s} still free.",
+    EVIDENCE("%s, with {%s} reserved (%s) and {%s} still free.",
              is_sure ? "PyTorch refused the request itself" : "The request was refused",
              SIZE(profile->totals.reserved), SHARE(profile->totals.reserved),
              SIZE(situation->failure->free));
-    ADVISE(result,
-           "Raise or remove the memory fraction: torch.cuda.set_per_process_memory_fraction(), "
+    ADVISE("Raise or remove the memory fraction: torch.cuda.set_per_process_memory_fraction(), "
            "per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF, or a library's option for it.");
     if (!is_sure) {
-        EVIDENCE(result, "The trace does not show whether PyTorch or the driver refused it.");
-        ADVISE(result, "If no fraction is set, look for a limit in the driver: WSL, MPS, a vGPU "
-                       "profile, a container's share of the GPU, or ulimit -v.");
+        EVIDENCE("The trace does not show whether PyTorch or the driver refused it.");
+        ADVISE("If no fraction is set, look for a limit in the driver: WSL, MPS, a vGPU profile, a "
+               "container's share of the GPU, or ulimit -v.");
     }
     return found(result, is_sure ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
 }
@@ -98,24 +95,23 @@ static bool describe_limits(const struct device_facts *facts, struct rule_result
 {
     if (facts->address_limit) {
         EVIDENCE(
-            result,
             "The process's address space, in which all GPU memory takes room, is limited to {%s}.",
             SIZE(facts->address_limit));
-        ADVISE(result, "Lift the limit on address space: ulimit -v unlimited, or the scheduler's "
-                       "limit on virtual memory.");
+        ADVISE("Lift the limit on address space: ulimit -v unlimited, or the scheduler's limit on "
+               "virtual memory.");
     }
     if (facts->traits & DEVICE_UNDER_MPS) {
-        EVIDENCE(result, "The process is a client of MPS, which can limit each one's memory.");
-        ADVISE(result, "Raise CUDA_MPS_PINNED_DEVICE_MEM_LIMIT, or the MPS server's default.");
+        EVIDENCE("The process is a client of MPS, which can limit each one's memory.");
+        ADVISE("Raise CUDA_MPS_PINNED_DEVICE_MEM_LIMIT, or the MPS server's default.");
     }
     if (facts->traits & DEVICE_UNDER_WSL) {
-        EVIDENCE(result, "Under WSL, Windows decides how much of the GPU a process may have.");
-        ADVISE(result, "Update WSL and the Windows driver, give Windows more free memory or a "
-                       "larger page file, or run on Linux itself.");
+        EVIDENCE("Under WSL, Windows decides how much of the GPU a process may have.");
+        ADVISE("Update WSL and the Windows driver, give Windows more free memory or a larger page "
+               "file, or run on Linux itself.");
     }
     if (is_virtual(facts)) {
-        EVIDENCE(result, "This is a virtual GPU, whose profile limits what a guest may have.");
-        ADVISE(result, "Ask for a larger vGPU profile, and check its licence with nvidia-smi -q.");
+        EVIDENCE("This is a virtual GPU, whose profile limits what a guest may have.");
+        ADVISE("Ask for a larger vGPU profile, and check its licence with nvidia-smi -q.");
     }
     return result->cause.advice.count;
 }
@@ -127,20 +123,20 @@ enum answer driver_limit(const struct situation *situation, struct rule_result *
         return RULED_OUT;
     attribute_request(situation, result);
     result->cause.bytes = failure->free;
-    EVIDENCE(result, "The driver refused %s{%s} with {%s} free (%s), while this process held {%s}.",
+    EVIDENCE("The driver refused %s{%s} with {%s} free (%s), while this process held {%s}.",
              situation->requested ? "" : "memory for ", PURPOSE, SIZE(failure->free),
              SHARE(failure->free), SIZE(totals_traced(&failure->profile.totals)));
     bool has_limit = describe_limits(&situation->catalog->devices[failure->profile.device], result);
     if (!has_limit) {
-        EVIDENCE(result, "The trace shows no limit, and another process may just have let go.");
-        ADVISE(result, "Look for a quota on this process: a container's share of the GPU, MPS, a "
-                       "vGPU profile, ulimit -v, or a memory pool's maximum size.");
+        EVIDENCE("The trace shows no limit, and another process may just have let go.");
+        ADVISE("Look for a quota on this process: a container's share of the GPU, MPS, a vGPU "
+               "profile, ulimit -v, or a memory pool's maximum size.");
     }
     if (failure->attempt == ATTEMPT_LAUNCH)
-        ADVISE(result, "Check the kernel's local memory (ptxas -v): a launch takes it for every "
-                       "thread that the GPU can hold, which can be many GiB.");
+        ADVISE("Check the kernel's local memory (ptxas -v): a launch takes it for every thread "
+               "that the GPU can hold, which can be many GiB.");
     if (situation->requested)
-        USELESS(result, "Stopping other processes, or another GPU under the same limit",
+        USELESS("Stopping other processes, or another GPU under the same limit",
                 "this one had room.");
     /* A graph may well need more than was free. */
     bool is_likely = has_limit && failure->attempt != ATTEMPT_GRAPH;
@@ -157,18 +153,17 @@ enum answer impossible_request(const struct situation *situation, struct rule_re
     if (situation->requested <= failure->capacity)
         return RULED_OUT;
     attribute_request(situation, result);
-    EVIDENCE(result, "One block of {%s} is more than the whole GPU's {%s}.",
-             SIZE(situation->requested), SIZE(failure->capacity));
+    EVIDENCE("One block of {%s} is more than the whole GPU's {%s}.", SIZE(situation->requested),
+             SIZE(failure->capacity));
     unsigned traits = stack_meaning(situation->catalog, failure->stack).traits;
     if (traits & TRAIT_COLLECTIVE && situation->requested / 1024 > failure->capacity)
-        ADVISE(result, "Look for an earlier error on another rank, or collectives called in "
-                       "different orders: a size like this was probably received as garbage.");
+        ADVISE("Look for an earlier error on another rank, or collectives called in different "
+               "orders: a size like this was probably received as garbage.");
     else if (catalog_stack_calls(situation->catalog, failure->stack, "attention_math"))
-        ADVISE(result, MATH_ATTENTION_ADVICE);
+        ADVISE(MATH_ATTENTION_ADVICE);
     else
-        ADVISE(result,
-               "Print the shapes at that line: look for broadcasting such as (N, 1) against (N,), "
+        ADVISE("Print the shapes at that line: look for broadcasting such as (N, 1) against (N,), "
                "or an input far longer than meant. If they are right, compute it in chunks.");
-    USELESS(result, "Freeing other memory", "the request would fail on an empty GPU.");
+    USELESS("Freeing other memory", "the request would fail on an empty GPU.");
     return found(result, CONFIDENCE_HIGH);
 }

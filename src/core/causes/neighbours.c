@@ -62,17 +62,16 @@ enum answer ranks_share_gpu(const struct situation *situation, struct rule_resul
     uint64_t bytes = result->cause.bytes = beside.bytes;
     if (!is_material(situation, bytes))
         return RULED_OUT;
-    struct buffer ranks = {0};
+    AUTO_FREE struct buffer ranks = {0};
     vec_each (peer, &situation->evidence->peers)
         if (peer->rank != UNKNOWN)
             buffer_printf(&ranks, "%s%" PRIu64, ranks.count ? ", " : "", peer->rank);
-    EVIDENCE(result, "Rank%s %s of this job use%s the same GPU; other processes hold {%s} (%s).",
+    EVIDENCE("Rank%s %s of this job use%s the same GPU; other processes hold {%s} (%s).",
              plural(count), buffer_string(&ranks), count == 1 ? "s" : "", SIZE(bytes),
              SHARE(bytes));
-    vec_free(&ranks);
-    ADVISE(result, "Call torch.cuda.set_device(local_rank) before any other use of CUDA, and give "
-                   "torch.load a map_location.");
-    ADVISE(result, "If the ranks are meant to share it, start fewer of them.");
+    ADVISE("Call torch.cuda.set_device(local_rank) before any other use of CUDA, and give "
+           "torch.load a map_location.");
+    ADVISE("If the ranks are meant to share it, start fewer of them.");
     return found(result, min_u64(confidence_by_share(situation, bytes) + 1,
                                  beside.is_measured ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM));
 }
@@ -94,17 +93,15 @@ enum answer other_process(const struct situation *situation, struct rule_result 
                                        SIZE(bytes));
     result->cause.bytes = bytes;
     if (is_listed)
-        EVIDENCE(result, "Other processes hold {%s}, which is %s.", SIZE(bytes), SHARE(bytes));
+        EVIDENCE("Other processes hold {%s}, which is %s.", SIZE(bytes), SHARE(bytes));
     else
-        EVIDENCE(result,
-                 "{%s} (%s) is not this process's as far as the trace shows. NVML did not say "
+        EVIDENCE("{%s} (%s) is not this process's as far as the trace shows. NVML did not say "
                  "whose it is, as happens in a container.",
                  SIZE(bytes), SHARE(bytes));
-    ADVISE(result, "Run nvidia-smi on the host, and pick an idle GPU with CUDA_VISIBLE_DEVICES or "
-                   "have the owner stop it. An earlier run or a notebook is the usual holder.");
+    ADVISE("Run nvidia-smi on the host, and pick an idle GPU with CUDA_VISIBLE_DEVICES or have the "
+           "owner stop it. An earlier run or a notebook is the usual holder.");
     if (situation->identity->world_size != UNKNOWN && situation->identity->world_size > 1)
-        ADVISE(result,
-               "If they are this job's ranks, call torch.cuda.set_device(local_rank) first.");
+        ADVISE("If they are this job's ranks, call torch.cuda.set_device(local_rank) first.");
     enum confidence confidence = confidence_by_share(situation, bytes);
     /* With no driver calls on record, it could be this process's own libraries. */
     bool is_sure = is_listed || situation->profile->coverage.saw_driver;
@@ -121,22 +118,18 @@ enum answer shared_with_host(const struct situation *situation, struct rule_resu
     if (!is_integrated(situation) || !is_material(situation, bytes))
         return RULED_OUT;
     result->cause.bytes = bytes;
-    EVIDENCE(result,
-             "{%s} (%s) is in use beyond what %s. The host uses this GPU's memory too, and even "
+    EVIDENCE("{%s} (%s) is in use beyond what %s. The host uses this GPU's memory too, and even "
              "its page cache counts as used.",
              SIZE(bytes), SHARE(bytes), is_listed ? "NVML lists" : "was traced");
     uint64_t own = profile->managed + profile->pinned_host;
     if (own)
-        EVIDENCE(result,
-                 "This process has {%s} of managed and {%s} of pinned memory, which may be there.",
+        EVIDENCE("This process has {%s} of managed and {%s} of pinned memory, which may be there.",
                  SIZE(profile->managed), SIZE(profile->pinned_host));
     if (own >= bytes / 2)
-        ADVISE(result, "Take less managed and pinned memory; --at peak lists their sites.");
-    ADVISE(result,
-           "See what the host holds with free -h. If it is the page cache, as after reading "
-           "a checkpoint, drop it: sync; echo 3 | sudo tee /proc/sys/vm/drop_caches.");
+        ADVISE("Take less managed and pinned memory; --at peak lists their sites.");
+    ADVISE("See what the host holds with free -h. If it is the page cache, as after reading a "
+           "checkpoint, drop it: sync; echo 3 | sudo tee /proc/sys/vm/drop_caches.");
     if (!is_listed)
-        ADVISE(result,
-               "Run nvidia-smi on the host, since other processes' memory would look the same.");
+        ADVISE("Run nvidia-smi on the host, since other processes' memory would look the same.");
     return found(result, min_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }

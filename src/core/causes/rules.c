@@ -1,15 +1,12 @@
 #include "core/causes/rules.h"
 
-#include "base/packages.h"
 #include "core/analysis/groups.h"
 
-#include <stdio.h>
-
-struct text *useless_add(useless_list *list, const char *remedy)
+struct text *useless_add(remark_list *list, const char *remedy)
 {
-    struct useless *useless = vec_push(list);
-    *useless = (struct useless){.remedy = remedy};
-    return &useless->reason;
+    struct remark *remark = vec_push(list);
+    *remark = (struct remark){.title = remedy};
+    return &remark->reason;
 }
 
 enum answer too_few_steps(const struct situation *situation, struct rule_result *result)
@@ -35,6 +32,12 @@ void attribute(struct rule_result *result, struct site site, uint64_t bytes)
     site.bytes = (int64_t)bytes;
     *vec_push(&result->cause.sites) = site;
     result->cause.bytes += bytes;
+}
+
+void attribute_all(struct rule_result *result, const site_list *sites)
+{
+    vec_each (site, sites)
+        attribute(result, *site, site_bytes(site));
 }
 
 void attribute_request(const struct situation *situation, struct rule_result *result)
@@ -100,12 +103,11 @@ const struct text *model_caller(const struct situation *situation, struct rule_r
 
 struct short_text share(const struct situation *situation, uint64_t bytes)
 {
-    struct short_text text;
     double percent = 100.0 * (double)bytes / (double)max_u64(situation->capacity, 1);
-    snprintf(text.text, sizeof text.text, "%.0f%% of %s", percent,
-             situation->failure && situation->failure->capacity == UNKNOWN ? "the known memory"
-                                                                           : "the GPU");
-    return text;
+    return format_short("%.0f%% of %s", percent,
+                        situation->failure && situation->failure->capacity == UNKNOWN
+                            ? "the known memory"
+                            : "the GPU");
 }
 
 bool is_material(const struct situation *situation, uint64_t bytes)
@@ -128,20 +130,5 @@ unsigned traits_of(const struct situation *situation, const struct site_study *s
 bool operator_is(const struct situation *situation, uint32_t stack, const char *names)
 {
     struct site_name name = name_site(situation->catalog, stack);
-    const char *operation = *name.operation ? name.operation + strlen("aten::") : "";
-    for (size_t length; (length = strcspn(names, " ")); names += length + 1)
-        if (strlen(operation) == length && memcmp(operation, names, length) == 0)
-            return true;
-    return false;
-}
-
-bool has_python_file(const struct situation *situation, uint32_t id, const char *prefix)
-{
-    const struct stack *stack = catalog_stack(situation->catalog, id);
-    for (size_t i = stack ? stack->native_count : 0; stack && i < stack->count; i++) {
-        const struct frame *frame = catalog_frame(situation->catalog, stack->links[i] / 2);
-        if (frame && path_is_under(frame->file, prefix))
-            return true;
-    }
-    return false;
+    return *name.operation && is_among(name.operation + strlen("aten::"), names);
 }

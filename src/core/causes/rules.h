@@ -5,15 +5,12 @@
 #include "core/causes/cause.h"
 #include "core/causes/situation.h"
 
-#include <inttypes.h>
-
 /* Enough for most launches, lazy loads and handles, whose sizes the driver does not tell. */
 #define USUAL_NEED (192 * MIB)
 
-/* A rule fills in its cause, and what will not help if that ranks first; or else a reason. */
+/* A rule fills in its cause, or else a reason. */
 struct rule_result {
     struct cause cause;
-    useless_list useless;
     struct text reason;
     struct text name; /* for the sentence being written, which can therefore have only one */
 };
@@ -80,18 +77,22 @@ enum tier {
 #define DECLARE_RULE(test, id, title, needs, tier) rule test;
 CAUSES(DECLARE_RULE)
 
-/* Each of these takes a format and its arguments, as text_add does. */
-#define EVIDENCE(result, ...) text_add(text_list_add(&(result)->cause.evidence), __VA_ARGS__)
-#define ADVISE(result, ...) text_add(text_list_add(&(result)->cause.advice), __VA_ARGS__)
-#define USELESS(result, remedy, ...) text_add(useless_add(&(result)->useless, remedy), __VA_ARGS__)
+/* Each of these takes a format and its arguments, as text_add does. The macros in capitals, here
+ * and below, use the `situation` and the `result` of the rule that they stand in. */
+#define EVIDENCE(...) text_add(text_list_add(&result->cause.evidence), __VA_ARGS__)
+#define ADVISE(...) text_add(text_list_add(&result->cause.advice), __VA_ARGS__)
+#define USELESS(remedy, ...) text_add(useless_add(&result->cause.useless, remedy), __VA_ARGS__)
 #define ruled_out(result, ...) (text_add(&(result)->reason, __VA_ARGS__), RULED_OUT)
 #define not_judged(result, ...) (text_add(&(result)->reason, __VA_ARGS__), NOT_JUDGED)
 
-struct text *useless_add(useless_list *list, const char *remedy);
+/* Appends a remedy that will not help, and returns its reason to be written. */
+struct text *useless_add(remark_list *list, const char *remedy);
 enum answer too_few_steps(const struct situation *situation, struct rule_result *result);
 enum answer found(struct rule_result *result, enum confidence confidence);
 /* Counts `bytes` of a site towards the cause. */
 void attribute(struct rule_result *result, struct site site, uint64_t bytes);
+/* Counts all of each site. */
+void attribute_all(struct rule_result *result, const site_list *sites);
 /* Counts the failed request too. */
 void attribute_request(const struct situation *situation, struct rule_result *result);
 
@@ -108,17 +109,15 @@ struct short_text share(const struct situation *situation, uint64_t bytes);
 
 /* Whether it covers the shortfall, and a twentieth of the GPU. */
 bool is_material(const struct situation *situation, uint64_t bytes);
-/* A small share is only the last straw. */
+/* Rises with the share of the GPU, since a small part explains little of why it was full. */
 enum confidence confidence_by_share(const struct situation *situation, uint64_t bytes);
 
 unsigned traits_of(const struct situation *situation, const struct site_study *study);
-/* Whether its operator is one of `names`, which are separated by spaces and end with one. */
+/* Whether its operator is one of `names`, which are separated by spaces. */
 bool operator_is(const struct situation *situation, uint32_t stack, const char *names);
-/* `prefix` is how the file's path begins, from its package down. */
-bool has_python_file(const struct situation *situation, uint32_t stack, const char *prefix);
 /* Operators that make a tensor to be filled, not a result. */
-#define FACTORIES "empty zeros ones full rand randn randint arange empty_strided "
-#define CONCATENATIONS "cat concat concatenate stack vstack hstack "
+#define FACTORIES "empty zeros ones full rand randn randint arange empty_strided"
+#define CONCATENATIONS "cat concat concatenate stack vstack hstack"
 
 #define MATH_ATTENTION_ADVICE                                                                      \
     "Attention used the math kernel, which is quadratic in the length. Shorten the input, or run " \

@@ -8,11 +8,11 @@ static bool pool_hides_most(const struct catalog *catalog, const struct profile 
     if (profile->has_tensors)
         return false;
     AUTO_FREE library_list libraries = libraries_of(catalog, profile);
-    const struct library_share *largest = libraries.count ? libraries.items : NULL;
-    bool is_torch = largest && largest->name && strcmp(largest->name, "PyTorch") == 0;
-    bool hides = largest && ((largest->hidden && !largest->shows_blocks) ||
-                             (is_torch && coverage_has(&profile->coverage, TROUBLE_TENSOR_OFF)));
-    return hides;
+    if (!libraries.count)
+        return false;
+    const struct library_share *largest = libraries.items;
+    return (largest->hidden && !largest->shows_blocks) ||
+           (library_is(largest, "PyTorch") && coverage_has(&profile->coverage, TROUBLE_TENSOR_OFF));
 }
 
 /* PyTorch asks the driver for whole segments, so that much more than the request must be free. */
@@ -39,8 +39,7 @@ bool failure_had_plenty_free(const struct catalog *catalog, const struct failure
 static bool is_untrue(const struct failure *failure)
 {
     CLEANUP(text_free) struct text sentence = {0};
-    bool contradicts = text_contradiction(&sentence, failure);
-    return contradicts;
+    return text_contradiction(&sentence, failure);
 }
 
 bool is_for_tensor(const struct situation *situation)

@@ -39,16 +39,15 @@ static void describe_spike(const struct situation *situation, struct rule_result
 {
     const struct series *outer = &situation->evidence->series[SERIES_OUTER];
     uint64_t size = size_now(situation, worst), usual_peak = series_usual(outer).peak;
-    EVIDENCE(result, "This step's tensors are %.1f times their usual size: {%s}, not {%s}, at %p.",
+    EVIDENCE("This step's tensors are %.1f times their usual size: {%s}, not {%s}, at %p.",
              ratio(size, worst->usual_size), SIZE(size), SIZE(worst->usual_size),
              name_of(situation, result, worst->site.stack));
-    EVIDENCE(result,
-             "A step usually peaks at {%s} (%s). In %" PRIu64
+    EVIDENCE("A step usually peaks at {%s} (%s). In %" PRIu64
              " earlier steps that site's largest block was {%s}.",
              SIZE(usual_peak), SHARE(usual_peak), worst->usual_steps, SIZE(worst->largest_ever));
-    ADVISE(result, "Cap the length or size of inputs, or batch by total tokens or pixels rather "
-                   "than by count.");
-    ADVISE(result, "Run the largest batch first, so that a job which cannot fit fails at once.");
+    ADVISE("Cap the length or size of inputs, or batch by total tokens or pixels rather than by "
+           "count.");
+    ADVISE("Run the largest batch first, so that a job which cannot fit fails at once.");
 }
 
 enum answer data_spike(const struct situation *situation, struct rule_result *result)

@@ -16,17 +16,16 @@ static void text_first_line(struct text *out, const struct report *report)
     text_add(out, ": asked for %s", failure_wanted(report->failure).text);
 }
 
-static void text_cause(struct text *out, const struct diagnosis *diagnosis)
+static void text_cause(struct text *out, const struct cause *cause)
 {
-    const struct cause *cause = diagnosis->causes.items;
     ASSERT(cause->advice.count);
     text_add(out, "cutrace: cause (%s confidence): %s. %p\ncutrace: try: %p",
              confidence_name(cause->confidence), cause->title, cause->evidence.items,
              cause->advice.items);
-    vec_each (useless, &diagnosis->useless)
-        text_add(out, "%s%s", useless == diagnosis->useless.items ? " Will not help: " : "; ",
-                 useless->remedy);
-    text_add(out, "%s\n", diagnosis->useless.count ? "." : "");
+    vec_each (useless, &cause->useless)
+        text_add(out, "%s%s", useless == cause->useless.items ? " Will not help: " : "; ",
+                 useless->title);
+    text_add(out, "%s\n", cause->useless.count ? "." : "");
 }
 
 static void text_balance(struct text *out, const struct report *report)
@@ -77,7 +76,7 @@ void report_brief(struct buffer *out, const struct report *report)
     text_add(&text, "\n");
     /* Plain figures serve better than a guess. */
     if (diagnosis->causes.items->confidence > CONFIDENCE_LOW) {
-        text_cause(&text, diagnosis);
+        text_cause(&text, diagnosis->causes.items);
     } else if (diagnosis->figures_are_untrue) {
         text_add(&text, "cutrace: cause unknown. %p\n", diagnosis->causes.items->evidence.items);
     } else {

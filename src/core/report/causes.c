@@ -28,10 +28,10 @@ void add_causes(section_list *sections, const struct report *report)
         out = &section_add(sections, "Try")->lines;
     for (size_t i = 0; i < first->advice.count; i++)
         text_add(out, " %zu. %p\n", i + 1, &first->advice.items[i]);
-    if (diagnosis->useless.count)
+    if (first->useless.count)
         out = &section_add(sections, "Will not help")->lines;
-    vec_each (useless, &diagnosis->useless)
-        text_add(out, "    %s: %p\n", useless->remedy, &useless->reason);
+    vec_each (useless, &first->useless)
+        text_add(out, "    %s: %p\n", useless->title, &useless->reason);
     for (size_t i = 1; i < diagnosis->causes.count && i <= OTHERS_SHOWN; i++) {
         const struct cause *cause = &first[i];
         if (cause->confidence == CONFIDENCE_LOW && first->confidence == CONFIDENCE_HIGH)

@@ -5,8 +5,6 @@
 #include "core/report/report.h"
 #include "core/stacks/naming.h"
 
-#include <inttypes.h>
-
 /* The trace and the JSON have every package; these are the ones that decide memory use. */
 static const struct {
     const char *key, *label;

@@ -1,8 +1,5 @@
 #include "core/report/coverage.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 /* Formats for text_add, with no arguments. */
 static const char *const trouble_texts[TROUBLE_KINDS] = {
     [TROUBLE_SIMULATED] = "This ran on the simulated device, not on a GPU.",
@@ -52,16 +49,16 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
         "exact, but the steps and the causes that need them are unknown; upgrade cutrace.",
 };
 
-size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS])
+text_list coverage_layers(const struct coverage *coverage)
 {
-    static const char *const all[LAYERS] = {"driver", "tensor", "native", "python"};
-    const bool seen[LAYERS] = {coverage->saw_driver, coverage->saw_tensors, coverage->saw_native,
-                               coverage->saw_python};
-    size_t count = 0;
-    for (size_t i = 0; i < LAYERS; i++)
+    static const char *const names[] = {"driver", "tensor", "native", "python"};
+    const bool seen[] = {coverage->saw_driver, coverage->saw_tensors, coverage->saw_native,
+                         coverage->saw_python};
+    text_list layers = {0};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
         if (seen[i])
-            names[count++] = all[i];
-    return count;
+            text_add(text_list_add(&layers), "%s", names[i]);
+    return layers;
 }
 
 text_list coverage_caveats(const struct coverage *coverage)
@@ -101,11 +98,10 @@ void text_caveats(struct text *out, const struct coverage *coverage)
 
 void text_coverage(struct text *out, const struct coverage *coverage)
 {
-    const char *layers[LAYERS];
-    size_t count = coverage_layers(coverage, layers);
+    CLEANUP(text_list_free) text_list layers = coverage_layers(coverage);
     text_add(out, "Recorded: %" PRIu64 " event%s", coverage->events, plural(coverage->events));
-    for (size_t i = 0; i < count; i++)
-        text_add(out, "%s%s", i ? ", " : "; layers: ", layers[i]);
+    vec_each (layer, &layers)
+        text_add(out, "%s%p", layer == layers.items ? "; layers: " : ", ", layer);
     if (coverage->saw_tensors && coverage_is_exact(coverage) && !coverage_loss(coverage) &&
         !coverage_has(coverage, TROUBLE_SNAPSHOT))
         text_add(out, "; totals match PyTorch's");
@@ -128,10 +124,7 @@ const char *at_most(enum loss loss)
 
 struct short_text format_peak(uint64_t bytes, enum loss loss)
 {
-    struct short_text out;
-    snprintf(out.text, sizeof out.text, "%s%.20s", bytes == UNKNOWN ? "" : at_least(loss),
-             SIZE(bytes));
-    return out;
+    return format_short("%s%s", bytes == UNKNOWN ? "" : at_least(loss), SIZE(bytes));
 }
 
 const char *loss_name(enum loss loss)

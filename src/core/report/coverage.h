@@ -1,14 +1,12 @@
-/* What a report rests on, and what it does not know. */
+/* The lines that say which layers a trace recorded, and what is missing from it. */
 #pragma once
 
 #include "base/text.h"
 #include "base/units.h"
 #include "core/model/model.h"
 
-enum { LAYERS = 4 };
-
-/* Fills `names` with the layers that were seen, and returns how many. */
-size_t coverage_layers(const struct coverage *coverage, const char *names[LAYERS]);
+/* The names of the layers that were seen. The caller frees them. */
+text_list coverage_layers(const struct coverage *coverage);
 /* A sentence for each thing that limits the report. The caller frees them. */
 text_list coverage_caveats(const struct coverage *coverage);
 /* Appends a line that begins with "Note:"; text_caveats appends one for each caveat. */

@@ -2,8 +2,6 @@
 
 #include "core/analysis/summary.h"
 
-#include <stdio.h>
-
 static struct report with_sections(struct report report)
 {
 #define SECTION_ROW(builder, kinds) {builder, kinds},
@@ -76,7 +74,7 @@ struct report report_of_moment(const struct identity *identity, const struct cat
                                const char *moment)
 {
     struct report report = {REPORT_MOMENT, identity, catalog, profile, .evidence = evidence};
-    snprintf(report.moment.text, sizeof report.moment.text, "%s", moment);
+    report.moment = format_short("%s", moment);
     return with_sections(report);
 }
 

@@ -2,8 +2,6 @@
 
 #include "base/units.h"
 
-#include <inttypes.h>
-
 struct section *section_add(section_list *sections, const char *title)
 {
     struct section *section = vec_push(sections);

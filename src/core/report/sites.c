@@ -3,8 +3,6 @@
 #include "core/analysis/groups.h"
 #include "core/report/report.h"
 
-#include <inttypes.h>
-
 enum {
     GROUPS_SHOWN = 12,
     MEMBERS_SHOWN = 6,

@@ -1,8 +1,5 @@
-/* The tables that rest on inferred steps: live memory by its use, and each step's floor and peak.
- */
+/* The tables that rest on inferred steps: live memory by use, and each step's floor and peak. */
 #include "core/report/report.h"
-
-#include <inttypes.h>
 
 enum { ROWS_SHOWN = 6 };
 

@@ -1,8 +1,5 @@
 #include "core/report/subject.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 void append_process(struct buffer *out, const struct identity *identity)
 {
     if (identity->rank == UNKNOWN && !identity->pid)
@@ -25,13 +22,9 @@ void append_date(struct buffer *out, const char *before, const struct identity *
 
 struct short_text device_name(uint16_t device)
 {
-    struct short_text name;
     if (is_gpu(device))
-        snprintf(name.text, sizeof name.text, "GPU %d", device);
-    else
-        snprintf(name.text, sizeof name.text, "%s memory",
-                 device == DEVICE_MANAGED ? "managed" : "pinned host");
-    return name;
+        return format_short("GPU %d", device);
+    return format_short("%s memory", device == DEVICE_MANAGED ? "managed" : "pinned host");
 }
 
 void text_device(struct text *out, const struct catalog *catalog, uint16_t device)

@@ -1,4 +1,4 @@
-/* How every text names what it is about: a process, a device, a failure or a file. */
+/* The words for a process, a device, a failure or a file, so that every output names them alike. */
 #pragma once
 
 #include "base/text.h"

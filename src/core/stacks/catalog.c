@@ -42,8 +42,7 @@ const char *catalog_build_id(const struct catalog *catalog, const char *binary)
 {
     AUTO_FREE struct buffer key = {0};
     buffer_printf(&key, "build-id:%s", binary);
-    const char *build_id = catalog_note(catalog, buffer_string(&key));
-    return build_id;
+    return catalog_note(catalog, buffer_string(&key));
 }
 
 static void replace_text(char **field, struct cursor *payload)
@@ -115,8 +114,8 @@ static void define_stack(struct catalog *catalog, const struct event *event, str
         .is_awaited = event->size & STACK_AWAITED,
         .in_backward = event->size & STACK_BACKWARD,
         .has_forward_caller = event->size & STACK_FORWARD_CALLER,
-        .caller =
-            event->caller < event->address ? (uint32_t)event->caller : 0, /* so no chain can loop */
+        /* A caller has a lower id, so that no chain can loop. */
+        .caller = event->caller < event->address ? (uint32_t)event->caller : 0,
     };
 }
 

@@ -3,29 +3,16 @@
 #include "base/hash.h"
 #include "base/packages.h"
 #include "core/stacks/operators.h"
-#include "core/stacks/stack.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #define OPERATORS "at::_ops::"
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 /* Functions that only pass a call on, and so name nothing. */
-static const char *const wrappers[] = {
-    "_wrapped_call_impl",
-    "_call_impl",
-    "__call__",
-    "decorate_context",
-    "decorate_autocast",
-    "wrapper",
-    "wrapped",
-    "inner",
-    "_fn",
-    "fn",
-    "new_func",
-    "_use_grad",
-};
+#define WRAPPERS                                                                                 \
+    "_wrapped_call_impl _call_impl __call__ decorate_context decorate_autocast wrapper wrapped " \
+    "inner _fn fn new_func _use_grad"
 
 /* Cuts at a character's start, so that the text stays valid UTF-8. */
 static void set_part(char part[NAME_PART], const char *text, size_t length)
@@ -39,10 +26,7 @@ static void set_part(char part[NAME_PART], const char *text, size_t length)
 
 static bool is_wrapper(const struct frame *frame)
 {
-    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
-        if (strcmp(frame->function, wrappers[i]) == 0)
-            return true;
-    return path_is_under(frame->file, "torch/_dynamo/");
+    return is_among(frame->function, WRAPPERS) || path_is_under(frame->file, "torch/_dynamo/");
 }
 
 /* What lies between torch.compile and the operators that it runs. */

@@ -155,8 +155,7 @@ static bool comes_after_inner(const struct steps *steps, const struct site_stats
             (!inner->runs_model && steps->last_forward > stats->seen));
 }
 
-/* A loop that comes after the outer one looks nested in that one's last step, until it is longer.
- */
+/* A loop that follows the outer one looks nested in that one's last step, until it is longer. */
 static void promote_inner(struct steps *steps, const struct site_stats *stats)
 {
     struct series *outer = &steps->series[SERIES_OUTER], *inner = outer + SERIES_INNER;

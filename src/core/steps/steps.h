@@ -1,5 +1,4 @@
-/* Infers a device's steps from the order in which sites allocate, and keeps statistics of each
- * site.
+/* Infers a device's steps from the order in which sites allocate, and keeps statistics by site.
  *
  * A training step ends when a site from before a backward pass allocates again. Without backward
  * passes the steps are those of the outermost loop that repeats a site outside any nn.Module, since

@@ -1,5 +1,4 @@
-/* What a command prints, and the status that it exits with. Each call first erases the progress
- * line. */
+/* A command's errors, and its exit status. Each call first erases the progress line. */
 #pragma once
 
 #include "base/bytes.h"
@@ -7,6 +6,6 @@
 enum { EXIT_DONE = 0, EXIT_OVER_LIMIT = 1, EXIT_BAD_INPUT = 2 };
 
 /* Prints one line to stderr, with control characters escaped, and returns EXIT_BAD_INPUT. */
-__attribute__((format(printf, 1, 2))) int print_error(const char *format, ...);
+PRINTF(1) int print_error(const char *format, ...);
 /* Writes lines that are already printable to stderr, and frees them. */
 void print_complaints(struct buffer *lines);

@@ -8,7 +8,6 @@
 /* "reading traces, 3 of 8 (2 s)" while `done` is 2. `work` is a constant; a `total` of 0 or 1
  * shows no count. Call it as often as you like. */
 void progress_show(const char *work, size_t done, size_t total);
-/* Erases the line. The functions of print.h do; anything else that writes to the
- * terminal must call it first. */
+/* Erases the line. Whatever writes to the terminal must call it first, as print.h does. */
 void progress_end(void);
 bool progress_is_active(void);

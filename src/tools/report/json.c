@@ -67,10 +67,9 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
 {
     const struct stack *stack = catalog_stack(encoder->catalog, id);
     struct site_name name = name_site(encoder->catalog, id);
-    struct text whole = {0};
+    CLEANUP(text_free) struct text whole = {0};
     text_name(&whole, &name);
     set(object, "name", encode_text(&whole));
-    text_free(&whole);
     if (encoder->is_abridged)
         return;
     AUTO_FREE frame_list frames = {0};
@@ -100,7 +99,7 @@ static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
         json_t *object = add_object(list);
         set(object, "bytes", json_integer(site->bytes));
         set(object, "blocks", quantity(site->blocks));
-        set(object, "smallest_bytes", site->smallest ? quantity(site->smallest) : NULL);
+        set(object, "smallest_bytes", quantity_or_null(site->smallest));
         set(object, "largest_bytes", site->smallest ? quantity(site->largest) : NULL);
         set(object, "oldest_age", site->blocks ? seconds(now - site->oldest) : NULL);
         set_stack(encoder, object, site->stack);
@@ -124,7 +123,7 @@ static json_t *encode_remarks(const remark_list *remarks)
 static json_t *encode_lines(const struct catalog *catalog, const site_list *sites)
 {
     CLEANUP(text_list_free) text_list lines = {0};
-    struct hash_table seen = {0};
+    AUTO_FREE struct hash_table seen = {0};
     for (size_t i = 0; i < sites->count && i < SITES_SEARCHED && lines.count < CAUSE_LINES; i++) {
         const struct frame *line = name_site(catalog, sites->items[i].stack).line;
         if (line && !hash_get(&seen, line_key(line))) {
@@ -132,18 +131,17 @@ static json_t *encode_lines(const struct catalog *catalog, const site_list *site
             text_line(text_list_add(&lines), line);
         }
     }
-    json_t *list = encode_texts(&lines);
-    hash_clear(&seen);
-    return list;
+    return encode_texts(&lines);
 }
 
 static void set_diagnosis(struct encoder *encoder, json_t *object,
                           const struct diagnosis *diagnosis, uint64_t now)
 {
     json_t *causes = json_array(), *useless = json_array();
-    vec_each (item, &diagnosis->useless)
-        json_array_append_new(useless,
-                              json_sprintf("%s: %s", item->remedy, text_string(&item->reason)));
+    if (diagnosis->causes.count)
+        vec_each (item, &diagnosis->causes.items->useless)
+            json_array_append_new(useless,
+                                  json_sprintf("%s: %s", item->title, text_string(&item->reason)));
     vec_each (cause, &diagnosis->causes) {
         json_t *item = add_object(causes);
         set(item, "id", json_string(cause->id));
@@ -471,20 +469,17 @@ static json_t *encode_device(struct encoder *encoder, const struct process_repor
 static void set_coverage(json_t *object, const struct trace *trace, const struct view *view)
 {
     struct coverage coverage = trace->model.coverage;
-    const char *names[LAYERS];
+    CLEANUP(text_list_free) text_list layers = coverage_layers(&coverage);
     coverage.troubles |= view->model->coverage.troubles;
-    text_list caveats = coverage_caveats(&coverage);
-    json_t *layers = json_array(), *notes = encode_texts(&caveats);
-    for (size_t i = 0, count = coverage_layers(&coverage, names); i < count; i++)
-        json_array_append_new(layers, json_string(names[i]));
+    CLEANUP(text_list_free) text_list caveats = coverage_caveats(&coverage);
+    json_t *notes = encode_texts(&caveats);
     if (trace->damage)
         json_array_append_new(notes, json_string(trace->damage));
-    text_list_free(&caveats);
     set(object, "simulated",
         trace->damage && !coverage.events
             ? NULL
             : json_boolean(coverage_has(&coverage, TROUBLE_SIMULATED)));
-    set(object, "layers", layers);
+    set(object, "layers", encode_texts(&layers));
     bool is_rough = coverage_has(&coverage, TROUBLE_SNAPSHOT_SIZES) ||
                     coverage_has(&coverage, TROUBLE_SNAPSHOT_GAPS);
     set(object, "exact", json_boolean(coverage_is_exact(&coverage) && !trace->damage && !is_rough));

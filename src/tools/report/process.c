@@ -4,9 +4,6 @@
 #include "tools/input/lost_failure.h"
 #include "tools/whatif/advice.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 /* Samples of the host are a second apart, and a process that is being killed stalls first. */
 #define KILL_WINDOW_NS ((uint64_t)30 * 1000000000)
 
@@ -21,7 +18,7 @@ static struct process_end end_of(const struct trace *trace)
         .others_saw_kill = kill && max_u64(kill, end) - min_u64(kill, end) < KILL_WINDOW_NS};
 }
 
-/* The recorder has no time for this. */
+/* Only the CLI adds this section, since replaying would keep a failing job waiting. */
 static void add_replay(section_list *sections, struct trace *trace)
 {
     struct advice advice;
@@ -40,12 +37,9 @@ static void add_replay(section_list *sections, struct trace *trace)
 
 static struct short_text moment_phrase(const struct view *view)
 {
-    struct short_text phrase;
     if (view->moment.kind == AT_TIME)
-        snprintf(phrase.text, sizeof phrase.text, "at %.24s s", SECONDS(view->model->time));
-    else
-        snprintf(phrase.text, sizeof phrase.text, "at the %s", moment_name(view->moment));
-    return phrase;
+        return format_short("at %s s", SECONDS(view->model->time));
+    return format_short("at the %s", moment_name(view->moment));
 }
 
 /* The text of a run with no failure shows the run's report in place of its GPU's peak. */
@@ -109,7 +103,7 @@ static void add_ranges(section_list *sections, const struct trace *trace)
     static const struct table_column columns[] = {{.title = "peak", COLUMN_BYTES, 12},
                                                   {.title = "times", COLUMN_COUNT, 8},
                                                   {.title = "name"}};
-    VEC(struct named_range) ranges = {0};
+    AUTO_FREE VEC(struct named_range) ranges = {0};
     vec_each (range, &trace->model.annotations.names)
         *vec_push(&ranges) = *range;
     if (!ranges.count)
@@ -125,7 +119,6 @@ static void add_ranges(section_list *sections, const struct trace *trace)
     }
     if (ranges.count > RANGES_SHOWN)
         text_add(&table->lines, "%24s%zu more\n", "", ranges.count - RANGES_SHOWN);
-    vec_free(&ranges);
 }
 
 static void text_outcome(struct text *out, const struct trace *trace)

@@ -1,7 +1,6 @@
 /* `cutrace timeline`: memory over the whole run, as charts or as rows. */
 #include "tools/report/command.h"
 
-#include "base/units.h"
 #include "core/report/coverage.h"
 #include "core/report/subject.h"
 #include "tools/common/load.h"
