@@ -1,8 +1,6 @@
 /* Causes in which PyTorch's allocator has the memory, and cannot use it. */
 #include "core/causes/rules.h"
-
-/* What mapping a request in an expandable segment may take beyond its size. */
-#define PAGE_ROUNDING (40 * MIB)
+#include "core/pytorch/release.h"
 
 static bool has_expandable_segments(const struct profile *profile)
 {
@@ -12,7 +10,9 @@ static bool has_expandable_segments(const struct profile *profile)
 /* The one allocator setting whose effect the live blocks can bound. */
 static void advise_on_setting(const struct situation *situation, struct rule_result *result)
 {
-    uint64_t needed = situation->evidence->touched + situation->requested + PAGE_ROUNDING;
+    /* In an expandable segment, a request may take part of a page more at each end. */
+    uint64_t page = release_recorded_conf(situation->catalog).large_segment;
+    uint64_t needed = situation->evidence->touched + situation->requested + 2 * page;
     if (has_expandable_segments(situation->profile))
         USELESS("expandable_segments", "it is on already.");
     else if (needed <= situation->room && situation->failure->flags & FLAG_TENSOR)
