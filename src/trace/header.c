@@ -120,7 +120,7 @@ const char *header_decode(const uint8_t *bytes, size_t size, struct identity *id
     if (!size)
         return "the file is empty";
     if (memcmp(bytes, TRACE_MAGIC, min_u64(size, VERSION_OFFSET)) != 0)
-        return "not a cutrace trace";
+        return NOT_A_TRACE;
     if (size < IDENTITY_OFFSET)
         return "the trace is cut short inside its header";
     memcpy(&version, bytes + VERSION_OFFSET, sizeof version);

@@ -6,6 +6,7 @@
 #include "trace/tail.h"
 
 #define TRACE_MAGIC "CUTRACE\n"
+#define NOT_A_TRACE "not a cutrace trace" /* header_decode's problem for any other magic */
 #define TRACE_SUFFIX ".cutrace"
 #define TRACE_MIN_SIZE MIB
 #define TRACE_MAX_SIZE (16 * GIB)

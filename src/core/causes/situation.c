@@ -45,7 +45,7 @@ static bool is_untrue(const struct failure *failure)
 bool is_for_tensor(const struct situation *situation)
 {
     const struct failure *failure = situation->failure;
-    return failure->flags & (FLAG_TENSOR | FLAG_TORCH) && failure->attempt == ATTEMPT_ALLOCATION;
+    return failure_is_pytorchs(failure) && failure->attempt == ATTEMPT_ALLOCATION;
 }
 
 struct short_text purpose(const struct situation *situation)

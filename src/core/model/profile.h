@@ -66,6 +66,12 @@ struct failure {
 
 enum { MAX_OPEN_FAILURES = 64 };
 
+/* Whether PyTorch's allocator made the request, as seen by either layer. */
+static inline bool failure_is_pytorchs(const struct failure *failure)
+{
+    return failure->flags & (FLAG_TORCH | FLAG_TENSOR);
+}
+
 /* UNKNOWN for an attempt that has no size. */
 static inline uint64_t failure_request(const struct failure *failure)
 {

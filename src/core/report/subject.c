@@ -56,7 +56,7 @@ void append_shell_word(struct buffer *out, const char *word)
 bool failure_is_out_of_memory(const struct failure *failure)
 {
     return is_gpu(failure->profile.device) &&
-           (failure->flags & (FLAG_TORCH | FLAG_TENSOR) || failure->attempt != ATTEMPT_ALLOCATION);
+           (failure_is_pytorchs(failure) || failure->attempt != ATTEMPT_ALLOCATION);
 }
 
 const char *failure_headline(const struct failure *failure)

@@ -65,7 +65,7 @@ static const char *explain_unknown(const char *path, const char *problem)
 
 static void add_result(struct listing *listing, const char *path, const char *problem)
 {
-    if (problem && strcmp(problem, "not a cutrace trace") == 0)
+    if (problem && strcmp(problem, NOT_A_TRACE) == 0)
         problem = explain_unknown(path, problem);
     *vec_push(&listing->results) =
         (struct result){memory_strdup(path), problem ? memory_strdup(problem) : NULL};

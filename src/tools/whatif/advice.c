@@ -35,7 +35,7 @@ void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budg
 {
     *advice = (struct advice){0};
     const struct failure *failure = trace->model.last_failure;
-    if (!failure || !(failure->flags & (FLAG_TORCH | FLAG_TENSOR))) {
+    if (!failure || !failure_is_pytorchs(failure)) {
         set_kind(advice, ADVICE_NOT_TRIED, "no request of PyTorch's allocator failed last");
         return;
     }

@@ -35,8 +35,8 @@ static void append_heading(struct text *out, const struct whatif *whatif)
         text_add(out, ": no OOM in {%s}.\n", DURATION(log->end_time));
     else if (failure->attempt == ATTEMPT_ALLOCATION)
         text_add(out, ": %srequest for {%s} failed after {%s}.\n",
-                 failure->flags & (FLAG_TORCH | FLAG_TENSOR) ? "PyTorch's " : "a ",
-                 SIZE(failure_request(failure)), DURATION(log->end_time));
+                 failure_is_pytorchs(failure) ? "PyTorch's " : "a ", SIZE(failure_request(failure)),
+                 DURATION(log->end_time));
     else
         text_add(out, ": it ran out of memory after {%s}.\n", DURATION(log->end_time));
     append_date(&out->plain, "The run started ", &whatif->trace->reader.identity, 0, ".\n");
