@@ -29,6 +29,15 @@ char *memory_format(const char *format, va_list arguments)
     return text;
 }
 
+char *memory_printf(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = memory_format(format, arguments);
+    va_end(arguments);
+    return text;
+}
+
 void *memory_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
     size_t count = max_u64(max_u64(wanted, 8), *capacity + *capacity / 2);

@@ -48,6 +48,8 @@ void *memory_zeroed(size_t size);
 char *memory_strdup(const char *text);
 __attribute__((format(printf, 1, 0))) char *memory_format(const char *format, va_list arguments);
 void *memory_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
+/* As printf, into a new string. */
+__attribute__((format(printf, 1, 2))) char *memory_printf(const char *format, ...);
 
 #define VEC(type)               \
     struct {                    \

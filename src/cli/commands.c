@@ -1,5 +1,5 @@
-/* Every command and option. For each command there is where its options' values go, the table of
- * those options, and a function that checks how they combine and then calls the tool. */
+/* Every command and option. Each command has three things here: the variables that receive its
+ * options, the table of those options, and a function that checks them and calls the tool. */
 #include "cli/cli.h"
 
 #include "base/units.h"

@@ -14,13 +14,12 @@ static int code_of(const struct command *command, const struct cli_option *optio
 
 static int refuse_option(const struct command *command, const char *word)
 {
-    char *name = memory_strdup(word + strspn(word, "-"));
+    AUTO_FREE char *name = memory_strdup(word + strspn(word, "-"));
     name[strcspn(name, "=")] = '\0';
     struct suggestion near = {.typed = name};
     for (const struct cli_option *option = command->options; option->name; option++)
         suggestion_consider(&near, option->name);
     suggestion_consider(&near, "help");
-    free(name);
     if (near.best)
         return print_error("%s has no option %s; did you mean --%s?", command->name, word,
                            near.best);

@@ -3,7 +3,6 @@
 #include "core/checkpoint/checkpoint.h"
 #include "core/model/strip.h"
 #include "tools/bundle/redact.h"
-#include "tools/input/lost_failure.h"
 #include "trace/batch.h"
 
 enum {

@@ -2,26 +2,13 @@
 
 #include "tools/symbols/native_lines.h"
 
-#include <sys/stat.h>
-
-/* The file that PATH named. The reader does not list it if it is a saved report. */
-static struct stat named;
-
 bool load_job(struct job *job, const struct job_request *request)
 {
     struct buffer complaints = {0};
     progress_show("finding traces", 0, 0);
     bool found = job_find(job, request, &complaints);
     print_complaints(&complaints);
-    stat(request->path, &named);
     return found;
-}
-
-bool is_input_file(const char *path)
-{
-    struct stat status;
-    return input_holds(path) || (stat(path, &status) == 0 && status.st_dev == named.st_dev &&
-                                 status.st_ino == named.st_ino);
 }
 
 const struct member *load_principal(struct job *job)

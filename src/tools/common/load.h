@@ -8,9 +8,6 @@
 
 /* Returns false if no trace can be read. Free the job either way. */
 bool load_job(struct job *job, const struct job_request *request);
-/* Whether writing to `path` would replace a file that load_job has found. */
-bool is_input_file(const char *path);
-
 /* Reads the traces that have no final summary, and returns the job's principal process. */
 const struct member *load_principal(struct job *job);
 /* Close the trace either way. `history` is as for trace_load. */

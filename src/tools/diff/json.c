@@ -1,7 +1,6 @@
 #include "tools/diff/output.h"
 
 #include "core/report/coverage.h"
-#include "tools/input/lost_failure.h"
 #include "tools/output/json_values.h"
 
 static const char *const side_keys[SIDES] = {"before", "after"};

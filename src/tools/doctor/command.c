@@ -12,10 +12,9 @@ void doctor_add_finding(struct text *out, int indent, const char *fix, const cha
 {
     va_list values;
     va_start(values, format);
-    char *text = memory_format(format, values);
+    AUTO_FREE char *text = memory_format(format, values);
     va_end(values);
     buffer_printable(&out->plain, text, strlen(text));
-    free(text);
     text_add(out, "\n");
     if (!fix)
         return;
@@ -36,30 +35,33 @@ static char *find_program(const char *name)
     if (strchr(name, '/'))
         return is_executable(name) ? memory_strdup(name) : NULL;
     const char *search = getenv("PATH");
-    char *folders = memory_strdup(search ? search : "/bin:/usr/bin"), *rest = folders;
-    struct buffer path = {0};
-    for (const char *folder; !path.count && (folder = strsep(&rest, ":"));) {
-        buffer_printf(&path, "%s/%s", *folder ? folder : ".", name);
-        if (!is_executable(buffer_string(&path)))
-            vec_free(&path);
+    AUTO_FREE char *folders = memory_strdup(search ? search : "/bin:/usr/bin");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        char *path = memory_printf("%s/%s", *folder ? folder : ".", name);
+        if (is_executable(path))
+            return path;
+        free(path);
     }
-    free(folders);
-    return (char *)path.items;
+    return NULL;
 }
 
 static void print_findings(const struct probes *probes)
 {
-    struct text out = {0}, notes = {0};
+    CLEANUP(text_free) struct text out = {0}, notes = {0};
     doctor_describe_machine(&out, probes);
     doctor_judge_layers(&out, probes);
     doctor_add_notes(&notes, probes);
     text_add(&out, "%s%p", notes.plain.count ? "\n" : "", &notes);
     print_text(&out);
-    text_free(&notes);
 }
 
-static int check_machine(const char *interpreter, uint64_t timeout_us)
+int doctor_command(const char *python, uint64_t timeout_us)
 {
+    AUTO_FREE char *interpreter = find_program(python ? python : "python3");
+    if (!interpreter && python)
+        return print_error("cannot find a program named \"%s\"", python);
+    if (!interpreter)
+        interpreter = find_program("python");
     struct probes probes = {.interpreter = interpreter};
     if (preload_recorder() != EXIT_DONE)
         return EXIT_BAD_INPUT;
@@ -78,16 +80,4 @@ static int check_machine(const char *interpreter, uint64_t timeout_us)
     probe_free(&probes.python);
     probe_free(&probes.torch);
     return EXIT_DONE;
-}
-
-int doctor_command(const char *python, uint64_t timeout_us)
-{
-    char *interpreter = find_program(python ? python : "python3");
-    if (!interpreter && python)
-        return print_error("cannot find a program named \"%s\"", python);
-    if (!interpreter)
-        interpreter = find_program("python");
-    int status = check_machine(interpreter, timeout_us);
-    free(interpreter);
-    return status;
 }

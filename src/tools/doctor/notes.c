@@ -60,7 +60,7 @@ static void note_unknown_variables(struct text *out)
  * exists. Returns its descriptor, or -errno. */
 static int try_writing(const char *folder)
 {
-    struct buffer path = {0};
+    AUTO_FREE struct buffer path = {0};
     struct stat entry;
     buffer_printf(&path, "%s", folder);
     while (path.count && lstat(buffer_string(&path), &entry) < 0 && errno == ENOENT) {
@@ -68,16 +68,14 @@ static int try_writing(const char *folder)
         path.count = slash ? (size_t)(slash - text) : 0;
     }
     buffer_printf(&path, "%s/.cutrace-doctor-XXXXXX", path.count || *folder == '/' ? "" : ".");
-    int fd = mkostemp((char *)buffer_string(&path), O_CLOEXEC), error = errno;
-    if (fd >= 0)
-        unlink(buffer_string(&path));
-    vec_free(&path);
-    if (fd >= 0 && write(fd, "", 1) != 1) {
-        error = errno;
+    int fd = mkostemp((char *)buffer_string(&path), O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    unlink(buffer_string(&path));
+    int error = file_write_at(fd, "", 1, 0);
+    if (error)
         close(fd);
-        fd = -1;
-    }
-    return fd < 0 ? -error : fd;
+    return error ? error : fd;
 }
 
 static void note_folder(struct text *out)

@@ -23,7 +23,7 @@ extern const char doctor_python_source[] __attribute__((visibility("hidden")));
 enum { MOST_OUTPUT = 1 << 20, LAST_LINE_SHOWN = 300, KILL_WAIT_US = 2000000 };
 
 static struct {
-    struct buffer folder, script;
+    char *folder, *script;
     uint64_t timeout_us;
     sigset_t awaited, original_mask;
     int interruption; /* the signal that asked us to stop, or 0 */
@@ -32,8 +32,8 @@ static struct {
 
 static bool write_script(void)
 {
-    buffer_printf(&runner.script, "%s/cutrace_probe.py", buffer_string(&runner.folder));
-    int fd = open(buffer_string(&runner.script), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    runner.script = memory_printf("%s/cutrace_probe.py", runner.folder);
+    int fd = open(runner.script, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return false;
     int error = file_write_at(fd, doctor_python_source, strlen(doctor_python_source), 0);
@@ -46,8 +46,8 @@ bool probes_begin(uint64_t timeout_us)
 {
     static const int stopping[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     const char *base = getenv("TMPDIR");
-    buffer_printf(&runner.folder, "%s/cutrace-doctor-XXXXXX", base && *base ? base : "/tmp");
-    if (!mkdtemp((char *)buffer_string(&runner.folder)))
+    runner.folder = memory_printf("%s/cutrace-doctor-XXXXXX", base && *base ? base : "/tmp");
+    if (!mkdtemp(runner.folder))
         return false;
     runner.timeout_us = timeout_us;
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, there would be no status to wait for */
@@ -76,9 +76,9 @@ static int remove_entry(const char *path, const struct stat *file, int type, str
 
 void probes_end(void)
 {
-    nftw(buffer_string(&runner.folder), remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    vec_free(&runner.folder);
-    vec_free(&runner.script);
+    nftw(runner.folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    free(runner.folder);
+    free(runner.script);
     if (runner.interruption)
         raise(runner.interruption);
     sigprocmask(SIG_SETMASK, &runner.original_mask, NULL);
@@ -164,35 +164,32 @@ static void read_trace(struct probe *probe, const char *folder)
 {
     CLEANUP(job_free) struct job job = {0};
     AUTO_FREE struct buffer complaints = {0};
-    if (job_find(&job, &(struct job_request){.path = folder, .rank = UNKNOWN}, &complaints)) {
-        struct trace trace;
-        if (!trace_load(&trace, job_principal(&job)->path, NULL))
-            probe->coverage = trace.model.coverage;
-        trace_close(&trace);
-    }
+    if (!job_find(&job, &(struct job_request){.path = folder, .rank = UNKNOWN}, &complaints))
+        return;
+    CLEANUP(trace_close) struct trace trace;
+    if (!trace_load(&trace, job_principal(&job)->path, NULL))
+        probe->coverage = trace.model.coverage;
 }
 
 void probe_run(struct probe *probe, const char *python, const char *argument)
 {
     if (runner.interruption)
         return;
-    const char *command[] = {python ? python : "/proc/self/exe",
-                             python ? buffer_string(&runner.script) : "doctor", argument, NULL};
-    struct buffer traces = {0}, log = {0}, failure = {0};
-    buffer_printf(&traces, "%s/%u", buffer_string(&runner.folder), runner.probes++);
-    buffer_printf(&log, "%s.log", buffer_string(&traces));
+    const char *command[] = {python ? python : "/proc/self/exe", python ? runner.script : "doctor",
+                             argument, NULL};
+    AUTO_FREE char *traces = memory_printf("%s/%u", runner.folder, runner.probes++);
+    AUTO_FREE char *log = memory_printf("%s.log", traces);
+    struct buffer failure = {0};
     pid_t child = fork();
     if (child == 0)
-        exec_probe(command, buffer_string(&traces), buffer_string(&log));
+        exec_probe(command, traces, log);
     if (child < 0)
         buffer_printf(&failure, "could not be started: %s", strerror(errno));
     else
         supervise(child, &failure);
-    read_log(probe, buffer_string(&log), &failure);
-    read_trace(probe, buffer_string(&traces));
+    read_log(probe, log, &failure);
+    read_trace(probe, traces);
     probe->failure = failure.count ? (char *)buffer_string(&failure) : NULL;
-    vec_free(&traces);
-    vec_free(&log);
 }
 
 const char *probe_fact(const struct probe *probe, const char *key)

@@ -89,24 +89,19 @@ static void spend(struct listing *listing, uint64_t bytes)
 
 static const char *convert(struct listing *listing, const char *path, int fd, size_t size)
 {
-    struct buffer trace = {0}, name = {0};
-    struct scratch file = {.fd = -1};
+    AUTO_FREE struct buffer trace = {0};
+    AUTO_FREE char *name = memory_printf("%.*s", (int)name_plain_length(path), path);
+    CLEANUP(scratch_close) struct scratch file = {.fd = -1};
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (bytes == MAP_FAILED)
         return strerror(errno);
-    buffer_append(&name, path, name_plain_length(path));
     listing->conversion_problem.count = 0;
-    bool converted =
-        snapshot_import(&trace, bytes, size, buffer_string(&name), &listing->conversion_problem);
+    bool converted = snapshot_import(&trace, bytes, size, name, &listing->conversion_problem);
     munmap(bytes, size);
     const char *problem =
         converted ? scratch_open(&file) : buffer_string(&listing->conversion_problem);
     problem = problem ? problem : scratch_write(&file, trace.items, trace.count, 0);
-    problem = problem ? problem : hold(listing, path, &file, NULL);
-    scratch_close(&file);
-    vec_free(&trace);
-    vec_free(&name);
-    return problem;
+    return problem ? problem : hold(listing, path, &file, NULL);
 }
 
 static const char *list_copy(struct listing *listing, const char *path, const struct scratch *file,
@@ -124,6 +119,7 @@ static const char *list_copy(struct listing *listing, const char *path, const st
     return problem;
 }
 
+/* Whether an entry can be reached only by decompressing all those before it. */
 static bool is_solid(const struct unpacker *unpacker)
 {
     return unpacker->container == CONTAINER_TAR && unpacker->is_compressed;
@@ -132,16 +128,14 @@ static bool is_solid(const struct unpacker *unpacker)
 static const char *list_entry(struct listing *listing, const char *path, struct unpacker *unpacker)
 {
     const struct entry *entry = &unpacker->entry;
-    struct scratch file;
+    CLEANUP(scratch_close) struct scratch file;
     struct file_type type;
     const char *problem = extract_start(unpacker, &file, &type);
     if (!problem && type.kind == FILE_TRACE && entry->size > SMALL_TRACE && listing->origin &&
         !is_solid(unpacker))
-        problem = hold(listing, path, &file, &(struct origin){listing->origin, entry->index});
-    else if (!problem && !(problem = extract_rest(unpacker, &file, &type)))
-        problem = list_copy(listing, path, &file, type.kind);
-    scratch_close(&file);
-    return problem;
+        return hold(listing, path, &file, &(struct origin){listing->origin, entry->index});
+    problem = problem ? problem : extract_rest(unpacker, &file, &type);
+    return problem ? problem : list_copy(listing, path, &file, type.kind);
 }
 
 /* A tar has the bytes of a file with several names once, under the first. */
@@ -162,9 +156,8 @@ static const char *list_hard_link(struct listing *listing, const char *path, str
 static bool take_entry(struct listing *listing, struct pass *pass, const char *name)
 {
     const struct entry *entry = &pass->unpacker.entry;
-    AUTO_FREE struct buffer inner = {0};
-    buffer_printf(&inner, "%s/%s", pass->path, name);
-    const char *path = buffer_string(&inner), *problem = NULL;
+    AUTO_FREE char *path = memory_printf("%s/%s", pass->path, name);
+    const char *problem = NULL;
     if (hash_get(&pass->indexes, hash_text(0, name)))
         problem = "the archive has it twice";
     else if (entry->is_symlink)
@@ -185,9 +178,8 @@ static bool take_entry(struct listing *listing, struct pass *pass, const char *n
 /* A file whose name cannot be decoded may be anything, so it is no error if it is not a trace. */
 static void try_nameless(struct listing *listing, struct pass *pass)
 {
-    AUTO_FREE struct buffer path = {0};
-    buffer_printf(&path, "%s/file %zu", pass->path, pass->unpacker.entry.index + 1);
-    list_entry(listing, buffer_string(&path), &pass->unpacker);
+    AUTO_FREE char *path = memory_printf("%s/file %zu", pass->path, pass->unpacker.entry.index + 1);
+    list_entry(listing, path, &pass->unpacker);
 }
 
 static void count_entry(struct listing *listing, struct pass *pass, enum name_kind kind)

@@ -1,5 +1,4 @@
-/* Lists the traces that one file stands for: itself, those in an archive, or a converted snapshot.
- */
+/* Lists the traces in one file, which is a trace, an archive, or a snapshot to be converted. */
 #pragma once
 
 #include "tools/input/folder.h"

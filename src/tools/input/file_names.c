@@ -54,11 +54,10 @@ char *name_on_disk(const char *path)
 {
     static const char *const suffixes[] = {"", COMPRESSORS, OTHER_COMPRESSORS};
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        struct buffer name = {0};
-        buffer_printf(&name, "%s%s", path, suffixes[i]);
-        if (access(buffer_string(&name), F_OK) == 0 || errno != ENOENT)
-            return (char *)buffer_string(&name);
-        vec_free(&name);
+        char *name = memory_printf("%s%s", path, suffixes[i]);
+        if (access(name, F_OK) == 0 || errno != ENOENT)
+            return name;
+        free(name);
     }
     return NULL;
 }

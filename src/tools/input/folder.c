@@ -69,9 +69,7 @@ static void sort_out(struct search *search, const char *folder, const struct dir
     enum name_kind kind = name_kind(name);
     if (kind != NAME_TRACE && (*name == '.' || strcmp(name, "__MACOSX") == 0))
         return;
-    struct buffer text = {0};
-    buffer_printf(&text, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
-    char *path = (char *)buffer_string(&text);
+    char *path = memory_printf("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
     if (kind != NAME_TRACE && is_folder(path, entry)) {
         *vec_push(&search->folders) = path;
     } else if (kind != NAME_OTHER) {
@@ -144,14 +142,13 @@ static void pass_on(void *context, const char *path, const char *problem)
 /* A file that is there both plain and compressed counts once. Empties `paths`. */
 static void visit_all(struct search *search, path_list *paths)
 {
-    struct hash_table taken = {0};
+    AUTO_FREE struct hash_table taken = {0};
     vec_sort(paths, by_path);
     vec_each (path, paths) {
         if (!hash_get(&taken, name_key(*path)))
             search->list(*path, pass_on, search);
         hash_put(&taken, name_key(*path), 1);
     }
-    hash_clear(&taken);
     shorten(paths, 0);
 }
 
@@ -188,7 +185,7 @@ static void explain(struct search *search, const char *folder)
 static void visit_archives(struct search *search, path_list *paths, const char *folder)
 {
     struct stat status;
-    struct buffer why = {0};
+    AUTO_FREE struct buffer why = {0};
     uint64_t bytes = 0;
     vec_each (path, paths)
         bytes += stat(*path, &status) == 0 ? (uint64_t)status.st_size : 0;
@@ -199,19 +196,18 @@ static void visit_archives(struct search *search, path_list *paths, const char *
     buffer_printf(&why, "its archives are past the limit of 512 files or 4 GiB; name one of ");
     append_names(&why, paths, folder);
     pass_on(search, folder, buffer_string(&why));
-    vec_free(&why);
 }
 
 /* A pickle or an archive may hold anything, so the search goes on until one has a trace. */
 static void choose(struct search *search, const char *folder)
 {
-    path_list *traces = &search->files[NAME_TRACE], *profiles = &search->files[NAME_SNAPSHOT],
+    path_list *traces = &search->files[NAME_TRACE], *snapshots = &search->files[NAME_SNAPSHOT],
               *archives = &search->files[NAME_ARCHIVE];
     if (!traces->count)
-        visit_all(search, profiles);
+        visit_all(search, snapshots);
     if (search->has_found)
         return;
-    path_list own_archives = *archives;
+    CLEANUP(paths_free) path_list own_archives = *archives;
     *archives = (path_list){0};
     if (!traces->count)
         search_below(search);
@@ -222,13 +218,12 @@ static void choose(struct search *search, const char *folder)
     } else {
         visit_archives(search, &own_archives, folder);
         if (!search->has_found)
-            visit_all(search, profiles);
+            visit_all(search, snapshots);
         if (!search->has_found)
             visit_archives(search, archives, folder);
     }
     if (!search->has_found && !search->has_complained)
         explain(search, folder);
-    paths_free(&own_archives);
 }
 
 void folder_list(const char *folder, file_lister *list, input_visitor *visit, void *context)

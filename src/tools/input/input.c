@@ -12,7 +12,7 @@
 
 static struct {
     struct hash_table files; /* by device and inode */
-    char *unwritten_path;    /* the path that stands for `offered` */
+    char *unwritten_path;    /* the path that stands for `unwritten` */
     struct cursor unwritten;
 } listed;
 
@@ -39,12 +39,11 @@ static void list_file(const char *path, input_visitor *visit, void *context)
     close(fd);
 }
 
-/* The trace that a saved report is named after; or any other path as it is. */
-static void append_trace_path(struct buffer *out, const char *path)
+/* The trace that a saved report is named after; or any other path as it is. The caller frees it. */
+static char *trace_path_of(const char *path)
 {
     size_t suffix = name_report_suffix(path);
-    buffer_append(out, path, strlen(path) - suffix);
-    buffer_printf(out, "%s", suffix ? TRACE_SUFFIX : "");
+    return memory_printf("%.*s%s", (int)(strlen(path) - suffix), path, suffix ? TRACE_SUFFIX : "");
 }
 
 struct selection {
@@ -79,9 +78,8 @@ static void list_inside(const char *path, input_visitor *visit, void *context)
     AUTO_FREE char *outer = memory_strdup(path);
     while (stat(outer, &status) < 0 && strrchr(outer, '/'))
         *strrchr(outer, '/') = '\0';
-    const char *name = name_without_start(path + strlen(outer));
-    buffer_printf(&wanted, "%s/", outer);
-    append_trace_path(&wanted, name);
+    AUTO_FREE char *name = trace_path_of(name_without_start(path + strlen(outer)));
+    buffer_printf(&wanted, "%s/%s", outer, name);
     while (wanted.count && wanted.items[wanted.count - 1] == '/')
         wanted.count--;
     struct selection selection = {buffer_string(&wanted), visit, context, false};
@@ -95,18 +93,14 @@ static void list_inside(const char *path, input_visitor *visit, void *context)
 
 static void list_beside_report(const char *report, input_visitor *visit, void *context)
 {
-    AUTO_FREE struct buffer trace = {0}, problem = {0};
-    append_trace_path(&trace, report);
-    AUTO_FREE char *found = name_on_disk(buffer_string(&trace));
-    if (found) {
+    AUTO_FREE char *trace = trace_path_of(report), *found = name_on_disk(trace);
+    AUTO_FREE char *leaf = printable_copy(path_leaf(trace));
+    AUTO_FREE char *problem =
+        memory_printf("it is a saved report, and its trace %s is not beside it", leaf);
+    if (found)
         list_file(found, visit, context);
-    } else {
-        const char *leaf = path_leaf(buffer_string(&trace));
-        buffer_printf(&problem, "it is a saved report, and its trace ");
-        buffer_printable(&problem, leaf, strlen(leaf));
-        buffer_printf(&problem, " is not beside it");
-        visit(context, report, buffer_string(&problem));
-    }
+    else
+        visit(context, report, problem);
 }
 
 void input_offer(const char *path, const struct buffer *zip)
@@ -121,14 +115,13 @@ static void list_unwritten(input_visitor *visit, void *context)
     /* The traces of standard input, which has the same name, may be needed again. */
     const char *path =
         strcmp(listed.unwritten_path, STANDARD_INPUT) ? listed.unwritten_path : "standard output";
-    struct scratch file;
+    CLEANUP(scratch_close) struct scratch file;
     const char *problem = scratch_open(&file);
     if (problem ||
         (problem = scratch_write(&file, listed.unwritten.at, cursor_left(&listed.unwritten), 0)))
         visit(context, path, problem);
     else
         contents_list(path, file.fd, false, visit, context);
-    scratch_close(&file);
 }
 
 void input_list(const char *path, input_visitor *visit, void *context)
@@ -136,6 +129,8 @@ void input_list(const char *path, input_visitor *visit, void *context)
     const char *problem;
     struct stat status;
     int error = strcmp(path, STANDARD_INPUT) == 0 ? ENOENT : stat(path, &status) < 0 ? errno : 0;
+    if (!error) /* a saved report is an input too, though it is never opened */
+        hash_put(&listed.files, file_key(&status), 1);
     if (listed.unwritten_path && strcmp(path, listed.unwritten_path) == 0)
         list_unwritten(visit, context);
     else if (!error && S_ISDIR(status.st_mode))
@@ -174,7 +169,7 @@ const char *input_open(struct reader *reader, const char *path)
     return open_trace(reader, path, false);
 }
 
-bool input_holds(const char *path)
+bool is_input_file(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && hash_get(&listed.files, file_key(&status));

@@ -7,6 +7,7 @@
 #include "tools/input/folder.h"
 #include "trace/reader.h"
 
+/* Visits each trace that `path` stands for. */
 void input_list(const char *path, input_visitor *visit, void *context);
 
 /* Makes `path` stand for a zip that is not written yet, and that must last until it is listed. */
@@ -18,6 +19,6 @@ const char *input_open(struct reader *reader, const char *path);
 const char *input_peek(struct reader *reader, const char *path);
 
 /* Whether writing to `path` would replace a file that has been listed. */
-bool input_holds(const char *path);
+bool is_input_file(const char *path);
 /* Drops all that has been listed. */
 void input_forget(void);

@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "tools/input/file_names.h"
-#include "tools/input/lost_failure.h"
 
 #include <inttypes.h>
 
@@ -13,9 +12,8 @@ enum { MOST_READ = 32, JOBS_LISTED = 10 };
 
 void job_complain(struct buffer *complaints, const char *path, const char *problem)
 {
-    buffer_printf(complaints, "cutrace: ");
-    buffer_printable(complaints, path, strlen(path));
-    buffer_printf(complaints, ": %s\n", problem);
+    AUTO_FREE char *shown = printable_copy(path);
+    buffer_printf(complaints, "cutrace: %s: %s\n", shown, problem);
 }
 
 struct search {
@@ -88,7 +86,7 @@ static bool has_more(const struct member *a, const struct member *b)
 /* Where nodes share a disk, what is fetched from each has every rank's trace. */
 static void drop_copies(struct job *job)
 {
-    struct hash_table positions = {0};
+    AUTO_FREE struct hash_table positions = {0};
     size_t kept = 0;
     vec_each (member, &job->members) {
         uint64_t key = copy_key(member), position = hash_get(&positions, key);
@@ -104,7 +102,6 @@ static void drop_copies(struct job *job)
         }
     }
     job->members.count = kept;
-    hash_clear(&positions);
 }
 
 static int by_rank(const void *left, const void *right)
@@ -117,17 +114,15 @@ static int by_rank(const void *left, const void *right)
 /* Returns how many jobs there are, and lists the newest. */
 static size_t list_jobs(const struct job *job, struct buffer *names)
 {
-    struct hash_table seen = {0};
+    AUTO_FREE struct hash_table seen = {0};
     vec_each (member, &job->members) {
         const char *name = member->identity.job;
-        uint64_t key = hash_bytes(name, strlen(name), 0);
+        uint64_t key = hash_text(0, name);
         if (!hash_get(&seen, key) && seen.count < JOBS_LISTED)
             buffer_printf(names, "%s%s", seen.count ? ", " : "", name);
         hash_put(&seen, key, 1);
     }
-    size_t count = seen.count;
-    hash_clear(&seen);
-    return count;
+    return seen.count;
 }
 
 static void keep_matching(struct job *job, const char *name, uint64_t rank, uint64_t pid)
@@ -187,10 +182,9 @@ static void join_run(struct run *run, const struct member *member)
 static void rename_run(struct member *first, const struct member *end, size_t run)
 {
     for (; first < end; first++) {
-        struct buffer name = {0};
-        buffer_printf(&name, "%s@%zu", first->identity.job, run);
+        char *name = memory_printf("%s@%zu", first->identity.job, run);
         free(first->identity.job);
-        first->identity.job = (char *)buffer_string(&name);
+        first->identity.job = name;
     }
 }
 
@@ -233,23 +227,22 @@ static const char *name_wanted(const struct job *job, const struct job_request *
 
 static void share_host_kills(struct job *job)
 {
-    struct hash_table kills = {0};
+    AUTO_FREE struct hash_table kills = {0};
     for (int pass = 0; pass < 2; pass++) {
         vec_each (member, &job->members) {
             const struct identity *identity = &member->identity;
-            uint64_t host = hash_bytes(identity->host, strlen(identity->host), 0);
+            uint64_t host = hash_text(0, identity->host);
             uint64_t seen = identity->start_unix_ns + member->summary.host_kill_time * 1000;
             member->neighbours_kill_ns = hash_get(&kills, host);
             if (member->summary.host_kill_time && seen > member->neighbours_kill_ns)
                 hash_put(&kills, host, seen);
         }
     }
-    hash_clear(&kills);
 }
 
 static uint64_t count_absent_ranks(const struct job *job)
 {
-    struct hash_table ranks = {0};
+    AUTO_FREE struct hash_table ranks = {0};
     uint64_t world_size = 0;
     vec_each (member, &job->members) {
         const struct identity *identity = &member->identity;
@@ -258,9 +251,7 @@ static uint64_t count_absent_ranks(const struct job *job)
         world_size = max_u64(world_size, identity->world_size);
         hash_put(&ranks, hash_step(0, identity->rank), 1);
     }
-    uint64_t absent = world_size - ranks.count;
-    hash_clear(&ranks);
-    return absent;
+    return world_size - ranks.count;
 }
 
 static void choose_job(struct job *job, const struct job_request *request,
@@ -305,13 +296,12 @@ void job_refresh(struct job *job)
             job->members.count > MOST_READ && member->file_size > BYTES_READ / job->members.count;
         if (member->has_summary && (is_final || is_slow))
             continue;
-        struct trace trace;
+        CLEANUP(trace_close) struct trace trace;
         if (!trace_load(&trace, member->path, NULL)) {
             free(member->summary.failure_site);
             member->summary = summary_with_lost_failure(&trace, true);
             member->ending = trace.ending;
         }
-        trace_close(&trace);
     }
 }
 

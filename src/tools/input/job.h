@@ -1,4 +1,4 @@
-/* The processes of one job, from any PATH that tools/input/input.h knows. */
+/* Groups the traces at a PATH into jobs, and picks one job's processes. */
 #pragma once
 
 #include "tools/input/trace.h"

@@ -1,5 +1,4 @@
-/* Decodes a trace's batches one ahead, on a thread of its own, while the model takes in the last.
- */
+/* Decodes a trace's next batch on another thread, while the model takes in the current one. */
 #pragma once
 
 #include "trace/reader.h"

@@ -16,14 +16,12 @@
 static const char *open_on_disk(struct scratch *file)
 {
     const char *folder = getenv("TMPDIR");
-    struct buffer path = {0};
-    buffer_printf(&path, "%s/cutrace-XXXXXX", folder && *folder ? folder : "/tmp");
-    *file = (struct scratch){mkostemp((char *)buffer_string(&path), O_CLOEXEC), .is_on_disk = true};
-    const char *problem = file->fd >= 0 ? NULL : errno == EMFILE ? strerror(errno) : NO_ROOM;
-    if (!problem)
-        unlink(buffer_string(&path));
-    vec_free(&path);
-    return problem;
+    AUTO_FREE char *path = memory_printf("%s/cutrace-XXXXXX", folder && *folder ? folder : "/tmp");
+    *file = (struct scratch){mkostemp(path, O_CLOEXEC), .is_on_disk = true};
+    if (file->fd < 0)
+        return errno == EMFILE ? strerror(errno) : NO_ROOM;
+    unlink(path);
+    return NULL;
 }
 
 const char *scratch_open(struct scratch *file)

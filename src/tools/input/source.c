@@ -30,15 +30,13 @@ static const struct source *find(const char *path)
 
 static const char *drain(int fd, struct scratch *copy)
 {
-    struct unpacker pipe;
+    CLEANUP(unpack_close) struct unpacker pipe;
     struct file_type type = {0};
     unpack_open_pipe(&pipe, fd);
     const char *problem = pipe.has_entry ? extract_start(&pipe, copy, &type) : pipe.problem;
     if (!problem && type.kind == FILE_PACKED) /* a tar spells out the holes of its traces */
         type.most_bytes = INT64_MAX;
-    problem = problem ? problem : extract_rest(&pipe, copy, &type);
-    unpack_close(&pipe);
-    return problem;
+    return problem ? problem : extract_rest(&pipe, copy, &type);
 }
 
 static const char *take_standard_input(struct scratch *copy)

@@ -6,6 +6,7 @@
 #include "core/model/fold.h"
 #include "core/model/profile.h"
 #include "core/model/timeline.h"
+#include "core/stacks/naming.h"
 #include "tools/input/read_ahead.h"
 
 #include <sys/stat.h>
@@ -16,7 +17,7 @@
 #define ONLY_TOTALS "for room, the bundle kept only this process's totals"
 #define FOLDED_TAIL "the last moments cannot follow a folded checkpoint, and are left out"
 
-/* A bundle stores a place in this list, from 1. */
+/* A bundle stores its damage as a position in this list, counted from 1. */
 static const char *const damages[] = {DAMAGED, CUT_SHORT, ABANDONED, FOLDED_TAIL};
 
 /* One pass over a trace, from some checkpoint up to a time. */
@@ -470,10 +471,34 @@ enum loss trace_loss(const struct trace *trace)
     return max_u64(least, coverage_loss(&model->coverage));
 }
 
-struct summary trace_summary(const struct trace *trace)
+const struct summary *lost_failure(const struct trace *trace)
+{
+    const struct summary *header = &trace->reader.summary;
+    bool is_lost = trace->damage && trace->reader.has_summary &&
+                   header->failures > trace->model.failure_count &&
+                   header->failure_time >= trace->model.time;
+    return is_lost ? header : NULL;
+}
+
+uint64_t failures_with_lost(const struct trace *trace)
+{
+    const struct summary *lost = lost_failure(trace);
+    return lost ? lost->failures : trace->model.failure_count;
+}
+
+struct summary summary_with_lost_failure(const struct trace *trace, bool with_site)
 {
     struct summary summary = summarize(&trace->model);
+    const struct summary *lost = lost_failure(trace);
     summary.loss = trace_loss(trace);
+    if (!lost)
+        return summary;
+    summary.failures = lost->failures;
+    summary.failure_time = lost->failure_time;
+    summary.requested = lost->requested;
+    summary.allocations_since = lost->allocations_since;
+    free(summary.failure_site);
+    summary.failure_site = memory_strdup(with_site ? lost->failure_site : UNKNOWN_SITE);
     return summary;
 }
 

@@ -1,4 +1,4 @@
-/* A trace file, read into a model. Whatever is intact is read, and the rest is named. */
+/* Reads a trace file into a model. Whatever is intact is read, and `damage` says what is not. */
 #pragma once
 
 #include "core/analysis/history.h"
@@ -36,8 +36,14 @@ void bookmark_free(struct bookmark *bookmark);
 void trace_name_frames_with(bool (*namer)(struct trace *trace));
 
 enum loss trace_loss(const struct trace *trace);
-/* Its row in a job's table. The caller frees `failure_site`. */
-struct summary trace_summary(const struct trace *trace);
+/* A trace that is cut short loses its last events, and so its OOM, but its header still has it.
+ * Returns the header's summary in that case, or else NULL. */
+const struct summary *lost_failure(const struct trace *trace);
+/* How many failures there were, by the header if it has more. */
+uint64_t failures_with_lost(const struct trace *trace);
+/* The trace's row in a job's table. The site of a lost failure is left out unless `with_site`. The
+ * caller frees `failure_site`. */
+struct summary summary_with_lost_failure(const struct trace *trace, bool with_site);
 
 /* The earliest moment that can be rebuilt. */
 uint64_t trace_earliest(const struct trace *trace);

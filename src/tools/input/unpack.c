@@ -240,7 +240,7 @@ static void start(struct unpacker *unpacker)
 /* A zip is read by the list at its end. This finds one that has lost that, or has no files. */
 static void check_start_of_zip(struct unpacker *unpacker, int fd)
 {
-    struct unpacker zip;
+    CLEANUP(unpack_close) struct unpacker zip;
     archive_read_support_format_zip_streamable(prepare(&zip, fd));
     start(&zip);
     if (zip.container == CONTAINER_ZIP) {
@@ -248,7 +248,6 @@ static void check_start_of_zip(struct unpacker *unpacker, int fd)
         unpacker->problem = zip.has_entry || zip.problem ? "the zip" CUT_SHORT : NULL;
     }
     unpacker->has_entry = false;
-    unpack_close(&zip);
 }
 
 static void open_file(struct unpacker *unpacker, int fd, bool may_be_tar)
@@ -364,9 +363,7 @@ uint64_t unpack_position(const struct unpacker *unpacker)
 
 bool unpack_recognizes(int fd)
 {
-    struct unpacker unpacker;
+    CLEANUP(unpack_close) struct unpacker unpacker;
     unpack_open(&unpacker, fd);
-    bool recognizes = unpacker.container != CONTAINER_NONE || unpacker.problem;
-    unpack_close(&unpacker);
-    return recognizes;
+    return unpacker.container != CONTAINER_NONE || unpacker.problem;
 }

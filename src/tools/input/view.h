@@ -24,9 +24,8 @@ struct view {
     VEC(struct device_view) devices;
 };
 
-/* Returns false, with the reason in `problem`, if the trace cannot show that moment. At an OOM the
- * devices are there only while the ring holds it; the failure itself always is. Free it either way.
- */
+/* Returns false, with the reason in `problem`, if the trace cannot show that moment. A view of an
+ * OOM has devices only while the ring holds that moment. Free it either way. */
 bool view_open(struct view *view, struct trace *trace, struct moment moment, bool wants_layout,
                struct buffer *problem);
 void view_free(struct view *view);

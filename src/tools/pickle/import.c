@@ -303,7 +303,7 @@ static bool write_trace(struct buffer *trace, struct chunker *chunker,
                         struct pytorch_snapshot *snapshot, bool lacks_stacks,
                         struct buffer *problem)
 {
-    struct snapshot_history history;
+    CLEANUP(snapshot_history_free) struct snapshot_history history;
     const char *why = snapshot_history_rebuild(&history, snapshot);
     if (!why && history.has_gaps && separate_devices(snapshot)) {
         snapshot_history_free(&history);
@@ -311,22 +311,22 @@ static bool write_trace(struct buffer *trace, struct chunker *chunker,
     }
     if (why) {
         buffer_printf(problem, "%s", why);
-    } else {
-        snapshot_history_size_blocks(&history, snapshot);
-        emit_facts(chunker, snapshot, &history, lacks_stacks);
-        emit_history(trace, (struct emitter){chunker, snapshot, &history, history.ops.items});
+        return false;
     }
-    snapshot_history_free(&history);
-    return !why;
+    snapshot_history_size_blocks(&history, snapshot);
+    emit_facts(chunker, snapshot, &history, lacks_stacks);
+    emit_history(trace, (struct emitter){chunker, snapshot, &history, history.ops.items});
+    return true;
 }
 
 bool snapshot_import(struct buffer *trace, const uint8_t *bytes, size_t size, const char *name,
                      struct buffer *problem)
 {
     struct pickle pickle;
-    struct pytorch_snapshot snapshot = {0};
+    CLEANUP(pytorch_snapshot_free) struct pytorch_snapshot snapshot = {0};
     AUTO_FREE struct chunker *chunker = memory_zeroed(sizeof *chunker);
     struct stacks stacks = {&pickle, add_event, .context = chunker, .catalog = &chunker->catalog};
+    CLEANUP(identity_free)
     struct identity identity = {hash_bytes(bytes, min_u64(size, MIB), size), .rank = UNKNOWN,
                                 .world_size = UNKNOWN, .job_is_given = true};
     (void)vec_reach(trace, HEADER_SIZE - 1);
@@ -345,8 +345,6 @@ bool snapshot_import(struct buffer *trace, const uint8_t *bytes, size_t size, co
         identity.start_unix_ns = snapshot.start_unix_us * 1000;
         finish_file(trace, chunker, &identity);
     }
-    identity_free(&identity);
-    pytorch_snapshot_free(&snapshot);
     chunker_free(chunker);
     return is_read;
 }

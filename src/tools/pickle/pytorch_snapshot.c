@@ -206,7 +206,7 @@ static void read_settings(struct pytorch_snapshot *snapshot, const struct pickle
     value_id divisions = pickle_field(pickle, settings, "roundup_power2_divisions");
     snapshot->settings =
         pickle_text(pickle, pickle_field(pickle, settings, "PYTORCH_CUDA_ALLOC_CONF"));
-    struct buffer text = {0};
+    AUTO_FREE struct buffer text = {0};
     buffer_append(&text, snapshot->settings.at, cursor_left(&snapshot->settings));
     snapshot->conf = conf_as_recorded(buffer_string(&text));
     /* These two have fields of their own, which also show what the program set by a call. */
@@ -217,7 +217,6 @@ static void read_settings(struct pytorch_snapshot *snapshot, const struct pickle
         uint64_t count = pickle_field_number(pickle, divisions, buffer_string(&text), 0);
         snapshot->conf.divisions[i] = min_u64(count, MOST_DIVISIONS);
     }
-    vec_free(&text);
 
     value_id own = pickle_field(pickle, pickle->root, "cutrace");
     snapshot->is_export = own != 0;

@@ -21,7 +21,7 @@ struct machine {
     struct cursor in;
     VEC(value_id) stack;
     VEC(value_id) memo; /* each plus 1, so that 0 is unset */
-    VEC(size_t) marks;
+    VEC(size_t) marks;  /* the height of the stack at each open MARK opcode */
     uint8_t opcode;
     bool stopped;
     struct buffer *problem;
@@ -59,7 +59,7 @@ static value_id add_value(struct pickle *pickle, struct value value)
     return (value_id)(pickle->values.count - 1);
 }
 
-/* Whether `count` values lie above the last mark. */
+/* Whether `count` values lie above the last MARK. */
 static bool has_stacked(struct machine *machine, size_t count)
 {
     size_t floor = machine->marks.count ? machine->marks.items[machine->marks.count - 1] : 0;
@@ -118,21 +118,6 @@ static void fill(struct machine *machine, value_id id, enum value_type type, siz
     container->count += (uint32_t)count;
 }
 
-static void extend(struct machine *machine, enum value_type type, size_t count)
-{
-    if (has_stacked(machine, count + 1))
-        fill(machine, machine->stack.items[machine->stack.count - count - 1], type, count);
-}
-
-static void build(struct machine *machine, enum value_type type, size_t count)
-{
-    if (!has_stacked(machine, count))
-        return;
-    value_id id = add_value(machine->pickle, (struct value){.type = type});
-    fill(machine, id, type, count);
-    push(machine, id);
-}
-
 static void on_number(struct machine *machine, uint64_t number)
 {
     struct value value = {.type = VALUE_NUMBER, .content = number};
@@ -177,13 +162,20 @@ static void on_bytes(struct machine *machine, uint64_t size)
 static void on_new(struct machine *machine, uint64_t count)
 {
     bool is_dict = machine->opcode == OP_EMPTY_DICT || machine->opcode == OP_DICT;
-    build(machine, is_dict ? VALUE_DICT : VALUE_LIST, count);
+    enum value_type type = is_dict ? VALUE_DICT : VALUE_LIST;
+    if (!has_stacked(machine, count))
+        return;
+    value_id id = add_value(machine->pickle, (struct value){.type = type});
+    fill(machine, id, type, count);
+    push(machine, id);
 }
 
 static void on_add(struct machine *machine, uint64_t count)
 {
     bool is_dict = machine->opcode == OP_SETITEM || machine->opcode == OP_SETITEMS;
-    extend(machine, is_dict ? VALUE_DICT : VALUE_LIST, count);
+    if (has_stacked(machine, count + 1))
+        fill(machine, machine->stack.items[machine->stack.count - count - 1],
+             is_dict ? VALUE_DICT : VALUE_LIST, count);
 }
 
 static void on_mark(struct machine *machine, uint64_t operand)
@@ -277,7 +269,7 @@ static void on_code(struct machine *machine, uint64_t operand)
                                     "nothing from a file");
 }
 
-/* An operand is read from the input, or is a constant, or counts the values above a mark. */
+/* An operand is read from the input, or is a constant, or counts the values above a MARK. */
 static const struct rule {
     operation *run;
     uint8_t width, constant;

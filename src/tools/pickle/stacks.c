@@ -9,7 +9,7 @@ enum { TEXT_LIMIT = 1024 };
 enum { MOST_COPIED_LINKS = 1 << 23 };
 
 /* The tag of a frame's dict is the frame's id times two, plus IS_PYTHON, or else LEFT_OUT. */
-enum { IS_PYTHON = 1, LEFT_OUT = 1 };
+enum { LEFT_OUT = 0, IS_PYTHON = 1 };
 
 /* The tags of the headings that cutrace's own export puts before a caller's frames. */
 enum { WAITING = 2 * MAX_DEFINITIONS, FORWARD = WAITING + 2 };
@@ -20,16 +20,12 @@ static const char *const machinery[] = {
 static const char *const native_endings[] = {".c",   ".cc", ".cpp", ".cxx", ".h",
                                              ".hpp", ".cu", ".cuh", ".S",   ".so"};
 
-struct frame_text {
-    char file[TEXT_LIMIT], function[TEXT_LIMIT];
-};
-
-static void copy_field(char text[TEXT_LIMIT], const struct pickle *pickle, value_id dict,
-                       const char *key)
+/* Copies as much of a pickle's text as fits, as a C string. */
+static void copy_text(char *text, size_t capacity, const struct pickle *pickle, value_id id)
 {
-    struct cursor field = pickle_text(pickle, pickle_field(pickle, dict, key));
-    size_t length = min_u64(cursor_left(&field), TEXT_LIMIT - 1);
-    memcpy(text, field.at, length);
+    struct cursor bytes = pickle_text(pickle, id);
+    size_t length = min_u64(cursor_left(&bytes), capacity - 1);
+    memcpy(text, bytes.at, length);
     text[length] = '\0';
 }
 
@@ -42,13 +38,12 @@ static bool is_python(const char *file, uint64_t line)
     return ends_with(file, ".py") || *file == '<' || (line && *file && !strstr(file, "/c++/"));
 }
 
-static bool is_machinery(const struct frame_text *text)
+static bool is_machinery(const char *file, const char *function)
 {
     for (size_t i = 0; i < COUNT_OF(machinery); i++)
-        if (starts_with(text->function, machinery[i]))
+        if (starts_with(function, machinery[i]))
             return true;
-    return ends_with(text->file, ".c") || ends_with(text->file, ".S") ||
-           strstr(text->function, "::gather_with_cpp");
+    return ends_with(file, ".c") || ends_with(file, ".S") || strstr(function, "::gather_with_cpp");
 }
 
 /* A trace names a C++ function without its parameters. */
@@ -104,35 +99,38 @@ static uint32_t read_frame(struct stacks *stacks, value_id dict)
         return WAITING;
     if (pickle_field(pickle, dict, "cutrace_forward"))
         return FORWARD;
-    struct frame_text text;
+    char file[TEXT_LIMIT], function[TEXT_LIMIT];
     uint64_t address = pickle_field_number(pickle, dict, "cutrace_address", UNKNOWN);
-    copy_field(text.file, pickle, dict, address == UNKNOWN ? "filename" : "cutrace_binary");
-    copy_field(text.function, pickle, dict, "name");
+    const char *file_key = address == UNKNOWN ? "filename" : "cutrace_binary";
+    copy_text(file, sizeof file, pickle, pickle_field(pickle, dict, file_key));
+    copy_text(function, sizeof function, pickle, pickle_field(pickle, dict, "name"));
     uint64_t line = pickle_field_number(pickle, dict, "line", 0);
     if (address != UNKNOWN)
-        return frame_id(stacks, text.file, text.function, address, 0) * 2;
-    path_use_slashes(text.file);
-    if (is_python(text.file, line))
-        return frame_id(stacks, text.file, text.function, line, FLAG_PYTHON) * 2 + IS_PYTHON;
-    if (is_machinery(&text))
+        return frame_id(stacks, file, function, address, 0) * 2;
+    path_use_slashes(file);
+    if (is_python(file, line))
+        return frame_id(stacks, file, function, line, FLAG_PYTHON) * 2 + IS_PYTHON;
+    if (is_machinery(file, function))
         return LEFT_OUT;
-    drop_parameters(text.function);
+    drop_parameters(function);
     /* A native frame's file is its binary, which a snapshot does not name. */
-    return frame_id(stacks, "", text.function, 0, 0) * 2;
+    return frame_id(stacks, "", function, 0, 0) * 2;
 }
 
 /* Set in each tag that this file writes, to tell it from those that the parser of entries
  * writes. */
 enum { TAGGED = 1 << 27 };
 
-static uint32_t tag_of_frame(struct stacks *stacks, value_id dict)
+/* What `read` gives for a value, which its tag remembers; 0 for a value of another type. */
+static uint32_t read_once(struct stacks *stacks, value_id id, enum value_type type,
+                          uint32_t (*read)(struct stacks *, value_id))
 {
-    struct value *value = &stacks->pickle->values.items[dict];
-    if (value->type != VALUE_DICT)
-        return LEFT_OUT;
+    struct value *value = &stacks->pickle->values.items[id];
+    if (value->type != type)
+        return 0;
     if (!value->tag)
-        value->tag = TAGGED | read_frame(stacks, dict);
-    return value->tag & TAGGED ? value->tag & ~TAGGED : LEFT_OUT;
+        value->tag = TAGGED | read(stacks, id);
+    return value->tag & TAGGED ? value->tag & ~TAGGED : 0;
 }
 
 struct links {
@@ -148,7 +146,8 @@ static void separate_frames(struct stacks *stacks, value_id list, size_t i, size
 {
     bool in_python = false, has_native = false;
     for (; i < end && links->native_count + links->python_count + 2 <= MAX_STACK_FRAMES; i++) {
-        uint32_t tag = tag_of_frame(stacks, pickle_item(stacks->pickle, list, i));
+        uint32_t tag =
+            read_once(stacks, pickle_item(stacks->pickle, list, i), VALUE_DICT, read_frame);
         if (tag / 2 == 0 || tag >= WAITING)
             continue;
         if (tag & IS_PYTHON) {
@@ -209,7 +208,8 @@ static uint32_t read_stack(struct stacks *stacks, value_id list)
 {
     size_t count = pickle_length(stacks->pickle, list);
     for (size_t own = 0; own < min_u64(count, 2 * MAX_STACK_FRAMES); own++) {
-        uint32_t tag = tag_of_frame(stacks, pickle_item(stacks->pickle, list, own));
+        uint32_t tag =
+            read_once(stacks, pickle_item(stacks->pickle, list, own), VALUE_DICT, read_frame);
         if (tag >= WAITING)
             return read_thread(
                 stacks, list, 0, own, read_thread(stacks, list, own + 1, count, 0, 0),
@@ -219,14 +219,12 @@ static uint32_t read_stack(struct stacks *stacks, value_id list)
 }
 
 /* One item of traceback.format_stack(): '  File "net.py", line 3, in forward', then the source. */
-static uint32_t parse_frame(struct stacks *stacks, struct cursor printed)
+static uint32_t parse_frame(struct stacks *stacks, value_id printed)
 {
     static const char before_file[] = "  File \"", before_line[] = "\", line ",
                       before_name[] = ", in ";
     char text[2 * TEXT_LIMIT];
-    size_t length = min_u64(cursor_left(&printed), sizeof text - 1);
-    memcpy(text, printed.at, length);
-    text[length] = '\0';
+    copy_text(text, sizeof text, stacks->pickle, printed);
     text[strcspn(text, "\n")] = '\0';
     char *file = text + strlen(before_file), *rest;
     char *file_end = starts_with(text, before_file) ? strstr(file, before_line) : NULL;
@@ -249,34 +247,20 @@ static uint32_t read_forward_stack(struct stacks *stacks, value_id list)
     size_t left = pickle_length(stacks->pickle, list);
     for (; left && links.python_count < MAX_STACK_FRAMES; left--) {
         value_id item = pickle_item(stacks->pickle, list, left - 1);
-        struct value *value = &stacks->pickle->values.items[item];
-        if (value->type != VALUE_TEXT)
-            continue;
-        if (!value->tag)
-            value->tag = TAGGED | parse_frame(stacks, pickle_text(stacks->pickle, item));
-        if (value->tag & ~TAGGED)
-            links.python[links.python_count++] = 2 * (value->tag & ~TAGGED);
+        uint32_t frame = read_once(stacks, item, VALUE_TEXT, parse_frame);
+        if (frame)
+            links.python[links.python_count++] = 2 * frame;
     }
     links.is_truncated = left;
     return stack_id(stacks, &links, 0, 0);
 }
 
-static uint32_t stack_in(struct stacks *stacks, value_id dict, const char *key,
-                         uint32_t (*read)(struct stacks *, value_id))
-{
-    value_id list = pickle_field(stacks->pickle, dict, key);
-    struct value *value = &stacks->pickle->values.items[list];
-    if (value->type != VALUE_LIST)
-        return 0;
-    if (!value->tag)
-        value->tag = TAGGED | read(stacks, list);
-    return value->tag & TAGGED ? value->tag & ~TAGGED : 0;
-}
-
 uint32_t stacks_identify(struct stacks *stacks, value_id dict)
 {
-    uint32_t own = stack_in(stacks, dict, "frames", read_stack);
-    uint32_t forward = stack_in(stacks, dict, "forward_frames", read_forward_stack);
+    value_id frames = pickle_field(stacks->pickle, dict, "frames");
+    value_id forward_frames = pickle_field(stacks->pickle, dict, "forward_frames");
+    uint32_t own = read_once(stacks, frames, VALUE_LIST, read_stack);
+    uint32_t forward = read_once(stacks, forward_frames, VALUE_LIST, read_forward_stack);
     return forward ? stacks_with_caller(stacks, own, forward, STACK_BACKWARD | STACK_FORWARD_CALLER)
                    : own;
 }

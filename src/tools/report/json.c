@@ -5,7 +5,6 @@
 #include "core/analysis/libraries.h"
 #include "core/report/coverage.h"
 #include "core/stacks/naming.h"
-#include "tools/input/lost_failure.h"
 #include "tools/output/json_values.h"
 
 enum { JSON_VERSION = 1, CAUSE_LINES = 3, SITES_SEARCHED = 16 };

@@ -1,7 +1,6 @@
 #include "tools/report/process.h"
 
 #include "core/report/coverage.h"
-#include "tools/input/lost_failure.h"
 #include "tools/whatif/advice.h"
 
 /* Samples of the host are a second apart, and a process that is being killed stalls first. */

@@ -18,14 +18,13 @@ enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
 static char *find_library_folder(void)
 {
     static const char *const places[] = {"", "../lib/", "../libexec/"};
-    char *self = realpath("/proc/self/exe", NULL), *folder = NULL;
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    char *folder = NULL;
     for (size_t i = 0; self && !folder && i < COUNT_OF(places); i++) {
-        AUTO_FREE struct buffer path = {0};
-        buffer_printf(&path, "%.*s%s" RECORDER_FILE, (int)(path_leaf(self) - self), self,
-                      places[i]);
-        folder = realpath(buffer_string(&path), NULL);
+        AUTO_FREE char *path =
+            memory_printf("%.*s%s" RECORDER_FILE, (int)(path_leaf(self) - self), self, places[i]);
+        folder = realpath(path, NULL);
     }
-    free(self);
     if (folder)
         *strrchr(folder, '/') = '\0';
     if (!folder)
@@ -42,14 +41,14 @@ static char *find_library_folder(void)
 static void prepend(const char *variable, const char *folder, const char *file)
 {
     const char *old = getenv(variable);
-    AUTO_FREE struct buffer value = {0};
-    buffer_printf(&value, "%s%s%s%s", folder, file, old && *old ? ":" : "", old ? old : "");
-    setenv(variable, buffer_string(&value), 1);
+    AUTO_FREE char *value =
+        memory_printf("%s%s%s%s", folder, file, old && *old ? ":" : "", old ? old : "");
+    setenv(variable, value, 1);
 }
 
 int preload_recorder(void)
 {
-    char *folder = find_library_folder();
+    AUTO_FREE char *folder = find_library_folder();
     if (!folder)
         return EXIT_BAD_INPUT;
     if (strchr(folder, ' ')) { /* which separates names in LD_PRELOAD */
@@ -58,24 +57,20 @@ int preload_recorder(void)
     } else {
         prepend("LD_PRELOAD", folder, "/" RECORDER_FILE);
     }
-    free(folder);
     return EXIT_DONE;
 }
 
 int lib_path_command(void)
 {
-    char *folder = find_library_folder();
+    AUTO_FREE char *folder = find_library_folder();
     if (!folder)
         return EXIT_BAD_INPUT;
     /* The loader would split such a path, and start the job unrecorded. */
-    int status = EXIT_DONE;
     if (strchr(folder, ' '))
-        status =
-            print_error("LD_PRELOAD cannot take a path with a space: %s; use cutrace run", folder);
-    else
-        printf("%s/" RECORDER_FILE "\n", folder);
-    free(folder);
-    return status;
+        return print_error("LD_PRELOAD cannot take a path with a space: %s; use cutrace run",
+                           folder);
+    printf("%s/" RECORDER_FILE "\n", folder);
+    return EXIT_DONE;
 }
 
 /* Every process of the job writes to one folder, wherever it starts. */

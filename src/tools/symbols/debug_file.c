@@ -5,8 +5,6 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -57,8 +55,7 @@ static bool has_build_id(Elf *elf, const char *wanted)
     const void *bytes = NULL;
     ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
     AUTO_FREE char *own = to_hex(bytes, size);
-    bool same = strcmp(own, wanted) == 0;
-    return same;
+    return strcmp(own, wanted) == 0;
 }
 
 __attribute__((format(printf, 2, 3))) static void try_path(struct search *search,
@@ -106,7 +103,6 @@ static void try_folder(struct search *search, const char *folder, const char *bi
 static void try_everywhere(struct search *search, const char *binary)
 {
     const char *setting = getenv("CUTRACE_DEBUG_PATH");
-    AUTO_FREE struct buffer list = {0};
     if (*binary == '/') {
         AUTO_FREE char *beside = memory_strdup(binary);
         *strrchr(beside, '/') = '\0';
@@ -114,9 +110,9 @@ static void try_everywhere(struct search *search, const char *binary)
     }
     /* Function names are not taken from the system's debug files. The recorder never reads those,
      * so a killed run would get other names than one that ended. */
-    buffer_printf(&list, "%s:%s", setting ? setting : "", search->takes_any ? "" : SYSTEM_FOLDER);
-    char *rest = (char *)buffer_string(&list);
-    for (char *folder; (folder = strsep(&rest, ":"));)
+    AUTO_FREE char *list =
+        memory_printf("%s:%s", setting ? setting : "", search->takes_any ? "" : SYSTEM_FOLDER);
+    for (char *rest = list, *folder; (folder = strsep(&rest, ":"));)
         if (*folder)
             try_folder(search, folder, binary);
 }

@@ -22,10 +22,9 @@ struct binary {
 };
 
 static struct {
-    VEC(struct binary *) binaries;
-    struct hash_table positions;
+    struct ordmap binaries; /* of pointers, by a hash of path and build id */
     bool disabled;
-} known;
+} known = {.binaries.item_size = sizeof(struct binary *)};
 
 /* dwarf_addrdie would need .debug_aranges, which clang leaves out. */
 static void list_ranges(struct binary *binary)
@@ -111,12 +110,10 @@ static char *whole_path(Dwarf_Die *unit, const char *file)
 {
     Dwarf_Attribute attribute;
     const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
-    AUTO_FREE struct buffer path = {0};
-    if (*file != '/' && folder && *folder == '/')
-        buffer_printf(&path, "%s/", folder);
-    buffer_printf(&path, "%s", file);
-    char *printable = printable_copy(buffer_string(&path));
-    return printable;
+    if (*file == '/' || !folder || *folder != '/')
+        return printable_copy(file);
+    AUTO_FREE char *path = memory_printf("%s/%s", folder, file);
+    return printable_copy(path);
 }
 
 static struct source_line look_up(const struct binary *binary, uint64_t address)
@@ -155,51 +152,44 @@ static bool is_c_library(const char *path)
            starts_with(name, "ld-linux");
 }
 
-/* The position of a binary among the known ones, from 1; UNKNOWN if it is to have no lines. */
-static uint64_t position_of(const struct catalog *catalog, const char *path, uint64_t path_key)
+/* NULL if the binary is to have no lines. */
+static struct line_finder *finder_of(const struct catalog *catalog, const char *path)
 {
     const char *build_id = catalog_build_id(catalog, path);
     if (!build_id || is_c_library(path))
-        return UNKNOWN;
-    uint64_t key = hash_bytes(build_id, strlen(build_id), path_key);
-    if (!hash_get(&known.positions, key)) {
-        struct binary *binary = memory_zeroed(sizeof *binary);
-        *binary = (struct binary){.finder = {find},
-                                  .path = memory_strdup(path),
-                                  .build_id = memory_strdup(build_id),
-                                  .ranges.item_size = sizeof(struct unit_range),
-                                  .answers.item_size = sizeof(struct source_line)};
-        *vec_push(&known.binaries) = binary;
-        hash_put(&known.positions, key, known.binaries.count);
+        return NULL;
+    struct binary **binary =
+        ordmap_obtain(&known.binaries, hash_text(hash_text(0, path), build_id));
+    if (!*binary) {
+        *binary = memory_zeroed(sizeof **binary);
+        **binary = (struct binary){.finder = {find},
+                                   .path = memory_strdup(path),
+                                   .build_id = memory_strdup(build_id),
+                                   .ranges.item_size = sizeof(struct unit_range),
+                                   .answers.item_size = sizeof(struct source_line)};
     }
-    return hash_get(&known.positions, key);
-}
-
-static struct line_finder *finder_at(uint64_t position)
-{
-    return position == UNKNOWN ? NULL : &known.binaries.items[position - 1]->finder;
+    return &(*binary)->finder;
 }
 
 void native_lines_attach_frame(const struct catalog *catalog, struct frame *frame)
 {
     if (!known.disabled && !frame->python && !frame->lines)
-        frame->lines = finder_at(
-            position_of(catalog, frame->file, hash_bytes(frame->file, strlen(frame->file), 0)));
+        frame->lines = finder_of(catalog, frame->file);
 }
 
 void native_lines_attach(struct catalog *catalog)
 {
-    enum { MOST_BINARIES = 4096 }; /* each costs a search of the notes */
-    struct hash_table positions = {0};
+    enum { MOST_BINARIES = 4096 };            /* each costs a search of the notes */
+    AUTO_FREE struct hash_table firsts = {0}; /* by path: the id of its first frame, plus one */
     vec_each (frame, &catalog->frames) {
-        if (known.disabled || !frame->file || frame->python || positions.count == MOST_BINARIES)
+        if (known.disabled || !frame->file || frame->python || firsts.count == MOST_BINARIES)
             continue;
-        uint64_t key = hash_bytes(frame->file, strlen(frame->file), 0);
-        if (!hash_get(&positions, key))
-            hash_put(&positions, key, position_of(catalog, frame->file, key));
-        frame->lines = finder_at(hash_get(&positions, key));
+        uint64_t key = hash_text(0, frame->file), first = hash_get(&firsts, key);
+        frame->lines =
+            first ? catalog->frames.items[first - 1].lines : finder_of(catalog, frame->file);
+        if (!first)
+            hash_put(&firsts, key, (uint64_t)(frame - catalog->frames.items) + 1);
     }
-    hash_clear(&positions);
 }
 
 void native_lines_disable(void)

@@ -58,7 +58,7 @@ bool native_names_find(struct trace *trace)
 {
     enum { MOST_BINARIES = 4096 }; /* each costs a search of the notes */
     struct catalog *catalog = &trace->catalog;
-    VEC(struct unnamed) frames = {0};
+    AUTO_FREE VEC(struct unnamed) frames = {0};
     bool found = false;
     if (known.spares_bundles && trace->reader.identity.packing.is_packed)
         return false;
@@ -73,7 +73,6 @@ bool native_names_find(struct trace *trace)
             end++;
         found |= name_frames(catalog, frames.items + first, frames.items + end);
     }
-    vec_free(&frames);
     return found;
 }
 

@@ -97,17 +97,15 @@ static void place_rows(struct display *display)
 static bool read_visible(struct display *display)
 {
     uint64_t deadline = now_ns() / 1000 + READING_SLICE_US;
-    for (bool found = display->watch->rows.count; found;) {
-        place_rows(display);
-        size_t at = display->plan.first;
-        while (at < display->plan.end &&
-               !watch_is_stale(display->watch, &display->watch->rows.items[at]))
-            at++;
-        found = at < display->plan.end;
-        if (found && now_ns() / 1000 > deadline)
-            return false;
-        if (found)
-            watch_read(display->watch, &display->watch->rows.items[at]);
+    while (display->watch->rows.count) {
+        place_rows(display); /* again, since what was read may change the selection */
+        struct row *row = &display->watch->rows.items[display->plan.first],
+                   *end = &display->watch->rows.items[display->plan.end];
+        while (row < end && !watch_is_stale(display->watch, row))
+            row++;
+        if (row == end || now_ns() / 1000 > deadline)
+            return row == end;
+        watch_read(display->watch, row);
     }
     return true;
 }
@@ -179,12 +177,10 @@ static int run_on_screen(struct watch *watch, uint64_t interval)
 
 int top_command(const struct job_request *request, uint64_t interval_us, bool once)
 {
-    struct watch watch = {.request = *request};
+    CLEANUP(watch_free) struct watch watch = {.request = *request};
     /* The screen takes its keys from standard input. */
     bool has_screen = !once && strcmp(request->path, STANDARD_INPUT) != 0 &&
                       terminal_takes_escapes(STDOUT_FILENO) && terminal_is_ours(STDOUT_FILENO);
-    int status =
-        has_screen ? run_on_screen(&watch, interval_us) : print_frames(&watch, interval_us, once);
-    watch_free(&watch);
-    return status;
+    return has_screen ? run_on_screen(&watch, interval_us)
+                      : print_frames(&watch, interval_us, once);
 }

@@ -58,7 +58,7 @@ site_list trend_sites(const struct trend *trend, const struct model *model,
     uint64_t from = series_step(series, trend->first).start,
              middle = series_step(series, trend->middle).start,
              to = series_step(series, trend->last).start;
-    struct layout layout = {0};
+    CLEANUP(layout_free) struct layout layout = {0};
     site_list sites = {0};
     layout_gather(&layout, model, device, NULL);
     vec_each (block, device->has_tensors ? &layout.tensors : &layout.direct)
@@ -66,7 +66,6 @@ site_list trend_sites(const struct trend *trend, const struct model *model,
             *vec_push(&sites) =
                 (struct site){block->stack, (int64_t)block->size, 1,          block->size,
                               block->size,  block->born,          block->born};
-    layout_free(&layout);
     sites_normalize(&sites);
     size_t kept = 0;
     vec_each (site, &sites)

@@ -7,7 +7,6 @@
 #include "core/report/coverage.h"
 #include "core/report/sites.h"
 #include "tools/symbols/native_lines.h"
-#include "tools/symbols/native_names.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -52,8 +51,8 @@ static void row_free(struct row *row)
 
 void watch_poll(struct watch *watch)
 {
-    __typeof__(watch->rows) old = watch->rows;
-    struct hash_table positions = {0};
+    AUTO_FREE __typeof__(watch->rows) old = watch->rows;
+    AUTO_FREE struct hash_table positions = {0};
     vec_each (row, &old)
         hash_put(&positions, row->key, (uint64_t)(row - old.items) + 1);
     watch->rows = (__typeof__(old)){0};
@@ -77,8 +76,6 @@ void watch_poll(struct watch *watch)
     }
     vec_each (row, &old)
         row_free(row);
-    vec_free(&old);
-    hash_clear(&positions);
     watch_sort(watch);
 }
 
@@ -157,16 +154,15 @@ static void append_growth(struct text *out, const struct trace *trace, const str
 static void append_largest(struct text *out, const struct trace *trace)
 {
     const struct device *device = principal_device(&trace->model);
-    struct profile profile;
     if (!device)
         return;
+    CLEANUP(profile_free) struct profile profile;
     profile_take(&profile, &trace->model, device, NULL);
-    if (profile.sites.count) {
-        text_styled(out, STYLE_HEADING, "\nLARGEST");
-        text_add(out, " on GPU %u\n", device->index);
-        text_sites(out, &trace->catalog, &profile.sites, trace->model.time);
-    }
-    profile_free(&profile);
+    if (!profile.sites.count)
+        return;
+    text_styled(out, STYLE_HEADING, "\nLARGEST");
+    text_add(out, " on GPU %u\n", device->index);
+    text_sites(out, &trace->catalog, &profile.sites, trace->model.time);
 }
 
 static void describe(struct row *row, const struct trace *trace)
@@ -213,7 +209,7 @@ static void limit_bookmarks(struct watch *watch)
 
 void watch_read(struct watch *watch, struct row *row)
 {
-    struct trace trace;
+    CLEANUP(trace_close) struct trace trace;
     const char *problem = row->is_live ? trace_load_from(&trace, row->member->path, &row->bookmark)
                                        : trace_load(&trace, row->member->path, NULL);
     if (!row->is_live)
@@ -231,7 +227,6 @@ void watch_read(struct watch *watch, struct row *row)
     }
     if (!row->gpus.count)
         *vec_push(&row->gpus) = unread_figures(row->member);
-    trace_close(&trace);
     limit_bookmarks(watch);
 }
 
