@@ -2,16 +2,14 @@
  *
  * It also runs each request through the model of the allocator, under the recorded settings and
  * with the answers that the driver gave. If a block lands elsewhere than PyTorch put it, the model
- * has diverged: it does not describe this job, and the log is marked as unusable. */
+ * has diverged: it does not describe this job, and the log cannot be used. */
 #include "base/units.h"
 #include "core/causes/diagnosis.h"
 #include "core/model/fold.h"
-#include "tools/whatif/request_log.h"
+#include "tools/whatif/outside_memory.h"
 
 #define NO_SEGMENTS "the trace does not show the segments that PyTorch's tensors are in"
 #define REFUSED_WITH_ROOM "the driver refused a request although it reported enough free memory"
-
-enum { MOST_SLOTS = 1 << 28 };
 
 /* PyTorch reports a tensor or an OOM only after the driver calls that it made for it. This gathers
  * those calls until the report comes. */
@@ -34,36 +32,12 @@ struct builder {
     VEC(uint32_t) spare_slots;
     struct driver_calls calls;
     struct address_trend trend;
-    uint64_t segment_bytes, direct_bytes; /* the model's counts, as of the last event */
+    struct outside_memory outside;
+    uint64_t segment_bytes; /* the model's count, as of the last event */
     uint64_t peak_allocated, peak_reserved, earlier_peak;
-
-    uint64_t library_bytes; /* direct_bytes, less PyTorch's pages that are not mapped yet */
-    uint64_t untraced;      /* at the last reading of free memory; UNKNOWN before the first */
-    /* The most traced memory since that reading, with and without what the cache could release. */
-    uint64_t traced_peak, unreleasable_peak;
-    /* A trace does not say which CUDA graphs share a pool, or when a pool is let go, so their
-     * segments are not modelled. They come and go as recorded. */
-    struct ordmap private_segments; /* sizes, by address */
-    uint64_t private_bytes, open_captures;
-
     bool is_skipping; /* events before log->first_event */
     bool knows_segment_kind, has_diverged, is_done;
 };
-
-static void add_entry(struct builder *builder, enum log_entry_kind kind, uint32_t slot,
-                      size_t operand)
-{
-    struct request_log *log = builder->log;
-    if (log->entries.count % ENTRIES_PER_TIMESTAMP == 0)
-        *vec_push(&log->timestamps) = builder->model->time;
-    *vec_push(&log->entries) = (struct log_entry){kind, slot % MOST_SLOTS, (uint32_t)operand};
-}
-
-static void add_amount(struct builder *builder, enum log_entry_kind kind, uint64_t amount)
-{
-    add_entry(builder, kind, 0, builder->log->amounts.count);
-    *vec_push(&builder->log->amounts) = amount;
-}
 
 static void give_up(struct builder *builder, const char *problem)
 {
@@ -83,124 +57,19 @@ static void diverge(struct builder *builder)
              SECONDS(builder->model->time));
 }
 
-/* Memory outside the default pools: untraced, other libraries', and in private pools. */
-
-static uint64_t direct_bytes_of(const struct device *device)
-{
-    return device ? device->direct_bytes + device->pool_idle_bytes : 0;
-}
-
-static void update_peaks(struct builder *builder)
-{
-    uint64_t traced = builder->allocator.reserved + builder->private_bytes + builder->library_bytes;
-    builder->traced_peak = max_u64(builder->traced_peak, traced);
-    builder->unreleasable_peak =
-        max_u64(builder->unreleasable_peak, traced - builder->allocator.releasable);
-}
-
-static void begin_interval(struct builder *builder)
-{
-    uint64_t untraced = builder->untraced == UNKNOWN ? 0 : builder->untraced;
-    add_entry(builder, LOG_UNTRACED, 0, builder->log->untraced.count);
-    *vec_push(&builder->log->untraced) = (struct bounds){untraced, untraced};
-    builder->traced_peak = builder->unreleasable_peak = 0;
-    update_peaks(builder);
-}
-
-/* Between two readings, untraced memory is taken to lie between them, and it cannot have been more
- * than the job left free. `untraced` is the new reading, or UNKNOWN at the end of the trace. */
-static void end_interval(struct builder *builder, uint64_t untraced)
-{
-    struct request_log *log = builder->log;
-    /* UNKNOWN is the largest number, so with no reading at all only the job's peak bounds it. */
-    uint64_t before = builder->untraced == UNKNOWN ? untraced : builder->untraced;
-    uint64_t after = untraced == UNKNOWN ? before : untraced;
-    uint64_t most =
-        min_u64(max_u64(before, after), minus_or_zero(log->capacity, builder->traced_peak));
-    uint64_t least = before == UNKNOWN ? 0 : min_u64(min_u64(before, after), most);
-    log->untraced.items[log->untraced.count - 1] = (struct bounds){least, most};
-    int64_t margin = (int64_t)minus_or_zero(log->capacity, most + builder->unreleasable_peak);
-    log->margin = margin < log->margin ? margin : log->margin;
-    builder->untraced = after;
-    log->has_readings = after != UNKNOWN;
-    if (untraced != UNKNOWN)
-        begin_interval(builder);
-}
-
-static void set_private_bytes(struct builder *builder, uint64_t bytes)
-{
-    if (bytes == builder->private_bytes)
-        return;
-    builder->private_bytes = bytes;
-    builder->log->private_peak = max_u64(builder->log->private_peak, bytes);
-    add_amount(builder, LOG_PRIVATE_BYTES, bytes);
-    update_peaks(builder);
-}
-
-static void add_private_segment(struct builder *builder, const struct event *event)
-{
-    uint64_t *size = ordmap_obtain(&builder->private_segments, event->address);
-    set_private_bytes(builder, builder->private_bytes - *size + event->size);
-    *size = event->size;
-}
-
-static void remove_private_segments(struct builder *builder, uint64_t start, uint64_t length)
-{
-    uint64_t bytes = builder->private_bytes;
-    for (const uint64_t *size; (size = ordmap_find(&builder->private_segments, start)) && length;) {
-        uint64_t removed = *size;
-        ordmap_erase(&builder->private_segments, start);
-        bytes -= removed;
-        start += removed;
-        length = minus_or_zero(length, removed);
-    }
-    set_private_bytes(builder, bytes);
-}
-
-static void track_other_memory(struct builder *builder, const struct event *event)
-{
-    const struct device *device = builder->model->devices[builder->log->device];
-    bool is_here = device && event->device == device->index;
-    uint64_t direct = direct_bytes_of(device);
-    /* PyTorch's first tensor only moves its own segment out of the model's direct bytes. */
-    bool is_pytorch = event->flags & FLAG_TORCH || event->kind == EVENT_TENSOR_ALLOC ||
-                      event->kind == EVENT_TENSOR_FREE;
-    if (direct != builder->direct_bytes && !is_pytorch) {
-        builder->library_bytes =
-            minus_or_zero(builder->library_bytes + direct, builder->direct_bytes);
-        add_amount(builder, LOG_LIBRARY_BYTES, builder->library_bytes);
-        update_peaks(builder);
-    }
-    builder->direct_bytes = direct;
-
-    if (event->kind == EVENT_CAPTURE_BEGIN)
-        builder->open_captures++;
-    else if (event->kind == EVENT_CAPTURE_END)
-        builder->open_captures -= builder->open_captures > 0;
-    else if (event->kind == EVENT_DEVICE_SAMPLE && is_here)
-        end_interval(builder, minus_or_zero(minus_or_zero(event->capacity, event->free_bytes),
-                                            device->segment_bytes + direct));
-    else if (event->kind == EVENT_FREE || event->kind == EVENT_UNMAP)
-        remove_private_segments(builder, event->address,
-                                event->kind == EVENT_FREE ? 1 : event->size);
-    else if ((event->kind == EVENT_ALLOC || event->kind == EVENT_MAP) && is_here &&
-             event->flags & FLAG_TORCH && builder->open_captures)
-        add_private_segment(builder, event);
-}
-
 /* Tensors, and the driver calls that PyTorch makes for them. */
 
 static void track_driver_calls(struct builder *builder, const struct event *event)
 {
     const struct device *device = builder->model->devices[builder->log->device];
     struct driver_calls *calls = &builder->calls;
-    uint64_t before = builder->segment_bytes, private_before = builder->private_bytes;
+    uint64_t before = builder->segment_bytes, private_before = builder->outside.private_bytes;
     builder->segment_bytes = device ? device->segment_bytes : 0;
-    track_other_memory(builder, event);
+    outside_follow(&builder->outside, event);
     if (builder->segment_bytes < before && !calls->released)
         calls->reserved_before = before;
     calls->released +=
-        minus_or_zero(before - private_before, builder->segment_bytes - builder->private_bytes);
+        minus_or_zero(before - private_before, builder->segment_bytes - builder->outside.private_bytes);
     calls->has_grown |= builder->segment_bytes > before;
 }
 
@@ -213,7 +82,7 @@ static void detect_empty_cache(struct builder *builder, uint64_t wanted)
     if (!calls->released || calls->released != builder->allocator.releasable ||
         builder->allocator.pending_count)
         return;
-    add_amount(builder, LOG_EMPTY_CACHE, wanted ? calls->reserved_before + wanted : 0);
+    request_log_add_amount(builder->log, builder->model->time, LOG_EMPTY_CACHE, wanted ? calls->reserved_before + wanted : 0);
     allocator_empty_cache(&builder->allocator);
     calls->released = 0;
 }
@@ -221,7 +90,7 @@ static void detect_empty_cache(struct builder *builder, uint64_t wanted)
 static void free_slot(struct builder *builder, uint32_t slot)
 {
     allocator_free(&builder->allocator, slot);
-    add_entry(builder, LOG_FREE, slot, 0);
+    request_log_add(builder->log, builder->model->time, LOG_FREE, slot, 0);
     *vec_push(&builder->spare_slots) = slot;
 }
 
@@ -240,13 +109,13 @@ static const struct pool_block *allocate_as_recorded(struct builder *builder, ui
                                                      uint64_t reserved)
 {
     struct allocator *allocator = &builder->allocator;
-    uint64_t in_default_pools = reserved - builder->private_bytes;
+    uint64_t in_default_pools = reserved - builder->outside.private_bytes;
     allocator->room = max_u64(in_default_pools, builder->calls.room);
     const struct pool_block *block = allocator_malloc(
         allocator, slot, request->stream, conf_round_up(&allocator->conf, request->most));
     if (allocator->reserved != in_default_pools)
         diverge(builder);
-    update_peaks(builder);
+    outside_update_peaks(&builder->outside);
     builder->peak_reserved = max_u64(builder->peak_reserved, reserved);
     return block;
 }
@@ -301,7 +170,7 @@ static void add_allocation(struct builder *builder, const struct event *event,
     for (size_t i = 0; i < count; i++)
         log->entries.items[hinted[i].entry].operand =
             requests_add(&log->requests, hinted[i].request);
-    add_entry(builder, LOG_ALLOC, slot, requests_add(&log->requests, request));
+    request_log_add(builder->log, builder->model->time, LOG_ALLOC, slot, requests_add(&log->requests, request));
     log->allocations++;
 }
 
@@ -314,7 +183,7 @@ static void on_tensor(struct builder *builder, const struct event *event)
     }
     learn_segment_kind(builder, segment);
     builder->peak_allocated = max_u64(builder->peak_allocated, event->torch_allocated);
-    bool is_private = ordmap_find(&builder->private_segments, segment->block.address);
+    bool is_private = ordmap_find(&builder->outside.private_segments, segment->block.address);
     bool has_grown = builder->calls.has_grown && !is_private;
     if (!builder->calls.was_refused)
         detect_empty_cache(
@@ -333,7 +202,7 @@ static void on_tensor_free(struct builder *builder, const struct event *event)
         return; /* it is in a private pool */
     if (event->flags & FLAG_PENDING) {
         allocator_defer_free(&builder->allocator, *slot);
-        add_entry(builder, LOG_DEFER_FREE, *slot, 0);
+        request_log_add(builder->log, builder->model->time, LOG_DEFER_FREE, *slot, 0);
         return;
     }
     free_slot(builder, *slot);
@@ -363,9 +232,9 @@ static void on_wait_done(struct builder *builder, const struct event *event)
 static void on_refusal(struct builder *builder, const struct event *event)
 {
     struct driver_calls *calls = &builder->calls;
-    uint64_t unmapped = minus_or_zero(builder->direct_bytes, builder->library_bytes);
+    uint64_t unmapped = minus_or_zero(builder->outside.direct_bytes, builder->outside.library_bytes);
     uint64_t room =
-        minus_or_zero(builder->segment_bytes + unmapped + event->size, builder->private_bytes + 1);
+        minus_or_zero(builder->segment_bytes + unmapped + event->size, builder->outside.private_bytes + 1);
     if (!calls->was_refused)
         detect_empty_cache(builder, 0);
     calls->room = calls->was_refused ? min_u64(calls->room, room) : room;
@@ -427,7 +296,7 @@ static void end_at_failure(struct builder *builder, uint64_t reserved, uint64_t 
     if (available == UNKNOWN)
         give_up(builder, "the driver did not say how much was free at the failure");
     room = min_u64(room, reserved + min_u64(available, LARGEST_SIZE));
-    end_interval(builder, minus_or_zero(builder->log->capacity, room + builder->library_bytes));
+    outside_end_interval(&builder->outside, minus_or_zero(builder->log->capacity, room + builder->outside.library_bytes));
     builder->is_done = true;
 }
 
@@ -438,7 +307,7 @@ static void on_pytorch_oom(struct builder *builder, const struct event *event, b
     bool was_refused = builder->calls.was_refused;
     uint64_t size = conf_round_up(&log->conf, min_u64(event->size, LARGEST_SIZE));
     uint64_t reserved = event->torch_reserved;
-    if (builder->open_captures) {
+    if (builder->outside.open_captures) {
         if (is_last)
             give_up(builder, "the request failed during the capture of a CUDA graph, and the "
                              "trace does not say which graphs share a pool");
@@ -453,7 +322,7 @@ static void on_pytorch_oom(struct builder *builder, const struct event *event, b
     if (allocate_as_recorded(builder, log->slot_count, &log->requests.list.items[first], reserved))
         diverge(builder);
     if (!is_last) {
-        add_entry(builder, LOG_FAILED_ALLOC, 0, first);
+        request_log_add(builder->log, builder->model->time, LOG_FAILED_ALLOC, 0, first);
         log->caught_ooms++;
         log->failed_requests.count = 0;
         end_driver_calls(builder);
@@ -462,8 +331,8 @@ static void on_pytorch_oom(struct builder *builder, const struct event *event, b
     if (was_refused && failure_had_plenty_free(builder->model->catalog, log->failure))
         give_up(builder, REFUSED_WITH_ROOM);
     builder->peak_allocated = max_u64(builder->peak_allocated, event->torch_allocated + size);
-    uint64_t room = was_refused ? builder->calls.room + builder->private_bytes : NO_LIMIT;
-    uint64_t wanted = allocator->room + builder->private_bytes + allocator->shortfall;
+    uint64_t room = was_refused ? builder->calls.room + builder->outside.private_bytes : NO_LIMIT;
+    uint64_t wanted = allocator->room + builder->outside.private_bytes + allocator->shortfall;
     end_at_failure(builder, reserved, max_u64(room, reserved));
     log->margin = (int64_t)(min_u64(room, reserved + log->failure->free) - wanted);
     if (!was_refused)
@@ -517,7 +386,7 @@ static void builder_free(struct builder *builder)
     ordmap_clear(&builder->streams);
     ordmap_clear(&builder->slots);
     ordmap_clear(&builder->waits);
-    ordmap_clear(&builder->private_segments);
+    ordmap_clear(&builder->outside.private_segments);
     vec_free(&builder->spare_slots);
     vec_free(&builder->calls.synchronized);
 }
@@ -571,15 +440,10 @@ static void restart(struct builder *builder)
         .streams.item_size = sizeof(uint32_t),
         .slots.item_size = sizeof(uint32_t),
         .waits.item_size = sizeof(uint64_t),
-        .private_segments.item_size = sizeof(uint64_t),
-        .direct_bytes = direct_bytes_of(device),
-        .library_bytes = direct_bytes_of(device),
-        .untraced = UNKNOWN,
         .is_skipping = model->coverage.events < log->first_event};
     if (device && !builder->is_skipping)
         read_initial_state(builder, device);
-    begin_interval(builder);
-    add_amount(builder, LOG_LIBRARY_BYTES, builder->library_bytes);
+    outside_begin(&builder->outside, log, model, &builder->allocator);
 }
 
 static void on_checkpoint(void *context)
@@ -638,7 +502,7 @@ bool request_log_build(struct request_log *log, const struct request_log *blank,
     if (builder.is_skipping)
         give_up(&builder, "the last part of the trace has no tensor on this GPU");
     else if (log->end == ENDS_WITHOUT_OOM)
-        end_interval(&builder, UNKNOWN);
+        outside_end_interval(&builder.outside, UNKNOWN);
     else if (!builder.is_done)
         give_up(&builder, "the ring no longer holds the events that led to the failure");
     list_orders(log, &builder.trend);

@@ -35,7 +35,7 @@ struct bounds {
     uint64_t least, most;
 };
 
-enum { ENTRIES_PER_TIMESTAMP = 64 };
+enum { ENTRIES_PER_TIMESTAMP = 64, MOST_SLOTS = 1 << 28 };
 
 /* A margin is the bytes to spare or, below 0, the bytes that are lacking. */
 #define MARGIN_UNKNOWN INT64_MIN
@@ -94,6 +94,19 @@ void request_log_free(struct request_log *log);
  * time `from`, or with 0 from all of them. False if the model of the allocator diverged. */
 bool request_log_build(struct request_log *log, const struct request_log *blank,
                        struct trace *trace, uint64_t from);
+
+static inline void request_log_add(struct request_log *log, uint64_t time, enum log_entry_kind kind, uint32_t slot, size_t operand)
+{
+    if (log->entries.count % ENTRIES_PER_TIMESTAMP == 0)
+        *vec_push(&log->timestamps) = time;
+    *vec_push(&log->entries) = (struct log_entry){kind, slot % MOST_SLOTS, (uint32_t)operand};
+}
+
+static inline void request_log_add_amount(struct request_log *log, uint64_t time, enum log_entry_kind kind, uint64_t amount)
+{
+    request_log_add(log, time, kind, 0, log->amounts.count);
+    *vec_push(&log->amounts) = amount;
+}
 
 static inline bool request_log_is_usable(const struct request_log *log)
 {
