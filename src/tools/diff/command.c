@@ -85,24 +85,22 @@ static void note_jobs(struct diff *diff)
     }
 }
 
-/* Adds the pair to the gate, and to the JSON or the text. Returns false if a trace is unreadable.
- */
+/* Adds the pair to the gate, and to the JSON or the text; false if a trace is unreadable. */
 static bool compare(struct diff *diff, const struct member_pair *pair, struct json_stream *stream,
                     struct diff_text *text)
 {
+    CLEANUP(process_change_free)
     struct process_change change = {.members = {pair->members[BEFORE], pair->members[AFTER]}};
-    bool loaded = load_member(&change.traces[BEFORE], pair->members[BEFORE], NULL) &&
-                  load_member(&change.traces[AFTER], pair->members[AFTER], NULL);
-    if (loaded) {
-        process_compare(&change);
-        gate_add(&diff->gate, &change);
-        if (diff->json)
-            json_stream_add(stream, diff_json_process(&change, pair->is_new));
-        else
-            diff_text_add(text, &change, pair->is_new);
-    }
-    process_change_free(&change);
-    return loaded;
+    for (enum side side = BEFORE; side < SIDES; side++)
+        if (!load_member(&change.traces[side], pair->members[side], NULL))
+            return false;
+    process_compare(&change);
+    gate_add(&diff->gate, &change);
+    if (diff->json)
+        json_stream_add(stream, diff_json_process(&change, pair->is_new));
+    else
+        diff_text_add(text, &change, pair->is_new);
+    return true;
 }
 
 static bool print_comparison(struct diff *diff)
@@ -133,7 +131,7 @@ static bool print_comparison(struct diff *diff)
 static int answer_gate(const struct diff *diff)
 {
     enum gate_result result = diff->gate.result;
-    struct buffer line = {0};
+    AUTO_FREE struct buffer line = {0};
     if (diff->gate.limit == UNKNOWN)
         return EXIT_DONE;
     diff_text_gate(&line, &diff->gate);
@@ -141,7 +139,6 @@ static int answer_gate(const struct diff *diff)
         printf("\n%s.\n", buffer_string(&line));
     else if (result != GATE_PASS)
         print_error("%s", buffer_string(&line));
-    vec_free(&line);
     if (result == GATE_UNDECIDED)
         return EXIT_BAD_INPUT;
     return result == GATE_PASS ? EXIT_DONE : EXIT_OVER_LIMIT;

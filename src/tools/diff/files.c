@@ -14,8 +14,7 @@ enum { WHEEL_HASH_DIGITS = 8 };
 /* These keep the work in proportion to the number of files. */
 enum { MOST_OF_ONE_NAME = 64, MOST_MOVES = 256 };
 
-/* Two files that may be the same one. Once accepted, it also stands for the move of their folder.
- */
+/* Two files that may be the same one. Once accepted, it also stands for their folder's move. */
 struct candidate {
     struct file *files[SIDES];
     size_t roots[SIDES]; /* the length of each path before the end that they share */
@@ -78,7 +77,7 @@ static struct file *find(const struct file_list *list, const struct frame *frame
 
 static void list_files(struct file_list *list, const struct catalog *catalog)
 {
-    struct hash_table known = {0};
+    CLEANUP(hash_clear) struct hash_table known = {0};
     vec_each (frame, &catalog->frames) {
         if (!frame->file || hash_get(&list->positions, hash_text(0, frame->file)))
             continue;
@@ -92,7 +91,6 @@ static void list_files(struct file_list *list, const struct catalog *catalog)
         }
         hash_put(&list->positions, hash_text(0, frame->file), hash_get(&known, key));
     }
-    hash_clear(&known);
 }
 
 static uint64_t name_key(const struct file *file)

@@ -108,13 +108,12 @@ static json_t *encode_setup(const setup_list *setup)
         [SETUP_PLATFORM] = "platform", [SETUP_SETTING] = "setting", [SETUP_PACKAGE] = "package"};
     json_t *list = json_array();
     vec_each (change, setup) {
-        json_t *object = json_object();
+        json_t *object = add_object(list);
         set(object, "kind", json_string(kinds[change->kind]));
         set(object, "name", json_string(change->name));
         for (enum side side = BEFORE; side < SIDES; side++)
             set(object, side_keys[side],
                 change->values[side] ? json_string(change->values[side]) : NULL);
-        json_array_append_new(list, object);
     }
     return list;
 }
@@ -158,10 +157,8 @@ static json_t *encode_gate(const struct gate *gate)
                                           [GATE_OUT_OF_MEMORY] = "oom"};
     if (gate->limit == UNKNOWN)
         return NULL;
-    json_t *object = json_object();
-    set(object, "max_growth_bytes", quantity(gate->limit));
-    set(object, "result", json_string(results[gate->result]));
-    return object;
+    return json_pack("{s:o,s:s}", "max_growth_bytes", quantity(gate->limit), "result",
+                     results[gate->result]);
 }
 
 void diff_json_end(struct json_stream *stream, const struct rank_pairs *ranks,

@@ -78,11 +78,10 @@ void process_compare(struct process_change *change)
 {
     const struct catalog *catalogs[SIDES] = {&change->traces[BEFORE].catalog,
                                              &change->traces[AFTER].catalog};
-    struct file_pairs files;
+    CLEANUP(files_free) struct file_pairs files;
     stacks_normalize(change->traces);
     files_pair(&files, catalogs);
     compare_devices(change, &files);
-    files_free(&files);
     change->setup = setup_compare(change->traces);
 }
 

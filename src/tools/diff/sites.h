@@ -7,8 +7,8 @@
 
 /* What one function, or one call in it, holds at the two peaks. */
 struct change {
-    struct text
-        name; /* a part's is " -> call -> ...", or empty if the function allocates directly */
+    /* A part's is " -> call -> ...", or empty if the function allocates directly. */
+    struct text name;
     uint64_t bytes[SIDES], blocks[SIDES]; /* bytes are signed, as a site's are */
     uint32_t stacks[SIDES];               /* the one that shows the change best; 0 if none */
 };

@@ -10,17 +10,11 @@ static enum table table_of(const struct block *block)
                                         : TABLE_TENSORS;
 }
 
-static bool will_have_tensors(const struct changes *changes, uint16_t index)
-{
-    const struct device *device = changes->trace->model.devices[index];
-    return device && device->has_tensors;
-}
-
 struct totals changes_totals(const struct changes *changes, uint16_t index)
 {
     const struct device *device = changes->model.devices[index];
     struct totals totals = device ? device_totals(device) : (struct totals){0};
-    if (device && !device->has_tensors && will_have_tensors(changes, index))
+    if (device && !device->has_tensors && ends_with_tensors(changes->trace, index))
         totals = (struct totals){.other = device->direct_bytes};
     totals.other = minus_or_zero(totals.other, changes->hidden_bytes[index]);
     return totals;
@@ -37,16 +31,12 @@ static void send(struct changes *changes, enum change_kind kind, const struct bl
 {
     if (tag.is_hidden || (changes->is_quiet && block->role != ROLE_SEGMENT))
         return;
-    struct change change = {kind,
-                            changes->model.time,
-                            changes->thread,
-                            *block,
-                            tag,
-                            .totals = changes_totals(changes, block->device)};
+    struct totals totals = changes_totals(changes, block->device);
+    struct change change = {kind, changes->model.time, changes->thread, *block, tag, totals, 0};
     changes->take(changes, &change);
 }
 
-/* The block that is there now, once the whole event has been applied. */
+/* The block at the same address once the whole event has been applied, or NULL. */
 static const struct block *successor(const struct changes *changes, const struct block *block)
 {
     const struct block *now =
@@ -66,6 +56,8 @@ static void send_removal(struct changes *changes, struct block old)
     const struct block *now = successor(changes, &old);
     if (!tag.id) /* it came and went within the event */
         return;
+    /* The model removes and adds a block that only becomes pending, or is read from a checkpoint.
+     */
     if (now && now->size == old.size && now->born == old.born) {
         if (now->role == ROLE_PENDING && old.role != ROLE_PENDING)
             send(changes, CHANGE_DEFER, now, tag);
@@ -96,7 +88,7 @@ static void send_addition(struct changes *changes, const struct block *added)
         (block->role == ROLE_DIRECT && !model->devices[block->device]->has_tensors);
     *tag = (struct tag){++changes->last_id, stream_of(model, block),
                         may_be_adopted && block->flags & BLOCK_TORCH &&
-                            will_have_tensors(changes, block->device)};
+                            ends_with_tensors(changes->trace, block->device)};
     changes->hidden_bytes[block->device] += tag->is_hidden ? block->size : 0;
     send(changes, changes->is_opening ? CHANGE_HELD : CHANGE_ALLOC, block, *tag);
     if (block->role == ROLE_PENDING)
@@ -107,12 +99,12 @@ static void take_notice(struct changes *changes, const struct block *block, bool
 {
     /* Blocks leave before their segments, and come after them. An unmapped page becomes a handle
      * again before it leaves, or its bytes would count as someone else's in between. */
-    static const unsigned ranks[2][COUNTED_TABLES] = {
+    static const unsigned positions[2][COUNTED_TABLES] = {
         {[TABLE_HANDLES] = 0, [TABLE_TENSORS] = 2, [TABLE_DIRECT] = 3, [TABLE_SEGMENTS] = 4},
         {[TABLE_HANDLES] = 1, [TABLE_SEGMENTS] = 5, [TABLE_DIRECT] = 7, [TABLE_TENSORS] = 8}};
     bool is_held_handle = changes->is_opening && block->role == ROLE_HANDLE;
     struct notice notice = {*block, changes->notices.count,
-                            is_held_handle ? 6 : ranks[is_added][table_of(block)], is_added};
+                            is_held_handle ? 6 : positions[is_added][table_of(block)], is_added};
     *vec_push(&changes->notices) = notice;
 }
 
@@ -126,19 +118,18 @@ static void on_removed(void *changes, const struct block *block)
     take_notice(changes, block, false);
 }
 
-static int by_rank_and_address(const void *left, const void *right)
+static int by_position_and_address(const void *left, const void *right)
 {
     const struct notice *a = left, *b = right;
-    if (a->rank != b->rank)
-        return compare_u64(a->rank, b->rank);
+    if (a->position != b->position)
+        return compare_u64(a->position, b->position);
     return a->block.address != b->block.address ? compare_u64(a->block.address, b->block.address)
                                                 : compare_u64(a->order, b->order);
 }
 
 static void send_notices(struct changes *changes)
 {
-    if (changes->notices.count > 1)
-        vec_sort(&changes->notices, by_rank_and_address);
+    vec_sort(&changes->notices, by_position_and_address);
     vec_each (notice, &changes->notices) {
         if (notice->is_added)
             send_addition(changes, &notice->block);
@@ -159,14 +150,12 @@ static void on_failed(void *context, const struct failure *failure)
             return;
         }
     }
-    *vec_push(&changes->failures) = (struct change){CHANGE_FAILURE,
-                                                    profile->time,
-                                                    failure->thread,
-                                                    .block = {.size = failure_request(failure),
-                                                              .stack = failure->stack,
-                                                              .device = profile->device},
-                                                    .totals = profile->totals,
-                                                    .free = failure->free};
+    struct block request = {
+        .size = failure_request(failure), .stack = failure->stack, .device = profile->device};
+    struct change change = {
+        CHANGE_FAILURE,       profile->time, failure->thread, request, .totals = profile->totals,
+        .free = failure->free};
+    *vec_push(&changes->failures) = change;
 }
 
 static void send_failures(struct changes *changes)
@@ -239,7 +228,8 @@ static void see(void *context, const struct event *event)
         changes->see(changes, event);
 }
 
-/* Past a damaged part, the checkpoint shows what happened in it. Folding only looks like change. */
+/* After a damaged part, the next checkpoint shows what happened in it. If either side has folded
+ * its blocks into totals by site, they only seem to come and go, so just the segments are sent. */
 static void resume(void *context)
 {
     struct changes *changes = context;
@@ -249,20 +239,13 @@ static void resume(void *context)
     send_failures(changes);
 }
 
-void changes_follow(struct changes *changes, struct trace *trace, struct window window)
+void changes_follow(struct changes *changes)
 {
-    *changes = (struct changes){trace,
-                                .take = changes->take,
-                                .begin = changes->begin,
-                                .see = changes->see,
-                                .end = changes->end,
-                                .context = changes->context,
-                                .window = window,
-                                .observer = {on_added, on_removed, on_failed, changes}};
+    changes->observer = (struct observer){on_added, on_removed, on_failed, changes};
     for (size_t i = 0; i < COUNTED_TABLES; i++)
         changes->tags[i].item_size = sizeof(struct tag);
-    trace_follow(trace, &changes->model, window.to,
-                 &(struct follower){resume, see, changes, prepare, window.from});
+    trace_follow(changes->trace, &changes->model, changes->window.to,
+                 &(struct follower){resume, see, changes, prepare, changes->window.from});
     if (!changes->has_begun)
         begin(changes);
     /* The events past the window may have shown that its caller got past it. */

@@ -66,7 +66,7 @@ static bool check_window(const struct trace *trace, const char *path, struct win
 static bool export_member(struct export_file *file, const struct member *member,
                           const struct export_options *options, struct coverage *all)
 {
-    struct trace trace;
+    CLEANUP(trace_close) struct trace trace;
     bool is_written = load_member(&trace, member, NULL);
     struct window window = {options->from, time_of(&trace.model, options->to)};
     is_written = is_written && check_window(&trace, member->path, window);
@@ -80,7 +80,6 @@ static bool export_member(struct export_file *file, const struct member *member,
     all->troubles |= trace.model.coverage.troubles;
     all->lost += trace.model.coverage.lost;
     all->mismatches += trace.model.coverage.mismatches;
-    trace_close(&trace);
     return is_written && !problem;
 }
 

@@ -105,7 +105,6 @@ static void take(struct changes *changes, const struct change *change)
     struct buffer *out = &writer->rows;
     const struct block *block = &change->block;
     const struct catalog *catalog = &changes->trace->catalog;
-    const struct device *last = changes->trace->model.devices[block->device];
     uint64_t start = changes->trace->reader.identity.start_unix_ns / 1000;
     uint32_t stack = catalog_stack(catalog, block->stack) ? block->stack : 0;
     append_digits(out, change->time / 1000000, 1);
@@ -121,7 +120,8 @@ static void take(struct changes *changes, const struct change *change)
     append_number(out, change->totals.allocated);
     append_number(out, change->totals.reserved);
     append_number(out, change->totals.stranded);
-    bool knows_other = last && last->has_tensors && changes->trace->model.coverage.saw_driver;
+    bool knows_other = ends_with_tensors(changes->trace, block->device) &&
+                       changes->trace->model.coverage.saw_driver;
     append_number(out, knows_other ? change->totals.other : UNKNOWN);
     append_number(out, or_unknown(stack));
     const struct buffer *site = site_cell(writer, catalog, stack);
@@ -136,14 +136,14 @@ const char *export_csv(struct export_file *file, struct trace *trace, struct win
 {
     const struct identity *identity = &trace->reader.identity;
     struct writer writer = {.file = file};
-    struct changes changes = {.take = take, .context = &writer};
+    struct changes changes = {trace, window, .take = take, .context = &writer};
     if (!file->processes++)
         fputs(header, file->stream);
     append_text_cell(&writer.process, identity->host);
     *vec_push(&writer.process) = ',';
     append_number(&writer.process, or_unknown(identity->pid));
     append_number(&writer.process, identity->rank);
-    changes_follow(&changes, trace, window);
+    changes_follow(&changes);
     flush(&writer);
     vec_each (site, &writer.sites)
         vec_free(site);

@@ -268,10 +268,9 @@ const char *export_perfetto(struct export_file *file, struct trace *trace, struc
 {
     struct writer writer = {
         .sequence = {file, ++file->processes, .start_ns = trace->reader.identity.start_unix_ns}};
-    struct changes changes = {
-        .take = take, .begin = begin, .see = see, .end = end, .context = &writer};
+    struct changes changes = {trace, window, take, begin, see, end, .context = &writer};
     begin_process(&writer.sequence, trace);
-    changes_follow(&changes, trace, window);
+    changes_follow(&changes);
     sequence_free(&writer.sequence);
     vec_free(&writer.interned);
     vec_free(&writer.ranges);

@@ -17,25 +17,18 @@ struct writer {
     uint64_t next_address;
 };
 
-static bool has_tensors(const struct changes *changes, uint16_t index)
-{
-    const struct device *device = changes->trace->model.devices[index];
-    return device && device->has_tensors;
-}
-
 static void write_entry(struct changes *changes, const struct change *change, enum action action,
                         uint64_t address)
 {
     struct writer *writer = changes->context;
     struct pickler *pickler = &writer->pickler;
-    if (change->kind == CHANGE_HELD || changes->is_opening)
+    uint64_t size = change->block.size;
+    if (changes->is_opening)
         return;
     pickler_open_dict(pickler);
     pickler_word_field(pickler, "action", action_names[action]);
     pickler_number_field(pickler, action == ACTION_OOM ? "device_free" : "addr", address);
-    pickler_number_field(pickler, "size",
-                         change->block.size == UNKNOWN ? 0
-                                                       : min_u64(change->block.size, INT64_MAX));
+    pickler_number_field(pickler, "size", size == UNKNOWN ? 0 : min_u64(size, INT64_MAX));
     pickler_number_field(pickler, "stream", change->tag.stream);
     pickler_number_field(pickler, "time_us",
                          changes->trace->reader.identity.start_unix_ns / 1000 + change->time);
@@ -89,7 +82,8 @@ static void take(struct changes *changes, const struct change *change)
                     is_page ? (is_free ? ACTION_SEGMENT_UNMAP : ACTION_SEGMENT_MAP)
                             : (is_free ? ACTION_SEGMENT_FREE : ACTION_SEGMENT_ALLOC),
                     block->address);
-    else if (block->size && change->tag.id && is_direct != has_tensors(changes, block->device))
+    else if (block->size && change->tag.id &&
+             is_direct != ends_with_tensors(changes->trace, block->device))
         take_block(changes, change);
 }
 
@@ -238,7 +232,6 @@ const char *export_snapshot(struct export_file *file, struct trace *trace, struc
                "record with a larger CUTRACE_SIZE";
     struct writer writer = {file, .loose.item_size = sizeof(uint64_t),
                             .next_address = FIRST_MADE_UP_ADDRESS};
-    struct changes changes = {.take = take, .end = end, .context = &writer};
     devices_each (device, &trace->model)
         writer.last_device = is_gpu(device->index) ? device->index : writer.last_device;
     pickler_begin(&writer.pickler, file->stream);
@@ -248,7 +241,7 @@ const char *export_snapshot(struct export_file *file, struct trace *trace, struc
     for (; writer.device <= writer.last_device; writer.device++) {
         pickler_op(&writer.pickler, OP_EMPTY_LIST);
         if (trace->model.devices[writer.device] || writer.device == writer.last_device)
-            changes_follow(&changes, trace, window);
+            changes_follow(&(struct changes){trace, window, take, .end = end, .context = &writer});
         if (writer.device != writer.last_device)
             pickler_op(&writer.pickler, OP_APPEND);
     }
@@ -256,6 +249,5 @@ const char *export_snapshot(struct export_file *file, struct trace *trace, struc
     pickler_close_dict(&writer.pickler);
     pickler_end(&writer.pickler);
     ordmap_clear(&writer.loose);
-    file->processes++;
     return NULL;
 }

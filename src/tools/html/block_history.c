@@ -20,19 +20,21 @@ static const block_list *list_of(const struct layout *layout, size_t index)
     return index == 0 ? &layout->tensors : index == 1 ? &layout->segments : &layout->direct;
 }
 
-/* Both lists are in address order, so `*next` only moves forward. */
-static const struct held_block *find(const held_list *held, size_t *next, const struct block *block)
+/* The same block in the latest moment, or NULL. Blocks come in address order, so `*next` only moves
+ * forward. */
+static const struct recorded_block *find(const recorded_list *latest, size_t *next,
+                                         const struct block *block)
 {
-    while (*next < held->count && held->items[*next].block.address < block->address)
+    while (*next < latest->count && latest->items[*next].block.address < block->address)
         ++*next;
-    if (*next == held->count)
+    if (*next == latest->count)
         return NULL;
-    const struct block *old = &held->items[*next].block;
+    const struct block *old = &latest->items[*next].block;
     bool same = old->address == block->address && old->size == block->size &&
                 old->born == block->born && old->stack == block->stack &&
                 kind_of(old) == kind_of(block) &&
                 (!(block->flags & BLOCK_FOLDED) || old->count == block->count);
-    return same ? &held->items[(*next)++] : NULL;
+    return same ? &latest->items[(*next)++] : NULL;
 }
 
 size_t block_history_cost(const struct block_history *history, const struct layout *layout)
@@ -41,7 +43,7 @@ size_t block_history_cost(const struct block_history *history, const struct layo
     for (size_t i = 0; i < LAYOUT_LISTS; i++) {
         size_t next = 0;
         vec_each (block, list_of(layout, i))
-            cost += !find(&history->held[i], &next, block);
+            cost += !find(&history->latest[i], &next, block);
     }
     return cost;
 }
@@ -68,17 +70,17 @@ uint32_t block_history_add(struct block_history *history, const struct layout *l
                            struct names *names)
 {
     for (size_t i = 0; i < LAYOUT_LISTS; i++) {
-        held_list now = history->spare;
+        recorded_list now = history->spare;
         size_t next = 0;
         now.count = 0;
         vec_each (block, list_of(layout, i)) {
-            const struct held_block *old = find(&history->held[i], &next, block);
+            const struct recorded_block *old = find(&history->latest[i], &next, block);
             size_t record = old ? old->record : add_record(history, block, names);
             history->spans.items[record]++;
-            *vec_push(&now) = (struct held_block){*block, record};
+            *vec_push(&now) = (struct recorded_block){*block, record};
         }
-        history->spare = history->held[i];
-        history->held[i] = now;
+        history->spare = history->latest[i];
+        history->latest[i] = now;
     }
     return history->moments++;
 }
@@ -103,8 +105,7 @@ uint32_t block_history_add_sites(struct block_history *history, const struct pro
         fold_sites(&layout.tensors, &profile->sites, ROLE_TENSOR, most);
     fold_sites(&layout.direct, profile->has_tensors ? &profile->other_sites : &profile->sites,
                ROLE_DIRECT, most);
-    uint32_t moment = block_history_add(history, &layout, names);
-    return moment;
+    return block_history_add(history, &layout, names);
 }
 
 json_t *block_history_encode(struct block_history *history, struct buffer *data)
@@ -123,7 +124,7 @@ json_t *block_history_encode(struct block_history *history, struct buffer *data)
     set(object, "born", column_finish(&history->births, data));
     set(object, "count", column_finish(&history->counts, data));
     for (size_t i = 0; i < LAYOUT_LISTS; i++)
-        vec_free(&history->held[i]);
+        vec_free(&history->latest[i]);
     vec_free(&history->spare);
     vec_free(&history->spans);
     return object;

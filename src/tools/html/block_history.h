@@ -1,23 +1,24 @@
-/* Every block of one device at a series of moments. A block is stored once, with the moments that
- * it spans, so a moment costs only what is new in it. */
+/* Every block of one device at a series of moments. A block is stored once, as a record of its
+ * first moment and of how many it spans, so a moment costs only what is new in it. */
 #pragma once
 
 #include "core/model/profile.h"
 #include "tools/html/names.h"
 
-/* About what a block takes in the page, before base64. */
-enum { HISTORY_BLOCK_BYTES = 8, LAYOUT_LISTS = 3 };
+/* About what a record takes in the page, before base64. */
+enum { RECORD_BYTES = 8, LAYOUT_LISTS = 3 };
 
-struct held_block {
+struct recorded_block {
     struct block block;
     size_t record;
 };
 
-typedef VEC(struct held_block) held_list;
+typedef VEC(struct recorded_block) recorded_list;
 
 struct block_history {
-    held_list held[LAYOUT_LISTS], spare; /* the last moment's blocks */
-    VEC(uint32_t) spans;                 /* of each record: how many moments it is in */
+    recorded_list latest[LAYOUT_LISTS]; /* the last moment's blocks */
+    recorded_list spare;                /* memory for the next moment's */
+    VEC(uint32_t) spans;                /* of each record: how many moments it is in */
     struct column firsts, kinds, addresses, sizes, stacks, births, counts;
     uint32_t moments;
 };

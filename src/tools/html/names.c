@@ -11,7 +11,7 @@ uint32_t names_find_line(struct names *names, uint32_t stack)
     const struct frame *frame = name_site(names->catalog, stack).line;
     uint64_t line = 0;
     if (frame) {
-        /* Lines are attached to the catalog only after the thinned_trace has met all its frames. */
+        /* Lines are attached to the catalog only once the whole trace has been read. */
         struct frame located = *frame;
         native_lines_attach_frame(names->catalog, &located);
         uint64_t key = line_key(&located);
@@ -38,8 +38,7 @@ json_t *names_line_text(const struct names *names, uint32_t line)
         return json_string(UNKNOWN_SITE);
     CLEANUP(text_free) struct text text = {0};
     text_line(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
-    json_t *string = json_string(text_string(&text));
-    return string;
+    return json_string(text_string(&text));
 }
 
 /* Stacks share their outer frames, so they are stored as one tree. */
@@ -54,7 +53,7 @@ struct encoder {
 
 static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
 {
-    struct buffer label = {0};
+    AUTO_FREE struct buffer label = {0};
     uint64_t key = hash_step(0, (uintptr_t)frame), number = hash_get(&encoder->frame_numbers, key);
     if (number)
         return number - 1;
@@ -69,7 +68,6 @@ static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
         encoder->spent += (label.count + strlen(frame->file)) / 2;
     }
     hash_put(&encoder->frame_numbers, key, number);
-    vec_free(&label);
     return number - 1;
 }
 

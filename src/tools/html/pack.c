@@ -24,18 +24,14 @@ static void append_base64(struct buffer *out, const uint8_t *bytes, size_t size)
     }
 }
 
-static int append_piece(const char *text, size_t size, void *buffer)
-{
-    buffer_append(buffer, text, size);
-    return 0;
-}
-
 void pack_append(struct buffer *out, const char *id, json_t *root, const struct buffer *data)
 {
     AUTO_FREE struct buffer plain = {0};
-    json_dump_callback(root, append_piece, &plain, JSON_COMPACT);
+    AUTO_FREE char *json = json_dumps(root, JSON_COMPACT);
     json_decref(root);
-    *vec_push(&plain) = 0;
+    if (!json)
+        memory_exhausted();
+    buffer_append(&plain, json, strlen(json) + 1);
     buffer_append(&plain, data->items, data->count);
 
     uLongf size = compressBound(plain.count);

@@ -135,7 +135,7 @@ static json_t *encode_devices(struct thinned_trace *thinned, const struct trace 
 /* The verdict at the top of the page is drawn from `report`, which is the public JSON. */
 static void set_report(json_t *root, struct trace *trace, struct names *names)
 {
-    struct process_report report;
+    CLEANUP(process_report_free) struct process_report report;
     struct buffer problem = {0};
     CLEANUP(text_free) struct text text = {0};
     process_report_build(&report, trace, NULL, WITH_REPLAY, &problem);
@@ -148,7 +148,6 @@ static void set_report(json_t *root, struct trace *trace, struct names *names)
         names_use(names, report.oom.failure->stack, UINT64_MAX);
         set(root, "failedStack", quantity(report.oom.failure->stack));
     }
-    process_report_free(&report);
 }
 
 /* Appends all that the page shows of one process, in about `allowance` bytes before base64. */
@@ -160,7 +159,7 @@ static void append_process_pack(struct buffer *out, const char *id, struct trace
     json_t *root = json_object();
     thin_trace(&thinned, trace, allowance,
                moment && moment->kind == AT_TIME ? moment->time : UNKNOWN);
-    native_lines_attach(&trace->catalog); /* now that it has the frames of the whole ring */
+    native_lines_attach(&trace->catalog); /* thinning has read the frames of the whole ring */
     set(root, "duration", quantity(trace->model.time));
     set(root, "detailedFrom", quantity(trace_earliest(trace)));
     set(root, "thinned", json_boolean(thinned.is_thinned));
@@ -190,7 +189,7 @@ static bool append_within(struct buffer *out, const struct entry *entry, struct 
 static bool append_entry(struct buffer *out, const struct entry *entry, uint64_t room,
                          const struct moment *moment, struct buffer *complaints)
 {
-    struct trace trace;
+    CLEANUP(trace_close) struct trace trace;
     const char *path = entry->member->path, *problem = trace_load(&trace, path, NULL);
     trace.neighbours_kill_ns = entry->member->neighbours_kill_ns;
     bool fits = !problem && append_within(out, entry, &trace, room, moment);
@@ -200,7 +199,6 @@ static bool append_entry(struct buffer *out, const struct entry *entry, uint64_t
         problem = "the ring no longer holds the moment that --at names; the page lacks it";
     if (problem)
         job_complain(complaints, path, problem);
-    trace_close(&trace);
     return fits;
 }
 
@@ -223,12 +221,11 @@ bool page_write(FILE *out, struct job *job, const struct page_options *options,
         entries.items[i].is_detailed =
             append_entry(&packs, &entries.items[i], share, options->moment, complaints);
     }
-    bool shows_any = packs.count;
-    if (shows_any) {
-        append_job(&packs, &entries, table_room + room - packs.count, options->moment);
-        fputs(page_opening, out);
-        fwrite(packs.items, 1, packs.count, out);
-        fputs(page_closing, out);
-    }
-    return shows_any;
+    if (!packs.count)
+        return false;
+    append_job(&packs, &entries, table_room + room - packs.count, options->moment);
+    fputs(page_opening, out);
+    fwrite(packs.items, 1, packs.count, out);
+    fputs(page_closing, out);
+    return true;
 }

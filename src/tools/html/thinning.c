@@ -13,20 +13,22 @@ enum {
 
 /* What is being gathered for one device. */
 struct device_state {
-    struct layout best; /* the fullest row since the last moment, which may become the next one */
-    uint64_t best_row;
-    uint64_t records, first_records; /* that its history may have, and that its first moment took */
+    /* The fullest row since the last moment, which may become the next one; or UNKNOWN. */
+    uint64_t fullest_row;
+    struct layout fullest_layout;
+    uint64_t most_records, first_records; /* of its block history; those of its first moment */
     bool has_peak;
 };
 
 struct thinner {
     struct thinned_trace *result;
-    const struct model *final;
-    struct model model;
+    const struct model *final; /* as the trace ends */
+    struct model model;        /* as far as it has been read */
     struct layout layout;
     struct device_state devices[MAX_DEVICES];
     uint64_t allowance, asked;
-    uint64_t first_event, first_time, closing_end;
+    uint64_t first_event, first_time;
+    uint64_t closing_end; /* the number of events up to the last OOM, or else of all */
     uint64_t stretch_start, stretch_end, stretch_end_time; /* the first two count events */
     uint64_t covered;                                      /* rows reach up to this time */
     bool started;
@@ -42,7 +44,7 @@ static uint64_t closing_start(const struct thinner *thinner)
     return thinner->closing_end - min_u64(thinner->closing_end, CLOSING_EVENTS);
 }
 
-/* The history's room comes in as the trace is read, so that the whole run gets its share. */
+/* A device may use its records only as fast as the trace is read, so the whole run gets a share. */
 static bool has_room(const struct thinner *thinner, uint16_t device)
 {
     const struct device_state *state = &thinner->devices[device];
@@ -50,58 +52,61 @@ static bool has_room(const struct thinner *thinner, uint16_t device)
     double progress =
         0.8 * fraction(events, thinner->first_event, thinner->final->coverage.events) +
         0.2 * fraction(events, closing_start(thinner), thinner->closing_end);
-    uint64_t used = thinner->result->tracks[device]->history.spans.count;
-    uint64_t rest = state->records - min_u64(state->records, state->first_records);
+    uint64_t used = thinner->result->tracks[device]->blocks.spans.count;
+    uint64_t rest = state->most_records - min_u64(state->most_records, state->first_records);
     return used <= state->first_records + (uint64_t)(progress * (double)rest);
 }
 
-/* False if even the room kept for the peak and the OOMs would not do. */
-static bool hold(struct thinner *thinner, uint16_t device, uint64_t row,
-                 const struct layout *layout, bool is_required)
+/* Stores a row's blocks; false if they do not fit. The peak, the OOMs and other required moments
+ * may go over the limit by half. */
+static bool add_moment(struct thinner *thinner, uint16_t device, uint64_t row,
+                       const struct layout *layout, bool is_required)
 {
     struct device_state *state = &thinner->devices[device];
     struct track *track = thinner->result->tracks[device];
-    uint64_t limit = state->records + (is_required ? state->records / 2 : 0);
+    uint64_t limit = state->most_records + (is_required ? state->most_records / 2 : 0);
     uint64_t blocks = layout->tensors.count + layout->segments.count + layout->direct.count;
-    if (track->history.spans.count + blocks > limit &&
-        track->history.spans.count + block_history_cost(&track->history, layout) > limit)
+    if (track->blocks.spans.count + blocks > limit &&
+        track->blocks.spans.count + block_history_cost(&track->blocks, layout) > limit)
         return false;
     track->rows.items[row].moment =
-        block_history_add(&track->history, layout, &thinner->result->names);
-    if (track->history.moments == 1)
-        state->first_records = track->history.spans.count;
+        block_history_add(&track->blocks, layout, &thinner->result->names);
+    if (track->blocks.moments == 1)
+        state->first_records = track->blocks.spans.count;
     return true;
 }
 
 /* Where not every row can be a moment, the fullest ones are. */
-static void offer(struct thinner *thinner, uint16_t device, const struct row *row)
+static void consider_moment(struct thinner *thinner, uint16_t device, const struct row *row)
 {
     struct device_state *state = &thinner->devices[device];
     const struct row *rows = thinner->result->tracks[device]->rows.items;
-    if (state->best_row == UNKNOWN ||
-        row->totals.allocated >= rows[state->best_row].totals.allocated) {
-        struct layout old = state->best;
-        state->best = thinner->layout;
+    if (state->fullest_row == UNKNOWN ||
+        row->totals.allocated >= rows[state->fullest_row].totals.allocated) {
+        struct layout old = state->fullest_layout;
+        state->fullest_layout = thinner->layout;
         thinner->layout = old;
-        state->best_row = row->order;
+        state->fullest_row = row->order;
     }
     if (has_room(thinner, device)) {
-        hold(thinner, device, state->best_row, &state->best, false);
-        state->best_row = UNKNOWN;
+        add_moment(thinner, device, state->fullest_row, &state->fullest_layout, false);
+        state->fullest_row = UNKNOWN;
     }
 }
 
-static void hold_sites(struct thinner *thinner, struct row *row, const struct profile *profile)
+static void add_summed_moment(struct thinner *thinner, struct row *row,
+                              const struct profile *profile)
 {
     struct track *track = thinner->result->tracks[profile->device];
-    row->moment = block_history_add_sites(&track->history, profile, &thinner->result->names,
-                                          thinner->devices[profile->device].records / 32 + 1);
+    row->moment = block_history_add_sites(&track->blocks, profile, &thinner->result->names,
+                                          thinner->devices[profile->device].most_records / 32 + 1);
 }
 
-/* A row with flags is always a moment. */
-static struct row *add_state(struct thinner *thinner, const struct model *model,
-                             const struct device *device, const struct watermark *watermark,
-                             unsigned flags)
+/* Adds a row for the device at `watermark`, or with NULL as it is. One with flags is always a
+ * moment. */
+static struct row *add_row(struct thinner *thinner, const struct model *model,
+                           const struct device *device, const struct watermark *watermark,
+                           unsigned flags)
 {
     struct track *track = thinner->result->tracks[device->index];
     struct layout *layout = &thinner->layout;
@@ -112,11 +117,11 @@ static struct row *add_state(struct thinner *thinner, const struct model *model,
                 &thinner->result->names);
     row->flags = flags;
     if (!flags) {
-        offer(thinner, device->index, row);
-    } else if (!hold(thinner, device->index, row->order, layout, true)) {
+        consider_moment(thinner, device->index, row);
+    } else if (!add_moment(thinner, device->index, row->order, layout, true)) {
         struct profile profile;
         profile_take(&profile, model, device, watermark);
-        hold_sites(thinner, row, &profile);
+        add_summed_moment(thinner, row, &profile);
         row->flags |= TRACK_SUMMED;
         profile_free(&profile);
     }
@@ -139,9 +144,10 @@ static void add_watermark(struct thinner *thinner, const struct device *device,
     bool is_peak = !state->has_peak && watermark->time == peak->time &&
                    watermark->totals.allocated == peak->totals.allocated;
     state->has_peak |= is_peak;
-    add_state(thinner, &thinner->model, device, watermark, is_peak ? TRACK_PEAK : 0);
+    add_row(thinner, &thinner->model, device, watermark, is_peak ? TRACK_PEAK : 0);
 }
 
+/* Adds a row for each state that the stretch's watermarks keep, in order, and for its last. */
 static void add_extremes(struct thinner *thinner, const struct device *device)
 {
     const struct watermark *last = NULL;
@@ -158,7 +164,7 @@ static void add_extremes(struct thinner *thinner, const struct device *device)
     }
     struct totals now = device_totals(device);
     if (last->time != device->changed || memcmp(&last->totals, &now, sizeof now) != 0)
-        add_state(thinner, &thinner->model, device, NULL, 0);
+        add_row(thinner, &thinner->model, device, NULL, 0);
 }
 
 /* The model's watermarks keep the extremes of its open interval, which here is the stretch. */
@@ -193,11 +199,11 @@ static void open_stretch(struct thinner *thinner, uint64_t time)
     thinner->stretch_end_time = time + (final->time - thinner->first_time) / (stretches / 4) + 1;
 }
 
-static void add_all_now(struct thinner *thinner, uint64_t time, unsigned flags)
+static void add_row_for_each_device(struct thinner *thinner, uint64_t time, unsigned flags)
 {
     devices_each (device, &thinner->model)
         if (is_shown(thinner, device))
-            add_state(thinner, &thinner->model, device, NULL, flags)->time = time;
+            add_row(thinner, &thinner->model, device, NULL, flags)->time = time;
 }
 
 /* Whether the event is one of the OOMs that the trace lists. */
@@ -225,7 +231,7 @@ static void prepare(void *context, const struct event *event)
     if (event->time > thinner->asked) {
         close_stretch(thinner);
         if (model->time <= thinner->asked)
-            add_all_now(thinner, thinner->asked, TRACK_ASKED);
+            add_row_for_each_device(thinner, thinner->asked, TRACK_ASKED);
         thinner->asked = UNKNOWN;
     }
     if (model->coverage.events >= thinner->stretch_end ||
@@ -246,7 +252,7 @@ static void see(void *context, const struct event *event)
     if (!is_listed_failure(thinner->final, event))
         return;
     close_stretch(thinner);
-    struct row *row = add_state(thinner, &thinner->model, device, NULL, TRACK_OOM);
+    struct row *row = add_row(thinner, &thinner->model, device, NULL, TRACK_OOM);
     row->requested = event->address == ATTEMPT_ALLOCATION ? event->size : UNKNOWN;
 }
 
@@ -261,7 +267,7 @@ static struct row *add_sample(struct track *track, const struct sample *sample)
     return row;
 }
 
-/* Of the time before a checkpoint, whatever has no events comes from its intervals. */
+/* Where the events before a checkpoint are gone, its intervals give the rows. */
 static void resume(void *context)
 {
     struct thinner *thinner = context;
@@ -276,7 +282,7 @@ static void resume(void *context)
         thinner->first_time = thinner->model.time;
     }
     thinner->stretch_start = thinner->model.coverage.events;
-    add_all_now(thinner, thinner->model.time, 0);
+    add_row_for_each_device(thinner, thinner->model.time, 0);
 }
 
 /* Of an OOM that the ring has lost, a trace keeps the totals; of the first and last, the sites. */
@@ -296,7 +302,7 @@ static void add_lost_failure(struct thinner *thinner, const struct failure_point
             continue;
         row->totals = kept[i]->profile.totals;
         row->requested = failure_request(kept[i]);
-        hold_sites(thinner, row, &kept[i]->profile);
+        add_summed_moment(thinner, row, &kept[i]->profile);
     }
 }
 
@@ -306,17 +312,17 @@ static void finish(struct thinner *thinner)
     close_stretch(thinner);
     devices_each (device, final) {
         struct device_state *state = &thinner->devices[device->index];
-        if (state->best_row != UNKNOWN)
-            hold(thinner, device->index, state->best_row, &state->best, false);
-        layout_free(&state->best);
+        if (state->fullest_row != UNKNOWN)
+            add_moment(thinner, device->index, state->fullest_row, &state->fullest_layout, false);
+        layout_free(&state->fullest_layout);
         if (!state->has_peak)
-            add_state(thinner, final, device, &device->watermarks[WATERMARK_PEAK], TRACK_PEAK);
+            add_row(thinner, final, device, &device->watermarks[WATERMARK_PEAK], TRACK_PEAK);
     }
     vec_each (point, &final->failure_points)
         add_lost_failure(thinner, point);
     devices_each (device, final) {
         unsigned flags = TRACK_END | (thinner->asked == UNKNOWN ? 0 : TRACK_ASKED);
-        add_state(thinner, final, device, NULL, flags)->time = final->time;
+        add_row(thinner, final, device, NULL, flags)->time = final->time;
     }
 }
 
@@ -346,8 +352,8 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
         result->tracks[device->index] = memory_zeroed(sizeof(struct track));
         result->tracks[device->index]->steps.limit = thinner->allowance / STEP_BYTES + 2;
         thinner->devices[device->index] = (struct device_state){
-            .best_row = UNKNOWN,
-            .records = allowance / 2 / HISTORY_BLOCK_BYTES * weight_of(device) / weights};
+            .fullest_row = UNKNOWN,
+            .most_records = allowance / 2 / RECORD_BYTES * weight_of(device) / weights};
     }
     struct follower follower = {
         .resume = resume, .see = see, .prepare = prepare, .context = thinner};

@@ -1,6 +1,7 @@
 /* Reads a trace once, and keeps as much of it as a page has room for. The run is cut into
- * stretches. Each gives its highest and lowest allocated bytes, its highest reserved bytes and its
- * last state, so thinning hides no spike. */
+ * stretches of time. Each gives a row for its highest and lowest allocated bytes, its highest
+ * reserved bytes and its last state, so thinning hides no spike. As many rows as fit are stored
+ * with all their blocks, as moments. */
 #pragma once
 
 #include "tools/html/track.h"
@@ -12,6 +13,6 @@ struct thinned_trace {
     bool is_thinned;                   /* some stretch has more than one event */
 };
 
-/* `allowance` is in bytes, and is only roughly kept. `asked` is a time to hold, or UNKNOWN. */
+/* `allowance` is in bytes, and is only roughly kept. `asked` is --at's time, or UNKNOWN. */
 void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allowance,
                 uint64_t asked);

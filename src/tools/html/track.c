@@ -131,7 +131,7 @@ void track_encode(struct track *track, json_t *object, const struct names *names
     vec_sort(&sorted, by_time);
     set(object, "rows", encode_rows(&sorted, data));
     set(object, "bands", encode_bands(track, &sorted, names, data));
-    set(object, "blockHistory", block_history_encode(&track->history, data));
+    set(object, "blockHistory", block_history_encode(&track->blocks, data));
     vec_free(&track->rows);
     vec_free(&track->changes);
     vec_free(&track->lines);

@@ -1,5 +1,5 @@
-/* One device's timeline in the page. Every row is a state that the device really was in, and some
- * rows are moments of the block history too. */
+/* One device's timeline in the page. Every row is a state that the device really was in, with its
+ * totals. Some rows are also moments, which means that the block history has their blocks. */
 #pragma once
 
 #include "tools/html/block_history.h"
@@ -10,7 +10,7 @@ enum row_flag {
     TRACK_PEAK = 1,
     TRACK_OOM = 2,
     TRACK_ASKED = 4,   /* by --at */
-    TRACK_COARSE = 8,  /* from a checkpoint's outline, so it has no sites */
+    TRACK_COARSE = 8,  /* from a checkpoint's intervals, so it has no sites */
     TRACK_SUMMED = 16, /* its moment has totals by site, since the page had no room for blocks */
     TRACK_END = 32,
 };
@@ -35,7 +35,7 @@ struct track {
     struct buffer changes; /* a line and its bytes, as varints, where a row differs from the last */
     VEC(struct line_tally) lines;
     VEC(uint32_t) holders; /* the lines with bytes in either of those two rows */
-    struct block_history history;
+    struct block_history blocks;
     struct step_list steps;
 };
 
@@ -43,7 +43,6 @@ struct track {
 struct row *track_add(struct track *track, uint64_t time, struct totals totals);
 /* Splits the last row's allocated bytes by line. */
 void track_share(struct track *track, const block_list *blocks, struct names *names);
-/* Adds the rows, the bands of the largest lines and the block history to `object`, and frees them.
- */
+/* Adds the rows, the largest lines' bands and the block history to `object`, and frees them. */
 void track_encode(struct track *track, json_t *object, const struct names *names,
                   struct buffer *data);

@@ -40,7 +40,7 @@ void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budg
         return;
     }
     set_kind(advice, ADVICE_NOT_TRIED, "this PyTorch has no other setting to try");
-    struct request_log log;
+    CLEANUP(request_log_free) struct request_log log;
     AUTO_FREE question_list questions = {0};
     request_log_read(&log, trace, event_budget);
     log.entry_budget = FEWEST_REPLAYS * event_budget;
@@ -54,7 +54,6 @@ void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budg
         take_answer(advice, &answer);
         text_free(&answer.reason);
     }
-    request_log_free(&log);
 }
 
 void advice_free(struct advice *advice)

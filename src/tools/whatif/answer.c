@@ -146,11 +146,9 @@ static const char *reason_for_doubt(const struct request_log *log, const struct 
 static void judge_by_replays(struct answer *answer, const struct request_log *log)
 {
     struct outcome outcome;
-    if (!run_replays(log, &answer->question, &outcome)) {
-        set_uncertain(answer, "too close to call: it fits in some replays and not in others");
-        return;
-    }
-    const char *reason = reason_for_doubt(log, &answer->question, &outcome);
+    const char *reason = run_replays(log, &answer->question, &outcome)
+                             ? reason_for_doubt(log, &answer->question, &outcome)
+                             : "too close to call: it fits in some replays and not in others";
     if (reason) {
         set_uncertain(answer, reason);
     } else if (outcome.fits) {

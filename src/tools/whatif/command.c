@@ -22,7 +22,7 @@ static void find_smallest(struct whatif *whatif, const question_list *questions)
 static void answer_all(struct trace *trace, const struct member *member,
                        const struct whatif_options *options)
 {
-    struct request_log log;
+    CLEANUP(request_log_free) struct request_log log;
     struct whatif whatif = {.trace = trace, .log = &log};
     progress_show("reading the requests", 0, 0);
     request_log_read(&log, trace, trace_earliest(trace) ? EVENTS_OF_A_WRAPPED_RING : NO_LIMIT);
@@ -48,12 +48,11 @@ static void answer_all(struct trace *trace, const struct member *member,
     vec_free(&whatif.answers);
     vec_free(&whatif.smallest);
     text_list_free(&whatif.notes);
-    request_log_free(&log);
 }
 
 int whatif_command(struct job *job, const struct whatif_options *options)
 {
-    struct trace trace;
+    CLEANUP(trace_close) struct trace trace;
     const struct member *member = load_principal(job);
     bool is_loaded = load_member(&trace, member, NULL);
     if (is_loaded)
@@ -62,6 +61,5 @@ int whatif_command(struct job *job, const struct whatif_options *options)
         printf("This is one of the job's %zu processes. %s picks another.\n", job->members.count,
                member_option(job));
     warn_of_damage(&trace, member);
-    trace_close(&trace);
     return is_loaded ? EXIT_DONE : EXIT_BAD_INPUT;
 }

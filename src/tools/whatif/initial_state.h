@@ -3,6 +3,7 @@
  * where they were or allocates them again in an empty cache. */
 #pragma once
 
+#include "core/model/state.h"
 #include "tools/whatif/requests.h"
 
 struct initial_segment {
@@ -22,8 +23,6 @@ struct initial_state {
     VEC(struct initial_segment) segments;
     VEC(struct initial_block) blocks;
 };
-
-struct model;
 
 /* The number of a stream, given by its handle; new ones are added. */
 uint32_t stream_number(struct ordmap *streams, uint64_t handle);

@@ -68,8 +68,8 @@ static void track_driver_calls(struct builder *builder, const struct event *even
     outside_follow(&builder->outside, event);
     if (builder->segment_bytes < before && !calls->released)
         calls->reserved_before = before;
-    calls->released +=
-        minus_or_zero(before - private_before, builder->segment_bytes - builder->outside.private_bytes);
+    calls->released += minus_or_zero(before - private_before,
+                                     builder->segment_bytes - builder->outside.private_bytes);
     calls->has_grown |= builder->segment_bytes > before;
 }
 
@@ -82,7 +82,8 @@ static void detect_empty_cache(struct builder *builder, uint64_t wanted)
     if (!calls->released || calls->released != builder->allocator.releasable ||
         builder->allocator.pending_count)
         return;
-    request_log_add_amount(builder->log, builder->model->time, LOG_EMPTY_CACHE, wanted ? calls->reserved_before + wanted : 0);
+    request_log_add_amount(builder->log, builder->model->time, LOG_EMPTY_CACHE,
+                           wanted ? calls->reserved_before + wanted : 0);
     allocator_empty_cache(&builder->allocator);
     calls->released = 0;
 }
@@ -170,7 +171,8 @@ static void add_allocation(struct builder *builder, const struct event *event,
     for (size_t i = 0; i < count; i++)
         log->entries.items[hinted[i].entry].operand =
             requests_add(&log->requests, hinted[i].request);
-    request_log_add(builder->log, builder->model->time, LOG_ALLOC, slot, requests_add(&log->requests, request));
+    request_log_add(builder->log, builder->model->time, LOG_ALLOC, slot,
+                    requests_add(&log->requests, request));
     log->allocations++;
 }
 
@@ -232,9 +234,10 @@ static void on_wait_done(struct builder *builder, const struct event *event)
 static void on_refusal(struct builder *builder, const struct event *event)
 {
     struct driver_calls *calls = &builder->calls;
-    uint64_t unmapped = minus_or_zero(builder->outside.direct_bytes, builder->outside.library_bytes);
-    uint64_t room =
-        minus_or_zero(builder->segment_bytes + unmapped + event->size, builder->outside.private_bytes + 1);
+    uint64_t unmapped =
+        minus_or_zero(builder->outside.direct_bytes, builder->outside.library_bytes);
+    uint64_t room = minus_or_zero(builder->segment_bytes + unmapped + event->size,
+                                  builder->outside.private_bytes + 1);
     if (!calls->was_refused)
         detect_empty_cache(builder, 0);
     calls->room = calls->was_refused ? min_u64(calls->room, room) : room;
@@ -296,7 +299,8 @@ static void end_at_failure(struct builder *builder, uint64_t reserved, uint64_t 
     if (available == UNKNOWN)
         give_up(builder, "the driver did not say how much was free at the failure");
     room = min_u64(room, reserved + min_u64(available, LARGEST_SIZE));
-    outside_end_interval(&builder->outside, minus_or_zero(builder->log->capacity, room + builder->outside.library_bytes));
+    outside_end_interval(&builder->outside, minus_or_zero(builder->log->capacity,
+                                                          room + builder->outside.library_bytes));
     builder->is_done = true;
 }
 

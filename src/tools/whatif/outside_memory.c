@@ -7,7 +7,8 @@ static uint64_t direct_bytes_of(const struct device *device)
 
 void outside_update_peaks(struct outside_memory *outside)
 {
-    uint64_t traced = outside->allocator->reserved + outside->private_bytes + outside->library_bytes;
+    uint64_t traced =
+        outside->allocator->reserved + outside->private_bytes + outside->library_bytes;
     outside->traced_peak = max_u64(outside->traced_peak, traced);
     outside->unreleasable_peak =
         max_u64(outside->unreleasable_peak, traced - outside->allocator->releasable);
@@ -16,17 +17,24 @@ void outside_update_peaks(struct outside_memory *outside)
 static void begin_interval(struct outside_memory *outside)
 {
     uint64_t untraced = outside->untraced == UNKNOWN ? 0 : outside->untraced;
-    request_log_add(outside->log, outside->model->time, LOG_UNTRACED, 0, outside->log->untraced.count);
+    request_log_add(outside->log, outside->model->time, LOG_UNTRACED, 0,
+                    outside->log->untraced.count);
     *vec_push(&outside->log->untraced) = (struct bounds){untraced, untraced};
     outside->traced_peak = outside->unreleasable_peak = 0;
     outside_update_peaks(outside);
 }
 
-void outside_begin(struct outside_memory *outside, struct request_log *log, const struct model *model, const struct allocator *allocator)
+void outside_begin(struct outside_memory *outside, struct request_log *log,
+                   const struct model *model, const struct allocator *allocator)
 {
     uint64_t direct = direct_bytes_of(model->devices[log->device]);
-    *outside = (struct outside_memory){log, model, allocator, .direct_bytes = direct, .library_bytes = direct,
-        .untraced = UNKNOWN, .private_segments.item_size = sizeof(uint64_t)};
+    *outside = (struct outside_memory){log,
+                                       model,
+                                       allocator,
+                                       .direct_bytes = direct,
+                                       .library_bytes = direct,
+                                       .untraced = UNKNOWN,
+                                       .private_segments.item_size = sizeof(uint64_t)};
     begin_interval(outside);
     request_log_add_amount(log, model->time, LOG_LIBRARY_BYTES, direct);
 }
@@ -92,7 +100,8 @@ void outside_follow(struct outside_memory *outside, const struct event *event)
     if (direct != outside->direct_bytes && !is_pytorch) {
         outside->library_bytes =
             minus_or_zero(outside->library_bytes + direct, outside->direct_bytes);
-        request_log_add_amount(outside->log, outside->model->time, LOG_LIBRARY_BYTES, outside->library_bytes);
+        request_log_add_amount(outside->log, outside->model->time, LOG_LIBRARY_BYTES,
+                               outside->library_bytes);
         outside_update_peaks(outside);
     }
     outside->direct_bytes = direct;
@@ -102,8 +111,9 @@ void outside_follow(struct outside_memory *outside, const struct event *event)
     else if (event->kind == EVENT_CAPTURE_END)
         outside->open_captures -= outside->open_captures > 0;
     else if (event->kind == EVENT_DEVICE_SAMPLE && is_here)
-        outside_end_interval(outside, minus_or_zero(minus_or_zero(event->capacity, event->free_bytes),
-                                            device->segment_bytes + direct));
+        outside_end_interval(outside,
+                             minus_or_zero(minus_or_zero(event->capacity, event->free_bytes),
+                                           device->segment_bytes + direct));
     else if (event->kind == EVENT_FREE || event->kind == EVENT_UNMAP)
         remove_private_segments(outside, event->address,
                                 event->kind == EVENT_FREE ? 1 : event->size);

@@ -4,11 +4,10 @@ struct replay {
     const struct request_log *log;
     const struct question *question;
     uint64_t number;
-    bool is_strict;
     struct allocator allocator;
     uint64_t *sizes;
     uint64_t untraced, library_bytes, private_bytes;
-    uint64_t headroom, cap, unrecorded_limit;
+    uint64_t headroom, cap;
     int64_t tightest;
     uint64_t stranded; /* at that moment */
 };
@@ -135,8 +134,7 @@ static bool replay_entry(struct replay *replay, struct log_entry entry)
     case LOG_EMPTY_CACHE:
         /* If a limit explains it, it was most likely no call of empty_cache(), and the model will
          * do it when it must. One replay in four takes it for a call all the same. */
-        if (log->amounts.items[entry.operand] <= replay->unrecorded_limit ||
-            replay->number % 4 == 2)
+        if (log->amounts.items[entry.operand] <= unrecorded_limit(log) || replay->number % 4 == 2)
             allocator_empty_cache(allocator);
         return true;
     case LOG_LIBRARY_BYTES:
@@ -147,7 +145,7 @@ static bool replay_entry(struct replay *replay, struct log_entry entry)
         return has_room_left(replay, false); /* nor can PyTorch, during a capture */
     case LOG_UNTRACED: {
         const struct bounds *bounds = &log->untraced.items[entry.operand];
-        replay->untraced = replay->is_strict ? bounds->most : bounds->least;
+        replay->untraced = replay_is_strict(replay->number) ? bounds->most : bounds->least;
         return has_room_left(replay, true);
     }
     }
@@ -210,7 +208,6 @@ struct outcome replay_run(const struct request_log *log, const struct question *
         .log = log,
         .question = question,
         .number = number,
-        .is_strict = replay_is_strict(number),
         .allocator = {.conf = question->conf,
                       .capacity = question->capacity,
                       .next_address = MIDDLE_KEY, /* above the initial segments */
@@ -218,7 +215,6 @@ struct outcome replay_run(const struct request_log *log, const struct question *
                                     .seed = scramble(number)}},
         .sizes = guess_sizes(&log->size_stats, &log->requests, &question->conf, number),
         .cap = question_cap(log, question, replay_is_strict(number)),
-        .unrecorded_limit = unrecorded_limit(log),
     };
     replay.headroom = headroom_for(log, min_u64(question->capacity, replay.cap), number);
     replay.tightest = (int64_t)question->capacity;

@@ -95,14 +95,16 @@ void request_log_free(struct request_log *log);
 bool request_log_build(struct request_log *log, const struct request_log *blank,
                        struct trace *trace, uint64_t from);
 
-static inline void request_log_add(struct request_log *log, uint64_t time, enum log_entry_kind kind, uint32_t slot, size_t operand)
+static inline void request_log_add(struct request_log *log, uint64_t time, enum log_entry_kind kind,
+                                   uint32_t slot, size_t operand)
 {
     if (log->entries.count % ENTRIES_PER_TIMESTAMP == 0)
         *vec_push(&log->timestamps) = time;
     *vec_push(&log->entries) = (struct log_entry){kind, slot % MOST_SLOTS, (uint32_t)operand};
 }
 
-static inline void request_log_add_amount(struct request_log *log, uint64_t time, enum log_entry_kind kind, uint64_t amount)
+static inline void request_log_add_amount(struct request_log *log, uint64_t time,
+                                          enum log_entry_kind kind, uint64_t amount)
 {
     request_log_add(log, time, kind, 0, log->amounts.count);
     *vec_push(&log->amounts) = amount;

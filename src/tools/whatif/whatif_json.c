@@ -9,8 +9,7 @@ static json_t *conf_text(const struct conf *conf)
 {
     AUTO_FREE struct buffer text = {0};
     conf_format(&text, conf);
-    json_t *string = json_string(buffer_string(&text));
-    return string;
+    return json_string(buffer_string(&text));
 }
 
 static json_t *encode_answer(const struct request_log *log, const struct answer *answer)

@@ -1,4 +1,5 @@
 /* The text of `cutrace whatif`. */
+#include "core/report/coverage.h"
 #include "core/report/subject.h"
 #include "tools/output/render.h"
 #include "tools/whatif/whatif.h"
@@ -119,9 +120,7 @@ void whatif_print_text(const struct whatif *whatif)
     text_add(&out, "\n");
     append_advice(&out, whatif);
     append_smallest(&out, whatif);
-    vec_each (note, &whatif->notes) {
-        text_styled(&out, STYLE_WARNING, "Note:");
-        text_add(&out, " %p\n", (void *)note);
-    }
+    vec_each (note, &whatif->notes)
+        text_note(&out, "%p", (void *)note);
     print_text(&out);
 }
