@@ -95,16 +95,20 @@ static void send_addition(struct changes *changes, const struct block *added)
         send(changes, CHANGE_DEFER, block, *tag);
 }
 
+/* Blocks leave before their segments, and come after them. Hidden blocks leave first of all, and an
+ * unmapped page becomes a handle again before it leaves. Otherwise the changes in between would
+ * have the wrong total for other libraries. */
 static void take_notice(struct changes *changes, const struct block *block, bool is_added)
 {
-    /* Blocks leave before their segments, and come after them. An unmapped page becomes a handle
-     * again before it leaves, or its bytes would count as someone else's in between. */
     static const unsigned positions[2][COUNTED_TABLES] = {
-        {[TABLE_HANDLES] = 0, [TABLE_TENSORS] = 2, [TABLE_DIRECT] = 3, [TABLE_SEGMENTS] = 4},
-        {[TABLE_HANDLES] = 1, [TABLE_SEGMENTS] = 5, [TABLE_DIRECT] = 7, [TABLE_TENSORS] = 8}};
-    bool is_held_handle = changes->is_opening && block->role == ROLE_HANDLE;
-    struct notice notice = {*block, changes->notices.count,
-                            is_held_handle ? 6 : positions[is_added][table_of(block)], is_added};
+        {[TABLE_HANDLES] = 1, [TABLE_TENSORS] = 3, [TABLE_DIRECT] = 4, [TABLE_SEGMENTS] = 5},
+        {[TABLE_HANDLES] = 2, [TABLE_SEGMENTS] = 6, [TABLE_DIRECT] = 8, [TABLE_TENSORS] = 9}};
+    enum table table = table_of(block);
+    struct notice notice = {*block, changes->notices.count, positions[is_added][table], is_added};
+    if (changes->is_opening && table == TABLE_HANDLES)
+        notice.position = 7;
+    else if (!is_added && table != TABLE_TENSORS && changes_tag(changes, block).is_hidden)
+        notice.position = 0;
     *vec_push(&changes->notices) = notice;
 }
 
@@ -140,22 +144,26 @@ static void send_notices(struct changes *changes)
     changes->is_quiet = false;
 }
 
+static void queue_failure(struct changes *changes, const struct failure *failure)
+{
+    const struct profile *profile = &failure->profile;
+    struct block request = {
+        .size = failure_request(failure), .stack = failure->stack, .device = profile->device};
+    struct change change = {CHANGE_FAILURE,  profile->time, failure->thread, request, {0},
+                            profile->totals, failure->free};
+    *vec_push(&changes->failures) = change;
+}
+
 static void on_failed(void *context, const struct failure *failure)
 {
     struct changes *changes = context;
-    const struct profile *profile = &failure->profile;
     vec_each (time, &changes->sent_open) {
-        if (*time == profile->time) {
+        if (*time == failure->profile.time) {
             *time = changes->sent_open.items[--changes->sent_open.count];
             return;
         }
     }
-    struct block request = {
-        .size = failure_request(failure), .stack = failure->stack, .device = profile->device};
-    struct change change = {
-        CHANGE_FAILURE,       profile->time, failure->thread, request, .totals = profile->totals,
-        .free = failure->free};
-    *vec_push(&changes->failures) = change;
+    queue_failure(changes, failure);
 }
 
 static void send_failures(struct changes *changes)
@@ -181,7 +189,7 @@ static void take_opened_failure(struct changes *changes, const struct event *eve
     open_failures_each (failure, &changes->model)
         newest = failure;
     if (newest && newest->profile.time == event->time && ends_up_final(changes, newest)) {
-        on_failed(changes, newest);
+        queue_failure(changes, newest);
         *vec_push(&changes->sent_open) = event->time;
     }
 }

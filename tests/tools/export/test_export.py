@@ -1,5 +1,6 @@
 """The export command, and snapshots that it writes and cutrace reads again."""
 
+import csv
 import gzip
 import json
 import pickle
@@ -7,6 +8,7 @@ import pickletools
 import sys
 
 import pytest
+from support import format_writer as forge
 from support.harness import ALLOCATE, MIB, PROGRAMS, ROOT, cutrace
 from support.sim_ledger import printed_ledgers
 from support.snapshot_output import FIXTURES, assert_ends_as_counted, report, says
@@ -129,3 +131,34 @@ def test_a_cut_trace_gives_its_intact_part_and_says_so(tmp_path, ending):
     if ending == "pickle":
         assert not report(file)["exact"]
         assert figures(report(file), ["live_bytes"]) == figures(report(source), ["live_bytes"])
+
+
+def rows_of(folder, events):
+    (folder / "in.cutrace").write_bytes(forge.trace(events))
+    text = cutrace("export", folder / "in.cutrace", "--format=csv", "-o", "-").stdout
+    return list(csv.DictReader(text.splitlines()))
+
+
+def test_every_row_of_the_first_tensor_has_the_other_libraries_bytes(tmp_path):
+    """That tensor makes segments of PyTorch's allocation, and of a page that another mapped."""
+    create_handle, map_handle, by_pytorch, page = 5, 7, 1, 2 * MIB
+    events = [
+        forge.event(forge.ALLOC, time=1, address=page, size=page, flags=by_pytorch),
+        forge.event(forge.ALLOC, time=2, address=9 * page, size=1000),
+        forge.event(create_handle, time=3, address=1, size=page),
+        forge.event(map_handle, time=4, address=4 * page, size=page, a=1),
+        forge.event(forge.TENSOR, time=5, address=4 * page, size=512, a=512, b=2 * page),
+    ]
+    rows = [row for row in rows_of(tmp_path, events) if row["time"] == "0.000005"]
+    assert [row["kind"] for row in rows] == ["direct", "segment", "page", "tensor"]
+    assert {row["other_bytes"] for row in rows} == {"1000"}
+
+
+def test_failures_of_one_microsecond_come_before_later_rows(tmp_path):
+    may_retry = 2
+    events = [
+        forge.event(forge.FAILURE, forge.v(0, 0), time=1, thread=n, size=n * MIB, flags=may_retry)
+        for n in (1, 2)
+    ]
+    events.append(forge.event(forge.ALLOC, time=2, thread=3, address=MIB, size=8))
+    assert [row["thread"] for row in rows_of(tmp_path, events)] == ["1", "2", "3"]
