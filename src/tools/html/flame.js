@@ -1,8 +1,8 @@
 // The flame graph of live memory. A frame has the colour of the largest line under it.
 
 const FRAME_HEIGHT = 20;
-// The graph runs outermost first, so the frames of the thread that works follow those of the one that waits.
-const AWAITED_THREAD = {label: "waits for another thread", origin: "framework"};
+// The graph runs outermost first, so a heading stands after the frames that it speaks of.
+const OUTER_HEADINGS = {waiting: "waits for another thread", forward: "in the backward pass of that call"};
 const FRAME_FILTERS = {
   brief: frame => frame.origin === "user" || frame.origin === "package",
   python: frame => isPython(frame),
@@ -11,9 +11,10 @@ const FRAME_FILTERS = {
 
 // Outermost first. A stack keeps all its frames if the filter would leave none.
 function flamePath(names, stack, mode) {
-  const all = names.framesOf(stack).reverse().map(frame => (frame.origin === "heading" ? AWAITED_THREAD : frame));
-  const kept = all.filter(frame => frame === AWAITED_THREAD || FRAME_FILTERS[mode](frame));
-  if (kept.every(frame => frame === AWAITED_THREAD)) return all.length ? all : [{label: stack.site.name, origin: "native"}];
+  const all = names.framesOf(stack).reverse()
+    .map(frame => (frame.origin === "heading" ? {label: OUTER_HEADINGS[frame.name], origin: "framework", isHeading: true} : frame));
+  const kept = all.filter(frame => frame.isHeading || FRAME_FILTERS[mode](frame));
+  if (kept.every(frame => frame.isHeading)) return all.length ? all : [{label: stack.site.name, origin: "native"}];
   const operator = mode !== "native" && stack.site.detail.split(" → ").at(-1);
   return operator ? [...kept, {label: operator, origin: "framework"}] : kept;
 }

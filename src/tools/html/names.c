@@ -74,9 +74,11 @@ static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
 /* It has no origin, since it is no one's code. */
 static uint64_t heading_number(struct encoder *encoder, const char *heading)
 {
-    uint64_t *number = strcmp(heading, WAITING_HEADING) ? &encoder->forward : &encoder->waiting;
+    bool is_waiting = strcmp(heading, WAITING_HEADING) == 0;
+    uint64_t *number = is_waiting ? &encoder->waiting : &encoder->forward;
     if (!*number) {
-        json_array_append_new(encoder->frames, json_pack("[sssn]", heading, "", ""));
+        json_array_append_new(encoder->frames,
+                              json_pack("[sssn]", heading, "", is_waiting ? "waiting" : "forward"));
         *number = json_array_size(encoder->frames);
     }
     return *number - 1;

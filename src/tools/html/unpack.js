@@ -26,7 +26,7 @@ async function unpack(id) {
     value?.column ? readColumn(data.subarray(value.column[0], value.column[0] + value.column[1])) : value);
 }
 
-// enum origin in core/stacks/frame.h. The heading before a waiting thread's frames has none.
+// enum origin in core/stacks/frame.h. A heading between two threads' frames has none.
 const ORIGINS = ["native", "native", "framework", "package", "user", "user"];
 
 function bareStack(name, line) {

@@ -103,16 +103,20 @@ def test_mistakes_lose_nothing(job):
     assert cutrace("report", job.out, "--html", "-").stdout.startswith("<!doctype html>")
 
 
-def test_a_waiting_thread_has_a_heading(browser, job):
-    proxy = forge.stack(2, ("libnccl.so.2", "ncclProxyService"), caller=1, flags=forge.AWAITED)
+@pytest.mark.parametrize(
+    ("flags", "in_stack", "in_flame"),
+    [
+        (forge.AWAITED, "in the thread that waits for it:", "waits for another thread"),
+        (forge.FORWARD_CALLER, "in backward, for this forward call:", "in the backward pass of"),
+    ],
+)
+def test_another_threads_frames_have_their_own_heading(browser, job, flags, in_stack, in_flame):
+    proxy = forge.stack(2, ("libnccl.so.2", "ncclProxyService"), caller=1, flags=flags)
     taken = forge.event(forge.ALLOC, time=1, stack=2, address=1 << 40, size=MIB)
     job.out.mkdir()
     events = [*forge.stack(1, ("/job/train.py", "main", 31)), *proxy, taken]
     (job.out / "job.cutrace").write_bytes(forge.trace(events))
     browser.open(write_page(job))
     browser.click("#sites .line")
-    assert browser.texts("#sites .stack li") == [
-        "in the thread that waits for it:",
-        "train.py:31 main",
-    ]
-    assert "waits for another thread" in browser.text("#flame")
+    assert browser.texts("#sites .stack li") == [in_stack, "train.py:31 main"]
+    assert in_flame in browser.text("#flame")
