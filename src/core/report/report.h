@@ -26,7 +26,8 @@ struct report {
 #define ANY_REPORT (REPORT_FAILURE | REPORT_RUN | REPORT_MOMENT)
 
 /* The contents, in the order shown: a function that appends any number of sections, and the kinds
- * of report that have them. To add a section, write its function and give it a row here. */
+ * of report that have them. To add a section, write its function and give it a row here. The
+ * JSON and the page show it if it has an id, and each of its columns a key. */
 #define SECTIONS(X)                             \
     X(add_failure_opening, REPORT_FAILURE)      \
     X(add_run_opening, REPORT_RUN)              \

@@ -205,6 +205,7 @@ json_t *json_section(const struct section *section)
     json_t *columns = json_array(), *rows = json_array();
     for (size_t i = 0; i < section->column_count; i++) {
         const struct table_column *column = &section->columns[i];
+        ASSERT(column->key);
         json_array_append_new(columns, json_pack("{s:s,s:s?,s:s}", "key", column->key, "title",
                                                  column->title, "type", types[column->type]));
     }

@@ -105,7 +105,7 @@ def test_the_verdict_is_drawn_from_the_public_json(browser, job, scenes):
 
 def test_a_section_of_the_report_is_a_table_of_the_page(browser, job):
     tell(job, "leak")
-    (steps,) = job.process()["sections"]
+    (steps,) = [section for section in job.process()["sections"] if section["id"] == "steps"]
     heading, _, *lines = job.text().split("\nSTEPS")[1].split("\n\n")[0].splitlines()
     browser.open(write_page(job))
     assert browser.text("#section-steps summary") == steps["title"] == "Steps" + heading
