@@ -15,7 +15,7 @@ function flamePath(names, stack, mode) {
     .map(frame => (frame.origin === "heading" ? {label: OUTER_HEADINGS[frame.name], origin: "framework", isHeading: true} : frame));
   const kept = all.filter(frame => frame.isHeading || FRAME_FILTERS[mode](frame));
   if (kept.every(frame => frame.isHeading)) return all.length ? all : [{label: stack.site.name, origin: "native"}];
-  const operator = mode !== "native" && stack.site.detail.split(" → ").at(-1);
+  const operator = mode !== "native" && stack.site.lastStep;
   return operator ? [...kept, {label: operator, origin: "framework"}] : kept;
 }
 

@@ -110,6 +110,15 @@ static uint64_t node_number(struct encoder *encoder, uint32_t stack)
     return node;
 }
 
+/* The name after the detail's last arrow, or "". */
+static const char *last_step(const struct text *detail)
+{
+    for (size_t at = detail->plain.count; at-- > 0;)
+        if (text_attributes(detail, at) & TEXT_STEP)
+            return text_string(detail) + at + strlen("-> ");
+    return "";
+}
+
 static uint64_t site_number(struct encoder *encoder, uint32_t stack)
 {
     struct site_name name = name_site(encoder->names->catalog, stack);
@@ -121,8 +130,8 @@ static uint64_t site_number(struct encoder *encoder, uint32_t stack)
     if (!number) {
         json_t *text = names_line_text(encoder->names, line);
         encoder->spent += (json_string_length(text) + detail.plain.count) / 2;
-        json_array_append_new(encoder->sites,
-                              json_pack("[ios]", (int)line, text, text_string(&detail)));
+        json_array_append_new(encoder->sites, json_pack("[ioss]", (int)line, text,
+                                                        text_string(&detail), last_step(&detail)));
         hash_put(&encoder->site_numbers, key, number = json_array_size(encoder->sites));
     }
     return number - 1;

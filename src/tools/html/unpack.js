@@ -37,7 +37,7 @@ const UNKNOWN_STACK = bareStack("(unknown site)", 0);
 const OMITTED_STACK = bareStack("(sites that the page had no room for)", -1);
 
 function readNames(names) {
-  const sites = names.sites.map(([line, name, detail]) => ({line, name, detail: detail.replaceAll(" -> ", " → ")}));
+  const sites = names.sites.map(([line, name, detail, lastStep]) => ({line, name, lastStep, detail: detail.replaceAll(" -> ", " → ")}));
   const stacks = new Map([[0, UNKNOWN_STACK]]);
   names.stackIds.forEach((id, i) => stacks.set(id, {node: names.stackNodes[i], site: sites[names.stackSites[i]]}));
   const frames = names.frames.map(([label, file, name, origin]) => ({label, file, name, origin: ORIGINS[origin] ?? "heading"}));

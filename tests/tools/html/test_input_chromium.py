@@ -120,3 +120,14 @@ def test_another_threads_frames_have_their_own_heading(browser, job, flags, in_s
     browser.click("#sites .line")
     assert browser.texts("#sites .stack li") == [in_stack, "train.py:31 main"]
     assert in_flame in browser.text("#flame")
+
+
+def test_an_arrow_in_a_name_does_not_split_its_box_in_the_flame_graph(browser, job):
+    events = [
+        *forge.stack(3, ("/env/site-packages/nets.py", "a -> b", 2), ("/job/train.py", "main", 1)),
+        forge.event(forge.ALLOC, time=1, stack=3, address=1 << 40, size=MIB),
+    ]
+    job.out.mkdir()
+    (job.out / "job.cutrace").write_bytes(forge.trace(events))
+    browser.open(write_page(job))
+    assert "nets.a -> b" in browser.text("#flame")
