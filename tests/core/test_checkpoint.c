@@ -159,12 +159,12 @@ TEST(a_whole_checkpoint_loses_nothing)
 
 TEST(a_folded_checkpoint_keeps_each_site_total)
 {
-    follow_jobs((struct checkpoint_detail){FOLD_MOST, ALL_STACKS, true}, assert_same_sites);
+    follow_jobs((struct checkpoint_detail){FOLD_MOST, true, ALL_STACKS}, assert_same_sites);
 }
 
 TEST(a_checkpoint_without_most_stacks_keeps_the_totals)
 {
-    follow_jobs((struct checkpoint_detail){FOLD_MOST, 4, true}, NULL);
+    follow_jobs((struct checkpoint_detail){FOLD_MOST, true, 4}, NULL);
 }
 
 int main(void)

@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "tools/bundle/rewrite.h"
+#include "tools/export/export.h"
 #include "tools/report/command.h"
 #include "tools/report/json.h"
 
@@ -29,7 +30,16 @@ static void require_printable(struct buffer *text)
     vec_free(text);
 }
 
-static void replay_whole(const struct member *member, uint64_t choice)
+static void export(struct trace *trace, uint64_t choice)
+{
+    static exporter *const exporters[] = {export_csv, export_perfetto, export_snapshot};
+    struct export_file file = {.stream = fopen("/dev/null", "w")};
+    exporters[choice % COUNT_OF(exporters)](&file, trace, (struct window){0, END_OF_TRACE});
+    fclose(file.stream);
+    hash_clear(&file.pids);
+}
+
+static void read_whole(const struct member *member, uint64_t choice)
 {
     struct trace trace;
     struct history history = {.stretches = 100};
@@ -43,6 +53,7 @@ static void replay_whole(const struct member *member, uint64_t choice)
         if (!json_is_boolean(json_object_get(process, "exact")))
             abort();
         json_decref(process);
+        export(&trace, choice);
     }
     require_printable(&problem);
     process_report_free(&report);
@@ -81,7 +92,7 @@ void exercise(const uint8_t *bytes, size_t size)
     if (job_find(&job, &(struct job_request){.path = file_with(bytes, size), .rank = UNKNOWN},
                  &text.plain)) {
         text_job_report(&text, &job, NULL);
-        replay_whole(job_principal(&job), size);
+        read_whole(job_principal(&job), size);
         if (size % 8 == 0) /* it is slow */
             rewrite(job_principal(&job), size / 8);
     }

@@ -10,7 +10,8 @@ FUZZ_CC = clang-14 -std=c11 -D_GNU_SOURCE -O1 -gline-tables-only -Isrc -Iinclude
 	-DCUTRACE_CHECKED -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # What the input reaches is built again with the checks; the rest of the CLI only has to link.
-FUZZ_CHECKED := $(CORE_OBJECTS) $(call objects,tools/pickle tools/input tools/report tools/bundle)
+FUZZ_CHECKED := $(CORE_OBJECTS) $(call objects,tools/pickle tools/input tools/report tools/bundle \
+	tools/export)
 FUZZ_OBJECTS := $(FUZZ_CHECKED:$(BUILD)/obj/%=$(FUZZ)/obj/%) $(FUZZ)/obj/tests/fuzz/exercise.o \
 	$(filter-out $(FUZZ_CHECKED) %/cli/main.o,$(CLI_OBJECTS))
 

@@ -15,8 +15,8 @@ enum folding { FOLD_NONE, FOLD_MOST, FOLD_ALL };
 /* What to give up for room. */
 struct checkpoint_detail {
     enum folding fold;
-    size_t stacks;     /* ALL_STACKS, STACKS_IN_USE, or how many of the largest to keep */
     bool drops_labels; /* of blocks; a failure always keeps its own */
+    size_t stacks;     /* ALL_STACKS, STACKS_IN_USE, or how many of the largest to keep */
 };
 
 /* Replaces `out`, and `written` by the stacks that the checkpoint defines. With no `written` the

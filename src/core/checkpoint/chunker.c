@@ -10,21 +10,21 @@ enum { EPOCH_EVENTS = 4000000 };
 
 /* A checkpoint takes the first of these that fits. With no labels, the first two are the same. */
 static const struct checkpoint_detail details[] = {
-    {FOLD_NONE, ALL_STACKS, false},
-    {FOLD_NONE, ALL_STACKS, true},
-    {FOLD_NONE, STACKS_IN_USE, true},
-    {FOLD_MOST, ALL_STACKS, true},
-    {FOLD_MOST, STACKS_IN_USE, true},
-    {FOLD_MOST, 4096, true},
-    {FOLD_MOST, 512, true},
-    {FOLD_MOST, 64, true},
-    {FOLD_MOST, 4, true},
+    {FOLD_NONE, false, ALL_STACKS},
+    {FOLD_NONE, true, ALL_STACKS},
+    {FOLD_NONE, true, STACKS_IN_USE},
+    {FOLD_MOST, true, ALL_STACKS},
+    {FOLD_MOST, true, STACKS_IN_USE},
+    {FOLD_MOST, true, 4096},
+    {FOLD_MOST, true, 512},
+    {FOLD_MOST, true, 64},
+    {FOLD_MOST, true, 4},
 };
 
 void chunker_init(struct chunker *chunker, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
                   void *context)
 {
-    *chunker = (struct chunker){.ring = {ring_size, salt}, .sink = sink, .context = context};
+    *chunker = (struct chunker){.ring = {.size = ring_size, .salt = salt}, .sink = sink, .context = context};
     chunker->epoch_events_end = EPOCH_EVENTS;
     model_init(&chunker->model, &chunker->catalog);
 }

@@ -98,7 +98,7 @@ static site_list stacks_in_use(const struct model *model)
     site_list weights = {0};
     const struct block *block;
     for (size_t table = 0; table < TABLES; table++)
-        map_each (block, &model->tables[table])
+        map_each (block, model_table(model, table))
             weigh(&weights, block->stack,
                   table == TABLE_SEGMENTS || table == TABLE_UNMAPPED ? 0 : block->size);
     devices_each (device, model)
@@ -182,7 +182,7 @@ static void write_tables(struct writer *writer)
         if (table == TABLE_ASLEEP && writer->detail.fold == FOLD_ALL)
             continue;
         buffer_varint(&writer->body, table);
-        map_each (block, &writer->model->tables[table]) {
+        map_each (block, model_table(writer->model, table)) {
             struct region region = {.block = *block};
             if (table != TABLE_TENSORS)
                 region = *(const struct region *)block;
@@ -210,7 +210,7 @@ static void write_freed(struct writer *writer)
     }
     for (size_t table = 0; writer->detail.fold && table < TABLES; table++) {
         const struct block *block;
-        map_each (block, &model->tables[table])
+        map_each (block, model_table(model, table))
             if (has_to_fold(writer, block) && was_at_peak(model, block))
                 write_or_fold(writer, (struct region){.block = *block}, &folds);
     }

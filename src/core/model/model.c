@@ -126,6 +126,7 @@ void model_announce(const struct model *model, block_notice *notice, void *conte
 
 void model_observe(struct model *model, const struct observer *observer)
 {
+    model_table(model, TABLE_TENSORS); /* empties the nursery, which an observed model never uses */
     model->observer = observer;
 }
 

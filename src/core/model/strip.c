@@ -16,7 +16,7 @@ static void strip_failure(struct failure *failure)
 void strip_blocks(struct model *model)
 {
     for (size_t i = 0; i < TABLES; i++)
-        ordmap_clear(&model->tables[i]);
+        ordmap_clear((struct ordmap *)model_table(model, i));
     ordmap_clear(&model->undos);
     devices_each (device, model) {
         device->allocated_gap += device->tensor_bytes;

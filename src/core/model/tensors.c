@@ -66,7 +66,7 @@ NOINLINE static void empty_nursery(struct model *model)
 
 const struct ordmap *model_table(const struct model *model, enum table table)
 {
-    /* Where a tensor is kept is no part of what the model says. */
+    /* Unless the trace is damaged, where a tensor is kept changes nothing that the model says. */
     if (table == TABLE_TENSORS && model->nursery->used)
         empty_nursery((struct model *)model);
     return &model->tables[table];
@@ -160,13 +160,14 @@ void tensors_reconcile(struct model *model, struct device *device, const struct 
 }
 
 /* The place for the tensor that `event` allocates. While every total has agreed, no block can be in
- * its way, so it need not be put in order yet. A pending block is in neither total. */
+ * its way, so it need not be put in order yet. A pending block is in neither total. If a damaged
+ * trace has one there all the same, an observer must hear of its end within this event. */
 static inline struct block *place_for(struct model *model, const struct device *device,
                                       const struct event *event)
 {
     if (!coverage_is_exact(&model->coverage) || device->pending_bytes || !event->size ||
         event->torch_allocated != expected_allocated(device) + event->size ||
-        nursery_is_full(model->nursery))
+        nursery_is_full(model->nursery) || model->observer)
         return insert_among_all(model, event->address, event->size);
     struct block *block = nursery_admit(model->nursery, event->address);
     return block ? block : insert(model, event->address, event->size);

@@ -162,3 +162,20 @@ def test_failures_of_one_microsecond_come_before_later_rows(tmp_path):
     ]
     events.append(forge.event(forge.ALLOC, time=2, thread=3, address=MIB, size=8))
     assert [row["thread"] for row in rows_of(tmp_path, events)] == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("count", [2, 100])
+def test_a_tensor_over_live_ones_frees_them_first(tmp_path, count):
+    """No healthy run has this: PyTorch's totals go on counting the tensors that it covers."""
+    base, segment = 1 << 40, 256 * MIB
+    events = [forge.event(forge.ALLOC, time=1, address=base, size=segment)]
+    places = [(base + i * MIB, MIB) for i in range(count)] + [(base, count * MIB + 512)]
+    total = 0
+    for address, size in places:
+        total += size
+        events.append(
+            forge.event(forge.TENSOR, time=2, address=address, size=size, a=total, b=segment)
+        )
+    rows = [row for row in rows_of(tmp_path, events) if row["kind"] == "tensor"]
+    assert [row["event"] for row in rows] == ["alloc"] * count + ["free"] * count + ["alloc"]
+    assert rows[-1]["allocated_bytes"] == str(total)
