@@ -1,6 +1,5 @@
 #include "base/bytes.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size)

@@ -3,18 +3,18 @@
 #include "cli/cli.h"
 
 #include "base/units.h"
-#include "tools/bundle/command.h"
+#include "tools/bundle/bundle.h"
 #include "tools/common/load.h"
 #include "tools/diff/diff.h"
 #include "tools/doctor/doctor.h"
-#include "tools/export/command.h"
+#include "tools/export/export.h"
 #include "tools/html/page.h"
 #include "tools/input/file_names.h"
 #include "tools/output/file.h"
 #include "tools/report/command.h"
 #include "tools/run/command.h"
 #include "tools/top/top.h"
-#include "tools/whatif/command.h"
+#include "tools/whatif/whatif.h"
 #include "trace/settings.h"
 
 #include <ctype.h>

@@ -2,7 +2,6 @@
 #include "cli/cli.h"
 #include "cutrace.h"
 #include "tools/output/progress.h"
-#include "tools/output/suggest.h"
 #include "tools/symbols/native_names.h"
 
 #include <errno.h>

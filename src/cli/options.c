@@ -1,6 +1,5 @@
 /* Reads a command's options as its table describes them, and explains mistakes. */
 #include "cli/cli.h"
-#include "tools/output/suggest.h"
 
 #include <getopt.h>
 

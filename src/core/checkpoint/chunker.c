@@ -24,7 +24,8 @@ static const struct checkpoint_detail details[] = {
 void chunker_init(struct chunker *chunker, uint64_t ring_size, uint64_t salt, chunk_sink *sink,
                   void *context)
 {
-    *chunker = (struct chunker){.ring = {.size = ring_size, .salt = salt}, .sink = sink, .context = context};
+    *chunker = (struct chunker){
+        .ring = {.size = ring_size, .salt = salt}, .sink = sink, .context = context};
     chunker->epoch_events_end = EPOCH_EVENTS;
     model_init(&chunker->model, &chunker->catalog);
 }

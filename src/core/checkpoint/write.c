@@ -2,7 +2,6 @@
 #include "core/checkpoint/checkpoint.h"
 
 #include "core/checkpoint/records.h"
-#include "core/model/fold.h"
 #include "core/model/rules.h"
 #include "core/model/timeline.h"
 #include "trace/batch.h"

@@ -52,9 +52,8 @@ void on_range(struct model *model, const struct event *event, const uint8_t *pay
         ranges_observe(model, device);
 }
 
-void on_step(struct model *model, const struct event *event, const uint8_t *payload)
+void on_step(struct model *model, const struct event *event)
 {
-    (void)payload;
     model->annotations.steps += event->size;
     devices_each (device, model)
         if (device->steps.allocations)

@@ -61,9 +61,8 @@ void pool_change_use(struct model *model, uint64_t handle, uint64_t difference)
         pool_update(model, pool, pool->block.size, pool->live + difference);
 }
 
-void on_pool(struct model *model, const struct event *event, const uint8_t *payload)
+void on_pool(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct region *pool = find(model, TABLE_POOLS, event->address);
     if (!pool) {
         struct region added = new_region(model, event, ROLE_POOL);
@@ -76,9 +75,8 @@ void on_pool(struct model *model, const struct event *event, const uint8_t *payl
     watermarks_observe(model, device_of(model, pool));
 }
 
-void on_pool_destroy(struct model *model, const struct event *event, const uint8_t *payload)
+void on_pool_destroy(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct region *pool = find(model, TABLE_POOLS, event->address);
     if (!pool)
         return;
@@ -179,9 +177,8 @@ void adopt_requested(struct model *model, const struct device *device)
             adopt_mapping(model, *region);
 }
 
-void on_alloc(struct model *model, const struct event *event, const uint8_t *payload)
+void on_alloc(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct region region = new_region(model, event, ROLE_DIRECT);
     region.block.owner = event->owner;
     model->coverage.recovered += (event->flags & FLAG_RETRIED) != 0;
@@ -215,9 +212,8 @@ static void keep_for_undo(struct model *model, const struct event *event,
     }
 }
 
-void on_free(struct model *model, const struct event *event, const uint8_t *payload)
+void on_free(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct region *region = find(model, TABLE_DIRECT, event->address);
     if (!region)
         region = find(model, TABLE_SEGMENTS, event->address);
@@ -236,9 +232,8 @@ void on_free(struct model *model, const struct event *event, const uint8_t *payl
     }
 }
 
-void on_context_end(struct model *model, const struct event *event, const uint8_t *payload)
+void on_context_end(struct model *model, const struct event *event)
 {
-    (void)payload;
     static const enum table tables[] = {TABLE_DIRECT, TABLE_SEGMENTS};
     AUTO_FREE block_list dropped = {0};
     const struct block *block;
@@ -299,9 +294,8 @@ static void handle_rename(struct model *model, struct region old)
     }
 }
 
-void on_handle_create(struct model *model, const struct event *event, const uint8_t *payload)
+void on_handle_create(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct region *old = find(model, TABLE_HANDLES, event->address);
     if (old)
         handle_rename(model, *old);
@@ -312,17 +306,15 @@ void on_handle_create(struct model *model, const struct event *event, const uint
     follow_allocation(model, device_of(model, &handle), event);
 }
 
-void on_handle_retain(struct model *model, const struct event *event, const uint8_t *payload)
+void on_handle_retain(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct region *handle = find(model, TABLE_HANDLES, event->address);
     if (handle)
         handle->block.references++;
 }
 
-void on_handle_release(struct model *model, const struct event *event, const uint8_t *payload)
+void on_handle_release(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct region *handle = find(model, TABLE_HANDLES, event->address);
     keep_for_undo(model, event, handle);
     if (!handle)
@@ -347,7 +339,7 @@ static void restore_direct(struct model *model, struct region direct)
     direct_add(model, direct);
 }
 
-void on_undo(struct model *model, const struct event *event, const uint8_t *payload)
+void on_undo(struct model *model, const struct event *event)
 {
     struct undo *undo = ordmap_find(&model->undos, event->thread);
     if (!undo || undo->region.block.address != event->address)
@@ -359,7 +351,7 @@ void on_undo(struct model *model, const struct event *event, const uint8_t *payl
     else if (region.block.role == ROLE_DIRECT)
         restore_direct(model, region);
     else if (find(model, TABLE_HANDLES, event->address))
-        on_handle_retain(model, event, payload);
+        on_handle_retain(model, event);
     else
         handle_add(model, region);
     watermarks_observe(model, device_of(model, &region));
@@ -371,9 +363,8 @@ static bool lands_under_tensors(const struct model *model, const struct block *m
     return first_overlap(model, TABLE_TENSORS, mapping) && !model->coverage.lost;
 }
 
-void on_map(struct model *model, const struct event *event, const uint8_t *payload)
+void on_map(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct region *handle = find(model, TABLE_HANDLES, event->handle);
     if (!handle)
         return; /* imported or host memory: not this process's device memory */
@@ -416,9 +407,8 @@ static void unmap(struct model *model, struct block mapping, bool by_pytorch)
     watermarks_observe(model, model->devices[mapping.device]);
 }
 
-void on_unmap(struct model *model, const struct event *event, const uint8_t *payload)
+void on_unmap(struct model *model, const struct event *event)
 {
-    (void)payload;
     const struct ordmap *mappings = &model->tables[TABLE_MAPPINGS];
     for (struct block *mapping;
          (mapping = ordmap_after(mappings, ordmap_seek(mappings, event->address))) &&

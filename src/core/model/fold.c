@@ -1,5 +1,4 @@
-#include "core/model/fold.h"
-
+/* Folding: when a checkpoint has no room for every block, it keeps a total for each site. */
 #include "core/model/rules.h"
 
 static uint64_t fold_key(uint64_t device, uint64_t role, uint32_t stack)

@@ -1,4 +1,4 @@
-/* The model's life, and the table that gives each kind of event its rule. */
+/* The model's life, and the tables that give each kind of event its rule. */
 #include "core/model/model.h"
 
 #include "core/model/nursery.h"
@@ -35,9 +35,8 @@ static void on_definition(struct model *model, const struct event *event, const 
             true;
 }
 
-static void on_status(struct model *model, const struct event *event, const uint8_t *payload)
+static void on_status(struct model *model, const struct event *event)
 {
-    (void)payload;
     if (event->kind == EVENT_LOST)
         model->coverage.lost += event->size;
     else if (event->kind == EVENT_TROUBLE)
@@ -80,22 +79,21 @@ static model_rule *const rules[EVENT_KINDS] = {
     [EVENT_MAP] = on_map,
     [EVENT_UNMAP] = on_unmap,
     [EVENT_RETRY] = on_retry,
-    [EVENT_FAILURE] = on_failure,
     [EVENT_DEVICE_SAMPLE] = on_device_sample,
     [EVENT_PEER] = on_peer,
     [EVENT_CAPTURE_BEGIN] = on_capture,
     [EVENT_CAPTURE_END] = on_capture,
     [EVENT_STEP] = on_step,
-    [EVENT_RANGE] = on_range,
-    [EVENT_HOST_SAMPLE] = on_host_sample,
     [EVENT_LOST] = on_status,
     [EVENT_TROUBLE] = on_status,
     [EVENT_EXIT] = on_status,
-    [EVENT_FRAME] = on_definition,
-    [EVENT_SYMBOL] = on_definition,
-    [EVENT_STACK] = on_definition,
-    [EVENT_LABEL] = on_definition,
-    [EVENT_NOTE] = on_definition,
+};
+
+static payload_rule *const payload_rules[EVENT_KINDS] = {
+    [EVENT_FAILURE] = on_failure,         [EVENT_RANGE] = on_range,
+    [EVENT_HOST_SAMPLE] = on_host_sample, [EVENT_FRAME] = on_definition,
+    [EVENT_SYMBOL] = on_definition,       [EVENT_STACK] = on_definition,
+    [EVENT_LABEL] = on_definition,        [EVENT_NOTE] = on_definition,
     [EVENT_DEVICE] = on_definition,
 };
 
@@ -110,7 +108,9 @@ void model_apply(struct model *model, const struct event *event, const uint8_t *
     model->serial++;
     model->coverage.events += event_is_counted(event);
     if (rules[event->kind])
-        rules[event->kind](model, event, payload);
+        rules[event->kind](model, event);
+    else if (payload_rules[event->kind])
+        payload_rules[event->kind](model, event, payload);
 }
 
 void model_announce(const struct model *model, block_notice *notice, void *context)

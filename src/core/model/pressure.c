@@ -19,9 +19,8 @@ void pressure_note_pending(const struct model *model, struct device *device)
 }
 
 /* Before it tries again PyTorch waits for the pending blocks, so only the first try shows them. */
-void on_retry(struct model *model, const struct event *event, const uint8_t *payload)
+void on_retry(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct device *device = model_device(model, event->device);
     struct pressure *pressure = &device->pressure;
     if (pressure->retrying)
@@ -37,18 +36,16 @@ void on_retry(struct model *model, const struct event *event, const uint8_t *pay
         pressure_note_pending(model, device);
 }
 
-void on_capture(struct model *model, const struct event *event, const uint8_t *payload)
+void on_capture(struct model *model, const struct event *event)
 {
-    (void)payload;
     if (event->kind == EVENT_CAPTURE_BEGIN)
         model->captures++;
     else
         model->captures -= model->captures > 0;
 }
 
-void on_device_sample(struct model *model, const struct event *event, const uint8_t *payload)
+void on_device_sample(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct device *device = model->devices[event->device];
     if (!device)
         return;
@@ -58,9 +55,8 @@ void on_device_sample(struct model *model, const struct event *event, const uint
     device->pressure.untraced = used - min_u64(used, totals_traced(&totals));
 }
 
-void on_peer(struct model *model, const struct event *event, const uint8_t *payload)
+void on_peer(struct model *model, const struct event *event)
 {
-    (void)payload;
     if (model->peers.count < MAX_PEERS)
         *vec_push(&model->peers) =
             (struct peer){event->address, event->rank_plus_one - 1, event->size, event->is_listed};

@@ -5,12 +5,14 @@
 #include "core/model/state.h"
 
 /* One function for each kind of event. */
-typedef void model_rule(struct model *model, const struct event *event, const uint8_t *payload);
+typedef void model_rule(struct model *model, const struct event *event);
+typedef void payload_rule(struct model *model, const struct event *event, const uint8_t *payload);
 
 model_rule on_tensor_alloc, on_tensor_free, on_wait, on_wait_done;
 model_rule on_alloc, on_free, on_undo, on_pool, on_pool_destroy, on_context_end;
 model_rule on_handle_create, on_handle_retain, on_handle_release, on_map, on_unmap;
-model_rule on_retry, on_capture, on_device_sample, on_peer, on_failure, on_step, on_range;
+model_rule on_retry, on_capture, on_device_sample, on_peer, on_step;
+payload_rule on_failure, on_range;
 
 struct device *model_add_device(struct model *model, uint16_t index);
 
@@ -142,6 +144,14 @@ void ranges_observe(struct model *model, const struct device *device);
 void pressure_note_pending(const struct model *model, struct device *device);
 
 /* fold.c */
+/* Whether the block is a tensor or a direct allocation, the two roles that fold. */
+static inline bool block_can_fold(const struct block *block)
+{
+    return block->role == ROLE_TENSOR || block->role == ROLE_DIRECT;
+}
+
+/* Adds a block to its site's total in `folds`, a map of struct region. */
+void fold_add(struct ordmap *folds, struct block block);
 /* Takes a freed block out of its site's total; false if there is no such total. */
 bool fold_release(struct model *model, const struct event *event, enum role role);
 

@@ -323,3 +323,8 @@ static inline bool coverage_is_exact(const struct coverage *coverage)
 {
     return !coverage->lost && !coverage->mismatches;
 }
+
+static inline bool model_is_folded(const struct model *model)
+{
+    return model->tables[TABLE_FOLDS].count;
+}

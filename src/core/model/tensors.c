@@ -173,9 +173,8 @@ static inline struct block *place_for(struct model *model, const struct device *
     return block ? block : insert(model, event->address, event->size);
 }
 
-FLATTEN void on_tensor_alloc(struct model *model, const struct event *event, const uint8_t *payload)
+FLATTEN void on_tensor_alloc(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct device *device = tensor_device(model, event);
     if (!device->most_unmapped || !sleep_takes_tensor(model, event)) {
         struct block *block = place_for(model, device, event);
@@ -214,9 +213,8 @@ NOINLINE static void release(struct model *model, struct device *device, const s
     }
 }
 
-FLATTEN void on_tensor_free(struct model *model, const struct event *event, const uint8_t *payload)
+FLATTEN void on_tensor_free(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct device *device = tensor_device(model, event);
     struct block *young = nursery_find(model->nursery, event->address);
     if (young && !(event->flags & (FLAG_PENDING | FLAG_COLLECTOR))) {
@@ -252,9 +250,8 @@ static struct block *find_pending(const struct model *model, uint64_t address)
     return block && block->role == ROLE_PENDING ? block : NULL;
 }
 
-void on_wait(struct model *model, const struct event *event, const uint8_t *payload)
+void on_wait(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct block *block = find_pending(model, event->address);
     if (!block)
         return;
@@ -266,9 +263,8 @@ void on_wait(struct model *model, const struct event *event, const uint8_t *payl
                            .role = ROLE_WAIT};
 }
 
-void on_wait_done(struct model *model, const struct event *event, const uint8_t *payload)
+void on_wait_done(struct model *model, const struct event *event)
 {
-    (void)payload;
     struct block *wait = ordmap_find(&model->tables[TABLE_WAITS], event->cuda_event);
     struct block *block = wait ? find_pending(model, wait->pending_address) : NULL;
     ordmap_erase(&model->tables[TABLE_WAITS], event->cuda_event);

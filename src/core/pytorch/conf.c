@@ -167,9 +167,8 @@ static void read_setting(struct conf *conf, char *value, struct buffer *problem)
 {
     const char *name = strsep(&value, ":="), *shown = value ? value : "";
     const struct key *key = find_key(name);
-    char *scratch = memory_strdup(shown);
+    AUTO_FREE char *scratch = memory_strdup(shown);
     bool is_valid = key && *scratch && (!key->read || key->read(conf, scratch));
-    free(scratch);
     if (is_valid || problem->count)
         return;
     if (key) {

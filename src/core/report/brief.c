@@ -2,7 +2,6 @@
 #include "core/analysis/balance.h"
 #include "core/analysis/groups.h"
 #include "core/report/report.h"
-#include "core/report/sites.h"
 
 static void text_first_line(struct text *out, const struct report *report)
 {

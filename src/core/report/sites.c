@@ -1,7 +1,6 @@
-#include "core/report/sites.h"
+#include "core/report/report.h"
 
 #include "core/analysis/groups.h"
-#include "core/report/report.h"
 
 enum {
     GROUPS_SHOWN = 12,

@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "base/packages.h"
-#include "core/stacks/operators.h"
 
 #include <stdio.h>
 

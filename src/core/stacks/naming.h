@@ -36,3 +36,7 @@ void text_site_name(struct text *out, const struct catalog *catalog, uint32_t st
 /* For files and tables, where styles have no place. */
 void append_frame(struct buffer *out, const struct frame *frame);
 void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack);
+
+/* operators.c: how many of the first `length` characters of `symbol` are an ATen operator's name.
+ * An overload that is not known there stays on. */
+size_t operator_name_length(const char *symbol, size_t length);

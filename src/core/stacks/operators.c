@@ -1,4 +1,6 @@
-#include "core/stacks/operators.h"
+/* ATen operators by the names that users know. Their symbols join the name and the overload with
+ * an underscore (div_Tensor, to_dtype), and names have underscores too (native_layer_norm). */
+#include "core/stacks/naming.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-/* A job as one zip to attach to a bug report. docs/sharing.md has its layout. */
+/* `cutrace bundle`: a job as one zip for a bug report. docs/sharing.md has its layout. */
 #pragma once
 
 #include "base/text.h"
@@ -41,3 +41,12 @@ void bundle_markdown(struct buffer *out, const struct bundle *bundle, const char
 #define BUNDLE_PAGE "report.html"
 #define BUNDLE_MARKDOWN "issue.md"
 #define BUNDLE_CONTENTS "contents.txt"
+
+struct bundle_options {
+    const char *output;
+    enum privacy privacy;
+    uint64_t most_bytes;
+};
+
+/* Returns an exit status. */
+int bundle_command(const struct job_request *request, const struct bundle_options *options);

@@ -1,4 +1,4 @@
-#include "tools/bundle/command.h"
+#include "tools/bundle/bundle.h"
 
 #include "base/units.h"
 #include "tools/common/load.h"

@@ -2,8 +2,7 @@
  * packages. None of these shapes has room for a path, a URL or an address. */
 #include "tools/bundle/scrub.h"
 
-#include "core/stacks/operators.h"
-#include "core/stacks/stack.h"
+#include "core/stacks/naming.h"
 
 #include <ctype.h>
 

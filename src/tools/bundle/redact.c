@@ -1,6 +1,6 @@
 #include "tools/bundle/redact.h"
 
-#include "core/model/rename.h"
+#include "core/model/strip.h"
 #include "trace/settings.h"
 
 #define PACKAGE_NOTE "package:"

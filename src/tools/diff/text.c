@@ -1,6 +1,6 @@
 #include "tools/diff/output.h"
 
-#include "core/report/sites.h"
+#include "core/report/report.h"
 #include "core/report/subject.h"
 
 #include <inttypes.h>

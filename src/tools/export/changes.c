@@ -1,7 +1,5 @@
 #include "tools/export/changes.h"
 
-#include "core/model/fold.h"
-
 static enum table table_of(const struct block *block)
 {
     return block->role == ROLE_SEGMENT  ? TABLE_SEGMENTS
@@ -56,8 +54,7 @@ static void send_removal(struct changes *changes, struct block old)
     const struct block *now = successor(changes, &old);
     if (!tag.id) /* it came and went within the event */
         return;
-    /* The model removes and adds a block that only becomes pending, or is read from a checkpoint.
-     */
+    /* A block that becomes pending, or is read from a checkpoint, is removed and added again. */
     if (now && now->size == old.size && now->born == old.born) {
         if (now->role == ROLE_PENDING && old.role != ROLE_PENDING)
             send(changes, CHANGE_DEFER, now, tag);

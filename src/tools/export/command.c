@@ -1,11 +1,10 @@
-#include "tools/export/command.h"
+#include "tools/export/export.h"
 
 #include "base/units.h"
 #include "core/analysis/summary.h"
 #include "core/report/coverage.h"
 #include "core/report/subject.h"
 #include "tools/common/load.h"
-#include "tools/export/export.h"
 #include "tools/output/file.h"
 
 #include <inttypes.h>

@@ -1,8 +1,11 @@
-/* The formats of `cutrace export`. Each writes as it reads, and keeps only the live blocks. */
+/* `cutrace export`: writes a job's events to one file, in another tool's format. Each format
+ * writes as it reads, and keeps only the live blocks. */
 #pragma once
 
 #include "base/hash.h"
 #include "tools/export/changes.h"
+#include "tools/input/job.h"
+#include "tools/input/view.h"
 
 #include <stdio.h>
 
@@ -20,3 +23,19 @@ typedef const char *exporter(struct export_file *file, struct trace *trace, stru
 
 exporter export_csv, export_perfetto;
 exporter export_snapshot; /* takes one process only */
+
+enum export_format { EXPORT_SNAPSHOT, EXPORT_PERFETTO, EXPORT_CSV, EXPORT_FORMATS };
+
+extern const char *const export_format_names[EXPORT_FORMATS];
+
+struct export_options {
+    enum export_format format;
+    const char *output;
+    uint64_t from;
+    struct moment to;
+};
+
+/* The format that a file's ending stands for, or EXPORT_FORMATS if none. */
+enum export_format export_format_of_file(const char *name);
+/* Returns an exit status. If any rank fails it leaves no file, since a part would mislead. */
+int export_command(struct job *job, const struct export_options *options);

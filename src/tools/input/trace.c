@@ -3,7 +3,6 @@
 #include "base/host.h"
 #include "core/analysis/summary.h"
 #include "core/checkpoint/checkpoint.h"
-#include "core/model/fold.h"
 #include "core/model/profile.h"
 #include "core/model/timeline.h"
 #include "core/stacks/naming.h"

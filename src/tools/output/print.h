@@ -1,4 +1,4 @@
-/* A command's errors, and its exit status. Each call first erases the progress line. */
+/* A command's errors, and its exit status. Whatever prints first erases the progress line. */
 #pragma once
 
 #include "base/bytes.h"
@@ -9,3 +9,12 @@ enum { EXIT_DONE = 0, EXIT_OVER_LIMIT = 1, EXIT_BAD_INPUT = 2 };
 PRINTF(1) int print_error(const char *format, ...);
 /* Writes lines that are already printable to stderr, and frees them. */
 void print_complaints(struct buffer *lines);
+
+/* The word that someone probably meant to type. */
+struct suggestion {
+    const char *typed;
+    const char *best; /* NULL while nothing is close */
+    size_t distance;
+};
+
+void suggestion_consider(struct suggestion *suggestion, const char *word);

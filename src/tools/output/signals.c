@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 
-#include <assert.h>
 #include <signal.h>
 
 static void (*volatile cleanups[4])(void);
@@ -48,6 +47,6 @@ void signals_on_ending(void (*cleanup)(void))
     size_t at = 0;
     while (at < COUNT_OF(cleanups) && cleanups[at] && cleanups[at] != cleanup)
         at++;
-    assert(at < COUNT_OF(cleanups));
+    ASSERT(at < COUNT_OF(cleanups));
     cleanups[at] = cleanup;
 }

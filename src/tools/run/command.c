@@ -1,7 +1,6 @@
 #include "tools/run/command.h"
 
 #include "tools/output/print.h"
-#include "tools/output/suggest.h"
 #include "trace/settings.h"
 
 #include <errno.h>

@@ -8,8 +8,6 @@
 #include "tools/top/top.h"
 
 #include <stdio.h>
-#include <time.h>
-#include <unistd.h>
 
 enum {
     READING_SLICE_US = 100000, /* between looks at the keys */

@@ -3,9 +3,8 @@
 
 #include "core/analysis/groups.h"
 #include "core/analysis/summary.h"
-#include "core/causes/diagnosis.h"
 #include "core/report/coverage.h"
-#include "core/report/sites.h"
+#include "core/report/report.h"
 #include "tools/symbols/native_lines.h"
 
 #include <inttypes.h>

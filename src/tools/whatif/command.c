@@ -1,7 +1,6 @@
-#include "tools/whatif/command.h"
+#include "tools/whatif/whatif.h"
 
 #include "tools/common/load.h"
-#include "tools/whatif/whatif.h"
 
 #include <stdio.h>
 

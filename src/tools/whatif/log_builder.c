@@ -5,7 +5,6 @@
  * has diverged: it does not describe this job, and the log cannot be used. */
 #include "base/units.h"
 #include "core/causes/diagnosis.h"
-#include "core/model/fold.h"
 #include "tools/whatif/outside_memory.h"
 
 #define NO_SEGMENTS "the trace does not show the segments that PyTorch's tensors are in"

@@ -18,8 +18,7 @@ enum log_entry_kind {
     LOG_DEFER_FREE,   /* a free that has to wait for other streams */
     LOG_FREE,         /* a free, or the end of that wait */
     /* amounts: the cache was emptied. If a request followed at once, the amount is what would
-     * have been reserved otherwise, which shows whether a memory fraction may have been the cause.
-     */
+     * have been reserved otherwise, which shows whether a memory fraction may be the cause. */
     LOG_EMPTY_CACHE,
     LOG_LIBRARY_BYTES, /* amounts: all that other libraries now hold */
     LOG_PRIVATE_BYTES, /* amounts: all that the private pools of CUDA graphs now hold */

@@ -1,6 +1,7 @@
-/* The result of `cutrace whatif` for one process, and its two forms of output. */
+/* `cutrace whatif`: replays the job's principal process, and prints the answers as text or JSON. */
 #pragma once
 
+#include "tools/input/job.h"
 #include "tools/whatif/answer.h"
 
 struct whatif {
@@ -15,3 +16,12 @@ struct whatif {
 void whatif_add_notes(struct whatif *whatif, bool went_on);
 void whatif_print_text(const struct whatif *whatif);
 void whatif_print_json(const struct whatif *whatif);
+
+struct whatif_options {
+    bool json;
+    VEC(struct conf) confs;
+    uint64_t capacity; /* 0 for the recorded one */
+};
+
+/* Returns an exit status. */
+int whatif_command(struct job *job, const struct whatif_options *options);

@@ -1,5 +1,5 @@
 /* Prints the name that a report gives each operator symbol on standard input. */
-#include "core/stacks/operators.h"
+#include "core/stacks/naming.h"
 
 #include <stdio.h>
 
