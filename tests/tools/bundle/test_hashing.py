@@ -58,7 +58,7 @@ def test_every_symbol_that_a_rule_looks_for_stays(tmp_path):
 
 def test_every_operator_that_a_rule_goes_by_stays(tmp_path):
     code = "".join(path.read_text() for path in (ROOT / "src/core/causes").iterdir())
-    lists = re.findall(r'(?:#define \w+|operator_is\([^";]*) "((?:\w+ )+)"', code)
+    lists = re.findall(r'(?:#define \w+|operator_is\([^";]*) "([\w ]+)"', code)
     names = sorted(set(" ".join(lists).split()))
     assert len(names) > 15
     frames = [("libtorch_cpu.so", f"at::_ops::{name}::call") for name in names]
