@@ -23,8 +23,7 @@ $(FUZZ)/obj/%.o: %.c tests/fuzz/fuzz.mk | $(BUILD)/packages-build.ok $(BUILD)/pa
 
 $(FUZZ_NAMES:%=$(FUZZ)/fuzz_%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ_OBJECTS)
 	@echo "LD $@"
-	@$(FUZZ_CC) -fsanitize=fuzzer -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) -ldw -lelf -lz -lm \
-		-Wl,--gc-sections
+	@$(FUZZ_CC) -fsanitize=fuzzer -o $@ $^ $(CLI_LIBRARIES) -Wl,--gc-sections
 
 $(FUZZ)/make_seeds: $(BUILD)/obj/tests/fuzz/make_seeds.o $(UNIT_SUPPORT) $(PARTS)
 	@mkdir -p $(@D)

@@ -6,10 +6,11 @@ UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))
 
 $(UNIT_SOURCES:%.c=$(BUILD)/obj/%.o) $(UNIT_SUPPORT): | $(BUILD)/packages-test.ok
 
+# A sanitizer turns --as-needed off, and a test of the loader needs a library that is not loaded yet.
 $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/%.o $(UNIT_SUPPORT) $(PARTS)
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -lcmocka $(CLI_LIBRARIES) -Wl,--gc-sections
+	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -Wl,--as-needed -lcmocka $(CLI_LIBRARIES) -Wl,--gc-sections
 
 test-unit: $(UNIT_TESTS)
 	@for test in $(UNIT_TESTS); do \

@@ -12,8 +12,7 @@ $(BUILD)/page/churn: tests/tools/html/programs/churn.c $(BENCH)/libc10.so | $(SI
 $(BUILD)/page/sized: tests/tools/html/programs/sized.c $(filter-out %/cli/main.o,$(CLI_OBJECTS))
 	@mkdir -p $(@D)
 	@echo "CC $<"
-	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -l:libzstd.a -l:libjansson.a $(LIBARCHIVE) -ldw -lelf -lz \
-		-ldl -lm -Wl,--gc-sections
+	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ $(CLI_LIBRARIES) -Wl,--gc-sections
 
 .PHONY: test-page bench-page
 test-page: $(PAGE_NEEDS)
