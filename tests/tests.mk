@@ -54,7 +54,7 @@ pytest_on = $(call PYTEST,$(2)) --dist loadfile --maxprocesses 8 -n $(1)
 # The first three suites use every core by themselves, and the others run side by side.
 test:
 	@$(MAKE) --no-print-directory -j$(CORES) all sim-torch $(UNIT_TESTS) $(QUICK_NEEDS) \
-		$(TORCH_NEEDS) $(PAGE_NEEDS)
+		$(TORCH_NEEDS) $(PAGE_NEEDS) $(PACKAGING_NEEDS)
 	@$(MAKE) --no-print-directory -j1 test-quick test-torch test-page
 	@$(MAKE) --no-print-directory -j$(CORES) --output-sync=target test-causes test-install \
 		test-export test-fuzz

@@ -13,7 +13,6 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/%.o $(UNIT_SUPPORT) $(PARTS)
 	@$(CC) $(PRODUCT_FLAGS) -o $@ $^ -Wl,--as-needed -lcmocka $(CLI_LIBRARIES) -Wl,--gc-sections
 
 test-unit: $(UNIT_TESTS)
-	@for test in $(UNIT_TESTS); do \
-		$(FIXED_ADDRESSES) $$test > $$test.log 2>&1 || { cat $$test.log; echo "$$test failed"; exit 1; }; \
-		echo "$$test: $$(grep -c '  OK ]' $$test.log) passed"; \
-	done
+	@echo $^ | xargs -n 1 -P $(CORES) sh -c \
+		'$(FIXED_ADDRESSES) $$0 > $$0.log 2>&1 || { cat $$0.log; echo "$$0 failed"; exit 1; }; \
+		echo "$$0: $$(grep -c "  OK ]" $$0.log) passed"'
