@@ -33,7 +33,7 @@ scenarios_in = install -D -t $(1) $(PORTABLE)/libcutrace.so $(PORTABLE)/libunwin
 	touch $(1)/packages-build.ok $(1)/packages-test.ok && \
 	$(MAKE) --no-print-directory BUILD=$(1) c-scenarios
 
-c-scenarios: sim $(filter-out %/python_reader.so,$(C_SCENARIOS_NEED)) $(TOOLS)/ready
+c-scenarios: sim $(filter-out %/python_reader.so %/advice,$(C_SCENARIOS_NEED)) $(TOOLS)/ready
 	PYTHONPATH=tests:$(PACKAGING) CUTRACE_TEST_TARGET=$(TARGET) $(call PYTEST,$(TOOLS)) \
 		-p other_targets $(C_SCENARIOS) $(MORE)
 
