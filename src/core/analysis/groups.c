@@ -37,7 +37,7 @@ static int largest_group_first(const void *left, const void *right)
 static named_list name_sites(const struct catalog *catalog, const site_list *sites)
 {
     named_list named = {0};
-    AUTO_FREE struct hash_table positions = {0};
+    CLEANUP(hash_clear) struct hash_table positions = {0};
     vec_each (site, sites) {
         struct site_name name = name_site(catalog, site->stack);
         struct text detail = {0};
@@ -90,7 +90,7 @@ group_list groups_of(const struct catalog *catalog, const site_list *sites)
 {
     AUTO_FREE named_list named = name_sites(catalog, sites);
     AUTO_FREE group_list lines = {0};
-    AUTO_FREE struct hash_table line_positions = {0}, positions = {0};
+    CLEANUP(hash_clear) struct hash_table line_positions = {0}, positions = {0};
     group_list groups = {0};
     vec_each (member, &named)
         add_member(&lines, &line_positions, line_key(member->line), member);

@@ -167,7 +167,7 @@ struct library_share library_of(const struct catalog *catalog, const struct prof
                                 uint32_t stack)
 {
     AUTO_FREE frame_list frames = {0};
-    AUTO_FREE struct hash_table kinds = {0};
+    CLEANUP(hash_clear) struct hash_table kinds = {0};
     frames_merge(&frames, catalog, stack);
     return calling_library(catalog, profile, &frames, &kinds);
 }
@@ -176,7 +176,7 @@ library_list libraries_of(const struct catalog *catalog, const struct profile *p
 {
     library_list list = {0};
     AUTO_FREE frame_list frames = {0};
-    AUTO_FREE struct hash_table positions = {0}, kinds = {0};
+    CLEANUP(hash_clear) struct hash_table positions = {0}, kinds = {0};
     vec_each (site, driver_sites(profile)) {
         frames_merge(&frames, catalog, site->stack);
         struct library_share share = calling_library(catalog, profile, &frames, &kinds);

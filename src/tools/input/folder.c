@@ -142,7 +142,7 @@ static void pass_on(void *context, const char *path, const char *problem)
 /* A file that is there both plain and compressed counts once. Empties `paths`. */
 static void visit_all(struct search *search, path_list *paths)
 {
-    AUTO_FREE struct hash_table taken = {0};
+    CLEANUP(hash_clear) struct hash_table taken = {0};
     vec_sort(paths, by_path);
     vec_each (path, paths) {
         if (!hash_get(&taken, name_key(*path)))

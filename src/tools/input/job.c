@@ -86,7 +86,7 @@ static bool has_more(const struct member *a, const struct member *b)
 /* Where nodes share a disk, what is fetched from each has every rank's trace. */
 static void drop_copies(struct job *job)
 {
-    AUTO_FREE struct hash_table positions = {0};
+    CLEANUP(hash_clear) struct hash_table positions = {0};
     size_t kept = 0;
     vec_each (member, &job->members) {
         uint64_t key = copy_key(member), position = hash_get(&positions, key);
@@ -114,7 +114,7 @@ static int by_rank(const void *left, const void *right)
 /* Returns how many jobs there are, and lists the newest. */
 static size_t list_jobs(const struct job *job, struct buffer *names)
 {
-    AUTO_FREE struct hash_table seen = {0};
+    CLEANUP(hash_clear) struct hash_table seen = {0};
     vec_each (member, &job->members) {
         const char *name = member->identity.job;
         uint64_t key = hash_text(0, name);
@@ -227,7 +227,7 @@ static const char *name_wanted(const struct job *job, const struct job_request *
 
 static void share_host_kills(struct job *job)
 {
-    AUTO_FREE struct hash_table kills = {0};
+    CLEANUP(hash_clear) struct hash_table kills = {0};
     for (int pass = 0; pass < 2; pass++) {
         vec_each (member, &job->members) {
             const struct identity *identity = &member->identity;
@@ -242,7 +242,7 @@ static void share_host_kills(struct job *job)
 
 static uint64_t count_absent_ranks(const struct job *job)
 {
-    AUTO_FREE struct hash_table ranks = {0};
+    CLEANUP(hash_clear) struct hash_table ranks = {0};
     uint64_t world_size = 0;
     vec_each (member, &job->members) {
         const struct identity *identity = &member->identity;

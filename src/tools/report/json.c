@@ -122,7 +122,7 @@ static json_t *encode_remarks(const remark_list *remarks)
 static json_t *encode_lines(const struct catalog *catalog, const site_list *sites)
 {
     CLEANUP(text_list_free) text_list lines = {0};
-    AUTO_FREE struct hash_table seen = {0};
+    CLEANUP(hash_clear) struct hash_table seen = {0};
     for (size_t i = 0; i < sites->count && i < SITES_SEARCHED && lines.count < CAUSE_LINES; i++) {
         const struct frame *line = name_site(catalog, sites->items[i].stack).line;
         if (line && !hash_get(&seen, line_key(line))) {

@@ -51,7 +51,7 @@ static void row_free(struct row *row)
 void watch_poll(struct watch *watch)
 {
     AUTO_FREE __typeof__(watch->rows) old = watch->rows;
-    AUTO_FREE struct hash_table positions = {0};
+    CLEANUP(hash_clear) struct hash_table positions = {0};
     vec_each (row, &old)
         hash_put(&positions, row->key, (uint64_t)(row - old.items) + 1);
     watch->rows = (__typeof__(old)){0};
