@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import subprocess
 import time
 from pathlib import Path
@@ -50,6 +51,17 @@ def cutrace(*arguments, status=0, cwd=None, **environment):
     )
     assert status is None or result.returncode == status, result.stderr
     return result
+
+
+def report_within_limits(path):
+    """Runs `cutrace report` in 256 MiB. The limit on processor time only ends a hang, since a
+    machine's speed varies too much to test it; `make bench-refusals` has the target."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (256 * MIB,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    return subprocess.run([CLI, "report", path], capture_output=True, text=True, preexec_fn=limit)
 
 
 class Job:

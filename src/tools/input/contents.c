@@ -17,6 +17,9 @@ enum { MOST_DEPTH = 2, TOTAL_EXPANSION = 100 };
 #define SMALL_TRACE MIB
 /* To skip more than this in a compressed tar takes a noticeable time. */
 #define SMALL_SKIP (64 * MIB)
+/* libarchive looks at each byte of these, which is far slower than skipping a file. The headers of
+ * UNPACK_MOST_ENTRIES files take 147 MiB in the POSIX format. */
+#define MOST_HEADERS_AND_PADDING (256 * MIB)
 
 #define TOO_DEEP "past the limit on nesting, which is one archive inside another"
 #define OVERLAPS "the zip is damaged: its files claim more bytes than it has"
@@ -46,7 +49,7 @@ struct pass {
     struct unpacker unpacker;
     struct hash_table indexes; /* by name, plus one */
     struct hash_table taken;   /* by name_key */
-    uint64_t claimed, skipped, others;
+    uint64_t claimed, skipped, gaps, others;
 };
 
 static const char *list_packed(struct listing *listing, const char *path, int fd);
@@ -222,14 +225,17 @@ static const char *visit_entry(struct listing *listing, struct pass *pass)
     uint64_t unread = entry->has_ended ? 0 : entry->size;
     if (is_refused && unread > SMALL_SKIP)
         return "nothing after that file is read";
-    pass->skipped += entry->gap + unread;
+    pass->skipped += unread;
+    pass->gaps += entry->gap;
+    if (pass->gaps > MOST_HEADERS_AND_PADDING)
+        return EXPANDS;
     return pass->skipped > GIB + DEFLATE_MOST_EXPANSION * pass->unpacker.size ? EXPANDS : NULL;
 }
 
 static const char *run_pass(struct listing *listing, struct pass *pass)
 {
     const char *problem = NULL;
-    pass->skipped = 0;
+    pass->skipped = pass->gaps = 0;
     while (pass->unpacker.has_entry && !(problem = visit_entry(listing, pass)))
         unpack_next(&pass->unpacker);
     hash_clear(&pass->indexes);

@@ -21,11 +21,16 @@ enum { MOST_COMPRESSIONS = 2 };
 
 struct unpacker_state {
     struct archive *archive;
+    /* Of a compressed file, undoes the compression and feeds `archive`. One archive could do both,
+     * but would pass over any amount of a tar's padding without a chance to stop it. */
+    struct archive *decompressor;
+    bool decompressor_failed;
     int fd, error;
     bool is_pipe;
     uint64_t offset, size;
     uint64_t entry_start; /* in the file as it is packed */
-    /* libarchive loads a zip's whole list, or a sparse file's whole map, however large. */
+    /* libarchive takes in a zip's list, a sparse file's map or a tar's padding whole, however
+     * large. */
     struct {
         bool is_open, is_too_large;
         uint64_t start, bytes_read;
@@ -40,7 +45,8 @@ static uint64_t position_of(const struct unpacker_state *state)
 
 static uint64_t packed_position_of(const struct unpacker_state *state)
 {
-    return (uint64_t)archive_filter_bytes(state->archive, -1);
+    return (uint64_t)archive_filter_bytes(
+        state->decompressor ? state->decompressor : state->archive, -1);
 }
 
 static ssize_t read_pipe(struct unpacker_state *state)
@@ -52,18 +58,10 @@ static ssize_t read_pipe(struct unpacker_state *state)
     return size;
 }
 
-static la_ssize_t read_piece(struct archive *archive, void *context, const void **bytes)
+static la_ssize_t read_file(struct archive *archive, void *context, const void **bytes)
 {
+    (void)archive;
     struct unpacker_state *state = context;
-    if (state->header.is_open) {
-        uint64_t taken = archive_filter_count(archive) > 1
-                             ? position_of(state) - state->header.start
-                             : state->header.bytes_read;
-        state->header.bytes_read += sizeof state->piece;
-        state->header.is_too_large = taken > UNPACK_MOST_LIST;
-        if (state->header.is_too_large)
-            return ARCHIVE_FATAL;
-    }
     ssize_t size = state->is_pipe
                        ? read_pipe(state)
                        : pread(state->fd, state->piece, sizeof state->piece, (off_t)state->offset);
@@ -71,6 +69,28 @@ static la_ssize_t read_piece(struct archive *archive, void *context, const void 
     state->offset += size < 0 ? 0 : (uint64_t)size;
     *bytes = state->piece;
     return size < 0 ? ARCHIVE_FATAL : size;
+}
+
+static la_ssize_t read_decompressed(struct unpacker_state *state, const void **bytes)
+{
+    size_t size = 0;
+    la_int64_t offset;
+    int status = archive_read_data_block(state->decompressor, bytes, &size, &offset);
+    state->decompressor_failed = status < ARCHIVE_WARN;
+    return state->decompressor_failed ? ARCHIVE_FATAL : (la_ssize_t)size;
+}
+
+static la_ssize_t read_piece(struct archive *archive, void *context, const void **bytes)
+{
+    struct unpacker_state *state = context;
+    state->header.is_too_large =
+        state->header.is_open && state->header.bytes_read > UNPACK_MOST_LIST;
+    if (state->header.is_too_large)
+        return ARCHIVE_FATAL;
+    la_ssize_t size =
+        state->decompressor ? read_decompressed(state, bytes) : read_file(archive, state, bytes);
+    state->header.bytes_read += size < 0 ? 0 : (uint64_t)size;
+    return size;
 }
 
 /* It stops at the end, so that libarchive finds out if the file is cut short. */
@@ -98,7 +118,8 @@ static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset
 static const char *explain(const struct unpacker *unpacker, const char *in_zip)
 {
     const struct unpacker_state *state = unpacker->state;
-    const char *said = archive_error_string(state->archive);
+    const char *said =
+        archive_error_string(state->decompressor_failed ? state->decompressor : state->archive);
     said = said ? said : "";
     if (state->error)
         return strerror(state->error);
@@ -220,21 +241,44 @@ static void read_header(struct unpacker *unpacker, size_t index)
         unpacker->problem =
             explain(unpacker, index ? "the zip is damaged; the files from there on are not read"
                                     : "the zip's list of files is damaged");
-    else if (!index && unpacker->container == CONTAINER_STREAM)
-        unpacker->problem = state->is_pipe ? "nothing came through it" : "the file is empty";
+    else if (!index && state->is_pipe)
+        unpacker->problem = "nothing came through it";
     uselocale(old);
 }
 
 static void start(struct unpacker *unpacker)
 {
-    struct archive *archive = unpacker->state->archive;
-    if (archive_read_open1(archive) < ARCHIVE_WARN)
+    if (archive_read_open1(unpacker->state->archive) < ARCHIVE_WARN)
         unpacker->problem = explain(unpacker, NULL);
-    else if (archive_filter_count(archive) > 1 + MOST_COMPRESSIONS)
-        unpacker->problem = "past the limit on nesting, which is a file compressed twice";
-    unpacker->is_compressed = archive_filter_count(archive) > 1;
-    if (!unpacker->problem)
+    else
         read_header(unpacker, 0);
+}
+
+/* Leaves a file that is not compressed to be read from its start. */
+static void start_decompressor(struct unpacker *unpacker)
+{
+    struct unpacker_state *state = unpacker->state;
+    struct archive *archive = state->decompressor = new_archive();
+    struct archive_entry *header;
+    support_built_in_filters(archive);
+    archive_read_support_format_raw(archive);
+    archive_read_support_format_empty(archive);
+    state->decompressor_failed =
+        archive_read_open(archive, state, NULL, read_file, NULL) < ARCHIVE_WARN ||
+        archive_read_next_header(archive, &header) < ARCHIVE_WARN;
+    unpacker->is_compressed = archive_filter_count(archive) > 1;
+    if (state->decompressor_failed) {
+        unpacker->problem = explain(unpacker, NULL);
+    } else if (archive_filter_count(archive) > 1 + MOST_COMPRESSIONS) {
+        unpacker->problem = "past the limit on nesting, which is a file compressed twice";
+    } else if (!unpacker->is_compressed) {
+        archive_read_free(archive);
+        state->decompressor = NULL;
+        state->offset = 0;
+    } else if (archive_format(archive) == ARCHIVE_FORMAT_EMPTY) {
+        unpacker->container = CONTAINER_STREAM;
+        unpacker->problem = "the file is empty";
+    }
 }
 
 /* A zip is read by the list at its end. This finds one that has lost that, or has no files. */
@@ -253,17 +297,21 @@ static void check_start_of_zip(struct unpacker *unpacker, int fd)
 static void open_file(struct unpacker *unpacker, int fd, bool may_be_tar)
 {
     struct archive *archive = prepare(unpacker, fd);
-    support_built_in_filters(archive);
+    start_decompressor(unpacker);
+    if (unpacker->problem)
+        return;
     if (may_be_tar) {
         archive_read_support_format_tar(archive);
         /* A loop over nodes writes one tar after another. */
         archive_read_set_format_option(archive, "tar", "read_concatenated_archives", "1");
     }
-    archive_read_support_format_zip_seekable(archive);
     archive_read_support_format_raw(archive);
     archive_read_support_format_empty(archive);
-    archive_read_set_skip_callback(archive, skip);
-    archive_read_set_seek_callback(archive, seek);
+    if (!unpacker->is_compressed) {
+        archive_read_support_format_zip_seekable(archive);
+        archive_read_set_skip_callback(archive, skip);
+        archive_read_set_seek_callback(archive, seek);
+    }
     start(unpacker);
 }
 
@@ -317,6 +365,7 @@ void unpack_next(struct unpacker *unpacker)
 void unpack_close(struct unpacker *unpacker)
 {
     archive_read_free(unpacker->state->archive);
+    archive_read_free(unpacker->state->decompressor);
     free(unpacker->state);
 }
 

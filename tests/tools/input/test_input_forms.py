@@ -8,18 +8,28 @@ import lzma
 import os
 import pickle
 import random
-import resource
 import shutil
 import subprocess
 import sys
 import tarfile
 import zipfile
+from functools import partial
 
 import pytest
 import zstandard
 from support import format_writer as forge
 from support.bundling import bundle, files_in
-from support.harness import ALLOCATE, CLI, GIB, MIB, ROOT, Job, clean_environment, cutrace
+from support.harness import (
+    ALLOCATE,
+    CLI,
+    GIB,
+    MIB,
+    ROOT,
+    Job,
+    clean_environment,
+    cutrace,
+    report_within_limits,
+)
 
 FIXTURES = ROOT / "tests/fixtures"
 SNAPSHOT = FIXTURES / "snapshots/2.16-fragmented.pickle"
@@ -412,6 +422,11 @@ def bomb(name, start, byte, mebibytes):
     return zstandard.compress(front) + zstandard.compress(byte * MIB) * mebibytes
 
 
+def endless_padding(compress, start):
+    """78 GiB of zeros, compressed twice, which no reader could pass over in a test's time."""
+    return zstandard.compress(compress(start) + compress(bytes(4 * MIB)) * 20_000)
+
+
 HUGE = forge.header(ring_size=16 * GIB - MIB)
 BOMBS = {
     "filler": (lambda: bomb(None, HUGE, b"x", 2000), "limit on expansion"),
@@ -430,18 +445,36 @@ BOMBS = {
         "limit of 100,000 files",
     ),
 }
+for ending, compress in COMPRESSORS.items():
+    for name, start, reason in (
+        ("endless padding", tarfile.TarInfo("a").tobuf(), "16 MiB for their list"),
+        ("only zeros", bytes(512), "not a cutrace trace"),
+    ):
+        BOMBS[f"{name} in {ending}"] = partial(endless_padding, compress, start), reason
 
 
 @pytest.mark.parametrize("kind", BOMBS)
-def test_refused_within_a_second_of_work_and_256_mib(tmp_path, kind):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (256 * MIB,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (1, 1))
-
+def test_refused_within_256_mib(tmp_path, kind):
     make, reason = BOMBS[kind]
-    command = CLI, "report", write(tmp_path, {"x": make()}) / "x"
-    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit)
+    result = report_within_limits(write(tmp_path, {"x": make()}) / "x")
     assert (result.returncode, result.stdout) == (2, "") and reason in result.stderr
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS.values(), ids=COMPRESSORS)
+def test_tars_with_large_records_are_read_one_after_another(tmp_path, compress):
+    """As `tar -b 8192` pads them."""
+    tars = (tarred({f"{rank}.cutrace": trace(rank)}).ljust(4 * MIB, b"\0") for rank in range(5))
+    path = write(tmp_path, {"x": b"".join(map(compress, tars))}) / "x"
+    assert held(report(path)) == expected(5)
+
+
+def test_the_headers_of_the_most_files_are_within_the_limits(tmp_path):
+    entry = tarfile.TarInfo("a")
+    entry.mtime = 0.5  # for which it gets a POSIX header of three blocks
+    assert len(entry.tobuf()) == 1536
+    data = zstandard.compress(entry.tobuf() * 999) * 100
+    data += zstandard.compress(tarred({"a.cutrace": trace(0)}))
+    assert held(report(write(tmp_path, {"x": data}) / "x")) == expected(1)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's files")

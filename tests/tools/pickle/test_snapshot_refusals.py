@@ -3,25 +3,16 @@
 import collections
 import os
 import pickle
-import resource
-import subprocess
 
 import pytest
-from support.harness import CLI, GIB, MIB, cutrace, sample
+from support.harness import GIB, MIB, cutrace, report_within_limits, sample
 from support.snapshot_output import FIXTURES, entry, frames, report, save, segment
 
 START = b"\x80\x04"
 
 
 def refusal(path):
-    """The message, given in less than a second of work and 256 MiB."""
-    limits = {resource.RLIMIT_AS: 256 * MIB, resource.RLIMIT_CPU: 1}
-
-    def restrict():
-        for kind, limit in limits.items():
-            resource.setrlimit(kind, (limit, limit))
-
-    ran = subprocess.run([CLI, "report", path], capture_output=True, text=True, preexec_fn=restrict)
+    ran = report_within_limits(path)
     assert (ran.returncode, ran.stdout) == (2, ""), ran.stderr
     assert path.name in ran.stderr
     return ran.stderr
