@@ -17,14 +17,14 @@ static const struct reduction {
     struct checkpoint_detail detail;
     void (*strip)(struct model *model);
 } reductions[] = {
-    {TRIMMED_EVENTS, {FOLD_NONE, ALL_STACKS, false}, NULL},
-    {TRIMMED_EVENTS, {FOLD_NONE, STACKS_IN_USE, true}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, STACKS_IN_USE, true}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, 64, true}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, 8, true}, NULL},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2, true}, strip_blocks},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, 2, true}, strip_history},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, 0, true}, strip_notes},
+    {TRIMMED_EVENTS, {.stacks = ALL_STACKS}, NULL},
+    {TRIMMED_EVENTS, {.drops_labels = true, .stacks = STACKS_IN_USE}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, .drops_labels = true, .stacks = STACKS_IN_USE}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, .drops_labels = true, .stacks = 64}, NULL},
+    {TRIMMED_BLOCKS, {FOLD_ALL, .drops_labels = true, .stacks = 8}, NULL},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, .drops_labels = true, .stacks = 2}, strip_blocks},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, .drops_labels = true, .stacks = 2}, strip_history},
+    {TRIMMED_TO_TOTALS, {FOLD_ALL, .drops_labels = true, .stacks = 0}, strip_notes},
 };
 
 struct rewriter {

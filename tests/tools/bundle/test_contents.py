@@ -180,6 +180,43 @@ def test_every_rank_keeps_its_totals(job, count, blocks, size, fate):
     assert b"train.py:3 f3" in files["issue.md"] and len(files["issue.md"]) < 20000
 
 
+@pytest.mark.parametrize(
+    ("sites", "blocks", "letters", "fate", "named"),
+    [
+        (20, 20, 8, "all events dropped", 20),
+        (2000, 20, 1500, "all events dropped", 20),
+        (100, 300_000, 8, "blocks summed by site", 100),
+        (2000, 2000, 1500, "blocks summed by site", 64),
+    ],
+)
+def test_a_trace_with_no_room_for_events_keeps_its_stacks(job, sites, blocks, letters, fate, named):
+    """Blocks go to the sites in turn, and the first sites have the largest."""
+    chance = random.Random(1)
+    events = []
+    for n in range(1, sites + 1):
+        events += forge.python_site(n, "/w/train.py", chance.randbytes(letters // 2).hex())
+    for n in range(blocks):
+        size = (sites - n % sites) * MIB + chance.randrange(MIB)
+        events.append(
+            forge.event(
+                forge.ALLOC,
+                address=n << 32 | chance.getrandbits(20) | 1,
+                size=size,
+                stack=1 + n % sites,
+            )
+        )
+    original = job.folder / "a.cutrace"
+    batches = [events[start : start + 50_000] for start in range(0, len(events), 50_000)]
+    noise = ({name: chance.getrandbits(63) for name in ("a", "b", "size")} for _ in range(50_000))
+    original.write_bytes(forge.trace(*batches, [forge.event(forge.SAMPLE, **n) for n in noise]))
+    path, printed = bundle(original, "--max-size", "1M", "--no-redact")
+    assert fate in printed and ("summed" in printed) == ("summed" in fate)
+    names = [site["name"].split()[0] for site in processes(path)[0]["devices"][0]["live_sites"]]
+    assert [name for name in names if "train.py" in name] == [
+        f"train.py:{n}" for n in range(1, named + 1)
+    ]
+
+
 def test_ranks_past_all_room_are_named(job):
     forge_ranks(job, 2000, 1, failing=1999)
     path, printed = bundle(job.out, "--max-size", "1M")
