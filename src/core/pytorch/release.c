@@ -5,14 +5,18 @@ const char *release_name(const struct catalog *catalog)
     return catalog_note(catalog, "package:torch");
 }
 
-unsigned release_of(const struct catalog *catalog)
+unsigned release_parse(const char *name)
 {
-    const char *name = release_name(catalog);
     char *end;
     if (!name || strstr(name, " and "))
         return RELEASE_UNKNOWN;
     unsigned long major = strtoul(name, &end, 10);
     return *end == '.' ? (unsigned)RELEASE(major, strtoul(end + 1, NULL, 10)) : RELEASE_UNKNOWN;
+}
+
+unsigned release_of(const struct catalog *catalog)
+{
+    return release_parse(release_name(catalog));
 }
 
 static bool rounds_by_range(const struct conf *conf)

@@ -14,6 +14,8 @@ enum {
 
 /* The version as the trace has it, or NULL. */
 const char *release_name(const struct catalog *catalog);
+/* Of a version such as "2.6.0+cu124", which may be NULL. */
+unsigned release_parse(const char *name);
 unsigned release_of(const struct catalog *catalog);
 /* A setting of `conf` that the release does not have, or NULL. */
 const char *release_lacks(unsigned release, const struct conf *conf);

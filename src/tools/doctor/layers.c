@@ -1,5 +1,5 @@
 /* Doctor's table: whether each layer will be recorded, and if not, why and how to fix it. */
-#include "core/pytorch/conf.h"
+#include "core/pytorch/release.h"
 #include "tools/doctor/doctor.h"
 
 enum { REASON_COLUMN = 17, CUDA_OUT_OF_MEMORY = 2, CUDA_NO_DEVICE = 100 };
@@ -73,11 +73,10 @@ static bool lacks_python(struct text *out, const struct probes *probes)
     return true;
 }
 
-static bool torch_is_before(const struct probe *torch, long minor)
+static bool torch_is_before(const struct probe *torch, unsigned release)
 {
-    char *rest = NULL;
-    long major = strtol(fact_or(torch, "version", ""), &rest, 10);
-    return *rest == '.' && (major < 1 || (major == 1 && strtol(rest + 1, NULL, 10) < minor));
+    unsigned found = release_parse(probe_fact(torch, "version"));
+    return found != RELEASE_UNKNOWN && found < release;
 }
 
 static void explain_unseen_tensors(struct text *out, const struct probe *torch)
@@ -86,7 +85,7 @@ static void explain_unseen_tensors(struct text *out, const struct probe *torch)
     if (strcmp(fact_or(torch, "backend", ""), "cudaMallocAsync") == 0)
         no(out, "take backend:cudaMallocAsync out of PYTORCH_CUDA_ALLOC_CONF or PYTORCH_ALLOC_CONF",
            "With backend:cudaMallocAsync tensors are in the driver layer, with no fragmentation.");
-    else if (torch_is_before(torch, 10))
+    else if (torch_is_before(torch, RELEASE(1, 10)))
         no(out, "use PyTorch 1.13 or later", "PyTorch %s is too old to report its tensors.",
            version);
     else if (cache_is_off(getenv(CACHE_OFF_VARIABLE), 0))
@@ -120,7 +119,7 @@ static void judge_tensor(struct text *out, const struct probes *probes)
            "PyTorch cannot make a CUDA tensor: %s", problem);
     else if (!torch->coverage.saw_tensors)
         explain_unseen_tensors(out, torch);
-    else if (torch_is_before(torch, 13))
+    else if (torch_is_before(torch, RELEASE(1, 13)))
         verdict(out, "partly", "use PyTorch 1.13 or later",
                 "This PyTorch reports tensors but not its OOM, which then looks like a retry.");
     else
