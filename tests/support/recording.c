@@ -60,7 +60,6 @@ static void add_tail(struct recording *recording, const struct step *steps, size
 
 struct recording recording_make(const struct step *steps, size_t count, uint64_t ring_size)
 {
-    enum { EVENTS_IN_A_BATCH = 128 };
     struct recording recording = recording_start(ring_size);
     size_t chunked = 0;
     struct chunker *chunker = memory_zeroed(sizeof *chunker);

@@ -4,6 +4,8 @@
 #include "tools/input/trace.h"
 #include "workload.h"
 
+enum { EVENTS_IN_A_BATCH = 128 };
+
 struct recording {
     struct identity identity;
     struct buffer file;

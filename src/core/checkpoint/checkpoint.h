@@ -27,3 +27,5 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
 
 /* Loads into a model fresh from model_init, which must be freed if this returns false. */
 bool checkpoint_read(struct model *model, struct cursor in);
+/* Gives `sink` the events that define what the checkpoint names, and skips its state. */
+void checkpoint_read_definitions(struct cursor in, event_sink *sink, void *context);

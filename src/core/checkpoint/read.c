@@ -152,3 +152,13 @@ bool checkpoint_read(struct model *model, struct cursor in)
     timeline_advance(model, model->time);
     return !in.failed && (model->first_failure || !model->last_failure);
 }
+
+void checkpoint_read_definitions(struct cursor in, event_sink *sink, void *context)
+{
+    while (cursor_left(&in)) {
+        uint64_t section = cursor_varint(&in);
+        struct cursor content = cursor_take(&in, cursor_varint(&in));
+        if (section == SECTION_DEFINITIONS)
+            batch_decode(content, sink, context);
+    }
+}

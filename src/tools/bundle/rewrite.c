@@ -142,6 +142,17 @@ static bool add_event(void *context, const struct event *event, const uint8_t *p
     return true;
 }
 
+/* The copy has no tail, so its reader will not look in earlier epochs for these events' stacks. */
+static bool add_tail_event(void *context, const struct event *event, const uint8_t *payload)
+{
+    struct rewriter *rewriter = context;
+    rewriter->time = event->time;
+    catalog_emit_stack(&(struct catalog_emitter){&rewriter->trace.catalog, &rewriter->defined,
+                                                 add_redacted, rewriter},
+                       event->stack);
+    return add_event(rewriter, event, payload);
+}
+
 /* `model` has been redacted. */
 static void add_checkpoint(struct rewriter *rewriter, struct model *model,
                            struct checkpoint_detail detail)
@@ -233,7 +244,7 @@ static void copy_events(struct rewriter *rewriter, size_t first)
         rewriter->ring.last_sequence += lost;
         lost = !copy_chunk(rewriter, &chunks[i]);
     }
-    trace_read_tail(&rewriter->trace, add_event, rewriter);
+    trace_read_tail(&rewriter->trace, add_tail_event, rewriter);
     end_batch(rewriter);
     finish(rewriter, first ? TRIMMED_OLD_EVENTS : TRIMMED_NOTHING);
 }

@@ -6,6 +6,7 @@
 #include "core/model/profile.h"
 #include "core/model/timeline.h"
 #include "core/stacks/naming.h"
+#include "tools/input/definitions.h"
 #include "tools/input/read_ahead.h"
 
 #include <sys/stat.h>
@@ -27,6 +28,7 @@ struct reading {
     uint64_t until;
     const struct chunk *last; /* that the model has taken in, or NULL */
     bool stopped, needs_checkpoint;
+    bool may_lack_stacks; /* it began at a checkpoint, which may have had no room for them all */
     struct read_ahead ahead;
     const char *damage;
     struct buffer raw;
@@ -104,6 +106,7 @@ static bool restore_from(struct reading *reading, const struct chunk *chunk,
     if (reading->follower)
         reading->follower->resume(reading->follower->context);
     reading->needs_checkpoint = false;
+    reading->may_lack_stacks = true;
     reading->last = chunk;
     return true;
 }
@@ -148,6 +151,8 @@ static void read_chunk(struct reading *reading, const struct chunk *chunk)
     } else if (chunk->header.type == CHUNK_CHECKPOINT &&
                (reading->needs_checkpoint || model_is_folded(reading->model))) {
         restore(reading, chunk);
+    } else if (reading->may_lack_stacks) {
+        definitions_take(reading->model->catalog, reading->reader, chunk);
     }
     reading->last = chunk;
 }
@@ -274,8 +279,11 @@ static void note_end(struct reading *reading, bool is_whole)
         add_at_end(reading, (struct event){.kind = EVENT_TROUBLE, .troubles = troubles});
 }
 
-static void read_tail(struct reading *reading)
+/* `skipped` counts the chunks before the checkpoint that the reading began at. */
+static void read_tail(struct reading *reading, size_t skipped)
 {
+    if (!reading->bookmark)
+        definitions_take_for_tail(reading->model->catalog, reading->reader, skipped);
     uint64_t next_event = reading->last ? reading->last->header.next_event : 0;
     bool is_whole = reader_read_tail(reading->reader, next_event, apply_tail, reading);
     if (reading->stopped)
@@ -303,14 +311,15 @@ static const char *run(struct reading *reading, struct catalog *catalog)
 {
     const struct reader *reader = reading->reader;
     model_init(reading->model, catalog);
-    for (size_t next = start(reading); next < reader->chunks.count && !reading->stopped; next++)
+    size_t first = start(reading);
+    for (size_t next = first; next < reader->chunks.count && !reading->stopped; next++)
         read_chunk(reading, &reader->chunks.items[next]);
     if (reading->bookmark)
         move_bookmark(reading);
     if (!reading->stopped && reader->identity.packing.is_packed)
         check_packed_end(reading);
     else if (!reading->stopped && !reading->model->exited)
-        read_tail(reading);
+        read_tail(reading, minus_or_zero(first, 1));
     vec_free(&reading->raw);
     read_ahead_free(&reading->ahead);
     return reading->damage;

@@ -28,7 +28,8 @@ struct bookmark {
 };
 
 /* Gives what trace_load would, at the cost of the new events only, and moves the bookmark on. It is
- * for a live process, so one that this machine cannot see is taken to be running. */
+ * for a live process, so one that this machine cannot see is taken to be running. It does not
+ * search earlier epochs for the stacks and labels of the tail. */
 const char *trace_load_from(struct trace *trace, const char *path, struct bookmark *bookmark);
 void bookmark_free(struct bookmark *bookmark);
 
