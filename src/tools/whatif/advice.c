@@ -9,19 +9,16 @@ static void set_kind(struct advice *advice, enum advice_kind kind, const char *r
     buffer_printf(&advice->reason, "%s", reason);
 }
 
-/* One setting that fits outranks any uncertain one, and that outranks any that do not fit. */
-static void take_answer(struct advice *advice, struct answer *answer)
+static void take_answer(struct advice *advice, const struct answer *answer)
 {
+    enum advice_kind kind = answer->fit == FIT_NO ? ADVICE_DOES_NOT_FIT : ADVICE_UNCERTAIN;
     if (answer->is_advised) {
         struct advised_setting *setting = vec_push(&advice->settings);
         *setting = (struct advised_setting){.margin = (uint64_t)answer->margin};
         conf_format(&setting->conf, &answer->question.conf);
         set_kind(advice, ADVICE_FITS, "");
-    } else if (answer->fit == FIT_NO) {
-        if (advice->kind == ADVICE_NOT_TRIED)
-            set_kind(advice, ADVICE_DOES_NOT_FIT, text_string(&answer->reason));
-    } else if (advice->kind == ADVICE_NOT_TRIED || advice->kind == ADVICE_DOES_NOT_FIT) {
-        set_kind(advice, ADVICE_UNCERTAIN, text_string(&answer->reason));
+    } else if (kind > advice->kind) {
+        set_kind(advice, kind, text_string(&answer->reason));
     }
 }
 
@@ -48,7 +45,7 @@ void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budg
     vec_each (question, &questions) {
         /* Without the run's start, only the first, expandable_segments, can be shown to fit. */
         if (!is_against_fragmentation(&log, &question->conf) ||
-            (log.is_wrapped && (advice->kind == ADVICE_FITS || advice->kind == ADVICE_UNCERTAIN)))
+            (log.is_wrapped && advice->kind >= ADVICE_UNCERTAIN))
             continue;
         struct answer answer = answer_question(&log, *question);
         take_answer(advice, &answer);

@@ -6,11 +6,12 @@
 /* A budget that keeps advice_seek to about half a second. */
 enum { ADVICE_EVENTS = 200000 };
 
+/* In rising order of precedence, among the answers for several settings. */
 enum advice_kind {
     ADVICE_NOT_TRIED,
-    ADVICE_UNCERTAIN,
-    ADVICE_FITS,         /* under each of `settings` */
     ADVICE_DOES_NOT_FIT, /* under any of the usual settings */
+    ADVICE_UNCERTAIN,
+    ADVICE_FITS, /* under each of `settings` */
 };
 
 struct advised_setting {

@@ -3,8 +3,7 @@
  * It also runs each request through the model of the allocator, under the recorded settings and
  * with the answers that the driver gave. If a block lands elsewhere than PyTorch put it, the model
  * has diverged: it does not describe this job, and the log cannot be used. */
-#include "base/units.h"
-#include "core/causes/diagnosis.h"
+#include "core/causes/situation.h"
 #include "tools/whatif/outside_memory.h"
 
 #define NO_SEGMENTS "the trace does not show the segments that PyTorch's tensors are in"

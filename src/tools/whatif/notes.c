@@ -3,21 +3,20 @@
 #include "core/pytorch/release.h"
 #include "tools/whatif/whatif.h"
 
-#include <inttypes.h>
+#define NOTE(notes, ...) text_add(text_list_add(notes), __VA_ARGS__)
 
 static void add_for_start(text_list *notes, const struct request_log *log)
 {
     static const char replays[] = "Replays start there, some with the live blocks as scattered as "
                                   "they were, and some with them packed afresh.";
     if (log->is_shortened)
-        text_add(text_list_add(notes), "The run is long, so it is read only from {%s s} on. %s",
-                 SECONDS(log->start_time), replays);
+        NOTE(notes, "The run is long, so it is read only from {%s s} on. %s",
+             SECONDS(log->start_time), replays);
     else if (log->is_snapshot)
-        text_add(text_list_add(notes), "The snapshot's history begins with memory in use. %s",
-                 replays);
+        NOTE(notes, "The snapshot's history begins with memory in use. %s", replays);
     else
-        text_add(text_list_add(notes), "The trace holds events only from {%s s} on. %s",
-                 SECONDS(log->start_time), replays);
+        NOTE(notes, "The trace holds events only from {%s s} on. %s", SECONDS(log->start_time),
+             replays);
 }
 
 static void add_for_log(text_list *notes, const struct request_log *log)
@@ -25,52 +24,46 @@ static void add_for_log(text_list *notes, const struct request_log *log)
     if (log->is_wrapped)
         add_for_start(notes, log);
     if (log->is_snapshot)
-        text_add(
-            text_list_add(notes),
-            "A snapshot does not give the GPU's capacity, so each capacity here is only the room "
-            "for PyTorch's allocator, starting from %s. Add the context and all else.",
-            log->failure ? "what it had and what was free at the failure" : "its peak");
+        NOTE(notes,
+             "A snapshot does not give the GPU's capacity, so each capacity here is only the room "
+             "for PyTorch's allocator, starting from %s. Add the context and all else.",
+             log->failure ? "what it had and what was free at the failure" : "its peak");
     else if (!log->has_readings)
-        text_add(text_list_add(notes),
-                 "The trace holds no reading of free memory, so the context and other processes "
-                 "may have taken anything up to what the job left.");
+        NOTE(notes, "The trace holds no reading of free memory, so the context and other processes "
+                    "may have taken anything up to what the job left.");
     if (log->failure && log->failed_requests.count > 1)
-        text_add(text_list_add(notes),
-                 "The trace does not name the failed request's stream, so the replays try %zu.",
-                 log->failed_requests.count);
+        NOTE(notes, "The trace does not name the failed request's stream, so the replays try %zu.",
+             log->failed_requests.count);
     if (log->caught_ooms)
-        text_add(text_list_add(notes),
-                 "The job went on after %" PRIu64 " earlier failed request%s. Where one would now "
-                 "succeed, the job may do things that this trace does not show.",
-                 log->caught_ooms, plural(log->caught_ooms));
+        NOTE(notes,
+             "The job went on after %" PRIu64 " earlier failed request%s. Where one would now "
+             "succeed, the job may do things that this trace does not show.",
+             log->caught_ooms, plural(log->caught_ooms));
     if (log->private_peak)
-        text_add(text_list_add(notes),
-                 "The private pools of CUDA graphs, up to {%s}, are kept as recorded.",
-                 SIZE(log->private_peak));
+        NOTE(notes, "The private pools of CUDA graphs, up to {%s}, are kept as recorded.",
+             SIZE(log->private_peak));
     if (log->cap.most != NO_LIMIT)
-        text_add(
-            text_list_add(notes),
-            "The job set a memory fraction itself, which allowed between {%s} and {%s}. It stays "
-            "unless the settings give another; to change it, change that call.",
-            SIZE(log->cap.least), SIZE(log->cap.most));
+        NOTE(notes,
+             "The job set a memory fraction itself, which allowed between {%s} and {%s}. It stays "
+             "unless the settings give another; to change it, change that call.",
+             SIZE(log->cap.least), SIZE(log->cap.most));
 }
 
 static void add_for_release(text_list *notes, const struct catalog *catalog, bool has_fraction)
 {
     unsigned release = release_of(catalog);
     if (release == RELEASE_UNKNOWN)
-        text_add(text_list_add(notes),
-                 "The trace does not give PyTorch's release, which may lack some settings.");
+        NOTE(notes, "The trace does not give PyTorch's release, which may lack some settings.");
     else if (release > RELEASE_NEWEST_CHECKED)
-        text_add(text_list_add(notes),
-                 "PyTorch %s is newer than the rules of the replay. They hold for the recorded "
-                 "settings, but other settings may have changed.",
-                 release_name(catalog));
+        NOTE(notes,
+             "PyTorch %s is newer than the rules of the replay. They hold for the recorded "
+             "settings, but other settings may have changed.",
+             release_name(catalog));
     else if (release < RELEASE(2, 10) && has_fraction)
-        text_add(text_list_add(notes),
-                 "PyTorch %s takes a fraction only from "
-                 "torch.cuda.set_per_process_memory_fraction().",
-                 release_name(catalog));
+        NOTE(notes,
+             "PyTorch %s takes a fraction only from "
+             "torch.cuda.set_per_process_memory_fraction().",
+             release_name(catalog));
 }
 
 void whatif_add_notes(struct whatif *whatif, bool went_on)
@@ -82,20 +75,18 @@ void whatif_add_notes(struct whatif *whatif, bool went_on)
         has_fraction |= answer->question.conf.fraction > 0;
         has_capacity |= answer->question.capacity != log->capacity;
     }
-    text_add(text_list_add(notes), "Nothing is known past %s: the job may need more later.",
-             log->failure ? "the failed request" : "the end of the trace");
+    NOTE(notes, "Nothing is known past %s: the job may need more later.",
+         log->failure ? "the failed request" : "the end of the trace");
     if (went_on)
-        text_add(text_list_add(notes),
-                 "The job went on after that request, but what it did then is not replayed: "
-                 "with the memory, it might have gone another way.");
+        NOTE(notes, "The job went on after that request, but what it did then is not replayed: "
+                    "with the memory, it might have gone another way.");
     if (request_log_is_usable(log)) {
         add_for_log(notes, log);
         add_for_release(notes, log->catalog, has_fraction);
+        if (has_capacity && !log->is_snapshot)
+            NOTE(notes, "At another capacity, the context, other libraries and other processes are "
+                        "taken to need what they did here.");
     }
-    if (request_log_is_usable(log) && has_capacity && !log->is_snapshot)
-        text_add(text_list_add(notes),
-                 "At another capacity, the context, other libraries and other processes are "
-                 "taken to need what they did here.");
     if (coverage_has(&whatif->trace->model.coverage, TROUBLE_SIMULATED))
-        text_add(text_list_add(notes), "This ran on the simulated device, not on a GPU.");
+        NOTE(notes, "This ran on the simulated device, not on a GPU.");
 }

@@ -4,8 +4,6 @@
 #include "tools/output/render.h"
 #include "tools/whatif/whatif.h"
 
-#include <inttypes.h>
-
 static void append_conf(struct text *out, const struct conf *conf)
 {
     size_t before = out->plain.count;
