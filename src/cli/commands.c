@@ -15,7 +15,6 @@
 #include "tools/run/command.h"
 #include "tools/top/top.h"
 #include "tools/whatif/whatif.h"
-#include "trace/settings.h"
 
 #include <ctype.h>
 #include <strings.h>

@@ -9,6 +9,8 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#define HELP_WORDS "help --help -h"
+
 static const struct command *command_named(const char *name)
 {
     for (const struct command *command = commands; name && command->name; command++)
@@ -46,11 +48,6 @@ static int refuse_command(const char *name)
     return print_error("no command named \"%s\"; see cutrace --help", name);
 }
 
-static bool asks_for_help(const char *word)
-{
-    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
-}
-
 /* `help --roff` is for scripts/make-manual, and `help --words [COMMAND]` for completion.bash. */
 static int help(char **words)
 {
@@ -59,7 +56,7 @@ static int help(char **words)
         help_print_roff();
     else if (!strcmp(name, "--words") && (!words[1] || command_named(words[1])))
         help_print_words(command_named(words[1]));
-    else if (command_named(name) || asks_for_help(name) || !strcmp(name, "version"))
+    else if (command_named(name) || is_among(name, HELP_WORDS " version"))
         help_print(stdout, command_named(name));
     else
         return refuse_command(name);
@@ -98,9 +95,9 @@ static int dispatch(int argc, char **argv)
         help_print(stderr, NULL);
         return EXIT_BAD_INPUT;
     }
-    if (asks_for_help(name))
+    if (is_among(name, HELP_WORDS))
         return help(argv + 2);
-    if (strcmp(name, "--version") != 0 && strcmp(name, "-V") != 0 && strcmp(name, "version") != 0)
+    if (!is_among(name, "version --version -V"))
         return refuse_command(name);
     printf("cutrace %s (trace format %d)\n", CUTRACE_VERSION, TRACE_VERSION);
     return EXIT_DONE;

@@ -1,7 +1,6 @@
 /* Finds the two jobs, compares them one pair of processes at a time, and prints the result. */
 #include "tools/diff/diff.h"
 
-#include "core/report/subject.h"
 #include "tools/common/load.h"
 #include "tools/diff/output.h"
 #include "tools/input/file_names.h"
@@ -105,7 +104,7 @@ static bool compare(struct diff *diff, const struct member_pair *pair, struct js
 
 static bool print_comparison(struct diff *diff)
 {
-    struct json_stream stream = {stdout, "processes", 0};
+    struct json_stream stream = {"processes", 0};
     struct diff_text text = {0};
     struct text out = {0};
     bool compared = true;

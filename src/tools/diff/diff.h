@@ -2,7 +2,6 @@
  * every figure as a pair, indexed by side. */
 #pragma once
 
-#include "base/hash.h"
 #include "tools/input/job.h"
 
 enum side { BEFORE, AFTER, SIDES };

@@ -5,7 +5,6 @@
 #include "tools/diff/files.h"
 
 #include "base/packages.h"
-#include "tools/input/folder.h"
 
 #include <ctype.h>
 

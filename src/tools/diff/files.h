@@ -1,7 +1,6 @@
 /* Which source file or binary of one run is which of the other, wherever each was installed. */
 #pragma once
 
-#include "core/stacks/stack.h"
 #include "tools/diff/diff.h"
 
 enum file_kind { FILE_USER, FILE_PACKAGE, FILE_OTHER };

@@ -33,10 +33,10 @@ static json_t *encode_part(const struct process_change *change, const struct cha
     enum side side = growth_of(part->bytes) < 0 ? BEFORE : AFTER;
     const struct catalog *catalog = &change->traces[side].catalog;
     AUTO_FREE package_list packages = setup_on_stack(&change->setup, catalog, part->stacks[side]);
-    json_t *object = encode_change(part, strlen(" -> ")), *names = json_array();
+    json_t *object = encode_change(part, strlen(" -> ")),
+           *names = set_list(object, "changed_packages");
     vec_each (package, &packages)
         json_array_append_new(names, json_string((*package)->name));
-    set(object, "changed_packages", names);
     set(object, "stack", encode_stack(catalog, part->stacks[side]));
     return object;
 }
@@ -45,10 +45,9 @@ static json_t *encode_changes(const struct process_change *change, const change_
 {
     json_t *list = json_array();
     vec_each (function, changes) {
-        json_t *object = encode_change(&function->total, 0), *parts = json_array();
+        json_t *object = encode_change(&function->total, 0), *parts = set_list(object, "parts");
         vec_each (part, &function->parts)
             json_array_append_new(parts, encode_part(change, part));
-        set(object, "parts", parts);
         json_array_append_new(list, object);
     }
     return list;
@@ -139,14 +138,11 @@ json_t *diff_json_process(const struct process_change *change, bool is_new)
 
 static json_t *encode_caveats(const struct gate *gate, bool warnings)
 {
-    json_t *list = json_array();
-    vec_each (caveat, &gate->caveats) {
-        CLEANUP(text_free) struct text text = {0};
-        append_caveat(&text, gate, caveat);
+    CLEANUP(text_list_free) text_list texts = {0};
+    vec_each (caveat, &gate->caveats)
         if (caveat->is_warning == warnings)
-            json_array_append_new(list, json_string(text_string(&text)));
-    }
-    return list;
+            append_caveat(text_list_add(&texts), gate, caveat);
+    return encode_texts(&texts);
 }
 
 static json_t *encode_gate(const struct gate *gate)
@@ -164,10 +160,9 @@ static json_t *encode_gate(const struct gate *gate)
 void diff_json_end(struct json_stream *stream, const struct rank_pairs *ranks,
                    const struct gate *gate)
 {
-    json_t *object = json_object(), *dropped = json_array();
+    json_t *object = json_object(), *dropped = set_list(object, "only_before");
     vec_each (member, &ranks->dropped)
         json_array_append_new(dropped, encode_member(*member));
-    set(object, "only_before", dropped);
     set(object, "growth_bytes", gate->has_growth ? json_integer(gate->growth) : NULL);
     set(object, "gate", encode_gate(gate));
     set(object, "warnings", encode_caveats(gate, true));

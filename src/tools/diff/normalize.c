@@ -2,12 +2,6 @@
  * gets the same name in both. */
 #include "tools/diff/process.h"
 
-static bool is_comprehension(const struct frame *frame)
-{
-    return !strcmp(frame->function, "<listcomp>") || !strcmp(frame->function, "<dictcomp>") ||
-           !strcmp(frame->function, "<setcomp>");
-}
-
 /* Before Python 3.12 a comprehension has a frame of its own. It takes its function's name. */
 static void inline_comprehensions(struct catalog *catalog, const struct stack *stack)
 {
@@ -15,7 +9,7 @@ static void inline_comprehensions(struct catalog *catalog, const struct stack *s
     for (size_t i = stack->count; i-- > stack->native_count;) {
         uint32_t id = stack->links[i] / 2;
         const struct frame *frame = catalog_frame(catalog, id);
-        if (frame && outer && is_comprehension(frame))
+        if (frame && outer && is_among(frame->function, "<listcomp> <dictcomp> <setcomp>"))
             catalog_rename_frame(catalog, id, outer->function, outer->qualified);
         outer = frame;
     }

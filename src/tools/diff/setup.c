@@ -2,7 +2,6 @@
 
 #include "base/units.h"
 #include "core/analysis/summary.h"
-#include "core/stacks/stack.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -44,32 +43,25 @@ static void add_notes(setup_list *setup, const struct trace traces[SIDES], enum 
             add(setup, traces, kind, note->key + strlen(prefix), NULL, note->value);
 }
 
-static const char *text_if_any(struct buffer *buffer)
+static char *describe_gpu(const struct trace *trace)
 {
-    return buffer->count ? buffer_string(buffer) : NULL;
+    const struct device *device = principal_device(&trace->model);
+    const struct device_facts *facts = device ? &trace->catalog.devices[device->index] : NULL;
+    return facts && facts->name ? memory_printf("%s, %s", facts->name, SIZE(facts->capacity))
+                                : NULL;
 }
 
-static void add_gpu_and_world_size(setup_list *setup, const struct trace traces[SIDES])
+static char *describe_world_size(const struct trace *trace)
 {
-    struct buffer gpus[SIDES] = {0}, sizes[SIDES] = {0};
-    for (enum side side = BEFORE; side < SIDES; side++) {
-        const struct trace *trace = &traces[side];
-        const struct device *device = principal_device(&trace->model);
-        struct device_facts facts =
-            device ? trace->catalog.devices[device->index] : (struct device_facts){0};
-        if (facts.name)
-            buffer_printf(&gpus[side], "%s, %s", facts.name, SIZE(facts.capacity));
-        if (trace->reader.identity.world_size != UNKNOWN)
-            buffer_printf(&sizes[side], "%" PRIu64, trace->reader.identity.world_size);
-    }
-    add(setup, traces, SETUP_PLATFORM, "GPU", text_if_any(&gpus[BEFORE]),
-        text_if_any(&gpus[AFTER]));
-    add(setup, traces, SETUP_PLATFORM, "world size", text_if_any(&sizes[BEFORE]),
-        text_if_any(&sizes[AFTER]));
-    for (enum side side = BEFORE; side < SIDES; side++) {
-        vec_free(&gpus[side]);
-        vec_free(&sizes[side]);
-    }
+    uint64_t size = trace->reader.identity.world_size;
+    return size == UNKNOWN ? NULL : memory_printf("%" PRIu64, size);
+}
+
+static void add_described(setup_list *setup, const struct trace traces[SIDES], const char *name,
+                          char *(*describe)(const struct trace *trace))
+{
+    AUTO_FREE char *before = describe(&traces[BEFORE]), *after = describe(&traces[AFTER]);
+    add(setup, traces, SETUP_PLATFORM, name, before, after);
 }
 
 bool lists_packages(const struct catalog *catalog)
@@ -94,7 +86,8 @@ setup_list setup_compare(const struct trace traces[SIDES])
         add(&setup, traces, SETUP_PLATFORM, platform_notes[i].name,
             catalog_note(before, platform_notes[i].key),
             catalog_note(after, platform_notes[i].key));
-    add_gpu_and_world_size(&setup, traces);
+    add_described(&setup, traces, "GPU", describe_gpu);
+    add_described(&setup, traces, "world size", describe_world_size);
     add_notes(&setup, traces, SETUP_SETTING, "env:");
     if (lists_packages(before) && lists_packages(after))
         add_notes(&setup, traces, SETUP_PACKAGE, "package:");

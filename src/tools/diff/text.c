@@ -1,10 +1,7 @@
 #include "tools/diff/output.h"
 
 #include "core/report/report.h"
-#include "core/report/subject.h"
-
-#include <inttypes.h>
-#include <stdio.h>
+#include "tools/output/render.h"
 
 enum {
     GROWN_SHOWN = 10,
@@ -16,10 +13,8 @@ enum {
 
 static struct short_text format_growth(int64_t growth)
 {
-    struct short_text out;
-    snprintf(out.text, sizeof out.text, "%s%.30s", growth > 0 ? "+" : "",
-             growth ? format_signed_size(growth).text : "0");
-    return out;
+    return format_short("%s%s", growth > 0 ? "+" : "",
+                        growth ? format_signed_size(growth).text : "0");
 }
 
 #define GROWTH(bytes) (format_growth(growth_of(bytes)).text)
@@ -57,13 +52,11 @@ static void append_bounds(struct text *out, const struct process_change *change,
 static void append_rows(struct text *out, const struct process_change *change, bool is_new)
 {
     const struct identity *identity = &change->members[AFTER]->identity;
-    char rank[24] = "-";
-    if (identity->rank != UNKNOWN)
-        snprintf(rank, sizeof rank, "%" PRIu64, identity->rank);
+    struct short_text rank = number_or_dash(identity->rank, UNKNOWN);
     vec_each (device, &change->devices) {
         if (!is_gpu(device->index))
             continue;
-        text_add(out, "%4s %8" PRIu64 " %3d {%12s} {%12s} \t{%12s}", rank, identity->pid,
+        text_add(out, "%4s %8" PRIu64 " %3d {%12s} {%12s} \t{%12s}", rank.text, identity->pid,
                  device->index, GROWTH(device->peak), SIZE(device->peak[BEFORE]),
                  SIZE(device->peak[AFTER]));
         if (change->traces[AFTER].model.last_failure)

@@ -3,7 +3,6 @@
 #include "tools/doctor/doctor.h"
 
 #include "base/host.h"
-#include "trace/header.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,17 +41,15 @@ static void note_frameworks(struct text *out, const struct probes *probes)
 
 static void note_unknown_variables(struct text *out)
 {
-    static const char *const known[] = {
-        "CUTRACE_DIR=", "CUTRACE_SIZE=", "CUTRACE_OFF=", "CUTRACE_JOB=", "CUTRACE_DEBUG_PATH="};
+    static const char known[] =
+        "CUTRACE_DIR CUTRACE_SIZE CUTRACE_OFF CUTRACE_JOB CUTRACE_DEBUG_PATH";
     for (char **entry = environ; *entry; entry++) {
-        bool is_unknown = starts_with(*entry, "CUTRACE_");
-        for (size_t i = 0; i < COUNT_OF(known); i++)
-            is_unknown &= !starts_with(*entry, known[i]);
-        if (is_unknown)
+        AUTO_FREE char *name = memory_printf("%.*s", (int)strcspn(*entry, "="), *entry);
+        if (starts_with(name, "CUTRACE_") && !is_among(name, known))
             note(out,
                  "the settings are CUTRACE_DIR, CUTRACE_SIZE, CUTRACE_OFF, CUTRACE_JOB and "
                  "CUTRACE_DEBUG_PATH",
-                 "%.*s is no setting, and is ignored.", (int)strcspn(*entry, "="), *entry);
+                 "%s is no setting, and is ignored.", name);
     }
 }
 

@@ -1,13 +1,11 @@
 #include "tools/export/export.h"
 
-#include "base/units.h"
 #include "core/analysis/summary.h"
 #include "core/report/coverage.h"
 #include "core/report/subject.h"
 #include "tools/common/load.h"
 #include "tools/output/file.h"
 
-#include <inttypes.h>
 #include <strings.h>
 #include <unistd.h>
 

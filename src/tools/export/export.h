@@ -2,7 +2,6 @@
  * writes as it reads, and keeps only the live blocks. */
 #pragma once
 
-#include "base/hash.h"
 #include "tools/export/changes.h"
 #include "tools/input/job.h"
 #include "tools/input/view.h"

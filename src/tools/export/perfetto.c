@@ -5,8 +5,6 @@
 #include "core/report/report.h"
 #include "core/stacks/naming.h"
 
-#include <inttypes.h>
-
 enum track {
     TRACK_ALLOCATED,
     TRACK_RESERVED,
@@ -131,10 +129,8 @@ static void write_step(struct writer *writer, const struct model *model)
         sequence_event(sequence, SLICE_END, writer->step_track, model->time);
     else
         writer->step_track = sequence_add_track(sequence, "steps");
-    char name[32];
     writer->step = model->annotations.steps;
-    snprintf(name, sizeof name, "step %" PRIu64, writer->step);
-    sequence_name(sequence, name);
+    sequence_name(sequence, format_short("step %" PRIu64, writer->step).text);
     sequence_event(sequence, SLICE_BEGIN, writer->step_track, model->time);
 }
 
@@ -143,9 +139,8 @@ static uint64_t range_track(struct writer *writer, uint64_t owner)
     uint64_t key = hash_step(0, owner), track = hash_get(&writer->range_tracks, key);
     if (track)
         return track;
-    char name[32];
-    snprintf(name, sizeof name, "ranges %zu", writer->range_tracks.count + 1);
-    track = sequence_add_track(&writer->sequence, name);
+    struct short_text name = format_short("ranges %zu", writer->range_tracks.count + 1);
+    track = sequence_add_track(&writer->sequence, name.text);
     hash_put(&writer->range_tracks, key, track);
     return track;
 }

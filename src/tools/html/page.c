@@ -174,11 +174,10 @@ static void append_process_pack(struct buffer *out, const char *id, struct trace
 static bool append_within(struct buffer *out, const struct entry *entry, struct trace *trace,
                           uint64_t room, const struct moment *moment)
 {
-    char id[32];
+    struct short_text id = format_short("process-%zu", entry->index);
     size_t start = out->count;
-    snprintf(id, sizeof id, "process-%zu", entry->index);
     for (uint64_t allowance = room / 4 * 3; allowance >= LEAST_ALLOWANCE; allowance /= 2) {
-        append_process_pack(out, id, trace, allowance, moment);
+        append_process_pack(out, id.text, trace, allowance, moment);
         if (out->count - start <= room)
             return true;
         out->count = start;

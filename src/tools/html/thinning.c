@@ -41,7 +41,7 @@ static double fraction(uint64_t value, uint64_t from, uint64_t to)
 
 static uint64_t closing_start(const struct thinner *thinner)
 {
-    return thinner->closing_end - min_u64(thinner->closing_end, CLOSING_EVENTS);
+    return minus_or_zero(thinner->closing_end, CLOSING_EVENTS);
 }
 
 /* A device may use its records only as fast as the trace is read, so the whole run gets a share. */
@@ -53,7 +53,7 @@ static bool has_room(const struct thinner *thinner, uint16_t device)
         0.8 * fraction(events, thinner->first_event, thinner->final->coverage.events) +
         0.2 * fraction(events, closing_start(thinner), thinner->closing_end);
     uint64_t used = thinner->result->tracks[device]->blocks.spans.count;
-    uint64_t rest = state->most_records - min_u64(state->most_records, state->first_records);
+    uint64_t rest = minus_or_zero(state->most_records, state->first_records);
     return used <= state->first_records + (uint64_t)(progress * (double)rest);
 }
 
@@ -119,11 +119,10 @@ static struct row *add_row(struct thinner *thinner, const struct model *model,
     if (!flags) {
         consider_moment(thinner, device->index, row);
     } else if (!add_moment(thinner, device->index, row->order, layout, true)) {
-        struct profile profile;
+        CLEANUP(profile_free) struct profile profile;
         profile_take(&profile, model, device, watermark);
         add_summed_moment(thinner, row, &profile);
         row->flags |= TRACK_SUMMED;
-        profile_free(&profile);
     }
     return row;
 }

@@ -34,10 +34,8 @@ static void remove_unfinished(void)
 /* In the same folder, because a rename is atomic only within one filesystem. */
 static const char *open_beside(struct output_file *file, char *path, mode_t mode)
 {
-    struct buffer name = {0};
-    buffer_printf(&name, "%.*s.cutrace-XXXXXX", (int)(path_leaf(path) - path), path);
     file->path = path;
-    file->temporary = (char *)buffer_string(&name);
+    file->temporary = memory_printf("%.*s.cutrace-XXXXXX", (int)(path_leaf(path) - path), path);
     signals_on_ending(remove_unfinished);
     int fd = mkostemp(file->temporary, O_CLOEXEC);
     if (fd < 0)

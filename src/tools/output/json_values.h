@@ -1,10 +1,10 @@
 /* The values that every JSON document spells the same way. */
 #pragma once
 
+#include "base/text.h"
 #include "base/units.h"
 #include "core/stacks/catalog.h"
 
-#include <inttypes.h>
 #include <jansson.h>
 
 static inline void set(json_t *object, const char *key, json_t *value)
@@ -18,6 +18,14 @@ static inline json_t *add_object(json_t *list)
     json_t *object = json_object();
     json_array_append_new(list, object);
     return object;
+}
+
+/* Sets `key` to an empty list, and returns that. */
+static inline json_t *set_list(json_t *object, const char *key)
+{
+    json_t *list = json_array();
+    set(object, key, list);
+    return list;
 }
 
 static inline json_t *quantity(uint64_t value)
@@ -47,6 +55,14 @@ static inline json_t *date_or_null(uint64_t unix_ns)
 static inline json_t *text_or_null(const char *text)
 {
     return text && *text ? json_string(text) : json_null();
+}
+
+static inline json_t *encode_texts(const text_list *texts)
+{
+    json_t *list = json_array();
+    vec_each (text, texts)
+        json_array_append_new(list, json_string(text_string(text)));
+    return list;
 }
 
 static inline json_t *address(uint64_t value)

@@ -8,11 +8,6 @@
 #include <time.h>
 #include <unistd.h>
 
-static struct short_text number_or_dash(uint64_t number, uint64_t missing)
-{
-    return number == missing ? format_short("-") : format_short("%" PRIu64, number);
-}
-
 static void text_row(struct text *out, const struct member *member, int width)
 {
     const struct identity *identity = &member->identity;
@@ -90,24 +85,22 @@ static bool report_member(const struct member *member, const struct moment *aske
                           struct text *text, struct json_stream *stream)
 {
     static const struct moment the_end = {.kind = AT_END};
-    struct trace trace;
+    CLEANUP(trace_close) struct trace trace;
     AUTO_FREE struct buffer problem = {0};
     bool shown = load_member(&trace, member, NULL);
     if (stream && (!asked || (asked->kind == AT_OOM && !trace.model.last_failure)))
         asked = &the_end; /* one healthy rank must not fail the whole job's document */
     if (shown) {
-        struct process_report report;
+        CLEANUP(process_report_free) struct process_report report;
         shown = process_report_build(&report, &trace, asked, parts, &problem);
         if (text)
             text_process(text, &report);
         else if (shown)
             json_stream_add(stream, json_process(&report, false));
-        process_report_free(&report);
     }
     if (problem.count)
         print_error("%s: %s", member->path, buffer_string(&problem));
     warn_of_damage(&trace, member);
-    trace_close(&trace);
     return shown;
 }
 
@@ -156,7 +149,7 @@ int report_text_command(struct job *job, const struct moment *moment)
 
 int report_json_command(struct job *job, const struct moment *moment, bool with_blocks)
 {
-    struct json_stream stream = {stdout, "processes", 0};
+    struct json_stream stream = {"processes", 0};
     unsigned parts = WITH_EVERY_REPORT | (with_blocks ? WITH_BLOCKS : 0);
     int status = EXIT_DONE;
     vec_each (member, &job->members)

@@ -1,7 +1,5 @@
 #include "tools/report/json.h"
 
-#include "base/hash.h"
-#include "core/analysis/balance.h"
 #include "core/analysis/libraries.h"
 #include "core/report/coverage.h"
 #include "core/stacks/naming.h"
@@ -17,15 +15,15 @@ struct encoder {
 
 static void begin(const struct json_stream *stream)
 {
-    fprintf(stream->out, "{\"version\": %d, \"%s\": [", JSON_VERSION, stream->name);
+    printf("{\"version\": %d, \"%s\": [", JSON_VERSION, stream->name);
 }
 
 void json_stream_add(struct json_stream *stream, json_t *item)
 {
     if (!stream->count)
         begin(stream);
-    fputs(stream->count++ ? ",\n" : "\n", stream->out);
-    json_dumpf(item, stream->out, JSON_REAL_PRECISION(15));
+    fputs(stream->count++ ? ",\n" : "\n", stdout);
+    json_dumpf(item, stdout, JSON_REAL_PRECISION(15));
     json_decref(item);
 }
 
@@ -33,24 +31,11 @@ void json_stream_end(struct json_stream *stream, json_t *rest)
 {
     if (!stream->count)
         begin(stream);
-    fputs(rest ? "\n], " : "\n]", stream->out);
+    fputs(rest ? "\n], " : "\n]", stdout);
     if (rest)
-        json_dumpf(rest, stream->out, JSON_EMBED);
-    fputs("}\n", stream->out);
+        json_dumpf(rest, stdout, JSON_EMBED);
+    fputs("}\n", stdout);
     json_decref(rest);
-}
-
-static json_t *encode_text(const struct text *text)
-{
-    return json_string(text_string(text));
-}
-
-static json_t *encode_texts(const text_list *texts)
-{
-    json_t *list = json_array();
-    vec_each (text, texts)
-        json_array_append_new(list, encode_text(text));
-    return list;
 }
 
 static json_t *encode_frame(struct encoder *encoder, const struct frame *frame)
@@ -68,7 +53,7 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     struct site_name name = name_site(encoder->catalog, id);
     CLEANUP(text_free) struct text whole = {0};
     text_name(&whole, &name);
-    set(object, "name", encode_text(&whole));
+    set(object, "name", json_string(text_string(&whole)));
     if (encoder->is_abridged)
         return;
     AUTO_FREE frame_list frames = {0};
@@ -93,7 +78,7 @@ static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
 {
     if (encoder->is_abridged)
         return;
-    json_t *list = json_array();
+    json_t *list = set_list(parent, key);
     vec_each (site, sites) {
         json_t *object = add_object(list);
         set(object, "bytes", json_integer(site->bytes));
@@ -103,7 +88,6 @@ static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
         set(object, "oldest_age", site->blocks ? seconds(now - site->oldest) : NULL);
         set_stack(encoder, object, site->stack);
     }
-    set(parent, key, list);
 }
 
 static json_t *encode_remarks(const remark_list *remarks)
@@ -136,7 +120,7 @@ static json_t *encode_lines(const struct catalog *catalog, const site_list *site
 static void set_diagnosis(struct encoder *encoder, json_t *object,
                           const struct diagnosis *diagnosis, uint64_t now)
 {
-    json_t *causes = json_array(), *useless = json_array();
+    json_t *causes = set_list(object, "causes"), *useless = json_array();
     if (diagnosis->causes.count)
         vec_each (item, &diagnosis->causes.items->useless)
             json_array_append_new(useless,
@@ -153,7 +137,6 @@ static void set_diagnosis(struct encoder *encoder, json_t *object,
         set_sites(encoder, item, "sites", &cause->sites, now);
         set(item, "lines", encode_lines(encoder->catalog, &cause->sites));
     }
-    set(object, "causes", causes);
     set(object, "figures_are_untrue", json_boolean(diagnosis->figures_are_untrue));
     set(object, "will_not_help", useless);
     set(object, "ruled_out", encode_remarks(&diagnosis->ruled_out));
@@ -186,15 +169,15 @@ static json_t *encode_steps(const struct evidence *evidence)
     const struct series *series = evidence ? main_series(evidence->series) : NULL;
     if (!series || !series->kind)
         return NULL;
-    json_t *object = json_object(), *rows = json_array();
+    json_t *object = json_object();
+    set(object, "kind", json_string(kinds[series->kind]));
+    set(object, "count", quantity(series->count + 1));
+    json_t *rows = set_list(object, "rows");
     for (size_t i = 0; i < series->stretches.count; i++)
         add_step_row(rows, i * series->stride + 1,
                      min_u64(series->stride, series->count - i * series->stride),
                      series->stretches.items[i]);
     add_step_row(rows, series->count + 1, 1, series->current);
-    set(object, "kind", json_string(kinds[series->kind]));
-    set(object, "count", quantity(series->count + 1));
-    set(object, "rows", rows);
     return object;
 }
 
@@ -441,7 +424,7 @@ static json_t *encode_device(struct encoder *encoder, const struct process_repor
 {
     const struct device_facts *facts = &encoder->catalog->devices[device->index];
     const struct view *view = &process->view;
-    struct profile peak;
+    CLEANUP(profile_free) struct profile peak;
     profile_take(&peak, view->model, device, &device->watermarks[WATERMARK_PEAK]);
     json_t *object = json_object();
     set(object, "index", is_gpu(device->index) ? quantity(device->index) : NULL);
@@ -462,7 +445,6 @@ static json_t *encode_device(struct encoder *encoder, const struct process_repor
     set(object, "room_bytes", quantity(device_room(view->model, device)));
     if (!encoder->is_abridged)
         set_live(encoder, object, process, device->index);
-    profile_free(&peak);
     return object;
 }
 

@@ -7,9 +7,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
-/* {"version": 1, "<name>": [ ... ]} */
+/* {"version": 1, "<name>": [ ... ]}, on stdout. */
 struct json_stream {
-    FILE *out;
     const char *name;
     size_t count;
 };

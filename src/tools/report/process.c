@@ -20,7 +20,7 @@ static struct process_end end_of(const struct trace *trace)
 /* Only the CLI adds this section, since replaying would keep a failing job waiting. */
 static void add_replay(section_list *sections, struct trace *trace)
 {
-    struct advice advice;
+    CLEANUP(advice_free) struct advice advice;
     advice_seek(&advice, trace, ADVICE_EVENTS);
     struct section *section = section_add(sections, "Replay");
     text_add(&section->subtitle, ", up to the failed request and no further");
@@ -31,7 +31,6 @@ static void add_replay(section_list *sections, struct trace *trace)
         text_add(&section->lines, "    %s: %s. cutrace whatif tries more.\n",
                  advice.kind == ADVICE_DOES_NOT_FIT ? "No usual setting fits" : "No answer",
                  buffer_string(&advice.reason));
-    advice_free(&advice);
 }
 
 static struct short_text moment_phrase(const struct view *view)

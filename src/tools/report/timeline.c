@@ -2,7 +2,6 @@
 #include "tools/report/command.h"
 
 #include "core/report/coverage.h"
-#include "core/report/subject.h"
 #include "tools/common/load.h"
 #include "tools/output/json_values.h"
 #include "tools/output/render.h"
@@ -66,26 +65,25 @@ static json_t *json_history_row(const struct identity *identity, const struct hi
 }
 
 /* What is unknown is empty. No text of the traced program's is among the columns. */
-static void csv_history_row(FILE *out, const struct identity *identity,
-                            const struct history_row *row)
+static void csv_history_row(const struct identity *identity, const struct history_row *row)
 {
     const struct sample *sample = &row->sample;
     const uint64_t fields[] = {identity->pid,       identity->rank,   row->device,
                                sample->allocated,   sample->reserved, sample->stranded,
                                sample->largest_hole};
-    fputs(SECONDS(sample->time), out);
+    fputs(SECONDS(sample->time), stdout);
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        fputc(',', out);
+        putchar(',');
         if (fields[i] != UNKNOWN)
-            fprintf(out, "%" PRIu64, fields[i]);
+            printf("%" PRIu64, fields[i]);
     }
-    fprintf(out, ",%s\n", row_kind_name(row->kind));
+    printf(",%s\n", row_kind_name(row->kind));
 }
 
 static bool print_member(const struct member *member, enum timeline_form form,
                          struct json_stream *json, json_t *processes)
 {
-    struct trace trace;
+    CLEANUP(trace_close) struct trace trace;
     struct history history = {
         .skips_steps = true,
         .stretches = form == TIMELINE_CHART
@@ -101,16 +99,15 @@ static bool print_member(const struct member *member, enum timeline_form form,
         if (form == TIMELINE_JSON)
             json_stream_add(json, json_history_row(&member->identity, row));
         else if (form == TIMELINE_CSV)
-            csv_history_row(stdout, &member->identity, row);
+            csv_history_row(&member->identity, row);
     }
     vec_free(&history.rows);
-    trace_close(&trace);
     return loaded;
 }
 
 int timeline_command(struct job *job, enum timeline_form form)
 {
-    struct json_stream json = {stdout, "rows", 0};
+    struct json_stream json = {"rows", 0};
     bool complete = true;
     if (form == TIMELINE_CHART && job->members.count > 1) {
         const struct member *principal = load_principal(job);

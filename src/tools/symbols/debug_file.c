@@ -58,8 +58,7 @@ static bool has_build_id(Elf *elf, const char *wanted)
     return strcmp(own, wanted) == 0;
 }
 
-__attribute__((format(printf, 2, 3))) static void try_path(struct search *search,
-                                                           const char *format, ...)
+PRINTF(2) static void try_path(struct search *search, const char *format, ...)
 {
     va_list values;
     va_start(values, format);

@@ -179,9 +179,8 @@ void native_lines_attach_frame(const struct catalog *catalog, struct frame *fram
 
 void native_lines_attach(struct catalog *catalog)
 {
-    enum { MOST_BINARIES = 4096 }; /* each costs a search of the notes */
-    CLEANUP(hash_clear)
-    struct hash_table firsts = {0}; /* by path: the id of its first frame, plus one */
+    enum { MOST_BINARIES = 4096 };                      /* each costs a search of the notes */
+    CLEANUP(hash_clear) struct hash_table firsts = {0}; /* by path: its first frame's id, plus 1 */
     vec_each (frame, &catalog->frames) {
         if (known.disabled || !frame->file || frame->python || firsts.count == MOST_BINARIES)
             continue;

@@ -1,8 +1,6 @@
 #include "tools/symbols/native_names.h"
 
 #include "base/elf.h"
-#include "base/hash.h"
-#include "base/ordmap.h"
 #include "tools/symbols/debug_file.h"
 
 static struct {

@@ -72,8 +72,8 @@ static void place_rows(struct display *display)
     const struct row *rows = display->watch->rows.items;
     struct frame_plan *plan = &display->plan;
     struct terminal_size size = terminal_size(STDOUT_FILENO);
-    size_t count = display->watch->rows.count, used = 0;
-    size_t room = max_u64(size.rows - min_u64(size.rows, FRAME_LINES), 2) / 2;
+    size_t count = display->watch->rows.count;
+    size_t room = max_u64(minus_or_zero(size.rows, FRAME_LINES), 2) / 2;
     plan->width = size.columns;
     plan->selected = watch_principal(display->watch);
     for (size_t i = 0; i < count; i++)
@@ -81,7 +81,7 @@ static void place_rows(struct display *display)
     size_t top = min_u64(plan->first, plan->selected);
     plan->first = plan->selected;
     plan->end = plan->selected + 1;
-    used = rows[plan->selected].gpus.count;
+    size_t used = rows[plan->selected].gpus.count;
     while (plan->first > top && used + rows[plan->first - 1].gpus.count <= room)
         used += rows[--plan->first].gpus.count;
     while (plan->end < count && used + rows[plan->end].gpus.count <= room)
@@ -167,7 +167,7 @@ static int run_on_screen(struct watch *watch, uint64_t interval)
         uint64_t now = now_ns() / 1000;
         if (is_current && next_poll == UNKNOWN)
             next_poll = now + pause_after(watch, interval);
-        key = screen_next_key(is_current ? next_poll - min_u64(now, next_poll) : 0);
+        key = screen_next_key(is_current ? minus_or_zero(next_poll, now) : 0);
     }
     screen_close();
     return EXIT_DONE;

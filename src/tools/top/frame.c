@@ -3,9 +3,8 @@
 
 #include "core/report/coverage.h"
 #include "core/report/subject.h"
+#include "tools/output/render.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <time.h>
 
 enum { RANK, PID, GPU, ALLOCATED, RESERVED, PEAK, HEADROOM, STEP, TREND, FULL_IN, STATE, COLUMNS };
@@ -18,7 +17,7 @@ static const char *const titles[COLUMNS] = {"rank",     "pid",     "GPU",      "
 static const int drop_order[] = {PID, PEAK, STEP, RESERVED, FULL_IN, GPU, HEADROOM, TREND};
 
 struct line {
-    char cells[COLUMNS][48];
+    struct short_text cells[COLUMNS];
     bool is_selected;
 };
 
@@ -36,18 +35,9 @@ static const char *ending_word(const struct row *row)
     return row->member->identity.pid ? words[row->member->ending] : "snapshot";
 }
 
-#define SET(line, column, ...) snprintf((line)->cells[column], sizeof *(line)->cells, __VA_ARGS__)
-
-static void set_number(struct line *line, int column, uint64_t number)
+static struct short_text size_or_dash(const char *bound, uint64_t bytes)
 {
-    if (number != UNKNOWN)
-        SET(line, column, "%" PRIu64, number);
-}
-
-static void set_size(struct line *line, int column, const char *bound, uint64_t bytes)
-{
-    if (bytes != UNKNOWN)
-        SET(line, column, "%s%s", bound, SIZE(bytes));
+    return bytes == UNKNOWN ? format_short("-") : format_short("%s%s", bound, SIZE(bytes));
 }
 
 static uint64_t rounded(double value)
@@ -55,34 +45,33 @@ static uint64_t rounded(double value)
     return value < 0x1p62 ? (uint64_t)(value + 0.5) : (uint64_t)1 << 62;
 }
 
-static void set_trend(struct line *line, const struct gpu_figures *gpu, bool is_live)
+static struct short_text format_trend(const struct trend *trend)
 {
-    const struct trend *trend = &gpu->trend;
     double rate = trend->by_clock ? trend->per_second : trend->per_step;
-    if (trend->is_known && rate == 0)
-        SET(line, TREND, "flat");
-    else if (trend->is_known)
-        SET(line, TREND, "%c%s/%s", rate > 0 ? '+' : '-', SIZE(rounded(rate > 0 ? rate : -rate)),
-            trend->by_clock ? "s" : "step");
-    if (is_live && rate > 0 && gpu->headroom != UNKNOWN)
-        SET(line, FULL_IN, "%s",
-            DURATION(rounded((double)gpu->headroom / trend->per_second * 1e6)));
+    if (rate == 0)
+        return format_short("%s", trend->is_known ? "flat" : "-");
+    return format_short("%c%s/%s", rate > 0 ? '+' : '-', SIZE(rounded(rate > 0 ? rate : -rate)),
+                        trend->by_clock ? "s" : "step");
 }
 
 static void fill_line(struct line *line, const struct row *row, const struct gpu_figures *gpu)
 {
-    for (int column = 0; column < COLUMNS; column++)
-        SET(line, column, "-");
-    set_number(line, RANK, row->member->identity.rank);
-    set_number(line, PID, row->member->identity.pid ? row->member->identity.pid : UNKNOWN);
-    set_number(line, GPU, gpu->index);
-    set_size(line, ALLOCATED, "", gpu->allocated);
-    set_size(line, RESERVED, "", gpu->reserved);
-    set_size(line, PEAK, at_least(gpu->loss), gpu->peak);
-    set_size(line, HEADROOM, at_most(gpu->loss), gpu->headroom);
-    set_number(line, STEP, gpu->step);
-    set_trend(line, gpu, row->is_live);
-    SET(line, STATE, "%s%s", ending_word(row), row->member->summary.failures ? ", OOM" : "");
+    struct short_text *cells = line->cells;
+    cells[RANK] = number_or_dash(row->member->identity.rank, UNKNOWN);
+    cells[PID] = number_or_dash(row->member->identity.pid, 0);
+    cells[GPU] = number_or_dash(gpu->index, UNKNOWN);
+    cells[ALLOCATED] = size_or_dash("", gpu->allocated);
+    cells[RESERVED] = size_or_dash("", gpu->reserved);
+    cells[PEAK] = size_or_dash(at_least(gpu->loss), gpu->peak);
+    cells[HEADROOM] = size_or_dash(at_most(gpu->loss), gpu->headroom);
+    cells[STEP] = number_or_dash(gpu->step, UNKNOWN);
+    cells[TREND] = format_trend(&gpu->trend);
+    bool is_filling = row->is_live && gpu->trend.per_second > 0 && gpu->headroom != UNKNOWN;
+    cells[FULL_IN] =
+        is_filling ? format_duration(rounded((double)gpu->headroom / gpu->trend.per_second * 1e6))
+                   : format_short("-");
+    cells[STATE] =
+        format_short("%s%s", ending_word(row), row->member->summary.failures ? ", OOM" : "");
 }
 
 static size_t total_width(const size_t widths[COLUMNS])
@@ -99,7 +88,7 @@ static void choose_widths(size_t widths[COLUMNS], const line_list *lines, size_t
 {
     vec_each (line, lines)
         for (int column = 0; column < COLUMNS; column++)
-            widths[column] = max_u64(widths[column], strlen(line->cells[column]));
+            widths[column] = max_u64(widths[column], strlen(line->cells[column].text));
     for (size_t i = 0; i < COUNT_OF(drop_order) && total_width(widths) > room; i++) {
         int column = drop_order[i];
         widths[column == PID && !has_ranks ? RANK : column] = 0;
@@ -113,7 +102,7 @@ static void append_table(struct text *out, const struct watch *watch, const stru
     bool has_ranks = true;
     struct line *heading = vec_reach(&lines, 0);
     for (int column = 0; column < COLUMNS; column++)
-        SET(heading, column, "%s", titles[column]);
+        heading->cells[column] = format_short("%s", titles[column]);
     for (size_t i = plan->first; i < plan->end; i++) {
         const struct row *row = &watch->rows.items[i];
         has_ranks &= row->member->identity.rank != UNKNOWN;
@@ -129,9 +118,9 @@ static void append_table(struct text *out, const struct watch *watch, const stru
         text_styled(out, style, "%c", line->is_selected ? '>' : ' ');
         for (int column = 0; column < STATE; column++)
             if (widths[column])
-                text_styled(out, style, "{%*s}%*s", (int)widths[column], line->cells[column], GAP,
-                            "");
-        text_styled(out, style, "\t%s\n", line->cells[STATE]);
+                text_styled(out, style, "{%*s}%*s", (int)widths[column], line->cells[column].text,
+                            GAP, "");
+        text_styled(out, style, "\t%s\n", line->cells[STATE].text);
     }
 }
 

@@ -1,4 +1,5 @@
-#include "tools/top/trend.h"
+/* Measures how a device's memory moves from step to step. */
+#include "tools/top/top.h"
 
 /* The first steps build the gradients and the optimizer's state. */
 enum { WARM_UP_STEPS = 2, PARTS = 3, SHORTEST_PART = 2 };

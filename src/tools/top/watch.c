@@ -7,7 +7,6 @@
 #include "core/report/report.h"
 #include "tools/symbols/native_lines.h"
 
-#include <inttypes.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -116,7 +115,7 @@ static struct gpu_figures figures_of(const struct model *model, const struct dev
         .allocated = totals.allocated,
         .reserved = totals.reserved,
         .peak = device->watermarks[WATERMARK_PEAK].totals.allocated,
-        .headroom = room == UNKNOWN ? UNKNOWN : room - min_u64(room, trend_recent_peak(device)),
+        .headroom = room == UNKNOWN ? UNKNOWN : minus_or_zero(room, trend_recent_peak(device)),
         .step = has_steps ? series->count + 1 : UNKNOWN,
         .trend = trend_of(series),
     };

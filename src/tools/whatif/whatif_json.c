@@ -25,21 +25,6 @@ static json_t *encode_answer(const struct request_log *log, const struct answer 
                      question_is_as_recorded(log, &answer->question));
 }
 
-static void add_lists(json_t *document, const struct whatif *whatif)
-{
-    json_t *results = json_array(), *smallest = json_array(), *notes = json_array();
-    vec_each (answer, &whatif->answers)
-        json_array_append_new(results, encode_answer(whatif->log, answer));
-    vec_each (entry, &whatif->smallest)
-        json_array_append_new(smallest, json_pack("{so so}", "conf", conf_text(&entry->conf),
-                                                  "capacity_bytes", quantity(entry->capacity)));
-    vec_each (note, &whatif->notes)
-        json_array_append_new(notes, json_string(text_string(note)));
-    json_object_set_new(document, "results", results);
-    json_object_set_new(document, "smallest", smallest);
-    json_object_set_new(document, "notes", notes);
-}
-
 void whatif_print_json(const struct whatif *whatif)
 {
     const struct request_log *log = whatif->log;
@@ -54,7 +39,13 @@ void whatif_print_json(const struct whatif *whatif)
         request_log_is_usable(log), "wrapped", log->is_wrapped, "snapshot", log->is_snapshot);
     set(document, "started", date_or_null(identity->start_unix_ns));
     set(document, "loss", json_string(loss_name(trace_loss(whatif->trace))));
-    add_lists(document, whatif);
+    json_t *results = set_list(document, "results"), *smallest = set_list(document, "smallest");
+    vec_each (answer, &whatif->answers)
+        json_array_append_new(results, encode_answer(log, answer));
+    vec_each (entry, &whatif->smallest)
+        json_array_append_new(smallest, json_pack("{so so}", "conf", conf_text(&entry->conf),
+                                                  "capacity_bytes", quantity(entry->capacity)));
+    set(document, "notes", encode_texts(&whatif->notes));
     json_dumpf(document, stdout, 0);
     putchar('\n');
     json_decref(document);
