@@ -140,6 +140,12 @@ def test_without_the_caching_allocator_each_tensor_is_a_driver_block(run, scenes
         assert oom["reserved_bytes"] == oom["allocated_bytes"]
 
 
+def test_an_oom_of_the_async_backend_is_on_the_gpu_that_failed(run):
+    settings = {"allocator": "backend:cudaMallocAsync", "CUSIM_GPUS": 2}
+    point, oom = reported_oom(run("failures.py", "use_gpu:1", "hoard", **settings))
+    assert (oom["device"], oom["free_bytes"]) == (1, point["free"])
+
+
 def assert_driver_oom(traced, attempts, error):
     point, oom = reported_oom(traced)
     assert error in point["error"] and oom["attempt"] in attempts

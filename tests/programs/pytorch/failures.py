@@ -173,6 +173,10 @@ def unhooked():
     first_error([lambda: stream.wait_event(event)])
 
 
+def use_gpu(index):
+    torch.cuda.set_device(index)
+
+
 def cache_off():
     take(1)
     torch.cuda.empty_cache()
