@@ -12,19 +12,33 @@
 #include <unistd.h>
 
 #define FREE_EXPANSION (64 * MIB)
+/* A bzip2 gives nothing until it has taken a whole block, of about 1 MiB at most. */
+#define FREE_INPUT (4 * MIB)
 #define MOST_OFFSET ((uint64_t)1 << 62)
 enum { MOST_COMPRESSIONS = 2 };
 
 #define CUT_SHORT " is cut short, as by a download that did not finish"
 #define DAMAGED_IN_ZIP "the file is damaged inside the zip"
 #define TOO_LARGE "the file unpacks to more than the limit of 16 GiB"
+#define HOLLOW "the file is past the limit on compressed data that unpacks to nothing"
+
+/* The file itself, or what is left of the layer before it when one compression is undone. One
+ * archive could undo them all and read the tar too, but would pass over any amount of padding or
+ * of empty frames without a chance to stop it. */
+struct layer {
+    struct unpacker_state *state;
+    struct archive *archive; /* NULL for the file */
+    uint64_t taken;          /* from the layer before */
+    const void *peeked;      /* its first block, until that is read again */
+    size_t peeked_size;
+};
 
 struct unpacker_state {
     struct archive *archive;
-    /* Of a compressed file, undoes the compression and feeds `archive`. One archive could do both,
-     * but would pass over any amount of a tar's padding without a chance to stop it. */
-    struct archive *decompressor;
-    bool decompressor_failed;
+    struct layer layers[1 + MOST_COMPRESSIONS];
+    struct layer *innermost; /* which `archive` reads */
+    struct archive *failed;  /* of the first layer that did */
+    bool is_hollow;
     int fd, error;
     bool is_pipe;
     uint64_t offset, size;
@@ -45,8 +59,8 @@ static uint64_t position_of(const struct unpacker_state *state)
 
 static uint64_t packed_position_of(const struct unpacker_state *state)
 {
-    return (uint64_t)archive_filter_bytes(
-        state->decompressor ? state->decompressor : state->archive, -1);
+    struct archive *outermost = state->layers[1].archive;
+    return (uint64_t)archive_filter_bytes(outermost ? outermost : state->archive, -1);
 }
 
 static ssize_t read_pipe(struct unpacker_state *state)
@@ -58,10 +72,8 @@ static ssize_t read_pipe(struct unpacker_state *state)
     return size;
 }
 
-static la_ssize_t read_file(struct archive *archive, void *context, const void **bytes)
+static la_ssize_t read_file(struct unpacker_state *state, const void **bytes)
 {
-    (void)archive;
-    struct unpacker_state *state = context;
     ssize_t size = state->is_pipe
                        ? read_pipe(state)
                        : pread(state->fd, state->piece, sizeof state->piece, (off_t)state->offset);
@@ -71,24 +83,45 @@ static la_ssize_t read_file(struct archive *archive, void *context, const void *
     return size < 0 ? ARCHIVE_FATAL : size;
 }
 
-static la_ssize_t read_decompressed(struct unpacker_state *state, const void **bytes)
+static la_ssize_t read_layer(struct layer *layer, const void **bytes)
 {
-    size_t size = 0;
+    struct unpacker_state *state = layer->state;
+    size_t size = layer->peeked_size;
     la_int64_t offset;
-    int status = archive_read_data_block(state->decompressor, bytes, &size, &offset);
-    state->decompressor_failed = status < ARCHIVE_WARN;
-    return state->decompressor_failed ? ARCHIVE_FATAL : (la_ssize_t)size;
+    *bytes = layer->peeked;
+    layer->peeked_size = 0;
+    if (size)
+        return (la_ssize_t)size;
+    if (!layer->archive)
+        return read_file(state, bytes);
+    if (archive_read_data_block(layer->archive, bytes, &size, &offset) < ARCHIVE_WARN &&
+        !state->failed)
+        state->failed = layer->archive;
+    /* Between two members, a gzip takes a failure of its input for the end. */
+    return !size && (state->failed || state->is_hollow) ? ARCHIVE_FATAL : (la_ssize_t)size;
+}
+
+static la_ssize_t feed_layer(struct archive *archive, void *context, const void **bytes)
+{
+    struct layer *layer = context;
+    if (layer->taken > FREE_INPUT + 2 * (uint64_t)archive_filter_bytes(archive, 0)) {
+        layer->state->is_hollow = true;
+        return ARCHIVE_FATAL;
+    }
+    la_ssize_t size = read_layer(layer - 1, bytes);
+    layer->taken += size < 0 ? 0 : (uint64_t)size;
+    return size;
 }
 
 static la_ssize_t read_piece(struct archive *archive, void *context, const void **bytes)
 {
+    (void)archive;
     struct unpacker_state *state = context;
     state->header.is_too_large =
         state->header.is_open && state->header.bytes_read > UNPACK_MOST_LIST;
     if (state->header.is_too_large)
         return ARCHIVE_FATAL;
-    la_ssize_t size =
-        state->decompressor ? read_decompressed(state, bytes) : read_file(archive, state, bytes);
+    la_ssize_t size = read_layer(state->innermost, bytes);
     state->header.bytes_read += size < 0 ? 0 : (uint64_t)size;
     return size;
 }
@@ -118,11 +151,12 @@ static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset
 static const char *explain(const struct unpacker *unpacker, const char *in_zip)
 {
     const struct unpacker_state *state = unpacker->state;
-    const char *said =
-        archive_error_string(state->decompressor_failed ? state->decompressor : state->archive);
+    const char *said = archive_error_string(state->failed ? state->failed : state->archive);
     said = said ? said : "";
     if (state->error)
         return strerror(state->error);
+    if (state->is_hollow)
+        return HOLLOW;
     if (state->header.is_too_large)
         return TOO_MANY_FILES;
     if (unpacker->container == CONTAINER_ZIP)
@@ -146,16 +180,41 @@ static struct archive *new_archive(void)
 
 /* For a compression that it was built without, libarchive would run a program from PATH. It warns
  * of that only after it has registered the filter, so each is tried on another archive first. */
-static void support_built_in_filters(struct archive *archive)
+static bool is_built_in(int (*support)(struct archive *))
 {
-    static int (*const filters[])(struct archive *) = {
-        archive_read_support_filter_gzip, archive_read_support_filter_zstd,
-        archive_read_support_filter_xz, archive_read_support_filter_bzip2};
     struct archive *trial = new_archive();
-    for (size_t i = 0; i < COUNT_OF(filters); i++)
-        if (filters[i](trial) == ARCHIVE_OK)
-            filters[i](archive);
+    int status = support(trial);
     archive_read_free(trial);
+    return status == ARCHIVE_OK;
+}
+
+/* A question mark in `magic` stands for any byte. */
+static bool has_magic(const uint8_t *bytes, size_t size, const char *magic)
+{
+    size_t same = 0;
+    while (magic[same] && same < size &&
+           (magic[same] == '?' || bytes[same] == (uint8_t)magic[same]))
+        same++;
+    return !magic[same];
+}
+
+static int filter_for(const uint8_t *bytes, size_t size)
+{
+    static const struct {
+        const char *magic;
+        int filter, (*support)(struct archive *);
+    } formats[] = {
+        {"\x1f\x8b\x08", ARCHIVE_FILTER_GZIP, archive_read_support_filter_gzip},
+        {"\x28\xb5\x2f\xfd", ARCHIVE_FILTER_ZSTD, archive_read_support_filter_zstd},
+        {"?*M\x18", ARCHIVE_FILTER_ZSTD, archive_read_support_filter_zstd}, /* as pzstd starts */
+        {"\3757zXZ", ARCHIVE_FILTER_XZ, archive_read_support_filter_xz},
+        {"BZh?1AY&SY", ARCHIVE_FILTER_BZIP2, archive_read_support_filter_bzip2},
+        {"BZh?\x17rE8P\x90", ARCHIVE_FILTER_BZIP2, archive_read_support_filter_bzip2}, /* empty */
+    };
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (has_magic(bytes, size, formats[i].magic) && is_built_in(formats[i].support))
+            return formats[i].filter;
+    return ARCHIVE_FILTER_NONE;
 }
 
 static struct archive *prepare(struct unpacker *unpacker, int fd)
@@ -164,6 +223,8 @@ static struct archive *prepare(struct unpacker *unpacker, int fd)
     struct unpacker_state *state = memory_zeroed(sizeof *state);
     fstat(fd, &status);
     state->archive = new_archive();
+    state->innermost = state->layers;
+    state->innermost->state = state;
     state->fd = fd;
     state->size = (uint64_t)status.st_size;
     *unpacker = (struct unpacker){.size = state->size, .state = state};
@@ -254,30 +315,42 @@ static void start(struct unpacker *unpacker)
         read_header(unpacker, 0);
 }
 
-/* Leaves a file that is not compressed to be read from its start. */
-static void start_decompressor(struct unpacker *unpacker)
+static bool add_layer(struct unpacker_state *state, int filter)
+{
+    struct layer *layer = ++state->innermost;
+    struct archive_entry *header;
+    *layer = (struct layer){.state = state, .archive = new_archive()};
+    /* A forced format reads nothing yet, and so hides no error. Before 3.5 this one cannot be. */
+    if (archive_read_set_format(layer->archive, ARCHIVE_FORMAT_RAW) != ARCHIVE_OK)
+        archive_read_support_format_raw(layer->archive);
+    if (archive_read_append_filter(layer->archive, filter) != ARCHIVE_OK ||
+        archive_read_open(layer->archive, layer, NULL, feed_layer, NULL) < ARCHIVE_WARN ||
+        archive_read_next_header(layer->archive, &header) < ARCHIVE_WARN)
+        state->failed = layer->archive;
+    return !state->failed;
+}
+
+/* Returns NULL, or why the file cannot be read. */
+static const char *add_layers(struct unpacker *unpacker)
 {
     struct unpacker_state *state = unpacker->state;
-    struct archive *archive = state->decompressor = new_archive();
-    struct archive_entry *header;
-    support_built_in_filters(archive);
-    archive_read_support_format_raw(archive);
-    archive_read_support_format_empty(archive);
-    state->decompressor_failed =
-        archive_read_open(archive, state, NULL, read_file, NULL) < ARCHIVE_WARN ||
-        archive_read_next_header(archive, &header) < ARCHIVE_WARN;
-    unpacker->is_compressed = archive_filter_count(archive) > 1;
-    if (state->decompressor_failed) {
-        unpacker->problem = explain(unpacker, NULL);
-    } else if (archive_filter_count(archive) > 1 + MOST_COMPRESSIONS) {
-        unpacker->problem = "past the limit on nesting, which is a file compressed twice";
-    } else if (!unpacker->is_compressed) {
-        archive_read_free(archive);
-        state->decompressor = NULL;
-        state->offset = 0;
-    } else if (archive_format(archive) == ARCHIVE_FORMAT_EMPTY) {
-        unpacker->container = CONTAINER_STREAM;
-        unpacker->problem = "the file is empty";
+    for (;;) {
+        struct layer *layer = state->innermost;
+        la_ssize_t size = read_layer(layer, &layer->peeked);
+        if (size < 0)
+            return explain(unpacker, NULL);
+        if (!size && layer->archive) /* a gzip that is cut in its header ends at once */
+            return archive_filter_bytes(layer->archive, -1) ? "the file is empty"
+                                                            : "the file" CUT_SHORT;
+        layer->peeked_size = (size_t)size;
+        int filter = filter_for(layer->peeked, layer->peeked_size);
+        if (filter == ARCHIVE_FILTER_NONE)
+            return NULL;
+        if (layer == &state->layers[MOST_COMPRESSIONS])
+            return "past the limit on nesting, which is a file compressed twice";
+        unpacker->is_compressed = true;
+        if (!add_layer(state, filter))
+            return explain(unpacker, NULL);
     }
 }
 
@@ -297,8 +370,7 @@ static void check_start_of_zip(struct unpacker *unpacker, int fd)
 static void open_file(struct unpacker *unpacker, int fd, bool may_be_tar)
 {
     struct archive *archive = prepare(unpacker, fd);
-    start_decompressor(unpacker);
-    if (unpacker->problem)
+    if ((unpacker->problem = add_layers(unpacker)))
         return;
     if (may_be_tar) {
         archive_read_support_format_tar(archive);
@@ -365,7 +437,8 @@ void unpack_next(struct unpacker *unpacker)
 void unpack_close(struct unpacker *unpacker)
 {
     archive_read_free(unpacker->state->archive);
-    archive_read_free(unpacker->state->decompressor);
+    for (size_t i = 1; i <= MOST_COMPRESSIONS; i++)
+        archive_read_free(unpacker->state->layers[i].archive);
     free(unpacker->state);
 }
 

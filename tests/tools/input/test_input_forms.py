@@ -9,6 +9,7 @@ import os
 import pickle
 import random
 import shutil
+import struct
 import subprocess
 import sys
 import tarfile
@@ -427,6 +428,12 @@ def endless_padding(compress, start):
     return zstandard.compress(compress(start) + compress(bytes(4 * MIB)) * 20_000)
 
 
+def endless(start, filler):
+    """64 GiB of filler after `start`, in a zstd."""
+    mebibyte = zstandard.compress(filler * (MIB // len(filler)))
+    return zstandard.compress(start) + mebibyte * 65_536
+
+
 HUGE = forge.header(ring_size=16 * GIB - MIB)
 BOMBS = {
     "filler": (lambda: bomb(None, HUGE, b"x", 2000), "limit on expansion"),
@@ -444,8 +451,16 @@ BOMBS = {
         lambda: zstandard.compress(tarfile.TarInfo("a").tobuf() * 1000) * 1000,
         "limit of 100,000 files",
     ),
+    "empty blocks": (lambda: endless(b"\x28\xb5\x2f\xfd", b"\0"), "unpacks to nothing"),
+    "empty frames, three deep": (
+        lambda: gzip.compress(endless(b"", zstandard.compress(b""))),
+        "limit on nesting",
+    ),
 }
 for ending, compress in COMPRESSORS.items():
+    for name, start in ("only", b""), ("a tar and", tarfile.TarInfo("a").tobuf() * 200):
+        make = partial(endless, compress(start), compress(b""))
+        BOMBS[f"{name} empty frames in {ending}"] = make, "unpacks to nothing"
     for name, start, reason in (
         ("endless padding", tarfile.TarInfo("a").tobuf(), "16 MiB for their list"),
         ("only zeros", bytes(512), "not a cutrace trace"),
@@ -466,6 +481,13 @@ def test_tars_with_large_records_are_read_one_after_another(tmp_path, compress):
     tars = (tarred({f"{rank}.cutrace": trace(rank)}).ljust(4 * MIB, b"\0") for rank in range(5))
     path = write(tmp_path, {"x": b"".join(map(compress, tars))}) / "x"
     assert held(report(path)) == expected(5)
+
+
+def test_a_zstd_may_start_with_a_frame_to_skip(tmp_path):
+    """As pzstd writes it."""
+    data = zstandard.compress(trace(0))
+    path = write(tmp_path, {"x": struct.pack("<3I", 0x184D2A50, 4, len(data)) + data}) / "x"
+    assert held(report(path)) == expected(1)
 
 
 def test_the_headers_of_the_most_files_are_within_the_limits(tmp_path):
