@@ -23,9 +23,11 @@ void definitions_take(struct catalog *catalog, const struct reader *reader,
         checkpoint_read_definitions(cursor_over(raw.items, raw.count), define, catalog);
 }
 
+typedef VEC(bool) id_set;
+
 struct tail_needs {
     struct catalog *catalog;
-    VEC(bool) stacks, labels; /* by id */
+    id_set stacks, labels;
 };
 
 static bool note_needs(void *context, const struct event *event, const uint8_t *payload)
@@ -55,20 +57,20 @@ static bool has_whole_stack(const struct catalog *catalog, uint32_t id)
     return true;
 }
 
-/* Strikes off the stacks that the catalog has, so that each is walked once. */
-static bool needs_more(struct tail_needs *needs)
+static bool has_label(const struct catalog *catalog, uint32_t id)
 {
-    bool is_missing = false;
-    for (uint32_t id = 1; id < needs->stacks.count; id++) {
-        bool *is_needed = &needs->stacks.items[id];
-        *is_needed = *is_needed && !has_whole_stack(needs->catalog, id);
-        is_missing |= *is_needed;
-    }
-    for (uint32_t id = 1; id < needs->labels.count; id++) {
-        struct cursor fields = catalog_label(needs->catalog, id);
-        is_missing |= needs->labels.items[id] && !cursor_left(&fields);
-    }
-    return is_missing;
+    struct cursor fields = catalog_label(catalog, id);
+    return cursor_left(&fields);
+}
+
+/* Strikes off ids from the end until one is missing, so that many epochs cost no more than few. */
+static bool lacks_any(const struct catalog *catalog, id_set *ids,
+                      bool (*has)(const struct catalog *catalog, uint32_t id))
+{
+    while (ids->count > 1 &&
+           (!ids->items[ids->count - 1] || has(catalog, (uint32_t)ids->count - 1)))
+        ids->count--;
+    return ids->count > 1;
 }
 
 void definitions_take_for_tail(struct catalog *catalog, const struct reader *reader, size_t end)
@@ -78,7 +80,8 @@ void definitions_take_for_tail(struct catalog *catalog, const struct reader *rea
     if (end)
         reader_read_tail(reader, chunks[reader->chunks.count - 1].header.next_event, note_needs,
                          &needs);
-    while (end && needs_more(&needs)) {
+    while (end && (lacks_any(catalog, &needs.stacks, has_whole_stack) ||
+                   lacks_any(catalog, &needs.labels, has_label))) {
         size_t start = end - 1;
         while (start && chunks[start].header.type != CHUNK_CHECKPOINT)
             start--;

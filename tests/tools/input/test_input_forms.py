@@ -20,6 +20,7 @@ import pytest
 import zstandard
 from support import format_writer as forge
 from support.bundling import bundle, files_in
+from support.format_reader import CHECKPOINT, INDEX
 from support.harness import (
     ALLOCATE,
     CLI,
@@ -488,6 +489,19 @@ def test_a_zstd_may_start_with_a_frame_to_skip(tmp_path):
     data = zstandard.compress(trace(0))
     path = write(tmp_path, {"x": struct.pack("<3I", 0x184D2A50, 4, len(data)) + data}) / "x"
     assert held(report(path)) == expected(1)
+
+
+def test_a_missing_stack_is_not_sought_at_length_in_each_epoch(tmp_path):
+    """The tail names the highest id, which none of 100,000 empty checkpoints defines."""
+    ring = b"".join(forge.chunk(n, b"", CHECKPOINT) for n in range(1, 100_001))
+    batch = forge.batch([forge.event(forge.ALLOC, address=GIB, size=MIB, stack=MIB - 1)])
+    piece = struct.pack("<QII", 0, 1, len(batch)) + batch
+    piece = struct.pack("<Q", forge.hash_of(piece, forge.SALT)) + piece
+    data = bytearray(forge.header(rank=0, ring_size=len(ring)) + ring)
+    index = struct.pack("<5Q", len(data), len(piece), 1, 0, 0)
+    data[INDEX : INDEX + 48] = index + struct.pack("<Q", forge.hash_of(index, forge.SALT))
+    result = report_within_limits(write(tmp_path, {"x": data + piece}) / "x")
+    assert (result.returncode, result.stderr) == (0, "") and "1.00 MiB" in result.stdout
 
 
 def test_the_headers_of_the_most_files_are_within_the_limits(tmp_path):
