@@ -7,8 +7,8 @@ static void text_first_line(struct text *out, const struct report *report)
 {
     const struct profile *profile = report->profile;
     bool simulated = coverage_has(&profile->coverage, TROUBLE_SIMULATED);
-    text_add(out, "cutrace: %s on ", failure_headline(report->failure));
-    append_process(&out->plain, report->identity);
+    text_add(out, "cutrace: %s on %s", failure_headline(report->failure),
+             process_name(report->identity).text);
     if (is_gpu(profile->device))
         text_add(out, ", %sGPU %d", simulated ? "simulated " : "", profile->device);
     text_position(out, report);

@@ -45,7 +45,7 @@ void text_position(struct text *out, const struct report *report)
 static void text_who_and_when(struct text *out, const struct report *report)
 {
     const struct identity *identity = report->identity;
-    append_process(&out->plain, identity);
+    text_add(out, "%s", process_name(identity).text);
     if (identity->rank != UNKNOWN && identity->pid)
         text_add(out, ", pid %" PRIu64, identity->pid);
     text_add(out, "%s", *identity->host ? " on " : "");

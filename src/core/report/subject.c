@@ -1,15 +1,14 @@
 #include "core/report/subject.h"
 
-void append_process(struct buffer *out, const struct identity *identity)
+struct short_text process_name(const struct identity *identity)
 {
     if (identity->rank == UNKNOWN && !identity->pid)
-        buffer_printf(out, "a snapshot");
-    else if (identity->rank == UNKNOWN)
-        buffer_printf(out, "pid %" PRIu64, identity->pid);
-    else if (identity->world_size == UNKNOWN)
-        buffer_printf(out, "rank %" PRIu64, identity->rank);
-    else
-        buffer_printf(out, "rank %" PRIu64 " of %" PRIu64, identity->rank, identity->world_size);
+        return format_short("a snapshot");
+    if (identity->rank == UNKNOWN)
+        return format_short("pid %" PRIu64, identity->pid);
+    if (identity->world_size == UNKNOWN)
+        return format_short("rank %" PRIu64, identity->rank);
+    return format_short("rank %" PRIu64 " of %" PRIu64, identity->rank, identity->world_size);
 }
 
 void append_date(struct buffer *out, const char *before, const struct identity *identity,

@@ -7,7 +7,7 @@
 #include "trace/header.h"
 
 /* "rank 0 of 2", or "pid 123". */
-void append_process(struct buffer *out, const struct identity *identity);
+struct short_text process_name(const struct identity *identity);
 /* The date of the trace's `time` between two texts; nothing for a snapshot with no clock. */
 void append_date(struct buffer *out, const char *before, const struct identity *identity,
                  uint64_t time, const char *after);

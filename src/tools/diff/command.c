@@ -62,7 +62,7 @@ static void note_dropped(struct diff *diff, bool missing)
         vec_each (other, &diff->jobs[AFTER].members)
             is_missing &= other->identity.rank != rank;
         if (is_missing == missing && !count++)
-            append_process(&first, &(*member)->identity);
+            buffer_printf(&first, "%s", process_name(&(*member)->identity).text);
     }
     if (count > 1)
         buffer_printf(&first, " and %zu more", count - 1);

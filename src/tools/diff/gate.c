@@ -210,8 +210,7 @@ void append_caveat(struct text *out, const struct gate *gate, const struct cavea
     text_add(out, "%p", &caveat->text);
     if (!caveat->first || !gate->names_processes)
         return;
-    text_add(out, " (");
-    append_process(&out->plain, &caveat->first->identity);
+    text_add(out, " (%s", process_name(&caveat->first->identity).text);
     if (caveat->processes > 1)
         text_add(out, " and %zu more", caveat->processes - 1);
     text_add(out, ")");

@@ -29,7 +29,7 @@ void diff_text_job(struct text *out, enum side side, const char *path, const str
     if (identity->pid) /* a snapshot's job is only its file's name */
         text_add(out, "job %s, ", identity->job);
     if (job->members.count == 1)
-        append_process(&out->plain, identity);
+        text_add(out, "%s", process_name(identity).text);
     else
         text_add(out, "%zu processes", job->members.count);
     append_date(&out->plain, ", started ", &job_earliest(job)->identity, 0, "");
@@ -61,10 +61,9 @@ static void append_rows(struct text *out, const struct process_change *change, b
                  SIZE(device->peak[AFTER]));
         if (change->traces[AFTER].model.last_failure)
             text_add(out, "  \tran out of memory");
-        if (is_new) {
-            text_add(out, "  \tnew; against BEFORE's fullest, ");
-            append_process(&out->plain, &change->members[BEFORE]->identity);
-        }
+        if (is_new)
+            text_add(out, "  \tnew; against BEFORE's fullest, %s",
+                     process_name(&change->members[BEFORE]->identity).text);
         append_bounds(out, change, device->peak);
     }
 }
@@ -306,10 +305,10 @@ void diff_text_end(struct text *out, const struct diff_text *text, const struct 
     ASSERT(text->shown);
     append_caveat_list(out, gate, true);
     if (ranks->pairs.count > 1 || ranks->pairs.items->is_new) {
-        text_add(out, "\n%4s %8s %3s %12s %12s \t%12s\n%p\nBelow: ", "rank", "pid", "GPU", "change",
+        text_add(out, "\n%4s %8s %3s %12s %12s \t%12s\n%p\n", "rank", "pid", "GPU", "change",
                  "before", "after", &text->rows);
-        append_process(&out->plain, &text->shown->identity);
-        text_add(out, ", which %s. --rank N shows another.\n",
+        text_add(out, "Below: %s, which %s. --rank N shows another.\n",
+                 process_name(&text->shown->identity).text,
                  text->shown_failed ? "ran out of memory" : "comes off worst");
     }
     text_add(out, "%p", &text->details);

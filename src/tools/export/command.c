@@ -85,10 +85,8 @@ static const struct member *choose_one(struct job *job)
     if (job->members.count == 1)
         return job->members.items;
     const struct member *member = load_principal(job);
-    AUTO_FREE struct buffer name = {0};
-    append_process(&name, &member->identity);
     print_error("a snapshot holds one process of the %zu: this is %s, %s. %s takes another",
-                job->members.count, buffer_string(&name),
+                job->members.count, process_name(&member->identity).text,
                 member->summary.failures ? "the first to fail" : "with the highest peak",
                 member_option(job));
     return member;

@@ -249,7 +249,7 @@ static void begin_process(struct sequence *sequence, const struct trace *trace)
                                             [ARGUMENT_FREE] = "free_bytes"};
     const struct identity *identity = &trace->reader.identity;
     AUTO_FREE struct buffer name = {0};
-    append_process(&name, identity);
+    buffer_printf(&name, "%s", process_name(identity).text);
     if (*identity->host)
         buffer_printf(&name, " on %s", identity->host);
     if (coverage_has(&trace->model.coverage, TROUBLE_SIMULATED))

@@ -74,9 +74,7 @@ static void text_job(struct text *out, const struct job *job, const struct membe
              "peak", (int)width, "reserved", "ended", "host", "failed request");
     vec_each (member, &job->members)
         text_row(out, member, (int)width);
-    text_add(out, "\nBelow: ");
-    append_process(&out->plain, &principal->identity);
-    text_add(out, ", %s. %s shows another.\n\n",
+    text_add(out, "\nBelow: %s, %s. %s shows another.\n\n", process_name(&principal->identity).text,
              failed ? "the first to fail" : "which has the highest peak", member_option(job));
 }
 

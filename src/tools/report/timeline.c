@@ -20,9 +20,7 @@ static void print_charts(const struct trace *trace, const struct history *histor
     for (size_t first = 0, end = 0; first < history->rows.count; first = end) {
         while (end < history->rows.count && rows[end].device == rows[first].device)
             end++;
-        text_add(&text, "%s", first ? "\n" : "");
-        append_process(&text.plain, &trace->reader.identity);
-        text_add(&text, ", ");
+        text_add(&text, "%s%s, ", first ? "\n" : "", process_name(&trace->reader.identity).text);
         text_device(&text, &trace->catalog, rows[first].device);
         append_date(&text.plain, ", started ", &trace->reader.identity, 0, "");
         text_add(&text, "\n\n");

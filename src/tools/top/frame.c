@@ -146,12 +146,11 @@ void top_frame(struct text *out, const struct watch *watch, const struct frame_p
     ASSERT(plan->first <= plan->selected && plan->selected < plan->end &&
            plan->end <= watch->rows.count);
     const struct row *selected = &watch->rows.items[plan->selected];
-    const char *host = selected->member->identity.host;
+    const struct identity *identity = &selected->member->identity;
     append_heading(out, watch);
     append_table(out, watch, plan);
-    text_add(out, "\nBelow: ");
-    append_process(&out->plain, &selected->member->identity);
-    text_add(out, "%s%s", *host ? " on " : "", host);
-    append_date(&out->plain, ", started ", &selected->member->identity, 0, "");
+    text_add(out, "\nBelow: %s%s%s", process_name(identity).text, *identity->host ? " on " : "",
+             identity->host);
+    append_date(&out->plain, ", started ", identity, 0, "");
     text_add(out, "\n%p", &selected->detail);
 }

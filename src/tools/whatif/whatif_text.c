@@ -21,9 +21,8 @@ static void append_heading(struct text *out, const struct whatif *whatif)
 {
     const struct request_log *log = whatif->log;
     const struct failure *failure = log->failure;
-    text_add(out, "What if, for ");
-    append_process(&out->plain, &whatif->trace->reader.identity);
-    text_add(out, ", %s", device_name(log->device).text);
+    text_add(out, "What if, for %s, %s", process_name(&whatif->trace->reader.identity).text,
+             device_name(log->device).text);
     if (log->capacity)
         text_add(out, " ({%s}%s)", SIZE(log->capacity), capacity_kind(log));
     if (!failure && trace_loss(whatif->trace))
