@@ -155,6 +155,15 @@ static inline bool is_among(const char *word, const char *words)
     return false;
 }
 
+/* Whether `text` starts with one of `words`, which are separated likewise. */
+static inline bool starts_with_any(const char *text, const char *words)
+{
+    for (size_t length; (length = strcspn(words, " ")); words += length + (words[length] == ' '))
+        if (strncmp(text, words, length) == 0)
+            return true;
+    return false;
+}
+
 static inline const char *path_leaf(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -54,11 +54,9 @@ static const struct {
 };
 
 /* On Windows the library's folder is plain "Lib", so it goes by the modules that call others. */
-static const char *const standard_modules[] = {
-    "asyncio/",  "bdb.py",     "cProfile.py",  "concurrent/",  "contextlib.py",
-    "copy.py",   "importlib/", "functools.py", "pdb.py",       "multiprocessing/",
-    "pickle.py", "runpy.py",   "timeit.py",    "threading.py", "unittest/",
-};
+static const char standard_modules[] =
+    "asyncio/ bdb.py cProfile.py concurrent/ contextlib.py copy.py importlib/ functools.py pdb.py "
+    "multiprocessing/ pickle.py runpy.py timeit.py threading.py unittest/";
 
 static const char *next_name(const char *path)
 {
@@ -112,12 +110,8 @@ static bool is_versioned_folder(const char *slash)
 
 static bool is_windows_folder(const char *slash)
 {
-    if (!starts_with(slash, "/Lib/") && !starts_with(slash, "/lib/"))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(standard_modules); i++)
-        if (starts_with(slash + strlen("/Lib/"), standard_modules[i]))
-            return true;
-    return false;
+    return starts_with_any(slash, "/Lib/ /lib/") &&
+           starts_with_any(slash + strlen("/Lib/"), standard_modules);
 }
 
 const char *path_standard_folder(const char *path)

@@ -21,11 +21,9 @@ static const struct command *command_named(const char *name)
 
 static bool is_program(const char *name)
 {
-    static const char *const launchers[] = {"python", "torchrun", "accelerate", "deepspeed"};
     struct stat file;
-    for (size_t i = 0; i < COUNT_OF(launchers); i++)
-        if (starts_with(path_leaf(name), launchers[i]))
-            return true;
+    if (starts_with_any(path_leaf(name), "python torchrun accelerate deepspeed"))
+        return true;
     return stat(name, &file) == 0 && S_ISREG(file.st_mode) && file.st_mode & S_IXUSR;
 }
 

@@ -2,11 +2,9 @@
 
 #include "base/packages.h"
 
-static const char *const native_libraries[] = {
-    "libcuda",   "libcublas",  "libcudnn",    "libcufft", "libcusolver", "libcusparse",
-    "libcurand", "libnccl",    "libnv",       "libc10",   "libtorch",    "libc.so",
-    "libstdc++", "libpthread", "libpython3.", "libffi",   "libgomp",     "ld-linux",
-};
+static const char native_libraries[] =
+    "libcuda libcublas libcudnn libcufft libcusolver libcusparse libcurand libnccl libnv libc10 "
+    "libtorch libc.so libstdc++ libpthread libpython3. libffi libgomp ld-linux";
 
 bool frame_is_cuda(const struct frame *frame)
 {
@@ -19,9 +17,8 @@ bool frame_is_cuda(const struct frame *frame)
 
 static enum origin native_origin(const struct frame *frame)
 {
-    for (size_t i = 0; i < COUNT_OF(native_libraries); i++)
-        if (starts_with(path_leaf(frame->file), native_libraries[i]))
-            return ORIGIN_NATIVE_LIBRARY;
+    if (starts_with_any(path_leaf(frame->file), native_libraries))
+        return ORIGIN_NATIVE_LIBRARY;
     return frame_is_cuda(frame) || !*frame->file ? ORIGIN_NATIVE_LIBRARY : ORIGIN_NATIVE_PROGRAM;
 }
 

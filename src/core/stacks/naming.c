@@ -123,15 +123,14 @@ static void match_library(struct site_name *name, const frame_list *frames)
         at++;
     const struct frame *frame = at < frames->count ? frames->items[at] : NULL;
     const char *binary = frame ? path_leaf(frame->file) : "";
-    bool is_torch = starts_with(binary, "libc10") || starts_with(binary, "libtorch");
+    bool is_torch = starts_with_any(binary, "libc10 libtorch");
     if (frame && !frame->python && frame != name->line && !is_torch)
         set_part(name->library, binary, strlen(binary));
 }
 
 static bool is_allocator(const struct frame *frame)
 {
-    return starts_with(frame->function, "c10::") ||
-           starts_with(frame->function, "at::detail::empty_") ||
+    return starts_with_any(frame->function, "c10:: at::detail::empty_") ||
            starts_with(path_leaf(frame->file), "libc10");
 }
 

@@ -92,13 +92,10 @@ static bool is_in_futures(const struct frame *frame)
 /* The outermost frame past those that start every thread. */
 static const struct module *find_library(const struct native_stack *native)
 {
-    static const char *const starters[] = {"libc.so", "libc-", "libpthread", "libstdc++"};
+    static const char starters[] = "libc.so libc- libpthread libstdc++";
     for (size_t i = native->truncated ? 0 : native->count; i-- > 0;) {
         const struct module *module = module_at(native->addresses[i] - 1);
-        bool starts = !module;
-        for (size_t k = 0; module && k < COUNT_OF(starters); k++)
-            starts |= starts_with(path_leaf(module->path), starters[k]);
-        if (!starts)
+        if (module && !starts_with_any(path_leaf(module->path), starters))
             return module;
     }
     return NULL;

@@ -15,8 +15,8 @@ enum { LEFT_OUT = 0, IS_PYTHON = 1 };
 enum { WAITING = 2 * MAX_DEFINITIONS, FORWARD = WAITING + 2 };
 
 /* Frames to leave out: those that capture the stack, and those of the interpreter itself. */
-static const char *const machinery[] = {
-    "torch::unwind::", "torch::CapturedTraceback::", "_Py", "Py", "_start", "__libc_start"};
+static const char machinery[] =
+    "torch::unwind:: torch::CapturedTraceback:: _Py Py _start __libc_start";
 static const char *const native_endings[] = {".c",   ".cc", ".cpp", ".cxx", ".h",
                                              ".hpp", ".cu", ".cuh", ".S",   ".so"};
 
@@ -40,10 +40,8 @@ static bool is_python(const char *file, uint64_t line)
 
 static bool is_machinery(const char *file, const char *function)
 {
-    for (size_t i = 0; i < COUNT_OF(machinery); i++)
-        if (starts_with(function, machinery[i]))
-            return true;
-    return ends_with(file, ".c") || ends_with(file, ".S") || strstr(function, "::gather_with_cpp");
+    return starts_with_any(function, machinery) || ends_with(file, ".c") || ends_with(file, ".S") ||
+           strstr(function, "::gather_with_cpp");
 }
 
 /* A trace names a C++ function without its parameters. */

@@ -147,9 +147,7 @@ static struct source_line find(struct line_finder *finder, uint64_t address)
  * take longer than a report. */
 static bool is_c_library(const char *path)
 {
-    const char *name = path_leaf(path);
-    return starts_with(name, "libc.so") || starts_with(name, "libpthread.so") ||
-           starts_with(name, "ld-linux");
+    return starts_with_any(path_leaf(path), "libc.so libpthread.so ld-linux");
 }
 
 /* NULL if the binary is to have no lines. */
