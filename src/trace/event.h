@@ -72,6 +72,7 @@ enum stack_flag {
     STACK_AWAITED = 2,  /* its caller is a thread that waits for it, and not a call to backward() */
     STACK_BACKWARD = 4, /* it is in a backward pass, even if it has no caller */
     STACK_FORWARD_CALLER = 8, /* its caller is the forward call that made its autograd node */
+    KNOWN_STACK_FLAGS = 15,
 };
 
 /* With this note, a tensor that no EVENT_REQUEST precedes asked for its block's size. */

@@ -110,10 +110,7 @@ static void define_stack(struct catalog *catalog, const struct event *event, str
         .links = memcpy(memory_zeroed(count * sizeof *links), links, count * sizeof *links),
         .count = count,
         .native_count = (uint16_t)min_u64(event->native_count, count),
-        .truncated = event->size & STACK_TRUNCATED,
-        .is_awaited = event->size & STACK_AWAITED,
-        .in_backward = event->size & STACK_BACKWARD,
-        .has_forward_caller = event->size & STACK_FORWARD_CALLER,
+        .flags = event->size & KNOWN_STACK_FLAGS,
         /* A caller has a lower id, so that no chain can loop. */
         .caller = event->caller < event->address ? (uint32_t)event->caller : 0,
     };
@@ -209,7 +206,7 @@ bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char 
 bool catalog_same_python(const struct catalog *catalog, uint32_t first, uint32_t second)
 {
     const struct stack *a = catalog_stack(catalog, first), *b = catalog_stack(catalog, second);
-    if (!a || !b || a->caller != b->caller || a->is_awaited != b->is_awaited)
+    if (!a || !b || a->caller != b->caller || (a->flags ^ b->flags) & STACK_AWAITED)
         return false;
     size_t count = a->count - a->native_count;
     return count == (size_t)(b->count - b->native_count) &&
@@ -274,7 +271,7 @@ void catalog_emit_stack(const struct catalog_emitter *emitter, uint32_t id)
             emit_frame(emitter, stack->links[i] / 2);
             buffer_varint(&payload, stack->links[i]);
         }
-        struct event event = {.kind = EVENT_STACK, .address = id, .size = stack_flags(stack)};
+        struct event event = {.kind = EVENT_STACK, .address = id, .size = stack->flags};
         event.caller = stack->caller;
         event.native_count = stack->native_count;
         emit(emitter, event, &payload);

@@ -11,9 +11,8 @@
 struct stack {
     uint32_t *links; /* NULL until the stack is defined */
     uint16_t native_count, count;
-    bool truncated, is_awaited, in_backward, has_forward_caller;
-    /* Another thread's stack: the one that waits for this thread if `is_awaited`, the forward call
-     * that made the autograd node if `has_forward_caller`, and else the call to backward(). */
+    uint8_t flags; /* of enum stack_flag */
+    /* Another thread's stack: the call to backward(), unless a flag says otherwise. */
     uint32_t caller;
 };
 
@@ -22,15 +21,7 @@ enum { MAX_CHAINED_STACKS = 3 };
 
 static inline bool stack_is_backward(const struct stack *stack)
 {
-    return stack->in_backward || (stack->caller && !stack->is_awaited);
-}
-
-/* As an EVENT_STACK has them. */
-static inline unsigned stack_flags(const struct stack *stack)
-{
-    return (stack->truncated ? STACK_TRUNCATED : 0) | (stack->is_awaited ? STACK_AWAITED : 0) |
-           (stack->in_backward ? STACK_BACKWARD : 0) |
-           (stack->has_forward_caller ? STACK_FORWARD_CALLER : 0);
+    return stack->flags & STACK_BACKWARD || (stack->caller && !(stack->flags & STACK_AWAITED));
 }
 
 struct note {

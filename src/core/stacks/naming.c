@@ -171,7 +171,7 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
     AUTO_FREE frame_list frames = {0};
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
     const struct stack *own = catalog_stack(catalog, stack);
-    bool in_backward = parts.backward < frames.count || (own && own->in_backward);
+    bool in_backward = parts.backward < frames.count || (own && own->flags & STACK_BACKWARD);
     size_t line = 0;
     bool under_python = false;
     const char *outermost_operator = NULL;

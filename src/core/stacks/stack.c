@@ -49,9 +49,9 @@ struct stack_parts frames_merge(frame_list *frames, const struct catalog *catalo
     frames->count = 0;
     for (size_t depth = 0; stack && depth < MAX_CHAINED_STACKS; depth++) {
         merge_stack(frames, catalog, stack);
-        size_t *start = stack->is_awaited ? &parts.waiting : &parts.backward;
+        size_t *start = stack->flags & STACK_AWAITED ? &parts.waiting : &parts.backward;
         *start = min_u64(*start, frames->count);
-        if (stack->has_forward_caller)
+        if (stack->flags & STACK_FORWARD_CALLER)
             parts.forward = min_u64(parts.forward, frames->count);
         stack = catalog_stack(catalog, stack->caller);
     }
@@ -95,7 +95,7 @@ struct meaning stack_meaning(const struct catalog *catalog, uint32_t id)
         struct meaning own = own_meaning(catalog, stack);
         meaning.phase = meaning.phase == PHASE_PLAIN ? own.phase : meaning.phase;
         meaning.traits |= own.traits;
-        stack = stack->is_awaited ? catalog_stack(catalog, stack->caller) : NULL;
+        stack = stack->flags & STACK_AWAITED ? catalog_stack(catalog, stack->caller) : NULL;
     }
     if (meaning.traits & TRAIT_PRETRAINED && meaning.phase == PHASE_LOAD)
         meaning.phase = PHASE_SETUP;

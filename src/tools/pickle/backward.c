@@ -38,7 +38,8 @@ static const struct frame *frame_at(const struct search *search, const struct st
 static const struct frame *root_of(const struct search *search, uint32_t id)
 {
     const struct stack *stack = catalog_stack(search->stacks->catalog, id);
-    bool has_root = stack && stack->count > stack->native_count && !stack->truncated;
+    bool has_root =
+        stack && stack->count > stack->native_count && !(stack->flags & STACK_TRUNCATED);
     return has_root ? frame_at(search, stack, stack->count - 1u) : NULL;
 }
 

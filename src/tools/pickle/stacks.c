@@ -274,7 +274,7 @@ static uint32_t copy_stack(struct stacks *stacks, uint32_t id, size_t skipped, u
     const struct stack *stack = catalog_stack(stacks->catalog, id);
     struct links links;
     links.native_count = links.python_count = 0;
-    links.is_truncated = stack && stack->truncated;
+    links.is_truncated = stack && stack->flags & STACK_TRUNCATED;
     stacks->copied_links += stack ? stack->count : 0;
     stacks->is_full |= stacks->copied_links > MOST_COPIED_LINKS;
     if (stacks->is_full)

@@ -67,7 +67,7 @@ static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     set(object, "operator", text_or_null(name.operation));
     set(object, "library", text_or_null(name.library));
     set(object, "stack", list);
-    set(object, "stack_truncated", json_boolean(stack && stack->truncated));
+    set(object, "stack_truncated", json_boolean(stack && stack->flags & STACK_TRUNCATED));
     set(object, "waiting_thread_from",
         parts.waiting < frames.count ? quantity(parts.waiting) : NULL);
     set(object, "forward_call_from", parts.forward < frames.count ? quantity(parts.forward) : NULL);
