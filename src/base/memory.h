@@ -112,6 +112,11 @@ static inline uint64_t minus_or_zero(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+static inline uint64_t known_or_zero(uint64_t quantity)
+{
+    return quantity == UNKNOWN ? 0 : quantity;
+}
+
 static inline uint64_t round_up_to(uint64_t size, uint64_t step)
 {
     return (size + step - 1) / step * step;

@@ -2,17 +2,6 @@
 
 #include "base/units.h"
 
-static uint64_t or_zero(uint64_t bytes)
-{
-    return bytes == UNKNOWN ? 0 : bytes;
-}
-
-static uint64_t used_by_all(const struct failure *failure)
-{
-    bool is_read = failure->capacity != UNKNOWN && failure->free != UNKNOWN;
-    return is_read ? minus_or_zero(failure->capacity, failure->free) : UNKNOWN;
-}
-
 struct balance balance_of(const struct failure *failure)
 {
     const struct totals *totals = &failure->profile.totals;
@@ -25,14 +14,15 @@ struct balance balance_of(const struct failure *failure)
                               .capacity = failure->capacity};
     uint64_t traced = totals_traced(totals);
     /* Rounding is worked out, not measured, so it gives way to the readings. */
-    uint64_t most = min_u64(failure->this_process, used_by_all(failure));
-    balance.rounding = min_u64(or_zero(failure->profile.rounding), minus_or_zero(most, traced));
+    uint64_t most = min_u64(failure->this_process, failure_used_by_all(failure));
+    balance.rounding =
+        min_u64(known_or_zero(failure->profile.rounding), minus_or_zero(most, traced));
     if (failure->this_process != UNKNOWN)
         balance.untraced = failure->this_process - traced - balance.rounding;
     balance.has_remainder = failure->capacity != UNKNOWN;
     balance.remainder =
-        (int64_t)(failure->capacity - traced - balance.rounding - or_zero(balance.untraced) -
-                  or_zero(balance.other_processes) - or_zero(balance.free));
+        (int64_t)(failure->capacity - traced - balance.rounding - known_or_zero(balance.untraced) -
+                  known_or_zero(balance.other_processes) - known_or_zero(balance.free));
     return balance;
 }
 
@@ -40,7 +30,7 @@ bool text_contradiction(struct text *out, const struct failure *failure)
 {
     const struct totals *totals = &failure->profile.totals;
     uint64_t traced = totals_traced(totals), capacity = failure->capacity;
-    uint64_t used = used_by_all(failure);
+    uint64_t used = failure_used_by_all(failure);
     static const char untrue[] = "These figures cannot be true:";
     if (!is_gpu(failure->profile.device))
         return false;
@@ -50,7 +40,7 @@ bool text_contradiction(struct text *out, const struct failure *failure)
     else if (used != UNKNOWN && exceeds_reading(traced, used, capacity))
         text_add(out, "%s the trace counts {%s}, and the driver says that only {%s} is in use.",
                  untrue, SIZE(traced), SIZE(used));
-    else if (exceeds_reading(totals->allocated, totals->reserved, or_zero(capacity)))
+    else if (exceeds_reading(totals->allocated, totals->reserved, known_or_zero(capacity)))
         text_add(out, "%s the trace counts {%s} allocated in only {%s} reserved.", untrue,
                  SIZE(totals->allocated), SIZE(totals->reserved));
     else

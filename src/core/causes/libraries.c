@@ -49,8 +49,7 @@ enum answer non_framework(const struct situation *situation, struct rule_result 
     const struct balance *balance = &situation->balance;
     if (!situation->profile->coverage.saw_driver)
         return not_judged(result, "the trace has no driver calls");
-    uint64_t untraced =
-        balance->untraced == UNKNOWN ? 0 : minus_or_zero(balance->untraced, USUAL_CONTEXT);
+    uint64_t untraced = minus_or_zero(known_or_zero(balance->untraced), USUAL_CONTEXT);
     uint64_t bytes = balance->traced_other + untraced;
     if (other_framework(situation).name)
         return RULED_OUT;

@@ -22,9 +22,9 @@ static uint64_t unlisted_bytes(const struct situation *situation)
  * the host has of an integrated GPU. */
 static uint64_t foreign_bytes(const struct situation *situation)
 {
-    uint64_t listed = situation->balance.other_processes;
+    uint64_t listed = known_or_zero(situation->balance.other_processes);
     uint64_t hidden = minus_or_zero(unlisted_bytes(situation), situation->profile->managed);
-    return (listed == UNKNOWN ? 0 : listed) + (is_integrated(situation) ? 0 : hidden);
+    return listed + (is_integrated(situation) ? 0 : hidden);
 }
 
 struct ranks {

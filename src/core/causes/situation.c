@@ -63,14 +63,14 @@ struct situation situation_of_failure(const struct identity *identity,
                                       const struct catalog *catalog, const struct failure *failure)
 {
     const struct totals *totals = &failure->profile.totals;
-    uint64_t requested = failure_request(failure), free = failure->free;
+    uint64_t free = failure->free;
     struct situation situation = {.identity = identity,
                                   .catalog = catalog,
                                   .profile = &failure->profile,
                                   .evidence = failure->evidence,
                                   .failure = failure,
                                   .balance = balance_of(failure),
-                                  .requested = requested == UNKNOWN ? 0 : requested,
+                                  .requested = known_or_zero(failure_request(failure)),
                                   .room = free == UNKNOWN ? UNKNOWN : totals->reserved + free,
                                   .is_capped = is_capped(catalog, failure),
                                   .has_plenty = failure_had_plenty_free(catalog, failure),
@@ -79,7 +79,7 @@ struct situation situation_of_failure(const struct identity *identity,
     situation.capacity = failure->capacity != UNKNOWN ? failure->capacity
                          : free != UNKNOWN            ? situation.room
                                                       : totals->reserved;
-    situation.shortfall = minus_or_zero(situation.requested, free == UNKNOWN ? 0 : free);
+    situation.shortfall = minus_or_zero(situation.requested, known_or_zero(free));
     if (free != UNKNOWN)
         situation.excess = minus_or_zero(situation.shortfall, situation.balance.idle);
     return situation;

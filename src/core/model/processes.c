@@ -7,17 +7,8 @@
  * processes as one, and a neighbour in it must not pass for this process's context. */
 static uint64_t most_untraced(const struct failure *failure)
 {
-    uint64_t rounding = failure->profile.rounding;
     return min_u64(USUAL_CONTEXT + failure->capacity / 20, 3 * GIB) +
-           (rounding == UNKNOWN ? 0 : rounding);
-}
-
-/* As when NVML gives each process of a sandbox the sum of them all. */
-static bool exceeds_use(const struct failure *failure, uint64_t listed)
-{
-    return failure->capacity != UNKNOWN && failure->free != UNKNOWN &&
-           exceeds_reading(listed, minus_or_zero(failure->capacity, failure->free),
-                           failure->capacity);
+           known_or_zero(failure->profile.rounding);
 }
 
 /* In a container NVML lists this process under another pid. It is then known only if no other
@@ -43,7 +34,8 @@ void failure_find_this_process(struct failure *failure, struct cursor processes)
         own = 0;
     }
     bool is_known = matched || (candidates == 1 && own - traced <= most_untraced(failure));
-    if (is_known && !exceeds_use(failure, sum)) {
+    /* The sum is too large when NVML gives each process of a sandbox the sum of them all. */
+    if (is_known && !exceeds_reading(sum, failure_used_by_all(failure), failure->capacity)) {
         failure->this_process = own;
         failure->other_processes = sum - own;
     }

@@ -79,6 +79,13 @@ static inline uint64_t failure_request(const struct failure *failure)
                                                   : UNKNOWN;
 }
 
+/* What the driver said was in use, by all processes; may be UNKNOWN. */
+static inline uint64_t failure_used_by_all(const struct failure *failure)
+{
+    bool is_read = failure->capacity != UNKNOWN && failure->free != UNKNOWN;
+    return is_read ? minus_or_zero(failure->capacity, failure->free) : UNKNOWN;
+}
+
 /* `watermark` is one of the device's, or NULL for now. */
 void profile_take(struct profile *profile, const struct model *model, const struct device *device,
                   const struct watermark *watermark);

@@ -3,7 +3,7 @@
 
 static uint64_t rank_of(const struct member *member)
 {
-    return member->identity.rank == UNKNOWN ? 0 : member->identity.rank;
+    return known_or_zero(member->identity.rank);
 }
 
 static bool is_fuller(const struct member *member, const struct member *than)

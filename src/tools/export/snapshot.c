@@ -76,7 +76,7 @@ static void take(struct changes *changes, const struct change *change)
     if (block->device != writer->device)
         return;
     if (change->kind == CHANGE_FAILURE) /* the viewers need a number here */
-        write_entry(changes, change, ACTION_OOM, change->free == UNKNOWN ? 0 : change->free);
+        write_entry(changes, change, ACTION_OOM, known_or_zero(change->free));
     else if (block->role == ROLE_SEGMENT)
         write_entry(changes, change,
                     is_page ? (is_free ? ACTION_SEGMENT_UNMAP : ACTION_SEGMENT_MAP)

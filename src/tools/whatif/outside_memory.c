@@ -16,7 +16,7 @@ void outside_update_peaks(struct outside_memory *outside)
 
 static void begin_interval(struct outside_memory *outside)
 {
-    uint64_t untraced = outside->untraced == UNKNOWN ? 0 : outside->untraced;
+    uint64_t untraced = known_or_zero(outside->untraced);
     request_log_add(outside->log, outside->model->time, LOG_UNTRACED, 0,
                     outside->log->untraced.count);
     *vec_push(&outside->log->untraced) = (struct bounds){untraced, untraced};
