@@ -1,11 +1,11 @@
 #include "base/host.h"
 
 #include "base/hash.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -62,9 +62,7 @@ enum { STAT_SIZE = 640 };
 
 static void read_stat(uint64_t pid, char stat[STAT_SIZE])
 {
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", pid);
-    host_read_text(path, stat, STAT_SIZE);
+    host_read_text(format_short("/proc/%" PRIu64 "/stat", pid).text, stat, STAT_SIZE);
 }
 
 static const char *stat_field(const char *stat, int wanted)

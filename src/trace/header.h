@@ -96,7 +96,6 @@ void header_encode(struct buffer *out, struct identity *identity);
 void summary_encode(struct buffer *out, struct summary *summary);
 
 /* Returns NULL, or why `bytes` do not start a trace: NOT_A_TRACE if they lack its signature. */
-#define NOT_A_TRACE "not a cutrace trace"
 const char *header_decode(const uint8_t *bytes, size_t size, struct identity *identity);
 bool summary_decode(const uint8_t *bytes, size_t size, struct summary *summary);
 

@@ -103,10 +103,8 @@ char *trace_folder_setting(const char *base)
 char *trace_folder_of_own(const char *folder)
 {
     struct stat status;
-    struct buffer own = {0};
     if (stat(folder, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid == geteuid() ||
         faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) == 0 || errno != EACCES)
         return NULL;
-    buffer_printf(&own, "%s-%u", folder, geteuid());
-    return (char *)buffer_string(&own);
+    return memory_printf("%s-%u", folder, geteuid());
 }

@@ -4,13 +4,6 @@
 /* A kill this long before a trace's end may have had nothing to do with it. */
 #define KILL_MICROSECONDS 60000000
 
-static void advise_on_host(struct rule_result *result)
-{
-    ADVISE("Use fewer DataLoader workers, and keep less on the host: offloaded state, results "
-           "moved to the CPU, a checkpoint loaded by every rank at once.");
-    ADVISE("Raise the job's memory limit: Slurm's --mem, or the container's.");
-}
-
 enum answer host_kill(const struct situation *situation, struct rule_result *result)
 {
     const struct model *model = situation->run->model;
@@ -35,7 +28,9 @@ enum answer host_kill(const struct situation *situation, struct rule_result *res
                  "scheduler can confirm an OOM kill.");
     EVIDENCE("This process had up to {%s} resident; the cgroup's limit is {%s}.",
              SIZE(host->peak_resident), SIZE(host->cgroup_limit ? host->cgroup_limit : UNKNOWN));
-    advise_on_host(result);
+    ADVISE("Use fewer DataLoader workers, and keep less on the host: offloaded state, results "
+           "moved to the CPU, a checkpoint loaded by every rank at once.");
+    ADVISE("Raise the job's memory limit: Slurm's --mem, or the container's.");
     result->cause.bytes = host->peak_resident;
     return found(result, !saw_kill && !end->others_saw_kill ? CONFIDENCE_LOW
                          : end->ended_abruptly              ? CONFIDENCE_HIGH

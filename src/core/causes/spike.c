@@ -38,7 +38,7 @@ static void describe_spike(const struct situation *situation, struct rule_result
                            const struct site_study *worst)
 {
     const struct series *outer = &situation->evidence->series[SERIES_OUTER];
-    uint64_t size = size_now(situation, worst), usual_peak = series_usual(outer).peak;
+    uint64_t size = size_now(situation, worst), usual_peak = series_usual_peak(outer);
     EVIDENCE("This step's tensors are %.1f times their usual size: {%s}, not {%s}, at %p.",
              ratio(size, worst->usual_size), SIZE(size), SIZE(worst->usual_size),
              name_of(situation, result, worst->site.stack));

@@ -45,21 +45,20 @@ static int largest_first(const void *left, const void *right)
 
 void sites_normalize(site_list *sites)
 {
-    struct hash_table positions = {0};
+    CLEANUP(hash_clear) struct hash_table positions = {0};
     size_t count = sites->count;
     sites->count = 0;
     for (size_t i = 0; i < count; i++) {
         struct site site = sites->items[i];
         add_site(sites, &positions, &site);
     }
-    hash_clear(&positions);
     vec_sort(sites, largest_first);
 }
 
 /* `total` is what the sites must sum to, or UNKNOWN to take pending blocks in as well. */
 static void sum_sites(site_list *sites, const struct block *blocks, size_t count, uint64_t total)
 {
-    struct hash_table positions = {0};
+    CLEANUP(hash_clear) struct hash_table positions = {0};
     uint64_t missing = total;
     for (size_t i = 0; i < count; i++) {
         if (blocks[i].role == ROLE_PENDING && total != UNKNOWN)
@@ -70,7 +69,6 @@ static void sum_sites(site_list *sites, const struct block *blocks, size_t count
     }
     if (missing && total != UNKNOWN)
         add_site(sites, &positions, &(struct site){.bytes = (int64_t)missing});
-    hash_clear(&positions);
     vec_sort(sites, largest_first);
 }
 

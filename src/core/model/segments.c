@@ -10,8 +10,7 @@ static uint64_t overlap(const struct block *a, const struct block *b)
 
 const struct region *model_segment_at(const struct model *model, uint64_t address)
 {
-    const struct ordmap *segments = &model->tables[TABLE_SEGMENTS];
-    const struct region *below = ordmap_before(segments, ordmap_seek(segments, address + 1));
+    const struct region *below = ordmap_floor(&model->tables[TABLE_SEGMENTS], address);
     return below && address - below->block.address < below->block.size ? below : NULL;
 }
 

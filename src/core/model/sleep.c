@@ -4,8 +4,6 @@
  * of every total. */
 #include "core/model/rules.h"
 
-#include "core/model/segments.h"
-
 static void sleep_add_tensor(struct model *model, struct block tensor)
 {
     sleep_remove_tensor(model, tensor.address);

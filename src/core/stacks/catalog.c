@@ -40,9 +40,8 @@ const char *catalog_note(const struct catalog *catalog, const char *key)
 
 const char *catalog_build_id(const struct catalog *catalog, const char *binary)
 {
-    AUTO_FREE struct buffer key = {0};
-    buffer_printf(&key, "build-id:%s", binary);
-    return catalog_note(catalog, buffer_string(&key));
+    AUTO_FREE char *key = memory_printf("build-id:%s", binary);
+    return catalog_note(catalog, key);
 }
 
 static void replace_text(char **field, struct cursor *payload)

@@ -102,13 +102,11 @@ struct step_levels series_since(const struct series *series, uint64_t time)
     return levels;
 }
 
-struct step_levels series_usual(const struct series *series)
+uint64_t series_usual_peak(const struct series *series)
 {
-    uint64_t floors[RECENT_STEPS], peaks[RECENT_STEPS];
+    uint64_t peaks[RECENT_STEPS];
     size_t count = min_u64(series->count, RECENT_STEPS);
-    for (size_t i = 0; i < count; i++) {
-        floors[i] = series->recent[i].floor;
+    for (size_t i = 0; i < count; i++)
         peaks[i] = series->recent[i].peak;
-    }
-    return (struct step_levels){0, median_of(floors, count), median_of(peaks, count)};
+    return median_of(peaks, count);
 }

@@ -49,8 +49,8 @@ uint64_t series_locate(const struct series *series, uint64_t time);
 struct step_levels series_step(const struct series *series, uint64_t number);
 /* The lowest floor and highest peak from the stretch that `time` is in up to now. */
 struct step_levels series_since(const struct series *series, uint64_t time);
-/* The median floor and the median peak of the recent steps, of which there must be one. */
-struct step_levels series_usual(const struct series *series);
+/* The median peak of the recent steps, of which there must be one. */
+uint64_t series_usual_peak(const struct series *series);
 
 static inline void step_widen(struct step_levels *step, uint64_t floor, uint64_t peak)
 {
