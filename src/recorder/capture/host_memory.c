@@ -45,9 +45,7 @@ static uint64_t read_number(struct source *source, const char *label)
 
 static struct source source_at(const char *folder, const char *name)
 {
-    struct buffer path = {0};
-    buffer_printf(&path, "%s/%s", folder, name);
-    return (struct source){buffer_string(&path), {.fd = -1}};
+    return (struct source){memory_printf("%s/%s", folder, name), {.fd = -1}};
 }
 
 /* UNKNOWN if there is no such cgroup, as for a host's path seen from a container. */

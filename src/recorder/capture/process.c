@@ -190,10 +190,10 @@ static const char *script_among(const char *argument)
 void process_describe_launch(note_sink *sink)
 {
     /* A process may overwrite its command line, and then that is one string with spaces. */
-    struct buffer arguments = {0};
+    AUTO_FREE struct buffer arguments = {0};
     proc_file_read(process_with_script(), "cmdline", &arguments);
     const char *first = (const char *)arguments.items;
-    char *program = proc_program();
+    AUTO_FREE char *program = proc_program();
     if (program)
         sink("program", path_leaf(program));
     if (starts_with(path_leaf(first), "python") && !strchr(path_leaf(first), ' ')) {
@@ -201,8 +201,6 @@ void process_describe_launch(note_sink *sink)
         if (script && *script)
             sink("script", script);
     }
-    free(program);
-    vec_free(&arguments);
 
     for (const char *const *name = recorded_variables; *name; name++) {
         char key[64];
@@ -222,10 +220,9 @@ static void add_version(note_sink *sink, const char *key, const char *version)
         return;
     hash_put(&seen, pair_hash, 1);
     AUTO_FREE char *earlier = (char *)hash_get(&lists, key_hash);
-    struct buffer list = {0};
-    buffer_printf(&list, "%s%s%s", earlier ? earlier : "", earlier ? " and " : "", version);
-    hash_put(&lists, key_hash, (uintptr_t)buffer_string(&list));
-    sink(key, buffer_string(&list));
+    char *list = memory_printf("%s%s%s", earlier ? earlier : "", earlier ? " and " : "", version);
+    hash_put(&lists, key_hash, (uintptr_t)list);
+    sink(key, list);
 }
 
 /* NAME-VERSION.dist-info, or NAME-VERSION[-pyX.Y].egg-info. NAME has no dash of its own. */

@@ -1,5 +1,6 @@
 #include "recorder/record/facts.h"
 
+#include "base/units.h"
 #include "base/wakeup.h"
 #include "recorder/capture/process.h"
 #include "recorder/loader/loader.h"
@@ -9,7 +10,6 @@
 #include "recorder/shared/state.h"
 #include "recorder/stacks/native.h"
 
-#include <stdio.h>
 #include <sys/resource.h>
 
 static _Atomic bool python_awaited;
@@ -58,12 +58,9 @@ void facts_record(const struct process_facts *facts)
             record_trouble(if_off[part]);
     unwinder_note_absence();
     record_python(facts->python, facts->python_version);
-    if (facts->driver_version) {
-        char version[32];
-        snprintf(version, sizeof version, "%d.%d", facts->driver_version / 1000,
-                 facts->driver_version % 1000 / 10);
-        record_note("cuda-driver", version);
-    }
+    int cuda = facts->driver_version;
+    if (cuda)
+        record_note("cuda-driver", format_short("%d.%d", cuda / 1000, cuda % 1000 / 10).text);
     process_describe_launch(record_note);
     marks_record_early();
 }

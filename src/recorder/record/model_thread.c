@@ -37,8 +37,7 @@ static void list_gpus(struct summary *summary, const struct model *model)
         if (!uuid || summary->gpu_count == SUMMARY_GPUS)
             continue;
         summary->gpus[summary->gpu_count].key = gpu_key(uuid);
-        summary->gpus[summary->gpu_count++].bytes =
-            totals.reserved + totals.other + totals.other_idle;
+        summary->gpus[summary->gpu_count++].bytes = totals_traced(&totals);
     }
 }
 

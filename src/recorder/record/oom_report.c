@@ -9,8 +9,6 @@
 #include "recorder/writer/reports.h"
 #include "recorder/writer/writer.h"
 
-#include <stdio.h>
-
 #define FACTS_WAIT MILLISECONDS(1000)
 #define REPORT_WAIT MILLISECONDS(2000)
 #define QUIET_SAVE_PERIOD MILLISECONDS(1000)
@@ -38,14 +36,13 @@ static struct {
 static void render_moment(const struct model *model)
 {
     struct report_file report = {0};
-    char moment[48];
-    snprintf(moment, sizeof moment, "at %s s", SECONDS(model->time));
+    struct short_text moment = format_short("at %s s", SECONDS(model->time));
     devices_each (device, model) {
         CLEANUP(profile_free) struct profile profile;
         profile_take(&profile, model, device, NULL);
         CLEANUP(report_free)
         struct report value =
-            report_of_moment(&recorder.identity, model->catalog, &profile, NULL, moment);
+            report_of_moment(&recorder.identity, model->catalog, &profile, NULL, moment.text);
         report_append(&report.full, &value);
     }
     reports_submit(report, REPORT_DUMP);

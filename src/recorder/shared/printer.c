@@ -136,12 +136,11 @@ void say_flush(void)
 
 static void say_line(void *message)
 {
-    struct buffer line = {0};
+    AUTO_FREE struct buffer line = {0};
     buffer_printf(&line, "cutrace: ");
     buffer_printable(&line, message, strlen(message));
     buffer_printf(&line, "\n");
     say_text(line.items, line.count);
-    vec_free(&line);
 }
 
 void say(const char *format, ...)

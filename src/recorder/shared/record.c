@@ -39,11 +39,10 @@ uint64_t record(struct event event)
 
 void record_note(const char *key, const char *value)
 {
-    struct buffer payload = {0};
+    AUTO_FREE struct buffer payload = {0};
     buffer_text(&payload, key);
     buffer_text(&payload, value);
     record_with((struct event){.kind = EVENT_NOTE}, &payload);
-    vec_free(&payload);
 }
 
 void record_trouble(enum trouble trouble)

@@ -4,7 +4,6 @@
 
 #include "trace/header.h"
 #include "trace/settings.h"
-#include "trace/tail.h"
 
 #include <pthread.h>
 #include <setjmp.h>

@@ -64,15 +64,13 @@ static uint32_t python_frame_id(const struct python_frame *frame)
 
 static void record_build_id(struct module *module)
 {
-    struct buffer key = {0};
     char digits[2 * BUILD_ID_LIMIT + 1] = "";
     module->is_recorded = true;
     for (size_t i = 0; i < module->build_id.size; i++)
         snprintf(digits + 2 * i, 3, "%02x", module->build_id.bytes[i]);
-    buffer_printf(&key, "build-id:%s", module->path);
+    AUTO_FREE char *key = memory_printf("build-id:%s", module->path);
     if (*digits)
-        record_note(buffer_string(&key), digits);
-    vec_free(&key);
+        record_note(key, digits);
 }
 
 static void add_unnamed(void *frame)

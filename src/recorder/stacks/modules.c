@@ -59,14 +59,11 @@ static int examine(struct dl_phdr_info *info, size_t size, void *context)
 static char *in_working_folder(const char *name)
 {
     struct buffer path = {0};
-    char *folder = memory_zeroed(PATH_MAX);
-    if (!getcwd(folder, PATH_MAX)) {
-        free(folder);
+    AUTO_FREE char *folder = memory_zeroed(PATH_MAX);
+    if (!getcwd(folder, PATH_MAX))
         return NULL;
-    }
     buffer_printf(&path, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder,
                   starts_with(name, "./") ? name + 2 : name);
-    free(folder);
     if (access(buffer_string(&path), F_OK) != 0)
         vec_free(&path);
     return (char *)path.items;

@@ -24,7 +24,7 @@ static uintptr_t stack_pointer_in(char *text)
 
 void threads_list_blocked(stack_pointers *blocked)
 {
-    struct buffer text = {0};
+    AUTO_FREE struct buffer text = {0};
     char name[48];
     DIR *tasks = opendir("/proc/self/task");
     for (const struct dirent *task; tasks && (task = readdir(tasks));) {
@@ -38,7 +38,6 @@ void threads_list_blocked(stack_pointers *blocked)
     }
     if (tasks)
         closedir(tasks);
-    vec_free(&text);
 }
 
 /* A pointer to a function is no sign of a call, so the instruction before must be one. */

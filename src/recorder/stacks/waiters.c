@@ -62,7 +62,7 @@ static enum origin origin_of(const struct frame *frame)
 static named_frames name_frames(const struct python_stack *stack)
 {
     named_frames frames = {0};
-    struct buffer text = {0};
+    AUTO_FREE struct buffer text = {0};
     for (size_t i = 0; i < stack->count; i++) {
         text.count = 0;
         python_describe(&stack->frames[i], &text);
@@ -72,7 +72,6 @@ static named_frames name_frames(const struct python_stack *stack)
         frame.origin = origin_of(&frame);
         *vec_push(&frames) = frame;
     }
-    vec_free(&text);
     return frames;
 }
 
@@ -112,10 +111,8 @@ bool waiter_may_exist(uint32_t stack, const struct native_stack *native,
             hash_put(&libraries, hash_step(0, stack), (uintptr_t)library);
         return library;
     }
-    named_frames frames = name_frames(python);
-    bool has_no_user = frames.count && !python->truncated && user_frame(&frames, 0) == frames.count;
-    forget_names(&frames);
-    return has_no_user;
+    CLEANUP(forget_names) named_frames frames = name_frames(python);
+    return frames.count && !python->truncated && user_frame(&frames, 0) == frames.count;
 }
 
 /* What a Python thread was started for. */

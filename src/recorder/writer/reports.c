@@ -40,13 +40,11 @@ struct claim {
 
 static int open_claim(const char *folder, const struct identity *identity)
 {
-    AUTO_FREE struct buffer path = {0};
     struct stat status;
     uint64_t node = hash_bytes(identity->host, strlen(identity->host), identity->pid_space);
-    buffer_printf(&path, "%s/.printed-%016" PRIx64, folder,
-                  hash_bytes(identity->job, strlen(identity->job), node));
-    int fd =
-        open(buffer_string(&path), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    uint64_t key = hash_bytes(identity->job, strlen(identity->job), node);
+    AUTO_FREE char *path = memory_printf("%s/.printed-%016" PRIx64, folder, key);
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
     if (fd >= 0 && (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
                     status.st_uid != geteuid() || status.st_nlink != 1)) {
         close(fd);

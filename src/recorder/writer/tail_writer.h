@@ -3,7 +3,6 @@
 #pragma once
 
 #include "recorder/shared/queue.h"
-#include "trace/tail.h"
 
 /* Encodes the queue from `chunked`, before which chunks have the events, to its head. The caller
  * keeps that part from being released. */
