@@ -1,7 +1,7 @@
 /* What Linux says about this machine and its processes, and whole reads and writes. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/bytes.h"
 
 /* Both return 0 or -errno; a read that meets the end of the file gives -ENODATA. */
 int file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
@@ -13,6 +13,11 @@ uint64_t filesystem_spare_bytes(int fd);
 
 /* Reads the start of a small file as a string, empty on failure. */
 void host_read_text(const char *path, char *text, size_t capacity);
+/* Replaces `out` by a file of /proc/PID, which has no size and may hold zero bytes. It ends up
+ * empty on failure. Zero bytes follow its end. */
+void host_read_process_file(uint64_t pid, const char *name, struct buffer *out);
+/* The path of this process's program, to be freed; NULL if it is unknown or has been deleted. */
+char *host_own_program(void);
 
 /* When process `pid` started, in clock ticks since boot; 0 if it is gone. */
 uint64_t host_process_start(uint64_t pid);

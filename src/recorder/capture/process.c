@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "base/host.h"
 #include "base/packages.h"
-#include "recorder/capture/proc_file.h"
 #include "trace/settings.h"
 
 #include <dirent.h>
@@ -47,6 +46,12 @@ static const struct launcher *find_launcher(void)
     return NULL;
 }
 
+/* Steps through a list of zero-terminated strings, and stays on the empty one at its end. */
+static const char *next_string(const char *string)
+{
+    return *string ? string + strlen(string) + 1 : string;
+}
+
 /* Whether the process was started with a rank, as opposed to setting one for itself. */
 static bool was_launched(const struct buffer *environment)
 {
@@ -70,9 +75,9 @@ static uint64_t parent_of_worker(uint64_t pid)
 {
     struct parentage parentage = host_process_parentage(pid);
     AUTO_FREE struct buffer text = {0};
-    proc_file_read(pid, "cmdline", &text);
+    host_read_process_file(pid, "cmdline", &text);
     bool is_worker = parentage.only_forked || is_python_worker(&text);
-    proc_file_read(pid, "environ", &text);
+    host_read_process_file(pid, "environ", &text);
     is_worker = is_worker || was_launched(&text);
     return is_worker ? parentage.parent : 0;
 }
@@ -160,7 +165,7 @@ static uint64_t process_with_script(void)
     AUTO_FREE struct buffer arguments = {0};
     uint64_t pid = (uint64_t)getpid();
     for (size_t i = 0; i < MOST_ANCESTORS; i++) {
-        proc_file_read(pid, "cmdline", &arguments);
+        host_read_process_file(pid, "cmdline", &arguments);
         if (!is_python_worker(&arguments))
             break;
         pid = parent_of_worker(pid);
@@ -191,9 +196,9 @@ void process_describe_launch(note_sink *sink)
 {
     /* A process may overwrite its command line, and then that is one string with spaces. */
     AUTO_FREE struct buffer arguments = {0};
-    proc_file_read(process_with_script(), "cmdline", &arguments);
+    host_read_process_file(process_with_script(), "cmdline", &arguments);
     const char *first = (const char *)arguments.items;
-    AUTO_FREE char *program = proc_program();
+    AUTO_FREE char *program = host_own_program();
     if (program)
         sink("program", path_leaf(program));
     if (starts_with(path_leaf(first), "python") && !strchr(path_leaf(first), ' ')) {
@@ -277,7 +282,7 @@ static void add_mapped_file(note_sink *sink, char *path)
 void process_describe_versions(note_sink *sink)
 {
     AUTO_FREE struct buffer maps = {0};
-    proc_file_read((uint64_t)getpid(), "maps", &maps);
+    host_read_process_file((uint64_t)getpid(), "maps", &maps);
     char *rest = (char *)buffer_string(&maps);
     for (char *line; (line = strsep(&rest, "\n"));)
         if (strstr(line, " r-xp ") && strchr(line, '/'))

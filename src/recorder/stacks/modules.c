@@ -1,7 +1,7 @@
 #include "recorder/stacks/modules.h"
 
 #include "base/hash.h"
-#include "recorder/capture/proc_file.h"
+#include "base/host.h"
 #include "recorder/loader/libraries.h"
 #include "recorder/loader/loader.h"
 
@@ -71,7 +71,7 @@ static char *in_working_folder(const char *name)
 
 static char *absolute_path(const char *name)
 {
-    char *path = *name == '/' ? NULL : *name ? in_working_folder(name) : proc_program();
+    char *path = *name == '/' ? NULL : *name ? in_working_folder(name) : host_own_program();
     return path ? path : memory_strdup(name);
 }
 

@@ -1,6 +1,6 @@
 #include "recorder/stacks/thread_calls.h"
 
-#include "recorder/capture/proc_file.h"
+#include "base/host.h"
 #include "recorder/loader/arch.h"
 #include "recorder/loader/peek.h"
 
@@ -31,7 +31,7 @@ void threads_list_blocked(stack_pointers *blocked)
         if (task->d_name[0] == '.')
             continue;
         snprintf(name, sizeof name, "task/%.20s/syscall", task->d_name);
-        proc_file_read((uint64_t)getpid(), name, &text);
+        host_read_process_file((uint64_t)getpid(), name, &text);
         uintptr_t pointer = stack_pointer_in((char *)text.items);
         if (pointer)
             *vec_push(blocked) = pointer;
