@@ -1,7 +1,5 @@
 #include "core/stacks/catalog.h"
 
-#include "core/stacks/phases.h"
-
 enum { MAX_NOTES = 4096 };
 
 const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id)

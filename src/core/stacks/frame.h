@@ -1,4 +1,4 @@
-/* One frame of a stack, and whose code it is, as its file and name tell. */
+/* One frame of a stack, whose code it is and what it is doing, as its file and name tell. */
 #pragma once
 
 #include "base/memory.h"
@@ -11,6 +11,33 @@ enum origin {
     ORIGIN_PACKAGE,
     ORIGIN_ANONYMOUS, /* python -c, stdin, exec */
     ORIGIN_USER,
+};
+
+/* What a program is doing. The numbers are stored in checkpoints. */
+enum phase {
+    PHASE_PLAIN = 0,
+    PHASE_SETUP = 1, /* building or moving a model */
+    PHASE_FORWARD = 2,
+    PHASE_BACKWARD = 3,
+    PHASE_OPTIMIZER = 4,
+    PHASE_LOAD = 5,
+    PHASE_SAVE = 6,
+    PHASE_BUCKETS = 7,   /* DistributedDataParallel's copy of the gradients */
+    PHASE_WORKSPACE = 8, /* kept by PyTorch for cuBLAS; only native names tell */
+    PHASES,
+};
+
+enum trait {
+    TRAIT_NO_GRAD = 1, /* or it has no backward pass by its nature */
+    TRAIT_GENERATION = 2,
+    TRAIT_EVALUATION = 4,
+    TRAIT_CHECKPOINTING = 8,
+    TRAIT_COLLECTIVE = 16,
+    TRAIT_PIPELINE = 32,
+    TRAIT_SHARDED = 64,
+    TRAIT_PRETRAINED = 128,
+    TRAIT_DATA_PARALLEL = 256,
+    TRAIT_COMPILED = 512,
 };
 
 /* Where a native frame is in its source. */
@@ -33,7 +60,7 @@ struct frame {
     bool is_named_late;        /* by the CLI, from a binary; the trace has no name for it */
     struct line_finder *lines; /* not owned; only the CLI sets it */
     uint8_t origin;            /* an enum origin, kept since a report asks it of every frame */
-    uint8_t phase;             /* with `traits`, what it is doing; see phases.h */
+    uint8_t phase;             /* with `traits`, what it is doing */
     uint16_t traits;
 };
 
@@ -49,3 +76,11 @@ enum origin frame_find_origin(const struct frame *frame);
 const char *frame_short_file(const struct frame *frame);
 /* Whether it is the CUDA driver's or runtime's own. */
 bool frame_is_cuda(const struct frame *frame);
+
+/* The end of the name of a function that an optimizer calls to evaluate the model. */
+#define CLOSURE "closure"
+
+/* phases.c: sets a Python frame's phase and traits, once its names are known. */
+void frame_interpret(struct frame *frame);
+/* The end of a Python function's name that its meaning depends on, or NULL. */
+const char *known_function_ending(const char *path, const char *function);

@@ -1,4 +1,6 @@
-#include "core/stacks/phases.h"
+/* What a program is doing, as told by the frameworks' own Python frames. The user's names never
+ * count. Native names arrive late, so nothing here depends on them. */
+#include "core/stacks/frame.h"
 
 #include "base/packages.h"
 

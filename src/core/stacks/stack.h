@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/stacks/catalog.h"
-#include "core/stacks/phases.h"
 
 typedef VEC(const struct frame *) frame_list;
 
