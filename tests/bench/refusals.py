@@ -6,10 +6,10 @@ import tempfile
 from pathlib import Path
 
 from measuring import Spread, row
+from support.bad_snapshots import BAD_SNAPSHOTS
+from support.bad_streams import BAD_STREAMS
+from support.bad_zips import BAD_ZIPS
 from support.harness import report_within_limits
-from tools.bundle.test_reading import REFUSED
-from tools.input.test_input_forms import BOMBS
-from tools.pickle.test_snapshot_refusals import BAD
 
 
 def seconds_to_refuse(path):
@@ -20,7 +20,8 @@ def seconds_to_refuse(path):
 
 
 def main():
-    for family, files in ("zips", REFUSED), ("tars and streams", BOMBS), ("snapshots", BAD):
+    families = {"zips": BAD_ZIPS, "tars and streams": BAD_STREAMS, "snapshots": BAD_SNAPSHOTS}
+    for family, files in families.items():
         times = {}
         with tempfile.NamedTemporaryFile() as file:
             for name, (make, _) in files.items():

@@ -1,6 +1,5 @@
 """Traces and snapshots as people pass them: in folders, compressed, in tars, and through pipes."""
 
-import bz2
 import gzip
 import io
 import json
@@ -14,11 +13,12 @@ import subprocess
 import sys
 import tarfile
 import zipfile
-from functools import partial
 
 import pytest
 import zstandard
 from support import format_writer as forge
+from support.bad_streams import BAD_STREAMS, COMPRESSORS
+from support.bad_zips import zipped
 from support.bundling import bundle, files_in
 from support.format_reader import CHECKPOINT, INDEX
 from support.harness import (
@@ -35,8 +35,6 @@ from support.harness import (
 
 FIXTURES = ROOT / "tests/fixtures"
 SNAPSHOT = FIXTURES / "snapshots/2.16-fragmented.pickle"
-COMPRESSORS = {"gz": gzip.compress, "zst": zstandard.compress, "xz": lzma.compress}
-COMPRESSORS["bz2"] = bz2.compress
 
 
 def shell(script, folder, status=0, **variables):
@@ -95,14 +93,6 @@ def tarred(files):
             entry = tarfile.TarInfo(name)
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
-    return out.getvalue()
-
-
-def zipped(files):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
     return out.getvalue()
 
 
@@ -416,62 +406,9 @@ def test_a_symbolic_link_in_a_tar_is_not_followed(tmp_path):
     assert refusal(tmp_path / "x").endswith("a.cutrace: the archive has only a link to it")
 
 
-def bomb(name, start, byte, mebibytes):
-    """A zstd of a tar with one long file, or with no name of the file alone."""
-    entry = tarfile.TarInfo(name or "")
-    entry.size = len(start) + mebibytes * MIB
-    front = entry.tobuf() + start if name else start
-    return zstandard.compress(front) + zstandard.compress(byte * MIB) * mebibytes
-
-
-def endless_padding(compress, start):
-    """78 GiB of zeros, compressed twice, which no reader could pass over in a test's time."""
-    return zstandard.compress(compress(start) + compress(bytes(4 * MIB)) * 20_000)
-
-
-def endless(start, filler):
-    """64 GiB of filler after `start`, in a zstd."""
-    mebibyte = zstandard.compress(filler * (MIB // len(filler)))
-    return zstandard.compress(start) + mebibyte * 65_536
-
-
-HUGE = forge.header(ring_size=16 * GIB - MIB)
-BOMBS = {
-    "filler": (lambda: bomb(None, HUGE, b"x", 2000), "limit on expansion"),
-    "past its ring": (lambda: bomb(None, forge.header(), b"\0", 8000), "longer than its header"),
-    "snapshot": (lambda: bomb(None, b"\x80", b"x", 2000), "limit on expansion"),
-    "filler in a tar": (lambda: bomb("a.cutrace", HUGE, b"x", 2000), "limit on expansion"),
-    "zeros in a tar": (lambda: bomb("a.cutrace", b"", b"\0", 8000), "not a cutrace trace"),
-    "too large": (lambda: bomb("a.cutrace", HUGE, b"\0", 16 * 1024), "limit of 16 GiB"),
-    "unrelated": (lambda: bomb("a.txt", b"", b"\0", 8000), "limit on expansion"),
-    "padding": (
-        lambda: zstandard.compress(tarfile.TarInfo("a").tobuf() + bytes(8 * MIB)) * 500,
-        "limit on expansion",
-    ),
-    "many files": (
-        lambda: zstandard.compress(tarfile.TarInfo("a").tobuf() * 1000) * 1000,
-        "limit of 100,000 files",
-    ),
-    "empty blocks": (lambda: endless(b"\x28\xb5\x2f\xfd", b"\0"), "unpacks to nothing"),
-    "empty frames, three deep": (
-        lambda: gzip.compress(endless(b"", zstandard.compress(b""))),
-        "limit on nesting",
-    ),
-}
-for ending, compress in COMPRESSORS.items():
-    for name, start in ("only", b""), ("a tar and", tarfile.TarInfo("a").tobuf() * 200):
-        make = partial(endless, compress(start), compress(b""))
-        BOMBS[f"{name} empty frames in {ending}"] = make, "unpacks to nothing"
-    for name, start, reason in (
-        ("endless padding", tarfile.TarInfo("a").tobuf(), "16 MiB for their list"),
-        ("only zeros", bytes(512), "not a cutrace trace"),
-    ):
-        BOMBS[f"{name} in {ending}"] = partial(endless_padding, compress, start), reason
-
-
-@pytest.mark.parametrize("kind", BOMBS)
+@pytest.mark.parametrize("kind", BAD_STREAMS)
 def test_refused_within_256_mib(tmp_path, kind):
-    make, reason = BOMBS[kind]
+    make, reason = BAD_STREAMS[kind]
     result = report_within_limits(write(tmp_path, {"x": make()}) / "x")
     assert (result.returncode, result.stdout) == (2, "") and reason in result.stderr
 
