@@ -94,6 +94,7 @@ def until_kept_up(job, attempt):
     The recorder drops events rather than hold up the job, so other tests that starve it for half
     a second cause a loss, which must be stated. To take the first good run after that would pass a
     recorder that is only sometimes too slow. So it must then keep up every time, alone.
+    A sanitizer slows the recorder several times over, so there its speed is not judged.
     """
     clear(job)
     run = attempt()
@@ -104,5 +105,8 @@ def until_kept_up(job, attempt):
         for _ in range(3):
             clear(job)
             run = attempt()
-            assert "dropping events" not in run.stderr, "it drops events with no other test running"
+            kept_up = "dropping events" not in run.stderr
+            if SANITIZER and not kept_up:
+                pytest.skip("under a sanitizer: the recorder cannot keep up on this machine")
+            assert kept_up, "it drops events with no other test running"
     return run
