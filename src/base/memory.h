@@ -31,6 +31,15 @@
 #define ASSERT(condition) ((void)sizeof(!(condition)))
 #endif
 
+/* For a struct that is filled in far from where it is declared. GCC then refuses an initializer
+ * that goes by position, even {0}, since its values would go astray if the fields were reordered.
+ */
+#if defined(__GNUC__) && !defined(__clang__)
+#define NAMED_FIELDS __attribute__((designated_init))
+#else
+#define NAMED_FIELDS
+#endif
+
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

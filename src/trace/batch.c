@@ -186,7 +186,7 @@ NOINLINE static void begin_batch(struct batch_encoder *encoder, uint64_t time)
     if (!encoder->history)
         encoder->history = memory_zeroed(sizeof *encoder->history);
     encoder->history->state = (struct batch_state){.tensors = encoder->history->tensors};
-    encoder->history->previous = (struct event){0};
+    encoder->history->previous = (struct event){.kind = 0};
     encoder->first_time = time;
 }
 
@@ -392,7 +392,7 @@ NOINLINE static bool decode_labels(struct cursor column, decoded_list *events)
 /* With everything inlined, an event stays in registers until it is stored. */
 FLATTEN bool batch_decode_all(struct cursor batch, decoded_list *events)
 {
-    struct event event = {0};
+    struct event event = {.kind = 0};
     struct decoder *decoder = &(struct decoder){0};
     if (!open_columns(decoder, batch)) {
         events->count = 0;

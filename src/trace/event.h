@@ -143,7 +143,7 @@ enum {
 };
 
 /* A hook copies one into the recorder's queue for every tensor, so its size costs the job time. */
-struct event {
+struct NAMED_FIELDS event {
     uint8_t kind, flags;
     uint16_t payload_size;
     uint32_t thread;

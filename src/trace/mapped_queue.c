@@ -38,9 +38,17 @@ uint64_t mapped_queue_read(const struct buffer *data, uint64_t position, event_s
         if (stored !=
             (event.payload_size ? hash_bytes(payload, event.payload_size, checksum) : checksum))
             return position;
-        struct event converted = {event.kind,  event.flags,  event.payload_size, event.thread,
-                                  event.stack, event.device, .time = event.time, event.address,
-                                  event.size,  .a = event.a, .b = event.b};
+        struct event converted = {.kind = event.kind,
+                                  .flags = event.flags,
+                                  .payload_size = event.payload_size,
+                                  .thread = event.thread,
+                                  .stack = event.stack,
+                                  .device = event.device,
+                                  .time = event.time,
+                                  .address = event.address,
+                                  .size = event.size,
+                                  .a = event.a,
+                                  .b = event.b};
         if (!sink(context, &converted, payload))
             return UNKNOWN;
         position += size;

@@ -159,12 +159,15 @@ TEST(a_whole_checkpoint_loses_nothing)
 
 TEST(a_folded_checkpoint_keeps_each_site_total)
 {
-    follow_jobs((struct checkpoint_detail){FOLD_MOST, true, ALL_STACKS}, assert_same_sites);
+    follow_jobs(
+        (struct checkpoint_detail){.fold = FOLD_MOST, .drops_labels = true, .stacks = ALL_STACKS},
+        assert_same_sites);
 }
 
 TEST(a_checkpoint_without_most_stacks_keeps_the_totals)
 {
-    follow_jobs((struct checkpoint_detail){FOLD_MOST, true, 4}, NULL);
+    follow_jobs((struct checkpoint_detail){.fold = FOLD_MOST, .drops_labels = true, .stacks = 4},
+                NULL);
 }
 
 int main(void)

@@ -56,7 +56,9 @@ static void map(uint64_t first, uint64_t count, uint32_t stack)
     struct event event = {.address = ++last_handle, .size = count * PAGE, .stack = stack};
     event.kind = EVENT_HANDLE_CREATE;
     apply(event, NULL);
-    apply((struct event){EVENT_MAP, .address = BASE + first * PAGE, event.size,
+    apply((struct event){.kind = EVENT_MAP,
+                         .address = BASE + first * PAGE,
+                         .size = event.size,
                          .handle = last_handle},
           NULL);
     event.kind = EVENT_HANDLE_RELEASE;
@@ -65,15 +67,19 @@ static void map(uint64_t first, uint64_t count, uint32_t stack)
 
 static void unmap(uint64_t first, uint64_t count)
 {
-    apply((struct event){EVENT_UNMAP, .address = BASE + first * PAGE, count * PAGE}, NULL);
+    apply((struct event){.kind = EVENT_UNMAP, .address = BASE + first * PAGE, .size = count * PAGE},
+          NULL);
 }
 
 /* `allocated` and `reserved` are PyTorch's afterwards. */
 static void tensor(enum event_kind kind, uint64_t first, uint64_t count, uint64_t allocated,
                    uint64_t reserved)
 {
-    apply((struct event){kind, .address = BASE + first * PAGE, count * PAGE,
-                         .torch_allocated = allocated * PAGE, .torch_reserved = reserved * PAGE},
+    apply((struct event){.kind = kind,
+                         .address = BASE + first * PAGE,
+                         .size = count * PAGE,
+                         .torch_allocated = allocated * PAGE,
+                         .torch_reserved = reserved * PAGE},
           NULL);
 }
 
@@ -138,7 +144,7 @@ TEST(a_library_that_gets_a_freed_segments_addresses_keeps_them)
 TEST(a_tensor_at_a_freed_segments_addresses_is_awake)
 {
     empty_and_unmap();
-    apply((struct event){EVENT_ALLOC, .address = BASE, 2 * PAGE}, NULL);
+    apply((struct event){.kind = EVENT_ALLOC, .address = BASE, .size = 2 * PAGE}, NULL);
     tensor(EVENT_TENSOR_ALLOC, 0, 2, 2, 2);
     assert_totals(2, 2, 0, 0);
 }
@@ -148,7 +154,7 @@ TEST(a_block_past_the_end_of_all_addresses_wakes_nothing)
     map(0, 2, ALLOCATOR);
     tensor(EVENT_TENSOR_ALLOC, 0, 2, 2, 2);
     unmap(0, 2);
-    apply((struct event){EVENT_ALLOC, .address = UINT64_MAX, .size = 2 * BASE}, NULL);
+    apply((struct event){.kind = EVENT_ALLOC, .address = UINT64_MAX, .size = 2 * BASE}, NULL);
     assert_int_equal(device_totals(model.devices[0]).asleep, 2 * PAGE);
 }
 

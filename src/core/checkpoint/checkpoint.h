@@ -13,7 +13,7 @@
 enum folding { FOLD_NONE, FOLD_MOST, FOLD_ALL };
 
 /* What to give up for room. */
-struct checkpoint_detail {
+struct NAMED_FIELDS checkpoint_detail {
     enum folding fold;
     bool drops_labels; /* of blocks; a failure always keeps its own */
     size_t stacks;     /* ALL_STACKS, STACKS_IN_USE, or how many of the largest to keep */

@@ -10,15 +10,15 @@ enum { EPOCH_EVENTS = 4000000 };
 
 /* A checkpoint takes the first of these that fits. With no labels, the first two are the same. */
 static const struct checkpoint_detail details[] = {
-    {FOLD_NONE, false, ALL_STACKS},
-    {FOLD_NONE, true, ALL_STACKS},
-    {FOLD_NONE, true, STACKS_IN_USE},
-    {FOLD_MOST, true, ALL_STACKS},
-    {FOLD_MOST, true, STACKS_IN_USE},
-    {FOLD_MOST, true, 4096},
-    {FOLD_MOST, true, 512},
-    {FOLD_MOST, true, 64},
-    {FOLD_MOST, true, 4},
+    {.fold = FOLD_NONE, .drops_labels = false, .stacks = ALL_STACKS},
+    {.fold = FOLD_NONE, .drops_labels = true, .stacks = ALL_STACKS},
+    {.fold = FOLD_NONE, .drops_labels = true, .stacks = STACKS_IN_USE},
+    {.fold = FOLD_MOST, .drops_labels = true, .stacks = ALL_STACKS},
+    {.fold = FOLD_MOST, .drops_labels = true, .stacks = STACKS_IN_USE},
+    {.fold = FOLD_MOST, .drops_labels = true, .stacks = 4096},
+    {.fold = FOLD_MOST, .drops_labels = true, .stacks = 512},
+    {.fold = FOLD_MOST, .drops_labels = true, .stacks = 64},
+    {.fold = FOLD_MOST, .drops_labels = true, .stacks = 4},
 };
 
 void chunker_init(struct chunker *chunker, uint64_t ring_size, uint64_t salt, chunk_sink *sink,

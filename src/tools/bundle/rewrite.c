@@ -19,12 +19,12 @@ static const struct reduction {
 } reductions[] = {
     {TRIMMED_EVENTS, {.stacks = ALL_STACKS}, NULL},
     {TRIMMED_EVENTS, {.drops_labels = true, .stacks = STACKS_IN_USE}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, .drops_labels = true, .stacks = STACKS_IN_USE}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, .drops_labels = true, .stacks = 64}, NULL},
-    {TRIMMED_BLOCKS, {FOLD_ALL, .drops_labels = true, .stacks = 8}, NULL},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, .drops_labels = true, .stacks = 2}, strip_blocks},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, .drops_labels = true, .stacks = 2}, strip_history},
-    {TRIMMED_TO_TOTALS, {FOLD_ALL, .drops_labels = true, .stacks = 0}, strip_notes},
+    {TRIMMED_BLOCKS, {.fold = FOLD_ALL, .drops_labels = true, .stacks = STACKS_IN_USE}, NULL},
+    {TRIMMED_BLOCKS, {.fold = FOLD_ALL, .drops_labels = true, .stacks = 64}, NULL},
+    {TRIMMED_BLOCKS, {.fold = FOLD_ALL, .drops_labels = true, .stacks = 8}, NULL},
+    {TRIMMED_TO_TOTALS, {.fold = FOLD_ALL, .drops_labels = true, .stacks = 2}, strip_blocks},
+    {TRIMMED_TO_TOTALS, {.fold = FOLD_ALL, .drops_labels = true, .stacks = 2}, strip_history},
+    {TRIMMED_TO_TOTALS, {.fold = FOLD_ALL, .drops_labels = true, .stacks = 0}, strip_notes},
 };
 
 struct rewriter {

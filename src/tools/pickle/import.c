@@ -222,7 +222,7 @@ static void emit_note(struct chunker *chunker, const char *key, struct cursor va
     buffer_text(&note, key);
     buffer_varint(&note, length);
     buffer_append(&note, value.at, length);
-    add_event(chunker, &(struct event){EVENT_NOTE, .payload_size = (uint32_t)note.count},
+    add_event(chunker, &(struct event){.kind = EVENT_NOTE, .payload_size = (uint32_t)note.count},
               note.items);
 }
 

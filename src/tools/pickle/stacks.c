@@ -86,7 +86,9 @@ static uint32_t frame_id(struct stacks *stacks, const char *file, const char *fu
         buffer_text(&payload, printable);
     }
     stacks->text_bytes += payload.count;
-    define(stacks, (struct event){EVENT_FRAME, flags, .address = id, .size = position}, &payload);
+    define(stacks,
+           (struct event){.kind = EVENT_FRAME, .flags = flags, .address = id, .size = position},
+           &payload);
     return id;
 }
 
@@ -187,7 +189,7 @@ static uint32_t stack_id(struct stacks *stacks, const struct links *links, uint3
                                                                 "_PyEval_EvalFrameDefault", 0, 0));
     for (size_t i = 0; i < links->python_count; i++)
         buffer_varint(&payload, links->python[i]);
-    struct event event = {EVENT_STACK, .address = id, .size = flags, .caller = caller};
+    struct event event = {.kind = EVENT_STACK, .address = id, .size = flags, .caller = caller};
     event.native_count = links->native_count;
     define(stacks, event, &payload);
     return id;

@@ -296,7 +296,10 @@ uint8_t torch_async_retry_flag(void)
 /* (free, total) */
 int on_memory_query_call(struct call *call)
 {
-    struct event failure = {EVENT_FAILURE, held.flags, .device = held.device, .stack = held.stack,
+    struct event failure = {.kind = EVENT_FAILURE,
+                            .flags = held.flags,
+                            .device = held.device,
+                            .stack = held.stack,
                             .size = held.size};
     if (call->torch_caller && release_held() && recorder_is_active()) {
         pools_refresh();
