@@ -1,8 +1,8 @@
 /* Picks the command that the first argument names, and runs it. */
 #include "cli/cli.h"
 #include "cutrace.h"
-#include "tools/output/progress.h"
-#include "tools/symbols/native_names.h"
+#include "tools/output/print.h"
+#include "tools/symbols/native.h"
 
 #include <errno.h>
 #include <getopt.h>

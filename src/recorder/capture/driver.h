@@ -3,7 +3,7 @@
  * Ask only after a call of the job's has returned: before, the driver may be half loaded. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/bytes.h"
 
 struct device_identity {
     char name[96];
@@ -39,3 +39,6 @@ uint64_t driver_graphs_reserved(int device);
 
 /* What the driver gives for `name` at an ABI version, or NULL. */
 void *driver_entry_point(const char *name, int version, uint64_t flags);
+
+/* nvml.c: appends a pid and its bytes, as varints, for each process; nothing if NVML cannot say. */
+void nvml_list_processes(const struct device_identity *identity, struct buffer *out);

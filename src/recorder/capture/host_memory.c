@@ -1,4 +1,5 @@
-#include "recorder/capture/host_memory.h"
+/* The host's memory: this process's, the machine's, and that of the cgroup that limits it. */
+#include "recorder/capture/process.h"
 
 #include "base/bytes.h"
 #include "base/host.h"

@@ -1,4 +1,6 @@
-#include "recorder/capture/nvml.h"
+/* Who holds memory on a GPU, from NVML if the machine has it. May be slow, so it is asked beside
+ * the job's threads, and only at a failure. */
+#include "recorder/capture/driver.h"
 
 #include "recorder/loader/loader.h"
 #include "recorder/loader/loader_locks.h"

@@ -1,4 +1,7 @@
-#include "recorder/capture/raw_exits.h"
+/* Whether the process has code that ends it by a system call of its own, which no hook can see and
+ * no reader can tell from a kill. It looks for Go's runtime, and for such a call in the program or
+ * in a small library. */
+#include "recorder/capture/process.h"
 
 #include "base/hash.h"
 #include "base/host.h"

@@ -1,9 +1,9 @@
-#include "recorder/record/background.h"
+/* The background thread, which records the facts that are slow to get: function names, versions,
+ * host memory and raw exits. Whoever waits for it goes on at a deadline, with what is ready. */
+#include "recorder/record/threads.h"
 
 #include "base/wakeup.h"
-#include "recorder/capture/host_memory.h"
 #include "recorder/capture/process.h"
-#include "recorder/capture/raw_exits.h"
 #include "recorder/record/facts.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"

@@ -1,4 +1,7 @@
-#include "recorder/record/model_thread.h"
+/* The model's thread: it takes events from the queue, keeps the model, and turns both into chunks.
+ * It calls no CUDA, NVML or loader function and does no I/O, because a failing thread waits for
+ * it while holding the allocator's lock, the GIL and perhaps the loader's. */
+#include "recorder/record/threads.h"
 
 #include "core/analysis/summary.h"
 #include "core/checkpoint/chunker.h"

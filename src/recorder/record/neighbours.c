@@ -1,8 +1,10 @@
-#include "recorder/record/neighbours.h"
+/* The other processes on a GPU at a failure, from NVML and the job's other traces. NVML can take
+ * seconds to start, or hang, so it has a thread of its own, from the first failure on. */
+#include "recorder/record/threads.h"
 
 #include "base/host.h"
 #include "base/wakeup.h"
-#include "recorder/capture/nvml.h"
+#include "recorder/capture/driver.h"
 #include "recorder/capture/process.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"

@@ -1,8 +1,7 @@
 #include "recorder/record/oom_report.h"
 
 #include "core/report/report.h"
-#include "recorder/record/background.h"
-#include "recorder/record/neighbours.h"
+#include "recorder/record/threads.h"
 #include "recorder/shared/printer.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"

@@ -1,4 +1,5 @@
-#include "recorder/writer/folder.h"
+/* Opens the folder for traces safely, although other users may be able to put links in its path. */
+#include "recorder/writer/store.h"
 
 #include "base/host.h"
 #include "trace/header.h"

@@ -4,7 +4,6 @@
 #include "base/wakeup.h"
 #include "recorder/capture/kept_file.h"
 #include "recorder/shared/state.h"
-#include "recorder/writer/folder.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -31,3 +31,13 @@ uint64_t store_most_size(void);
 
 /* Whether a file in the folder is named as a trace from this machine would be. */
 bool store_names_this_host(const char *name, const struct identity *identity);
+
+/* The path leads through someone else's link, in a folder where others can put one. */
+#define FOLDER_UNTRUSTED_LINK (-ELOOP)
+
+/* folder.c: opens a folder for the *at calls, and creates what is missing of it. Returns the
+ * descriptor, or -errno. */
+int folder_open(const char *path);
+
+/* Adds a .gitignore, unless the folder has one, or any file that is not cutrace's. */
+void folder_hide_from_git(int folder);

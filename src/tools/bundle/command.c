@@ -6,8 +6,7 @@
 #include "tools/output/file.h"
 #include "tools/output/render.h"
 #include "tools/report/command.h"
-#include "tools/symbols/native_lines.h"
-#include "tools/symbols/native_names.h"
+#include "tools/symbols/native.h"
 
 /* Of the size, the page may take a quarter before it is deflated, which shrinks it by as much. */
 enum { PAGE_PART = 4, TEXT_ROOM = 64 * 1024, ROW_ROOM = 24, ROWS_PASTED = 16 };

@@ -5,7 +5,7 @@
 
 #include "tools/input/folder.h"
 #include "tools/input/unpack.h"
-#include "tools/output/progress.h"
+#include "tools/output/print.h"
 
 #include <inttypes.h>
 #include <pwd.h>

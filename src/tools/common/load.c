@@ -1,6 +1,6 @@
 #include "tools/common/load.h"
 
-#include "tools/symbols/native_lines.h"
+#include "tools/symbols/native.h"
 
 bool load_job(struct job *job, const struct job_request *request)
 {

@@ -4,7 +4,6 @@
 
 #include "tools/input/job.h"
 #include "tools/output/print.h"
-#include "tools/output/progress.h"
 
 /* Returns false if no trace can be read. Free the job either way. */
 bool load_job(struct job *job, const struct job_request *request);

@@ -1,7 +1,7 @@
 /* Finds the interpreter, runs the probes, and prints the findings. */
 #include "tools/run/command.h"
 #include "tools/doctor/doctor.h"
-#include "tools/output/progress.h"
+#include "tools/output/print.h"
 #include "tools/output/render.h"
 
 #include <errno.h>

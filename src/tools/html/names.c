@@ -2,7 +2,7 @@
 
 #include "core/stacks/naming.h"
 #include "tools/output/json_values.h"
-#include "tools/symbols/native_lines.h"
+#include "tools/symbols/native.h"
 
 uint32_t names_find_line(struct names *names, uint32_t stack)
 {

@@ -4,7 +4,7 @@
 #include "tools/html/thinning.h"
 #include "tools/output/json_values.h"
 #include "tools/report/json.h"
-#include "tools/symbols/native_lines.h"
+#include "tools/symbols/native.h"
 
 #define SOURCE(name) ".incbin \"src/tools/html/" name "\"\n"
 #define TEXT(text) ".ascii \"" text "\"\n"

@@ -2,7 +2,6 @@
 
 #include "base/host.h"
 #include "tools/output/print.h"
-#include "tools/output/signals.h"
 #include "trace/header.h"
 
 #include <errno.h>

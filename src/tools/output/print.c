@@ -1,7 +1,5 @@
 #include "tools/output/print.h"
 
-#include "tools/output/progress.h"
-
 #include <ctype.h>
 #include <stdio.h>
 #include <strings.h>

@@ -1,4 +1,5 @@
-/* A command's errors, and its exit status. Whatever prints first erases the progress line. */
+/* What a command says on stderr, and how it ends. Whatever prints first erases the progress
+ * line. */
 #pragma once
 
 #include "base/bytes.h"
@@ -18,3 +19,15 @@ struct suggestion {
 };
 
 void suggestion_consider(struct suggestion *suggestion, const char *word);
+
+/* progress.c: "reading traces, 3 of 8 (2 s)" while `done` is 2. `work` is a constant; a `total` of
+ * 0 or 1 shows no count. Call it as often as you like. */
+void progress_show(const char *work, size_t done, size_t total);
+/* Erases the line. Whatever writes to the terminal must call it first, as those above do. */
+void progress_end(void);
+bool progress_is_active(void);
+
+/* signals.c: runs `cleanup` at exit, and before any signal ends the process, which still dies of
+ * that signal. It must be safe in a signal handler, and to run twice. Giving one again changes
+ * nothing. */
+void signals_on_ending(void (*cleanup)(void));

@@ -1,6 +1,7 @@
-#include "tools/output/progress.h"
+/* One line on stderr during long work. It appears after half a second, only on a terminal and in
+ * the foreground, and a thread keeps its clock going, so one long call needs no callbacks. */
+#include "tools/output/print.h"
 
-#include "tools/output/signals.h"
 #include "tools/output/terminal.h"
 
 #include <pthread.h>

@@ -1,6 +1,6 @@
 #include "tools/output/render.h"
 
-#include "tools/output/progress.h"
+#include "tools/output/print.h"
 #include "tools/output/terminal.h"
 
 #include <locale.h>

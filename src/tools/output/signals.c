@@ -1,4 +1,5 @@
-#include "tools/output/signals.h"
+/* Cleaning up however the CLI ends. */
+#include "tools/output/print.h"
 
 #include "base/memory.h"
 

@@ -1,4 +1,6 @@
-#include "tools/symbols/native_lines.h"
+/* Source files and lines for native frames, from the binaries on this machine. A binary is opened
+ * only when one of its frames is shown, and each answer serves every rank. One thread only. */
+#include "tools/symbols/native.h"
 
 #include "base/hash.h"
 #include "base/ordmap.h"

@@ -1,4 +1,6 @@
-#include "tools/symbols/native_names.h"
+/* The function names that the recorder had no time to find before its process was killed. They come
+ * from the binaries on this machine, and each answer serves every rank. One thread only. */
+#include "tools/symbols/native.h"
 
 #include "base/elf.h"
 #include "tools/symbols/debug_file.h"

@@ -1,7 +1,7 @@
 #include "tools/top/screen.h"
 
+#include "tools/output/print.h"
 #include "tools/output/render.h"
-#include "tools/output/signals.h"
 #include "tools/output/terminal.h"
 
 #include <errno.h>

@@ -5,7 +5,7 @@
 #include "core/analysis/summary.h"
 #include "core/report/coverage.h"
 #include "core/report/report.h"
-#include "tools/symbols/native_lines.h"
+#include "tools/symbols/native.h"
 
 #include <sys/stat.h>
 #include <time.h>

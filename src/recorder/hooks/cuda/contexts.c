@@ -1,5 +1,7 @@
-#include "recorder/hooks/cuda/contexts.h"
+/* Contexts: making one can run out of memory, and ending one frees its allocations with no call. */
+#include "recorder/hooks/cuda/memory.h"
 
+#include "recorder/capture/driver.h"
 #include "recorder/hooks/cuda/failures.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"

@@ -1,7 +1,9 @@
-#include "recorder/hooks/cuda/graphs.h"
+/* Graph capture, and the memory that graphs own. The driver takes that memory at a launch and keeps
+ * it until a trim, and tells only the total. Each growth becomes a block of the call that caused
+ * it, and a trim frees the newest. */
+#include "recorder/hooks/cuda/memory.h"
 
 #include "recorder/hooks/cuda/failures.h"
-#include "recorder/hooks/cuda/memory.h"
 #include "recorder/record/facts.h"
 #include "recorder/record/lifecycle.h"
 #include "recorder/shared/record.h"

@@ -1,6 +1,6 @@
 #include "recorder/hooks/cuda/memory.h"
 
-#include "recorder/hooks/cuda/contexts.h"
+#include "recorder/capture/driver.h"
 #include "recorder/hooks/cuda/failures.h"
 #include "recorder/hooks/pool_sizes.h"
 #include "recorder/hooks/torch/allocator.h"

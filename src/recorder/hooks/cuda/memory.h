@@ -24,3 +24,11 @@ static inline uint64_t capped_product(uint64_t a, uint64_t b)
     uint64_t product;
     return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
+
+/* contexts.c: the context whose end would free what this thread allocates now. */
+uint64_t owning_context(uint16_t current_device);
+
+/* graphs.c */
+bool graphs_are_being_captured(void);
+/* Has later launches look at the graph memory of `device`, besides their own device's. */
+void graphs_watch(uint16_t device);

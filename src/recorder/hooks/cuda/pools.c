@@ -1,7 +1,6 @@
 /* Stream-ordered allocations, and the pools that they come from. */
 #include "recorder/capture/driver.h"
 #include "recorder/hooks/cuda/failures.h"
-#include "recorder/hooks/cuda/graphs.h"
 #include "recorder/hooks/cuda/memory.h"
 #include "recorder/hooks/pool_sizes.h"
 #include "recorder/record/lifecycle.h"
