@@ -35,14 +35,13 @@ struct summary summarize(const struct model *model)
                               .failures = failures,
                               .host_kill_time = model->host_kill_time,
                               .loss = coverage_loss(&model->coverage)};
-    struct buffer site = {0};
+    CLEANUP(text_free) struct text site = {0};
     if (failure) {
         summary.failure_time = failure->profile.time;
         summary.requested = failure_request(failure);
         summary.allocations_since = model->allocations_since_failure;
-        append_site_name(&site, model->catalog, failure->stack);
-        site.count = min_u64(site.count, NAME_LIMIT);
+        text_site_name(&site, model->catalog, failure->stack);
     }
-    summary.failure_site = (char *)buffer_string(&site);
+    summary.failure_site = memory_printf("%.*s", NAME_LIMIT, text_string(&site));
     return summary;
 }

@@ -47,7 +47,7 @@ static bool has_python_file(const struct situation *situation, uint32_t id, cons
 {
     const struct stack *stack = catalog_stack(situation->catalog, id);
     for (size_t i = stack ? stack->native_count : 0; stack && i < stack->count; i++) {
-        const struct frame *frame = catalog_frame(situation->catalog, stack->links[i] / 2);
+        const struct frame *frame = stack_frame(situation->catalog, stack, i);
         if (frame && path_is_under(frame->file, prefix))
             return true;
     }

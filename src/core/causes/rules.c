@@ -88,7 +88,7 @@ const struct text *model_caller(const struct situation *situation, struct rule_r
     const struct stack *stack = largest ? catalog_stack(situation->catalog, largest->stack) : NULL;
     const struct frame *caller = NULL;
     for (size_t i = stack ? stack->native_count : 0; stack && i < stack->count; i++) {
-        const struct frame *frame = catalog_frame(situation->catalog, stack->links[i] / 2);
+        const struct frame *frame = stack_frame(situation->catalog, stack, i);
         if (frame && frame->phase == PHASE_FORWARD)
             caller = NULL;
         else if (frame && (!caller || frame->origin > caller->origin))

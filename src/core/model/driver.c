@@ -151,7 +151,7 @@ static bool bypasses_cache(const struct catalog *catalog, uint32_t id)
     const struct stack *stack = catalog_stack(catalog, id);
     size_t count = 0;
     for (size_t i = 0; stack && i < stack->native_count && count < 2; i++) {
-        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+        const struct frame *frame = stack_frame(catalog, stack, i);
         count += frame && is_allocator_library(frame->file);
     }
     return cache_is_off(NULL, count);

@@ -78,8 +78,8 @@ static bool has_same_functions(const struct catalog *catalog, uint32_t first, ui
     if (python_depth(a) != python_depth(b))
         return false;
     for (size_t i = 1; i <= python_depth(a); i++) {
-        const struct frame *x = catalog_frame(catalog, a->links[a->count - i] / 2);
-        const struct frame *y = catalog_frame(catalog, b->links[b->count - i] / 2);
+        const struct frame *x = stack_frame(catalog, a, a->count - i);
+        const struct frame *y = stack_frame(catalog, b, b->count - i);
         if (!x || !y || strcmp(x->function, y->function) != 0 || strcmp(x->file, y->file) != 0)
             return false;
     }

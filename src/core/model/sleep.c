@@ -57,7 +57,7 @@ static const char *calling_binary(const struct catalog *catalog, uint32_t id)
 {
     const struct stack *stack = catalog_stack(catalog, id);
     const struct frame *frame =
-        stack && stack->native_count ? catalog_frame(catalog, stack->links[0] / 2) : NULL;
+        stack && stack->native_count ? stack_frame(catalog, stack, 0) : NULL;
     return frame ? frame->file : NULL;
 }
 

@@ -8,6 +8,11 @@ const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id)
     return defined ? &catalog->frames.items[id] : NULL;
 }
 
+const struct frame *stack_frame(const struct catalog *catalog, const struct stack *stack, size_t i)
+{
+    return catalog_frame(catalog, stack->links[i] / 2);
+}
+
 const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id)
 {
     bool defined = id < catalog->stacks.count && catalog->stacks.items[id].links;
@@ -193,7 +198,7 @@ bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char 
 {
     const struct stack *stack = catalog_stack(catalog, id);
     for (size_t i = 0; stack && i < stack->native_count; i++) {
-        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+        const struct frame *frame = stack_frame(catalog, stack, i);
         if (frame && strstr(frame->function, text))
             return true;
     }

@@ -67,6 +67,7 @@ void catalog_free(struct catalog *catalog);
 
 /* Each returns NULL for what is not defined. */
 const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
+const struct frame *stack_frame(const struct catalog *catalog, const struct stack *stack, size_t i);
 const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id);
 const char *catalog_note(const struct catalog *catalog, const char *key);
 const char *catalog_build_id(const struct catalog *catalog, const char *binary);

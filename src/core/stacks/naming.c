@@ -292,17 +292,3 @@ void text_site_name(struct text *out, const struct catalog *catalog, uint32_t st
     struct site_name name = name_site(catalog, stack);
     text_name(out, &name);
 }
-
-void append_frame(struct buffer *out, const struct frame *frame)
-{
-    struct text text = {.plain = *out};
-    text_frame(&text, frame);
-    *out = text_take_plain(&text);
-}
-
-void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack)
-{
-    struct text text = {.plain = *out};
-    text_site_name(&text, catalog, stack);
-    *out = text_take_plain(&text);
-}

@@ -33,10 +33,6 @@ void text_site_detail(struct text *out, const struct site_name *name);
 void text_name(struct text *out, const struct site_name *name);
 void text_site_name(struct text *out, const struct catalog *catalog, uint32_t stack);
 
-/* For files and tables, where styles have no place. */
-void append_frame(struct buffer *out, const struct frame *frame);
-void append_site_name(struct buffer *out, const struct catalog *catalog, uint32_t stack);
-
 /* operators.c: how many of the first `length` characters of `symbol` are an ATen operator's name.
  * An overload that is not known there stays on. */
 size_t operator_name_length(const char *symbol, size_t length);

@@ -19,27 +19,27 @@ static void merge_stack(frame_list *frames, const struct catalog *catalog,
     const char *interpreter = NULL;
     size_t python = stack->native_count, evaluators = 0;
     for (size_t i = 0; python < stack->count && i < stack->native_count; i++) {
-        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+        const struct frame *frame = stack_frame(catalog, stack, i);
         if (is_evaluator(frame)) {
             interpreter = frame->file;
             evaluators++;
         }
     }
     for (size_t i = 0; i < stack->native_count; i++) {
-        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+        const struct frame *frame = stack_frame(catalog, stack, i);
         if (!frame || !interpreter || strcmp(frame->file, interpreter) != 0) {
             push_frame(frames, frame);
         } else if (is_evaluator(frame)) {
             /* One call of the evaluator runs the frames out to one that native code entered. */
             bool is_last = !--evaluators;
             for (bool entry = false; python < stack->count && (!entry || is_last); python++) {
-                push_frame(frames, catalog_frame(catalog, stack->links[python] / 2));
+                push_frame(frames, stack_frame(catalog, stack, python));
                 entry = stack->links[python] & 1;
             }
         }
     }
     for (; python < stack->count; python++)
-        push_frame(frames, catalog_frame(catalog, stack->links[python] / 2));
+        push_frame(frames, stack_frame(catalog, stack, python));
 }
 
 struct stack_parts frames_merge(frame_list *frames, const struct catalog *catalog, uint32_t id)
@@ -65,7 +65,7 @@ static struct meaning own_meaning(const struct catalog *catalog, const struct st
     struct meaning meaning = {PHASE_PLAIN, 0};
     bool beyond_torch = false, in_closure = false, in_backward = stack_is_backward(stack);
     for (size_t i = stack->native_count; i < stack->count; i++) {
-        const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+        const struct frame *frame = stack_frame(catalog, stack, i);
         if (!frame)
             continue;
         meaning.traits |= frame->traits;

@@ -286,7 +286,7 @@ static struct stack above_allocator(const struct catalog *catalog, uint32_t id)
     struct stack stack =
         catalog_stack(catalog, id) ? *catalog_stack(catalog, id) : (struct stack){0};
     for (; stack.native_count; stack.links++, stack.native_count--, stack.count--) {
-        const struct frame *frame = catalog_frame(catalog, stack.links[0] / 2);
+        const struct frame *frame = stack_frame(catalog, &stack, 0);
         if (!frame || !is_allocator_library(frame->file))
             break;
     }

@@ -141,7 +141,7 @@ static void find_main(struct file_list *list, const struct catalog *catalog)
             find(list, frame)->is_main = true;
     vec_each (stack, &catalog->stacks) {
         for (size_t i = script && stack->links ? stack->count : 0; i-- > stack->native_count;) {
-            const struct frame *frame = catalog_frame(catalog, stack->links[i] / 2);
+            const struct frame *frame = stack_frame(catalog, stack, i);
             if (frame && frame->origin == ORIGIN_USER && is_script(frame->file, script)) {
                 find(list, frame)->is_main = true;
                 return;

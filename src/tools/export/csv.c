@@ -60,9 +60,9 @@ static const struct buffer *site_cell(struct writer *writer, const struct catalo
 {
     struct buffer *cell = vec_reach(&writer->sites, stack);
     if (!cell->count && stack) {
-        AUTO_FREE struct buffer name = {0};
-        append_site_name(&name, catalog, stack);
-        append_text_cell(cell, buffer_string(&name));
+        CLEANUP(text_free) struct text name = {0};
+        text_site_name(&name, catalog, stack);
+        append_text_cell(cell, text_string(&name));
     }
     return cell;
 }

@@ -66,20 +66,19 @@ static uint64_t intern_stack(struct writer *writer, const struct catalog *catalo
     if (*vec_reach(&writer->interned, stack))
         return stack + 1;
     writer->interned.items[stack] = true;
-    AUTO_FREE struct buffer text = {0};
-    append_site_name(&text, catalog, stack);
-    sequence_intern(&writer->sequence, INTERNED_NAME, stack + 1, buffer_string(&text));
-    text.count = 0;
+    CLEANUP(text_free) struct text name = {0}, text = {0};
+    text_site_name(&name, catalog, stack);
+    sequence_intern(&writer->sequence, INTERNED_NAME, stack + 1, text_string(&name));
     AUTO_FREE frame_list frames = {0};
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
     vec_each (frame, &frames) {
         const char *heading = stack_heading(parts, (size_t)(frame - frames.items));
         if (heading)
-            buffer_printf(&text, "%s\n", heading);
-        append_frame(&text, *frame);
-        buffer_printf(&text, "\n");
+            text_add(&text, "%s\n", heading);
+        text_frame(&text, *frame);
+        text_add(&text, "\n");
     }
-    sequence_intern(&writer->sequence, INTERNED_TEXT, stack + 1, buffer_string(&text));
+    sequence_intern(&writer->sequence, INTERNED_TEXT, stack + 1, text_string(&text));
     return stack + 1;
 }
 

@@ -53,19 +53,18 @@ struct encoder {
 
 static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
 {
-    AUTO_FREE struct buffer label = {0};
+    CLEANUP(text_free) struct text label = {0};
     uint64_t key = hash_step(0, (uintptr_t)frame), number = hash_get(&encoder->frame_numbers, key);
     if (number)
         return number - 1;
-    append_frame(&label, frame);
+    text_frame(&label, frame);
     /* Python may have several frames for one line. */
-    uint64_t twin = hash_text(hash_text(0, frame->file), buffer_string(&label));
+    uint64_t twin = hash_text(hash_text(0, frame->file), text_string(&label));
     if (!(number = hash_get(&encoder->frame_numbers, twin))) {
-        json_array_append_new(encoder->frames,
-                              json_pack("[sssi]", buffer_string(&label), frame->file,
-                                        frame->function, (int)frame->origin));
+        json_array_append_new(encoder->frames, json_pack("[sssi]", text_string(&label), frame->file,
+                                                         frame->function, (int)frame->origin));
         hash_put(&encoder->frame_numbers, twin, number = json_array_size(encoder->frames));
-        encoder->spent += (label.count + strlen(frame->file)) / 2;
+        encoder->spent += (label.plain.count + strlen(frame->file)) / 2;
     }
     hash_put(&encoder->frame_numbers, key, number);
     return number - 1;

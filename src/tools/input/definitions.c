@@ -50,7 +50,7 @@ static bool has_whole_stack(const struct catalog *catalog, uint32_t id)
         if (!stack)
             return false;
         for (size_t i = 0; i < stack->count; i++)
-            if (!catalog_frame(catalog, stack->links[i] / 2))
+            if (!stack_frame(catalog, stack, i))
                 return false;
         id = stack->caller;
     }

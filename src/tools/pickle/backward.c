@@ -28,19 +28,13 @@ struct search {
     bool frameless_is_backward;
 };
 
-static const struct frame *frame_at(const struct search *search, const struct stack *stack,
-                                    size_t index)
-{
-    return catalog_frame(search->stacks->catalog, stack->links[index] / 2);
-}
-
 /* The outermost Python frame of its thread, or NULL. */
 static const struct frame *root_of(const struct search *search, uint32_t id)
 {
     const struct stack *stack = catalog_stack(search->stacks->catalog, id);
     bool has_root =
         stack && stack->count > stack->native_count && !(stack->flags & STACK_TRUNCATED);
-    return has_root ? frame_at(search, stack, stack->count - 1u) : NULL;
+    return has_root ? stack_frame(search->stacks->catalog, stack, stack->count - 1u) : NULL;
 }
 
 static bool is_function(const struct frame *frame, const char *file, const char *function)
@@ -59,7 +53,7 @@ static enum stack_class classify(const struct search *search, uint32_t id)
             return IN_AUTOGRAD_THREAD;
     bool in_engine = false, in_call = false;
     for (size_t i = 0; i < stack->count; i++) {
-        const struct frame *frame = frame_at(search, stack, i);
+        const struct frame *frame = stack_frame(search->stacks->catalog, stack, i);
         if (frame && !frame->python && starts_with(frame->function, "torch::autograd::Engine::")) {
             if (ends_with(frame->function, "::thread_init"))
                 return IN_AUTOGRAD_THREAD;
