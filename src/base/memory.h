@@ -40,6 +40,7 @@
 #define NAMED_FIELDS
 #endif
 
+#define UNUSED __attribute__((unused))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -245,9 +245,8 @@ static int start_whatif(char **operands)
 
 static struct diff_options diff = {.max_growth = UNKNOWN};
 
-static bool refuse_pid(const char *value)
+static bool refuse_pid(const char *value UNUSED)
 {
-    (void)value;
     print_error("two runs share no pid; name the two traces instead");
     return false;
 }

@@ -84,9 +84,8 @@ static bool read_threshold(struct conf *conf, char *value)
     return read_share(value, &conf->threshold) && conf->threshold < 1;
 }
 
-static bool read_backend(struct conf *conf, char *value)
+static bool read_backend(struct conf *conf UNUSED, char *value)
 {
-    (void)conf;
     return strcasecmp(value, "native") == 0;
 }
 

@@ -55,9 +55,8 @@ typedef int query_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 static query_function *_Atomic functions[QUERIES];
 static _Atomic bool found_driver;
 
-static void find_all(void *unused)
+static void find_all(void *context UNUSED)
 {
-    (void)unused;
     const struct link_map *driver = library_named(DRIVER_LIBRARY);
     if (!driver)
         return;

@@ -36,9 +36,8 @@ static size_t size_to_read(const struct dl_phdr_info *binary, size_t size)
     return size <= LARGEST_LIBRARY_CODE && binary->dlpi_addr != _r_debug.r_ldbase ? size : 0;
 }
 
-static int list_new_code(struct dl_phdr_info *binary, size_t size, void *context)
+static int list_new_code(struct dl_phdr_info *binary, size_t size UNUSED, void *context)
 {
-    (void)size;
     struct new_code *found = context;
     for (size_t i = 0; i < binary->dlpi_phnum && found->count < COUNT_OF(found->segments); i++) {
         const ElfW(Phdr) *segment = &binary->dlpi_phdr[i];

@@ -34,9 +34,8 @@ int libraries_each(library_visitor *visit, void *context)
     return walk.result;
 }
 
-static void point_at_our_walk(const struct import *import, const void *unused)
+static void point_at_our_walk(const struct import *import, const void *context UNUSED)
 {
-    (void)unused;
     if (strcmp(import->name, "dl_iterate_phdr") == 0)
         patch_import(import, (void *)libraries_each);
 }
@@ -52,9 +51,8 @@ struct path_search {
     const char *path;
 };
 
-static int find_path(struct dl_phdr_info *info, size_t size, void *context)
+static int find_path(struct dl_phdr_info *info, size_t size UNUSED, void *context)
 {
-    (void)size;
     struct path_search *search = context;
     if (segments_hold((struct segments){info->dlpi_phdr, info->dlpi_phnum}, info->dlpi_addr,
                       search->address))
@@ -128,9 +126,8 @@ void *libraries_global_symbol(const char *name)
     return search.address;
 }
 
-static void count_libraries(void *unused)
+static void count_libraries(void *context UNUSED)
 {
-    (void)unused;
     size_t count = 0;
     for (const struct link_map *library = libraries_first(); library; library = library->l_next)
         count++;

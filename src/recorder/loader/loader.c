@@ -56,9 +56,8 @@ static void open_kept(void)
     }
 }
 
-static int read_unloads(struct dl_phdr_info *info, size_t size, void *unloads)
+static int read_unloads(struct dl_phdr_info *info, size_t size UNUSED, void *unloads)
 {
-    (void)size;
     *(uint64_t *)unloads = info->dlpi_subs;
     return 1;
 }

@@ -161,9 +161,8 @@ bool libraries_try_hold(void (*work)(void *), void *argument)
     return hold((struct held_work){work, argument}, true);
 }
 
-static void do_nothing(void *unused)
+static void do_nothing(void *context UNUSED)
 {
-    (void)unused;
 }
 
 bool libraries_list_is_free(void)

@@ -18,9 +18,8 @@ bool library_is_cutrace(const struct link_map *library)
 }
 
 /* The build makes every import weak; see scripts/packaging/weaken-imports.c. */
-static void check_import(const struct import *import, const void *unused)
+static void check_import(const struct import *import, const void *context UNUSED)
 {
-    (void)unused;
     if (import->was_linked && !*import->slot)
         missing_import = import->name;
 }

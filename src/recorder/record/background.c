@@ -35,9 +35,8 @@ static void sample(void)
                 &kills);
 }
 
-static void run(void *unused)
+static void run(void *context UNUSED)
 {
-    (void)unused;
     uint64_t next_sample = 0;
     if (!raw_exits_find())
         recorder.tail_flags &= ~(uint64_t)TAIL_RAW_EXIT;

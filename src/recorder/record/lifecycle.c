@@ -99,9 +99,8 @@ static uint64_t allowed_size(uint64_t size)
     return limit.rlim_cur;
 }
 
-static void open_trace(void *unused)
+static void open_trace(void *context UNUSED)
 {
-    (void)unused;
     struct identity *identity = &recorder.identity;
     uint64_t size = read_settings();
     process_identify(identity);
@@ -158,9 +157,8 @@ void recorder_note_exit(void)
     writer_flush_at_end();
 }
 
-static void finish(void *unused)
+static void finish(void *context UNUSED)
 {
-    (void)unused;
     uint64_t deadline = now_ns() + MILLISECONDS(3000);
     background_catch_up(now_ns() + MILLISECONDS(1000));
     /* Should the last checkpoint come too late, the tail has the events and the exit. */
@@ -177,9 +175,8 @@ static void finish(void *unused)
     say_flush();
 }
 
-static void finish_at_exit(int status, void *unused)
+static void finish_at_exit(int status UNUSED, void *unused)
 {
-    (void)status;
     /* If busy, a signal handler has called exit, perhaps under one of our locks. */
     if (this_thread.busy || !recorder_is_active())
         recorder_note_exit();

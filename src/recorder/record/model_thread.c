@@ -26,9 +26,8 @@ static struct {
     uint64_t summary_due, summarized_events, summarized_kills;
 } consumer;
 
-static void submit(void *unused, struct buffer *chunk, uint64_t offset)
+static void submit(void *context UNUSED, struct buffer *chunk, uint64_t offset)
 {
-    (void)unused;
     writer_submit(chunk, HEADER_SIZE + offset, &consumer.place);
 }
 
@@ -155,9 +154,8 @@ static bool summary_is_due(const struct model *model)
             model->coverage.events != consumer.summarized_events);
 }
 
-static void run(void *unused)
+static void run(void *context UNUSED)
 {
-    (void)unused;
     struct model *model = &consumer.chunker.model;
     chunker_init(&consumer.chunker, recorder.identity.ring_size, recorder.identity.salt, submit,
                  NULL);

@@ -107,9 +107,8 @@ static void record_peers(const char *uuid, const struct buffer *listed)
         closedir(folder);
 }
 
-static void run(void *unused)
+static void run(void *context UNUSED)
 {
-    (void)unused;
     while (recorder.state != RECORDER_STOPPED) {
         uint64_t deadline = now_ns() + MILLISECONDS(1000);
         wait_until(&question.changed, is_open(), deadline);

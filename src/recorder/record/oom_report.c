@@ -272,9 +272,8 @@ static void record_and_wait(void *argument)
     }
 }
 
-static void record_raised(void *unused)
+static void record_raised(void *context UNUSED)
 {
-    (void)unused;
     uint64_t start = now_ns();
     uint64_t position = record((struct event){.kind = EVENT_OUTCOME, .outcome = OUTCOME_RAISED});
     if (start >= oom.quiet_until)
@@ -293,9 +292,8 @@ uint64_t oom_record(struct event failure)
     return call.returned_at;
 }
 
-static void await_dump(void *unused)
+static void await_dump(void *context UNUSED)
 {
-    (void)unused;
     uint64_t start = now_ns();
     background_catch_up(start + FACTS_WAIT);
     uint64_t position = record((struct event){.kind = EVENT_STEP}); /* of no steps: only a time */

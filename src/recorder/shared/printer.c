@@ -71,9 +71,8 @@ static void print_some(void)
         printer.printed += written > 0 ? (uint64_t)written : size;
 }
 
-static void run(void *unused)
+static void run(void *context UNUSED)
 {
-    (void)unused;
     for (;;) {
         wait_until(&printer.work, printer.printed != printer.said, UINT64_MAX);
         printer.busy_since = now_ns();

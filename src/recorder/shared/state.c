@@ -99,9 +99,8 @@ static bool only_ours_are_left(void)
 }
 
 /* Does what the C library does when the last thread ends. */
-static void *exit_after_job(void *unused)
+static void *exit_after_job(void *context UNUSED)
 {
-    (void)unused;
     pthread_setname_np(pthread_self(), "cutrace");
     while (!only_ours_are_left())
         nanosleep(&(struct timespec){.tv_nsec = MILLISECONDS(50)}, NULL);
@@ -123,9 +122,8 @@ bool recorder_spawn(void (*work)(void *))
 }
 
 /* A key's destructor runs on the main thread only if that calls pthread_exit. */
-static void on_main_thread_exit(void *unused)
+static void on_main_thread_exit(void *context UNUSED)
 {
-    (void)unused;
     pthread_sigmask(SIG_SETMASK, NULL, &threads.main_signals);
     threads.main_ended = true;
     watch_if_needed();

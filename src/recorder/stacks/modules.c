@@ -33,9 +33,8 @@ static void read_build_id(struct module *module, const ElfW(Phdr) * segment)
     }
 }
 
-static int examine(struct dl_phdr_info *info, size_t size, void *context)
+static int examine(struct dl_phdr_info *info, size_t size UNUSED, void *context)
 {
-    (void)size;
     struct search *search = context;
     struct module module = {.bias = info->dlpi_addr};
     for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {

@@ -121,9 +121,8 @@ void unwinder_load_early(void)
         native_load();
 }
 
-static void load(void *unused)
+static void load(void *context UNUSED)
 {
-    (void)unused;
     libraries_await_list();
     loading.absent = !native_load();
     /* If a hook gave up waiting, its stack is remembered without native frames. */

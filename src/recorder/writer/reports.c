@@ -145,9 +145,8 @@ static void save(size_t slot)
     vec_free(&report->full);
 }
 
-void reports_save(void *unused)
+void reports_save(void *context UNUSED)
 {
-    (void)unused;
     uint64_t submitted = reports.submitted;
     if (submitted == reports.saved)
         return;

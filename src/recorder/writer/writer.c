@@ -116,9 +116,8 @@ static void update_file(bool flushes)
     succeeds(tail_write_index());
 }
 
-static void create_file(void *unused)
+static void create_file(void *context UNUSED)
 {
-    (void)unused;
     int error = store_create(&recorder.identity);
     writer.has_file = !error;
     /* Such a process may be gone as soon as its first allocation returns. */

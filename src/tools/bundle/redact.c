@@ -8,9 +8,8 @@
 /* Three texts fit in a payload, however much their spelling has grown. */
 enum { LONGEST_TEXT = MAX_PAYLOAD / 3 - 8 };
 
-static void scrub_nothing(struct scrubber *scrubber, struct buffer *out, const char *text)
+static void scrub_nothing(struct scrubber *scrubber UNUSED, struct buffer *out, const char *text)
 {
-    (void)scrubber;
     buffer_append(out, text, strlen(text));
 }
 

@@ -11,9 +11,8 @@ static void require(bool succeeded)
         memory_exhausted();
 }
 
-static la_ssize_t append(struct archive *archive, void *zip, const void *bytes, size_t size)
+static la_ssize_t append(struct archive *archive UNUSED, void *zip, const void *bytes, size_t size)
 {
-    (void)archive;
     buffer_append(zip, bytes, size);
     return (la_ssize_t)size;
 }

@@ -113,9 +113,8 @@ static la_ssize_t feed_layer(struct archive *archive, void *context, const void 
     return size;
 }
 
-static la_ssize_t read_piece(struct archive *archive, void *context, const void **bytes)
+static la_ssize_t read_piece(struct archive *archive UNUSED, void *context, const void **bytes)
 {
-    (void)archive;
     struct unpacker_state *state = context;
     state->header.is_too_large =
         state->header.is_open && state->header.bytes_read > UNPACK_MOST_LIST;
@@ -127,18 +126,16 @@ static la_ssize_t read_piece(struct archive *archive, void *context, const void 
 }
 
 /* It stops at the end, so that libarchive finds out if the file is cut short. */
-static la_int64_t skip(struct archive *archive, void *context, la_int64_t wanted)
+static la_int64_t skip(struct archive *archive UNUSED, void *context, la_int64_t wanted)
 {
-    (void)archive;
     struct unpacker_state *state = context;
     uint64_t size = min_u64((uint64_t)wanted, minus_or_zero(state->size, state->offset));
     state->offset += size;
     return (la_int64_t)size;
 }
 
-static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset, int whence)
+static la_int64_t seek(struct archive *archive UNUSED, void *context, la_int64_t offset, int whence)
 {
-    (void)archive;
     struct unpacker_state *state = context;
     uint64_t base = whence == SEEK_END ? state->size : whence == SEEK_CUR ? state->offset : 0;
     if (base + (uint64_t)offset > MOST_OFFSET)

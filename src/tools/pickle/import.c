@@ -176,9 +176,8 @@ static void emit_up_to(struct emitter *emitter, size_t end)
     }
 }
 
-static void append_chunk(void *trace, struct buffer *chunk, uint64_t offset)
+static void append_chunk(void *trace, struct buffer *chunk, uint64_t offset UNUSED)
 {
-    (void)offset;
     buffer_append(trace, chunk->items, chunk->count);
 }
 

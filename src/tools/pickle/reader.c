@@ -125,9 +125,8 @@ static void on_number(struct machine *machine, uint64_t number)
                                          : add_value(machine->pickle, value));
 }
 
-static void on_other(struct machine *machine, uint64_t operand)
+static void on_other(struct machine *machine, uint64_t operand UNUSED)
 {
-    (void)operand;
     push(machine, 0);
 }
 
@@ -178,9 +177,8 @@ static void on_add(struct machine *machine, uint64_t count)
              is_dict ? VALUE_DICT : VALUE_LIST, count);
 }
 
-static void on_mark(struct machine *machine, uint64_t operand)
+static void on_mark(struct machine *machine, uint64_t operand UNUSED)
 {
-    (void)operand;
     if (machine->marks.count == MOST_MARKS)
         fail(machine, "the pickle is past the limit of 256 levels of nesting");
     *vec_push(&machine->marks) = machine->stack.count;
@@ -192,9 +190,8 @@ static void on_pop(struct machine *machine, uint64_t count)
         machine->stack.count -= count;
 }
 
-static void on_dup(struct machine *machine, uint64_t operand)
+static void on_dup(struct machine *machine, uint64_t operand UNUSED)
 {
-    (void)operand;
     push(machine, top(machine));
 }
 
@@ -233,9 +230,8 @@ static void on_frame(struct machine *machine, uint64_t size)
         fail(machine, CUT_SHORT);
 }
 
-static void on_stop(struct machine *machine, uint64_t operand)
+static void on_stop(struct machine *machine, uint64_t operand UNUSED)
 {
-    (void)operand;
     machine->pickle->root = top(machine);
     machine->stopped = true;
 }
@@ -248,9 +244,8 @@ static struct cursor take_line(struct cursor *in)
     return line;
 }
 
-static void on_code(struct machine *machine, uint64_t operand)
+static void on_code(struct machine *machine, uint64_t operand UNUSED)
 {
-    (void)operand;
     struct cursor names[2] = {cursor_over("", 0), cursor_over("", 0)};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (machine->opcode == OP_GLOBAL || machine->opcode == OP_INST)

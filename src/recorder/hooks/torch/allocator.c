@@ -137,9 +137,8 @@ HOT void torch_see_request(uint64_t size)
     allocator.asked = units <= UINT32_MAX ? (uint32_t)units : 0;
 }
 
-static void note_requests(void *unused)
+static void note_requests(void *context UNUSED)
 {
-    (void)unused;
     record_note(NOTE_REQUESTS, "recorded");
 }
 
