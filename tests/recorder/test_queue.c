@@ -49,7 +49,7 @@ static void push(struct event event)
 
 static struct event take(uint8_t payload[MAX_PAYLOAD])
 {
-    struct event event = {0};
+    struct event event = {.kind = 0};
     assert_true(queue_read(&ledger.place, ledger.head, &event, payload));
     assert_true(event.time >= ledger.latest_time);
     ledger.latest_time = event.time;
