@@ -44,6 +44,9 @@ enum event_kind {
     EVENT_NOTE = 35,
     EVENT_DEVICE = 36,
     EVENT_LABEL = 37,
+
+    EVENT_HOLDER = 38, /* `label` says what holds the tensor that has `address` in it */
+    EVENT_WALK = 39,   /* trace/holder.h has its numbers */
     EVENT_KINDS = 64,
 };
 
@@ -159,7 +162,7 @@ struct NAMED_FIELDS event {
         uint64_t owner;           /* an allocation's pool or context; a range's thread */
         uint64_t handle;          /* EVENT_MAP */
         uint64_t cuda_event;      /* EVENT_WAIT, EVENT_WAIT_DONE */
-        uint64_t outcome;         /* EVENT_OUTCOME */
+        uint64_t outcome;         /* EVENT_OUTCOME; EVENT_WALK, as an enum walk_state */
         uint64_t rank_plus_one;   /* EVENT_PEER; 0 if it has no rank */
         uint64_t free_bytes;      /* EVENT_DEVICE_SAMPLE */
         uint64_t resident;        /* EVENT_HOST_SAMPLE */
@@ -204,7 +207,7 @@ static inline bool event_has_label(const struct event *event)
 {
     return event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_ALLOC ||
            event->kind == EVENT_HANDLE_CREATE || event->kind == EVENT_FAILURE ||
-           event->kind == EVENT_LABEL;
+           event->kind == EVENT_LABEL || event->kind == EVENT_HOLDER;
 }
 
 static inline bool is_gpu(uint64_t device)

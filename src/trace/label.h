@@ -10,7 +10,27 @@ enum { MAX_LABEL_SIZE = 256 };
 enum label_type { LABEL_NUMBER, LABEL_NUMBERS, LABEL_TEXT };
 
 /* The numbers are stored in traces. Each has a row below, and one in docs/trace-format.md. */
-enum label_key { LABEL_SHAPE = 0, LABEL_MODULE = 1, LABEL_LAYER = 2 };
+enum label_key {
+    /* Of a tensor. A holder has these too: the dtype always, the shape with LABEL_VIEW_BYTES. */
+    LABEL_SHAPE = 0,
+    LABEL_DTYPE = 3, /* as c10::ScalarType numbers them */
+    /* Of a module. */
+    LABEL_MODULE = 1, /* its path, as named_modules() of the model has it */
+    LABEL_CLASS = 4,
+    LABEL_MODEL = 5,   /* the class of the module that the path starts from */
+    LABEL_REPEATS = 7, /* a bit for each name in the path that is the number of a repeated layer */
+    LABEL_LAYER = 2,   /* which of the outermost such layers, from 0, ... */
+    LABEL_LAYERS = 6,  /* ... and how many there are */
+    /* Of a holder. */
+    LABEL_HOLDER = 8, /* an enum holder_kind */
+    LABEL_PATH = 9,   /* names with dots between, "*" for a layer's number and "[*]" for any item */
+    LABEL_OWNER = 10,
+    LABEL_CONTAINER = 11,  /* the class of the list or the like that the path ends at, ... */
+    LABEL_LENGTH = 12,     /* ... and its length */
+    LABEL_ROLE = 13,       /* an enum holder_role */
+    LABEL_VIEW_BYTES = 14, /* all that the tensors on the storage cover, if that is little of it */
+    LABEL_KEYS,
+};
 
 static const struct label_field {
     const char *name; /* in JSON */
@@ -21,6 +41,18 @@ static const struct label_field {
     [LABEL_SHAPE] = {"shape", LABEL_NUMBERS, .is_shared = true},
     [LABEL_MODULE] = {"module", LABEL_TEXT, .is_shared = true},
     [LABEL_LAYER] = {"layer", LABEL_NUMBER, .is_shared = true},
+    [LABEL_DTYPE] = {"dtype", LABEL_NUMBER, .is_shared = true},
+    [LABEL_CLASS] = {"class", LABEL_TEXT, .is_shared = true},
+    [LABEL_MODEL] = {"model", LABEL_TEXT, .is_shared = true},
+    [LABEL_LAYERS] = {"layers", LABEL_NUMBER, .is_shared = true},
+    [LABEL_REPEATS] = {"repeats", LABEL_NUMBER, .is_shared = true},
+    [LABEL_HOLDER] = {"holder", LABEL_NUMBER, .is_shared = true},
+    [LABEL_PATH] = {"path", LABEL_TEXT, .is_shared = true},
+    [LABEL_OWNER] = {"owner", LABEL_TEXT, .is_shared = true},
+    [LABEL_CONTAINER] = {"container", LABEL_TEXT, .is_shared = true},
+    [LABEL_LENGTH] = {"length", LABEL_NUMBER, .is_shared = true},
+    [LABEL_ROLE] = {"role", LABEL_NUMBER, .is_shared = true},
+    [LABEL_VIEW_BYTES] = {"view_bytes", LABEL_NUMBER, .is_shared = true},
 };
 
 /* A label that is being built; empty when zeroed. A hook can fill one without allocating. */
@@ -32,6 +64,11 @@ struct label {
 /* Each leaves out a field that does not fit. A LABEL_NUMBER has a `count` of 1. */
 void label_add_numbers(struct label *label, enum label_key key, const uint64_t *numbers,
                        size_t count);
+static inline void label_add_number(struct label *label, enum label_key key, uint64_t number)
+{
+    label_add_numbers(label, key, &number, 1);
+}
+
 void label_add_text(struct label *label, enum label_key key, const char *text);
 
 /* One field of a label, read from a trace. */

@@ -11,7 +11,7 @@
 
 #define DEFAULT_SIZE (64 * MIB)
 
-const char *const part_names[PARTS] = {"driver", "tensor", "native", "python", "nvml"};
+const char *const part_names[PARTS] = {"driver", "tensor", "native", "python", "nvml", "holders"};
 
 /* Exact names only: a prefix would sooner or later match someone's token. */
 const char *const recorded_variables[] = {

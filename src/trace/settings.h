@@ -6,7 +6,7 @@
 
 #define DEFAULT_FOLDER "cutrace-out"
 
-enum part { PART_DRIVER, PART_TENSOR, PART_NATIVE, PART_PYTHON, PART_NVML, PARTS };
+enum part { PART_DRIVER, PART_TENSOR, PART_NATIVE, PART_PYTHON, PART_NVML, PART_HOLDERS, PARTS };
 
 extern const char *const part_names[PARTS];
 
@@ -22,4 +22,5 @@ uint64_t trace_size_setting(struct buffer *problem);
 /* CUTRACE_OFF, as a bit for each part. An empty `unknown` gets the first word that names none, for
  * the format UNKNOWN_PART. With no `unknown` it allocates nothing. */
 unsigned parts_off_setting(struct buffer *unknown);
-#define UNKNOWN_PART "CUTRACE_OFF: \"%s\" is none of driver, tensor, native, python and nvml"
+#define UNKNOWN_PART \
+    "CUTRACE_OFF: \"%s\" is none of driver, tensor, native, python, nvml and holders"

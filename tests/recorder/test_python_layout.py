@@ -86,6 +86,7 @@ def meanings(version):
         "row.is_entry": frame("is_entry", number == 11),
         "row.bytecode_copy": frame("tlbc_index", copies),
         "row.tracer": frame("f_trace", number <= 9),
+        "row.locals": frame(since(v7="f_localsplus", v11="localsplus")),
         "row.code_size": code("co_code_adaptive") if number >= 11 else "sizeof(PyCodeObject)",
         "row.bytecode_copies": code("co_tlbc", copies),
         "row.first_traceable": code("_co_firsttraceable", number >= 11),

@@ -1,3 +1,4 @@
+/* The tables of live memory by site. */
 #include "core/report/report.h"
 
 #include "core/analysis/groups.h"
@@ -6,8 +7,6 @@ enum {
     GROUPS_SHOWN = 12,
     MEMBERS_SHOWN = 6,
     PINS_SHOWN = 3,
-    INNER_FRAMES_SHOWN = 6,
-    OUTER_FRAMES_SHOWN = 10,
     SMALL_SHARE = 100, /* a part under this fraction of the whole gets no row of its own */
 };
 
@@ -142,76 +141,4 @@ void add_sites(section_list *sections, const struct report *report)
     if (profile->other_sites.count)
         add_site_table(sections, "Outside PyTorch's allocator", report->catalog,
                        &profile->other_sites, profile->time);
-}
-
-/* Python names a script started as ./train.py by the working folder and that whole path. */
-static void text_folder(struct text *out, const struct frame *frame)
-{
-    const char *file = frame->file;
-    for (const char *leaf = path_leaf(file); file < leaf;) {
-        size_t length = strcspn(file, "/") + 1;
-        if (!starts_with(file, "./"))
-            text_styled(out, frame->position ? STYLE_PLACE : STYLE_PLAIN, "%.*s", (int)length,
-                        file);
-        file += length;
-    }
-}
-
-static void text_frames(struct text *out, const frame_list *frames, size_t from, size_t to,
-                        size_t limit)
-{
-    for (size_t i = from; i < to && i - from < limit; i++) {
-        const struct frame *frame = frames->items[i];
-        text_add(out, "    ");
-        if (frame->python && frame->origin == ORIGIN_USER)
-            text_folder(out, frame);
-        text_frame(out, frame);
-        text_add(out, "\n");
-    }
-    if (to - from > limit)
-        text_add(out, "    ... %zu more frame%s\n", to - from - limit, plural(to - from - limit));
-}
-
-static void text_thread(struct text *out, const frame_list *all, size_t from, size_t to,
-                        const struct frame *line)
-{
-    bool has_python = false;
-    for (size_t i = from; i < to; i++)
-        has_python |= all->items[i]->python;
-    AUTO_FREE frame_list frames = {0};
-    size_t user = SIZE_MAX;
-    /* Beside Python frames, the site's name has said all that native ones would. */
-    for (size_t i = from; i < to; i++) {
-        if (all->items[i] == line && user == SIZE_MAX)
-            user = frames.count;
-        if (all->items[i]->python == has_python)
-            *vec_push(&frames) = all->items[i];
-    }
-    user = min_u64(user, frames.count);
-    text_frames(out, &frames, 0, user, INNER_FRAMES_SHOWN);
-    text_frames(out, &frames, user, frames.count, OUTER_FRAMES_SHOWN);
-}
-
-void text_stack(struct text *out, const struct catalog *catalog, uint32_t stack)
-{
-    const struct frame *line = name_site(catalog, stack).line;
-    AUTO_FREE frame_list frames = {0};
-    struct stack_parts parts = frames_merge(&frames, catalog, stack);
-    size_t from = 0;
-    for (size_t i = 0; i < frames.count; i++) {
-        if (!stack_heading(parts, i))
-            continue;
-        text_thread(out, &frames, from, i, line);
-        text_add(out, "  %s\n", stack_heading(parts, i));
-        from = i;
-    }
-    text_thread(out, &frames, from, frames.count, line);
-}
-
-void add_failed_stack(section_list *sections, const struct report *report)
-{
-    struct section *section = section_add(sections, "Failed at");
-    text_add(&section->subtitle, " ");
-    text_site_name(&section->subtitle, report->catalog, report->failure->stack);
-    text_stack(&section->lines, report->catalog, report->failure->stack);
 }

@@ -34,7 +34,7 @@ struct python_layout {
     /* PyThreadState; in 3.11 and 3.12 the top frame is reached through a _PyCFrame. */
     int top_frame, cframe_frame;
     /* The frame. `instruction_bytes` scales an index, and is 0 where a pointer is kept. */
-    int back, code, instruction, instruction_bytes, owner, is_entry, bytecode_copy, tracer;
+    int back, code, instruction, instruction_bytes, owner, is_entry, bytecode_copy, tracer, locals;
     /* PyCodeObject. From 3.11 its bytecode starts at `code_size`. */
     int code_size, bytecode_copies, first_traceable, code_version;
     int file, name, qualified_name, first_line, line_table;

@@ -2,16 +2,10 @@
 
 #include "core/analysis/libraries.h"
 #include "core/report/coverage.h"
-#include "core/stacks/naming.h"
 #include "tools/output/json_values.h"
+#include "tools/report/json_parts.h"
 
-enum { JSON_VERSION = 1, CAUSE_LINES = 3, SITES_SEARCHED = 16 };
-
-struct encoder {
-    const struct catalog *catalog;
-    bool is_abridged;
-    json_t **frames; /* they recur in thousands of stacks, so each is built once */
-};
+enum { JSON_VERSION = 1 };
 
 static void begin(const struct json_stream *stream)
 {
@@ -36,41 +30,6 @@ void json_stream_end(struct json_stream *stream, json_t *rest)
         json_dumpf(rest, stdout, JSON_EMBED);
     fputs("}\n", stdout);
     json_decref(rest);
-}
-
-static json_t *encode_frame(struct encoder *encoder, const struct frame *frame)
-{
-    json_t **cached = &encoder->frames[frame - encoder->catalog->frames.items];
-    if (!*cached)
-        *cached = frame_object(frame);
-    return json_incref(*cached);
-}
-
-/* Adds the stack and its names to `object`. */
-static void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
-{
-    const struct stack *stack = catalog_stack(encoder->catalog, id);
-    struct site_name name = name_site(encoder->catalog, id);
-    CLEANUP(text_free) struct text whole = {0};
-    text_name(&whole, &name);
-    set(object, "name", json_string(text_string(&whole)));
-    if (encoder->is_abridged)
-        return;
-    AUTO_FREE frame_list frames = {0};
-    json_t *list = json_array();
-    struct stack_parts parts = frames_merge(&frames, encoder->catalog, id);
-    vec_each (frame, &frames)
-        json_array_append_new(list, encode_frame(encoder, *frame));
-    set(object, "user_frame", name.line ? encode_frame(encoder, name.line) : NULL);
-    set(object, "call", text_or_null(name.call));
-    set(object, "node", text_or_null(name.node));
-    set(object, "operator", text_or_null(name.operation));
-    set(object, "library", text_or_null(name.library));
-    set(object, "stack", list);
-    set(object, "stack_truncated", json_boolean(stack && stack->flags & STACK_TRUNCATED));
-    set(object, "waiting_thread_from",
-        parts.waiting < frames.count ? quantity(parts.waiting) : NULL);
-    set(object, "forward_call_from", parts.forward < frames.count ? quantity(parts.forward) : NULL);
 }
 
 static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
@@ -100,21 +59,6 @@ static json_t *encode_remarks(const remark_list *remarks)
         set(object, "reason", text_or_null(text_string(&remark->reason)));
     }
     return list;
-}
-
-/* The names of the first few source lines among `sites`. */
-static json_t *encode_lines(const struct catalog *catalog, const site_list *sites)
-{
-    CLEANUP(text_list_free) text_list lines = {0};
-    CLEANUP(hash_clear) struct hash_table seen = {0};
-    for (size_t i = 0; i < sites->count && i < SITES_SEARCHED && lines.count < CAUSE_LINES; i++) {
-        const struct frame *line = name_site(catalog, sites->items[i].stack).line;
-        if (line && !hash_get(&seen, line_key(line))) {
-            hash_put(&seen, line_key(line), true);
-            text_line(text_list_add(&lines), line);
-        }
-    }
-    return encode_texts(&lines);
 }
 
 static void set_diagnosis(struct encoder *encoder, json_t *object,

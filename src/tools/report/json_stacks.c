@@ -1,0 +1,55 @@
+/* Stacks and their names in a report's JSON. */
+#include "tools/report/json_parts.h"
+
+#include "core/stacks/naming.h"
+#include "tools/output/json_values.h"
+
+enum { CAUSE_LINES = 3, SITES_SEARCHED = 16 };
+
+static json_t *encode_frame(struct encoder *encoder, const struct frame *frame)
+{
+    json_t **cached = &encoder->frames[frame - encoder->catalog->frames.items];
+    if (!*cached)
+        *cached = frame_object(frame);
+    return json_incref(*cached);
+}
+
+void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
+{
+    const struct stack *stack = catalog_stack(encoder->catalog, id);
+    struct site_name name = name_site(encoder->catalog, id);
+    CLEANUP(text_free) struct text whole = {0};
+    text_name(&whole, &name);
+    set(object, "name", json_string(text_string(&whole)));
+    if (encoder->is_abridged)
+        return;
+    AUTO_FREE frame_list frames = {0};
+    json_t *list = json_array();
+    struct stack_parts parts = frames_merge(&frames, encoder->catalog, id);
+    vec_each (frame, &frames)
+        json_array_append_new(list, encode_frame(encoder, *frame));
+    set(object, "user_frame", name.line ? encode_frame(encoder, name.line) : NULL);
+    set(object, "call", text_or_null(name.call));
+    set(object, "node", text_or_null(name.node));
+    set(object, "operator", text_or_null(name.operation));
+    set(object, "library", text_or_null(name.library));
+    set(object, "stack", list);
+    set(object, "stack_truncated", json_boolean(stack && stack->flags & STACK_TRUNCATED));
+    set(object, "waiting_thread_from",
+        parts.waiting < frames.count ? quantity(parts.waiting) : NULL);
+    set(object, "forward_call_from", parts.forward < frames.count ? quantity(parts.forward) : NULL);
+}
+
+json_t *encode_lines(const struct catalog *catalog, const site_list *sites)
+{
+    CLEANUP(text_list_free) text_list lines = {0};
+    CLEANUP(hash_clear) struct hash_table seen = {0};
+    for (size_t i = 0; i < sites->count && i < SITES_SEARCHED && lines.count < CAUSE_LINES; i++) {
+        const struct frame *line = name_site(catalog, sites->items[i].stack).line;
+        if (line && !hash_get(&seen, line_key(line))) {
+            hash_put(&seen, line_key(line), true);
+            text_line(text_list_add(&lines), line);
+        }
+    }
+    return encode_texts(&lines);
+}
