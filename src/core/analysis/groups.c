@@ -50,9 +50,10 @@ static named_list name_sites(const struct catalog *catalog, const site_list *sit
             same->has_many_calls |= !is_same_call(same->line, name.line);
             text_free(&detail);
         } else {
-            *vec_push(&named) = (struct named_site){*site, name.line, false, detail};
-            hash_put(&positions, key, named.count);
+            *vec_push(&named) = (struct named_site){*site, name.line, false, detail, {0}};
+            hash_put(&positions, key, position = named.count);
         }
+        *vec_push(&named.items[position - 1].stacks) = site->stack;
     }
     return named;
 }
@@ -108,8 +109,10 @@ group_list groups_of(const struct catalog *catalog, const site_list *sites)
 void groups_free(group_list *groups)
 {
     vec_each (group, groups) {
-        vec_each (member, &group->members)
+        vec_each (member, &group->members) {
             text_free(&member->detail);
+            vec_free(&member->stacks);
+        }
         vec_free(&group->members);
     }
     vec_free(groups);
@@ -131,4 +134,15 @@ void text_group_name(struct text *out, const struct group *group)
     }
     if (group->members.count == 1)
         text_add(out, "%p", &group->members.items[0].detail);
+}
+
+void text_member_name(struct text *out, const struct group *group, const struct named_site *member)
+{
+    text_add(out, " ");
+    if (member->line && group->last_line > group->line->position)
+        text_add(out, " line %" PRIu64, member->line->position);
+    if (member->detail.plain.count)
+        text_add(out, "%p", &member->detail);
+    else
+        text_add(out, member->line ? " directly" : " with no stack");
 }

@@ -10,6 +10,7 @@ struct named_site {
     const struct frame *line; /* NULL for the unknown site */
     bool has_many_calls;      /* `line` is only one of them */
     struct text detail;       /* as text_site_detail gives it */
+    VEC(uint32_t) stacks;     /* the ids of those that it covers */
 };
 
 /* One line; or several of one function, if all their blocks have one size: that is a chain of
@@ -30,3 +31,5 @@ void groups_free(group_list *groups);
 
 /* "train.py:12-17 loss", with the detail if there is only one. */
 void text_group_name(struct text *out, const struct group *group);
+/* "  line 14 -> torch.nn.functional.softmax", for a row under the group's own. */
+void text_member_name(struct text *out, const struct group *group, const struct named_site *member);

@@ -38,14 +38,7 @@ static void add_members(struct section *table, const struct group *group, int64_
             continue;
         }
         shown++;
-        struct text *name = add_row(table, &member->total, now);
-        text_add(name, " ");
-        if (member->line && group->last_line > group->line->position)
-            text_add(name, " line %" PRIu64, member->line->position);
-        if (member->detail.plain.count)
-            text_add(name, "%p", &member->detail);
-        else
-            text_add(name, member->line ? " directly" : " with no stack");
+        text_member_name(add_row(table, &member->total, now), group, member);
     }
     if (shown && shown < group->members.count)
         text_add(add_row(table, &rest, now), "  %zu more", group->members.count - shown);
