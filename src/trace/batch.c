@@ -1,7 +1,7 @@
 /* Each training step makes the same allocations in the same order, but their sizes and addresses
  * change with the sequence length. So a tensor event stores a link, the distance back to the last
  * event with the same size or address, and zstd sees the same bytes at every step. Likewise a label
- * is stored as its difference from the last one of its stack. */
+ * or a module is stored as its difference from the last one of its stack. */
 #include "trace/batch.h"
 
 enum {
@@ -30,7 +30,7 @@ struct batch_history {
     struct past_tensor tensors[BATCH_EVENTS];
     /* By a value's hash, the tensor that last had it. Each is checked, so none is ever cleared. */
     uint16_t by_size[HINTS], by_start[HINTS], by_edge[HINTS];
-    uint32_t last_labels[LABEL_SLOTS]; /* by stack */
+    uint32_t last_labels[COLUMNS - COLUMN_LABEL][LABEL_SLOTS]; /* by column and stack */
 };
 
 static bool is_tensor(unsigned kind)
@@ -168,17 +168,18 @@ static void encode_fields(struct batch_encoder *encoder, const struct event *eve
 }
 
 /* The column starts at the batch's first label, so a batch with none pays nothing. */
-NOINLINE static void encode_label(struct batch_encoder *encoder, const struct event *event)
+static void encode_label(struct batch_encoder *encoder, enum column column, uint32_t stack,
+                         uint32_t label)
 {
-    if (!event_has_label(event))
-        return;
-    if (!encoder->parts[1 + COLUMN_LABEL].count) {
-        put(encoder, COLUMN_LABEL, encoder->events - 1);
-        memset(encoder->history->last_labels, 0, sizeof encoder->history->last_labels);
+    uint32_t *last = encoder->history->last_labels[column - COLUMN_LABEL];
+    if (!encoder->parts[1 + column].count) {
+        if (!label)
+            return;
+        put(encoder, column, encoder->events - 1);
+        memset(last, 0, LABEL_SLOTS * sizeof *last);
     }
-    uint32_t *last = &encoder->history->last_labels[event->stack % LABEL_SLOTS];
-    put(encoder, COLUMN_LABEL, zigzag((uint64_t)event->label - *last));
-    *last = event->label;
+    put(encoder, column, zigzag((uint64_t)label - last[stack % LABEL_SLOTS]));
+    last[stack % LABEL_SLOTS] = label;
 }
 
 NOINLINE static void begin_batch(struct batch_encoder *encoder, uint64_t time)
@@ -215,8 +216,10 @@ FLATTEN void batch_add(struct batch_encoder *encoder, const struct event *event,
     else
         encode_fields(encoder, event, payload);
     *vec_push(&encoder->parts[1 + COLUMN_KIND]) = (uint8_t)kind;
-    if (event->label || encoder->parts[1 + COLUMN_LABEL].count)
-        encode_label(encoder, event);
+    if (event_has_label(event)) {
+        encode_label(encoder, COLUMN_LABEL, event->stack, event->label);
+        encode_label(encoder, COLUMN_MODULE, event->stack, event->module);
+    }
 }
 
 size_t batch_size(const struct batch_encoder *encoder)
@@ -230,7 +233,9 @@ size_t batch_size(const struct batch_encoder *encoder)
 void batch_finish(struct batch_encoder *encoder)
 {
     encoder->parts[0].count = 0;
-    size_t columns = encoder->parts[1 + COLUMN_LABEL].count ? COLUMNS : COLUMN_LABEL;
+    size_t columns = COLUMNS;
+    while (columns > COLUMN_LABEL && !encoder->parts[columns].count)
+        columns--;
     buffer_varint(&encoder->parts[0], columns);
     for (size_t i = 1; i <= columns; i++)
         buffer_varint(&encoder->parts[0], encoder->parts[i].count);
@@ -375,14 +380,19 @@ static bool open_columns(struct decoder *decoder, struct cursor batch)
 }
 
 /* A pass of its own, so that a batch with no labels is read as fast as ever. */
-NOINLINE static bool decode_labels(struct cursor column, decoded_list *events)
+NOINLINE static bool decode_labels(struct cursor column, bool of_modules, decoded_list *events)
 {
     uint32_t last_labels[LABEL_SLOTS] = {0};
     for (uint64_t i = cursor_varint(&column); i < events->count; i++) {
         struct event *event = &events->items[i].event;
-        uint32_t *last = &last_labels[event->stack % LABEL_SLOTS];
-        if (event_has_label(event))
-            event->label = *last += (uint32_t)unzigzag(cursor_varint(&column));
+        if (!event_has_label(event))
+            continue;
+        uint32_t label = last_labels[event->stack % LABEL_SLOTS] +=
+            (uint32_t)unzigzag(cursor_varint(&column));
+        if (of_modules)
+            event->module = label;
+        else
+            event->label = label;
         if (column.failed)
             events->count = i;
     }
@@ -399,6 +409,7 @@ FLATTEN bool batch_decode_all(struct cursor batch, decoded_list *events)
         return false;
     }
     struct cursor kinds = decoder->columns[COLUMN_KIND], labels = decoder->columns[COLUMN_LABEL];
+    struct cursor modules = decoder->columns[COLUMN_MODULE];
     size_t room = 0, most = cursor_left(&kinds);
     decoder->state.tensors = memory_grow(NULL, &room, most, sizeof(struct past_tensor));
     vec_reserve(events, most + PREFETCHED_EVENTS);
@@ -413,7 +424,9 @@ FLATTEN bool batch_decode_all(struct cursor batch, decoded_list *events)
     }
     events->count = (size_t)(next - events->items);
     free(decoder->state.tensors);
-    return (!cursor_left(&labels) || decode_labels(labels, events)) && !decoder->malformed;
+    decoder->malformed |= cursor_left(&labels) && !decode_labels(labels, false, events);
+    decoder->malformed |= cursor_left(&modules) && !decode_labels(modules, true, events);
+    return !decoder->malformed;
 }
 
 bool batch_decode(struct cursor batch, event_sink *sink, void *context)

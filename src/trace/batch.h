@@ -18,6 +18,7 @@ enum column {
     COLUMN_FIELDS,
     COLUMN_PAYLOAD,
     COLUMN_LABEL,
+    COLUMN_MODULE,
     COLUMNS,
 };
 

@@ -75,7 +75,8 @@ enum stack_flag {
     STACK_AWAITED = 2,  /* its caller is a thread that waits for it, and not a call to backward() */
     STACK_BACKWARD = 4, /* it is in a backward pass, even if it has no caller */
     STACK_FORWARD_CALLER = 8, /* its caller is the forward call that made its autograd node */
-    KNOWN_STACK_FLAGS = 15,
+    STACK_BUILDS_MODULE = 16, /* one of its frames is the __init__ of an nn.Module */
+    KNOWN_STACK_FLAGS = 31,
 };
 
 /* With this note, a tensor that no EVENT_REQUEST precedes asked for its block's size. */
@@ -131,6 +132,7 @@ enum trouble {
     TROUBLE_END_MISSING,
     TROUBLE_DISK_FULL,
     TROUBLE_CACHE_DROPPED,
+    TROUBLE_LABELS_FULL,
     TROUBLE_KINDS,
 };
 
@@ -153,6 +155,7 @@ struct NAMED_FIELDS event {
     uint32_t stack;
     uint8_t device;
     uint32_t label : 24; /* an id, or 0; only the kinds of event_has_label have one */
+    uint32_t module;     /* likewise, the label of the nn.Module that is running */
     uint64_t time;       /* microseconds since the first event */
     uint64_t address, size;
     /* Two more words, named by what each kind keeps there. Only encoders use `a` and `b`. */
@@ -183,7 +186,7 @@ struct NAMED_FIELDS event {
     };
 };
 
-_Static_assert(sizeof(struct event) == 56, "an event must not grow unnoticed");
+_Static_assert(sizeof(struct event) == 64, "an event must not grow unnoticed");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file format is little-endian");
 
 /* With its payload, as a queue holds it. */

@@ -61,3 +61,32 @@ bool label_next(struct cursor *label, struct label_value *value)
     }
     return false;
 }
+
+struct cursor label_find(struct cursor label, enum label_key key)
+{
+    while (cursor_left(&label)) {
+        uint64_t found = cursor_varint(&label);
+        struct cursor value = cursor_take(&label, cursor_varint(&label));
+        if (found == key && !label.failed)
+            return value;
+    }
+    label.failed = true;
+    return label;
+}
+
+uint64_t label_number(struct cursor label, enum label_key key)
+{
+    struct cursor value = label_find(label, key);
+    uint64_t number = cursor_varint(&value);
+    return value.failed || cursor_left(&value) ? UNKNOWN : number;
+}
+
+char *label_text(struct cursor label, enum label_key key)
+{
+    struct cursor value = label_find(label, key);
+    struct buffer text = {0};
+    if (!cursor_left(&value))
+        return NULL;
+    buffer_printable(&text, value.at, cursor_left(&value));
+    return (char *)buffer_string(&text);
+}

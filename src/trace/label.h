@@ -81,3 +81,9 @@ struct label_value {
 
 /* Reads the next field that is known and well formed. Returns false at the label's end. */
 bool label_next(struct cursor *label, struct label_value *value);
+
+/* One field's value. A field that is missing gives a cursor that has failed, UNKNOWN, or NULL. */
+struct cursor label_find(struct cursor label, enum label_key key);
+uint64_t label_number(struct cursor label, enum label_key key);
+/* A new, printable string. An empty text counts as missing. */
+char *label_text(struct cursor label, enum label_key key);

@@ -54,7 +54,9 @@ def headers(number):
     if number <= 8:
         return ["pystate.h" if number == 7 else "pycore_pystate.h"]
     frames = ["pycore_interpframe_structs.h" if number >= 14 else "pycore_frame.h"]
-    return ["pycore_interp.h", "pycore_runtime.h"] + (frames if number >= 11 else [])
+    return ["pycore_interp.h", "pycore_runtime.h"] + (
+        [*frames, "pycore_dict.h", "pycore_object.h"] if number >= 11 else []
+    )
 
 
 def meanings(version):
@@ -108,6 +110,18 @@ def meanings(version):
         "row.header + OBJECT_LENGTH": member("PyASCIIObject", "length"),
         "row.header + OBJECT_HASH": member("PyASCIIObject", "hash"),
         "OBJECT_HASH + row.header": member("PyBytesObject", "ob_shash"),
+        "row.header + CELL_CONTENTS": member("PyCellObject", "ob_ref"),
+        "row.header + DICT_KEYS": member("PyDictObject", "ma_keys"),
+        "row.header + DICT_VALUES": member("PyDictObject", "ma_values"),
+        "row.header + DICT_END": "sizeof(PyDictObject)",
+        "row.header + TYPE_NAME": member("PyTypeObject", "tp_name"),
+        "row.header + TYPE_FLAGS": member("PyTypeObject", "tp_flags"),
+        "row.header + TYPE_DICT": member("PyTypeObject", "tp_dict"),
+        "row.header + TYPE_DICT_OFFSET": member("PyTypeObject", "tp_dictoffset"),
+        "row.header + TYPE_BASES_IN_ORDER": member("PyTypeObject", "tp_mro"),
+        "row.header + python_tuple_items(&row)": member("PyTupleObject", "ob_item"),
+        "TYPE_IS_STRING": "Py_TPFLAGS_UNICODE_SUBCLASS",
+        "TYPE_IS_DICT": "Py_TPFLAGS_DICT_SUBCLASS",
         "row.header + BYTES_DATA": member("PyBytesObject", "ob_sval"),
         "row.header + STRING_STATE": member("PyASCIIObject", "state"),
         "row.header + TYPE_INSTANCE_SIZE": member("PyTypeObject", "tp_basicsize"),
@@ -117,8 +131,19 @@ def meanings(version):
         table["row.instruction + TRACED_LINE"] = frame("f_lineno")
     if number >= 11:
         table["OWNED_BY_GENERATOR"] = "FRAME_OWNED_BY_GENERATOR"
+        table |= {
+            "KEYS_LOG_INDEX_BYTES": member("PyDictKeysObject", "dk_log2_index_bytes"),
+            "KEYS_KIND": member("PyDictKeysObject", "dk_kind"),
+            "KEYS_ENTRIES_USED": member("PyDictKeysObject", "dk_nentries"),
+            "KEYS_INDEXES": member("PyDictKeysObject", "dk_indices"),
+            "KEYS_OF_ANY_TYPE": "DICT_KEYS_GENERAL",
+            "TYPE_HAS_MANAGED_DICT": "Py_TPFLAGS_MANAGED_DICT",
+            "python_split_values(&row)": member("PyDictValues", "values"),
+        }
     if number >= 12:
         table["OWNED_BY_NATIVE_CALLER"] = "FRAME_OWNED_BY_" + since(v12="CSTACK", v14="INTERPRETER")
+    if number >= 13:
+        table["python_managed_dict(&row)"] = "MANAGED_DICT_OFFSET"
     if copies:
         table["BYTECODE_COPIES_ENTRIES"] = member("_PyCodeArray", "entries")
     return table

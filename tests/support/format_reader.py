@@ -18,12 +18,14 @@ from xxhash import xxh3_64_intdigest as hash_of
 WORD = 1 << 64
 INDEX, SUMMARY, RING = 2048, 3072, 4096
 BATCH, CHECKPOINT = 1, 2
-LABELLED_KINDS = 1, 3, 5, 10, 37
+LABELLED_KINDS = 1, 3, 5, 10, 37, 38
 SCHEMA, CACHE_VERSION = 11, 1
 PAYLOADS = {25: "v", 31: "text", 32: "frame", 33: "text", 35: "pair", 36: "pair"}
 
 Event = namedtuple(
-    "Event", "kind flags device thread stack time address size a b payload label", defaults=[0]
+    "Event",
+    "kind flags device thread stack time address size a b payload label module",
+    defaults=[0, 0],
 )
 Chunk = namedtuple("Chunk", "type size raw_size sequence oldest time next_event hash offset")
 Sample = namedtuple("Sample", "time allocated reserved stranded largest_hole")
@@ -78,14 +80,19 @@ RECORDS = {
         collected""",
     "survival": "this_step previous_step earlier slices generations",
     "large_block": "size born stack",
+    "sets": "slot sets:set* varying:site_shapes*",
+    "set": "stack label module holder kind bytes blocks",
+    "site_shapes": "stack state dtype:optional dimensions:dimension*",
+    "dimension": "least most_after:z",
 }
 
 # The records that a schema counts extra fields for, in its order, and those fields.
 EXTRA_FIELDS = {
-    "device": "asleep_bytes unmapped_bytes most_unmapped peak_asleep",
-    "failure": "asleep rounding:optional label",
-    "region": "label",
-} | dict.fromkeys("run surroundings coverage host totals sample site profile segment".split(), "")
+    "device": "asleep_bytes unmapped_bytes most_unmapped peak_asleep newest_tensor",
+    "failure": "asleep rounding:optional label module walk",
+    "region": "label module",
+    "run": "walk_time walk announced_walk",
+} | dict.fromkeys("surroundings coverage host totals sample site profile segment".split(), "")
 EXTRA_FIELDS |= {"range": "", "peer": ""}
 
 # In format 1 a header's record may end before any of these groups.
@@ -263,13 +270,13 @@ def read_payload(event):
     return None
 
 
-def add_labels(events, column):
+def add_labels(events, column, field):
     last = {}
     for index in range(column.v(), len(events)):
         if events[index].kind in LABELLED_KINDS:
             slot = events[index].stack % 4096
             last[slot] = column.after(last.get(slot, 0))
-            events[index] = events[index]._replace(label=last[slot])
+            events[index] = events[index]._replace(**{field: last[slot]})
 
 
 def read_batch(data):
@@ -306,8 +313,9 @@ def read_batch(data):
         last_totals[device] = a, b
         tensors.append(Event(kind, flags, device, thread, stack, time, address, size, a, b, b""))
         events.append(tensors[-1])
-    if labels and labels[0].data:
-        add_labels(events, *labels)
+    for column, field in zip(labels, ("label", "module"), strict=False):
+        if column.data:
+            add_labels(events, column, field)
     for event in events:
         read_payload(event)
     assert cursor.done() and all(column.done() for column in columns)
@@ -347,6 +355,12 @@ def read_section(state, kind, cursor):
     elif kind == 9:
         steps = cursor.read("steps")
         state.steps[steps.device], steps.sites = steps, cursor.rest("statistics")
+    elif kind == 12:
+        device = cursor.v()
+        state.shapes[device] = cursor.rest("site_shapes")
+    elif kind == 13:
+        sets = cursor.read("sets")
+        state.sets[sets.slot] = sets
     else:
         assert kind == 10
         evidence = cursor.read("evidence")
@@ -358,6 +372,7 @@ def read_checkpoint(data):
     """Its `sections` are each a kind, and the cursor that has read it."""
     state = SimpleNamespace(definitions=[], gone=[], undos=[], sections=[], counts=None)
     state.devices, state.tables, state.failures, state.steps, state.evidence = {}, {}, {}, {}, {}
+    state.shapes, state.sets = {}, {}
     for kind, content in sections_of(data):
         assert kind != SCHEMA or not state.sections
         state.sections.append((kind, Cursor(content, state.counts)))

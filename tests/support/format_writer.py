@@ -87,12 +87,12 @@ def stack(number, *frames, caller=0, flags=0):
     return [*events, event(STACK, v(*(2 * i for i in ids)), **fields)]
 
 
-def label_column(events):
+def label_column(events, field):
     column, last = bytearray(v(0)), {}
     for item in events:
         if item.kind in LABELLED_KINDS:
-            column += z(item.label - last.get(item.stack % 4096, 0))
-            last[item.stack % 4096] = item.label
+            column += z(getattr(item, field) - last.get(item.stack % 4096, 0))
+            last[item.stack % 4096] = getattr(item, field)
     return column
 
 
@@ -115,8 +115,10 @@ def batch(events):
         for column, value in enumerate([*values, z(item.a - a) + z(item.b - b)], 3):
             columns[column] += value
         address, totals[item.device] = item.address, (item.a, item.b)
-    if any(item.label for item in events):
-        columns.append(label_column(events))
+    if any(item.label or item.module for item in events):
+        columns.append(label_column(events, "label"))
+    if any(item.module for item in events):
+        columns.append(label_column(events, "module"))
     return v(len(columns), *map(len, columns)) + b"".join(columns)
 
 
@@ -135,7 +137,7 @@ def changed_checkpoint(state, fields, cache):
         for record, start, end in cursor.extras:
             numbers = Cursor(cursor.data[start:end]).rest("v")
             content, done = content + cursor.data[done:start] + v(*fields(record, numbers)), end
-        is_replaced = kind in (9, 10) and cache is not None
+        is_replaced = kind in (9, 10, 12, 13) and cache is not None
         sections.append((kind, cache if is_replaced else content + cursor.data[done:]))
     return b"".join(v(kind) + texts(content) for kind, content in sections)
 

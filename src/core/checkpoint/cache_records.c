@@ -146,3 +146,36 @@ void code_evidence(struct codec *codec, struct evidence *evidence)
     if (evidence->sites.count > SITES_STUDIED || evidence->giants.count > GIANTS_KEPT)
         codec->in.failed = true;
 }
+
+void code_shape(struct codec *codec, struct shape *shape)
+{
+    shape->state = codec_value(codec, shape->state) % (SHAPE_UNKNOWN + 1);
+    codec_optional(codec, &shape->dtype);
+    shape->rank = codec_value(codec, shape->rank) % (MAX_RANK + 1);
+    for (size_t i = 0; i < shape->rank; i++) {
+        codec_field(codec, shape->least[i]);
+        codec_delta(codec, &shape->most[i], shape->least[i]);
+    }
+}
+
+void code_sets(struct codec *codec, struct evidence *evidence)
+{
+    codec_length(codec, &evidence->sets, 7);
+    vec_each (set, &evidence->sets) {
+        codec_field(codec, set->stack);
+        codec_field(codec, set->label);
+        codec_field(codec, set->module);
+        codec_field(codec, set->holder);
+        uint64_t kind = codec_value(codec, set->kind);
+        set->kind = kind < KINDS ? kind : KIND_OTHER;
+        codec_field(codec, set->bytes);
+        codec_field(codec, set->blocks);
+    }
+    size_t varying = min_u64(codec_count(codec, evidence->varying.count, 4), VARYING_KEPT);
+    for (size_t i = 0; i < varying; i++) {
+        struct varying_site *site = vec_reach(&evidence->varying, i);
+        codec_field(codec, site->stack);
+        code_shape(codec, &site->shapes);
+        codec->in.failed |= site->shapes.state != SHAPE_KNOWN;
+    }
+}

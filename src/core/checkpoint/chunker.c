@@ -49,11 +49,12 @@ static void define_for(struct chunker *chunker, const struct event *event, const
     if (chunker->lacks_stacks)
         catalog_emit_stack(&emitter, event->stack);
     catalog_emit_label(&emitter, event->label);
+    catalog_emit_label(&emitter, event->module);
 }
 
 void chunker_add(struct chunker *chunker, struct event *event, const uint8_t *payload)
 {
-    if (chunker->lacks_stacks || event->label)
+    if (chunker->lacks_stacks || event->label || event->module)
         define_for(chunker, event, payload);
     if (event->kind == EVENT_LABEL)
         return;

@@ -62,6 +62,16 @@ static void read_steps(struct model *model, struct codec *codec)
     }
 }
 
+static void read_shapes(struct model *model, struct codec *codec)
+{
+    struct steps *steps = &model_device(model, cursor_varint(&codec->in) % MAX_DEVICES)->steps;
+    while (cursor_left(&codec->in)) {
+        struct site_stats *stats = steps_site(steps, (uint32_t)cursor_varint(&codec->in));
+        struct shape unwanted = {0};
+        code_shape(codec, stats ? steps_shapes(steps, stats) : &unwanted);
+    }
+}
+
 static struct failure **read_slot(struct model *model, struct codec *codec)
 {
     struct failure **slots[] = {&model->first_failure, &model->last_failure, &model->open_failures};
@@ -83,15 +93,29 @@ static void read_failure(struct model *model, struct codec *codec, uint64_t trou
     model_device(model, (*slot)->profile.device);
 }
 
-static void read_evidence(struct model *model, struct codec *codec)
+/* The failure that the slot was last given, or NULL. */
+static struct failure *read_filled_slot(struct model *model, struct codec *codec)
 {
     struct failure **slot = read_slot(model, codec);
     while (slot && *slot && (*slot)->next_open)
         slot = &(*slot)->next_open;
-    if (!slot || !*slot || (*slot)->evidence)
+    return slot ? *slot : NULL;
+}
+
+static void read_evidence(struct model *model, struct codec *codec)
+{
+    struct failure *failure = read_filled_slot(model, codec);
+    if (!failure || failure->evidence)
         return;
-    (*slot)->evidence = memory_zeroed(sizeof(struct evidence));
-    code_evidence(codec, (*slot)->evidence);
+    failure->evidence = memory_zeroed(sizeof(struct evidence));
+    code_evidence(codec, failure->evidence);
+}
+
+static void read_sets(struct model *model, struct codec *codec)
+{
+    struct failure *failure = read_filled_slot(model, codec);
+    if (failure && failure->evidence && !failure->evidence->sets.count)
+        code_sets(codec, failure->evidence);
 }
 
 static void read_undos(struct model *model, struct codec *codec)
@@ -139,6 +163,10 @@ bool checkpoint_read(struct model *model, struct cursor in)
             read_steps(model, &codec);
         } else if (section == SECTION_EVIDENCE && !drops_cache) {
             read_evidence(model, &codec);
+        } else if (section == SECTION_SHAPES && !drops_cache) {
+            read_shapes(model, &codec);
+        } else if (section == SECTION_SETS && !drops_cache) {
+            read_sets(model, &codec);
         }
         if (codec.in.failed)
             return false;

@@ -72,6 +72,12 @@ static void code_annotations(struct codec *codec, struct annotations *annotation
     }
 }
 
+static void code_walk_state(struct codec *codec, uint8_t *state)
+{
+    uint64_t number = codec_value(codec, *state);
+    *state = number < WALK_STATES ? number : WALK_NONE;
+}
+
 void code_run(struct codec *codec, struct model *model)
 {
     struct sample previous = {0};
@@ -88,7 +94,10 @@ void code_run(struct codec *codec, struct model *model)
     codec_field(codec, model->allocations_since_failure);
     code_host(codec, &model->host);
     code_annotations(codec, &model->annotations);
-    codec_extra(codec, RECORD_RUN);
+    struct codec extra = codec_extra(codec, RECORD_RUN);
+    codec_field(&extra, model->walk.time);
+    code_walk_state(&extra, &model->walk.state);
+    code_walk_state(&extra, &model->walk.announced);
 }
 
 void code_peers(struct codec *codec, peer_list *peers)
@@ -138,6 +147,7 @@ void code_device(struct codec *codec, struct device *device)
     codec_field(&extra, device->unmapped_bytes);
     codec_field(&extra, device->most_unmapped);
     codec_field(&extra, device->watermarks[WATERMARK_PEAK].totals.asleep);
+    codec_field(&extra, device->newest_tensor);
 }
 
 void code_site(struct codec *codec, struct site *site)
@@ -205,6 +215,8 @@ void code_failure(struct codec *codec, struct failure *failure)
     codec_field(&extra, failure->profile.totals.asleep);
     codec_optional(&extra, &failure->profile.rounding);
     codec_field(&extra, failure->label);
+    codec_field(&extra, failure->module);
+    code_walk_state(&extra, &failure->walk);
 }
 
 void code_region(struct codec *codec, struct region *region, struct block *previous)
@@ -213,7 +225,7 @@ void code_region(struct codec *codec, struct region *region, struct block *previ
     codec_field(codec, block->role);
     codec_field(codec, block->flags);
     codec_field(codec, block->serial);
-    code_device_index(codec, &block->device);
+    block->device = codec_value(codec, block->device) % MAX_DEVICES;
     codec_delta(codec, &block->address, previous->address + previous->size);
     codec_field(codec, block->size);
     codec_field(codec, block->stack);
@@ -229,4 +241,5 @@ void code_region(struct codec *codec, struct region *region, struct block *previ
         return;
     struct codec extra = codec_extra(codec, RECORD_REGION);
     codec_field(&extra, block->label);
+    codec_field(&extra, block->module);
 }

@@ -18,6 +18,8 @@ enum section {
     SECTION_STEPS = 9,
     SECTION_EVIDENCE = 10,
     SECTION_SCHEMA = 11, /* comes first, except in format 1, which has none */
+    SECTION_SHAPES = 12,
+    SECTION_SETS = 13,
 };
 
 /* The kinds of record that can grow, in the order of their counts in the schema. To add a number
@@ -40,9 +42,9 @@ enum record {
     RECORDS,
 };
 
-/* Of SECTION_STEPS and SECTION_EVIDENCE, which hold what was inferred. A change to their fields or
- * to what those mean raises it, and must go on reading the earlier versions. A reader skips the
- * sections of a later one. */
+/* Of the sections of steps, evidence, shapes and sets, which hold what was inferred. A change to
+ * their fields or to what those mean raises it, and must go on reading the earlier versions. A
+ * reader skips the sections of a later one. */
 enum { CACHE_VERSION = 1 };
 
 enum failure_slot { FAILURE_FIRST, FAILURE_LAST, FAILURE_OPEN };
@@ -65,3 +67,6 @@ void code_steps(struct codec *codec, struct device *device);
 /* Statistics are stored relative to `previous`, which this updates. */
 void code_site_stats(struct codec *codec, struct site_stats *stats, struct site_stats *previous);
 void code_evidence(struct codec *codec, struct evidence *evidence);
+void code_shape(struct codec *codec, struct shape *shape);
+/* The rest of the evidence, which the first traces lack. */
+void code_sets(struct codec *codec, struct evidence *evidence);

@@ -36,10 +36,11 @@ static void end_section(struct writer *writer, enum section section)
 /* Counts of 0 at the end are left out. */
 static void write_schema(struct writer *writer)
 {
-    writer->extra_counts[RECORD_DEVICE] = 4;
-    writer->extra_counts[RECORD_FAILURE] = 3;
+    writer->extra_counts[RECORD_DEVICE] = 5;
+    writer->extra_counts[RECORD_FAILURE] = 5;
+    writer->extra_counts[RECORD_RUN] = 3;
     writer->extra_counts[RECORD_REGION] =
-        !writer->detail.drops_labels && writer->model->catalog->labels.count;
+        !writer->detail.drops_labels && writer->model->catalog->labels.count ? 2 : 0;
     buffer_varint(&writer->body, CACHE_VERSION);
     size_t count = RECORDS;
     while (!writer->extra_counts[count - 1])
@@ -132,11 +133,23 @@ static uint32_t kept_stack(const struct writer *writer, uint32_t stack)
     return stack < written->stacks.count && written->stacks.items[stack] ? stack : 0;
 }
 
+static void define_labels(struct writer *writer, uint32_t label, uint32_t module, uint32_t holder)
+{
+    const uint32_t ids[] = {label, module, holder};
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        if (ids[i])
+            catalog_emit_label(&writer->emitter, ids[i]);
+}
+
 static void write_region(struct writer *writer, struct region region)
 {
     region.block.stack = kept_stack(writer, region.block.stack);
-    if (region.block.label && !writer->detail.drops_labels)
-        catalog_emit_label(&writer->emitter, region.block.label);
+    bool has_holder = region.block.role == ROLE_TENSOR && !(region.block.flags & BLOCK_FOLDED);
+    if (!writer->detail.drops_labels)
+        define_labels(writer, region.block.label, region.block.module,
+                      has_holder ? (uint32_t)region.block.holder : 0);
+    else if (has_holder)
+        region.block.holder = 0;
     code_region(&writer->codec, &region, &writer->previous);
 }
 
@@ -229,6 +242,25 @@ static site_list kept_sites(const struct writer *writer, const site_list *sites)
     return kept;
 }
 
+/* When room is short, only the largest sets keep their labels. */
+static void write_sets(struct writer *writer, enum failure_slot slot, struct evidence evidence)
+{
+    enum { FEW_SETS = 256 };
+    AUTO_FREE tensor_set_list sets = {0};
+    vec_each (set, &evidence.sets) {
+        *vec_push(&sets) = *set;
+        sets.items[sets.count - 1].stack = kept_stack(writer, set->stack);
+    }
+    if (writer->detail.drops_labels)
+        sets_normalize(&sets, min_u64(writer->detail.stacks, FEW_SETS));
+    vec_each (set, &sets)
+        define_labels(writer, set->label, set->module, set->holder);
+    evidence.sets = sets;
+    buffer_varint(&writer->body, slot);
+    code_sets(&writer->codec, &evidence);
+    end_section(writer, SECTION_SETS);
+}
+
 static void write_failure(struct writer *writer, enum failure_slot slot,
                           const struct failure *failure)
 {
@@ -239,7 +271,7 @@ static void write_failure(struct writer *writer, enum failure_slot slot,
     copy.profile.other_sites = kept_sites(writer, &failure->profile.other_sites);
     if (copy.profile.sites.count < failure->profile.sites.count)
         copy.profile.coverage.troubles |= 1 << TROUBLE_STACKS_DROPPED;
-    catalog_emit_label(&writer->emitter, failure->label);
+    define_labels(writer, failure->label, failure->module, 0);
     buffer_varint(&writer->body, slot);
     code_failure(&writer->codec, &copy);
     end_section(writer, SECTION_FAILURE);
@@ -252,6 +284,7 @@ static void write_failure(struct writer *writer, enum failure_slot slot,
     buffer_varint(&writer->body, slot);
     code_evidence(&writer->codec, &evidence);
     end_section(writer, SECTION_EVIDENCE);
+    write_sets(writer, slot, evidence);
 }
 
 /* The statistics of a site whose stack is left out go too, and a reader gathers them anew. */
@@ -270,6 +303,20 @@ static void write_steps(struct writer *writer, struct device *device)
         if (kept_stack(writer, stats->stack) || stats->stack == device->steps.series->anchor)
             code_site_stats(&writer->codec, stats, &previous);
     end_section(writer, SECTION_STEPS);
+}
+
+static void write_shapes(struct writer *writer, struct device *device)
+{
+    if (!device->steps.shapes.count || writer->detail.drops_labels)
+        return;
+    buffer_varint(&writer->body, device->index);
+    vec_each (stats, &device->steps.sites) {
+        if (stats->shapes && kept_stack(writer, stats->stack)) {
+            buffer_varint(&writer->body, stats->stack);
+            code_shape(&writer->codec, steps_shapes(&device->steps, stats));
+        }
+    }
+    end_section(writer, SECTION_SHAPES);
 }
 
 static void write_run(struct writer *writer)
@@ -306,6 +353,7 @@ void checkpoint_write(struct buffer *out, struct model *model, struct checkpoint
         code_device(&writer.codec, device);
         end_section(&writer, SECTION_DEVICE);
         write_steps(&writer, device);
+        write_shapes(&writer, device);
     }
     write_tables(&writer);
     write_freed(&writer);

@@ -1,8 +1,5 @@
 #include "core/model/evidence.h"
 
-/* PyTorch leaves a block unsplit if that would spare no more than this. */
-#define BLOCK_SLACK MIB
-
 /* From the start of a step to an earlier failure in it. */
 struct attempt_span {
     uint64_t began, failed;
@@ -13,15 +10,12 @@ struct collector {
     const struct steps *steps;
     struct evidence *evidence;
     struct hash_table positions; /* of the studies, by stack */
-    VEC(uint64_t) weight_sizes;  /* sorted */
     uint64_t now[SERIES_COUNT];  /* the moment's step */
     VEC(struct attempt_span) attempts;
-    bool in_backward, weights_are_unknown;
 };
 
 /* What is summed for a site on the way. */
 struct site_sums {
-    uint64_t uses[USES];
     uint64_t first_step[SERIES_COUNT], born_in[SERIES_COUNT]; /* a bit for each slice */
 };
 
@@ -40,13 +34,6 @@ static uint64_t median_size(const struct site_stats *stats)
     return median_of(sizes, count);
 }
 
-static bool is_blas_workspace(const struct catalog *catalog, uint32_t stack)
-{
-    return catalog_stack_calls(catalog, stack, "at::cuda::getCurrentCUDABlas") ||
-           catalog_stack_calls(catalog, stack, "at::cuda::getCUDABlasLtWorkspace") ||
-           catalog_stack_calls(catalog, stack, "at::cuda::getNew");
-}
-
 static struct site_study begin_study(const struct catalog *catalog, const struct steps *steps,
                                      struct site site, uint64_t time)
 {
@@ -55,18 +42,12 @@ static struct site_study begin_study(const struct catalog *catalog, const struct
         known ? steps_catch_up(steps, *known)
               : (struct site_stats){.phase = stack_meaning(catalog, site.stack).phase};
     bool is_optimizer = stats.phase == PHASE_OPTIMIZER;
-    /* Statistics are of the whole run, so they count a past moment's own step too. */
-    const struct series *outer = &steps->series[SERIES_OUTER];
-    bool counts_own = time < outer->current.start && stats.seen < outer->step_began;
-    bool repeats = stats.steps > (counts_own ? 1 : 0);
     return (struct site_study){
         .site = site,
         .phase = is_blas_workspace(catalog, site.stack) ? PHASE_WORKSPACE : stats.phase,
-        /* An optimizer makes its state once, and its temporaries in every step. */
-        .use = is_optimizer && (repeats || catalog_stack_calls(catalog, site.stack, "_foreach_"))
-                   ? USE_TEMPORARIES
-               : is_optimizer ? USE_OPTIMIZER
-                              : USE_OTHER,
+        .use = !is_optimizer                                                   ? USE_OTHER
+               : makes_optimizer_temporaries(catalog, steps, site.stack, time) ? USE_TEMPORARIES
+                                                                               : USE_OPTIMIZER,
         .trained = stats.trained,
         .usual_steps = stats.steps,
         .usual_size = median_size(&stats),
@@ -76,61 +57,12 @@ static struct site_study begin_study(const struct catalog *catalog, const struct
         .collected = stats.collected};
 }
 
-static void find_weight_sizes(struct collector *collector, const block_list *blocks,
-                              const struct failure *failure)
+static const struct block *newest_of(const block_list *blocks)
 {
     const struct block *newest = NULL;
-    vec_each (block, blocks) {
-        newest = !newest || block->born > newest->born ? block : newest;
-        if (phase_of(collector->steps, block->stack) == PHASE_SETUP)
-            *vec_push(&collector->weight_sizes) = block->size;
-    }
-    /* Weights made by hand, or before a snapshot's history, are among what preceded the model's
-     * run. */
-    collector->weights_are_unknown = !collector->weight_sizes.count;
     vec_each (block, blocks)
-        if (collector->weights_are_unknown &&
-            block->born + 1 < max_u64(collector->steps->first_forward_time, 2))
-            *vec_push(&collector->weight_sizes) = block->size;
-    vec_sort(&collector->weight_sizes, ascending_u64);
-    enum phase last = failure  ? collector->evidence->failed.phase
-                      : newest ? phase_of(collector->steps, newest->stack)
-                               : PHASE_PLAIN;
-    collector->in_backward = last == PHASE_BACKWARD;
-}
-
-static bool is_weight_sized(const struct collector *collector, uint64_t size)
-{
-    uint64_t slack = size > BLOCK_SLACK ? BLOCK_SLACK : 0;
-    const uint64_t *sizes = collector->weight_sizes.items;
-    size_t at = keys_below(sizes, collector->weight_sizes.count, size - slack);
-    return at < collector->weight_sizes.count && sizes[at] - (size - slack) <= 2 * slack;
-}
-
-/* `study` is NULL for a small site. */
-static enum use use_of(const struct collector *collector, const struct site_study *study,
-                       const struct block *block, bool is_new)
-{
-    const struct evidence *evidence = collector->evidence;
-    switch (study ? study->phase : phase_of(collector->steps, block->stack)) {
-    case PHASE_WORKSPACE:
-        return USE_OTHER;
-    case PHASE_SETUP:
-    case PHASE_LOAD:
-        return USE_WEIGHTS;
-    case PHASE_FORWARD:
-        return USE_ACTIVATIONS;
-    case PHASE_BUCKETS:
-        return USE_GRADIENTS;
-    case PHASE_BACKWARD:
-        return !is_new || !collector->in_backward || is_weight_sized(collector, block->size)
-                   ? USE_GRADIENTS
-                   : USE_TEMPORARIES;
-    case PHASE_OPTIMIZER:
-        return is_new && study ? study->use : USE_OPTIMIZER;
-    default:
-        return is_new && block->born >= evidence->working_since ? USE_TEMPORARIES : USE_OTHER;
-    }
+        newest = !newest || block->born > newest->born ? block : newest;
+    return newest;
 }
 
 static void count_survival(struct survival *survival, uint64_t *born_in, uint64_t first,
@@ -169,7 +101,7 @@ static bool is_from_failed_attempt(const struct collector *collector, const stru
 }
 
 static void study_block(struct collector *collector, struct site_sums *sums,
-                        const struct block *block)
+                        const struct block *block, bool is_weight_sized)
 {
     struct evidence *evidence = collector->evidence;
     uint64_t steps[SERIES_COUNT],
@@ -177,26 +109,22 @@ static void study_block(struct collector *collector, struct site_sums *sums,
     struct site_study *study = position ? &evidence->sites.items[position - 1] : NULL;
     for (size_t i = 0; i < SERIES_COUNT; i++)
         steps[i] = series_locate(&evidence->series[i], block->born);
-    enum use use =
-        use_of(collector, study, block, steps[SERIES_OUTER] == collector->now[SERIES_OUTER]);
-    evidence->uses[use] += block->size;
     keep_if_large(evidence, block);
     if (!study)
         return;
     struct site_sums *own = &sums[position - 1];
-    own->uses[use] += block->size;
     for (size_t i = 0; i < SERIES_COUNT; i++)
         count_survival(&study->survival[i], &own->born_in[i], own->first_step[i], steps[i],
                        collector->now[i], block->size);
     if (is_from_failed_attempt(collector, block))
         study->from_failed_attempt += block->size;
-    if (study->phase != PHASE_SETUP && !collector->weights_are_unknown &&
-        is_weight_sized(collector, block->size))
+    if (study->phase != PHASE_SETUP && is_weight_sized)
         study->weight_sized += block->size;
 }
 
 static void study_blocks(struct collector *collector, const struct model *model,
-                         const struct profile *profile, const block_list *blocks)
+                         const struct profile *profile, const block_list *blocks,
+                         const struct block_use *uses)
 {
     struct evidence *evidence = collector->evidence;
     size_t count = min_u64(profile->sites.count, SITES_STUDIED);
@@ -209,38 +137,114 @@ static void study_blocks(struct collector *collector, const struct model *model,
         for (size_t which = 0; which < SERIES_COUNT; which++)
             sums[i].first_step[which] = series_locate(&evidence->series[which], site->oldest);
     }
-    uint64_t known = 0;
+    vec_each (block, blocks)
+        if (block->role != ROLE_PENDING)
+            study_block(collector, sums, block, uses[block - blocks->items].is_weight_sized);
+}
+
+static void list_sets(struct evidence *evidence, const struct catalog *catalog,
+                      const struct profile *profile, const block_list *blocks,
+                      const struct block_use *uses)
+{
+    bool has_holders = walk_has_run(evidence->walk);
+    uint64_t missing = profile->totals.allocated;
     vec_each (block, blocks) {
         if (block->role == ROLE_PENDING)
             continue;
-        study_block(collector, sums, block);
-        known += block->size;
+        bool is_folded = block->flags & BLOCK_FOLDED;
+        uint32_t holder = block->role == ROLE_TENSOR && !is_folded ? (uint32_t)block->holder : 0;
+        enum kind kind = uses[block - blocks->items].kind;
+        *vec_push(&evidence->sets) =
+            (struct tensor_set){block->stack,
+                                block->label,
+                                block->module,
+                                !has_holders ? 0
+                                : holder     ? holder
+                                             : HOLDER_NOT_FOUND,
+                                holder ? kind_by_holder(catalog, kind, holder, has_holders) : kind,
+                                block->size,
+                                is_folded ? block->count : 1};
+        missing = minus_or_zero(missing, block->size);
     }
-    evidence->uses[USE_OTHER] +=
-        profile->totals.allocated - min_u64(known, profile->totals.allocated);
-    for (size_t i = 0; i < count; i++)
-        evidence->sites.items[i].use = largest_use(sums[i].uses);
+    *vec_push(&evidence->sets) = (struct tensor_set){
+        .holder = has_holders ? HOLDER_NOT_FOUND : 0, .kind = KIND_OTHER, .bytes = missing};
+    sets_normalize(&evidence->sets, SETS_KEPT);
+    /* A failure keeps these for good, and there was room for one a block. */
+    AUTO_FREE tensor_set_list all = evidence->sets;
+    evidence->sets = (tensor_set_list){0};
+    vec_each (set, &all)
+        *vec_push(&evidence->sets) = *set;
 }
 
-/* An optimizer adopts tensors that were loaded onto its GPU. So where a job trains with no state of
- * its own making, two loaded values for each weight are Adam's, and no copy of the weights. */
-static void find_adopted_state(struct evidence *evidence)
+void evidence_sum_uses(struct evidence *evidence)
 {
-    uint64_t *uses = evidence->uses, loaded = 0, built = 0;
-    vec_each (study, &evidence->sites) {
-        loaded += study->phase == PHASE_LOAD ? study->weight_sized : 0;
-        built += study->phase == PHASE_SETUP ? (uint64_t)study->site.bytes : 0;
+    CLEANUP(hash_clear) struct hash_table positions = {0};
+    AUTO_FREE uint64_t(*sums)[USES] = memory_zeroed((evidence->sites.count + 1) * sizeof *sums);
+    for (size_t i = 0; i < evidence->sites.count; i++)
+        hash_put(&positions, hash_step(0, evidence->sites.items[i].site.stack), i + 1);
+    memset(evidence->uses, 0, sizeof evidence->uses);
+    vec_each (set, &evidence->sets) {
+        enum use use = kind_rows[set->kind].use;
+        evidence->uses[use] += set->bytes;
+        sums[hash_get(&positions, hash_step(0, set->stack))][use] += set->bytes;
     }
-    if (!evidence->saw_backward || uses[USE_OPTIMIZER] > built / 2 || loaded < built / 4 * 7)
+    for (size_t i = 0; i < evidence->sites.count; i++)
+        evidence->sites.items[i].use = largest_use(sums[i + 1]);
+}
+
+/* One stack may serve layers of several widths, which is no change from step to step. */
+static bool changes_between_steps(const struct site_stats *stats)
+{
+    for (size_t i = 1; i < min_u64(stats->steps, USUAL_STEPS); i++)
+        if (stats->sizes[i] != stats->sizes[0])
+            return true;
+    return stats->steps &&
+           max_u64(stats->largest, stats->largest_ever) / SIZE_UNIT > stats->sizes[0];
+}
+
+static void keep_if_varying(struct evidence *evidence, const struct steps *steps, uint32_t stack,
+                            uint64_t request)
+{
+    const struct site_stats *known = steps_site(steps, stack);
+    if (!known || !known->shapes || evidence->varying.count == VARYING_KEPT)
         return;
-    uint64_t left = 2 * built;
-    vec_each (study, &evidence->sites) {
-        uint64_t adopted = study->phase == PHASE_LOAD ? min_u64(study->weight_sized, left) : 0;
-        left -= adopted;
-        study->weight_sized -= adopted;
-        uses[USE_WEIGHTS] -= adopted;
-        uses[USE_OPTIMIZER] += adopted;
-    }
+    struct site_stats stats = steps_catch_up(steps, *known);
+    const struct shape *shapes = &steps->shapes.items[known->shapes - 1];
+    stats.largest = max_u64(stats.largest, request);
+    if (shape_varies(shapes) && changes_between_steps(&stats))
+        *vec_push(&evidence->varying) = (struct varying_site){stack, *shapes};
+}
+
+/* A walk tells of the present until the next tensor is made. */
+static enum walk_state walk_at(const struct model *model, const struct block *newest)
+{
+    return newest && newest->born <= model->walk.time ? model->walk.state : WALK_NONE;
+}
+
+static void study_tensors(struct collector *collector, const struct model *model,
+                          const struct profile *profile, const block_list *blocks,
+                          const struct failure *failure, bool is_now)
+{
+    struct evidence *evidence = collector->evidence;
+    const struct block *newest = newest_of(blocks);
+    enum phase last = failure  ? evidence->failed.phase
+                      : newest ? phase_of(collector->steps, newest->stack)
+                               : PHASE_PLAIN;
+    struct use_moment moment = {
+        model->catalog, collector->steps,        &evidence->series[SERIES_OUTER],
+        profile->time,  evidence->working_since, last == PHASE_BACKWARD};
+    AUTO_FREE struct block_use *uses = uses_infer(&moment, blocks);
+    evidence->walk =
+        is_now && !failure && profile->has_tensors ? walk_at(model, newest) : WALK_NONE;
+    study_blocks(collector, model, profile, blocks, uses);
+    list_sets(evidence, model->catalog, profile, blocks, uses);
+    evidence_sum_uses(evidence);
+    if (failure)
+        keep_if_varying(evidence, collector->steps, evidence->failed.site.stack,
+                        failure->requested);
+    vec_each (study, &evidence->sites)
+        if (!failure || study->site.stack != evidence->failed.site.stack)
+            keep_if_varying(evidence, collector->steps, study->site.stack, 0);
 }
 
 static void take_failure(struct collector *collector, const struct model *model,
@@ -288,16 +292,13 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
     CLEANUP(layout_free) struct layout layout = {0};
     layout_gather(&layout, model, device, watermark);
     const block_list *blocks = device->has_tensors ? &layout.tensors : &layout.direct;
-    find_weight_sizes(&collector, blocks, failure);
-    study_blocks(&collector, model, profile, blocks);
-    find_adopted_state(evidence);
+    study_tensors(&collector, model, profile, blocks, failure, !watermark);
     if (failure && profile->largest_hole != UNKNOWN)
         evidence_study_cache(evidence, model, &layout, failure->requested);
     /* Every checkpoint repeats a failure, beside the whole run's steps. */
     if (failure)
         series_thin(&evidence->series[SERIES_OUTER], FEW_STRETCHES);
     hash_clear(&collector.positions);
-    vec_free(&collector.weight_sizes);
     vec_free(&collector.attempts);
     return evidence;
 }
@@ -309,6 +310,8 @@ void evidence_free(struct evidence *evidence)
     for (size_t i = 0; i < SERIES_COUNT; i++)
         vec_free(&evidence->series[i].stretches);
     vec_free(&evidence->sites);
+    vec_free(&evidence->sets);
+    vec_free(&evidence->varying);
     vec_free(&evidence->giants);
     vec_free(&evidence->peers);
     vec_free(&evidence->captured_sites);

@@ -3,19 +3,9 @@
 #pragma once
 
 #include "core/model/profile.h"
+#include "core/model/tensor_sets.h"
 
-/* The numbers are stored in checkpoints. */
-enum use {
-    USE_WEIGHTS = 0,
-    USE_GRADIENTS = 1,
-    USE_OPTIMIZER = 2,
-    USE_ACTIVATIONS = 3,
-    USE_TEMPORARIES = 4,
-    USE_OTHER = 5,
-    USES,
-};
-
-enum { SITES_STUDIED = 512, GIANTS_KEPT = 32, SURVIVAL_SLICES = 32 };
+enum { SITES_STUDIED = 512, GIANTS_KEPT = 32, SURVIVAL_SLICES = 32, VARYING_KEPT = 32 };
 
 /* A site's live blocks by the step of one series in which they were born. */
 struct survival {
@@ -49,6 +39,12 @@ struct giant {
     uint32_t stack;
 };
 
+/* A site whose blocks have changed in size from step to step, and the range of all its shapes. */
+struct varying_site {
+    uint32_t stack;
+    struct shape shapes;
+};
+
 struct evidence {
     struct series series[SERIES_COUNT];
     unsigned traits;
@@ -56,9 +52,12 @@ struct evidence {
     uint64_t working_since; /* blocks from before this time were set up, not computed */
     uint64_t first_optimizer_time;
     uint64_t uses[USES];
-    struct site_study failed;     /* the failed request's site, which may have no live block */
-    VEC(struct site_study) sites; /* the largest */
-    VEC(struct giant) giants;     /* the largest blocks */
+    tensor_set_list sets;             /* they sum to allocated; none in an older trace */
+    VEC(struct varying_site) varying; /* the failed request's site first, then the largest */
+    uint8_t walk;                     /* an enum walk_state; a failure has its own */
+    struct site_study failed;         /* the failed request's site, which may have no live block */
+    VEC(struct site_study) sites;     /* the largest */
+    VEC(struct giant) giants;         /* the largest blocks */
 
     uint64_t captured, captured_idle; /* in segments that were made during a graph's capture */
     uint64_t split;                   /* idle in the partly used ones of the others, ... */
@@ -77,13 +76,8 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
                                const struct watermark *watermark, const struct failure *failure);
 void evidence_free(struct evidence *evidence);
 
-static inline enum use largest_use(const uint64_t uses[USES])
-{
-    enum use most = USE_OTHER;
-    for (enum use use = 0; use < USES; use++)
-        most = uses[use] > uses[most] ? use : most;
-    return most;
-}
+/* Works out `uses`, and each site's use, from the sets. */
+void evidence_sum_uses(struct evidence *evidence);
 
 /* cache_evidence.c: the part about PyTorch's segments. */
 void evidence_study_cache(struct evidence *evidence, const struct model *model,

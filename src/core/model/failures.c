@@ -131,7 +131,10 @@ static void see_failed_request(const struct model *model, struct device *device,
     uint32_t stack = steps_usual_stack(&device->steps, model->catalog, event->stack);
     if (steps_site(&device->steps, stack))
         steps_see(&device->steps, model->catalog,
-                  &(struct allocation){stack, event->time, 0, device_totals(device).allocated});
+                  &(struct allocation){.stack = stack,
+                                       .label = event->label,
+                                       .time = event->time,
+                                       .level = device_totals(device).allocated});
 }
 
 void on_failure(struct model *model, const struct event *event, const uint8_t *payload)
@@ -149,15 +152,18 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
     struct cursor answers = cursor_over(payload, event->payload_size);
     uint64_t stands_for = make_room(model, event);
     struct failure *failure = open_new(model);
-    *failure = (struct failure){.ordinal = stands_for,
-                                .attempt = known_attempt(event->address),
-                                .requested = event->size,
-                                .stack = event->stack,
-                                .label = event->label,
-                                .thread = event->thread,
-                                .flags = event->flags,
-                                .this_process = UNKNOWN,
-                                .other_processes = UNKNOWN};
+    *failure =
+        (struct failure){.ordinal = stands_for,
+                         .attempt = known_attempt(event->address),
+                         .requested = event->size,
+                         .stack = event->stack,
+                         .label = event->label,
+                         .module = event->module,
+                         .walk = event->flags & FLAG_TENSOR ? model->walk.announced : WALK_NONE,
+                         .thread = event->thread,
+                         .flags = event->flags,
+                         .this_process = UNKNOWN,
+                         .other_processes = UNKNOWN};
     failure->capacity = cursor_varint(&answers) - 1;
     failure->free = cursor_varint(&answers) - 1;
     profile_take(&failure->profile, model, device, NULL);
@@ -167,6 +173,7 @@ void on_failure(struct model *model, const struct event *event, const uint8_t *p
         pressure_note_pending(model, device);
     failure->evidence = evidence_take(model, &failure->profile, NULL, failure);
     model->allocations_since_failure = model->peers.count = 0;
+    model->walk.announced = event->flags & FLAG_TENSOR ? WALK_NONE : model->walk.announced;
     device->pressure.retrying = false;
 
     if (!retry_may_follow(model, failure))

@@ -14,7 +14,7 @@ void fold_add(struct ordmap *folds, struct block block)
         *total = block;
         total->address = key;
         total->flags = BLOCK_FOLDED;
-        total->size = total->count = total->label = 0;
+        total->size = total->count = total->label = total->module = 0;
     }
     total->size += block.size;
     total->count += block.flags & BLOCK_FOLDED ? block.count : 1;

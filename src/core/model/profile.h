@@ -52,7 +52,8 @@ struct failure {
     uint64_t ordinal; /* from 1; while it is open, how many identical ones it also stands for */
     uint8_t attempt;
     uint64_t requested; /* of an allocation */
-    uint32_t stack, label, thread;
+    uint32_t stack, label, module, thread;
+    uint8_t walk;  /* an enum walk_state */
     uint8_t flags; /* the event's */
     /* From the driver and NVML; each may be UNKNOWN. */
     uint64_t capacity, free, this_process, other_processes;

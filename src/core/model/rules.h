@@ -11,7 +11,7 @@ typedef void payload_rule(struct model *model, const struct event *event, const 
 model_rule on_tensor_alloc, on_tensor_free, on_wait, on_wait_done;
 model_rule on_alloc, on_free, on_undo, on_pool, on_pool_destroy, on_context_end;
 model_rule on_handle_create, on_handle_retain, on_handle_release, on_map, on_unmap;
-model_rule on_retry, on_capture, on_device_sample, on_peer, on_step;
+model_rule on_retry, on_capture, on_device_sample, on_peer, on_step, on_holder, on_walk;
 payload_rule on_failure, on_range;
 
 struct device *model_add_device(struct model *model, uint16_t index);
@@ -37,6 +37,7 @@ static inline void block_begin(struct block *block, const struct model *model,
     block->link = 0;
     block->stack = event->stack;
     block->label = event->label;
+    block->module = event->module;
     block->device = event->device;
     block->role = role;
     block->flags = (event->flags & FLAG_TORCH ? BLOCK_TORCH : 0) |
@@ -137,6 +138,10 @@ bool sleep_remove_tensor(struct model *model, uint64_t address);
 /* `reserved` is PyTorch's total. */
 void sleep_reconcile(struct model *model, struct device *device, uint64_t reserved);
 
+/* weights.c: for a new tensor whose frames say that it is a weight, and before one is freed. */
+void weights_see_made(struct model *model, uint64_t address);
+void weights_see_freed(struct model *model, const struct block *weight);
+
 /* annotations.c: sees each change of a device while a range is open. */
 void ranges_observe(struct model *model, const struct device *device);
 
@@ -171,10 +176,15 @@ static inline void follow_allocation(struct model *model, struct device *device,
         ranges_observe(model, device);
     if (model->lacks_steps || (device->has_tensors && event->kind != EVENT_TENSOR_ALLOC))
         return;
-    struct allocation allocation = {event->stack, event->time, event->size,
-                                    device_totals(device).allocated};
+    struct allocation allocation = {.stack = event->stack,
+                                    .label = event->label,
+                                    .time = event->time,
+                                    .size = event->size,
+                                    .level = device_totals(device).allocated};
     if (!device->steps.allocations)
         steps_mark(&device->steps, model->annotations.steps, event->time, 0);
     device->pressure.retrying = false;
-    steps_see(&device->steps, model->catalog, &allocation);
+    enum phase phase = steps_see(&device->steps, model->catalog, &allocation);
+    if (phase == PHASE_SETUP || phase == PHASE_LOAD)
+        weights_see_made(model, event->address);
 }

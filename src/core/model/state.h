@@ -5,6 +5,7 @@
 #include "base/ordmap.h"
 #include "core/steps/steps.h"
 #include "trace/header.h"
+#include "trace/holder.h"
 
 /* The numbers are stored in checkpoints. */
 enum role {
@@ -29,6 +30,7 @@ enum block_flag {
     BLOCK_DESTROYED = 32, /* a pool that lives until its last free */
     BLOCK_OPAQUE = 64,    /* the address is only a key */
     BLOCK_CAPTURED = 128, /* made while a CUDA graph was being captured */
+    BLOCK_WEIGHT = 256,   /* a tensor that was made as a weight, or has replaced one */
 };
 
 struct block {
@@ -38,6 +40,7 @@ struct block {
     /* One more word, named by what each role keeps there. Only checkpoints use `link`. */
     union {
         uint64_t link;
+        uint64_t holder;          /* ROLE_TENSOR: the label that the last walk gave it, or 0 */
         uint64_t waits;           /* ROLE_PENDING: CUDA events that have yet to complete */
         uint64_t owner;           /* ROLE_DIRECT, ROLE_SEGMENT: its pool or its context, or 0 */
         uint64_t references;      /* ROLE_HANDLE: with its mappings */
@@ -45,9 +48,9 @@ struct block {
         uint64_t pending_address; /* ROLE_WAIT */
         uint64_t count;           /* BLOCK_FOLDED */
     };
-    uint32_t stack, label;
-    uint16_t device;
-    uint8_t role, flags;
+    uint32_t stack, label, module;
+    uint8_t device, role;
+    uint16_t flags;
 };
 
 /* Whether a segment's `hole` is up to date. It is changing if the timeline's open interval has
@@ -125,6 +128,7 @@ struct device {
     uint64_t direct_bytes, pool_idle_bytes;
     uint64_t allocated_gap, reserved_gap; /* PyTorch's total less ours, modulo 2^64 */
     uint64_t peak_reserved;
+    uint64_t newest_tensor;    /* its address */
     uint64_t changed;          /* the time of its last event */
     uint64_t newest_watermark; /* no watermark has a later serial */
     struct watermark watermarks[WATERMARKS];
@@ -170,6 +174,13 @@ struct annotations {
     VEC(struct named_range) names;
     VEC(struct open_range) open; /* oldest first */
     uint64_t least_peak;         /* no open range has a lower one */
+};
+
+/* The last search for holders. */
+struct walk {
+    uint64_t time;     /* at which it began, or was given up */
+    uint8_t state;     /* an enum walk_state */
+    uint8_t announced; /* the state that the next failure starts with */
 };
 
 struct failure;
@@ -231,6 +242,7 @@ struct model {
     bool lacks_steps;  /* it goes on from a checkpoint that has none, or nobody needs them */
     uint64_t captures; /* under way */
     peer_list peers;
+    struct walk walk;
 
     /* Addresses are unique across a process's devices, and a free does not name its device. */
     struct ordmap tables[TABLES];

@@ -21,6 +21,8 @@ static inline bool count(struct model *model, struct device *device, const struc
 static inline void count_out(struct model *model, const struct block *block, bool is_pending)
 {
     struct device *device = model->devices[block->device];
+    if (block->flags & BLOCK_WEIGHT)
+        weights_see_freed(model, block);
     count(model, device, block, is_pending, -1);
     block_removed(model, device, block);
 }
@@ -179,6 +181,7 @@ FLATTEN void on_tensor_alloc(struct model *model, const struct event *event)
     if (!device->most_unmapped || !sleep_takes_tensor(model, event)) {
         struct block *block = place_for(model, device, event);
         block_begin(block, model, event, ROLE_TENSOR);
+        device->newest_tensor = event->address;
         count_in(model, device, block, false);
         if (event->flags & FLAG_RETRIED)
             model->coverage.recovered++;
@@ -202,6 +205,7 @@ NOINLINE static void release(struct model *model, struct device *device, const s
             steps_note_collected(&model->devices[block->device]->steps, block->stack, block->size);
         pending.stack = block->stack;
         pending.label = block->label;
+        pending.module = block->module;
         pending.born = block->born;
         drop(model, place, block);
     } else {

@@ -1,6 +1,5 @@
 /* A failure's report in the few lines that the recorder prints on stderr. */
 #include "core/analysis/balance.h"
-#include "core/analysis/groups.h"
 #include "core/report/report.h"
 
 static void text_first_line(struct text *out, const struct report *report)
@@ -13,6 +12,7 @@ static void text_first_line(struct text *out, const struct report *report)
         text_add(out, ", %sGPU %d", simulated ? "simulated " : "", profile->device);
     text_position(out, report);
     text_add(out, ": asked for %s", failure_wanted(report->failure).text);
+    text_request_shape(out, " for ", report, "");
 }
 
 static void text_cause(struct text *out, const struct cause *cause)
@@ -55,7 +55,9 @@ static void text_largest(struct text *out, const struct report *report)
     CLEANUP(groups_free) group_list groups = groups_of(report->catalog, &report->profile->sites);
     if (groups.count) {
         text_add(out, "cutrace: largest: %s (", format_signed_size(groups.items->total.bytes).text);
-        text_block_count(out, &groups.items->total);
+        CLEANUP(site_shapes_free)
+        struct site_shapes shapes = site_shapes_of(report->catalog, report->evidence);
+        text_group_count(out, &shapes, groups.items);
         text_add(out, ") from ");
         text_group_name(out, groups.items);
         text_add(out, "\n");
@@ -72,6 +74,7 @@ void report_brief(struct buffer *out, const struct report *report)
         text_add(&text, ", %s of %s free", SIZE(failure->free), SIZE(failure->capacity));
     text_add(&text, "\ncutrace: at ");
     text_site_name(&text, report->catalog, failure->stack);
+    text_module_place(&text, ", ", report->catalog, failure->module);
     text_add(&text, "\n");
     /* Plain figures serve better than a guess. */
     if (diagnosis->causes.items->confidence > CONFIDENCE_LOW) {

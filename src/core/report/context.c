@@ -71,8 +71,10 @@ void add_failure_opening(section_list *sections, const struct report *report)
     text_add(out, "Asked for {%s}", failure_wanted(failure).text);
     if (failure->attempt == ATTEMPT_ALLOCATION)
         text_add(out, " ({%" PRIu64 " bytes})", failure->requested);
+    text_request_shape(out, " for ", report, failure->free != UNKNOWN ? "," : "");
     if (failure->free != UNKNOWN)
         text_add(out, " with {%s} free", SIZE(failure->free));
+    text_module_place(out, ", ", report->catalog, failure->module);
     text_add(out, ".\n");
 }
 

@@ -47,6 +47,8 @@ static const char *const trouble_texts[TROUBLE_KINDS] = {
     [TROUBLE_CACHE_DROPPED] =
         "A later cutrace recorded this, in a form whose steps this one cannot read. The totals are "
         "exact, but the steps and the causes that need them are unknown; upgrade cutrace.",
+    [TROUBLE_LABELS_FULL] =
+        "There were too many distinct shapes and modules; later ones are unknown.",
 };
 
 text_list coverage_layers(const struct coverage *coverage)

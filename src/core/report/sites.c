@@ -1,8 +1,6 @@
 /* The tables of live memory by site. */
 #include "core/report/report.h"
 
-#include "core/analysis/groups.h"
-
 enum {
     GROUPS_SHOWN = 12,
     MEMBERS_SHOWN = 6,
@@ -18,17 +16,43 @@ void text_block_count(struct text *out, const struct site *site)
         text_add(out, "%" PRIu64 " block%s", site->blocks, plural(site->blocks));
 }
 
-/* Returns the cell for the site's name. */
-static struct text *add_row(struct section *table, const struct site *site, uint64_t now)
+/* The tensors of `count` members from `members` on, if all their shapes are known. */
+static void text_count(struct text *out, const struct site_shapes *shapes, const struct site *total,
+                       const struct named_site *members, size_t count)
 {
-    text_add(cell_text(table), "{%s}", format_signed_size(site->bytes).text);
-    text_block_count(cell_text(table), site);
-    text_add(cell_text(table), "{%s}", site->blocks ? DURATION(now - site->oldest) : "");
-    return cell_text(table);
+    struct tensor_sum sum = {0};
+    for (size_t i = 0; i < count; i++)
+        vec_each (stack, &members[i].stacks)
+            site_shapes_add(shapes, *stack, &sum);
+    if (sum_describes(&sum, total))
+        text_tensor_count(out, &sum);
+    else
+        text_block_count(out, total);
 }
 
-static void add_members(struct section *table, const struct group *group, int64_t least,
-                        uint64_t now)
+void text_group_count(struct text *out, const struct site_shapes *shapes, const struct group *group)
+{
+    text_count(out, shapes, &group->total, group->members.items, group->members.count);
+}
+
+struct site_table {
+    struct section *section;
+    struct site_shapes shapes;
+    uint64_t now;
+};
+
+/* Returns the cell for the name of the row that sums those members. */
+static struct text *add_row(struct site_table *table, const struct site *total,
+                            const struct named_site *members, size_t count)
+{
+    struct section *section = table->section;
+    text_add(cell_text(section), "{%s}", format_signed_size(total->bytes).text);
+    text_count(cell_text(section), &table->shapes, total, members, count);
+    text_add(cell_text(section), "{%s}", total->blocks ? DURATION(table->now - total->oldest) : "");
+    return cell_text(section);
+}
+
+static void add_members(struct site_table *table, const struct group *group, int64_t least)
 {
     struct site rest = {0};
     size_t shown = 0;
@@ -38,14 +62,14 @@ static void add_members(struct section *table, const struct group *group, int64_
             continue;
         }
         shown++;
-        text_member_name(add_row(table, &member->total, now), group, member);
+        text_member_name(add_row(table, &member->total, member, 1), group, member);
     }
     if (shown && shown < group->members.count)
-        text_add(add_row(table, &rest, now), "  %zu more", group->members.count - shown);
+        text_add(add_row(table, &rest, NULL, 0), "  %zu more", group->members.count - shown);
 }
 
 static void add_site_table(section_list *sections, const char *title, const struct catalog *catalog,
-                           const site_list *sites, uint64_t now)
+                           const site_list *sites, const struct evidence *evidence, uint64_t now)
 {
     static const struct table_column columns[] = {
         {.title = "size", .width = 12},
@@ -53,7 +77,8 @@ static void add_site_table(section_list *sections, const char *title, const stru
         {.title = "oldest", .width = 8, .is_narrow = true},
         {.title = "allocated at"},
     };
-    struct section *table = table_add(sections, NULL, title, columns);
+    struct site_table table = {table_add(sections, NULL, title, columns),
+                               site_shapes_of(catalog, evidence), now};
     CLEANUP(groups_free) group_list groups = groups_of(catalog, sites);
     struct site all = {0}, rest = {0};
     vec_each (site, sites)
@@ -63,20 +88,22 @@ static void add_site_table(section_list *sections, const char *title, const stru
             site_merge(&rest, &group->total);
             continue;
         }
-        text_group_name(add_row(table, &group->total, now), group);
+        text_group_name(add_row(&table, &group->total, group->members.items, group->members.count),
+                        group);
         if (group->members.count > 1)
-            add_members(table, group, all.bytes / SMALL_SHARE, now);
+            add_members(&table, group, all.bytes / SMALL_SHARE);
     }
     if (groups.count > GROUPS_SHOWN)
-        text_add(add_row(table, &rest, now), "%zu more line%s", groups.count - GROUPS_SHOWN,
+        text_add(add_row(&table, &rest, NULL, 0), "%zu more line%s", groups.count - GROUPS_SHOWN,
                  plural(groups.count - GROUPS_SHOWN));
+    site_shapes_free(&table.shapes);
 }
 
 void text_sites(struct text *out, const struct catalog *catalog, const site_list *sites,
-                uint64_t now)
+                const struct evidence *evidence, uint64_t now)
 {
     CLEANUP(sections_free) section_list sections = {0};
-    add_site_table(&sections, "", catalog, sites, now);
+    add_site_table(&sections, "", catalog, sites, evidence, now);
     text_table(out, sections.items);
 }
 
@@ -128,10 +155,10 @@ void add_sites(section_list *sections, const struct report *report)
     const struct profile *profile = report->profile;
     if (profile->sites.count)
         add_site_table(sections, profile->has_tensors ? "Live tensors" : "Live blocks",
-                       report->catalog, &profile->sites, profile->time);
+                       report->catalog, &profile->sites, report->evidence, profile->time);
     if (profile->pinned.count)
         add_stranded(sections, report);
     if (profile->other_sites.count)
         add_site_table(sections, "Outside PyTorch's allocator", report->catalog,
-                       &profile->other_sites, profile->time);
+                       &profile->other_sites, NULL, profile->time);
 }

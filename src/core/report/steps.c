@@ -1,27 +1,7 @@
-/* The tables that rest on inferred steps: live memory by use, and each step's floor and peak. */
+/* The table of each step's floor and peak. */
 #include "core/report/report.h"
 
 enum { ROWS_SHOWN = 6 };
-
-void add_uses(section_list *sections, const struct report *report)
-{
-    static const struct table_column columns[] = {{"bytes", NULL, COLUMN_BYTES, .width = 12},
-                                                  {.key = "use"}};
-    const struct evidence *evidence = report->evidence;
-    uint64_t known = 0;
-    for (enum use use = 0; evidence && use < USE_TEMPORARIES; use++)
-        known += evidence->uses[use];
-    if (!known)
-        return;
-    struct section *table = table_add(sections, "uses", "Live tensors by use", columns);
-    text_add(&table->subtitle, " (inferred)");
-    for (enum use use = 0; use < USES; use++) {
-        if (!evidence->uses[use])
-            continue;
-        cell_number(table, evidence->uses[use]);
-        text_add(cell_text(table), "%s", use_name(use));
-    }
-}
 
 static void add_row(struct section *table, uint64_t first, uint64_t last, struct step_levels levels,
                     const char *note)

@@ -38,6 +38,9 @@ enum trait {
     TRAIT_PRETRAINED = 128,
     TRAIT_DATA_PARALLEL = 256,
     TRAIT_COMPILED = 512,
+    TRAIT_GATHERING = 1024, /* FSDP makes parameters whole */
+    TRAIT_REDUCING = 2048,  /* FSDP shards their gradients */
+    TRAIT_KV_CACHE = 4096,
 };
 
 /* Where a native frame is in its source. */

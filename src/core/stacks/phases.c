@@ -56,7 +56,7 @@ static const struct known_frame {
     {"torch/utils/_contextlib.py", "decorate_context", PHASE_PLAIN, TRAIT_NO_GRAD},
     {"torch/autograd/grad_mode.py", "decorate_context", PHASE_PLAIN, TRAIT_NO_GRAD},
     {"transformers/generation/", NULL, PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_GENERATION},
-    {"transformers/cache_utils.py", NULL, PHASE_PLAIN, TRAIT_GENERATION},
+    {"transformers/cache_utils.py", NULL, PHASE_PLAIN, TRAIT_GENERATION | TRAIT_KV_CACHE},
     {"vllm/", NULL, PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_GENERATION},
     {"transformers/trainer.py", "evaluation_loop", PHASE_PLAIN, TRAIT_NO_GRAD | TRAIT_EVALUATION},
     {"lightning/pytorch/loops/evaluation_loop.py", NULL, PHASE_PLAIN,
@@ -70,6 +70,9 @@ static const struct known_frame {
     {"deepspeed/runtime/pipe/", NULL, PHASE_PLAIN, TRAIT_PIPELINE},
     {"megatron/core/pipeline_parallel/", NULL, PHASE_PLAIN, TRAIT_PIPELINE},
     {"torch/distributed/optim/zero_redundancy_optimizer.py", NULL, PHASE_PLAIN, TRAIT_SHARDED},
+    {"torch/distributed/fsdp/", "unshard", PHASE_PLAIN, TRAIT_SHARDED | TRAIT_GATHERING},
+    {"torch/distributed/fsdp/", "post_backward", PHASE_PLAIN, TRAIT_SHARDED | TRAIT_REDUCING},
+    {"torch/distributed/fsdp/", "_post_backward_hook", PHASE_PLAIN, TRAIT_SHARDED | TRAIT_REDUCING},
     {"torch/distributed/fsdp/", NULL, PHASE_PLAIN, TRAIT_SHARDED},
     {"torch/nn/parallel/distributed.py", NULL, PHASE_PLAIN, TRAIT_DATA_PARALLEL},
 };

@@ -79,6 +79,8 @@ static struct meaning own_meaning(const struct catalog *catalog, const struct st
         if (meaning.phase == PHASE_PLAIN && !(frame->phase == PHASE_OPTIMIZER && in_closure))
             meaning.phase = frame->phase;
     }
+    if (meaning.phase == PHASE_PLAIN && stack->flags & STACK_BUILDS_MODULE)
+        meaning.phase = PHASE_SETUP;
     /* Compiled code is a model's, unless something around it, such as an optimizer, says more. */
     if (meaning.phase == PHASE_PLAIN && meaning.traits & TRAIT_COMPILED)
         meaning.phase = PHASE_FORWARD;

@@ -29,6 +29,15 @@ struct site_stats *steps_add_site(struct steps *steps, uint32_t stack)
     return stats;
 }
 
+struct shape *steps_shapes(struct steps *steps, struct site_stats *stats)
+{
+    if (!stats->shapes) {
+        *vec_push(&steps->shapes) = (struct shape){.state = SHAPE_EMPTY};
+        stats->shapes = (uint32_t)steps->shapes.count;
+    }
+    return &steps->shapes.items[stats->shapes - 1];
+}
+
 void steps_note_collected(struct steps *steps, uint32_t stack, uint64_t bytes)
 {
     struct site_stats *stats = steps_site(steps, stack);
@@ -255,8 +264,16 @@ static void update_stats(struct steps *steps, struct site_stats *stats, uint64_t
         steps->last_backward = steps->allocations;
 }
 
-void steps_see(struct steps *steps, const struct catalog *catalog,
-               const struct allocation *allocation)
+NOINLINE static void widen_shapes(struct steps *steps, const struct catalog *catalog,
+                                  struct site_stats *stats, uint32_t label)
+{
+    struct shape shape = shape_of(catalog, label);
+    shape_merge(steps_shapes(steps, stats), &shape);
+    stats->label = label;
+}
+
+enum phase steps_see(struct steps *steps, const struct catalog *catalog,
+                     const struct allocation *allocation)
 {
     /* Memory is lowest just before some allocation, so frees need no watching. */
     uint64_t before = allocation->level - min_u64(allocation->size, allocation->level);
@@ -275,9 +292,12 @@ void steps_see(struct steps *steps, const struct catalog *catalog,
     if (stats) {
         look_for_step(steps, stats, next);
         update_stats(steps, stats, allocation->size, next);
+        if (allocation->label != stats->label && allocation->label)
+            widen_shapes(steps, catalog, stats, allocation->label);
     }
     steps->floor = min_u64(steps->floor, before);
     steps->peak = max_u64(steps->peak, allocation->level);
+    return stats ? stats->phase : PHASE_PLAIN;
 }
 
 /* Without the allocator's own frames, which differ between a failure and a success. */
@@ -348,6 +368,7 @@ void steps_free(struct steps *steps)
     for (size_t i = 0; i < SERIES_COUNT; i++)
         vec_free(&steps->series[i].stretches);
     vec_free(&steps->sites);
+    vec_free(&steps->shapes);
     hash_clear(&steps->positions);
     *steps = (struct steps){0};
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "core/labels/shape.h"
 #include "core/stacks/stack.h"
 #include "core/steps/series.h"
 
@@ -22,6 +23,8 @@ struct site_stats {
     uint64_t highest;     /* its largest block since the last backward pass */
     uint32_t records;     /* how often `highest` has risen */
     uint32_t stack;
+    uint32_t label;  /* of its last allocation; only saves work, so no checkpoint has it */
+    uint32_t shapes; /* an index of the device's, plus 1; 0 until it has had a label */
     uint8_t phase;
     bool trained; /* a backward pass has followed it within a step */
 
@@ -42,17 +45,19 @@ struct steps {
     unsigned traits;     /* of any stack so far */
     struct series series[SERIES_COUNT];
     VEC(struct site_stats) sites;
+    VEC(struct shape) shapes;    /* the range of all that a site has allocated */
     struct hash_table positions; /* by stack: an index of `sites`, plus 1 */
 };
 
-struct allocation {
-    uint32_t stack;
+struct NAMED_FIELDS allocation {
+    uint32_t stack, label;
     uint64_t time, size;
     uint64_t level; /* allocated bytes, this included */
 };
 
-void steps_see(struct steps *steps, const struct catalog *catalog,
-               const struct allocation *allocation);
+/* Returns the phase of the allocation's site. */
+enum phase steps_see(struct steps *steps, const struct catalog *catalog,
+                     const struct allocation *allocation);
 /* The stack that a failed request has had when it succeeded, or else its own. */
 uint32_t steps_usual_stack(const struct steps *steps, const struct catalog *catalog,
                            uint32_t stack);
@@ -73,5 +78,7 @@ static inline const struct series *main_series(const struct series series[SERIES
 /* NULL if the stack has not allocated, or was one too many. */
 struct site_stats *steps_site(const struct steps *steps, uint32_t stack);
 struct site_stats *steps_add_site(struct steps *steps, uint32_t stack);
+/* The range of the site's shapes, which this adds if it has none. */
+struct shape *steps_shapes(struct steps *steps, struct site_stats *stats);
 /* A site's statistics are brought up to date when it allocates. This does it for a copy. */
 struct site_stats steps_catch_up(const struct steps *steps, struct site_stats stats);

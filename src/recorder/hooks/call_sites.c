@@ -47,7 +47,9 @@ struct call_site *call_site_find(const char *name, const void *caller, bool need
     site = site ? site : spare;
     site->caller = caller;
     site->real = needs_real ? binding_for_call(name, caller) : NULL;
-    site->in_torch = is_in_torch_library(caller);
+    const char *library = library_path_of(caller);
+    site->in_torch = is_allocator_library(library);
+    site->in_cuda_operators = starts_with(path_leaf(library), "libtorch_cuda");
     site->in_earlier_preload = binding_is_earlier_preload(caller);
     site->in_allocator = ANSWER_UNKNOWN;
     site->valid_for = site->real || !needs_real ? current : 0;

@@ -13,6 +13,7 @@ struct call_site {
     const void *_Atomic caller;
     void *_Atomic real; /* what the caller would have reached without us; NULL if nothing */
     _Atomic bool in_torch, in_earlier_preload;
+    _Atomic bool in_cuda_operators;   /* libtorch_cuda, or a part that it was split into */
     _Atomic enum answer in_allocator; /* left to the hooks that need it */
 };
 

@@ -7,6 +7,9 @@
  * RETURN_REGISTER    likewise, for where a call leaves its return address; -1 if on the stack
  * FORWARD_TO_CHOSEN  the body of a function of two arguments, which passes them and its return
  *                    address to `choose`, and then jumps to what that gave, with the same two
+ * SHOW_AND_FORWARD   likewise for a function that returns an object through a hidden pointer, and
+ *                    whose arguments are words: `see` gets the saved ones and the return address
+ * arch_argument      one of those words, not counting the hidden pointer
  * arch_ticks         the processor's counter, read without a fence
  * arch_claim_line    takes a cache line from other processors, ahead of a store
  * arch_code_address  a saved return address, less any signature in its high bits
@@ -41,6 +44,35 @@ enum { LARGEST_PAGE = 4096, STRUCT_REGISTERS = 0 };
     "add $24, %rsp\n"              \
     ".cfi_adjust_cfa_offset -24\n" \
     "jmp *%rax\n"
+
+#define SHOW_AND_FORWARD(see)      \
+    "endbr64\n"                    \
+    "sub $56, %rsp\n"              \
+    ".cfi_adjust_cfa_offset 56\n"  \
+    "mov %rdi, 0(%rsp)\n"          \
+    "mov %rsi, 8(%rsp)\n"          \
+    "mov %rdx, 16(%rsp)\n"         \
+    "mov %rcx, 24(%rsp)\n"         \
+    "mov %r8, 32(%rsp)\n"          \
+    "mov %r9, 40(%rsp)\n"          \
+    "mov %rsp, %rdi\n"             \
+    "mov 56(%rsp), %rsi\n"         \
+    "call " #see "\n"              \
+    "mov 0(%rsp), %rdi\n"          \
+    "mov 8(%rsp), %rsi\n"          \
+    "mov 16(%rsp), %rdx\n"         \
+    "mov 24(%rsp), %rcx\n"         \
+    "mov 32(%rsp), %r8\n"          \
+    "mov 40(%rsp), %r9\n"          \
+    "add $56, %rsp\n"              \
+    ".cfi_adjust_cfa_offset -56\n" \
+    "jmp *%rax\n"
+
+/* The hidden pointer takes the first register. The stack's words follow the return address. */
+static inline uintptr_t arch_argument(const uintptr_t *saved, size_t index)
+{
+    return saved[index < 5 ? index + 1 : index + 3];
+}
 
 static inline uint64_t arch_ticks(void)
 {
@@ -119,6 +151,39 @@ enum { LARGEST_PAGE = 65536, STRUCT_REGISTERS = 1 };
     ".cfi_restore x30\n"           \
     "br x16\n"
 
+/* The hidden pointer is in x8. */
+#define SHOW_AND_FORWARD(see)      \
+    "hint 34\n"                    \
+    "stp x29, x30, [sp, -96]!\n"   \
+    ".cfi_adjust_cfa_offset 96\n"  \
+    ".cfi_rel_offset x29, 0\n"     \
+    ".cfi_rel_offset x30, 8\n"     \
+    "mov x29, sp\n"                \
+    "stp x0, x1, [sp, 16]\n"       \
+    "stp x2, x3, [sp, 32]\n"       \
+    "stp x4, x5, [sp, 48]\n"       \
+    "stp x6, x7, [sp, 64]\n"       \
+    "str x8, [sp, 80]\n"           \
+    "add x0, sp, 16\n"             \
+    "mov x1, x30\n"                \
+    "bl " #see "\n"                \
+    "mov x16, x0\n"                \
+    "ldp x0, x1, [sp, 16]\n"       \
+    "ldp x2, x3, [sp, 32]\n"       \
+    "ldp x4, x5, [sp, 48]\n"       \
+    "ldp x6, x7, [sp, 64]\n"       \
+    "ldr x8, [sp, 80]\n"           \
+    "ldp x29, x30, [sp], 96\n"     \
+    ".cfi_adjust_cfa_offset -96\n" \
+    ".cfi_restore x29\n"           \
+    ".cfi_restore x30\n"           \
+    "br x16\n"
+
+static inline uintptr_t arch_argument(const uintptr_t *saved, size_t index)
+{
+    return saved[index];
+}
+
 static inline uint64_t arch_ticks(void)
 {
     uint64_t ticks;
@@ -177,16 +242,21 @@ static inline bool arch_has_exit_call(const uint8_t *code, size_t size)
 #error "cutrace records on x86-64 and aarch64 only"
 #endif
 
-/* For __asm__: an exported function with that body. C cannot promise the jump. */
-/* clang-format off */
+/* For __asm__: exported functions with those bodies. C cannot promise the jump. */
 #define FORWARDING_FUNCTION(name, choose) \
-    ".text\n"                             \
-    ".balign 16\n"                        \
-    ".globl " #name "\n"                  \
-    ".type " #name ", @function\n"        \
-    #name ":\n"                           \
-    ".cfi_startproc\n"                    \
-    FORWARD_TO_CHOSEN(choose)             \
-    ".cfi_endproc\n"                      \
-    ".size " #name ", . - " #name "\n"
+    ASSEMBLY_FUNCTION(".text", #name, FORWARD_TO_CHOSEN(choose))
+#define WATCHED_FUNCTION(symbol, see) ASSEMBLY_FUNCTION(".text.hot", symbol, SHOW_AND_FORWARD(see))
+
+/* clang-format off */
+#define ASSEMBLY_FUNCTION(section, symbol, body)     \
+    ".pushsection " section ", \"ax\", @progbits\n"  \
+    ".balign 16\n"                                   \
+    ".globl " symbol "\n"                            \
+    ".type " symbol ", @function\n"                  \
+    symbol ":\n"                                     \
+    ".cfi_startproc\n"                               \
+    body                                             \
+    ".cfi_endproc\n"                                 \
+    ".size " symbol ", . - " symbol "\n"             \
+    ".popsection\n"
 /* clang-format on */

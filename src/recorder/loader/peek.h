@@ -8,15 +8,22 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* False for a short read, and where a sandbox forbids the call. */
-static inline bool peek(void *to, const void *from, size_t size)
+/* Reads `count` places one after the other, and returns how many bytes that gave. */
+static inline size_t peek_scattered(void *to, size_t room, const struct iovec *places, size_t count)
 {
     /* A worker peeks at every allocation. Only a recording process does, and never its children. */
     static _Atomic pid_t self;
     if (!self)
         self = getpid();
-    struct iovec local = {to, size}, remote = {(void *)from, size};
-    return syscall(SYS_process_vm_readv, (pid_t)self, &local, 1UL, &remote, 1UL, 0UL) == (long)size;
+    struct iovec local = {to, room};
+    long size = syscall(SYS_process_vm_readv, (pid_t)self, &local, 1UL, places, count, 0UL);
+    return size > 0 ? (size_t)size : 0;
+}
+
+/* False for a short read, and where a sandbox forbids the call. */
+static inline bool peek(void *to, const void *from, size_t size)
+{
+    return peek_scattered(to, size, &(struct iovec){(void *)from, size}, 1) == size;
 }
 
 /* NULL if it cannot be read. */

@@ -15,7 +15,28 @@ enum {
     OBJECT_HASH = 8, /* of a string or bytes; -1 until Python has needed it */
     BYTES_DATA = 16,
     STRING_STATE = 16,
+    CELL_CONTENTS = 0,
+    DICT_KEYS = 16,
+    DICT_VALUES = 24,
+    DICT_END = 32,
+    TYPE_NAME = 8,
     TYPE_INSTANCE_SIZE = 16,
+    TYPE_FLAGS = 152,
+    TYPE_DICT = 248,
+    TYPE_DICT_OFFSET = 272,
+    TYPE_BASES_IN_ORDER = 328,
+    TYPE_IS_STRING = 1 << 28,
+    TYPE_IS_DICT = 1 << 29,
+};
+
+/* From 3.11: a dictionary's keys, and a flag of a type. */
+enum {
+    KEYS_LOG_INDEX_BYTES = 9,
+    KEYS_KIND = 10,
+    KEYS_ENTRIES_USED = 24,
+    KEYS_INDEXES = 32,
+    KEYS_OF_ANY_TYPE = 0,
+    TYPE_HAS_MANAGED_DICT = 1 << 4,
 };
 
 enum {
@@ -45,6 +66,24 @@ struct python_layout {
     /* Decodes a line table: the line of the instruction at byte `offset`, or 0 if it has none. */
     uint32_t (*line)(struct cursor table, int64_t first_line, uint64_t offset);
 };
+
+/* From 3.11, where the address of a __dict__ lies before its instance. */
+static inline int python_managed_dict(const struct python_layout *layout)
+{
+    return layout->free_threaded ? -8 : -24;
+}
+
+/* Where the values start in what a dictionary with shared keys points to. */
+static inline int python_split_values(const struct python_layout *layout)
+{
+    return layout->minor >= 13 ? 8 : 0;
+}
+
+/* From the end of a tuple's header. */
+static inline int python_tuple_items(const struct python_layout *layout)
+{
+    return layout->minor >= 14 ? 16 : 8;
+}
 
 /* What an interpreter exports that describes its build. */
 struct python_build {

@@ -25,6 +25,7 @@ static bool inspect(struct interpreter *python, const char *version)
         return false;
     python->runtime = build.runtime;
     python->code_type = build.code_type;
+    python->cell_type = exported("PyCell_Type");
     python->thread_state = exported("PyGILState_GetThisThreadState");
     python->main_interpreter = exported("PyInterpreterState_Main");
     python->first_thread = exported("PyInterpreterState_ThreadHead");
@@ -76,6 +77,11 @@ static struct thread_view view_own_thread(const struct interpreter *python)
     if (view.frame && python->layout.cframe_frame != ABSENT)
         view.frame = FIELD(void *, view.frame, python->layout.cframe_frame);
     return view;
+}
+
+const void *python_own_frame(void)
+{
+    return view_own_thread(interpreter).frame;
 }
 
 /* The hashes of the objects met in one walk. All are alive, so here an address does identify. */

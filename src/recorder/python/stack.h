@@ -23,7 +23,7 @@ struct interpreter {
     struct python_layout layout;
     const void *(*thread_state)(void);
     int (*is_finalizing)(void);
-    const void *runtime, *code_type;
+    const void *runtime, *code_type, *cell_type;
     const void *(*main_interpreter)(void);
     const void *(*first_thread)(const void *interpreter);
 };
@@ -34,6 +34,9 @@ enum python_support { PYTHON_ABSENT, PYTHON_UNSUPPORTED, PYTHON_READY };
 enum python_support python_find(char *version, size_t capacity);
 /* NULL unless python_find has found one. */
 const struct interpreter *python_interpreter(void);
+
+/* The calling thread's innermost frame, or NULL. */
+const void *python_own_frame(void);
 
 /* Fills `stack`, and returns a hash that tells it from any other, reused addresses included. */
 uint64_t python_walk(struct python_stack *stack);

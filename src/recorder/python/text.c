@@ -69,6 +69,27 @@ void python_append_string(struct buffer *out, const struct python_layout *layout
     buffer_append(out, utf8, size);
 }
 
+bool python_string_ends_with(const struct python_layout *layout, const void *string,
+                             const char *text)
+{
+    struct characters own = characters_of(layout, string);
+    size_t length = strlen(text);
+    for (size_t i = 0; length <= own.count && i < length; i++) {
+        uint32_t code = 0;
+        memcpy(&code, own.data + (own.count - length + i) * own.width,
+               min_u64(own.width, sizeof code));
+        if (code != (uint32_t)text[i])
+            return false;
+    }
+    return length <= own.count;
+}
+
+bool python_string_is(const struct python_layout *layout, const void *string, const char *text)
+{
+    return characters_of(layout, string).count == strlen(text) &&
+           python_string_ends_with(layout, string, text);
+}
+
 uint64_t python_hash_string(const struct python_layout *layout, const void *string)
 {
     struct characters text = characters_of(layout, string);

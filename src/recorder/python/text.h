@@ -9,6 +9,11 @@ struct cursor python_bytes(const struct python_layout *layout, const void *bytes
 void python_append_string(struct buffer *out, const struct python_layout *layout,
                           const void *string);
 
+/* `text` is ASCII. */
+bool python_string_is(const struct python_layout *layout, const void *string, const char *text);
+bool python_string_ends_with(const struct python_layout *layout, const void *string,
+                             const char *text);
+
 uint64_t python_hash_string(const struct python_layout *layout, const void *string);
 uint64_t python_hash_bytes(const struct python_layout *layout, const void *bytes);
 

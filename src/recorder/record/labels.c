@@ -25,6 +25,12 @@ struct lookup {
     uint32_t id;
 };
 
+static void note_full(void)
+{
+    record_trouble(TROUBLE_LABELS_FULL);
+    say("too many distinct shapes and modules; new ones are recorded as unknown");
+}
+
 static void find_or_define(void *argument)
 {
     struct lookup *lookup = argument;
@@ -32,7 +38,7 @@ static void find_or_define(void *argument)
     if ((lookup->id = (uint32_t)hash_get(&ids, lookup->hash)))
         return;
     if (memory > MEMORY_LIMIT) {
-        say_once("too many distinct labels; blocks with new ones are recorded with none");
+        SAY_FIRST_TIME(note_full());
     } else if (record_with((struct event){.kind = EVENT_LABEL, .label = ids.count + 1}, &payload)) {
         memory += payload.count + COST_OF_A_LABEL;
         hash_put(&ids, lookup->hash, ids.count + 1);

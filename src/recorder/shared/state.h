@@ -16,6 +16,7 @@ struct thread {
     uint32_t id;
     bool busy; /* inside our own code, where hooks pass straight through */
     bool is_autograd;
+    bool is_in_module; /* by the stack that it captured last */
 };
 
 extern PER_THREAD struct thread this_thread;

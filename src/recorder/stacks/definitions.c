@@ -102,7 +102,7 @@ static uint32_t native_frame_id(uintptr_t return_address)
 }
 
 uint32_t define_stack(const struct native_stack *native, const struct python_stack *python,
-                      uint32_t caller, bool is_awaited)
+                      uint32_t caller, unsigned flags)
 {
     size_t count = native->count + python->count;
     struct buffer *links = &defined.links;
@@ -118,10 +118,9 @@ uint32_t define_stack(const struct native_stack *native, const struct python_sta
     if (!count)
         return caller;
     struct event event = {.kind = EVENT_STACK, .caller = caller, .native_count = native->count};
-    event.size = (native->truncated || python->truncated ? STACK_TRUNCATED : 0) |
-                 (is_awaited ? STACK_AWAITED : 0);
-    uint64_t hash =
-        hash_step(hash_bytes(links->items, links->count, 0), event.caller * 4 + event.size);
+    event.size = (native->truncated || python->truncated ? STACK_TRUNCATED : 0) | flags;
+    uint64_t hash = hash_step(hash_bytes(links->items, links->count, 0),
+                              event.caller * (KNOWN_STACK_FLAGS + 1) + event.size);
     uint32_t id = (uint32_t)hash_get(&defined.stacks, hash);
     return id ? id : define(&defined.stacks, hash, event, links, count * sizeof(uint32_t));
 }

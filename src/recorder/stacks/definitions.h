@@ -6,9 +6,10 @@
 #include "recorder/stacks/native.h"
 
 /* Returns 0 if the stack is empty, or could not be defined. `caller` is another thread's stack,
- * or 0: one that waits for this thread, or else the call of backward(). */
+ * or 0: one that waits for this thread, or else the call of backward(). `flags` are of enum
+ * stack_flag. */
 uint32_t define_stack(const struct native_stack *native, const struct python_stack *python,
-                      uint32_t caller, bool is_awaited);
+                      uint32_t caller, unsigned flags);
 
 /* Whether the limit on definitions is reached, so that no new stack can get an id. */
 bool definitions_are_full(void);

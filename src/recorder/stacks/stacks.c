@@ -3,6 +3,7 @@
 #include "base/wakeup.h"
 #include "recorder/loader/loader.h"
 #include "recorder/loader/loader_locks.h"
+#include "recorder/python/module_calls.h"
 #include "recorder/shared/printer.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
@@ -16,6 +17,9 @@ enum { BACKWARD_SLOTS = 32 };
 
 /* A bit in a stack's id: its thread runs none of the user's code, so another may wait for it. */
 enum { MAY_BE_AWAITED = 1 << 30 };
+
+/* Another: the stack is in a call of an nn.Module. */
+enum { IN_MODULE = 1 << 29 };
 
 /* A bit in a caller's id: it waits for this thread, and is no call of backward(). */
 enum { WAITS = 1 << 30 };
@@ -40,7 +44,7 @@ static pthread_key_t cache_key;
 
 /* A fork that holds the lock may be waiting, in a library's own fork handler, for a lock that
  * this thread holds. The stack is then given up. */
-NOINLINE static void run_locked(void (*work)(void *), void *argument)
+NOINLINE void stacks_run_locked(void (*work)(void *), void *argument)
 {
     while (!lock_within(&lock, LOCK_WAIT))
         if (forking_thread)
@@ -123,10 +127,15 @@ static void unwind(struct miss *miss, const struct stack_place *place)
     struct stack_cache *cache = miss->cache;
     python_walk(&cache->python);
     bool is_awaited = miss->caller & WAITS;
-    miss->id = define_stack(&unwound, &cache->python, miss->caller & ~WAITS, is_awaited);
+    struct module_frames modules = python_examine_frames();
+    miss->id =
+        define_stack(&unwound, &cache->python, miss->caller & ~WAITS,
+                     (is_awaited ? STACK_AWAITED : 0) | (modules.builds ? STACK_BUILDS_MODULE : 0));
     if (miss->id && miss->anchor && !is_awaited &&
         waiter_may_exist(miss->id, &unwound, &cache->python))
         miss->id |= MAY_BE_AWAITED;
+    if (miss->id && miss->anchor && modules.calls)
+        miss->id |= IN_MODULE;
     bool is_empty = !unwound.count && !cache->python.count;
     if ((miss->id || is_empty || definitions_are_full()) && (unwound.proof_count || !native))
         known_add(cache->known, place, &unwound, miss->anchor, miss->id);
@@ -198,7 +207,7 @@ static uint32_t look_up(struct stack_cache *cache, const void *anchor, uint64_t 
     if (stack)
         return stack->id;
     struct miss miss = {cache, anchor, tree, caller, 0};
-    run_locked(identify, &miss);
+    stacks_run_locked(identify, &miss);
     return miss.id;
 }
 
@@ -228,7 +237,7 @@ NOINLINE static uint32_t join_waiter(struct stack_cache *cache, const void *anch
     if (!waiter_begin(&cache->waiter, alone))
         return alone;
     for (size_t tries = 0; waiter_is_due(&cache->waiter, tries); tries++)
-        run_locked(find_waiter, cache);
+        stacks_run_locked(find_waiter, cache);
     uint32_t joined =
         cache->waiter.stack ? look_up(cache, anchor, python, cache->waiter.stack | WAITS) : 0;
     return joined ? joined : alone;
@@ -247,9 +256,10 @@ HOT FLATTEN NOINLINE uint32_t stacks_capture(void)
     /* Volatile forbids a tail call, which would give up the anchor's frame. */
     volatile uint32_t id =
         look_up(cache, anchor, python, this_thread.is_autograd ? backward_caller() : 0);
+    this_thread.is_in_module = id & IN_MODULE;
     if (__builtin_expect(id & MAY_BE_AWAITED, 0))
-        id = join_waiter(cache, anchor, python, id & ~MAY_BE_AWAITED);
-    return id;
+        id = join_waiter(cache, anchor, python, id & ~(MAY_BE_AWAITED | IN_MODULE));
+    return id & ~IN_MODULE;
 }
 
 uint32_t stacks_capture_failure(void)
@@ -295,6 +305,6 @@ static void find_callers(void *argument)
 struct callers stacks_callers(void)
 {
     struct callers callers = {0};
-    run_locked(find_callers, &callers);
+    stacks_run_locked(find_callers, &callers);
     return callers;
 }

@@ -21,6 +21,10 @@ struct callers {
 
 struct callers stacks_callers(void);
 
+/* Runs `work` inside a guard and under the stacks lock, which also serves python/objects.h. It is
+ * given up if a fork holds the lock for long. */
+void stacks_run_locked(void (*work)(void *), void *argument);
+
 /* No thread unwinds between these two, so the child finds the loader's list unlocked. */
 void stacks_before_fork(void);
 void stacks_after_fork(void);

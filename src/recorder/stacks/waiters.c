@@ -284,7 +284,7 @@ static void search_threads(struct search *search)
             python_copy_free(&copies[waiting]);
     }
     bool is_known = waiting == 1 && !(search->must_be_only_worker && search->has_other_worker);
-    search->waiter->stack = is_known ? define_stack(&no_native, &copies[0].stack, 0, false) : 0;
+    search->waiter->stack = is_known ? define_stack(&no_native, &copies[0].stack, 0, 0) : 0;
     for (size_t i = 0; i < COUNT_OF(copies); i++)
         python_copy_free(&copies[i]);
 }

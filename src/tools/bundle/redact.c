@@ -116,6 +116,8 @@ static bool pass_payload(struct redactor *redactor, const struct event *event, s
     case EVENT_TENSOR_ALLOC ... EVENT_RETRY:
     case EVENT_OUTCOME ... EVENT_DEVICE_SAMPLE:
     case EVENT_LOST ... EVENT_STEP:
+    case EVENT_HOLDER:
+    case EVENT_WALK:
         return true;
     case EVENT_FAILURE:
     case EVENT_STACK: /* these are numbers to their end, so no later writer can add to them */

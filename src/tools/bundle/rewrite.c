@@ -128,9 +128,9 @@ static bool add_event(void *context, const struct event *event, const uint8_t *p
         catalog_apply(catalog, event, payload);
         return true;
     }
-    catalog_emit_label(
-        &(struct catalog_emitter){catalog, &rewriter->defined, add_redacted, rewriter},
-        event->label);
+    struct catalog_emitter emitter = {catalog, &rewriter->defined, add_redacted, rewriter};
+    catalog_emit_label(&emitter, event->label);
+    catalog_emit_label(&emitter, event->module);
     add_redacted(rewriter, event, payload);
     if (event->kind == EVENT_FRAME && late_name(rewriter, event->address)) {
         AUTO_FREE struct buffer name = {0};

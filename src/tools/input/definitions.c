@@ -40,6 +40,8 @@ static bool note_needs(void *context, const struct event *event, const uint8_t *
         *vec_reach(&needs->stacks, event->stack) = true;
     if (event->label < MAX_DEFINITIONS)
         *vec_reach(&needs->labels, (uint32_t)event->label) = true;
+    if (event->module < MAX_DEFINITIONS)
+        *vec_reach(&needs->labels, event->module) = true;
     return true;
 }
 

@@ -49,6 +49,14 @@ static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
     }
 }
 
+/* For the sites of allocated memory, which have shapes. */
+static void set_tensor_sites(struct encoder *encoder, json_t *parent, const char *key,
+                             const struct profile *profile, const struct evidence *evidence)
+{
+    set_sites(encoder, parent, key, &profile->sites, profile->time);
+    set_site_shapes(json_object_get(parent, key), encoder->catalog, &profile->sites, evidence);
+}
+
 static json_t *encode_remarks(const remark_list *remarks)
 {
     json_t *list = json_array();
@@ -85,16 +93,6 @@ static void set_diagnosis(struct encoder *encoder, json_t *object,
     set(object, "will_not_help", useless);
     set(object, "ruled_out", encode_remarks(&diagnosis->ruled_out));
     set(object, "not_judged", encode_remarks(&diagnosis->not_judged));
-}
-
-static json_t *encode_uses(const struct evidence *evidence)
-{
-    static const char *const keys[USES] = {"weights",     "gradients",   "optimizer_state",
-                                           "activations", "temporaries", "other"};
-    json_t *object = evidence ? json_object() : NULL;
-    for (size_t use = 0; evidence && use < USES; use++)
-        set(object, keys[use], quantity(evidence->uses[use]));
-    return object;
 }
 
 static void add_step_row(json_t *rows, uint64_t first, uint64_t count, struct step_levels levels)
@@ -217,22 +215,18 @@ static void set_profile(struct encoder *encoder, json_t *object, const struct pr
     set(object, "ranges", text_or_null(profile->ranges));
 }
 
-/* Leaves `object` as it is unless the label has a field. */
-static void set_label(json_t *object, const struct catalog *catalog, uint32_t id)
+static void set_request(json_t *object, const struct catalog *catalog,
+                        const struct failure *failure)
 {
-    struct cursor label = catalog_label(catalog, id);
-    json_t *fields = NULL;
-    for (struct label_value value; label_next(&label, &value);) {
-        const struct label_field *field = &label_fields[value.key];
-        json_t *item = field->type == LABEL_TEXT     ? json_string(value.text)
-                       : field->type == LABEL_NUMBER ? quantity(value.numbers[0])
-                                                     : json_array();
-        for (size_t i = 0; field->type == LABEL_NUMBERS && i < value.count; i++)
-            json_array_append_new(item, quantity(value.numbers[i]));
-        if (!fields)
-            set(object, "label", fields = json_object());
-        set(fields, field->name, item);
-    }
+    const struct evidence *evidence = failure->evidence;
+    struct shape shape = shape_of(catalog, failure->label);
+    CLEANUP(text_free) struct text place = {0};
+    text_module_place(&place, "", catalog, failure->module);
+    set(object, "shape", encode_shape(&shape));
+    set(object, "shapes_seen",
+        evidence ? encode_shapes_seen(evidence, evidence->failed.site.stack) : NULL);
+    set(object, "place", text_or_null(text_string(&place)));
+    set_label(object, catalog, failure->label, failure->module);
 }
 
 static json_t *encode_failure(struct encoder *encoder, const struct report *report)
@@ -264,15 +258,16 @@ static json_t *encode_failure(struct encoder *encoder, const struct report *repo
         balance.has_remainder ? json_integer(balance.remainder) : NULL);
     set_profile(encoder, object, profile);
     set_stack(encoder, object, failure->stack);
-    set_sites(encoder, object, "sites", &profile->sites, profile->time);
+    set_tensor_sites(encoder, object, "sites", profile, failure->evidence);
     set(object, "host_memory", encode_host(&profile->host));
-    set(object, "uses", encode_uses(failure->evidence));
+    set_uses(encoder, object, "", failure->evidence);
+    set_holders(encoder, object, "", report);
     set(object, "inferred_steps", encode_steps(failure->evidence));
     set_diagnosis(encoder, object, &report->diagnosis, profile->time);
     set(object, "out_of_memory", json_boolean(failure_is_out_of_memory(failure)));
     set(object, "asked_for", json_string(failure_wanted(failure).text));
     set(object, "sections", encode_sections(report));
-    set_label(object, encoder->catalog, failure->label);
+    set_request(object, encoder->catalog, failure);
     return object;
 }
 
@@ -295,7 +290,7 @@ static json_t *encode_extent(uint64_t start, uint64_t size, const char *state)
 }
 
 static json_t *encode_segment(const struct catalog *catalog, const struct layout *layout,
-                              struct block run, size_t *tensor)
+                              struct block run, size_t *tensor, bool has_holders)
 {
     json_t *segment = encode_extent(run.address, run.size, NULL), *blocks = json_array();
     uint64_t at = run.address, end = run.address + run.size;
@@ -307,7 +302,12 @@ static json_t *encode_segment(const struct catalog *catalog, const struct layout
         if (block->address > at)
             json_array_append_new(blocks, encode_extent(at, block->address - at, "idle"));
         json_t *extent = encode_extent(block->address, block->size, state);
-        set_label(extent, catalog, block->label);
+        set_label(extent, catalog, block->label, block->module);
+        json_t *holder = has_holders && block->role == ROLE_TENSOR
+                             ? encode_holder(catalog, (uint32_t)block->holder)
+                             : NULL;
+        if (holder)
+            set(extent, "holder", holder);
         json_array_append_new(blocks, extent);
         at = block->address + block->size;
     }
@@ -318,14 +318,16 @@ static json_t *encode_segment(const struct catalog *catalog, const struct layout
     return segment;
 }
 
-static json_t *encode_segments(const struct catalog *catalog, const struct device_view *shown)
+static json_t *encode_segments(const struct catalog *catalog, const struct device_view *shown,
+                               bool has_holders)
 {
     if (!shown || !shown->has_layout || shown->profile.totals.stranded == UNKNOWN)
         return NULL;
     json_t *segments = json_array();
     for (size_t segment = 0, tensor = 0; segment < shown->layout.segments.count;) {
         struct block run = layout_next_run(&shown->layout, &segment);
-        json_array_append_new(segments, encode_segment(catalog, &shown->layout, run, &tensor));
+        json_array_append_new(segments,
+                              encode_segment(catalog, &shown->layout, run, &tensor, has_holders));
     }
     return segments;
 }
@@ -350,16 +352,19 @@ static void set_live(struct encoder *encoder, json_t *object, const struct proce
     }
     set(object, "live_bytes", live ? quantity(live->totals.allocated) : NULL);
     set(object, "live_sites", NULL);
-    set(object, "live_uses", report ? encode_uses(report->evidence) : NULL);
+    set_uses(encoder, object, "live_", report ? report->evidence : NULL);
+    set_holders(encoder, object, "live_", report);
     if (live) {
-        set_sites(encoder, object, "live_sites", &live->sites, live->time);
+        set_tensor_sites(encoder, object, "live_sites", live,
+                         report ? report->evidence : failure->evidence);
         set_profile(encoder, object, live);
     } else {
         set(object, "other_bytes", NULL);
         set(object, "other_sites", NULL);
     }
     if (process->parts & WITH_BLOCKS)
-        set(object, "segments", encode_segments(encoder->catalog, shown));
+        set(object, "segments",
+            encode_segments(encoder->catalog, shown, report && walk_has_run(report_walk(report))));
     set(object, "sections", report ? encode_sections(report) : NULL);
 }
 
@@ -380,10 +385,10 @@ static json_t *encode_device(struct encoder *encoder, const struct process_repor
     set(object, "peak_allocated_bytes", quantity(peak.totals.allocated));
     set(object, "peak_reserved_bytes", quantity(device->peak_reserved));
     set(object, "peak_time", seconds(peak.time));
-    set_sites(encoder, object, "peak_sites", &peak.sites, peak.time);
     struct evidence *evidence =
         evidence_take(view->model, &peak, &device->watermarks[WATERMARK_PEAK], NULL);
-    set(object, "peak_uses", encode_uses(evidence));
+    set_tensor_sites(encoder, object, "peak_sites", &peak, evidence);
+    set_uses(encoder, object, "peak_", evidence);
     set(object, "inferred_steps", encode_steps(evidence));
     evidence_free(evidence);
     set(object, "room_bytes", quantity(device_room(view->model, device)));

@@ -160,7 +160,7 @@ static void append_largest(struct text *out, const struct trace *trace)
         return;
     text_styled(out, STYLE_HEADING, "\nLARGEST");
     text_add(out, " on GPU %u\n", device->index);
-    text_sites(out, &trace->catalog, &profile.sites, trace->model.time);
+    text_sites(out, &trace->catalog, &profile.sites, NULL, trace->model.time);
 }
 
 static void describe(struct row *row, const struct trace *trace)

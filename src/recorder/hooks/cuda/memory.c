@@ -25,8 +25,12 @@ uint16_t device_at(const struct cuda_memory_properties *properties)
 
 static void record_failure(const struct call *call, struct event event)
 {
-    event = (struct event){
-        .flags = event.flags, .device = event.device, .stack = event.stack, .size = event.size};
+    event = (struct event){.flags = event.flags,
+                           .device = event.device,
+                           .stack = event.stack,
+                           .label = event.label,
+                           .module = event.module,
+                           .size = event.size};
     if (torch_takes_failure(call, event)) {
         event.kind = EVENT_RETRY;
         record(event);
@@ -42,6 +46,8 @@ void record_outcome(const struct call *call, int result, struct event event)
     facts_describe_device(event.device);
     event.flags |= origin_flag(call);
     event.stack = result == CUDA_OK ? stacks_capture() : stacks_capture_failure();
+    if (call->torch_caller && event.kind == EVENT_ALLOC && is_gpu(event.device))
+        torch_describe_direct(&event);
     if (result == CUDA_OUT_OF_MEMORY) {
         record_failure(call, event);
         return;

@@ -14,7 +14,7 @@
 /* Covers all that we export under PyTorch's names. */
 static bool is_torch_name(const char *name)
 {
-    return name && (starts_with(name, "_ZN3c10") || starts_with(name, "_ZN5torch"));
+    return name && starts_with_any(name, "_ZN3c10 _ZN5torch _ZN2at");
 }
 
 static void *dlsym_wrapping(void *handle, const char *name)

@@ -2,8 +2,10 @@
 
 #include "core/pytorch/conf.h"
 #include "recorder/hooks/pool_sizes.h"
+#include "recorder/hooks/torch/shapes.h"
 #include "recorder/record/facts.h"
 #include "recorder/record/lifecycle.h"
+#include "recorder/record/modules.h"
 #include "recorder/record/oom_report.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
@@ -15,7 +17,7 @@
 #define CURRENT_STREAM "_ZN3c104cuda20getCurrentCUDAStreamEa"
 #define RAW_STREAM "_ZNK3c104cuda10CUDAStream6streamEv"
 
-enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128, REQUEST_UNIT = 512 };
+enum { DEVICE_TYPE_CUDA = 1, MAX_WAITS = 128 };
 
 static PER_THREAD struct {
     uint64_t *events;     /* that the allocator recorded since this thread's last report */
@@ -31,7 +33,7 @@ static PER_THREAD struct {
  * error, and that makes the failure final. It is less than an event: thread storage is scarce. */
 static PER_THREAD struct {
     uint64_t size;
-    uint32_t stack;
+    uint32_t stack, label, module;
     uint16_t device;
     uint8_t flags; /* 0 if nothing is held */
 } held;
@@ -61,7 +63,8 @@ bool torch_takes_failure(const struct call *call, struct event failure)
 {
     if (failure.flags & FLAG_ASYNC) {
         if (failure.flags & FLAG_TORCH)
-            held = (__typeof__(held)){failure.size, failure.stack, failure.device, failure.flags};
+            held = (__typeof__(held)){failure.size,   failure.stack,  failure.label,
+                                      failure.module, failure.device, failure.flags};
         return failure.flags & FLAG_TORCH;
     }
     if (!is_gpu(failure.device))
@@ -155,6 +158,21 @@ static uint64_t take_excess(uint64_t block)
     return block - asked;
 }
 
+/* For a new block or a failure, once its stack has been captured. */
+static inline void describe_tensor(struct event *event)
+{
+    event->label = shape_take((uint64_t)allocator.asked * REQUEST_UNIT, event->size);
+    event->module = this_thread.is_in_module ? running_module_label() : 0;
+}
+
+void torch_describe_direct(struct event *event)
+{
+    if (!(event->flags & FLAG_ASYNC) && !cache_is_off(getenv(CACHE_OFF_VARIABLE), 0))
+        return;
+    event->label = shape_take(round_up_to(event->size, REQUEST_UNIT), event->size);
+    event->module = running_module_label();
+}
+
 HOT bool torch_tensor_has_fast_path(const uintptr_t *in)
 {
     return (uint16_t)in[4] == allocator.last_device && allocator.last_device &&
@@ -179,6 +197,7 @@ HOT FLATTEN void torch_record_tensor(const uintptr_t *in, const void *caller)
         event.size = in[1];
         event.flags = allocator.retrying ? FLAG_RETRIED : 0;
         event.stack = stacks_capture();
+        describe_tensor(&event);
         allocator.retrying = false;
         uint64_t excess = take_excess(event.size);
         if (excess)
@@ -217,6 +236,7 @@ int on_tensor_failure_call(struct call *call)
         event.flags = FLAG_TENSOR | FLAG_TORCH;
         event.device = (uint16_t)device;
         event.stack = stacks_capture_failure();
+        describe_tensor(&event);
         allocator.retrying = false;
         allocator.just_failed = true;
         forget_events();
@@ -299,6 +319,8 @@ int on_memory_query_call(struct call *call)
                             .flags = held.flags,
                             .device = held.device,
                             .stack = held.stack,
+                            .label = held.label,
+                            .module = held.module,
                             .size = held.size};
     if (call->torch_caller && release_held() && recorder_is_active()) {
         pools_refresh();

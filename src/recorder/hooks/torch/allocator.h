@@ -14,6 +14,9 @@ void torch_see_request(uint64_t size);
 
 /* The rest is for the hooks of the CUDA calls that the allocator makes. */
 
+/* Gives a call its shape and its module, if it takes one tensor straight from the driver. The stack
+ * has just been captured. */
+void torch_describe_direct(struct event *event);
 /* Whether PyTorch itself will show how this failed call ends, so that it is not yet an OOM. */
 bool torch_takes_failure(const struct call *call, struct event failure);
 /* For a stream-ordered call that succeeded: FLAG_RETRIED if it follows such a failure. */

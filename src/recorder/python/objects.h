@@ -1,0 +1,41 @@
+/* Reads instances and dictionaries without the GIL. Another thread may change or free them
+ * meanwhile, so all is read through the kernel, and whatever makes no sense is left out. */
+#pragma once
+
+#include "recorder/loader/peek.h"
+#include "recorder/python/layout.h"
+
+/* The memory that an answer was read from. While that is unchanged, so is the answer. */
+struct reading {
+    VEC(struct iovec) places;
+    struct buffer bytes;
+};
+
+bool reading_holds(const struct reading *reading);
+void reading_free(struct reading *reading);
+
+struct dict_item {
+    const void *key, *value;
+    const void *slot; /* where the value is kept */
+};
+
+typedef VEC(struct dict_item) item_list;
+
+/* Callers serialize, and call this first: the functions below keep what they read. */
+void python_forget_objects(void);
+
+/* Each gives NULL for what cannot be read. The two texts are new, printable strings. */
+const void *python_type_of(const void *object);
+char *python_type_name(const void *type);
+char *python_read_string(const void *string);
+/* Where an instance keeps the address of its __dict__. */
+const void *python_dict_slot(const void *object);
+
+/* Appends the items of the dictionary that is an instance's attribute `name`. If there are any,
+ * `reading` gets the places that led to them. */
+void python_attribute_items(item_list *items, const void *object, const char *name,
+                            struct reading *reading);
+void reading_add(struct reading *reading, const void *address, size_t size);
+
+/* Whether the object's class has a base of this name, which itself defines `method`. */
+bool python_inherits(const void *object, const char *base, const char *method);

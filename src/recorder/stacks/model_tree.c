@@ -1,0 +1,122 @@
+#include "recorder/stacks/model_tree.h"
+
+#include "base/hash.h"
+
+/* A mixture of experts can have a hundred thousand modules. */
+enum { MOST_NODES = 1 << 17, DEEPEST = 32 };
+
+struct tree_reader {
+    struct model_tree *tree;
+    struct hash_table positions; /* by address, from 1 */
+};
+
+static bool is_numbered(const struct tree_node *node)
+{
+    return !node->name[strspn(node->name, "0123456789")];
+}
+
+/* Two of a class among others, as in Sequential(Linear, GELU, Linear), are no repeated layer. */
+static void number_layers(struct tree_node *children, size_t count)
+{
+    CLEANUP(hash_clear) struct hash_table seen = {0};
+    for (struct tree_node *child = children; child < children + count; child++) {
+        uint64_t key = hash_text(0, child->class);
+        if (is_numbered(child)) {
+            child->layer = (uint32_t)hash_get(&seen, key);
+            hash_put(&seen, key, child->layer + 1);
+        }
+    }
+    for (struct tree_node *child = children; child < children + count; child++) {
+        uint64_t alike = is_numbered(child) ? hash_get(&seen, hash_text(0, child->class)) : 0;
+        child->layers = alike > 2 || (alike == 2 && count == 2) ? (uint32_t)alike : 0;
+    }
+}
+
+static void add_subtree(struct tree_reader *reader, struct tree_node node, size_t depth)
+{
+    struct model_tree *tree = reader->tree;
+    uint64_t key = hash_step(0, (uintptr_t)node.module), known = hash_get(&reader->positions, key);
+    if (known || tree->nodes.count == MOST_NODES) {
+        if (known)
+            tree->nodes.items[known - 1].is_shared = true;
+        free(node.name);
+        free(node.class);
+        return;
+    }
+    uint32_t index = (uint32_t)tree->nodes.count;
+    *vec_push(&tree->nodes) = node;
+    hash_put(&reader->positions, key, index + 1);
+
+    AUTO_FREE item_list items = {0};
+    AUTO_FREE VEC(struct tree_node) children = {0};
+    if (depth < DEEPEST)
+        python_attribute_items(&items, node.module, "_modules", &tree->reading);
+    vec_each (item, &items) {
+        struct tree_node child = {.module = item->value, .parent = index};
+        child.type = python_type_of(child.module);
+        child.name = python_dict_slot(child.module) ? python_read_string(item->key) : NULL;
+        child.class = child.name ? python_type_name(child.type) : NULL;
+        if (child.class) /* a child may be None */
+            *vec_push(&children) = child;
+        else
+            free(child.name);
+    }
+    number_layers(children.items, children.count);
+    vec_each (child, &children)
+        add_subtree(reader, *child, depth + 1);
+}
+
+void model_tree_read(struct model_tree *tree, const void *root)
+{
+    struct tree_reader reader = {.tree = tree};
+    python_forget_objects();
+    const void *type = python_type_of(root);
+    /* Its death shows there, even if it has no children. */
+    reading_add(&tree->reading, python_dict_slot(root), sizeof(void *));
+    add_subtree(&reader,
+                (struct tree_node){.module = root, .type = type, .class = python_type_name(type)},
+                0);
+    hash_clear(&reader.positions);
+}
+
+void model_tree_free(struct model_tree *tree)
+{
+    vec_each (node, &tree->nodes) {
+        free(node->name);
+        free(node->class);
+    }
+    vec_free(&tree->nodes);
+    reading_free(&tree->reading);
+}
+
+void model_tree_describe(const struct model_tree *tree, const struct tree_node *node,
+                         const char *class, struct label *label)
+{
+    const struct tree_node *root = tree->nodes.items, *chain[DEEPEST], *layer = NULL;
+    size_t depth = 0;
+    for (; node != root; node = &root[node->parent])
+        chain[depth++] = node;
+    label_add_text(label, LABEL_CLASS, class);
+    if (!depth)
+        return;
+    AUTO_FREE struct buffer path = {0};
+    uint64_t repeats = 0;
+    bool is_shared = false;
+    for (size_t i = 0; i < depth; i++) {
+        const struct tree_node *step = chain[depth - 1 - i];
+        buffer_printf(&path, "%s%s", i ? "." : "", step->name);
+        repeats |= (uint64_t)(step->layers != 0) << i;
+        layer = !layer && step->layers ? step : layer;
+        is_shared |= step->is_shared;
+    }
+    /* A module that several layers share runs in each, whichever its path names. */
+    if (layer && !is_shared) {
+        label_add_number(label, LABEL_LAYER, layer->layer);
+        label_add_number(label, LABEL_LAYERS, layer->layers);
+    }
+    if (repeats)
+        label_add_number(label, LABEL_REPEATS, repeats);
+    label_add_text(label, LABEL_MODULE, buffer_string(&path));
+    if (root->class)
+        label_add_text(label, LABEL_MODEL, root->class);
+}
