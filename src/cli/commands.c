@@ -97,6 +97,8 @@ static const struct cli_option run_table[] = {
      .variable = "CUTRACE_OFF", WORDS(part_names)},
     {"job", "NAME", "the name that groups processes into a job (CUTRACE_JOB)",
      .variable = "CUTRACE_JOB"},
+    {"own-code", "NAMES", "packages or folders that are yours (CUTRACE_OWN_CODE)",
+     .variable = "CUTRACE_OWN_CODE"},
     {0},
 };
 

@@ -1,5 +1,6 @@
 /* Picks the command that the first argument names, and runs it. */
 #include "cli/cli.h"
+#include "core/stacks/own_code.h"
 #include "cutrace.h"
 #include "tools/output/print.h"
 #include "tools/symbols/native.h"
@@ -8,6 +9,7 @@
 #include <getopt.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define HELP_WORDS "help --help -h"
 
@@ -103,6 +105,8 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    own_code_read_setting(here);
     trace_name_frames_with(native_names_find);
     int status = dispatch(argc, argv);
     progress_end();

@@ -59,6 +59,7 @@ enum event_flag {
     FLAG_PYTHON = 32,   /* the frame is a Python one */
     FLAG_RETRIED = 64,  /* PyTorch got this tensor after a failed driver call */
     FLAG_OPAQUE = 128, /* the address is only a key: an array's handle, or a part of graph memory */
+    FLAG_OWN = 1,      /* on a Python frame: CUTRACE_OWN_CODE names its file */
 };
 
 /* What became of the thread's failed call. */

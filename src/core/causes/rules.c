@@ -63,12 +63,25 @@ static const struct text *keep_name(struct rule_result *result, struct text *who
     return &result->name;
 }
 
+/* The largest site under the largest of the user's lines. A library may spread that line's memory
+ * over many sites, each smaller than another line's. */
 const struct text *largest_line(const struct situation *situation, struct rule_result *result)
 {
     struct text text = {0};
     CLEANUP(groups_free) group_list groups = groups_of(situation->catalog, &result->cause.sites);
+    CLEANUP(hash_clear) struct hash_table bytes = {0};
+    vec_each (group, &groups) {
+        uint64_t key = line_key(place_line(group->place));
+        if (group->total.bytes > 0)
+            hash_put(&bytes, key, max_u64(1, hash_get(&bytes, key) + site_bytes(&group->total)));
+    }
+    const struct group *largest = groups.items;
+    vec_each (group, &groups)
+        if (hash_get(&bytes, line_key(place_line(group->place))) >
+            hash_get(&bytes, line_key(place_line(largest->place))))
+            largest = group;
     if (groups.count)
-        text_group_name(&text, groups.items);
+        text_group_name(&text, largest);
     return keep_name(result, &text);
 }
 
@@ -91,7 +104,7 @@ const struct text *model_caller(const struct situation *situation, struct rule_r
         const struct frame *frame = stack_frame(situation->catalog, stack, i);
         if (frame && frame->phase == PHASE_FORWARD)
             caller = NULL;
-        else if (frame && (!caller || frame->origin > caller->origin))
+        else if (frame && (!caller || frame_interest(frame) > frame_interest(caller)))
             caller = frame;
     }
     if (!caller)

@@ -34,39 +34,45 @@ static void text_frames(struct text *out, const frame_list *frames, size_t from,
 }
 
 static void text_thread(struct text *out, const frame_list *all, size_t from, size_t to,
-                        const struct frame *line)
+                        struct site_place place)
 {
     bool has_python = false;
     for (size_t i = from; i < to; i++)
         has_python |= all->items[i]->python;
     AUTO_FREE frame_list frames = {0};
-    size_t user = SIZE_MAX;
-    /* Beside Python frames, the site's name has said all that native ones would. */
+    size_t site = SIZE_MAX, user = SIZE_MAX;
     for (size_t i = from; i < to; i++) {
-        if (all->items[i] == line && user == SIZE_MAX)
-            user = frames.count;
-        if (all->items[i]->python == has_python)
-            *vec_push(&frames) = all->items[i];
+        const struct frame *frame = all->items[i];
+        if (frame == place.frame)
+            site = min_u64(site, frames.count);
+        if (frame == place_line(place))
+            user = min_u64(user, frames.count);
+        /* Beside Python frames, the site's name has said all that native ones would. */
+        if (frame->python == has_python &&
+            (frame->relevance != RELEVANCE_WRAPPER || frame == place.frame))
+            *vec_push(&frames) = frame;
     }
     user = min_u64(user, frames.count);
-    text_frames(out, &frames, 0, user, INNER_FRAMES_SHOWN);
+    site = min_u64(site, user);
+    text_frames(out, &frames, 0, site, INNER_FRAMES_SHOWN);
+    text_frames(out, &frames, site, user, INNER_FRAMES_SHOWN);
     text_frames(out, &frames, user, frames.count, OUTER_FRAMES_SHOWN);
 }
 
 void text_stack(struct text *out, const struct catalog *catalog, uint32_t stack)
 {
-    const struct frame *line = name_site(catalog, stack).line;
+    struct site_place place = name_site(catalog, stack).place;
     AUTO_FREE frame_list frames = {0};
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
     size_t from = 0;
     for (size_t i = 0; i < frames.count; i++) {
         if (!stack_heading(parts, i))
             continue;
-        text_thread(out, &frames, from, i, line);
+        text_thread(out, &frames, from, i, place);
         text_add(out, "  %s\n", stack_heading(parts, i));
         from = i;
     }
-    text_thread(out, &frames, from, frames.count, line);
+    text_thread(out, &frames, from, frames.count, place);
 }
 
 void add_failed_stack(section_list *sections, const struct report *report)

@@ -1,5 +1,7 @@
 #include "core/stacks/catalog.h"
 
+#include "core/stacks/own_code.h"
+
 enum { MAX_NOTES = 4096 };
 
 const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id)
@@ -60,6 +62,7 @@ static void define_frame(struct catalog *catalog, const struct event *event, str
     if (!frame->file) {
         frame->position = event->size;
         frame->python = event->flags & FLAG_PYTHON;
+        frame->is_marked_own = frame->python && event->flags & FLAG_OWN;
     } else if (*frame->function) {
         return;
     }
@@ -67,7 +70,16 @@ static void define_frame(struct catalog *catalog, const struct event *event, str
     replace_text(&frame->function, payload);
     replace_text(&frame->qualified, payload);
     frame->origin = frame_find_origin(frame);
+    frame->is_own = frame->is_marked_own || (frame->python && own_code_covers(frame->file));
+    frame->relevance = frame_find_relevance(frame);
     frame_interpret(frame);
+}
+
+void catalog_own_frame(struct catalog *catalog, uint32_t id)
+{
+    struct frame *frame = &catalog->frames.items[id];
+    frame->is_own = true;
+    frame->relevance = frame_find_relevance(frame);
 }
 
 void catalog_rename_frame(struct catalog *catalog, uint32_t id, const char *function,
@@ -257,7 +269,7 @@ static void emit_frame(const struct catalog_emitter *emitter, uint32_t id)
     buffer_text(&payload, frame->function);
     buffer_text(&payload, frame->qualified);
     struct event event = {.kind = EVENT_FRAME, .address = id, .size = frame->position};
-    event.flags = frame->python ? FLAG_PYTHON : 0;
+    event.flags = (frame->python ? FLAG_PYTHON : 0) | (frame->is_marked_own ? FLAG_OWN : 0);
     emit(emitter, event, &payload);
 }
 

@@ -61,6 +61,8 @@ void catalog_name_late(struct catalog *catalog, uint32_t id, const char *name);
 /* Copies the names, which may be the frame's own. Its origin and its phase stay as they were. */
 void catalog_rename_frame(struct catalog *catalog, uint32_t id, const char *function,
                           const char *qualified);
+/* Makes a Python frame the user's own, as CUTRACE_OWN_CODE would have. */
+void catalog_own_frame(struct catalog *catalog, uint32_t id);
 /* Takes the Python frames, or else the native ones, out of every stack. */
 void catalog_drop_frames(struct catalog *catalog, bool python);
 void catalog_free(struct catalog *catalog);

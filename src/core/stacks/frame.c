@@ -52,3 +52,11 @@ const char *frame_short_file(const struct frame *frame)
     const char *in_package = frame->python ? path_in_installed(frame->file) : NULL;
     return in_package ? in_package : path_leaf(frame->file);
 }
+
+const char *frame_function(const struct frame *frame)
+{
+    const char *name = frame->qualified;
+    for (const char *local; (local = strstr(name, "<locals>."));)
+        name = local + strlen("<locals>.");
+    return frame->python && *name && *frame->function != '<' ? name : frame->function;
+}

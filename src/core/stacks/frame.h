@@ -13,6 +13,15 @@ enum origin {
     ORIGIN_USER,
 };
 
+/* What a Python frame tells of an allocation under it. */
+enum relevance {
+    RELEVANCE_PLUMBING, /* it does what its caller says: a layer, a function of tensors */
+    RELEVANCE_WRAPPER,  /* it only passes a call on, so shown stacks leave it out */
+    RELEVANCE_SERVICE,  /* PyTorch's optimizers and loading: more telling than a package's call */
+    RELEVANCE_STRATEGY, /* FSDP and DDP, which have memory of their own */
+    RELEVANCE_MODEL,    /* the user's code, and any package's that is none of the above */
+};
+
 /* What a program is doing. The numbers are stored in checkpoints. */
 enum phase {
     PHASE_PLAIN = 0,
@@ -60,9 +69,12 @@ struct frame {
     char *qualified;   /* Python's qualified name, or empty */
     uint64_t position; /* a line, or an address in the binary as linked */
     bool python;
+    bool is_marked_own;        /* by the job's CUTRACE_OWN_CODE */
+    bool is_own;               /* by that or by the reader's; only names depend on it */
     bool is_named_late;        /* by the CLI, from a binary; the trace has no name for it */
     struct line_finder *lines; /* not owned; only the CLI sets it */
     uint8_t origin;            /* an enum origin, kept since a report asks it of every frame */
+    uint8_t relevance;         /* an enum relevance */
     uint8_t phase;             /* with `traits`, what it is doing */
     uint16_t traits;
 };
@@ -74,7 +86,15 @@ static inline struct source_line frame_source(const struct frame *frame)
                         : (struct source_line){0};
 }
 
+/* Its origin, where names are concerned. */
+static inline enum origin frame_interest(const struct frame *frame)
+{
+    return frame->is_own ? ORIGIN_USER : frame->origin;
+}
+
 enum origin frame_find_origin(const struct frame *frame);
+/* Its function, after the class if Python has said which. */
+const char *frame_function(const struct frame *frame);
 /* A package's file from the package down; for any other, the file's own name. */
 const char *frame_short_file(const struct frame *frame);
 /* Whether it is the CUDA driver's or runtime's own. */
@@ -87,3 +107,8 @@ bool frame_is_cuda(const struct frame *frame);
 void frame_interpret(struct frame *frame);
 /* The end of a Python function's name that its meaning depends on, or NULL. */
 const char *known_function_ending(const char *path, const char *function);
+
+/* relevance.c */
+enum relevance frame_find_relevance(const struct frame *frame);
+/* Whether it is what decorators usually call the function that they put in another's place. */
+bool is_wrapper_name(const char *function);

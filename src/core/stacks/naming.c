@@ -8,11 +8,6 @@
 #define OPERATORS "at::_ops::"
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-/* Functions that only pass a call on, and so name nothing. */
-#define WRAPPERS                                                                                 \
-    "_wrapped_call_impl _call_impl __call__ decorate_context decorate_autocast wrapper wrapped " \
-    "inner _fn fn new_func _use_grad"
-
 /* Cuts at a character's start, so that the text stays valid UTF-8. */
 static void set_part(char part[NAME_PART], const char *text, size_t length)
 {
@@ -23,9 +18,11 @@ static void set_part(char part[NAME_PART], const char *text, size_t length)
     part[length] = '\0';
 }
 
+/* As the name of a call, any __call__ says too little. */
 static bool is_wrapper(const struct frame *frame)
 {
-    return is_among(frame->function, WRAPPERS) || path_is_under(frame->file, "torch/_dynamo/");
+    return frame->relevance == RELEVANCE_WRAPPER || is_wrapper_name(frame->function) ||
+           strcmp(frame->function, "__call__") == 0;
 }
 
 /* What lies between torch.compile and the operators that it runs. */
@@ -48,8 +45,8 @@ static void name_call(char call[NAME_PART], const struct frame *frame)
     AUTO_FREE struct buffer text = {0};
     if (!frame->python) {
         buffer_printf(&text, "%s", frame->function);
-    } else if (strchr(frame->qualified, '.') && !strstr(frame->qualified, "<locals>")) {
-        buffer_printf(&text, "%s", frame->qualified);
+    } else if (strchr(frame_function(frame), '.')) {
+        buffer_printf(&text, "%s", frame_function(frame));
     } else {
         const char *file = frame_short_file(frame);
         size_t suffix = ends_with(file, "/__init__.py") ? 12 : ends_with(file, ".py") ? 3 : 0;
@@ -60,22 +57,39 @@ static void name_call(char call[NAME_PART], const struct frame *frame)
     set_part(call, buffer_string(&text), text.count);
 }
 
-static void find_call(struct site_name *name, const frame_list *frames, size_t line)
+bool is_named_by(const struct frame *frame, const char *call)
+{
+    char name[NAME_PART];
+    name_call(name, frame);
+    return strcmp(name, call) == 0;
+}
+
+static bool runs_compiled(const frame_list *frames, size_t line)
+{
+    for (size_t i = 0; i < line; i++)
+        if (frames->items[i]->traits & TRAIT_COMPILED)
+            return true;
+    return false;
+}
+
+static void find_call(char name[NAME_PART], const frame_list *frames, size_t line)
 {
     const struct frame *call = NULL;
+    bool is_compiled = runs_compiled(frames, line);
     for (size_t i = line; i-- > 0;) {
         const struct frame *frame = frames->items[i];
-        if (name->is_compiled && runs_graph(frame))
+        if (is_compiled && runs_graph(frame))
             break;
-        if (frame->python != name->line->python || frame_is_cuda(frame) || runs_threads(frame))
+        if (frame->python != frames->items[line]->python || frame_is_cuda(frame) ||
+            runs_threads(frame))
             continue;
         if (!call || !is_wrapper(frame))
             call = frame;
         if (!is_wrapper(frame))
             break;
     }
-    if (call && !(name->is_compiled && is_wrapper(call)))
-        name_call(name->call, call);
+    if (call && !(is_compiled && is_wrapper(call)))
+        name_call(name, call);
 }
 
 static bool is_operator(const char *function)
@@ -153,16 +167,83 @@ static size_t find_native_line(const frame_list *frames, bool in_backward)
     return line;
 }
 
+bool is_same_place(const struct frame *a, const struct frame *b)
+{
+    return a == b || (a && b && a->position == b->position && !strcmp(a->file, b->file));
+}
+
 /* A comprehension or a lambda has a frame of its own, on the line of the function that runs it. */
 static const struct frame *outermost_on_line(const frame_list *frames, size_t at)
 {
     const struct frame *line = frames->items[at];
-    while (line->position && ++at < frames->count) {
-        const struct frame *frame = frames->items[at];
-        if (frame->python && frame->position == line->position && !strcmp(frame->file, line->file))
-            line = frame;
-    }
+    while (line->python && line->origin != ORIGIN_ANONYMOUS && line->position &&
+           ++at < frames->count)
+        if (frames->items[at]->python && is_same_place(frames->items[at], line))
+            line = frames->items[at];
     return line;
+}
+
+/* The innermost of the most interesting frames. */
+static size_t find_line(const frame_list *frames)
+{
+    size_t line = 0;
+    for (size_t i = 1; i < frames->count; i++)
+        if (frame_interest(frames->items[i]) > frame_interest(frames->items[line]))
+            line = i;
+    return line;
+}
+
+/* The innermost frame before `end` that means something, or `end`. */
+static size_t find_relevant(const frame_list *frames, size_t end)
+{
+    size_t service = end;
+    bool calls_model = false;
+    for (size_t i = 0; i < end; i++) {
+        const struct frame *frame = frames->items[i];
+        /* What a module allocates is not the wrapper's or the optimizer's that called it. */
+        calls_model |= frame->phase == PHASE_FORWARD || frame->traits & TRAIT_COMPILED;
+        if (frame->relevance == RELEVANCE_SERVICE && !calls_model)
+            service = min_u64(service, i);
+        else if ((frame->relevance == RELEVANCE_STRATEGY && !calls_model) ||
+                 (frame->relevance == RELEVANCE_MODEL && frame->origin != ORIGIN_ANONYMOUS))
+            return min_u64(service, i);
+    }
+    return end;
+}
+
+static struct site_place place_under(const frame_list *frames, size_t line, size_t *index)
+{
+    bool is_users = frame_interest(frames->items[line]) >= ORIGIN_ANONYMOUS;
+    size_t end = is_users ? line : frames->count, found = find_relevant(frames, end);
+    *index = found < end ? found : line;
+    return (struct site_place){outermost_on_line(frames, *index),
+                               is_users && found < end ? outermost_on_line(frames, line) : NULL};
+}
+
+struct site_place find_place(const frame_list *frames, size_t *index)
+{
+    *index = find_line(frames);
+    if (!frames->count || frames->items[*index]->origin == ORIGIN_NATIVE_LIBRARY)
+        return (struct site_place){0};
+    return place_under(frames, *index, index);
+}
+
+static void find_node_and_operator(struct site_name *name, const frame_list *frames)
+{
+    bool under_python = false;
+    const char *outermost_operator = NULL;
+    for (size_t i = 0; i < frames->count; i++) {
+        const struct frame *frame = frames->items[i];
+        under_python |= frame->python;
+        if (!under_python && !*name->node && is_operator(frame->function))
+            outermost_operator = frame->function;
+        if (!*name->node)
+            match_node(name, frame->function);
+        if (strcmp(name->node, "PyNode") == 0 && ends_with(frame->function, "PyNode::apply"))
+            name_python_node(name, frames, i);
+    }
+    if (outermost_operator)
+        name_operator(name, outermost_operator);
 }
 
 struct site_name name_site(const struct catalog *catalog, uint32_t stack)
@@ -172,38 +253,26 @@ struct site_name name_site(const struct catalog *catalog, uint32_t stack)
     struct stack_parts parts = frames_merge(&frames, catalog, stack);
     const struct stack *own = catalog_stack(catalog, stack);
     bool in_backward = parts.backward < frames.count || (own && own->flags & STACK_BACKWARD);
-    size_t line = 0;
-    bool under_python = false;
-    const char *outermost_operator = NULL;
-    for (size_t i = 0; i < frames.count; i++) {
-        const struct frame *frame = frames.items[i];
-        if (!name.line || frame->origin > name.line->origin) {
-            name.line = frame;
-            line = i;
-        }
-        under_python |= frame->python;
-        if (!under_python && !*name.node && is_operator(frame->function))
-            outermost_operator = frame->function;
-        if (!*name.node)
-            match_node(&name, frame->function);
-        if (strcmp(name.node, "PyNode") == 0 && ends_with(frame->function, "PyNode::apply"))
-            name_python_node(&name, &frames, i);
-    }
-    if (name.line && name.line->origin == ORIGIN_NATIVE_LIBRARY) {
+    size_t line = find_line(&frames);
+    if (frames.count && frames.items[line]->origin == ORIGIN_NATIVE_LIBRARY)
         line = find_native_line(&frames, in_backward);
-        name.line = line < frames.count ? frames.items[line] : NULL;
-    }
-    if (name.line && name.line->python && name.line->origin != ORIGIN_ANONYMOUS)
+    size_t site = line;
+    if (line < frames.count) {
         name.line = outermost_on_line(&frames, line);
-    for (size_t i = 0; i < line && !*name.node; i++)
-        name.is_compiled |= frames.items[i]->traits & TRAIT_COMPILED;
-    if (outermost_operator)
-        name_operator(&name, outermost_operator);
-    /* What a forward line calls is not what allocates in backward. */
-    if (name.line && !*name.node && line < parts.forward &&
-        name.line->origin != ORIGIN_NATIVE_LIBRARY)
-        find_call(&name, &frames, line);
-    bool is_callee = line < parts.backward && parts.backward < frames.count;
+        name.place = place_under(&frames, line, &site);
+    }
+    find_node_and_operator(&name, &frames);
+    name.is_compiled = !*name.node && runs_compiled(&frames, site);
+    if (name.line && !*name.node && name.line->origin != ORIGIN_NATIVE_LIBRARY) {
+        /* What a forward line calls is not what allocates in backward. */
+        if (line < parts.forward)
+            find_call(name.line_call, &frames, line);
+        if (site == line)
+            memcpy(name.call, name.line_call, NAME_PART);
+        else if (site < parts.forward)
+            find_call(name.call, &frames, site);
+    }
+    bool is_callee = site < parts.backward && parts.backward < frames.count;
     if (in_backward && !*name.node && (is_callee || !*name.call))
         set_part(name.node, "backward", strlen("backward"));
     match_library(&name, &frames);
@@ -220,6 +289,12 @@ uint64_t line_key(const struct frame *frame)
     /* A native frame may get its name only later. */
     return hash_step(hash_text(hash_text(1, frame->file), frame->python ? frame->function : ""),
                      frame->position);
+}
+
+uint64_t place_key(struct site_place place)
+{
+    uint64_t key = line_key(place.frame);
+    return place.under ? hash_step(~key, line_key(place.under)) : key;
 }
 
 static void text_place(struct text *out, const char *file, uint64_t line)
@@ -251,15 +326,51 @@ void text_frame(struct text *out, const struct frame *frame)
         text_add(out, "%s, inlined in ", source.inlined);
     if (frame->python && frame->position) {
         text_place(out, file, frame->position);
-        text_add(out, " %s", frame->function);
+        text_add(out, " %s", frame_function(frame));
     } else if (frame->python) {
-        text_add(out, "%s %s", file, frame->function);
+        text_add(out, "%s %s", file, frame_function(frame));
     } else if (*frame->function && !*file && !frame->position) {
         text_add(out, "%s", frame->function);
     } else if (*frame->function) {
         text_add(out, "%s (%s+0x%" PRIx64 ")", frame->function, file, frame->position);
     } else {
         text_add(out, "%s+0x%" PRIx64, file, frame->position);
+    }
+}
+
+/* A name of one word, such as utils.py, says too little without its package. */
+static const char *brief_file(const struct frame *frame)
+{
+    const char *leaf = path_leaf(frame->file);
+    return *leaf != '_' && strchr(leaf, '_') ? leaf : frame_short_file(frame);
+}
+
+void text_python_place(struct text *out, const struct frame *frame, uint64_t last_line)
+{
+    if (last_line > frame->position)
+        text_styled(out, STYLE_PLACE, "%s:%" PRIu64 "-%" PRIu64, brief_file(frame), frame->position,
+                    last_line);
+    else if (frame->position)
+        text_place(out, brief_file(frame), frame->position);
+    else
+        text_add(out, "%s", brief_file(frame));
+}
+
+void text_site_frame(struct text *out, const struct frame *frame, bool has_many_calls)
+{
+    if (frame->python) {
+        text_python_place(out, frame, 0);
+        text_add(out, " %s", frame_function(frame));
+    } else {
+        (has_many_calls ? text_line : text_frame)(out, frame);
+    }
+}
+
+void text_site_context(struct text *out, struct site_place place)
+{
+    if (place.under) {
+        text_add(out, ", under ");
+        text_python_place(out, place.under, 0);
     }
 }
 
@@ -280,11 +391,12 @@ void text_site_detail(struct text *out, const struct site_name *name)
 
 void text_name(struct text *out, const struct site_name *name)
 {
-    if (name->line)
-        text_frame(out, name->line);
+    if (name->place.frame)
+        text_site_frame(out, name->place.frame, false);
     else
         text_add(out, UNKNOWN_SITE);
     text_site_detail(out, name);
+    text_site_context(out, name->place);
 }
 
 void text_site_name(struct text *out, const struct catalog *catalog, uint32_t stack)

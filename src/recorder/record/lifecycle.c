@@ -1,6 +1,7 @@
 #include "recorder/record/lifecycle.h"
 
 #include "base/units.h"
+#include "core/stacks/own_code.h"
 #include "recorder/capture/process.h"
 #include "recorder/loader/loader_locks.h"
 #include "recorder/loader/mode.h"
@@ -86,6 +87,7 @@ static uint64_t read_settings(void)
     if (!*first_folder)
         remember_folder();
     recorder.folder = trace_folder_setting(*first_folder ? first_folder : NULL);
+    own_code_read_setting(*first_folder ? first_folder : NULL);
     return size;
 }
 

@@ -1,6 +1,7 @@
 #include "recorder/stacks/definitions.h"
 
 #include "base/hash.h"
+#include "core/stacks/own_code.h"
 #include "recorder/shared/printer.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
@@ -59,7 +60,12 @@ static uint32_t python_frame_id(const struct python_frame *frame)
     event.size = python_describe(frame, text);
     uint64_t hash = hash_step(hash_bytes(text->items, text->count, 0), event.size);
     uint32_t id = (uint32_t)hash_get(&defined.frames, hash);
-    return id ? id : define(&defined.frames, hash, event, text, text->count);
+    if (id)
+        return id;
+    struct cursor texts = cursor_over(text->items, text->count);
+    AUTO_FREE char *file = cursor_text(&texts);
+    event.flags |= own_code_covers(file) ? FLAG_OWN : 0;
+    return define(&defined.frames, hash, event, text, text->count);
 }
 
 static void record_build_id(struct module *module)

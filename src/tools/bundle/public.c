@@ -7,14 +7,15 @@ enum { LONGEST_WORD = 64 };
 struct word_list public_packages = {
     .words =
         "accelerate apex bitsandbytes colossalai composer cuda cuda_bindings cuda_python cudf "
-        "cupy cupy_backends cupy_cuda11x cupy_cuda12x cupy_cuda13x datasets deepspeed diffusers "
+        "cupy cupy_backends cupy_cuda11x cupy_cuda12x cupy_cuda13x cupyx datasets deepspeed "
+        "diffusers "
         "einops fairscale flash_attn flashinfer flax functorch huggingface_hub hydra hydra_core "
         "ipykernel ipython jax jax_cuda12_plugin jax_plugins jaxlib keras liger_kernel lightning "
         "lightning_fabric megatron megatron_core nemo numba numba_cuda numpy nvidia nvidia-cublas "
         "nvidia-cuda-cccl nvidia-cuda-cupti nvidia-cuda-nvcc nvidia-cuda-nvrtc "
         "nvidia-cuda-runtime nvidia-cudnn nvidia-cudnn-frontend nvidia-cufft nvidia-cufile "
         "nvidia-curand nvidia-cusolver nvidia-cusparse nvidia-cusparselt nvidia-ml-py nvidia-nccl "
-        "nvidia-nvjitlink nvidia-nvshmem nvidia-nvtx optax peft pip pluggy pytest "
+        "nvidia-nvjitlink nvidia-nvshmem nvidia-nvtx optax peft pip pluggy pycuda pytest "
         "pytorch_lightning ray rmm safetensors sentence_transformers setuptools sglang tensorflow "
         "timm tokenizers torch torchao torchaudio torchtitan torchtune torchvision "
         "transformer_engine transformers triton trl unsloth vllm wandb xformers "};
@@ -67,7 +68,11 @@ static struct word_list library_words = {
         "pytorch redispatch rnn run runpy runtime runtime_wrappers Sequential serialization sgd "
         "sparse state_dict_loader std Tensor thread thread_init thread_main threading timeit "
         "trainer training_step transformer unittest utils zero zero_grad "
-        "zero_redundancy_optimizer "};
+        "zero_redundancy_optimizer "
+        /* core/stacks/relevance.c */
+        "_compile _device _lazy_graph_module __torch_function__ accelerator activations "
+        "aot_autograd autocast_mode call_impl clip_grad float fx graph_module half hooks "
+        "modeling_layers new_forward operations overrides pytorch_utils "};
 
 /* PyTorch's commonest operators, which also name its layers and autograd nodes. */
 static struct word_list operators = {

@@ -2,6 +2,8 @@
  * gets the same name in both. */
 #include "tools/diff/process.h"
 
+#include "base/hash.h"
+
 /* Before Python 3.12 a comprehension has a frame of its own. It takes its function's name. */
 static void inline_comprehensions(struct catalog *catalog, const struct stack *stack)
 {
@@ -24,6 +26,18 @@ static bool has_qualified_names(const struct catalog *catalog)
     return false;
 }
 
+/* A package that was the user's own in one run is so in both. */
+static void share_own_code(struct catalog *catalog, const struct catalog *other)
+{
+    CLEANUP(hash_clear) struct hash_table files = {0};
+    vec_each (frame, &other->frames)
+        if (frame->is_own)
+            hash_put(&files, hash_text(0, frame_short_file(frame)), true);
+    vec_each (frame, &catalog->frames)
+        if (frame->python && hash_get(&files, hash_text(0, frame_short_file(frame))))
+            catalog_own_frame(catalog, (uint32_t)(frame - catalog->frames.items));
+}
+
 static void normalize(struct catalog *catalog, const struct trace *other)
 {
     if (!other->model.coverage.saw_python)
@@ -33,6 +47,7 @@ static void normalize(struct catalog *catalog, const struct trace *other)
     vec_each (stack, &catalog->stacks)
         if (stack->links)
             inline_comprehensions(catalog, stack);
+    share_own_code(catalog, &other->catalog);
     if (has_qualified_names(&other->catalog))
         return;
     vec_each (frame, &catalog->frames)

@@ -17,6 +17,7 @@ struct matcher {
     struct hash_table sizes[SIDES]; /* which call paths have a site of which size */
 };
 
+/* In full, since two functions may each define one of the same name. */
 static const char *function_of(const struct frame *frame)
 {
     return *frame->qualified ? frame->qualified : frame->function;
@@ -38,24 +39,6 @@ static void append_function(struct buffer *out, const struct matcher *matcher, e
         buffer_printf(out, "%s (%s)", *frame->function ? frame->function : "unnamed", file);
 }
 
-/* The innermost function of a package under the user's line, unless the line called it itself. */
-static const struct frame *inner_function(const frame_list *frames, const struct site_name *name)
-{
-    const struct frame *inner = NULL;
-    bool is_deep = false;
-    vec_each (frame, frames) {
-        /* The line may have a lambda's frame before its own. */
-        if (name->line && (*frame)->position == name->line->position &&
-            !strcmp((*frame)->file, name->line->file))
-            break;
-        if (inner && (*frame)->python)
-            is_deep |= strcmp(function_of(*frame), function_of(inner)) != 0;
-        else if ((*frame)->origin == ORIGIN_PACKAGE)
-            inner = *frame;
-    }
-    return is_deep ? inner : NULL;
-}
-
 static void add_step(struct text *out, const char *name)
 {
     if (!*name)
@@ -64,26 +47,24 @@ static void add_step(struct text *out, const char *name)
     text_step(out, name);
 }
 
-/* Appends the call as a report names it, with the function inside the library after it. Fills in
- * the stack's `frames`, and returns the user's. */
+/* Appends the way from the user's line to the site, and on as a report names it. Returns the user's
+ * frame. */
 static const struct frame *append_part(struct text *out, const struct matcher *matcher,
-                                       enum side side, uint32_t stack, frame_list *frames)
+                                       enum side side, uint32_t stack)
 {
     struct site_name name = name_site(matcher->catalogs[side], stack);
-    frames_merge(frames, matcher->catalogs[side], stack);
-    const struct frame *inner = inner_function(frames, &name);
     AUTO_FREE struct buffer library = {0}, function = {0};
     append_binary_stem(&library, name.library);
     *name.library = '\0';
-    if (inner) {
-        add_step(out, name.call);
-        append_function(&function, matcher, side, inner);
-        add_step(out, buffer_string(&function));
-        *name.call = '\0';
+    if (name.place.under) {
+        add_step(out, name.line_call);
+        append_function(&function, matcher, side, name.place.frame);
+        add_step(out,
+                 is_named_by(name.place.frame, name.line_call) ? "" : buffer_string(&function));
     }
     text_site_detail(out, &name);
     add_step(out, buffer_string(&library));
-    return name.line;
+    return place_line(name.place);
 }
 
 static uint64_t size_key(const struct entry *entry)
@@ -95,7 +76,8 @@ static void add_entry(struct matcher *matcher, enum side side, const struct site
 {
     AUTO_FREE frame_list frames = {0};
     CLEANUP(text_free) struct text part = {0};
-    const struct frame *line = append_part(&part, matcher, side, site->stack, &frames);
+    const struct frame *line = append_part(&part, matcher, side, site->stack);
+    frames_merge(&frames, matcher->catalogs[side], site->stack);
     struct entry entry = {
         .function = function_key(matcher, side, line), .side = side, .site = site};
     entry.call_path = entry.part = hash_text(entry.function, text_string(&part));
@@ -158,9 +140,7 @@ static struct change sum_entries(const struct matcher *matcher, const struct ent
         }
     }
     enum side side = best[AFTER] ? AFTER : BEFORE;
-    AUTO_FREE frame_list frames = {0};
-    const struct frame *line =
-        append_part(&change.name, matcher, side, change.stacks[side], &frames);
+    const struct frame *line = append_part(&change.name, matcher, side, change.stacks[side]);
     if (!is_part) {
         text_free(&change.name);
         if (line)

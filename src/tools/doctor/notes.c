@@ -42,13 +42,13 @@ static void note_frameworks(struct text *out, const struct probes *probes)
 static void note_unknown_variables(struct text *out)
 {
     static const char known[] =
-        "CUTRACE_DIR CUTRACE_SIZE CUTRACE_OFF CUTRACE_JOB CUTRACE_DEBUG_PATH";
+        "CUTRACE_DIR CUTRACE_SIZE CUTRACE_OFF CUTRACE_JOB CUTRACE_OWN_CODE CUTRACE_DEBUG_PATH";
     for (char **entry = environ; *entry; entry++) {
         AUTO_FREE char *name = memory_printf("%.*s", (int)strcspn(*entry, "="), *entry);
         if (starts_with(name, "CUTRACE_") && !is_among(name, known))
             note(out,
-                 "the settings are CUTRACE_DIR, CUTRACE_SIZE, CUTRACE_OFF, CUTRACE_JOB and "
-                 "CUTRACE_DEBUG_PATH",
+                 "the settings are CUTRACE_DIR, CUTRACE_SIZE, CUTRACE_OFF, CUTRACE_JOB, "
+                 "CUTRACE_OWN_CODE and CUTRACE_DEBUG_PATH",
                  "%s is no setting, and is ignored.", name);
     }
 }

@@ -4,8 +4,8 @@ const FRAME_HEIGHT = 20;
 // The graph runs outermost first, so a heading stands after the frames that it speaks of.
 const OUTER_HEADINGS = {waiting: "waits for another thread", forward: "in the backward pass of that call"};
 const FRAME_FILTERS = {
-  brief: frame => frame.origin === "user" || frame.origin === "package",
-  python: frame => isPython(frame),
+  brief: frame => frame.isRelevant,
+  python: frame => isPython(frame) && !frame.isWrapper,
   native: () => true,
 };
 

@@ -88,14 +88,14 @@ function addSegment(run, segment, blocks) {
   addHole(endOf(segment));
 }
 
-// Totals with stacks, gathered by the user's line and then by site; each level has the largest first.
+// Totals with stacks, gathered by line and then by site; each level has the largest first.
 function linesOf(totals) {
   const lines = new Map();
   for (const total of totals) {
     const {site} = total.stack;
     const line = obtain(lines, site.name, () => emptyTotal({site, sites: new Map()}));
     addTo(line, total);
-    addTo(obtain(line.sites, site.detail, () => emptyTotal({site, stack: total.stack})), total);
+    addTo(obtain(line.sites, site.detail + site.callers, () => emptyTotal({site, stack: total.stack})), total);
   }
   for (const line of lines.values()) line.sites = [...line.sites.values()].sort(largestFirst);
   return [...lines.values()].sort(largestFirst);
@@ -109,7 +109,7 @@ function searchFor(text, process, device) {
   const frames = new Set(names.frames.filter(frame => has(frame.label) || has(frame.file)));
   const nodes = new Uint8Array(names.nodeParents.length + 1);
   names.nodeParents.forEach((parent, i) => (nodes[i + 1] = nodes[parent] || frames.has(names.frames[names.nodeFrames[i]])));
-  const stacks = new Set([...names.stacks.values()].filter(({node, site}) => nodes[node] || has(site.name + site.detail)));
+  const stacks = new Set([...names.stacks.values()].filter(({node, site}) => nodes[node] || has(site.name) || has(site.whole)));
   return {has, frames, stacks, curve: curveOf(stacks, names, device)};
 }
 

@@ -1,22 +1,28 @@
 #include "tools/html/names.h"
 
-#include "core/stacks/naming.h"
+#include "core/stacks/callers.h"
 #include "tools/output/json_values.h"
 #include "tools/symbols/native.h"
+
+static uint32_t id_of(const struct names *names, const struct frame *frame)
+{
+    return frame ? (uint32_t)(frame - names->catalog->frames.items) : 0;
+}
 
 uint32_t names_find_line(struct names *names, uint32_t stack)
 {
     if (!catalog_stack(names->catalog, stack))
         return 0;
-    const struct frame *frame = name_site(names->catalog, stack).line;
+    struct site_place place = name_site(names->catalog, stack).place;
     uint64_t line = 0;
-    if (frame) {
+    if (place.frame) {
         /* Lines are attached to the catalog only once the whole trace has been read. */
-        struct frame located = *frame;
+        struct frame located = *place.frame;
         native_lines_attach_frame(names->catalog, &located);
-        uint64_t key = line_key(&located);
+        uint64_t key = place_key((struct site_place){&located, place.under});
         if (!(line = hash_get(&names->lines, key))) {
-            *vec_push(&names->line_frames) = (uint32_t)(frame - names->catalog->frames.items);
+            *vec_push(&names->line_frames) =
+                (struct line_frames){id_of(names, place.frame), id_of(names, place.under)};
             hash_put(&names->lines, key, line = names->line_frames.count);
         }
     }
@@ -32,18 +38,31 @@ void names_use(struct names *names, uint32_t stack, uint64_t weight)
     use->weight = max_u64(use->weight, max_u64(weight, 1));
 }
 
+static void text_page_line(struct text *head, struct text *context, const struct names *names,
+                           uint32_t line)
+{
+    if (!line) {
+        text_add(head, UNKNOWN_SITE);
+        return;
+    }
+    struct line_frames ids = names->line_frames.items[line - 1];
+    struct site_place place = {catalog_frame(names->catalog, ids.frame),
+                               catalog_frame(names->catalog, ids.under)};
+    text_site_frame(head, place.frame, true);
+    text_site_context(context, place);
+}
+
 json_t *names_line_text(const struct names *names, uint32_t line)
 {
-    if (!line)
-        return json_string(UNKNOWN_SITE);
     CLEANUP(text_free) struct text text = {0};
-    text_line(&text, &names->catalog->frames.items[names->line_frames.items[line - 1]]);
+    text_page_line(&text, &text, names, line);
     return json_string(text_string(&text));
 }
 
 /* Stacks share their outer frames, so they are stored as one tree. */
 struct encoder {
     struct names *names;
+    struct caller_finder callers;
     json_t *frames, *sites;
     struct hash_table frame_numbers, site_numbers, nodes; /* each value counts from 1 */
     struct column node_parents, node_frames, ids, stack_nodes, stack_sites;
@@ -61,8 +80,10 @@ static uint64_t frame_number(struct encoder *encoder, const struct frame *frame)
     /* Python may have several frames for one line. */
     uint64_t twin = hash_text(hash_text(0, frame->file), text_string(&label));
     if (!(number = hash_get(&encoder->frame_numbers, twin))) {
-        json_array_append_new(encoder->frames, json_pack("[sssi]", text_string(&label), frame->file,
-                                                         frame->function, (int)frame->origin));
+        json_array_append_new(encoder->frames,
+                              json_pack("[sssii]", text_string(&label), frame->file,
+                                        frame_function(frame), (int)frame_interest(frame),
+                                        (int)frame->relevance));
         hash_put(&encoder->frame_numbers, twin, number = json_array_size(encoder->frames));
         encoder->spent += (label.plain.count + strlen(frame->file)) / 2;
     }
@@ -121,16 +142,20 @@ static const char *last_step(const struct text *detail)
 static uint64_t site_number(struct encoder *encoder, uint32_t stack)
 {
     struct site_name name = name_site(encoder->names->catalog, stack);
-    CLEANUP(text_free) struct text detail = {0};
+    CLEANUP(text_free) struct text head = {0}, detail = {0}, context = {0}, callers = {0};
     uint32_t line = names_line(encoder->names, stack);
     text_site_detail(&detail, &name);
-    uint64_t key = hash_text(line, text_string(&detail));
+    text_callers(&callers, callers_of(&encoder->callers, stack));
+    uint64_t key = hash_text(hash_text(line, text_string(&detail)), text_string(&callers));
     uint64_t number = hash_get(&encoder->site_numbers, key);
     if (!number) {
-        json_t *text = names_line_text(encoder->names, line);
-        encoder->spent += (json_string_length(text) + detail.plain.count) / 2;
-        json_array_append_new(encoder->sites, json_pack("[ioss]", (int)line, text,
-                                                        text_string(&detail), last_step(&detail)));
+        text_page_line(&head, &context, encoder->names, line);
+        encoder->spent +=
+            (head.plain.count + detail.plain.count + context.plain.count + callers.plain.count) / 2;
+        json_array_append_new(encoder->sites,
+                              json_pack("[isssss]", (int)line, text_string(&head),
+                                        text_string(&detail), last_step(&detail),
+                                        text_string(&context), text_string(&callers)));
         hash_put(&encoder->site_numbers, key, number = json_array_size(encoder->sites));
     }
     return number - 1;
@@ -155,6 +180,10 @@ json_t *names_encode(struct names *names, struct buffer *data, uint64_t allowanc
         if (names->stacks.items[id].weight)
             *vec_push(&used) = (struct ranked_stack){names->stacks.items[id].weight, id};
     vec_sort(&used, heaviest_first);
+    encoder.callers.catalog = names->catalog;
+    vec_each (stack, &used)
+        callers_add(&encoder.callers, stack->id);
+    callers_settle(&encoder.callers);
     size_t kept = 0;
     for (; kept < used.count && encoder.spent < allowance; kept++, encoder.spent += 6) {
         uint32_t id = used.items[kept].id;
@@ -171,6 +200,7 @@ json_t *names_encode(struct names *names, struct buffer *data, uint64_t allowanc
     set(object, "stackNodes", column_finish(&encoder.stack_nodes, data));
     set(object, "stackSites", column_finish(&encoder.stack_sites, data));
     set(object, "leftOut", quantity(used.count - kept));
+    callers_free(&encoder.callers);
     hash_clear(&encoder.frame_numbers);
     hash_clear(&encoder.site_numbers);
     hash_clear(&encoder.nodes);

@@ -10,17 +10,22 @@ struct stack_use {
     uint64_t weight;
 };
 
+/* A site's place by its frames' ids, since the catalog's frames move. `under` may be 0. */
+struct line_frames {
+    uint32_t frame, under;
+};
+
 /* Line 0 is the unknown one. */
 struct names {
     const struct catalog *catalog;
     VEC(struct stack_use) stacks;
-    VEC(uint32_t) line_frames; /* of lines 1 and up; an index, since the catalog's frames move */
+    VEC(struct line_frames) line_frames; /* of lines 1 and up */
     struct hash_table lines;
 };
 
 uint32_t names_find_line(struct names *names, uint32_t stack);
 
-/* The user's line that a stack counts under. */
+/* The line that a stack counts under, which has a colour and a row of its own. */
 static inline uint32_t names_line(struct names *names, uint32_t stack)
 {
     uint32_t known = stack < names->stacks.count ? names->stacks.items[stack].line : 0;

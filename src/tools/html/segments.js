@@ -71,7 +71,7 @@ function pinList(pins) {
   const sites = linesOf(pins).flatMap(line => line.sites).sort(largestFirst);
   return [
     sites.slice(0, most).map(({site, bytes, blocks}) =>
-      h("p", h("code", site.name + site.detail, h("span.soft", ` (${count(blocks, "block")}, ${size(bytes)})`)))),
+      h("p", h("code", site.whole, h("span.soft", ` (${count(blocks, "block")}, ${size(bytes)})`)))),
     sites.length > most && h("p.soft", `and ${count(sites.length - most, "more site")}`),
   ];
 }
@@ -90,7 +90,7 @@ function describePiece({run, piece}) {
     return [h("p", h("b", `${size(piece.bytes)} ${state}`)), pinList(piece.pins), place];
   }
   const {site} = piece.stack, state = piece.kind === PENDING ? "freed, waiting for another stream" : "block";
-  return [h("p", h("b", `${size(piece.bytes)} ${state}, ${duration(view.moment.time - piece.born)} old`)), h("p", h("code", site.name + site.detail)), place];
+  return [h("p", h("b", `${size(piece.bytes)} ${state}, ${duration(view.moment.time - piece.born)} old`)), h("p", h("code", site.whole)), place];
 }
 
 function whyNoMap({device, moment}) {

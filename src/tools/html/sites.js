@@ -14,7 +14,7 @@ function pairLines(lines, baselineLines) {
     return [...byKey.values()].sort((a, b) => gap(b) - gap(a) || largestFirst(a, b));
   };
   const paired = pair(lines, baselineLines, site => site.name);
-  for (const line of paired) line.sites = pair(line.sites, line.baselineSites ?? [], site => site.detail);
+  for (const line of paired) line.sites = pair(line.sites, line.baselineSites ?? [], site => site.detail + site.callers);
   return paired;
 }
 
@@ -39,14 +39,15 @@ function totalRow(kind, key, name, total, scale) {
 function lineRows(line, scale) {
   const {opened, device, process} = view, key = `${line.isOutside} ${line.site.name}`, only = line.sites.length === 1 && line.sites[0];
   const stackRow = ({stack}) => h("tr.frames", h("td", {colSpan: 7}, stack ? stackList(process.names, stack) : "Only the other rank holds this."));
-  const name = [swatch(line.isOutside ? "idle" : device.colorOf(line.site)), h("code", line.site.name), h("code.soft", only && only.site.detail),
+  const name = [swatch(line.isOutside ? "idle" : device.colorOf(line.site)), h("code", line.site.head), h("code.soft", only && only.site.detail),
+    line.site.context && h("code", line.site.context),
     line.isOutside && [" ", h("span.chip", "outside PyTorch")]];
   const rows = [totalRow("line", key, name, line, scale)];
   if (!opened.has(key)) return rows;
   if (only) return [rows, stackRow(only)];
   return [rows, line.sites.map(total => {
-    const siteKey = `${key}\n${total.site.detail}`;
-    return [totalRow("site", siteKey, h("code", total.site.detail.trim() || "the line itself"), total, scale), opened.has(siteKey) && stackRow(total)];
+    const {detail, callers} = total.site, siteKey = `${key}\n${detail}${callers}`;
+    return [totalRow("site", siteKey, h("code", (detail.trim() || "the line itself") + callers), total, scale), opened.has(siteKey) && stackRow(total)];
   })];
 }
 

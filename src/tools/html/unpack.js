@@ -28,19 +28,25 @@ async function unpack(id) {
 
 // enum origin in core/stacks/frame.h. A heading between two threads' frames has none.
 const ORIGINS = ["native", "native", "framework", "package", "user", "user"];
+// enum relevance, likewise.
+const WRAPPER = 1;
 
 function bareStack(name, line) {
-  return {node: 0, site: {line, name, detail: ""}};
+  return {node: 0, site: {line, name, head: name, whole: name, context: "", detail: "", callers: ""}};
 }
 
 const UNKNOWN_STACK = bareStack("(unknown site)", 0);
 const OMITTED_STACK = bareStack("(sites that the page had no room for)", -1);
 
 function readNames(names) {
-  const sites = names.sites.map(([line, name, detail, lastStep]) => ({line, name, lastStep, detail: detail.replaceAll(" -> ", " → ")}));
+  const sites = names.sites.map(([line, head, steps, lastStep, context, callers]) => {
+    const detail = steps.replaceAll(" -> ", " → ");
+    return {line, name: head + context, head, context, detail, callers, lastStep, whole: head + detail + context + callers};
+  });
   const stacks = new Map([[0, UNKNOWN_STACK]]);
   names.stackIds.forEach((id, i) => stacks.set(id, {node: names.stackNodes[i], site: sites[names.stackSites[i]]}));
-  const frames = names.frames.map(([label, file, name, origin]) => ({label, file, name, origin: ORIGINS[origin] ?? "heading"}));
+  const frames = names.frames.map(([label, file, name, origin, relevance]) =>
+    ({label, file, name, origin: ORIGINS[origin] ?? "heading", isWrapper: relevance === WRAPPER, isRelevant: relevance > WRAPPER}));
   return {
     ...names,
     frames,

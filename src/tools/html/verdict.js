@@ -8,13 +8,13 @@ const arrows = text => text.replaceAll(" -> ", " → ");
 const isPython = frame => frame.origin !== "native" && frame.origin !== "heading";
 
 function stackList(names, stack, withNative) {
-  const all = names.framesOf(stack), python = all.some(isPython) ? all.filter(frame => frame.origin !== "native") : [];
+  const all = names.framesOf(stack), python = all.some(isPython) ? all.filter(frame => frame.origin !== "native" && !frame.isWrapper) : [];
   if (!all.length) return h("p.note", "The page has no stack for this.");
   const list = (withNative || !python.length ? all : python).map(frame => h(`li.${frame.origin}`, {title: frame.file}, frame.label));
   const box = h("div", h("ol.stack", list));
   if (python.length && python.length < all.length) {
     const onclick = () => box.replaceWith(stackList(names, stack, !withNative));
-    box.append(h("button", {onclick}, withNative ? "Hide native frames" : "Show native frames"));
+    box.append(h("button", {onclick}, withNative ? "Hide native frames and wrappers" : "Show native frames and wrappers"));
   }
   return box;
 }

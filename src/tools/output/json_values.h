@@ -93,7 +93,9 @@ static inline json_t *frame_object(const struct frame *frame)
     set(object, "file", text_or_null(frame->file));
     set(object, "line", frame->python && frame->position ? quantity(frame->position) : NULL);
     set(object, "kind", json_string(frame->python ? "python" : "native"));
-    if (!frame->python) {
+    if (frame->python) {
+        set(object, "qualified_name", text_or_null(frame->qualified));
+    } else {
         set(object, "address", address(frame->position));
         set(object, "source", source_object(frame_source(frame)));
     }

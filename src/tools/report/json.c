@@ -38,6 +38,7 @@ static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
     if (encoder->is_abridged)
         return;
     json_t *list = set_list(parent, key);
+    CLEANUP(callers_free) struct caller_finder finder = callers_among(encoder->catalog, sites);
     vec_each (site, sites) {
         json_t *object = add_object(list);
         set(object, "bytes", json_integer(site->bytes));
@@ -46,6 +47,7 @@ static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
         set(object, "largest_bytes", site->smallest ? quantity(site->largest) : NULL);
         set(object, "oldest_age", site->blocks ? seconds(now - site->oldest) : NULL);
         set_stack(encoder, object, site->stack);
+        set_callers(encoder, object, callers_of(&finder, site->stack));
     }
 }
 

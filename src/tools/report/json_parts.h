@@ -1,6 +1,7 @@
 /* What the files that write a report's JSON ask of each other. */
 #pragma once
 
+#include "core/analysis/groups.h"
 #include "tools/report/json.h"
 
 struct encoder {
@@ -12,6 +13,7 @@ struct encoder {
 /* json_stacks.c */
 /* Adds the stack and its names to `object`. */
 void set_stack(struct encoder *encoder, json_t *object, uint32_t id);
+void set_callers(struct encoder *encoder, json_t *object, struct callers callers);
 /* The names of the first few source lines among `sites`. */
 json_t *encode_lines(const struct catalog *catalog, const site_list *sites);
 

@@ -29,7 +29,9 @@ void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     vec_each (frame, &frames)
         json_array_append_new(list, encode_frame(encoder, *frame));
     set(object, "user_frame", name.line ? encode_frame(encoder, name.line) : NULL);
-    set(object, "call", text_or_null(name.call));
+    set(object, "call", text_or_null(name.line_call));
+    set(object, "site_frame", name.place.frame ? encode_frame(encoder, name.place.frame) : NULL);
+    set(object, "site_call", text_or_null(name.call));
     set(object, "node", text_or_null(name.node));
     set(object, "operator", text_or_null(name.operation));
     set(object, "library", text_or_null(name.library));
@@ -38,6 +40,13 @@ void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     set(object, "waiting_thread_from",
         parts.waiting < frames.count ? quantity(parts.waiting) : NULL);
     set(object, "forward_call_from", parts.forward < frames.count ? quantity(parts.forward) : NULL);
+}
+
+void set_callers(struct encoder *encoder, json_t *object, struct callers callers)
+{
+    json_t *list = set_list(object, "callers");
+    for (size_t i = 0; i < MAX_CALLERS && callers.frames[i]; i++)
+        json_array_append_new(list, encode_frame(encoder, callers.frames[i]));
 }
 
 json_t *encode_lines(const struct catalog *catalog, const site_list *sites)
