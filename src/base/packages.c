@@ -130,8 +130,9 @@ bool path_is_standard(const char *path)
 }
 
 /* Inductor's cache may be anywhere. Its files, Triton's kernels among them, are named by a hash. */
-static bool is_inductors(const char *leaf)
+bool path_is_inductors(const char *path)
 {
+    const char *leaf = path_leaf(path);
     enum { HASH_LENGTH = 51 };
     return *leaf == 'c' && strspn(leaf + 1, "abcdefghijklmnopqrstuvwxyz234567") == HASH_LENGTH &&
            strcmp(leaf + 1 + HASH_LENGTH, ".py") == 0;
@@ -140,7 +141,7 @@ static bool is_inductors(const char *leaf)
 bool path_is_generated(const char *path)
 {
     return starts_with(path, "<frozen ") || starts_with(path, "<eval_with_key>") ||
-           starts_with(path, "fx_generated__") || is_inductors(path_leaf(path));
+           starts_with(path, "fx_generated__") || path_is_inductors(path);
 }
 
 bool path_is_notebook_cell(const char *path)

@@ -19,6 +19,7 @@ const char *path_standard_folder(const char *path);
 bool path_is_standard(const char *path);
 /* Whether Python, fx or Inductor made the code up. */
 bool path_is_generated(const char *path);
+bool path_is_inductors(const char *path);
 bool path_is_notebook_cell(const char *path);
 
 /* Turns the backslashes of a Windows path into slashes, which all of the above expect. */

@@ -70,7 +70,7 @@ def test_a_node_has_no_line_while_two_lines_are_in_backward(traced):
 def test_a_custom_function_leads_with_its_own_line(traced):
     site = site_of(traced, "function")
     method = "Triple.backward" if sys.version_info >= (3, 11) else "sites.backward"
-    assert site["name"].endswith(f" backward -> {method} -> aten::mul")
+    assert site["name"].endswith("backward -> aten::mul") and site["node"] == method
     assert lines_in(site, "sites.py")[1] == traced.point("function's caller")["line"]
 
 

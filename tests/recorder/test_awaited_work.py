@@ -41,8 +41,8 @@ def assert_lines_match(job, lines, printed):
 def test_each_block_has_the_line_that_waits_for_it(job, version):
     scenes = "proxy", "package", "pool", "native_task", "joined"
     assert_lines_match(job, *play(job, builds(version, every=False)[0], *scenes))
-    names = [site["name"] for site in job.process()["devices"][0]["live_sites"]]
-    assert sum("-> weight_loader.take_later" in name for name in names) == 3
+    calls = [site["call"] for site in job.process()["devices"][0]["live_sites"]]
+    assert calls.count("weight_loader.take_later") == 3
 
 
 def test_new_workers_take_over_no_earlier_ones_answer(job):

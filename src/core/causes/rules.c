@@ -143,5 +143,6 @@ unsigned traits_of(const struct situation *situation, const struct site_study *s
 bool operator_is(const struct situation *situation, uint32_t stack, const char *names)
 {
     struct site_name name = name_site(situation->catalog, stack);
-    return *name.operation && is_among(name.operation + strlen("aten::"), names);
+    return starts_with(name.operation, "aten::") &&
+           is_among(name.operation + strlen("aten::"), names);
 }

@@ -69,6 +69,8 @@ static void define_frame(struct catalog *catalog, const struct event *event, str
     replace_text(&frame->file, payload);
     replace_text(&frame->function, payload);
     replace_text(&frame->qualified, payload);
+    if (frame->python && cursor_left(payload) > 1) /* more than an empty text */
+        replace_text(&frame->operators, payload);
     frame->origin = frame_find_origin(frame);
     frame->is_own = frame->is_marked_own || (frame->python && own_code_covers(frame->file));
     frame->relevance = frame_find_relevance(frame);
@@ -188,6 +190,7 @@ void catalog_free(struct catalog *catalog)
         free(frame->file);
         free(frame->function);
         free(frame->qualified);
+        free(frame->operators);
     }
     vec_each (stack, &catalog->stacks)
         free(stack->links);
@@ -268,6 +271,8 @@ static void emit_frame(const struct catalog_emitter *emitter, uint32_t id)
     buffer_text(&payload, frame->file);
     buffer_text(&payload, frame->function);
     buffer_text(&payload, frame->qualified);
+    if (frame->operators)
+        buffer_text(&payload, frame->operators);
     struct event event = {.kind = EVENT_FRAME, .address = id, .size = frame->position};
     event.flags = (frame->python ? FLAG_PYTHON : 0) | (frame->is_marked_own ? FLAG_OWN : 0);
     emit(emitter, event, &payload);

@@ -63,10 +63,13 @@ struct line_finder {
     struct source_line (*find)(struct line_finder *finder, uint64_t address);
 };
 
+enum { MAX_OPERATORS_TEXT = 200 };
+
 struct frame {
     char *file;        /* a source file, or a binary; NULL until the frame is defined */
     char *function;    /* empty while a native frame has no name */
     char *qualified;   /* Python's qualified name, or empty */
+    char *operators;   /* of a line of Inductor's, as in "aten::mul aten::silu"; or NULL */
     uint64_t position; /* a line, or an address in the binary as linked */
     bool python;
     bool is_marked_own;        /* by the job's CUTRACE_OWN_CODE */

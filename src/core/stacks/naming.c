@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #define OPERATORS "at::_ops::"
-#define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 /* Cuts at a character's start, so that the text stays valid UTF-8. */
 static void set_part(char part[NAME_PART], const char *text, size_t length)
@@ -28,7 +27,7 @@ static bool is_wrapper(const struct frame *frame)
 /* What lies between torch.compile and the operators that it runs. */
 static bool runs_graph(const struct frame *frame)
 {
-    return path_is_under(frame->file, "torch/_functorch/") ||
+    return path_is_generated(frame->file) || path_is_under(frame->file, "torch/_functorch/") ||
            path_is_under(frame->file, "torch/_inductor/");
 }
 
@@ -64,11 +63,17 @@ bool is_named_by(const struct frame *frame, const char *call)
     return strcmp(name, call) == 0;
 }
 
+/* With the eager backend, all that tells is a graph of fx's which Dynamo calls. */
 static bool runs_compiled(const frame_list *frames, size_t line)
 {
-    for (size_t i = 0; i < line; i++)
-        if (frames->items[i]->traits & TRAIT_COMPILED)
+    bool has_graph = false;
+    for (size_t i = 0; i < line; i++) {
+        const struct frame *frame = frames->items[i];
+        if (frame->traits & TRAIT_COMPILED ||
+            (has_graph && path_is_under(frame->file, "torch/_dynamo/eval_frame.py")))
             return true;
+        has_graph |= frame->python && starts_with(frame->file, "<eval_with_key>");
+    }
     return false;
 }
 
@@ -88,20 +93,13 @@ static void find_call(char name[NAME_PART], const frame_list *frames, size_t lin
         if (!is_wrapper(frame))
             break;
     }
-    if (call && !(is_compiled && is_wrapper(call)))
+    if (call && call->relevance != RELEVANCE_WRAPPER && !(is_compiled && is_wrapper(call)))
         name_call(name, call);
 }
 
 static bool is_operator(const char *function)
 {
     return starts_with(function, OPERATORS) && ends_with(function, "::call");
-}
-
-static void name_operator(struct site_name *name, const char *function)
-{
-    const char *operation = function + strlen(OPERATORS);
-    size_t length = operator_name_length(operation, strspn(operation, IDENTIFIER));
-    snprintf(name->operation, NAME_PART, "aten::%.*s", (int)length, operation);
 }
 
 static void match_node(struct site_name *name, const char *function)
@@ -119,12 +117,13 @@ static void name_python_node(struct site_name *name, const frame_list *frames, s
 {
     for (size_t i = node; i-- > 0;) {
         const struct frame *frame = frames->items[i];
+        if (frame->traits & TRAIT_COMPILED) {
+            snprintf(name->node, NAME_PART, "CompiledFunctionBackward"); /* as PyTorch names it */
+            return;
+        }
         if (frame->python && !is_wrapper(frame) &&
             !path_is_under(frame->file, "torch/autograd/function.py")) {
-            if (frame->traits & TRAIT_COMPILED) /* as PyTorch names it */
-                snprintf(name->node, NAME_PART, "CompiledFunctionBackward");
-            else
-                name_call(name->node, frame);
+            name_call(name->node, frame);
             return;
         }
     }
@@ -228,22 +227,40 @@ struct site_place find_place(const frame_list *frames, size_t *index)
     return place_under(frames, *index, index);
 }
 
+/* Inductor makes its buffers empty, so its own word on what they are for says more. */
+static void name_kernel(struct site_name *name, const char *operators)
+{
+    if (*name->operation && !starts_with(name->operation, "aten::empty"))
+        return;
+    *name->operation = '\0';
+    if (strchr(operators, ' '))
+        name->fused = operators;
+    else
+        set_part(name->operation, operators, strlen(operators));
+}
+
 static void find_node_and_operator(struct site_name *name, const frame_list *frames)
 {
     bool under_python = false;
-    const char *outermost_operator = NULL;
+    const char *outermost = NULL, *kernel = NULL;
+    size_t length = 0;
     for (size_t i = 0; i < frames->count; i++) {
         const struct frame *frame = frames->items[i];
         under_python |= frame->python;
-        if (!under_python && !*name->node && is_operator(frame->function))
-            outermost_operator = frame->function;
+        const char *found =
+            under_python || *name->node ? NULL : operator_in_symbol(frame->function, &length);
+        outermost = found ? found : outermost;
+        kernel = kernel || *name->node ? kernel : frame->operators;
         if (!*name->node)
             match_node(name, frame->function);
         if (strcmp(name->node, "PyNode") == 0 && ends_with(frame->function, "PyNode::apply"))
             name_python_node(name, frames, i);
     }
-    if (outermost_operator)
-        name_operator(name, outermost_operator);
+    if (outermost)
+        snprintf(name->operation, NAME_PART, "aten::%.*s",
+                 (int)operator_name_length(outermost, length), outermost);
+    if (kernel)
+        name_kernel(name, kernel);
 }
 
 struct site_name name_site(const struct catalog *catalog, uint32_t stack)
@@ -374,13 +391,31 @@ void text_site_context(struct text *out, struct site_place place)
     }
 }
 
+/* "fused pow+mean+add" */
+static void append_fused(struct buffer *out, const char *operators)
+{
+    for (size_t length; operators && *operators; operators += length + (operators[length] == ' ')) {
+        operators += starts_with(operators, "aten::") ? strlen("aten::") : 0;
+        length = strcspn(operators, " ");
+        buffer_printf(out, "%s%.*s", out->count ? "+" : "fused ", (int)length, operators);
+    }
+}
+
 void text_site_detail(struct text *out, const struct site_name *name)
 {
     const char *function = strrchr(name->call, '.');
-    bool repeats = function && *name->operation &&
-                   strcmp(function + 1, name->operation + strlen("aten::")) == 0;
-    const char *parts[] = {name->call, name->is_compiled ? "compiled code" : "", name->node,
-                           repeats ? "" : name->operation, name->library};
+    bool repeats_operator = function && starts_with(name->operation, "aten::") &&
+                            strcmp(function + 1, name->operation + strlen("aten::")) == 0;
+    const struct frame *frame = name->place.frame;
+    bool repeats_node = strchr(name->node, '.') && frame && is_named_by(frame, name->node);
+    AUTO_FREE struct buffer fused = {0};
+    append_fused(&fused, name->fused);
+    const char *parts[] = {name->call,
+                           name->is_compiled ? "compiled code" : "",
+                           repeats_node ? "" : name->node,
+                           repeats_operator ? "" : name->operation,
+                           fused.count ? buffer_string(&fused) : "",
+                           name->library};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (*parts[i]) {
             text_add(out, " ");

@@ -24,7 +24,8 @@ struct site_name {
     char node[NAME_PART];      /* in backward */
     char operation[NAME_PART]; /* the outermost one under the innermost Python frame */
     char library[NAME_PART];   /* the binary that called CUDA, unless that is PyTorch or `line` */
-    bool is_compiled; /* under the place runs a graph of torch.compile's, and no node says so */
+    const char *fused; /* the operators of one kernel of Inductor's, if it has several; or NULL */
+    bool is_compiled;  /* under the place runs a graph of torch.compile's, and no node says so */
 };
 
 struct site_name name_site(const struct catalog *catalog, uint32_t stack);
@@ -65,3 +66,6 @@ void text_site_name(struct text *out, const struct catalog *catalog, uint32_t st
 /* operators.c: how many of the first `length` characters of `symbol` are an ATen operator's name.
  * An overload that is not known there stays on. */
 size_t operator_name_length(const char *symbol, size_t length);
+/* Where a native function's name has that of the operator that it runs, or NULL. `length` includes
+ * the overload. */
+const char *operator_in_symbol(const char *symbol, size_t *length);

@@ -54,3 +54,31 @@ size_t operator_name_length(const char *symbol, size_t length)
     }
     return length;
 }
+
+/* A call through torch.ops, as in a compiled graph, has no frame of the first kind. */
+static const struct {
+    const char *start, *end;
+} operator_symbols[] = {
+    {"at::_ops::", "::call"},
+    {"at::_ops::", "::redispatch"},
+    {"at::meta::structured_", "::meta"},
+    {"at::(anonymous namespace)::wrapper_CUDA_", ""},
+    /* Here an overload would come first, and could not be told from the name. */
+    {"at::(anonymous namespace)::(anonymous namespace)::wrapper_CUDA__", ""},
+};
+
+const char *operator_in_symbol(const char *symbol, size_t *length)
+{
+    for (size_t i = 0; starts_with(symbol, "at::") && i < COUNT_OF(operator_symbols); i++) {
+        if (!starts_with(symbol, operator_symbols[i].start))
+            continue;
+        const char *name = symbol + strlen(operator_symbols[i].start), *end = name;
+        while (isalnum((unsigned char)*end) || *end == '_')
+            end++;
+        if (end > name && strcmp(end, operator_symbols[i].end) == 0) {
+            *length = (size_t)(end - name);
+            return name;
+        }
+    }
+    return NULL;
+}

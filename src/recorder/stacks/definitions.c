@@ -5,6 +5,7 @@
 #include "recorder/shared/printer.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
+#include "recorder/stacks/inductor.h"
 #include "recorder/stacks/modules.h"
 
 #include <stdio.h>
@@ -65,6 +66,9 @@ static uint32_t python_frame_id(const struct python_frame *frame)
     struct cursor texts = cursor_over(text->items, text->count);
     AUTO_FREE char *file = cursor_text(&texts);
     event.flags |= own_code_covers(file) ? FLAG_OWN : 0;
+    const char *operators = inductor_operators(file, event.size);
+    if (operators)
+        buffer_text(text, operators);
     return define(&defined.frames, hash, event, text, text->count);
 }
 

@@ -95,6 +95,17 @@ void scrub_symbol(struct scrubber *scrubber, struct buffer *out, const char *tex
     scrub_keep(scrubber, out, text, strlen(text), exemptions);
 }
 
+/* "aten::mul mylib::rope", of which only the first is PyTorch's. */
+void scrub_operators(struct scrubber *scrubber, struct buffer *out, const char *text)
+{
+    for (size_t length; (length = strcspn(text, " ")); text += length + (text[length] == ' ')) {
+        AUTO_FREE char *name = memory_printf("%.*s", (int)length, text);
+        keep_or_replace(scrubber, out, name, is_symbol(name),
+                        (struct exemptions){.library_words = starts_with(name, "aten::")});
+        buffer_printf(out, "%s", text[length] ? " " : "");
+    }
+}
+
 /* Words with blanks or dashes between, and no piece of a UUID or of a key. */
 static bool is_plain_range(const char *text)
 {

@@ -69,10 +69,11 @@ static struct word_list library_words = {
         "sparse state_dict_loader std Tensor thread thread_init thread_main threading timeit "
         "trainer training_step transformer unittest utils zero zero_grad "
         "zero_redundancy_optimizer "
-        /* core/stacks/relevance.c */
+        /* core/stacks/relevance.c and operators.c */
         "_compile _device _lazy_graph_module __torch_function__ accelerator activations "
         "aot_autograd autocast_mode call_impl clip_grad float fx graph_module half hooks "
-        "modeling_layers new_forward operations overrides pytorch_utils "};
+        "modeling_layers new_forward operations overrides pytorch_utils anonymous aten meta "
+        "namespace "};
 
 /* PyTorch's commonest operators, which also name its layers and autograd nodes. */
 static struct word_list operators = {
@@ -114,6 +115,8 @@ const char *const symbol_starts[] = {"__cudart",
                                      "getNew",
                                      "libcudart_static",
                                      "nccl",
+                                     "structured_",
+                                     "wrapper_CUDA_",
                                      NULL};
 
 const char *const symbol_parts[] = {"attention_math", "cudnn_convolution", "raw_cudnn_convolution",

@@ -46,6 +46,8 @@ static void pass_python_frame(struct redactor *redactor, struct cursor *in)
     put_text(redactor, scrub_source_path, "", file);
     put_function(redactor, function, file, function);
     put_function(redactor, qualified, file, function);
+    if (cursor_left(in) && redactor->payload.count < MAX_PAYLOAD - LONGEST_TEXT - 8)
+        pass_text(redactor, scrub_operators, in);
 }
 
 /* The label is built anew from the fields that this cutrace knows. */

@@ -34,7 +34,7 @@ bool source_is_public(const char *path);
 bool binary_is_public(const char *path);
 
 /* names.c */
-scrub_rule scrub_symbol, scrub_range, scrub_package, scrub_dotted_name;
+scrub_rule scrub_symbol, scrub_operators, scrub_range, scrub_package, scrub_dotted_name;
 /* Of the Python frame of `function` in `file`; `text` is that name or the qualified one. */
 void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *text,
                     const char *file, const char *function);

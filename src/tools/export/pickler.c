@@ -129,6 +129,16 @@ static void write_frame(struct pickler *pickler, const struct catalog *catalog,
         pickler_word(pickler, "cutrace_binary");
         pickler_text(pickler, frame->file);
     }
+    if (frame->python && *frame->qualified) {
+        pickler_word(pickler, "cutrace_qualified");
+        pickler_text(pickler, frame->qualified);
+    }
+    if (frame->operators) {
+        pickler_word(pickler, "cutrace_operators");
+        pickler_text(pickler, frame->operators);
+    }
+    if (frame->is_own)
+        pickler_bool_field(pickler, "cutrace_own", true);
     pickler_close_dict(pickler);
     pickler->frames.items[id] = remember(pickler);
 }

@@ -64,12 +64,19 @@ static void define(struct stacks *stacks, struct event event, const struct buffe
     stacks->sink(stacks->context, &event, payload->count ? payload->items : (const uint8_t *)"");
 }
 
+/* NULL for an empty one. */
+struct frame_texts {
+    const char *file, *function, *qualified, *operators;
+};
+
 /* Returns 0 if there is no room for another. */
-static uint32_t frame_id(struct stacks *stacks, const char *file, const char *function,
-                         uint64_t position, uint8_t flags)
+static uint32_t frame_id(struct stacks *stacks, struct frame_texts names, uint64_t position,
+                         uint8_t flags)
 {
-    uint64_t seed = hash_bytes(file, strlen(file), hash_step(position, flags));
-    uint64_t hash = hash_bytes(function, strlen(function), seed);
+    const char *texts[] = {names.file, names.function, names.qualified, names.operators};
+    uint64_t hash = hash_step(position, flags);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        hash = hash_text(hash, texts[i] = texts[i] ? texts[i] : "");
     uint32_t id = (uint32_t)hash_get(&stacks->frame_ids, hash);
     if (id)
         return id;
@@ -80,7 +87,6 @@ static uint32_t frame_id(struct stacks *stacks, const char *file, const char *fu
     id = ++stacks->frame_count;
     hash_put(&stacks->frame_ids, hash, id);
     AUTO_FREE struct buffer payload = {0};
-    const char *texts[] = {file, function, ""};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         AUTO_FREE char *printable = printable_copy(texts[i]);
         buffer_text(&payload, printable);
@@ -106,15 +112,25 @@ static uint32_t read_frame(struct stacks *stacks, value_id dict)
     copy_text(function, sizeof function, pickle, pickle_field(pickle, dict, "name"));
     uint64_t line = pickle_field_number(pickle, dict, "line", 0);
     if (address != UNKNOWN)
-        return frame_id(stacks, file, function, address, 0) * 2;
+        return frame_id(stacks, (struct frame_texts){.file = file, function}, address, 0) * 2;
     path_use_slashes(file);
-    if (is_python(file, line))
-        return frame_id(stacks, file, function, line, FLAG_PYTHON) * 2 + IS_PYTHON;
+    if (is_python(file, line)) {
+        char qualified[TEXT_LIMIT], operators[TEXT_LIMIT];
+        copy_text(operators, sizeof operators, pickle,
+                  pickle_field(pickle, dict, "cutrace_operators"));
+        copy_text(qualified, sizeof qualified, pickle,
+                  pickle_field(pickle, dict, "cutrace_qualified"));
+        uint8_t flags = FLAG_PYTHON | (pickle_field(pickle, dict, "cutrace_own") ? FLAG_OWN : 0);
+        return frame_id(stacks, (struct frame_texts){file, function, qualified, operators}, line,
+                        flags) *
+                   2 +
+               IS_PYTHON;
+    }
     if (is_machinery(file, function))
         return LEFT_OUT;
     drop_parameters(function);
     /* A native frame's file is its binary, which a snapshot does not name. */
-    return frame_id(stacks, "", function, 0, 0) * 2;
+    return frame_id(stacks, (struct frame_texts){.function = function}, 0, 0) * 2;
 }
 
 /* Set in each tag that this file writes, to tell it from those that the parser of entries
@@ -184,9 +200,12 @@ static uint32_t stack_id(struct stacks *stacks, const struct links *links, uint3
     hash_put(&stacks->stack_ids, hash, id);
     AUTO_FREE struct buffer payload = {0};
     for (size_t i = 0; i < links->native_count; i++)
-        buffer_varint(&payload, links->native[i] ? links->native[i]
-                                                 : 2 * frame_id(stacks, "python",
-                                                                "_PyEval_EvalFrameDefault", 0, 0));
+        buffer_varint(&payload, links->native[i]
+                                    ? links->native[i]
+                                    : 2 * frame_id(stacks,
+                                                   (struct frame_texts){.file = "python",
+                                                                        "_PyEval_EvalFrameDefault"},
+                                                   0, 0));
     for (size_t i = 0; i < links->python_count; i++)
         buffer_varint(&payload, links->python[i]);
     struct event event = {.kind = EVENT_STACK, .address = id, .size = flags, .caller = caller};
@@ -235,8 +254,8 @@ static uint32_t parse_frame(struct stacks *stacks, value_id printed)
         return 0;
     *file_end = '\0';
     path_use_slashes(file);
-    return frame_id(stacks, file, rest + strlen(before_name), min_u64(line, INT32_MAX),
-                    FLAG_PYTHON);
+    return frame_id(stacks, (struct frame_texts){.file = file, rest + strlen(before_name)},
+                    min_u64(line, INT32_MAX), FLAG_PYTHON);
 }
 
 /* Under anomaly detection, an autograd node keeps the stack that made it, outermost first. */

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "core/analysis/groups.h"
-#include "tools/report/json.h"
+#include "core/report/report.h"
+
+#include <jansson.h>
 
 struct encoder {
     const struct catalog *catalog;

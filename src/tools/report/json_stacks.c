@@ -14,6 +14,14 @@ static json_t *encode_frame(struct encoder *encoder, const struct frame *frame)
     return json_incref(*cached);
 }
 
+static json_t *encode_words(const char *words)
+{
+    json_t *list = json_array();
+    for (size_t length; words && *words; words += length + (words[length] == ' '))
+        json_array_append_new(list, json_stringn(words, length = strcspn(words, " ")));
+    return list;
+}
+
 void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
 {
     const struct stack *stack = catalog_stack(encoder->catalog, id);
@@ -34,6 +42,7 @@ void set_stack(struct encoder *encoder, json_t *object, uint32_t id)
     set(object, "site_call", text_or_null(name.call));
     set(object, "node", text_or_null(name.node));
     set(object, "operator", text_or_null(name.operation));
+    set(object, "fused_operators", encode_words(name.fused));
     set(object, "library", text_or_null(name.library));
     set(object, "stack", list);
     set(object, "stack_truncated", json_boolean(stack && stack->flags & STACK_TRUNCATED));

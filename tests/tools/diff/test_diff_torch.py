@@ -56,7 +56,7 @@ def test_a_second_copy_of_the_weights_after_an_upgrade(good, tmp_path):
     text = diff_text(before, after)
     assert f"AFTER ran out of memory asking for {LAYER // MIB}.00 MiB" in text
     assert f"model_server.py handle_save -> {part['name']}" in text
-    assert " state_dict\n" in text
+    assert "state_dict\n" in text
     assert "It runs through a changed package, keeper: 1.4.0 -> 1.5.0" in text
 
 
