@@ -55,7 +55,8 @@ static inline void cutrace_range_pop(void)
     cutrace_send(CUTRACE_MARK_RANGE_POP, "");
 }
 
-/* Saves a report of what is alive now beside the trace, waiting at most two seconds. */
+/* Saves a report of what is alive now beside the trace, waiting at most two seconds. On a thread
+ * that holds Python's GIL, it first takes up to three more to find what holds PyTorch's tensors. */
 static inline void cutrace_dump(void)
 {
     cutrace_send(CUTRACE_MARK_DUMP, "");

@@ -16,6 +16,8 @@ __all__ = ["dump", "is_preloaded", "named_range", "step"]
 _STEP, _RANGE_PUSH, _RANGE_POP, _DUMP = 1, 2, 3, 4
 
 _recorder = getattr(ctypes.CDLL(None), "cutrace_mark", None)
+# The same function, called without releasing the GIL, which the search for holders needs.
+_recorder_with_gil = getattr(ctypes.PyDLL(None), "cutrace_mark", None)
 
 
 def _is_compiling() -> bool:
@@ -27,8 +29,9 @@ def _is_compiling() -> bool:
 
 
 def _send(mark: int, name: str = "") -> None:
-    if not _is_compiling() and _recorder is not None:
-        _recorder(mark, name.encode(errors="backslashreplace"))
+    recorder = _recorder_with_gil if mark == _DUMP else _recorder
+    if not _is_compiling() and recorder is not None:
+        recorder(mark, name.encode(errors="backslashreplace"))
 
 
 def is_preloaded() -> bool:
@@ -52,5 +55,8 @@ def named_range(name: str) -> Iterator[None]:
 
 
 def dump() -> None:
-    """Saves a report of what is alive now beside the trace, waiting at most two seconds."""
+    """Saves a report of what is alive now, and what holds it, beside the trace.
+
+    It waits at most three seconds for the holders, and two for the report.
+    """
     _send(_DUMP)

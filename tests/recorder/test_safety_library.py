@@ -17,6 +17,7 @@ C_LIBRARY_HOOKS = {
     "syscall",
 }
 BACKWARD = "_ZN5torch8autograd6Engine7execute"
+ERROR_IN_PYTHON = "_ZN5torch27get_cpp_stacktraces_enabledEv"
 ROUNDING = "AllocatorConfig24roundup_power2_divisionsEm"
 
 
@@ -35,7 +36,7 @@ def test_the_exports_are_the_hooks_and_the_public_header():
     exports = symbols("--defined-only") - {"_etext"}  # the linker lists it, as a local symbol
     assert {"cudaMalloc", "cuMemAlloc_v2"} <= hooks
     assert hooks | C_LIBRARY_HOOKS <= exports
-    others = exports - hooks - C_LIBRARY_HOOKS - public
+    others = exports - hooks - C_LIBRARY_HOOKS - public - {ERROR_IN_PYTHON}
     assert {name[: len(BACKWARD)] for name in others if not name.endswith(ROUNDING)} == {BACKWARD}
 
 

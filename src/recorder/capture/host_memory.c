@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/host.h"
+#include "base/units.h"
 #include "recorder/capture/kept_file.h"
 
 #include <fcntl.h>
@@ -14,10 +15,11 @@
 static const struct hierarchy {
     const char *membership; /* what precedes the path in /proc/self/cgroup */
     const char *root, *limit, *used, *events;
+    const char *cache_prefix; /* of the lines of memory.stat that include the cgroups below */
 } hierarchies[] = {
     {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-     "memory.oom_control"},
-    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "memory.events"},
+     "memory.oom_control", "total_"},
+    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "memory.events", ""},
 };
 
 /* A file that is read every second stays open: each open would briefly take the descriptor that
@@ -29,7 +31,15 @@ struct source {
 
 static struct {
     struct source status, machine, limit, used, events;
+    const char *statistics;
+    const struct hierarchy *_Atomic hierarchy; /* once the cgroup's paths are set */
 } sources;
+
+static uint64_t number_after(const char *text, const char *label)
+{
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
 
 static uint64_t read_number(struct source *source, const char *label)
 {
@@ -40,8 +50,7 @@ static uint64_t read_number(struct source *source, const char *label)
         source->file = kept_file_adopt(open(source->path, O_RDONLY | O_CLOEXEC));
     ssize_t size = pread(source->file.fd, text, sizeof text - 1, 0);
     text[size > 0 ? size : 0] = '\0';
-    const char *line = strstr(text, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+    return number_after(text, label);
 }
 
 static struct source source_at(const char *folder, const char *name)
@@ -81,6 +90,8 @@ static void find_cgroup(const struct hierarchy *hierarchy, const char *own)
         sources.limit = source_at(path, hierarchy->limit);
         sources.used = source_at(path, hierarchy->used);
         sources.events = source_at(path, hierarchy->events);
+        sources.statistics = source_at(path, "memory.stat").path;
+        sources.hierarchy = hierarchy;
     }
 }
 
@@ -106,4 +117,35 @@ struct host_reading host_memory_read(void)
                                  read_number(&sources.machine, "MemAvailable:") * KIB,
                                  read_number(&sources.used, ""), limit < NO_LIMIT ? limit : 0,
                                  read_number(&sources.events, "oom_kill ")};
+}
+
+static uint64_t spare_in_cgroup(const struct hierarchy *hierarchy, char *text, size_t capacity)
+{
+    host_read_text(sources.limit.path, text, capacity);
+    uint64_t limit = number_after(text, "");
+    if (!limit || limit >= NO_LIMIT)
+        return UNKNOWN;
+    host_read_text(sources.used.path, text, capacity);
+    uint64_t used = number_after(text, "");
+    host_read_text(sources.statistics, text, capacity);
+    uint64_t cached =
+        number_after(text, format_short("\n%sinactive_file ", hierarchy->cache_prefix).text) +
+        number_after(text, format_short("\n%sactive_file ", hierarchy->cache_prefix).text);
+    return minus_or_zero(limit, minus_or_zero(used, cached));
+}
+
+struct host_room host_memory_room(void)
+{
+    char text[4096];
+    const struct hierarchy *hierarchy = sources.hierarchy;
+    struct host_room room = {.spare = UNKNOWN};
+    if (hierarchy)
+        room.spare = spare_in_cgroup(hierarchy, text, sizeof text);
+    host_read_text("/proc/meminfo", text, sizeof text);
+    if (strstr(text, "MemAvailable:"))
+        room.spare = min_u64(room.spare, number_after(text, "MemAvailable:") * KIB);
+    host_read_text("/proc/self/status", text, sizeof text);
+    room.anonymous = number_after(text, "RssAnon:") * KIB;
+    room.pinned = number_after(text, "VmPin:") * KIB;
+    return room;
 }

@@ -30,3 +30,11 @@ struct host_reading {
 
 /* host_memory.c: for one thread only. */
 struct host_reading host_memory_read(void);
+
+struct host_room {
+    uint64_t spare; /* in the machine and in that cgroup, with file caches as free; or UNKNOWN */
+    uint64_t anonymous, pinned; /* of this process */
+};
+
+/* For any thread. It knows of the cgroup only once host_memory_read has run. */
+struct host_room host_memory_room(void);

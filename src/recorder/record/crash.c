@@ -1,7 +1,7 @@
 #include "recorder/record/crash.h"
 
 #include "recorder/loader/link_map.h"
-#include "recorder/record/oom_report.h"
+#include "recorder/record/reporter.h"
 #include "recorder/shared/state.h"
 #include "recorder/writer/writer.h"
 
@@ -25,7 +25,7 @@ static void save_before_death(void)
     if (!recorder_has_queue())
         return;
     if (recorder_is_active())
-        oom_print_last(now_ns() + MILLISECONDS(1000));
+        reporter_print_last(now_ns() + MILLISECONDS(1000));
     writer_flush_at_end();
 }
 

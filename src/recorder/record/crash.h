@@ -1,8 +1,8 @@
-/* Prints an open failure, one whose outcome is not yet known, before a signal ends the process. A
- * library that gives up may abort, so while a failure is open, and only then, the signals of a
- * crash come here first. Each then goes on to whatever the job had set. SIGTERM is left alone: a
- * handler that the job set meanwhile would find ours where it expects the default, and nothing
- * tells whether it then means to end. */
+/* Prints a failure that is held back, since its outcome or its holders are not yet known, before a
+ * signal ends the process. A library that gives up may abort, so while one is held back, and only
+ * then, the signals of a crash come here first. Each then goes on to whatever the job had set.
+ * SIGTERM is left alone: a handler that the job set meanwhile would find ours where it expects the
+ * default, and nothing tells whether it then means to end. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +10,7 @@
 
 /* On the failing thread, whose last event ends at `position` of the queue; 0 does nothing. */
 void crash_watch(uint64_t position);
-/* On the model's thread, when no failure is open at `position`. */
+/* On the model's thread, when no failure is held back at `position`. */
 void crash_stop_watching(uint64_t position);
 void crash_after_fork(void);
 

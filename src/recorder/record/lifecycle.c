@@ -7,7 +7,7 @@
 #include "recorder/loader/mode.h"
 #include "recorder/record/crash.h"
 #include "recorder/record/facts.h"
-#include "recorder/record/oom_report.h"
+#include "recorder/record/reporter.h"
 #include "recorder/record/threads.h"
 #include "recorder/shared/printer.h"
 #include "recorder/shared/record.h"
@@ -153,7 +153,7 @@ void recorder_note_exit(void)
         return;
     if (recorder_is_active()) {
         background_catch_up(now_ns() + MILLISECONDS(200));
-        oom_print_last(now_ns() + MILLISECONDS(1000));
+        reporter_print_last(now_ns() + MILLISECONDS(1000));
     }
     recorder.tail_flags |= TAIL_EXITED;
     writer_flush_at_end();

@@ -6,7 +6,7 @@
 #include "core/analysis/summary.h"
 #include "core/checkpoint/chunker.h"
 #include "recorder/record/crash.h"
-#include "recorder/record/oom_report.h"
+#include "recorder/record/reporter.h"
 #include "recorder/shared/state.h"
 #include "recorder/writer/store.h"
 #include "recorder/writer/tail_writer.h"
@@ -122,10 +122,10 @@ static void drain(void)
     uint64_t head = queue.head;
     struct event event;
     while (queue_read(&consumer.place, head, &event, payload)) {
-        uint64_t failures = model->failure_count;
+        reporter_before_event(model, &event);
         chunker_add(&consumer.chunker, &event, payload);
         /* A checkpoint keeps the failure as it was reported, even if later ones have to fold. */
-        if (model->failure_count != failures && oom_report_final(model)) {
+        if (reporter_after_event(model, &event)) {
             end_batch(true);
             write_summary();
         } else if (batch_is_full()) {
@@ -136,14 +136,14 @@ static void drain(void)
 
 static void serve_reports(const struct model *model)
 {
-    struct due_reports due = oom_reports_due(consumer.place.position);
-    if (oom_follow_failures(model, due.failure)) {
+    struct due_reports due = reporter_due(consumer.place.position);
+    if (reporter_follow_failures(model, due.failure)) {
         end_batch(false);
         write_summary();
     }
-    if (!model->open_failures)
+    if (!reporter_is_holding_back(model))
         crash_stop_watching(consumer.place.position);
-    oom_serve_reports(model, due);
+    reporter_serve(model, due);
 }
 
 /* After a kill for host memory, the launcher may end this process at any moment. */

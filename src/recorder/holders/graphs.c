@@ -1,0 +1,171 @@
+#include "recorder/holders/graphs.h"
+
+#include "recorder/holders/guard.h"
+#include "recorder/holders/tensors.h"
+#include "recorder/loader/link_map.h"
+#include "recorder/loader/loader_locks.h"
+
+/* torch::autograd::functionToPyObject, for each kind of pointer that has held a node. */
+#define TO_OBJECT "_ZN5torch8autograd18functionToPyObjectERK"
+#define FROM_SHARED TO_OBJECT "St10shared_ptrINS0_4NodeEE"
+#define FROM_INTRUSIVE \
+    TO_OBJECT          \
+    "N3c1013intrusive_ptrINS0_4NodeENS1_6detail34intrusive_target_default_null_typeIS3_EEEE"
+#define PYTHON_HOOKS_CLASS "N5torch8autograd20PySavedVariableHooksE"
+
+/* In words. The first is where pybind11's object points at a SavedVariable. That begins with its
+ * tensor, and has its hooks at a place that varies by release. */
+enum { WRAPPED_VALUE = 2, FIRST_HOOKS_PLACE = 4, LAST_HOOKS_PLACE = 8 };
+
+typedef const void *const *words;
+
+static struct {
+    const void *(*to_object)(words pointer);
+    bool is_intrusive;
+} torch;
+
+/* A heap, with the next to follow on top. */
+static struct visit_list kept;
+
+static void find_in_libraries(void *context UNUSED)
+{
+    for (const struct link_map *at = libraries_first(); at && !torch.to_object; at = at->l_next) {
+        void *intrusive = dynamic_definition(at, FROM_INTRUSIVE).address;
+        torch.is_intrusive = intrusive;
+        torch.to_object = intrusive ? intrusive : dynamic_definition(at, FROM_SHARED).address;
+    }
+}
+
+void graphs_find_api(void)
+{
+    libraries_hold(find_in_libraries, NULL);
+}
+
+/* A node's sequence number follows its table, and its counts or its weak pointer to itself. */
+static uint64_t age_of(uint32_t visit)
+{
+    const struct visit *at = &visits.items[visit];
+    const uint64_t *node = at->is_impl ? impl_graph(at->object) : NULL;
+    return node ? UINT64_MAX - node[torch.is_intrusive ? 2 : 3] : UINT64_MAX;
+}
+
+/* The newest tensor's graph takes in those of the older ones, so one name covers most. */
+static bool goes_before(uint32_t one, uint32_t other)
+{
+    uint8_t stage = visits.items[one].stage, others_stage = visits.items[other].stage;
+    if (stage != others_stage)
+        return stage < others_stage;
+    return age_of(one) != age_of(other) ? age_of(one) < age_of(other) : one < other;
+}
+
+void graphs_keep_for_later(uint32_t visit)
+{
+    age_of(visit); /* if it cannot be read, this crashes before it is in the heap */
+    size_t at = kept.count;
+    visit_list_add(&kept, visit);
+    for (; at && goes_before(visit, kept.items[(at - 1) / 2]); at = (at - 1) / 2)
+        kept.items[at] = kept.items[(at - 1) / 2];
+    kept.items[at] = visit;
+}
+
+static uint32_t take_first(void)
+{
+    uint32_t first = kept.items[0], last = kept.items[--kept.count];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < kept.count; at = child) {
+        child += child + 1 < kept.count && goes_before(kept.items[child + 1], kept.items[child]);
+        if (!goes_before(kept.items[child], last))
+            break;
+        kept.items[at] = kept.items[child];
+    }
+    kept.items[at] = last;
+    return first;
+}
+
+static void add_saved(uint32_t node, const void *wrapper)
+{
+    if (strcmp(class_name(class_of(wrapper)), "SavedTensor") != 0)
+        return;
+    words saved = ((words)wrapper)[WRAPPED_VALUE];
+    if (is_pointer(saved[0]) && FIELD(uint32_t, saved[0], 8)) {
+        visit_impl(node, saved[0], LINK_HIDDEN, NULL);
+        return;
+    }
+    for (size_t place = FIRST_HOOKS_PLACE; place <= LAST_HOOKS_PLACE; place++) {
+        if (!is_native_object(saved[place], PYTHON_HOOKS_CLASS))
+            continue;
+        /* The two hooks, and what the first one packed. Each is a bare pointer, or else an optional
+         * c10::SafePyObject of three words, of which the last says whether it is there. */
+        words hooks = (words)saved[place] + 1;
+        bool is_optional = !is_pointer(hooks[2]) && (uint8_t)(uintptr_t)hooks[2] == 1;
+        for (size_t i = 0; i < 3; i++)
+            if (!is_optional || (uint8_t)(uintptr_t)hooks[3 * i + 2])
+                visit_object(node, hooks[is_optional ? 3 * i : i], LINK_HIDDEN, NULL);
+        return;
+    }
+}
+
+/* The object of a node is made on demand, and stands for it only while it lives. */
+static void add_kept(uint32_t node, const void *object)
+{
+    if (visit_object(node, object, LINK_HIDDEN, NULL))
+        python.keep(object);
+}
+
+static void follow(uint32_t node, const struct getter_definition *getter)
+{
+    bool is_next = strcmp(getter->name, "next_functions") == 0;
+    bool is_saved = starts_with(getter->name, "_raw_saved_");
+    if (!is_next && !is_saved && strcmp(getter->name, "variable") != 0)
+        return;
+    const void *found = getter->get(visits.items[node].object, getter->closure);
+    if (!found) { /* backward has freed what it saved */
+        python.clear_error();
+        return;
+    }
+    bool is_tuple = object_traits(found) & IS_CONTAINER;
+    for (size_t i = 0; i < (is_tuple ? size_of(found) : 1); i++) {
+        const void *item = is_tuple ? tuple_item(found, i) : found;
+        if (is_saved)
+            add_saved(node, item);
+        else
+            add_kept(node, is_next ? tuple_item(item, 0) : item);
+    }
+    python.release(found); /* it was made just now, or else others hold it too */
+}
+
+void graphs_expand(uint32_t node)
+{
+    for (const void *class = class_of(visits.items[node].object); class;
+         class = FIELD(void *, class, CLASS_BASE)) {
+        const struct getter_definition *getter = FIELD(void *, class, CLASS_GETTERS);
+        for (; getter && getter->name; getter++)
+            follow(node, getter);
+    }
+}
+
+static void begin(uint32_t holder)
+{
+    struct visit *at = &visits.items[holder];
+    uint32_t first = visits.count;
+    if (!at->is_impl) {
+        graphs_expand(holder);
+    } else if (torch.to_object) {
+        /* With no control block, a std::shared_ptr counts nothing. */
+        const void *node = torch.to_object((const void *[]){impl_graph(at->object), NULL});
+        if (!node)
+            python.clear_error();
+        visit_object(holder, node, LINK_HIDDEN, NULL);
+    }
+    for (uint32_t added = first; !at->graph && added < visits.count; added++)
+        if (visits.items[added].parent)
+            visits.items[added].graph = holder;
+}
+
+bool graphs_begin_next(void)
+{
+    if (!kept.count)
+        return false;
+    guard_attempt(begin, take_first());
+    return true;
+}
