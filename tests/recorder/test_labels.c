@@ -34,6 +34,11 @@ void recorder_with_lock(pthread_mutex_t *unused, void (*work)(void *), void *arg
     work(argument);
 }
 
+void record_trouble(enum trouble trouble)
+{
+    assert_int_equal(trouble, TROUBLE_LABELS_FULL);
+}
+
 void say(__attribute__((unused)) const char *format, ...)
 {
     messages++;

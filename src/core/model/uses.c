@@ -5,13 +5,18 @@
 
 /* Naming a site's operators reads its whole stack, so it is done only where enough is at stake. */
 enum { SITES_READ = 2048 };
+/* A backward pass has at most this many gradients of activations from one site at once. */
+enum { FEW_IN_FLIGHT = 2, FEWEST_RECORDS = 3 };
 
 /* What a stack tells of all its blocks. */
 struct site_facts {
     uint8_t phase;
     bool is_cast, is_temporary, is_concatenation, is_trained;
+    bool is_for_left_factor; /* the gradient of x in x @ w, as a Linear computes it */
+    bool keeps_growing;      /* in one dimension */
     unsigned traits;
-    /* Of its blocks in a repeated layer: how many were born in the previous step, and before. */
+    uint64_t blocks;
+    /* Of those that may be a KV cache: how many were born in the previous step, and before. */
     uint64_t from_previous_step, from_earlier_steps;
 };
 
@@ -25,6 +30,8 @@ struct inference {
     VEC(struct site_facts) sites;
     struct hash_table site_positions;
     size_list weight_sizes, gathered_sizes; /* sorted */
+    size_list reduced_counts;               /* the elements of each block of FSDP's reduction; sorted, no repeats */
+    unsigned weight_ranks;                  /* a bit for each */
     bool weights_are_unknown;
     /* By shape_key, the dtype of some weight plus 1. By that and the dtype, how many weights have
      * no gradient yet, plus 1. */
@@ -49,6 +56,15 @@ bool makes_optimizer_temporaries(const struct catalog *catalog, const struct ste
     return stats.steps > (counts_own ? 1 : 0) || catalog_stack_calls(catalog, stack, "_foreach_");
 }
 
+static bool varies_in_one_dimension(const struct steps *steps, const struct site_stats *stats)
+{
+    const struct shape *shapes = stats->shapes ? &steps->shapes.items[stats->shapes - 1] : NULL;
+    size_t count = 0;
+    for (size_t i = 0; shapes && shapes->state == SHAPE_KNOWN && i < shapes->rank; i++)
+        count += shape_varies_in(shapes, i);
+    return count == 1;
+}
+
 static struct site_facts read_site(const struct inference *inference, uint32_t stack)
 {
     const struct use_moment *moment = inference->moment;
@@ -63,6 +79,8 @@ static struct site_facts read_site(const struct inference *inference, uint32_t s
                                                    : meaning.phase;
     site.traits = meaning.traits;
     site.is_trained = stats && steps_catch_up(moment->steps, *stats).trained;
+    site.keeps_growing = stats && stats->records >= FEWEST_RECORDS && varies_in_one_dimension(moment->steps, stats);
+    site.is_for_left_factor = catalog_stack_calls(catalog, stack, "::mm_mat1_backward");
     site.is_cast = catalog_stack_calls(catalog, stack, "at::_ops::_to_copy::");
     site.is_concatenation = catalog_stack_calls(catalog, stack, "at::_ops::cat::");
     site.is_temporary = site.phase == PHASE_OPTIMIZER &&
@@ -184,6 +202,7 @@ static void list_weights(struct inference *inference)
         *vec_push(&inference->weight_sizes) = block->size;
         if (shape.state == SHAPE_KNOWN) {
             hash_put(&inference->weight_dtypes, shape_key(&shape), max_u64(shape.dtype + 1, 1));
+            inference->weight_ranks |= 1u << shape.rank;
             count_up(&inference->ungraded, typed_key(&shape));
         }
     }
@@ -204,23 +223,59 @@ static bool has_size(const size_list *sizes, uint64_t size)
     return at < sizes->count && sizes->items[at] - (size - slack) <= 2 * slack;
 }
 
+/* FSDP reduces a flat copy of whole gradients to a shard, which is a whole part of its length. */
+static bool is_input_of_reduction(const struct inference *inference, const struct shape *shape)
+{
+    enum { MOST_TRIED = 64 };
+    const size_list *counts = &inference->reduced_counts;
+    for (size_t i = 0; shape->rank == 1 && i < counts->count && i < MOST_TRIED; i++)
+        if (counts->items[i] < *shape->most && *shape->most % counts->items[i] == 0)
+            return true;
+    return false;
+}
+
 /* A pass that is under way has the gradients of activations too. Whatever outlasts it is a
  * weight's. `is_past` says that the block's pass has ended. */
 static enum kind kind_in_backward(struct inference *inference, const struct block *block,
                                   bool is_past)
 {
+    const struct site_facts *site = site_of(inference, block);
     struct shape shape = shape_of_block(inference, block);
-    bool has_shapes = shape.state == SHAPE_KNOWN && inference->weight_dtypes.count;
-    if (site_of(inference, block)->traits & TRAIT_REDUCING)
-        return is_past || !has_size(&inference->gathered_sizes, block->size) ? KIND_GRADIENTS
-                                                                             : KIND_TEMPORARIES;
+    bool has_shapes = shape.state == SHAPE_KNOWN && inference->weight_ranks;
+    if (site->traits & TRAIT_REDUCING)
+        return !is_past && is_input_of_reduction(inference, &shape) ? KIND_TEMPORARIES
+                                                                    : KIND_GRADIENTS;
+    /* A batch may well have as many tokens as a weight has rows. */
+    if (!is_past && has_shapes &&
+        (!(inference->weight_ranks >> shape.rank & 1) ||
+         (site->is_for_left_factor && site->blocks <= FEW_IN_FLIGHT)))
+        return KIND_TEMPORARIES;
+    /* Under FSDP the gradients of the shards come from its reduction, and autograd's are whole. */
+    if (inference->moment->steps->traits & TRAIT_GATHERING)
+        return is_past || has_size(&inference->gathered_sizes, block->size)
+                   ? KIND_UNSHARDED_GRADIENTS
+                   : KIND_TEMPORARIES;
     bool has_weight = has_shapes ? count_down(&inference->ungraded, typed_key(&shape))
                                  : has_size(&inference->weight_sizes, block->size);
-    /* Under FSDP the gradients of the shards come from its reduction, and autograd's are whole. */
-    if (!has_weight && inference->moment->steps->traits & TRAIT_GATHERING &&
-        (is_past || has_size(&inference->gathered_sizes, block->size)))
-        return KIND_UNSHARDED_GRADIENTS;
     return has_weight || is_past ? KIND_GRADIENTS : KIND_TEMPORARIES;
+}
+
+static void list_reductions(struct inference *inference)
+{
+    size_list *counts = &inference->reduced_counts;
+    uses_each (block, use, inference) {
+        if (use->kind != KIND_GRADIENTS || !(site_of(inference, block)->traits & TRAIT_REDUCING))
+            continue;
+        struct shape shape = shape_of_block(inference, block);
+        if (shape.state == SHAPE_KNOWN && shape.rank == 1 && *shape.most > 1)
+            *vec_push(counts) = *shape.most;
+    }
+    vec_sort(counts, ascending_u64);
+    size_t kept = 0;
+    vec_each (count, counts)
+        if (!kept || counts->items[kept - 1] != *count)
+            counts->items[kept++] = *count;
+    counts->count = kept;
 }
 
 struct candidate {
@@ -242,6 +297,7 @@ static void sort_out_backward(struct inference *inference)
         if (use->kind == KIND_GRADIENTS)
             *vec_push(&candidates) = (struct candidate){block->born, use - inference->uses};
     vec_sort(&candidates, oldest_first);
+    list_reductions(inference);
     vec_each (candidate, &candidates) {
         const struct block *block = &inference->blocks->items[candidate->index];
         bool is_past =
@@ -269,7 +325,8 @@ static bool may_be_cached(struct inference *inference, const struct block *block
            label_number(module, LABEL_LAYERS) != UNKNOWN;
 }
 
-/* A program's own KV cache is concatenated in every layer, and replaced in the next step. */
+/* A program's own KV cache is concatenated in every layer, and replaced by a longer one in the
+ * next step. */
 static void sort_out_forward(struct inference *inference)
 {
     uses_each (block, use, inference) {
@@ -285,7 +342,8 @@ static void sort_out_forward(struct inference *inference)
     }
     uses_each (block, use, inference) {
         const struct site_facts *site = site_of(inference, block);
-        if (use->kind == KIND_ACTIVATIONS && site->from_previous_step && !site->from_earlier_steps)
+        bool is_kept = site->from_previous_step || (site->keeps_growing && site->blocks > 1);
+        if (use->kind == KIND_ACTIVATIONS && is_kept && !site->from_earlier_steps && may_be_cached(inference, block))
             use->kind = KIND_KV_CACHE;
     }
 }
@@ -319,8 +377,10 @@ struct block_use *uses_infer(const struct use_moment *moment, const block_list *
                                   .uses =
                                       memory_zeroed((blocks->count + 1) * sizeof *inference.uses),
                                   .step = series_locate(moment->outer, moment->time)};
-    uses_each (block, use, &inference)
+    uses_each (block, use, &inference) {
         use->kind = kind_by_frames(&inference, block);
+        site_of(&inference, block)->blocks++;
+    }
     find_handmade_weights(&inference);
     list_weights(&inference);
     uses_each (block, use, &inference)
@@ -332,6 +392,7 @@ struct block_use *uses_infer(const struct use_moment *moment, const block_list *
     vec_free(&inference.sites);
     vec_free(&inference.weight_sizes);
     vec_free(&inference.gathered_sizes);
+    vec_free(&inference.reduced_counts);
     hash_clear(&inference.site_positions);
     hash_clear(&inference.weight_dtypes);
     hash_clear(&inference.ungraded);

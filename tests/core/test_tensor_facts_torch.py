@@ -1,0 +1,67 @@
+"""Shapes, dtypes, modules and uses, with PyTorch as the oracle."""
+
+import re
+
+import pytest
+from support.harness import recorder_lines
+from support.tensor_facts import (
+    assert_modules_match,
+    assert_shapes_match,
+    assert_uses_match,
+    labelled_outputs,
+)
+
+MODELS = ["plain_llama", "vit", "convnet", "adapters", "fsdp1", "fsdp2"]
+OTHERS = ["autocast_copies", "library_cache", "own_cache", "handmade"]
+
+
+@pytest.mark.parametrize("scene", MODELS)
+def test_no_shape_or_dtype_is_wrong(run, scene):
+    assert_shapes_match(labelled_outputs(run("facts.py", scene)))
+
+
+@pytest.mark.parametrize("scene", MODELS)
+def test_no_module_is_wrong_or_missing(run, scene):
+    assert_modules_match(labelled_outputs(run("facts.py", scene)))
+
+
+@pytest.mark.parametrize("scene", MODELS + OTHERS)
+def test_uses_are_right_with_no_walk(run, scene):
+    traced = run("facts.py", scene)
+    points = [point for point in traced.points if "uses" in point]
+    assert points
+    for point in points:
+        assert_uses_match(traced, point)
+
+
+@pytest.fixture
+def failed(run):
+    return run("facts.py", "varying_lengths")
+
+
+def test_the_failed_request_has_its_shape_and_its_layer(failed):
+    oom = failed.process["oom"]
+    assert oom["requested_bytes"] == 2 * 8192 * 1408 * 2
+    assert oom["shape"]["text"] == "bfloat16[16384,1408]"
+    assert oom["label"]["module"] == "model.layers.2.mlp.up_proj"
+    first, second = recorder_lines(failed.stderr)[:2]
+    assert "asked for 44.00 MiB for bfloat16[16384,1408]," in first
+    assert second.endswith(", in layer 3 of 4 (model.layers.2.mlp.up_proj)")
+    (saved,) = failed.job.out.glob("*.oom.txt")
+    assert saved.read_text() in failed.job.text()
+
+
+def test_a_site_shows_the_dimension_that_varies(failed):
+    seen = failed.process["oom"]["shapes_seen"]
+    assert (seen["least"], seen["most"]) == ([2 * 64, 1408], [2 * 8192, 1408])
+    table = failed.job.text().partition("SHAPES THAT VARY")[2]
+    assert table.splitlines()[1].split()[0] == "bfloat16[128..16384,1408]"
+
+
+def test_the_table_by_module_folds_repeated_layers(failed):
+    """Two whole MLPs each keep four such tensors, and the third has got as far as two."""
+    rows = {row["module"]: row for row in failed.process["oom"]["modules"]}
+    mlp = rows["model.layers.*.mlp"]
+    assert (mlp["kind"], mlp["layers"], mlp["model"]) == ("activations", 3, "LlamaForCausalLM")
+    assert mlp["bytes"] >= (2 * 4 + 2) * failed.process["oom"]["requested_bytes"]
+    assert re.search(r" activations of model\.layers\.\*\.mlp \(3 layers\)", failed.job.text())
