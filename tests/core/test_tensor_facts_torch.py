@@ -52,10 +52,11 @@ def test_the_failed_request_has_its_shape_and_its_layer(failed):
 
 
 def test_a_site_shows_the_dimension_that_varies(failed):
+    """The three projections of an MLP are on one line, and so share their stack."""
     seen = failed.process["oom"]["shapes_seen"]
-    assert (seen["least"], seen["most"]) == ([2 * 64, 1408], [2 * 8192, 1408])
+    assert (seen["least"], seen["most"]) == ([2 * 64, 512], [2 * 8192, 1408])
     table = failed.job.text().partition("SHAPES THAT VARY")[2]
-    assert table.splitlines()[1].split()[0] == "bfloat16[128..16384,1408]"
+    assert table.splitlines()[1].split()[0] == "bfloat16[128..16384,512..1408]"
 
 
 def test_the_table_by_module_folds_repeated_layers(failed):

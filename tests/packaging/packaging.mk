@@ -45,7 +45,7 @@ test-aarch64: override PORTABLE := $(BUILD)/portable-aarch64
 test-aarch64: all $(BUILD)/packages-emulator.ok $(CACHE)/portable/python-aarch64/ready
 	@$(MAKE) --no-print-directory ARCH=aarch64 portable
 	+@$(call scenarios_in,$(BUILD)/aarch64) TARGET=aarch64 CC=aarch64-linux-gnu-gcc \
-		CXX=aarch64-linux-gnu-g++ MORE=tests/recorder/test_python_stacks.py \
+		CXX=aarch64-linux-gnu-g++ MORE='$(patsubst %,tests/recorder/test_%.py,python_stacks tensor_labels)' \
 		OPTIMIZE='-O2 -g -mbranch-protection=standard -DSPARE_MIB=1024'
 
 $(CACHE)/portable/python-aarch64/ready:

@@ -18,6 +18,7 @@ C_LIBRARY_HOOKS = {
 }
 BACKWARD = "_ZN5torch8autograd6Engine7execute"
 ERROR_IN_PYTHON = "_ZN5torch27get_cpp_stacktraces_enabledEv"
+MAKES_TENSOR = "_ZN2at(6detail(13empty|21empty_strided)_generic|6native12resize_cuda_)E"
 ROUNDING = "AllocatorConfig24roundup_power2_divisionsEm"
 
 
@@ -37,6 +38,7 @@ def test_the_exports_are_the_hooks_and_the_public_header():
     assert {"cudaMalloc", "cuMemAlloc_v2"} <= hooks
     assert hooks | C_LIBRARY_HOOKS <= exports
     others = exports - hooks - C_LIBRARY_HOOKS - public - {ERROR_IN_PYTHON}
+    others = {name for name in others if not re.match(MAKES_TENSOR, name)}
     assert {name[: len(BACKWARD)] for name in others if not name.endswith(ROUNDING)} == {BACKWARD}
 
 

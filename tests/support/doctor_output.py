@@ -4,7 +4,7 @@ import re
 
 from support.harness import CLI
 
-LAYERS = ["driver", "tensor", "native", "python", "nvml"]
+LAYERS = ["driver", "tensor", "native", "python", "nvml", "holders"]
 
 
 class Diagnosis:

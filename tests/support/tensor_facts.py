@@ -15,7 +15,9 @@ def labelled_outputs(traced):
     point = traced.point("outputs")
     segments = traced.device_at(point)["segments"]
     blocks = {int(b["address"], 16): b for segment in segments for b in segment["blocks"]}
-    return [(facts, blocks[at].get("label", {}), blocks[at]["bytes"]) for at, facts in point["tensors"]]
+    return [
+        (facts, blocks[at].get("label", {}), blocks[at]["bytes"]) for at, facts in point["tensors"]
+    ]
 
 
 def assert_shapes_match(outputs, least_share=0.9):

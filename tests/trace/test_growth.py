@@ -94,7 +94,7 @@ def with_columns(events, *more):
 
 def test_a_label_column_that_ends_early_is_damage(job):
     events = [segment(), tensor(0, 1, 1), tensor(1, 1, 2), forge.event(forge.EXIT)]
-    raw = with_columns(events, forge.label_column(events)[:-1])
+    raw = with_columns(events, forge.label_column(events, "label")[:-1])
     (process,) = processes(saved(job, forge.header() + forge.chunk(1, raw)))
     assert not process["exact"] and process["devices"][0]["live_bytes"] == MIB
 
@@ -102,7 +102,9 @@ def test_a_label_column_that_ends_early_is_damage(job):
 def test_later_columns_chunks_events_and_header_fields_are_skipped(job):
     events = [segment(), forge.event(63, b"later"), tensor(0, 0, 1), forge.event(forge.EXIT)]
     header = forge.header(last=bytes(4) + forge.v(1 << 60))
-    later = forge.chunk(1, b"later", kind=9) + forge.chunk(2, with_columns(events, b"", b"\xff"))
+    later = forge.chunk(1, b"later", kind=9) + forge.chunk(
+        2, with_columns(events, b"", b"", b"\xff")
+    )
     (process,) = processes(saved(job, header + later))
     assert (process["exact"], process["ended"], process["events"]) == (True, "exit", 2)
     assert process["devices"][0]["live_bytes"] == MIB
@@ -169,7 +171,7 @@ def test_later_fields_and_sections_are_skipped(recorded):
 
     def with_more(record, numbers):
         met.add(record)
-        known = numbers or [0] * (record == "region")
+        known = numbers or [0, 0] * (record == "region")
         return [*known, 1 << 60, 5]
 
     later = forge.v(99) + forge.texts("a later section") + forge.v(4, 3, 50, 0xFF)
@@ -181,10 +183,10 @@ def test_missing_fields_are_zero_or_unknown(job):
     path, _ = bundle(fixture_in(job, "torch-oom"), "--no-redact")
     (whole,) = processes(path)
     trace = Trace(*traces_in(path))
-    assert trace.version == 2 and trace.read(trace.checkpoints[-1]).counts["failure"] == 3
+    assert trace.version == 2 and trace.read(trace.checkpoints[-1]).counts["failure"] == 5
 
     def with_rounding(record, numbers):
-        return [0, 1 + 7 * MIB, 0] if record == "failure" else numbers
+        return [0, 1 + 7 * MIB, 0, 0, 0] if record == "failure" else numbers
 
     known = processes(saved(job, forge.with_other_checkpoints(trace, with_rounding)))
     unknown = processes(saved(job, forge.with_other_checkpoints(trace, lambda *_: [])))
@@ -204,7 +206,9 @@ def test_a_later_cache_is_dropped_and_the_facts_stay(recorded):
         (after,) = processes(source)
         for key in "exact", "events", "oom_count", "steps", "ranges":
             assert after[key] == before[key]
-        inferred = dict.fromkeys(["inferred_steps", "peak_uses", "live_uses", "room_bytes"])
+        inferred = dict.fromkeys(["inferred_steps", "room_bytes"])
+        for key in "uses", "kinds", "modules":
+            inferred |= dict.fromkeys([f"peak_{key}", f"live_{key}"])
         assert after["devices"] == [before["devices"][0] | inferred]
         for key in "requested_bytes", "allocated_bytes", "reserved_bytes", "stack", "sites":
             assert after["oom"][key] == before["oom"][key]

@@ -30,8 +30,9 @@ struct inference {
     VEC(struct site_facts) sites;
     struct hash_table site_positions;
     size_list weight_sizes, gathered_sizes; /* sorted */
-    size_list reduced_counts;               /* the elements of each block of FSDP's reduction; sorted, no repeats */
-    unsigned weight_ranks;                  /* a bit for each */
+    size_list
+        reduced_counts;    /* the elements of each block of FSDP's reduction; sorted, no repeats */
+    unsigned weight_ranks; /* a bit for each */
     bool weights_are_unknown;
     /* By shape_key, the dtype of some weight plus 1. By that and the dtype, how many weights have
      * no gradient yet, plus 1. */
@@ -79,7 +80,8 @@ static struct site_facts read_site(const struct inference *inference, uint32_t s
                                                    : meaning.phase;
     site.traits = meaning.traits;
     site.is_trained = stats && steps_catch_up(moment->steps, *stats).trained;
-    site.keeps_growing = stats && stats->records >= FEWEST_RECORDS && varies_in_one_dimension(moment->steps, stats);
+    site.keeps_growing =
+        stats && stats->records >= FEWEST_RECORDS && varies_in_one_dimension(moment->steps, stats);
     site.is_for_left_factor = catalog_stack_calls(catalog, stack, "::mm_mat1_backward");
     site.is_cast = catalog_stack_calls(catalog, stack, "at::_ops::_to_copy::");
     site.is_concatenation = catalog_stack_calls(catalog, stack, "at::_ops::cat::");
@@ -343,7 +345,8 @@ static void sort_out_forward(struct inference *inference)
     uses_each (block, use, inference) {
         const struct site_facts *site = site_of(inference, block);
         bool is_kept = site->from_previous_step || (site->keeps_growing && site->blocks > 1);
-        if (use->kind == KIND_ACTIVATIONS && is_kept && !site->from_earlier_steps && may_be_cached(inference, block))
+        if (use->kind == KIND_ACTIVATIONS && is_kept && !site->from_earlier_steps &&
+            may_be_cached(inference, block))
             use->kind = KIND_KV_CACHE;
     }
 }

@@ -34,6 +34,11 @@ static const char *member(const void *object, ptrdiff_t offset)
     return (const char *)word_at(object, own_layout()->header + offset);
 }
 
+const void *python_pointer_at(const void *address)
+{
+    return (const void *)word_at(address, 0);
+}
+
 const void *python_type_of(const void *object)
 {
     return member(object, OBJECT_TYPE);
@@ -154,15 +159,15 @@ void python_attribute_items(item_list *items, const void *object, const char *na
     /* In 3.12 the lowest bit says that the instance has only values, and no dictionary yet. */
     struct dict_item attribute =
         (uintptr_t)dict & 1 ? (struct dict_item){0} : find_item(dict, name);
-    size_t before = items->count;
     struct entries entries = list_items(items, attribute.value);
-    if (items->count == before)
+    if (!attribute.value)
         return;
     reading_add(reading, slot, sizeof(void *));
     reading_add(reading, dict + header + DICT_KEYS, DICT_END - DICT_KEYS);
     reading_add(reading, attribute.slot, sizeof(void *));
     reading_add(reading, (const char *)attribute.value + header, DICT_END);
-    reading_add(reading, entries.first, entries.count * entries.size);
+    if (entries.count)
+        reading_add(reading, entries.first, entries.count * entries.size);
 }
 
 bool reading_holds(const struct reading *reading)

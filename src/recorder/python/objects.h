@@ -25,14 +25,15 @@ typedef VEC(struct dict_item) item_list;
 void python_forget_objects(void);
 
 /* Each gives NULL for what cannot be read. The two texts are new, printable strings. */
+const void *python_pointer_at(const void *address);
 const void *python_type_of(const void *object);
 char *python_type_name(const void *type);
 char *python_read_string(const void *string);
 /* Where an instance keeps the address of its __dict__. */
 const void *python_dict_slot(const void *object);
 
-/* Appends the items of the dictionary that is an instance's attribute `name`. If there are any,
- * `reading` gets the places that led to them. */
+/* Appends the items of the dictionary that is an instance's attribute `name`. `reading` gets the
+ * places that led to them. */
 void python_attribute_items(item_list *items, const void *object, const char *name,
                             struct reading *reading);
 void reading_add(struct reading *reading, const void *address, size_t size);

@@ -8,16 +8,16 @@
 #include "recorder/stacks/model_tree.h"
 #include "recorder/stacks/stacks.h"
 
-/* A model may be changed, or replaced by one at the same addresses. So its tree is checked again,
- * each time after this many times as long as the last check took. */
-enum { CHECK_SHARE = 256 };
+/* A model may be changed, or replaced by one at the same addresses, and nothing says when. So its
+ * tree is checked again after a pause that is long enough to build a model in, and now and then
+ * without one. Both are in multiples of the time that the last check took. */
+enum { PAUSE_SHARE = 24, CHECK_SHARE = 256, FIRST_CHECK_NS = 250 /* for each place */ };
 /* Past this many, all trees are forgotten, and those in use are read again. */
 enum { MOST_MODULES = 1 << 18 };
 
 struct known_tree {
     struct model_tree tree; /* with no nodes once it has been found changed */
-    uint64_t next_check;
-    const void *root_dict; /* a new root at the old one's address most likely has another */
+    uint64_t checked_at, check_ns, used_at;
 };
 
 static struct {
@@ -25,6 +25,7 @@ static struct {
     struct hash_table
         places; /* by a module's address: its tree's position from 1, and its node's */
     size_t added;
+    const void *last_outermost;
 } known;
 
 struct place {
@@ -37,7 +38,12 @@ static bool check(struct known_tree *tree)
     uint64_t start = now_ns();
     if (!reading_holds(&tree->tree.reading))
         model_tree_free(&tree->tree);
-    tree->next_check = start + (now_ns() - start) * CHECK_SHARE;
+    tree->checked_at = tree->used_at = now_ns();
+    /* The thread may have been preempted, which would put off the next check for too long. */
+    uint64_t taken = tree->checked_at - start;
+    tree->check_ns = tree->check_ns
+                         ? min_u64(taken, 2 * tree->check_ns)
+                         : min_u64(taken, FIRST_CHECK_NS * tree->tree.reading.places.count);
     return tree->tree.nodes.count;
 }
 
@@ -55,27 +61,39 @@ static const void *type_of_running(const void *module)
     return FIELD(void *, module, python_interpreter()->layout.header + OBJECT_TYPE);
 }
 
-/* The tree's reading starts with the place of its root's __dict__, which is alive while it runs. */
-static const void *dict_of_root(const struct known_tree *tree)
+/* A new module at an old one's address most likely has another class or another __dict__. */
+static bool is_as_read(const struct tree_node *node, const void *module)
 {
-    const struct iovec *slot = tree->tree.reading.places.items;
-    return slot ? FIELD(void *, slot->iov_base, 0) : NULL;
+    return node->type == type_of_running(module) &&
+           (!node->dict_slot || FIELD(void *, node->dict_slot, 0) == node->dict);
 }
 
-static struct place find_running(const void *module, uint64_t now)
+/* `is_new_call` says that the module is the outermost, and that another was before. */
+static struct place find_running(const void *module, uint64_t now, bool is_new_call)
 {
     struct place place = look_up(module);
-    if (!place.tree)
+    struct known_tree *tree = place.tree;
+    if (!tree)
         return place;
-    bool is_root = place.node == place.tree->tree.nodes.items;
-    if (is_root && place.node->type != type_of_running(module)) {
-        model_tree_free(&place.tree->tree);
+    const struct tree_node *root = tree->tree.nodes.items;
+    bool is_same = is_as_read(place.node, module);
+    if (!is_same && place.node == root) {
+        model_tree_free(&tree->tree);
         return (struct place){0};
     }
-    bool is_doubtful = now >= place.tree->next_check ||
-                       place.node->type != type_of_running(module) ||
-                       (is_root && dict_of_root(place.tree) != place.tree->root_dict);
-    return !is_doubtful || check(place.tree) ? place : (struct place){0};
+    bool is_due = now > tree->used_at + PAUSE_SHARE * tree->check_ns ||
+                  now > tree->checked_at + CHECK_SHARE * tree->check_ns;
+    bool may_be_dead = is_new_call && place.node != root && root->dict_slot &&
+                       peek_pointer(root->dict_slot, 0) != root->dict;
+    tree->used_at = max_u64(tree->used_at, now);
+    if ((is_due || may_be_dead || !is_same) && !check(tree))
+        return (struct place){0};
+    if (!is_same) { /* it is still its parent's child */
+        python_forget_objects();
+        model_tree_identify(place.node);
+        place.node->label = 0;
+    }
+    return place;
 }
 
 static void forget_all(void)
@@ -94,7 +112,6 @@ static void add_tree(const void *root)
     const struct known_tree *checked = NULL;
     *tree = (struct known_tree){0};
     model_tree_read(&tree->tree, root);
-    tree->root_dict = dict_of_root(tree);
     known.added += tree->tree.nodes.count;
     for (size_t i = 0; i < tree->tree.nodes.count; i++) {
         const void *module = tree->tree.nodes.items[i].module;
@@ -107,18 +124,14 @@ static void add_tree(const void *root)
     }
 }
 
-static uint32_t label_at(struct place place, const void *module)
+static uint32_t label_at(struct place place)
 {
-    struct tree_node *node = place.node;
-    if (node->label && node->type == type_of_running(module))
-        return node->label;
-    python_forget_objects();
-    node->type = type_of_running(module);
-    AUTO_FREE char *class = python_type_name(node->type);
-    struct label label = {0};
-    if (class)
-        model_tree_describe(&place.tree->tree, node, class, &label);
-    return node->label = define_label(&label);
+    if (!place.node->label) {
+        struct label label = {0};
+        model_tree_describe(&place.tree->tree, place.node, &label);
+        place.node->label = define_label(&label);
+    }
+    return place.node->label;
 }
 
 struct question {
@@ -132,14 +145,16 @@ static void answer(void *argument)
     struct question *question = argument;
     const void *const *modules = question->calls.modules;
     uint64_t now = now_ns();
-    struct place place = find_running(modules[question->calls.count - 1], now);
-    place = place.tree ? find_running(modules[0], now) : place;
+    const void *outermost = modules[question->calls.count - 1];
+    struct place place = find_running(outermost, now, outermost != known.last_outermost);
+    known.last_outermost = outermost;
+    place = place.tree ? find_running(modules[0], now, false) : place;
     for (size_t i = place.tree ? 0 : question->calls.count; i-- > 0;) {
-        if (!find_running(modules[i], now).tree)
+        if (!find_running(modules[i], now, false).tree)
             add_tree(modules[i]);
         place = look_up(modules[i]);
     }
-    question->label = place.tree ? label_at(place, modules[0]) : 0;
+    question->label = place.tree ? label_at(place) : 0;
 }
 
 uint32_t running_module_label(void)

@@ -32,6 +32,16 @@ static void number_layers(struct tree_node *children, size_t count)
     }
 }
 
+void model_tree_identify(struct tree_node *node)
+{
+    free(node->class);
+    node->class = NULL; /* in case memory runs out */
+    node->type = python_type_of(node->module);
+    node->class = python_type_name(node->type);
+    node->dict_slot = python_dict_slot(node->module);
+    node->dict = python_pointer_at(node->dict_slot);
+}
+
 static void add_subtree(struct tree_reader *reader, struct tree_node node, size_t depth)
 {
     struct model_tree *tree = reader->tree;
@@ -49,17 +59,23 @@ static void add_subtree(struct tree_reader *reader, struct tree_node node, size_
 
     AUTO_FREE item_list items = {0};
     AUTO_FREE VEC(struct tree_node) children = {0};
+    size_t places = tree->reading.places.count, bytes = tree->reading.bytes.count;
     if (depth < DEEPEST)
         python_attribute_items(&items, node.module, "_modules", &tree->reading);
+    /* Most modules have no children, and watching them too would make every check slow. */
+    if (!items.count && depth) {
+        tree->reading.places.count = places;
+        tree->reading.bytes.count = bytes;
+    }
     vec_each (item, &items) {
         struct tree_node child = {.module = item->value, .parent = index};
-        child.type = python_type_of(child.module);
-        child.name = python_dict_slot(child.module) ? python_read_string(item->key) : NULL;
-        child.class = child.name ? python_type_name(child.type) : NULL;
-        if (child.class) /* a child may be None */
+        model_tree_identify(&child);
+        /* A child may be None. */
+        child.name = child.dict_slot && child.class ? python_read_string(item->key) : NULL;
+        if (child.name)
             *vec_push(&children) = child;
         else
-            free(child.name);
+            free(child.class);
     }
     number_layers(children.items, children.count);
     vec_each (child, &children)
@@ -70,12 +86,12 @@ void model_tree_read(struct model_tree *tree, const void *root)
 {
     struct tree_reader reader = {.tree = tree};
     python_forget_objects();
-    const void *type = python_type_of(root);
+    struct tree_node node = {.module = root};
+    model_tree_identify(&node);
     /* Its death shows there, even if it has no children. */
-    reading_add(&tree->reading, python_dict_slot(root), sizeof(void *));
-    add_subtree(&reader,
-                (struct tree_node){.module = root, .type = type, .class = python_type_name(type)},
-                0);
+    if (node.dict_slot)
+        reading_add(&tree->reading, node.dict_slot, sizeof(void *));
+    add_subtree(&reader, node, 0);
     hash_clear(&reader.positions);
 }
 
@@ -90,13 +106,15 @@ void model_tree_free(struct model_tree *tree)
 }
 
 void model_tree_describe(const struct model_tree *tree, const struct tree_node *node,
-                         const char *class, struct label *label)
+                         struct label *label)
 {
     const struct tree_node *root = tree->nodes.items, *chain[DEEPEST], *layer = NULL;
     size_t depth = 0;
+    if (!node->class)
+        return;
+    label_add_text(label, LABEL_CLASS, node->class);
     for (; node != root; node = &root[node->parent])
         chain[depth++] = node;
-    label_add_text(label, LABEL_CLASS, class);
     if (!depth)
         return;
     AUTO_FREE struct buffer path = {0};

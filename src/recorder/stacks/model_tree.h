@@ -6,7 +6,8 @@
 
 struct tree_node {
     const void *module, *type;
-    char *name; /* in its parent; NULL for the root */
+    const void *dict_slot, *dict; /* where its __dict__ is kept, or NULL; and what was there */
+    char *name;                   /* in its parent; NULL for the root */
     char *class;
     uint32_t parent;
     uint32_t layer, layers; /* among its parent's numbered children of its class; 0 if no repeats */
@@ -22,6 +23,9 @@ struct model_tree {
 /* Needs the lock for objects.h. Where the objects cannot be read, the tree has only its root. */
 void model_tree_read(struct model_tree *tree, const void *root);
 void model_tree_free(struct model_tree *tree);
-/* `class` is the module's class now: FSDP and parametrizations change that. */
+/* Reads the node's type, class and __dict__, again if need be: FSDP and parametrizations change a
+ * module's class. */
+void model_tree_identify(struct tree_node *node);
+/* Leaves the label empty if not even the class is known. */
 void model_tree_describe(const struct model_tree *tree, const struct tree_node *node,
-                         const char *class, struct label *label);
+                         struct label *label);

@@ -21,6 +21,7 @@ struct probe {
     VEC(struct note) facts;   /* they point into `output` */
     char *failure;            /* NULL if it ran to its end, or never ran */
     struct coverage coverage; /* of its trace; all zero if it left none */
+    enum walk_state walk;
 };
 
 struct probes {

@@ -2,6 +2,7 @@
 #include "core/pytorch/release.h"
 #include "tools/doctor/doctor.h"
 
+#include "core/labels/holder.h"
 enum { REASON_COLUMN = 17, CUDA_OUT_OF_MEMORY = 2, CUDA_NO_DEVICE = 100 };
 
 #define verdict(out, word, fix, ...) \
@@ -173,11 +174,24 @@ static void judge_nvml(struct text *out, const struct probes *probes)
         unknown(out, NULL, "Its probe %s", probe->failure ? probe->failure : "did not answer");
 }
 
+static void judge_holders(struct text *out, const struct probes *probes)
+{
+    const struct probe *torch = &probes->torch;
+    if (torch->walk == WALK_COMPLETE && torch->coverage.saw_tensors)
+        yes(out, "What keeps each tensor alive, at an OOM or a dump.");
+    else if (!torch->coverage.saw_tensors)
+        unknown(out, NULL, "They can be tried only where the tensor layer is recorded.");
+    else if (walk_shortcoming(torch->walk))
+        no(out, NULL, "%s", walk_shortcoming(torch->walk));
+    else
+        no(out, NULL, "The probe's dump made no search for them.");
+}
+
 void doctor_judge_layers(struct text *out, const struct probes *probes)
 {
     static void (*const judges[PARTS])(struct text *, const struct probes *) = {
         [PART_DRIVER] = judge_driver, [PART_TENSOR] = judge_tensor, [PART_NATIVE] = judge_native,
-        [PART_PYTHON] = judge_python, [PART_NVML] = judge_nvml,
+        [PART_PYTHON] = judge_python, [PART_NVML] = judge_nvml,     [PART_HOLDERS] = judge_holders,
     };
     text_add(out, "\nLayer   Recorded\n");
     for (enum part part = 0; part < PARTS; part++) {

@@ -167,8 +167,10 @@ static void read_trace(struct probe *probe, const char *folder)
     if (!job_find(&job, &(struct job_request){.path = folder, .rank = UNKNOWN}, &complaints))
         return;
     CLEANUP(trace_close) struct trace trace;
-    if (!trace_load(&trace, job_principal(&job)->path, NULL))
-        probe->coverage = trace.model.coverage;
+    if (trace_load(&trace, job_principal(&job)->path, NULL))
+        return;
+    probe->coverage = trace.model.coverage;
+    probe->walk = trace.model.walk.state;
 }
 
 void probe_run(struct probe *probe, const char *python, const char *argument)

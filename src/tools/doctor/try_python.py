@@ -10,6 +10,7 @@ import platform
 import sys
 
 SIZE = 1 << 20
+DUMP = 4  # of cutrace.h
 
 
 def print_fact(key: str, value: object = "") -> None:
@@ -41,6 +42,14 @@ def try_interpreter() -> None:
     print_fact("allocated")
 
 
+def search_for_holders() -> None:
+    import ctypes
+
+    mark = getattr(ctypes.PyDLL(None), "cutrace_mark", None)
+    if mark:
+        mark(DUMP, None)
+
+
 def try_torch() -> None:
     torch = importlib.import_module("torch")
     print_fact("version", torch.__version__)
@@ -48,10 +57,11 @@ def try_torch() -> None:
         print_fact("built-for", "ROCm" if getattr(torch.version, "hip", None) else "the CPU only")
         return
     print_fact("cuda", torch.version.cuda)
-    torch.empty(SIZE, dtype=torch.uint8, device="cuda")
-    print_fact("allocated")
+    tensor = torch.empty(SIZE, dtype=torch.uint8, device="cuda")
+    print_fact("allocated", tensor.numel())
     if hasattr(torch.cuda, "get_allocator_backend"):
         print_fact("backend", torch.cuda.get_allocator_backend())
+    search_for_holders()
 
 
 try:

@@ -253,18 +253,19 @@ def handmade():
 
 def varying_lengths():
     """The last batch runs out in the third of the four layers."""
-    model = llama()
-    for length in 96, 160, 128, 64:
-        language_loss(model, length).backward()
-    model.zero_grad()
-    ballast = []
+    model, ballast = llama(), []
 
-    def fill(*_):
-        torch.cuda.empty_cache()
-        ballast.append(take(free_bytes() - (4 << 20)))
+    def fill(module, inputs, output):
+        if output.shape[1] == 8192:
+            torch.cuda.empty_cache()
+            ballast.append(take(free_bytes() - (4 << 20)))
+
+    def steps():
+        for length in 96, 160, 128, 64, 8192:
+            language_loss(model, length).backward()
 
     model.model.layers[2].mlp.act_fn.register_forward_hook(fill)
-    point("failure", result=refused(lambda: language_loss(model, 8192)))
+    point("failure", result=refused(steps))
 
 
 if __name__ == "__main__":
