@@ -23,11 +23,14 @@ static const char *const outcomes[OUTCOMES] = {
 };
 
 static const char *const removed[] = {
-    [PRIVACY_NONE] = "Nothing is redacted: it has full paths, host names and GPU UUIDs.\n",
+    [PRIVACY_NONE] =
+        "Nothing is redacted: it has full paths, host names and GPU UUIDs, the paths of\n"
+        "your model's modules, and the names of variables that hold tensors.\n",
     [PRIVACY_REDACTED] =
-        "Kept: plain names of your files, functions and ranges, and your installed packages with\n"
-        "their modules and versions; --hash-names hides them. Any other text, such as a folder,\n"
-        "a URL or a GPU's UUID, is replaced, and so are the job's user and host names.\n",
+        "Kept: plain names of your files, functions, ranges, classes, attributes and variables,\n"
+        "the paths of your model's modules, and your installed packages with their modules and\n"
+        "versions; --hash-names hides them. Any other text, such as a folder, a URL or a GPU's\n"
+        "UUID, is replaced, and so are the job's user and host names.\n",
     [PRIVACY_HASHED] =
         ("Kept: only words that cutrace lists as public, well-known packages' release numbers,\n"
          "memory settings and GPU models. Every other name is replaced by an alias or a hash.\n"),
@@ -85,6 +88,13 @@ static void append_losses(struct buffer *out, const struct bundle *bundle)
         append_processes(out, bundle, outcome);
         buffer_printf(out, ": %s\n", outcomes[outcome]);
     }
+    size_t unlabelled = 0;
+    vec_each (row, &bundle->rows)
+        unlabelled += row->name && row->packed.lacks_labels;
+    if (unlabelled)
+        buffer_printf(
+            out, "- %zu of those traces had no room for the blocks' shapes, modules and holders\n",
+            unlabelled);
 }
 
 static void append_traces(struct text *out, const struct bundle *bundle)
@@ -119,8 +129,9 @@ void bundle_describe(struct text *out, const struct bundle *bundle)
     text_add(out, "\n%s", removed[bundle->privacy]);
     text_add(
         out,
+        "Tensors' sizes, shapes and dtypes always stay, and can reveal a model's dimensions.\n"
         "Never recorded: arguments, source text, tensors' values, other processes' names, and\n"
-        "variables other than memory settings. Sizes can reveal a model's dimensions.\n");
+        "environment variables other than memory settings.\n");
 }
 
 /* A fence that is longer than any run of backticks inside it cannot be closed from there. */

@@ -1,5 +1,5 @@
-/* What is kept of the names that a programmer chose for functions, modules, ranges and
- * packages. None of these shapes has room for a path, a URL or an address. */
+/* What is kept of the names that a programmer chose for functions, ranges and packages. None of
+ * these shapes has room for a path, a URL or an address. */
 #include "tools/bundle/scrub.h"
 
 #include "core/stacks/naming.h"
@@ -7,6 +7,7 @@
 #include <ctype.h>
 
 #define OPERATORS "at::_ops::"
+#define OUT "_out"
 
 /* Longer ones are data, and may be the start of a path that was cut short. */
 enum { LONGEST_RANGE = 64, DIGITS_OF_AN_ID = 8 };
@@ -44,13 +45,6 @@ void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *t
     keep_or_replace(scrubber, out, text, is_python_name(text, function), exemptions);
 }
 
-/* "model.layers.3.mlp", or with a star for the number. A domain has the same shape, so this is only
- * for a text that the recorder itself joins from names in the program. */
-void scrub_dotted_name(struct scrubber *scrubber, struct buffer *out, const char *text)
-{
-    keep_or_replace(scrubber, out, text, !text[word_span(text, ".*")], (struct exemptions){0});
-}
-
 /* As a demangler prints it. Only what the recorder cut short has dots. */
 static bool is_symbol(const char *text)
 {
@@ -79,7 +73,7 @@ static bool symbol_is_public(const char *text)
 
 void scrub_symbol(struct scrubber *scrubber, struct buffer *out, const char *text)
 {
-    struct exemptions exemptions = {symbol_is_public(text), symbol_starts, symbol_parts, NULL};
+    struct exemptions exemptions = {symbol_is_public(text), symbol_starts, .parts = symbol_parts};
     if (!is_symbol(text) || may_hold_address(text, strlen(text))) {
         scrub_replace(scrubber, out, text, strlen(text));
         return;
@@ -88,9 +82,12 @@ void scrub_symbol(struct scrubber *scrubber, struct buffer *out, const char *tex
     if (scrubber->privacy == PRIVACY_HASHED && starts_with(text, OPERATORS)) {
         const char *name = text + strlen(OPERATORS);
         size_t length = word_span(name, "");
-        scrub_keep(scrubber, out, text, strlen(OPERATORS) + operator_name_length(name, length),
-                   exemptions);
+        size_t kept = operator_name_length(name, length);
+        scrub_keep(scrubber, out, text, strlen(OPERATORS) + kept, exemptions);
         text = name + length;
+        /* The rules that go by "cat" do not take "cat_out" for it. */
+        if (length >= kept + strlen(OUT) && starts_with(text - strlen(OUT), OUT))
+            buffer_printf(out, OUT);
     }
     scrub_keep(scrubber, out, text, strlen(text), exemptions);
 }

@@ -34,6 +34,27 @@ struct word_list common_words = {
              "lambda linux listcomp locals main module py pyx script setcomp so start stdin string "
              "wrapped wrapper x86 x86_64 "};
 
+struct word_list label_words = {
+    .words =
+        /* core/labels/module.c, and what a walk puts in a path */
+    "_checkpoint_wrapped_module _fsdp_wrapped_module _orig_mod argument more self traceback "
+    /* Python's */
+    "__context__ __cause__ args cache deque defaultdict dict frozenset kwargs last_exc "
+    "last_traceback last_value list OrderedDict set sys tuple "
+    /* PyTorch's */
+    "_full_param_padded _local_shard _saved_grad_shard _sharded_param_data all_gather_outputs "
+    "bias buffers exp_avg exp_avg_sq flat_param FullyShardedDataParallel grad_fn in_proj_bias "
+    "in_proj_weight linear1 linear2 max_exp_avg_sq ModuleDict ModuleList momentum_buffer norm1 "
+    "norm2 norm3 num_batches_tracked OptimizedModule out_proj param_groups parameters params "
+    "running_mean running_var square_avg state step weight "
+    /* What many models call their parts */
+    "act act_fn attention attn base_layer base_model block blocks classifier decoder default "
+    "dense down_proj embed_tokens embeddings encoder experts fc fc1 fc2 features gate "
+    "gate_proj head hidden_states input input_layernorm inputs inv_freq k_proj key keys layer "
+    "layers lm_head logits lora_A lora_B lora_dropout mlp model o_proj output outputs "
+    "past_key_values post_attention_layernorm proj q_proj qkv query rotary_emb self_attn "
+    "up_proj v_proj value values "};
+
 struct word_list setting_words = {
     .words =
         "backend bfc cuda_malloc cuda_malloc_async cuda_async cudaMallocAsync default eager "

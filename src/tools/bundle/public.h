@@ -17,6 +17,8 @@ extern struct word_list public_packages;
 extern struct word_list public_binaries;
 /* What every program has. */
 extern struct word_list common_words;
+/* In the paths and classes of modules and of holders. */
+extern struct word_list label_words;
 /* In the values of the recorded variables. */
 extern struct word_list setting_words;
 /* In the names of GPUs. */

@@ -1,6 +1,7 @@
 #include "tools/bundle/redact.h"
 
 #include "core/model/strip.h"
+#include "tools/bundle/labels.h"
 #include "trace/settings.h"
 
 #define PACKAGE_NOTE "package:"
@@ -50,22 +51,9 @@ static void pass_python_frame(struct redactor *redactor, struct cursor *in)
         pass_text(redactor, scrub_operators, in);
 }
 
-/* The label is built anew from the fields that this cutrace knows. */
-static void pass_label(struct redactor *redactor, struct cursor *in)
+static void pass_label(struct redactor *redactor, struct cursor fields)
 {
-    struct scrubber *scrubber = redactor->scrubber;
-    struct label label = {0};
-    for (struct label_value value; label_next(in, &value);) {
-        if (scrubber->privacy && !label_fields[value.key].is_shared)
-            continue;
-        if (label_fields[value.key].type != LABEL_TEXT) {
-            label_add_numbers(&label, value.key, value.numbers, value.count);
-            continue;
-        }
-        AUTO_FREE char *text = memory_strdup(value.text);
-        scrub_in_place(scrubber, scrub_dotted_name, &text);
-        label_add_text(&label, value.key, text);
-    }
+    struct label label = scrub_label(redactor->scrubber, fields);
     buffer_append(&redactor->payload, label.bytes, label.size);
 }
 
@@ -152,7 +140,7 @@ static bool pass_payload(struct redactor *redactor, const struct event *event, s
         pass_note(redactor, in);
         return redactor->payload.count;
     case EVENT_LABEL:
-        pass_label(redactor, in);
+        pass_label(redactor, *in);
         return redactor->payload.count;
     default:
         return false;
@@ -200,6 +188,8 @@ void redact_model(struct redactor *redactor, struct model *model, struct catalog
         const char *name = note->key + strlen(PACKAGE_NOTE);
         hash_put(&redactor->scrubber->packages, word_key(name, strlen(name)), true);
     }
+    for (uint32_t id = 1; id < catalog->labels.count; id++)
+        scrubber_learn_label(redactor->scrubber, catalog_label(catalog, id));
     struct catalog_emitter emitter = {catalog, &progress, copy_definition, redactor};
     catalog_emit_all_stacks(&emitter);
     catalog_emit_facts(&emitter);

@@ -18,6 +18,7 @@ static const struct reduction {
     void (*strip)(struct model *model);
 } reductions[] = {
     {TRIMMED_EVENTS, {.stacks = ALL_STACKS}, NULL},
+    {TRIMMED_EVENTS, {.stacks = STACKS_IN_USE}, NULL},
     {TRIMMED_EVENTS, {.drops_labels = true, .stacks = STACKS_IN_USE}, NULL},
     {TRIMMED_BLOCKS, {.fold = FOLD_ALL, .drops_labels = true, .stacks = STACKS_IN_USE}, NULL},
     {TRIMMED_BLOCKS, {.fold = FOLD_ALL, .drops_labels = true, .stacks = 64}, NULL},
@@ -297,6 +298,8 @@ static void keep_end(struct rewriter *rewriter)
         begin(rewriter, false);
         add_checkpoint(rewriter, &rewriter->trace.model, reduction->detail);
         finish(rewriter, reduction->trimming);
+        rewriter->packed->lacks_labels =
+            reduction->detail.drops_labels && rewriter->catalog.labels.count;
         if (rewriter->packed->cost <= rewriter->request->room)
             break;
     }

@@ -14,6 +14,7 @@ struct packed_trace {
     struct buffer bytes;
     uint64_t cost; /* at least what it adds to a zip */
     enum trimming trimming;
+    bool lacks_labels;    /* the original's blocks had some */
     uint64_t events_from; /* a time, if it has events */
     const char *damage;
 };

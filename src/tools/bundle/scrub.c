@@ -70,6 +70,7 @@ void scrubber_free(struct scrubber *scrubber)
     hash_clear(&scrubber->names);
     hash_clear(&scrubber->packages);
     hash_clear(&scrubber->modules);
+    hash_clear(&scrubber->module_names);
     vec_free(&scrubber->name_lengths);
 }
 
@@ -115,11 +116,16 @@ void scrub_replace(struct scrubber *scrubber, struct buffer *out, const char *te
         buffer_printf(out, "h%08" PRIx32, hash_of(scrubber, text, length));
 }
 
-static bool is_exempt(const char *word, size_t length, struct exemptions exemptions)
+static bool is_listed_exemption(const char *word, size_t length, struct exemptions exemptions)
+{
+    return (exemptions.library_words && is_library_word(word, length)) ||
+           (exemptions.words && is_listed(exemptions.words, word, length));
+}
+
+bool is_exempt_word(const char *word, size_t length, struct exemptions exemptions)
 {
     return (length <= 2 && strspn(word, DIGITS) >= length) ||
-           is_listed(&common_words, word, length) ||
-           (exemptions.library_words && is_library_word(word, length));
+           is_listed(&common_words, word, length) || is_listed_exemption(word, length, exemptions);
 }
 
 /* The longest of `affixes` that the word holds, or begins with; else the empty string. */
@@ -143,7 +149,8 @@ static void hash_word(struct scrubber *scrubber, struct buffer *out, const char 
     size_t ending = exemptions.ending ? strlen(exemptions.ending) : 0;
     if (ending && ending <= length && !memcmp(word + length - ending, exemptions.ending, ending))
         part = exemptions.ending;
-    if (strlen(start) == length || strlen(part) == length || is_exempt(word, length, exemptions)) {
+    if (strlen(start) == length || strlen(part) == length ||
+        is_exempt_word(word, length, exemptions)) {
         buffer_append(out, word, length);
         return;
     }
@@ -182,7 +189,7 @@ void scrub_keep(struct scrubber *scrubber, struct buffer *out, const char *text,
         size_t word = min_u64(word_span(at, ""), (size_t)(end - at)), taken = 0;
         if (word && scrubber->privacy == PRIVACY_HASHED) {
             hash_word(scrubber, out, at, taken = word, exemptions);
-        } else if (word && exemptions.library_words && is_library_word(at, word)) {
+        } else if (word && is_listed_exemption(at, word, exemptions)) {
             /* A user may be called "max", and a container "pytorch". */
             buffer_append(out, at, taken = word);
         } else {

@@ -18,6 +18,7 @@ struct scrubber {
     struct hash_table names;                       /* a host's number, or NAME_OF_USER */
     VEC(bool) name_lengths;
     struct hash_table packages, modules; /* by word_key(): what is installed, and what has run */
+    struct hash_table module_names;      /* those in the plain paths of nn.Modules */
 };
 
 /* Each rule appends what may be shared of `text`. */
@@ -34,7 +35,7 @@ bool source_is_public(const char *path);
 bool binary_is_public(const char *path);
 
 /* names.c */
-scrub_rule scrub_symbol, scrub_operators, scrub_range, scrub_package, scrub_dotted_name;
+scrub_rule scrub_symbol, scrub_operators, scrub_range, scrub_package;
 /* Of the Python frame of `function` in `file`; `text` is that name or the qualified one. */
 void scrub_function(struct scrubber *scrubber, struct buffer *out, const char *text,
                     const char *file, const char *function);
@@ -53,7 +54,10 @@ struct exemptions {
     bool library_words;
     const char *const *starts, *const *parts; /* of a word; NULL for none */
     const char *ending;
+    struct word_list *words; /* may be NULL */
 };
+
+bool is_exempt_word(const char *word, size_t length, struct exemptions exemptions);
 
 /* Appends a text whose shape is harmless, less users' and hosts' names. With PRIVACY_HASHED each
  * word that is not public is hashed. */

@@ -89,6 +89,7 @@ def test_every_operator_that_a_rule_goes_by_stays(tmp_path):
         ),
         (("libtorch_acme.so", "ncclAcme"), ("libtorch_#.so", "nccl#")),
         (("libc10.so", "at::_ops::add_Tensor::call"), ("libc10.so", "at::_ops::add::call")),
+        (("libc10.so", "at::_ops::cat_out::call"), ("libc10.so", "at::_ops::cat_out::call")),
         (("libc10.so", "at::_ops::acme::call"), ("libc10.so", "at::_ops::#::call")),
         (
             ("a", "torch::autograd::MmBackward0::apply"),

@@ -123,6 +123,17 @@ class Planter(random.Random):
     def range(self):
         return self.fill("{text}", "{text}", "{own}", "epoch 3 of {own}")
 
+    def label(self, number):
+        """A module's name may be any text. The recorder checks the others, but a trace may lie."""
+        path = self.fill("{own}.3.{own}", "layers.3.{key}", "{key}.mlp")
+        other = self.choice([4, 5, 9, 10, 11])
+        return forge.label(number, {1: path[:120], other: self.fill("{own}", "{key}")[:50]})
+
+    def key(self):
+        """Words with only dots between are a module's path, and cannot be told from a domain."""
+        text = self.text()
+        return text if re.search(r"[^\w.*\[\]<>]", text[:50]) else self.own()
+
     def setting(self):
         return self.fill("{text}", "{folder}", "backend:{token}", "0,GPU-{token}", "{token}:True")
 
@@ -148,7 +159,14 @@ def forged(job, plant):
             forge.note(f"build-id:{binary}", plant.fill("00ff", "{text}")),
             forge.note(f"package:{plant.fill(*PACKAGES, '{text}')}", plant.fill(*VERSIONS)),
             forge.event(forge.RANGE, forge.texts(plant.range()), a=number % 2, b=number),
-            forge.event(forge.ALLOC, address=number * MIB, size=MIB, stack=number, time=number),
+            forge.event(
+                forge.ALLOC,
+                address=number * MIB,
+                size=MIB,
+                stack=number,
+                time=number,
+                module=number,
+            ),
         ]
     events += [forge.note(key, plant.fill(*VERSIONS)) for key in NOTES]
     events += [forge.note(f"env:{name}", plant.setting()) for name in VARIABLES]
@@ -161,8 +179,9 @@ def forged(job, plant):
         forge.event(forge.FAILURE, forge.v(0, 0, 0), size=1 << 40, stack=plant.randint(1, 12)),
     ]
     path = job.folder / f"{plant.token()}.cutrace"
-    host = plant.host + plant.fill("", ".{token}.example")
-    path.write_bytes(forge.trace(events, host=host, job=plant.text(), rank=0))
+    host, name = plant.host + plant.fill("", ".{token}.example"), plant.text()
+    labels = [plant.label(number) for number in range(1, 13)]
+    path.write_bytes(forge.trace(labels + events, host=host, job=name, rank=0))
     return path
 
 
