@@ -144,8 +144,11 @@ static void send_notices(struct changes *changes)
 static void queue_failure(struct changes *changes, const struct failure *failure)
 {
     const struct profile *profile = &failure->profile;
-    struct block request = {
-        .size = failure_request(failure), .stack = failure->stack, .device = profile->device};
+    struct block request = {.size = failure_request(failure),
+                            .stack = failure->stack,
+                            .label = failure->label,
+                            .module = failure->module,
+                            .device = profile->device};
     struct change change = {CHANGE_FAILURE,  profile->time, failure->thread, request, {0},
                             profile->totals, failure->free};
     *vec_push(&changes->failures) = change;

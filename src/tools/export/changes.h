@@ -26,7 +26,7 @@ struct change {
     enum change_kind kind;
     uint64_t time;
     uint32_t thread;
-    struct block block; /* of a failure: the device, the stack and the request */
+    struct block block; /* of a failure: the device, the stack, the labels and the request */
     struct tag tag;
     struct totals totals; /* of the device, after the event */
     uint64_t free;        /* at a failure */

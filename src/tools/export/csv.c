@@ -2,11 +2,13 @@
 #include "tools/export/export.h"
 
 #include "core/stacks/naming.h"
+#include "tools/export/facts.h"
 
 enum { FLUSH_AT = 1 << 16 };
 
 struct writer {
     struct export_file *file;
+    struct facts facts;
     struct buffer rows;
     struct buffer process;    /* the cells that all of its rows share */
     VEC(struct buffer) sites; /* a cell for each stack */
@@ -14,7 +16,8 @@ struct writer {
 
 static const char header[] =
     "time,unix_us,host,pid,rank,device,thread,step,event,kind,block,address,bytes,change_bytes,"
-    "stream,allocated_bytes,reserved_bytes,stranded_bytes,other_bytes,stack,site\n";
+    "stream,allocated_bytes,reserved_bytes,stranded_bytes,other_bytes,stack,site,"
+    "shape,dtype,module,holder\n";
 
 static void append_string(struct buffer *out, const char *text)
 {
@@ -25,12 +28,15 @@ static void append_string(struct buffer *out, const char *text)
  * cannot come: text from a trace has them spelled \xNN. */
 static void append_text_cell(struct buffer *out, const char *text)
 {
-    const char *first = text + strspn(text, " ");
     if (!*text)
         return;
+    const char *first = text + strspn(text, " ");
     append_string(out, *first && strchr("=+-@", *first) ? "\"'" : "\"");
-    for (; *text; text++)
-        buffer_append(out, *text == '"' ? "\"\"" : text, *text == '"' ? 2 : 1);
+    for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
+        buffer_append(out, text, (size_t)(quote - text));
+        append_string(out, "\"\"");
+    }
+    append_string(out, text);
     append_string(out, "\"");
 }
 
@@ -126,6 +132,11 @@ static void take(struct changes *changes, const struct change *change)
     append_number(out, or_unknown(stack));
     const struct buffer *site = site_cell(writer, catalog, stack);
     buffer_append(out, site->items, site->count);
+    struct block_facts known = facts_of(&writer->facts, block);
+    for (enum fact fact = 0; fact < FACTS; fact++) {
+        *vec_push(out) = ',';
+        append_text_cell(out, facts_text(&writer->facts, known.numbers[fact]));
+    }
     *vec_push(out) = '\n';
     writer->file->records++;
     if (out->count >= FLUSH_AT)
@@ -135,7 +146,7 @@ static void take(struct changes *changes, const struct change *change)
 const char *export_csv(struct export_file *file, struct trace *trace, struct window window)
 {
     const struct identity *identity = &trace->reader.identity;
-    struct writer writer = {.file = file};
+    struct writer writer = {file, .facts = facts_gather(trace, window)};
     struct changes changes = {trace, window, .take = take, .context = &writer};
     if (!file->processes++)
         fputs(header, file->stream);
@@ -150,5 +161,6 @@ const char *export_csv(struct export_file *file, struct trace *trace, struct win
     vec_free(&writer.sites);
     vec_free(&writer.process);
     vec_free(&writer.rows);
+    facts_free(&writer.facts);
     return NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "core/report/report.h"
 #include "core/stacks/naming.h"
+#include "tools/export/facts.h"
 
 enum track {
     TRACK_ALLOCATED,
@@ -14,10 +15,20 @@ enum track {
     TRACK_BLOCKS = COUNTERS,
     TRACK_SEGMENTS,
     TRACK_EVENTS,
+    TRACK_HELD,
     TRACKS,
 };
 
-enum argument { ARGUMENT_BYTES = 1, ARGUMENT_AT, ARGUMENT_STACK, ARGUMENT_FREE };
+enum argument {
+    ARGUMENT_BYTES = 1,
+    ARGUMENT_AT,
+    ARGUMENT_STACK,
+    ARGUMENT_FREE,
+    ARGUMENT_FIRST_FACT
+};
+
+/* The numbers of interned texts up to this are those of stacks. */
+enum { LAST_STACK_TEXT = MAX_DEFINITIONS };
 
 struct writer {
     struct sequence sequence;
@@ -26,6 +37,8 @@ struct writer {
         uint64_t shown[COUNTERS];
     } devices[MAX_DEVICES];
     VEC(bool) interned; /* by stack */
+    struct facts facts;
+    size_t interned_facts; /* how many of their texts */
     uint64_t step, step_track;
     VEC(struct open_range) ranges;
     struct hash_table range_tracks; /* by owner */
@@ -33,8 +46,9 @@ struct writer {
 
 static uint64_t track_of(struct writer *writer, uint16_t device, enum track track)
 {
-    static const char *const names[TRACKS] = {"allocated",   "reserved", "stranded",     "other",
-                                              "allocations", "segments", "peak and OOMs"};
+    static const char *const names[TRACKS] = {"allocated",     "reserved",    "stranded",
+                                              "other",         "allocations", "segments",
+                                              "peak and OOMs", "older blocks"};
     uint64_t *id = &writer->devices[device].tracks[track];
     if (*id)
         return *id;
@@ -82,6 +96,25 @@ static uint64_t intern_stack(struct writer *writer, const struct catalog *catalo
     return stack + 1;
 }
 
+static void add_facts(struct writer *writer, const struct block *block)
+{
+    struct sequence *sequence = &writer->sequence;
+    struct block_facts known = facts_of(&writer->facts, block);
+    if (writer->facts.texts.count && !writer->interned_facts)
+        for (enum fact fact = 0; fact < FACTS; fact++)
+            sequence_intern(sequence, INTERNED_ARGUMENT, ARGUMENT_FIRST_FACT + fact,
+                            fact_names[fact]);
+    while (writer->interned_facts < writer->facts.texts.count) {
+        uint32_t number = (uint32_t)++writer->interned_facts;
+        sequence_intern(sequence, INTERNED_TEXT, LAST_STACK_TEXT + number,
+                        facts_text(&writer->facts, number));
+    }
+    for (enum fact fact = 0; fact < FACTS; fact++)
+        if (known.numbers[fact])
+            sequence_argument(sequence, ARGUMENT_FIRST_FACT + fact, ARGUMENT_TEXT,
+                              LAST_STACK_TEXT + known.numbers[fact]);
+}
+
 static void write_instant(struct changes *changes, const struct change *change, enum track which,
                           const char *name)
 {
@@ -100,23 +133,27 @@ static void write_instant(struct changes *changes, const struct change *change, 
         sequence_argument(sequence, ARGUMENT_AT, ARGUMENT_ADDRESS, block->address);
     if (change->kind == CHANGE_FAILURE && change->free != UNKNOWN)
         sequence_argument(sequence, ARGUMENT_FREE, ARGUMENT_NUMBER, change->free);
+    add_facts(writer, block);
     sequence_argument(sequence, ARGUMENT_STACK, ARGUMENT_TEXT, stack);
     sequence_event(sequence, INSTANT, track, change->time);
 }
 
 static void take(struct changes *changes, const struct change *change)
 {
+    struct writer *writer = changes->context;
     const struct block *block = &change->block;
     if (change->kind == CHANGE_FAILURE) {
         write_instant(changes, change, TRACK_EVENTS, "OOM");
         return;
     }
-    write_totals(changes->context, block->device, change->time, change->totals);
+    write_totals(writer, block->device, change->time, change->totals);
     if (block->role == ROLE_SEGMENT && change->kind != CHANGE_HELD)
         write_instant(changes, change, TRACK_SEGMENTS,
                       change->kind == CHANGE_ALLOC ? "taken" : "released");
     else if (change->kind == CHANGE_ALLOC)
         write_instant(changes, change, TRACK_BLOCKS, NULL);
+    else if (change->kind == CHANGE_HELD && block_facts_key(facts_of(&writer->facts, block)))
+        write_instant(changes, change, TRACK_HELD, NULL);
 }
 
 static void write_step(struct writer *writer, const struct model *model)
@@ -261,12 +298,14 @@ static void begin_process(struct sequence *sequence, const struct trace *trace)
 const char *export_perfetto(struct export_file *file, struct trace *trace, struct window window)
 {
     struct writer writer = {
-        .sequence = {file, ++file->processes, .start_ns = trace->reader.identity.start_unix_ns}};
+        .sequence = {file, ++file->processes, .start_ns = trace->reader.identity.start_unix_ns},
+        .facts = facts_gather(trace, window)};
     struct changes changes = {trace, window, take, begin, see, end, .context = &writer};
     begin_process(&writer.sequence, trace);
     changes_follow(&changes);
     sequence_free(&writer.sequence);
     vec_free(&writer.interned);
+    facts_free(&writer.facts);
     vec_free(&writer.ranges);
     hash_clear(&writer.range_tracks);
     return NULL;

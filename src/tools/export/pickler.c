@@ -2,6 +2,9 @@
 
 enum { PROTOCOL = 2, FLUSH_AT = 1 << 16 };
 
+/* Where shapes vary, there can be as many as events. One that is forgotten is written again. */
+enum { MOST_DESCRIPTIONS = 1 << 18 };
+
 static void flush(struct pickler *pickler)
 {
     fwrite(pickler->out.items, 1, pickler->out.count, pickler->stream);
@@ -35,6 +38,8 @@ void pickler_end(struct pickler *pickler)
     vec_free(&pickler->frames);
     vec_free(&pickler->stacks);
     hash_clear(&pickler->words);
+    hash_clear(&pickler->descriptions);
+    hash_clear(&pickler->described_stacks);
 }
 
 void pickler_number(struct pickler *pickler, uint64_t number)
@@ -143,16 +148,31 @@ static void write_frame(struct pickler *pickler, const struct catalog *catalog,
     pickler->frames.items[id] = remember(pickler);
 }
 
-/* PyTorch's viewer shows it as one more frame. */
-static void write_heading(struct pickler *pickler, const char *heading, const char *key)
+/* PyTorch's viewer shows it as one more frame. The texts must outlast the pickler. */
+static void write_heading(struct pickler *pickler, const char *file, const char *heading,
+                          const char *key)
 {
     pickler_open_dict(pickler);
-    pickler_word_field(pickler, "filename", "");
+    pickler_word_field(pickler, "filename", file);
     pickler_word_field(pickler, "name", heading);
     pickler_number_field(pickler, "line", 0);
     pickler_bool_field(pickler, key, true);
     pickler_close_dict(pickler);
     pickler_op(pickler, OP_APPEND);
+}
+
+static void append_frames(struct pickler *pickler, const struct catalog *catalog, uint32_t stack)
+{
+    AUTO_FREE frame_list frames = {0};
+    struct stack_parts parts = frames_merge(&frames, catalog, stack);
+    vec_each (frame, &frames) {
+        if (frame == frames.items + parts.waiting)
+            write_heading(pickler, "", WAITING_HEADING, "cutrace_waiting");
+        else if (frame == frames.items + parts.forward)
+            write_heading(pickler, "", FORWARD_HEADING, "cutrace_forward");
+        write_frame(pickler, catalog, *frame);
+        pickler_op(pickler, OP_APPEND);
+    }
 }
 
 void pickler_frames_field(struct pickler *pickler, const struct catalog *catalog, uint32_t stack)
@@ -161,16 +181,56 @@ void pickler_frames_field(struct pickler *pickler, const struct catalog *catalog
     stack = catalog_stack(catalog, stack) ? stack : 0;
     if (recall(pickler, *vec_reach(&pickler->stacks, stack)))
         return;
-    AUTO_FREE frame_list frames = {0};
-    struct stack_parts parts = frames_merge(&frames, catalog, stack);
     pickler_op(pickler, OP_EMPTY_LIST);
-    vec_each (frame, &frames) {
-        if (frame == frames.items + parts.waiting)
-            write_heading(pickler, WAITING_HEADING, "cutrace_waiting");
-        else if (frame == frames.items + parts.forward)
-            write_heading(pickler, FORWARD_HEADING, "cutrace_forward");
-        write_frame(pickler, catalog, *frame);
-        pickler_op(pickler, OP_APPEND);
-    }
+    append_frames(pickler, catalog, stack);
     pickler->stacks.items[stack] = remember(pickler);
+}
+
+/* A shape begins with its dtype. */
+static bool is_worth_showing(struct block_facts known, enum fact fact)
+{
+    return known.numbers[fact] && (fact != FACT_DTYPE || !known.numbers[FACT_SHAPE]);
+}
+
+void pickler_described_frames_field(struct pickler *pickler, const struct facts *facts,
+                                    struct block_facts known, uint32_t stack)
+{
+    if (!block_facts_key(known)) {
+        pickler_frames_field(pickler, facts->catalog, stack);
+        return;
+    }
+    uint64_t key = hash_step(block_facts_key(known), stack);
+    pickler_word(pickler, "frames");
+    if (recall(pickler, hash_get(&pickler->described_stacks, key)))
+        return;
+    pickler_op(pickler, OP_EMPTY_LIST);
+    for (enum fact fact = 0; fact < FACTS; fact++)
+        if (is_worth_showing(known, fact))
+            write_heading(pickler, fact_names[fact], facts_text(facts, known.numbers[fact]),
+                          "cutrace_fact");
+    append_frames(pickler, facts->catalog, stack);
+    hash_put(&pickler->described_stacks, key, remember(pickler));
+}
+
+void pickler_metadata_field(struct pickler *pickler, const struct facts *facts,
+                            struct block_facts known)
+{
+    uint64_t key = block_facts_key(known);
+    if (!key)
+        return;
+    pickler_word(pickler, "user_metadata");
+    if (recall(pickler, hash_get(&pickler->descriptions, key)))
+        return;
+    AUTO_FREE struct buffer text = {0};
+    for (enum fact fact = 0; fact < FACTS; fact++) {
+        /* The viewer indents the first line by as much. */
+        const char *parts[] = {text.count ? "\n  " : "", fact_names[fact], ": ",
+                               facts_text(facts, known.numbers[fact])};
+        for (size_t i = 0; is_worth_showing(known, fact) && i < COUNT_OF(parts); i++)
+            buffer_append(&text, parts[i], strlen(parts[i]));
+    }
+    pickler_text(pickler, buffer_string(&text));
+    if (pickler->descriptions.count == MOST_DESCRIPTIONS)
+        hash_clear(&pickler->descriptions);
+    hash_put(&pickler->descriptions, key, remember(pickler));
 }

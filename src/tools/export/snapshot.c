@@ -12,6 +12,7 @@
 struct writer {
     struct export_file *file;
     struct pickler pickler;
+    struct facts facts;
     uint16_t device, last_device;
     struct ordmap loose; /* by id, the address of each block that is its own segment */
     uint64_t next_address;
@@ -33,6 +34,8 @@ static void write_entry(struct changes *changes, const struct change *change, en
     pickler_number_field(pickler, "time_us",
                          changes->trace->reader.identity.start_unix_ns / 1000 + change->time);
     pickler_frames_field(pickler, &changes->trace->catalog, change->block.stack);
+    if (action != ACTION_SEGMENT_ALLOC && action != ACTION_SEGMENT_FREE)
+        pickler_metadata_field(pickler, &writer->facts, facts_of(&writer->facts, &change->block));
     pickler_close_dict(pickler);
     pickler_op(pickler, OP_APPEND);
     writer->file->records++;
@@ -95,7 +98,8 @@ struct usage {
 static void write_block(struct changes *changes, struct usage *usage, uint64_t size,
                         const struct block *block)
 {
-    struct pickler *pickler = &((struct writer *)changes->context)->pickler;
+    struct writer *writer = changes->context;
+    struct pickler *pickler = &writer->pickler;
     bool is_pending = block && block->role == ROLE_PENDING;
     if (!size)
         return;
@@ -107,7 +111,11 @@ static void write_block(struct changes *changes, struct usage *usage, uint64_t s
                        is_pending ? "active_pending_free"
                        : block    ? "active_allocated"
                                   : "inactive");
-    pickler_frames_field(pickler, &changes->trace->catalog, block ? block->stack : 0);
+    if (block)
+        pickler_described_frames_field(pickler, &writer->facts, facts_of(&writer->facts, block),
+                                       block->stack);
+    else
+        pickler_frames_field(pickler, &changes->trace->catalog, 0);
     pickler_close_dict(pickler);
     pickler_op(pickler, OP_APPEND);
     usage->end += size;
@@ -230,7 +238,8 @@ const char *export_snapshot(struct export_file *file, struct trace *trace, struc
     if (coverage_has(&trace->model.coverage, TROUBLE_FOLDED))
         return "the ring had room only for totals by site, and a snapshot lists every block; "
                "record with a larger CUTRACE_SIZE";
-    struct writer writer = {file, .loose.item_size = sizeof(uint64_t),
+    struct writer writer = {file, .facts = facts_gather(trace, window),
+                            .loose.item_size = sizeof(uint64_t),
                             .next_address = FIRST_MADE_UP_ADDRESS};
     devices_each (device, &trace->model)
         writer.last_device = is_gpu(device->index) ? device->index : writer.last_device;
@@ -249,5 +258,6 @@ const char *export_snapshot(struct export_file *file, struct trace *trace, struc
     pickler_close_dict(&writer.pickler);
     pickler_end(&writer.pickler);
     ordmap_clear(&writer.loose);
+    facts_free(&writer.facts);
     return NULL;
 }

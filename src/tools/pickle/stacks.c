@@ -105,6 +105,8 @@ static uint32_t read_frame(struct stacks *stacks, value_id dict)
         return WAITING;
     if (pickle_field(pickle, dict, "cutrace_forward"))
         return FORWARD;
+    if (pickle_field(pickle, dict, "cutrace_fact")) /* a shape or the like, for PyTorch's viewer */
+        return LEFT_OUT;
     char file[TEXT_LIMIT], function[TEXT_LIMIT];
     uint64_t address = pickle_field_number(pickle, dict, "cutrace_address", UNKNOWN);
     const char *file_key = address == UNKNOWN ? "filename" : "cutrace_binary";

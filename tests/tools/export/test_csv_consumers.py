@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support.harness import ALLOCATE, BUILD, MIB, PROGRAMS, ROOT, cutrace, moment
+from support.labelled import HIDDEN, LOGITS, LOSS, OUTPUTS, failed_step
 from support.sim_ledger import printed_ledgers, without_ledgers
 from support.snapshot_output import entry, frames, save, segment
 from tools.export.consumers import csv_table, export
@@ -99,3 +100,15 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
     assert cells == [f"{name}.py:1 step" for name in [f"'{n}" for n in names[:5]] + spelled]
     read = csv_table(path, tmp_path)("select site from events where kind = 'tensor'")
     assert read == [(cell,) for cell in cells]
+
+
+def test_live_bytes_sum_by_holder_and_shape(tmp_path):
+    sql = csv_table(failed_step().save(tmp_path), tmp_path, "--to=oom")
+    query = "select holder, shape, sum(change_bytes) from events where kind = 'tensor' group by all"
+    assert {row[:2]: row[2] for row in sql(query)} == {
+        (OUTPUTS, HIDDEN): MIB,
+        (LOSS, None): MIB,
+        ("no holder found", LOGITS): MIB,
+        (None, HIDDEN): MIB,
+        (None, LOGITS): 0,
+    }

@@ -7,6 +7,7 @@ import sys
 import time
 
 from support.harness import ALLOCATE, MIB, PROGRAMS, ROOT
+from support.labelled import FAILED_REQUEST, FAILED_STEP, failed_step
 from support.snapshot_output import FIXTURES
 from tools.export.consumers import export, perfetto_rows
 
@@ -82,3 +83,21 @@ def test_the_counters_cover_what_the_ring_has_lost(tmp_path):
     ((first_count, most),), ((first_block,),) = rows.values()
     assert first_count < first_block
     assert most == max(point["allocated"] for point in saw["points"])
+
+
+def test_facts_are_arguments_of_allocations_failures_and_older_blocks(tmp_path):
+    """The window starts after the first two tensors, of which one is gone."""
+    file = export(failed_step().save(tmp_path), tmp_path / "out.pftrace", "--from=4500us")
+    names = "shape", "dtype", "module", "holder"
+    columns = (f"ifnull(extract_arg(s.arg_set_id, 'debug.{name}'), '') as {name}" for name in names)
+    query = (
+        f"select t.name as track, {', '.join(columns)} from slice s"
+        " join track t on s.track_id = t.id where s.name != 'peak' order by ts"
+    )
+    rows = perfetto_rows(file, facts=query)["facts"]
+    assert rows == [
+        ("GPU 0 older blocks", *FAILED_STEP[1]),
+        *(("GPU 0 allocations", *facts) for facts in FAILED_STEP[2:5]),
+        ("GPU 0 peak and OOMs", *FAILED_REQUEST),
+        ("GPU 0 allocations", *FAILED_STEP[5]),
+    ]
