@@ -1,10 +1,14 @@
 """Reads a trace's walks, and says what programs/pytorch/holders.py must have in them."""
 
+import json
+import subprocess
+from collections import namedtuple
 from types import SimpleNamespace
 
-from support import format_reader
+from support.harness import PROGRAMS
 
-LABEL, HOLDER, WALK = 37, 38, 39
+Event = namedtuple("Event", "kind address size outcome label time fields")
+ALLOCATION, FREE, LABEL, HOLDER, WALK = 1, 2, 37, 38, 39
 
 KINDS = "native local global attribute cache hook exception graph garbage".split()
 ROLES = "data parameter buffer gradient optimizer_state kv_cache gathered unsharded bucket".split()
@@ -19,10 +23,9 @@ UINT8, FLOAT32, BFLOAT16 = 0, 6, 15
 
 
 def events_of(job):
-    (path,) = job.traces()
-    trace = format_reader.Trace(path.read_bytes())
-    batches = [chunk for chunk in trace.chunks if chunk.type == format_reader.BATCH]
-    return [event for chunk in batches for event in trace.read(chunk)] + trace.tail()
+    (trace,) = job.traces()
+    lines = subprocess.check_output([PROGRAMS / "walk_events", trace], text=True).splitlines()
+    return [Event(*json.loads(line)) for line in lines]
 
 
 def walks_of(job):
@@ -30,14 +33,14 @@ def walks_of(job):
     labels, holders, walks = {}, {}, []
     for event in events_of(job):
         if event.kind == LABEL:
-            labels[event.label] = format_reader.read_label(event.payload)
+            labels[event.label] = event.fields
         elif event.kind == HOLDER:
             label = labels[event.label]
             names = {"holder": KINDS[label["holder"]], "role": ROLES[label["role"]]}
             assert event.address not in holders
             holders[event.address] = label | names
-        elif event.kind == WALK and STATES[event.a] not in ("awaited", "began"):
-            subject, state = SUBJECTS[event.address], STATES[event.a]
+        elif event.kind == WALK and STATES[event.outcome] not in ("awaited", "began"):
+            subject, state = SUBJECTS[event.address], STATES[event.outcome]
             walks.append(SimpleNamespace(subject=subject, state=state, holders=holders))
             holders = {}
     return walks
@@ -77,6 +80,7 @@ EXPECTED = {
     "exception": held("exception", "ERRORS[*].<traceback>.scratch", "attempt", "list", 1),
     "exception being handled": held("exception", "scratch", "attempt"),
     "graph": held("graph", "loss", "kinds"),
+    "graph's leaf": held("graph", "summed", "kinds"),
     "graph of a function": held("graph", "custom", "kinds"),
     "graph with hooks": held("graph", "packed", "kinds"),
     "garbage": held("garbage", "self.payload", "Node"),
@@ -96,6 +100,5 @@ EXPECTED = {
 
 def assert_held_as_expected(holders, addresses, name):
     assert addresses[name]
-    assert [holders.get(address) for address in addresses[name]] == [EXPECTED[name]] * len(
-        addresses[name]
-    )
+    for address in addresses[name]:
+        assert holders.get(address) == EXPECTED[name], name

@@ -12,10 +12,11 @@
     TO_OBJECT          \
     "N3c1013intrusive_ptrINS0_4NodeENS1_6detail34intrusive_target_default_null_typeIS3_EEEE"
 #define PYTHON_HOOKS_CLASS "N5torch8autograd20PySavedVariableHooksE"
+#define TENSOR_CLASS "N3c1010TensorImplE"
 
-/* In words. The first is where pybind11's object points at a SavedVariable. That begins with its
- * tensor, and has its hooks at a place that varies by release. */
-enum { WRAPPED_VALUE = 2, FIRST_HOOKS_PLACE = 4, LAST_HOOKS_PLACE = 8 };
+/* In words. The first is where an object points at its node, or at its SavedVariable. That begins
+ * with its tensor, and has its hooks at a place that varies by release. */
+enum { WRAPPED_VALUE = 2, FIRST_HOOKS_PLACE = 4, LAST_HOOKS_PLACE = 8, LONGEST_NODE = 128 };
 
 typedef const void *const *words;
 
@@ -106,17 +107,16 @@ static void add_saved(uint32_t node, const void *wrapper)
 }
 
 /* The object of a node is made on demand, and stands for it only while it lives. */
-static void add_kept(uint32_t node, const void *object)
+static void add_next(uint32_t node, const void *edge)
 {
-    if (visit_object(node, object, LINK_HIDDEN, NULL))
-        python.keep(object);
+    if (visit_object(node, tuple_item(edge, 0), LINK_HIDDEN, NULL))
+        python.keep(tuple_item(edge, 0));
 }
 
 static void follow(uint32_t node, const struct getter_definition *getter)
 {
     bool is_next = strcmp(getter->name, "next_functions") == 0;
-    bool is_saved = starts_with(getter->name, "_raw_saved_");
-    if (!is_next && !is_saved && strcmp(getter->name, "variable") != 0)
+    if (!is_next && !starts_with(getter->name, "_raw_saved_"))
         return;
     const void *found = getter->get(visits.items[node].object, getter->closure);
     if (!found) { /* backward has freed what it saved */
@@ -124,20 +124,33 @@ static void follow(uint32_t node, const struct getter_definition *getter)
         return;
     }
     bool is_tuple = object_traits(found) & IS_CONTAINER;
-    for (size_t i = 0; i < (is_tuple ? size_of(found) : 1); i++) {
-        const void *item = is_tuple ? tuple_item(found, i) : found;
-        if (is_saved)
-            add_saved(node, item);
-        else
-            add_kept(node, is_next ? tuple_item(item, 0) : item);
+    for (size_t i = 0; i < (is_tuple ? size_of(found) : 1); i++)
+        (is_next ? add_next : add_saved)(node, is_tuple ? tuple_item(found, i) : found);
+    python.release(found); /* it was made just now, and owns nothing of the job's */
+}
+
+/* The getter would make an object for the tensor, and look up an attribute of that. The tensor is
+ * the member of the node that points back at it. */
+static void add_leaf(uint32_t node)
+{
+    static size_t place;
+    words members = ((words)visits.items[node].object)[WRAPPED_VALUE];
+    for (size_t i = 1; !place && i < LONGEST_NODE; i++) {
+        const void *word;
+        if (guard_probe(&word, members + i, sizeof word) && is_native_object(word, TENSOR_CLASS) &&
+            impl_accumulator(word, torch.is_intrusive) == members)
+            place = i;
     }
-    python.release(found); /* it was made just now, or else others hold it too */
+    if (place && is_pointer(members[place]))
+        visit_impl(node, members[place], LINK_HIDDEN, NULL);
 }
 
 void graphs_expand(uint32_t node)
 {
-    for (const void *class = class_of(visits.items[node].object); class;
-         class = FIELD(void *, class, CLASS_BASE)) {
+    const void *class = class_of(visits.items[node].object);
+    if (!class_has(class, TYPE_IS_HEAP) && strcmp(class_name(class), "AccumulateGrad") == 0)
+        add_leaf(node);
+    for (; class; class = FIELD(void *, class, CLASS_BASE)) {
         const struct getter_definition *getter = FIELD(void *, class, CLASS_GETTERS);
         for (; getter && getter->name; getter++)
             follow(node, getter);

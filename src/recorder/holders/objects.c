@@ -85,6 +85,9 @@ bool can_hold_objects(const void *object)
     const void *class = class_of(object);
     if (!class_has(class, TYPE_HAS_COLLECTOR))
         return false;
+    /* The collector drops a tuple or a dict of plain values from its lists. */
+    if (class_has(class, TYPE_IS_TUPLE | TYPE_IS_DICT) && python.layout->minor >= 8)
+        return FIELD(void *, object, COLLECTOR_NEXT);
     test *is_collected = FIELD(test *, class, CLASS_IS_COLLECTED);
     return !is_collected || is_collected(object);
 }

@@ -6,6 +6,8 @@
 
 /* The same in every version. */
 enum {
+    COLLECTOR_NEXT = -16,         /* from 3.8 */
+    COLLECTOR_HEADS_WITHIN = 288, /* the heads of its lists lie no further before its flag */
     OBJECT_CLASS = 8,
     OBJECT_SIZE = 16, /* the length of a list, a tuple, a deque or a dict */
     SET_SIZE = 24,
@@ -26,6 +28,7 @@ enum {
 enum {
     TYPE_IS_HEAP = 1 << 9,
     TYPE_HAS_COLLECTOR = 1 << 14,
+    TYPE_IS_TUPLE = 1 << 26,
     TYPE_IS_EXCEPTION = 1 << 30,
     MEMBER_OBJECT = 6,
     MEMBER_OBJECT_OR_UNSET = 16,

@@ -3,6 +3,9 @@
 #include "recorder/holders/guard.h"
 #include "recorder/holders/storages.h"
 
+/* PyTorch leaves these out of a state_dict's keys too. */
+#define WRAPPED "_fsdp_wrapped_module _checkpoint_wrapped_module"
+
 enum { DEEPEST_NESTING = 4, DEEPEST_MODULE = 64 };
 
 /* FSDP points a parameter at its gathered copy, and a cache may register its tensors as buffers. */
@@ -122,7 +125,9 @@ static uint32_t enrol(uint32_t module, const struct entry *entry)
     struct visit *at = &visits.items[visit];
     if (!visit || at->registered || at->stage < visits.items[module].stage)
         return 0;
-    at->registered = step(path, LINK_ATTRIBUTE, identifier_of(entry->key));
+    const char *name = identifier_of(entry->key);
+    at->registered =
+        step(path, name && is_among(name, WRAPPED) ? LINK_HIDDEN : LINK_ATTRIBUTE, name);
     if (at->registered)
         visits.items[at->registered].subject = visit;
     return at->registered;
@@ -245,6 +250,11 @@ static void go_through_sharding(uint32_t visit)
 {
     const void *object = visits.items[visit].object;
     uint32_t traits = object_traits(object);
+    /* In recent releases FlatParameter() gives a plain Parameter with this mark. */
+    if (traits & IS_PARAMETER && own_attribute(object, "_is_flat_param"))
+        traits |= IS_FLAT_PARAMETER;
+    if (!(traits & (IS_FLAT_PARAMETER | IS_SHARDED_PARAMETER)))
+        return;
     for (size_t i = 0; i < COUNT_OF(sharding_attributes); i++)
         if (traits & sharding_attributes[i].trait)
             give(own_attribute(object, sharding_attributes[i].attribute),
@@ -280,7 +290,7 @@ void roles_give(void)
         {IS_PARAMETER, go_through_parameter},
         {IS_OPTIMIZER, go_through_optimizer},
         {IS_KV_CACHE, go_through_cache},
-        {IS_FLAT_PARAMETER | IS_SHARDED_PARAMETER, go_through_sharding},
+        {IS_PARAMETER | IS_SHARDED_PARAMETER, go_through_sharding},
         {IS_GATHER_RESULT | IS_SCATTER_INPUT, go_through_collective},
     };
     for (size_t pass = 0; pass < COUNT_OF(passes); pass++)

@@ -1,6 +1,7 @@
 #include "recorder/holders/roots.h"
 
 #include "base/packages.h"
+#include "core/stacks/own_code.h"
 #include "recorder/holders/guard.h"
 #include "recorder/python/stack.h"
 
@@ -14,7 +15,8 @@ static struct {
 
 static bool is_users_file(const char *path)
 {
-    return *path && !path_in_package(path) && !path_is_standard(path) && !path_is_generated(path);
+    bool is_librarys = path_in_package(path) || path_is_standard(path) || path_is_generated(path);
+    return *path && (!is_librarys || own_code_covers(path));
 }
 
 static void list_frames(const void *thread)

@@ -8,7 +8,7 @@
 #include "recorder/holders/unreached.h"
 
 /* A data set in a list could use up the whole budget before the search has come to the model. */
-enum { LARGE_CONTAINER = 20000 };
+enum { LARGE_CONTAINER = 100000 };
 
 static struct {
     uint32_t next; /* visit to expand */

@@ -61,10 +61,15 @@ const void *impl_object(const void *impl)
 
 /* The gradient and the node follow a table and a std::string. That is one word in GCC's old ABI,
  * and four in the new one, of which the second is the length. */
+static words after_name(words all)
+{
+    return is_pointer(all[2]) ? all + 2 : all + 5;
+}
+
 static words autograd_members(const void *impl)
 {
     words all = members_of(impl)[IMPL_AUTOGRAD];
-    return !is_pointer(all) ? NULL : is_pointer(all[2]) ? all + 2 : all + 5;
+    return is_pointer(all) ? after_name(all) : NULL;
 }
 
 /* An undefined tensor points at a static impl, which counts no references. */
@@ -78,6 +83,15 @@ const void *impl_graph(const void *impl)
 {
     words members = autograd_members(impl);
     return members && is_pointer(members[1]) ? members[1] : NULL;
+}
+
+const void *impl_accumulator(const void *impl, bool nodes_are_intrusive)
+{
+    const void *all[9];
+    words original = members_of(impl)[IMPL_AUTOGRAD];
+    if (!guard_probe(all, original, sizeof all))
+        return NULL;
+    return after_name(all)[nodes_are_intrusive ? 2 : 3];
 }
 
 /* In older releases an object that only native code still needs is borrowed, and counts for none.

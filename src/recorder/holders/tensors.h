@@ -12,6 +12,9 @@ const void *impl_object(const void *impl);
 const void *impl_gradient(const void *impl);
 /* A torch::autograd::Node, or NULL. */
 const void *impl_graph(const void *impl);
+/* The node that adds to a leaf's gradient. Where nodes count their own references, the pointer
+ * before it is a word shorter. It only probes, so `impl` may be one that was freed. */
+const void *impl_accumulator(const void *impl, bool nodes_are_intrusive);
 /* For a tensor's or a storage's object: whether native code holds what it stands for too. */
 bool is_shared_with_native_code(const void *object);
 

@@ -3,8 +3,8 @@
 #include "recorder/holders/guard.h"
 #include "recorder/holders/tensors.h"
 
-/* The heads of the collector's lists lie this far before its flag at most, in every version. */
-enum { HEADS_WITHIN = 256, LINK_FLAGS = 3 };
+/* The collector has three generations, and a list for what gc.freeze() took from them. */
+enum { LISTS = 4, LINK_FLAGS = 3 };
 
 struct unreached {
     const void *object;
@@ -19,6 +19,7 @@ static struct {
     uint32_t count;
     struct hash_table numbers;
     struct visit_list unmarked;
+    size_t lists_found;
     size_t link_size; /* of the collector's header before an object */
 } census;
 
@@ -54,8 +55,9 @@ static size_t find_link_size(void)
 static void list_generation(uint32_t distance)
 {
     const struct list_link *head = (const void *)((char *)objects_collecting_flag() - distance);
-    if (!is_in_a_list(head))
+    if (census.lists_found == LISTS || !is_in_a_list(head))
         return;
+    census.lists_found++;
     for (const struct list_link *at = untagged(head->next); at != head && !visits_must_stop();
          at = untagged(at->next)) {
         const void *object = (const char *)at + census.link_size;
@@ -108,7 +110,8 @@ bool unreached_take_census(void)
     census.items = scratch_memory((MAX_VISITS + 2) * sizeof *census.items);
     if (!(census.link_size = find_link_size()))
         return false;
-    for (uint32_t distance = sizeof(struct list_link); distance <= HEADS_WITHIN; distance += 8)
+    for (uint32_t distance = sizeof(struct list_link); distance <= COLLECTOR_HEADS_WITHIN;
+         distance += 8)
         guard_attempt(list_generation, distance);
     for (uint32_t i = 1; i <= census.count && !visits_must_stop(); i++)
         guard_attempt(discount_referents, i);

@@ -193,6 +193,7 @@ def kinds(is_dump=False):
     next(loader)
     # A product saves the weight too, which is still to be named as a weight.
     loss = (named("graph", leaf().exp()).view(16, 64) @ net.blocks[0].linear.weight).sum()
+    summed = new("graph's leaf", requires_grad=True).sum()
     custom, packed = Custom.apply(leaf()), with_hooks()
     first_row, most_rows = new("view", 1024, 1024)[:1], new("view of most", 1024, 1024)[1:]
     Node()
@@ -206,7 +207,18 @@ def kinds(is_dump=False):
     finally:
         finished.set()
     print(json.dumps({"name": "kinds", "result": result, "addresses": ADDRESSES}))
-    return optimizer, chain, callback, loss, custom, packed, first_row, most_rows, lambda: shared
+    return (
+        optimizer,
+        chain,
+        callback,
+        loss,
+        summed,
+        custom,
+        packed,
+        first_row,
+        most_rows,
+        lambda: shared,
+    )
 
 
 if __name__ == "__main__":
