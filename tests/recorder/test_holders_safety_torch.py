@@ -65,6 +65,21 @@ def test_only_the_first_ooms_are_walked_but_every_dump_is(run):
     assert states(traced) == [*walked, *passed_over, ("dump", "complete")]
 
 
+def test_ooms_that_cudnn_gets_past_use_up_no_walks(run):
+    traced = run("failures.py", *["workspace:40"] * 2, "convolution_output")
+    assert traced.process["recovered_failures"] > 3
+    assert states(traced) == [("last", "complete")]
+    assert_printed(traced.stderr)
+
+
+@pytest.mark.parametrize("wanted", [False, True])
+def test_the_error_has_its_native_stack_trace_only_if_wanted(run, wanted):
+    settings = {"TORCH_SHOW_CPP_STACKTRACES": 1, "TORCH_DISABLE_ADDR2LINE": 1} if wanted else {}
+    traced = run(PROGRAM, "with_spent_graph", **settings)
+    assert traced.results() == [("error", wanted)]
+    assert states(traced) == [("last", "complete")]
+
+
 def test_it_can_be_turned_off(run):
     traced = run(PROGRAM, "repeated:1", CUTRACE_OFF="holders")
     assert states(traced) == [("next", "off"), ("dump", "off")]

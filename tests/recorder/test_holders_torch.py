@@ -8,7 +8,6 @@ from support.holders import (
     HOLDER,
     BFLOAT16,
     EXPECTED,
-    assert_held_as_expected,
     events_of,
     walks_of,
 )
@@ -28,7 +27,8 @@ def kinds(run, request):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_way_to_hold_a_tensor(kinds, name):
     traced, holders = kinds
-    assert_held_as_expected(holders, traced.point("kinds")["addresses"], name)
+    found = [holders.get(address) for address in traced.point("kinds")["addresses"][name]]
+    assert found and found == [EXPECTED[name]] * len(found)
 
 
 def test_no_key_of_a_dict_is_recorded(kinds):

@@ -73,10 +73,20 @@ EXPECTED = {
     "attribute that is a key": held("local", "settings[*]", "kinds", "Settings", 1),
     "attribute that is no name": held("attribute", "meter.*", "Meter"),
     "attribute down a chain": held("attribute", "chain.next.next.<more>.value", "Link"),
+    "attribute not in ASCII": held("attribute", "meter.größe", "Meter"),
+    "attribute in a set": held("attribute", "meter.seen[*]", "Meter", "set", 1),
+    "attribute far down": held(
+        "attribute",
+        "meter.<more>.level_4_of_many.level_3_of_many.level_2_of_many.level_1_of_many"
+        ".level_0_of_many.last",
+        "SimpleNamespace",
+    ),
     "cache": held("cache", "mask_for[*]", "mask_for", "dict", 2),
     "closure": held("local", "callback.<closure>.captured", "kinds"),
     "hook": held("hook", "feats[*]", "watch.<locals>.save_output", "dict", 2),
     "hook that is a method": held("hook", "self.seen[*]", "Watcher.see", "list", 1),
+    "hook with arguments": held("hook", "<argument>[*]", "remember", "list", 1),
+    "hook of a tensor": held("hook", "<argument>", "kinds.<locals>.<lambda>"),
     "exception": held("exception", "ERRORS[*].<traceback>.scratch", "attempt", "list", 1),
     "exception being handled": held("exception", "scratch", "attempt"),
     "graph": held("graph", "loss", "kinds"),
@@ -96,9 +106,3 @@ EXPECTED = {
         "optimizer.state[net.blocks.*.linear.weight].exp_avg", "Adam", "optimizer_state"
     ),
 }
-
-
-def assert_held_as_expected(holders, addresses, name):
-    assert addresses[name]
-    for address in addresses[name]:
-        assert holders.get(address) == EXPECTED[name], name

@@ -113,10 +113,23 @@ static void add_next(uint32_t node, const void *edge)
         python.keep(tuple_item(edge, 0));
 }
 
-static void follow(uint32_t node, const struct getter_definition *getter)
+/* Once backward has run, the getter of a Python function's node throws. That is slow, and starts
+ * addr2line under TORCH_SHOW_CPP_STACKTRACES. The flag and the emptied vector are near the object's
+ * end; in a release that has moved them, the getter is asked after all. */
+static bool has_freed_saved(const void *node, const void *class)
+{
+    enum { FLAG = -4, VECTOR = -12 };
+    if (strcmp(FIELD(char *, class, CLASS_NAME), "torch._C._FunctionBase") != 0)
+        return false;
+    words end = (words)((const char *)node + FIELD(size_t, class, CLASS_BASIC_SIZE));
+    return (uint8_t)(uintptr_t)end[FLAG] == 1 && end[VECTOR] == end[VECTOR + 1];
+}
+
+static void follow(uint32_t node, const void *class, const struct getter_definition *getter)
 {
     bool is_next = strcmp(getter->name, "next_functions") == 0;
-    if (!is_next && !starts_with(getter->name, "_raw_saved_"))
+    if (!is_next && (!starts_with(getter->name, "_raw_saved_") ||
+                     has_freed_saved(visits.items[node].object, class)))
         return;
     const void *found = getter->get(visits.items[node].object, getter->closure);
     if (!found) { /* backward has freed what it saved */
@@ -153,7 +166,7 @@ void graphs_expand(uint32_t node)
     for (; class; class = FIELD(void *, class, CLASS_BASE)) {
         const struct getter_definition *getter = FIELD(void *, class, CLASS_GETTERS);
         for (; getter && getter->name; getter++)
-            follow(node, getter);
+            follow(node, class, getter);
     }
 }
 

@@ -285,6 +285,8 @@ static void shorten(struct path *path, size_t room)
 {
     static const char cut[] = "." OMITTED;
     size_t head = room / 3, tail = path->size - (room - head - strlen(cut));
+    const char *earlier = strstr(path->text, cut);
+    head = earlier ? min_u64(head, (size_t)(earlier - path->text)) : head;
     while (head && path->text[head] != '.')
         head--;
     while (tail < path->size && path->text[tail] != '.')

@@ -1,6 +1,15 @@
 """The scene of tests/programs/pytorch/holders.py, at an OOM and at a dump."""
 
-import scene
-from holders import kinds
+import runpy
+import sys
 
-scene.run_named({"oom": kinds, "dump": lambda: kinds(is_dump=True)})
+import scene
+import torch  # noqa: F401  the scene needs its libraries loaded
+
+
+def run(word):
+    sys.argv[1:] = [word]
+    runpy.run_module("holders", run_name="__main__", alter_sys=True)
+
+
+scene.run_named({"oom": lambda: run("kinds"), "dump": lambda: run("kinds:1")})

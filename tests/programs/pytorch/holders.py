@@ -8,6 +8,7 @@ import functools
 import gc
 import json
 import threading
+import types
 
 import torch
 from marks import cutrace
@@ -143,6 +144,8 @@ def trained():
     net.outputs += [new("attribute of a module") for _ in range(4)]
     watch(net.blocks[0])
     net.blocks[1].register_forward_pre_hook(Watcher().see)
+    hook = functools.partial(remember, [new("hook with arguments")])
+    net.blocks[2].register_forward_pre_hook(hook)
     return net, optimizer
 
 
@@ -163,6 +166,17 @@ def chain_of(length):
     for _ in range(length):
         chain = Link(chain)
     return chain
+
+
+def nested(depth):
+    inner = types.SimpleNamespace(last=new("attribute far down"))
+    for level in range(depth):
+        inner = types.SimpleNamespace(**{f"level_{level}_of_many": inner})
+    return inner
+
+
+def remember(store, module, inputs):
+    pass
 
 
 def with_hooks():
@@ -189,6 +203,8 @@ def kinds(is_dump=False):
     meter.total, slotted.value = new("attribute"), new("attribute in a slot")
     setattr(meter, "secret value", new("attribute that is no name"))
     settings["secret_setting"] = new("attribute that is a key")
+    meter.größe, meter.deep = new("attribute not in ASCII"), nested(200)
+    meter.seen = {new("attribute in a set")}
     callback, loader = make_callback(), batches()
     next(loader)
     # A product saves the weight too, which is still to be named as a weight.
@@ -196,6 +212,7 @@ def kinds(is_dump=False):
     summed = new("graph's leaf", requires_grad=True).sum()
     custom, packed = Custom.apply(leaf()), with_hooks()
     first_row, most_rows = new("view", 1024, 1024)[:1], new("view of most", 1024, 1024)[1:]
+    summed.register_hook(lambda gradient, kept=new("hook of a tensor"): None)  # noqa: B008
     Node()
     loaded, finished = threading.Event(), threading.Event()
     threading.Thread(target=load, args=(loaded, finished)).start()

@@ -279,6 +279,29 @@ def repeated(count):
     cutrace.dump()
 
 
+class Twice(torch.autograd.Function):
+    @staticmethod
+    def forward(context, value):
+        context.save_for_backward(value)
+        return 2 * value
+
+    @staticmethod
+    def backward(context, gradient):
+        return 2 * gradient
+
+
+def with_spent_graph():
+    """Its nodes refuse to say what they saved."""
+    leaf = torch.zeros(64, device="cuda", requires_grad=True)
+    loss = Twice.apply(leaf)[torch.arange(4, device="cuda")].sum()
+    loss.backward()
+    try:
+        take(TOO_MUCH)
+    except torch.OutOfMemoryError as error:
+        say("error", result="Exception raised from" in str(error))
+    return loss
+
+
 def dump_without_gil():
     keep()
     ctypes.CDLL(None).cutrace_mark(4, b"")

@@ -1,9 +1,12 @@
-"""The walk's own table of offsets, against each interpreter's headers."""
+"""The walk under each interpreter: its table of offsets against the headers, and a whole walk."""
 
 import subprocess
+import sys
 
 import pytest
-from support.harness import ROOT
+from support.harness import ONE_ALLOCATION, ROOT
+from support.holders import STATES, WALK
+from support.format_reader import BATCH, Trace
 from support.interpreters import REQUIRED, VERSIONS, builds, each_version, minor
 
 CHECK = """
@@ -116,3 +119,37 @@ def test_the_offsets_equal_the_headers(tmp_path, version):
     output("cc", "-w", "-O1", *includes, "-o", tmp_path / "check", tmp_path / "check.c")
     pairs = [line.split() for line in output(tmp_path / "check").splitlines()]
     assert {name: pair for name, pair in zip(table, pairs, strict=True) if len(set(pair)) > 1} == {}
+
+
+# With a name alone, a library passes for PyTorch's bindings. The rest gives the walk things to meet.
+DUMP = """
+import asyncio, collections, functools, sys, threading, cutrace
+bindings = [ctypes.CDLL(path) for path in sys.argv[1:]]
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+suspended, cycle = (n for n in range(3)), collections.deque()
+next(suspended), cycle.append(cycle)
+del cycle
+for index in range(2):
+    functools.lru_cache()(lambda: [cutrace.dump() for _ in [index]])()
+"""
+
+
+def walk_states(job):
+    (path,) = job.traces()
+    trace = Trace(path.read_bytes())
+    events = [event for chunk in trace.chunks if chunk.type == BATCH for event in trace.read(chunk)]
+    return [STATES[event.a] for event in events if event.kind == WALK]
+
+
+@each_version()
+def test_every_build_with_a_gil_is_walked_to_the_end(job, version):
+    bindings = job.folder / "libtorch_python.so"
+    output("cc", "-shared", f"-Wl,-soname,{bindings.name}", "-o", bindings, "-xc", "/dev/null")
+    program = builds(version)[0], "-B", "-c", ONE_ALLOCATION + DUMP, bindings
+    assert job.run(*program, PYTHONPATH=ROOT / "python").stderr == ""
+    assert walk_states(job) == (["unsupported"] if "t" in version else ["began", "complete"]) * 2
+
+
+def test_a_process_without_pytorch_is_not_walked(job):
+    job.run(sys.executable, "-B", "-c", ONE_ALLOCATION + DUMP, PYTHONPATH=ROOT / "python")
+    assert list(job.out.glob("*.dump.txt")) and walk_states(job) == []
