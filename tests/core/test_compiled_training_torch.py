@@ -40,3 +40,9 @@ def test_sites_lead_with_the_programs_lines(training):
     assert "<module> -> compiled code" in names
     assert "<module> -> CompiledFunctionBackward" in names or training.way == "graphs"
     assert "_functorch" not in names
+
+
+def test_sites_have_their_operators(training):
+    sites = training.device_at(training.point("forward0"))["live_sites"]
+    found = {name for site in sites for name in (site["operator"], *site["fused_operators"])}
+    assert {"aten::addmm", "aten::gelu"} <= found

@@ -2,9 +2,9 @@
 
 /* The relevant frames outside a stack's site, innermost first. */
 struct caller_path {
-    uint64_t key;        /* shared by the paths that nothing has told apart so far */
-    uint32_t next, left; /* in the finder's frames: those that are still to be compared */
-    struct callers callers;
+    uint64_t key;                  /* shared by the paths that nothing has told apart so far */
+    uint32_t next, left;           /* in the finder's frames: those that are still to be compared */
+    uint32_t callers[MAX_CALLERS]; /* ids, since a catalog's frames move as it grows; or 0 */
 };
 
 /* What the paths of one key have in common. */
@@ -68,7 +68,7 @@ static void find_forks(struct caller_finder *finder, size_t level)
             continue;
         }
         const struct frame *caller = frame_at(finder, path->next + shared);
-        path->callers.frames[level] = caller;
+        path->callers[level] = finder->frames.items[path->next + shared];
         path->key = hash_step(hash_text(path->key, caller->file), caller->position);
         path->next += shared + 1;
         path->left -= shared + 1;
@@ -85,7 +85,11 @@ void callers_settle(struct caller_finder *finder)
 struct callers callers_of(const struct caller_finder *finder, uint32_t stack)
 {
     uint64_t position = hash_get(&finder->positions, hash_step(0, stack));
-    return position ? finder->paths.items[position - 1].callers : (struct callers){0};
+    struct callers callers = {0};
+    for (size_t i = 0; position && i < MAX_CALLERS; i++)
+        callers.frames[i] =
+            catalog_frame(finder->catalog, finder->paths.items[position - 1].callers[i]);
+    return callers;
 }
 
 void callers_free(struct caller_finder *finder)

@@ -1,7 +1,7 @@
 /* One row for each change. What is unknown or does not apply is empty. */
 #include "tools/export/export.h"
 
-#include "core/stacks/naming.h"
+#include "core/stacks/callers.h"
 #include "tools/export/facts.h"
 
 enum { FLUSH_AT = 1 << 16 };
@@ -11,12 +11,13 @@ struct writer {
     struct facts facts;
     struct buffer rows;
     struct buffer process;    /* the cells that all of its rows share */
-    VEC(struct buffer) sites; /* a cell for each stack */
+    VEC(struct buffer) sites; /* its name and its callers, for each stack */
+    struct caller_finder callers;
 };
 
 static const char header[] =
     "time,unix_us,host,pid,rank,device,thread,step,event,kind,block,address,bytes,change_bytes,"
-    "stream,allocated_bytes,reserved_bytes,stranded_bytes,other_bytes,stack,site,"
+    "stream,allocated_bytes,reserved_bytes,stranded_bytes,other_bytes,stack,site,callers,"
     "shape,dtype,module,holder\n";
 
 static void append_string(struct buffer *out, const char *text)
@@ -65,11 +66,15 @@ static const struct buffer *site_cell(struct writer *writer, const struct catalo
                                       uint32_t stack)
 {
     struct buffer *cell = vec_reach(&writer->sites, stack);
-    if (!cell->count && stack) {
-        CLEANUP(text_free) struct text name = {0};
+    if (cell->count)
+        return cell;
+    CLEANUP(text_free) struct text name = {0}, callers = {0};
+    if (stack)
         text_site_name(&name, catalog, stack);
-        append_text_cell(cell, text_string(&name));
-    }
+    append_text_cell(cell, text_string(&name));
+    *vec_push(cell) = ',';
+    text_callers(&callers, callers_of(&writer->callers, stack));
+    append_text_cell(cell, text_string(&callers) + (callers.plain.count ? strlen(", ") : 0));
     return cell;
 }
 
@@ -146,7 +151,7 @@ static void take(struct changes *changes, const struct change *change)
 const char *export_csv(struct export_file *file, struct trace *trace, struct window window)
 {
     const struct identity *identity = &trace->reader.identity;
-    struct writer writer = {file, .facts = facts_gather(trace, window)};
+    struct writer writer = {file, .facts = facts_gather(trace, window), .callers.catalog = &trace->catalog};
     struct changes changes = {trace, window, .take = take, .context = &writer};
     if (!file->processes++)
         fputs(header, file->stream);
@@ -154,7 +159,11 @@ const char *export_csv(struct export_file *file, struct trace *trace, struct win
     *vec_push(&writer.process) = ',';
     append_number(&writer.process, or_unknown(identity->pid));
     append_number(&writer.process, identity->rank);
+    for (uint32_t stack = 1; stack < trace->catalog.stacks.count; stack++)
+        callers_add(&writer.callers, stack);
+    callers_settle(&writer.callers);
     changes_follow(&changes);
+    callers_free(&writer.callers);
     flush(&writer);
     vec_each (site, &writer.sites)
         vec_free(site);
