@@ -49,6 +49,7 @@ def trainer():
 
     model.register_forward_hook(lambda *_: point("forward", **lines, wide=2 * TOKENS * WIDE * 4))
     runner = transformers.Trainer(model, arguments, train_dataset=[row] * 2, callbacks=[Watcher()])
+    runner.remove_callback(transformers.PrinterCallback)
     lines["under"] = here() + 1
     runner.train()
 

@@ -44,6 +44,21 @@ def test_every_file_and_function_in_the_tables_stays(tmp_path):
     assert [(file.partition("site-packages/")[2], function) for file, function in kept] == named
 
 
+def test_every_file_and_function_that_decides_a_site_stays(tmp_path):
+    code = re.sub(r'"\s+"', "", source("core/stacks/relevance.c"))
+    rows = re.findall(r'\{"([\w/. ]+)",\s+(?:"([\w<> ]+)"|NULL),\s+RELEVANCE', code)
+    (wrappers,) = re.findall(r'is_among\(function, "([\w ]+)"', code)
+    assert len(rows) == code.count('{"')
+    named = [
+        (file + "__init__.py" * file.endswith("/"), function)
+        for files, functions in [*rows, ("peft/", wrappers)]
+        for file in files.split()
+        for function in functions.split() or ["forward"]
+    ]
+    kept = hashed_stacks(tmp_path, [(f"{PACKAGES}/{file}", name, 1) for file, name in named])
+    assert [(file.partition("site-packages/")[2], function) for file, function in kept] == named
+
+
 def test_every_symbol_that_a_rule_looks_for_stays(tmp_path):
     code = "".join(path.read_text() for path in (ROOT / "src").rglob("*.c"))
     marks = sorted(set(re.findall(r'catalog_stack_calls\([^"();]*"([^"]+)"', code)))

@@ -124,7 +124,9 @@ def test_another_threads_frames_have_their_own_heading(browser, job, flags, in_s
 
 def test_an_arrow_in_a_name_does_not_split_its_box_in_the_flame_graph(browser, job):
     events = [
-        *forge.stack(3, ("/env/site-packages/nets.py", "a -> b", 2), ("/job/train.py", "main", 1)),
+        *forge.stack(
+            3, ("/env/site-packages/cupy/nets.py", "a -> b", 2), ("/job/train.py", "main", 1)
+        ),
         forge.event(forge.ALLOC, time=1, stack=3, address=1 << 40, size=MIB),
     ]
     job.out.mkdir()
