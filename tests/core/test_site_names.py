@@ -1,6 +1,7 @@
 """Which frame names a site, what tells two callers apart, and whose code counts as the user's."""
 
 import csv
+import json
 import re
 import sys
 
@@ -185,6 +186,16 @@ def test_own_code_may_be_named_when_reading(plain, value):
 def test_other_names_and_a_folder_around_the_environment_claim_nothing(plain, value):
     options = {"cwd": plain.folder, "CUTRACE_OWN_CODE": value, "HOME": plain.folder}
     assert failed_at(plain.out, **options) == NOT_OWN
+
+
+@pytest.mark.parametrize("folder", ["/opt/app/bin", "/opt/app/lib/python3.12/tools"])
+def test_a_folder_that_passes_for_pythons_may_be_named(tmp_path, folder):
+    file = "fit" if folder.endswith("bin") else "fit.py"
+    path = snapshot(tmp_path, [f"{folder}/{file}:3 fit", MAIN])
+    for value, name in (("/opt/app", MAIN), (folder, f"{file}:3 fit")):
+        text = cutrace("report", path, "--json", CUTRACE_OWN_CODE=value).stdout
+        (site,) = json.loads(text)["processes"][0]["devices"][0]["live_sites"]
+        assert site["name"].partition(" -> ")[0] == name
 
 
 def test_own_code_is_kept_in_the_trace_and_its_folder_is_not(job, plain):

@@ -4,6 +4,7 @@
 struct caller_path {
     uint64_t key;                  /* shared by the paths that nothing has told apart so far */
     uint32_t next, left;           /* in the finder's frames: those that are still to be compared */
+    uint32_t trunk;                /* of its key, while one level of forks is sought */
     uint32_t callers[MAX_CALLERS]; /* ids, since a catalog's frames move as it grows; or 0 */
 };
 
@@ -55,14 +56,16 @@ static void find_forks(struct caller_finder *finder, size_t level)
     AUTO_FREE VEC(struct trunk) trunks = {0};
     CLEANUP(hash_clear) struct hash_table positions = {0};
     vec_each (path, &finder->paths) {
-        if (!hash_get(&positions, path->key)) {
+        uint64_t position = hash_get(&positions, path->key);
+        if (!position || position > trunks.count) {
             *vec_push(&trunks) = (struct trunk){.shared = UINT32_MAX};
-            hash_put(&positions, path->key, trunks.count);
+            hash_put(&positions, path->key, position = trunks.count);
         }
-        join(finder, &trunks.items[hash_get(&positions, path->key) - 1], path);
+        path->trunk = (uint32_t)position - 1;
+        join(finder, &trunks.items[path->trunk], path);
     }
     vec_each (path, &finder->paths) {
-        uint32_t shared = trunks.items[hash_get(&positions, path->key) - 1].shared;
+        uint32_t shared = trunks.items[path->trunk].shared;
         if (shared >= path->left) {
             path->left = 0;
             continue;

@@ -151,7 +151,8 @@ static void take(struct changes *changes, const struct change *change)
 const char *export_csv(struct export_file *file, struct trace *trace, struct window window)
 {
     const struct identity *identity = &trace->reader.identity;
-    struct writer writer = {file, .facts = facts_gather(trace, window), .callers.catalog = &trace->catalog};
+    struct writer writer = {file, .facts = facts_gather(trace, window),
+                            .callers.catalog = &trace->catalog};
     struct changes changes = {trace, window, .take = take, .context = &writer};
     if (!file->processes++)
         fputs(header, file->stream);
