@@ -9,27 +9,8 @@ import pytest
 from support.bundling import bundle, every_byte
 from support.diff_output import diff_json, mebibytes, only_device, write_tree
 from support.harness import ALLOCATE, MIB, Job, cutrace, recorder_lines
-from support.snapshot_output import entry, report, save, segment
-
-PACKAGES = "/env/lib/python3.12/site-packages"
-
-
-def frame(text):
-    """From "file:line Class.function". A file with a folder, but no root, is installed."""
-    file, line, name = re.split("[: ]", text)
-    file = file if file[0] == "/" else f"{PACKAGES}/{file}" if "/" in file else f"/job/{file}"
-    function = name.rpartition(".")[2]
-    return {"filename": file, "name": function, "line": int(line), "cutrace_qualified": name}
-
-
-def snapshot(folder, *stacks):
-    """One block for each stack, of 2 MiB, 4 MiB and so on."""
-    sizes = [2 * (i + 1) for i in range(len(stacks))]
-    history = [
-        entry("alloc", sum(sizes[:i]), sizes[i], frames=list(map(frame, stack)))
-        for i, stack in enumerate(stacks)
-    ]
-    return save(folder / "s.pickle", [segment(*sizes)], history)
+from support.site_stacks import ADAM, CALL, FSDP, LINEAR, MAIN, MLP, TRAIN, UNDER, snapshot
+from support.snapshot_output import report
 
 
 def sites(path):
@@ -41,14 +22,6 @@ def rows(path):
     return re.findall(r"^ *(\d+)\.00 MiB .* [mu]?s  (.*)", table, re.M)
 
 
-MAIN = "train.py:7 main"
-CALL = ["torch/nn/modules/module.py:20 Module._call_impl"]
-LINEAR = ["torch/nn/modules/linear.py:9 Linear.forward", *CALL]
-MLP = ["timm/modeling_net.py:46 Mlp.forward", *CALL]
-TRAIN = "transformers/trainer.py:5 Trainer.train"
-ADAM = ["torch/optim/adam.py:3 Adam._init_group", "torch/optim/adam.py:8 Adam.step"]
-FSDP = "torch/distributed/fsdp/fully_sharded.py"
-UNDER = ", under train.py:7"
 NAMES = [
     ([*LINEAR, *MLP, TRAIN, MAIN], "modeling_net.py:46 Mlp.forward -> Linear.forward" + UNDER),
     (

@@ -1,7 +1,7 @@
 """Under one line of the user's, the page tells a library's lines apart."""
 
-from core.test_site_names import ADAM, CALL, LINEAR, MAIN, MLP, TRAIN, UNDER, snapshot
 from support.harness import cutrace
+from support.site_stacks import ADAM, CALL, LINEAR, MAIN, MLP, TRAIN, UNDER, snapshot
 
 
 def test_each_site_has_a_colour_a_row_and_its_callers(browser, tmp_path):
