@@ -30,6 +30,7 @@ static void add_set(struct tally *tally, uint64_t key, struct tensor_sum *sum,
 {
     struct shape shape = shape_of(catalog, set->label);
     uint64_t bytes = hash_get(&tally->stack_bytes, hash_step(key, set->stack)) + set->bytes;
+    sum->has_many_sites |= sum->bytes && set->stack != sum->stack;
     if (bytes > hash_get(&tally->stack_bytes, hash_step(key, sum->stack)))
         sum->stack = set->stack;
     if (bytes)
@@ -139,13 +140,15 @@ void modules_free(module_list *modules)
     vec_free(modules);
 }
 
-/* Views of many shapes have a label each, and are still one holder. */
-static uint64_t holder_key(const struct catalog *catalog, uint32_t id)
+/* A holder has a label for each dtype and each shape of view. Only a model's own tensors are listed
+ * by dtype. Nothing in Python holds a workspace, so those have a row of their own. */
+static uint64_t holder_key(const struct catalog *catalog, const struct tensor_set *set)
 {
-    CLEANUP(holder_free) struct holder holder = holder_of(catalog, id);
-    if (holder.view_bytes == UNKNOWN)
-        return hash_step(0, id);
-    uint64_t key = hash_text(hash_step(1, holder.kind), holder.path ? holder.path : "");
+    CLEANUP(holder_free) struct holder holder = holder_of(catalog, set->holder);
+    if (holder.kind == UNKNOWN || holder.role != HELD_AS_DATA)
+        return hash_step(hash_step(0, set->holder), set->kind == KIND_WORKSPACES);
+    uint64_t key = hash_step(hash_step(1, holder.kind), holder.length);
+    key = hash_text(hash_step(key, holder.view_bytes == UNKNOWN), holder.path ? holder.path : "");
     return hash_text(key, holder.owner ? holder.owner : "");
 }
 
@@ -154,7 +157,7 @@ holder_list holders_of(const struct catalog *catalog, const struct evidence *evi
     CLEANUP(tally_free) struct tally tally = {0};
     holder_list holders = {0};
     vec_each (set, sets_of(evidence)) {
-        uint64_t key = holder_key(catalog, set->holder);
+        uint64_t key = holder_key(catalog, set);
         struct holder_sum *row = row_for(&tally, &holders, key);
         if (!row->total.bytes)
             *row = (struct holder_sum){.holder = set->holder, .kind = set->kind};

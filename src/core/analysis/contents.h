@@ -10,6 +10,7 @@ struct tensor_sum {
     uint64_t bytes, blocks;
     struct shape shape;
     uint32_t stack; /* the one with the most bytes */
+    bool has_many_sites;
 };
 
 struct site_shapes {

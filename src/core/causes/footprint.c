@@ -16,10 +16,11 @@ static uint64_t batch_bytes(const struct situation *situation)
 {
     const struct evidence *evidence = situation->evidence;
     enum phase phase = evidence->failed.phase;
-    uint64_t bytes = evidence->uses[USE_ACTIVATIONS];
+    uint64_t bytes = evidence->uses[USE_ACTIVATIONS] + evidence_bytes_of(evidence, KIND_KV_CACHE);
     vec_each (study, &evidence->sites)
         if (study->use == USE_TEMPORARIES && study->phase != PHASE_OPTIMIZER)
             bytes += site_bytes(&study->site);
+    bytes = minus_or_zero(bytes, evidence_bytes_of(evidence, KIND_WEIGHT_COPIES));
     bool is_batched = phase == PHASE_FORWARD || phase == PHASE_PLAIN || phase == PHASE_BACKWARD;
     return bytes + (is_batched && !is_library_holding(situation) ? situation->requested : 0);
 }
@@ -221,6 +222,16 @@ enum answer giant_temporaries(const struct situation *situation, struct rule_res
                                                                        : CONFIDENCE_MEDIUM);
 }
 
+/* The finer kind that has most of the use's bytes, or else the use's own. */
+static enum kind main_kind(const struct evidence *evidence, enum use use)
+{
+    for (enum kind kind = (enum kind)USES; kind < KINDS; kind++)
+        if (kind_rows[kind].use == use &&
+            evidence_bytes_of(evidence, kind) > evidence->uses[use] / 2)
+            return kind;
+    return (enum kind)use;
+}
+
 static void advise_on_size(const struct situation *situation, struct rule_result *result,
                            enum use most)
 {
@@ -231,7 +242,15 @@ static void advise_on_size(const struct situation *situation, struct rule_result
         ADVISE("Hold less at once at that site, or use a larger GPU.");
         return;
     }
-    if (batch_helps && (most == USE_ACTIVATIONS || most == USE_TEMPORARIES))
+    enum kind kind = main_kind(evidence, most);
+    bool grows_with_batch =
+        kind == KIND_ACTIVATIONS || kind == KIND_TEMPORARIES || kind == KIND_KV_CACHE;
+    if (kind == KIND_KV_CACHE)
+        ADVISE("Run fewer sequences at once, or shorter ones, or offload the KV cache.");
+    else if (kind == KIND_WEIGHT_COPIES)
+        ADVISE("Cast the weights once, and not at every call: leave autocast's cache on, or keep "
+               "them in that dtype.");
+    else if (batch_helps && grows_with_batch)
         ADVISE("Lower the batch size or the length, and accumulate gradients to make up for it.");
     else if (most == USE_OTHER)
         ADVISE("Keep that data on the CPU and move it over a batch at a time, or make it smaller.");
@@ -245,7 +264,7 @@ static void advise_on_size(const struct situation *situation, struct rule_result
     if (most == USE_ACTIVATIONS && !(evidence->traits & TRAIT_CHECKPOINTING) &&
         !(traits_of(situation, &evidence->failed) & TRAIT_NO_GRAD))
         ADVISE("If this is training, turn on gradient checkpointing, of which there is no sign.");
-    if (batch_helps && most != USE_ACTIVATIONS && most != USE_TEMPORARIES)
+    if (batch_helps && !grows_with_batch)
         ADVISE("A smaller batch can spare at most {%s}.", SIZE(batch));
     if (!batch_helps && batch <= situation->shortfall)
         USELESS("A smaller batch or gradient checkpointing",
@@ -304,9 +323,12 @@ enum answer does_not_fit(const struct situation *situation, struct rule_result *
         ADVISE("If this line wakes the {%s} of tensors that are asleep, first free or offload what "
                "has taken their place.",
                SIZE(situation->profile->totals.asleep));
-    if (most != USE_OTHER && situation->profile->has_tensors)
-        EVIDENCE("The largest part is %s: {%s}, or %s.", use_name(most), SIZE(evidence->uses[most]),
-                 SHARE(evidence->uses[most]));
+    enum kind kind = main_kind(evidence, most);
+    uint64_t largest =
+        kind < (enum kind)USES ? evidence->uses[most] : evidence_bytes_of(evidence, kind);
+    if (kind != KIND_OTHER && situation->profile->has_tensors)
+        EVIDENCE("The largest part is %s%s: {%s}, or %s.", kind == KIND_KV_CACHE ? "the " : "",
+                 kind_rows[kind].words, SIZE(largest), SHARE(largest));
     if (!evidence->saw_backward && evidence->failed.phase == PHASE_FORWARD &&
         !evidence->series->count)
         EVIDENCE("Neither a backward pass nor an optimizer has run yet; training would need more.");

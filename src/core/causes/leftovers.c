@@ -127,7 +127,7 @@ enum answer held_exception(const struct situation *situation, struct rule_result
         return RULED_OUT;
     /* A retry needs the batch itself. */
     vec_each (study, &evidence->sites)
-        if (study->use == USE_ACTIVATIONS ||
+        if (study->use == USE_ACTIVATIONS || traits_of(situation, study) & TRAIT_KV_CACHE ||
             (study->use == USE_TEMPORARIES && !is_input(situation, study)))
             attribute(result, study->site, study->from_failed_attempt);
     uint64_t bytes = result->cause.bytes;

@@ -176,6 +176,14 @@ static void list_sets(struct evidence *evidence, const struct catalog *catalog,
         *vec_push(&evidence->sets) = *set;
 }
 
+uint64_t evidence_bytes_of(const struct evidence *evidence, enum kind kind)
+{
+    uint64_t bytes = 0;
+    vec_each (set, &evidence->sets)
+        bytes += set->kind == kind ? set->bytes : 0;
+    return bytes;
+}
+
 void evidence_sum_uses(struct evidence *evidence)
 {
     CLEANUP(hash_clear) struct hash_table positions = {0};

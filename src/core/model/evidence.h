@@ -76,6 +76,7 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
                                const struct watermark *watermark, const struct failure *failure);
 void evidence_free(struct evidence *evidence);
 
+uint64_t evidence_bytes_of(const struct evidence *evidence, enum kind kind);
 /* Works out `uses`, and each site's use, from the sets. */
 void evidence_sum_uses(struct evidence *evidence);
 

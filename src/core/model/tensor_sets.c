@@ -98,6 +98,8 @@ void sets_take_holders(tensor_set_list *sets, const struct catalog *catalog,
                                 tensor->size,
                                 1};
     }
+    vec_each (set, sets) /* bytes of no known block were not seen to be freed */
+        set->holder = !set->holder && !set->blocks ? HOLDER_NOT_FOUND : set->holder;
     sets_normalize(sets, SETS_KEPT);
     hash_clear(&index.firsts);
     free(index.nexts);

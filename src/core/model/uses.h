@@ -48,7 +48,7 @@ static const struct kind_row {
     [KIND_GATHERED_PARAMETERS] = {USE_WEIGHTS, "gathered_parameters", "gathered parameters"},
     [KIND_UNSHARDED_GRADIENTS] = {USE_GRADIENTS, "unsharded_gradients", "unsharded gradients"},
     [KIND_BUCKETS] = {USE_GRADIENTS, "gradient_buckets", "gradient buckets"},
-    [KIND_WEIGHT_COPIES] = {USE_TEMPORARIES, "weight_copies", "casts of weights"},
+    [KIND_WEIGHT_COPIES] = {USE_TEMPORARIES, "weight_copies", "weight casts"},
     [KIND_KV_CACHE] = {USE_OTHER, "kv_cache", "KV cache"},
     [KIND_WORKSPACES] = {USE_OTHER, "workspaces", "cuBLAS workspaces"},
 };

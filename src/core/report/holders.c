@@ -36,14 +36,15 @@ static void add_holder(struct section *table, const struct catalog *catalog,
     text_add(cell, "%s%s", is_member ? "  " : "", row->kind == KIND_KV_CACHE ? "KV cache, " : "");
     if (is_member && holder.path)
         text_add(cell, "%s", holder.path);
+    else if (row->holder == HOLDER_NOT_FOUND && row->kind == KIND_WORKSPACES)
+        text_add(cell, "cuBLAS workspaces, which PyTorch keeps");
     else if (row->holder)
         text_holder(cell, &holder);
     else
-        text_add(cell, "freed as the error went up to Python");
+        text_add(cell, "freed before the error reached Python, as an operator's temporaries are");
     if (is_member || !row->total.stack)
         return;
-    text_add(cell, row->total.blocks > 1 && holder.kind == HOLDER_GRAPH ? "; most made at "
-                                                                        : "; made at ");
+    text_add(cell, row->total.has_many_sites ? "; most made at " : "; made at ");
     text_site_name(cell, catalog, row->total.stack);
 }
 
