@@ -131,6 +131,10 @@ def show_steps(times):
         share = added(times, name, WALL, relative=True)
         target = (f"at most +{most}%", share.median * 100 <= most) if name == "cutrace" else ()
         row(name, share.show(100, "%", "+"), *target)
+    if PEERS[1] in times:
+        ours, theirs = (added(times, name, WALL).median for name in ("cutrace", PEERS[1]))
+        ratio = f"1/{theirs / ours:.1f}" if ours > 0 else "nothing measurable"
+        row('cutrace against stacks="all"', ratio, "at most 1/7", ours <= theirs / 7)
 
 
 def train(folder, steps):

@@ -16,6 +16,8 @@ FEATURES_SINCE = {
     "OOM hook": (1, 13),
     "backend:cudaMallocAsync": (2, 0),
     "expandable_segments:True": (2, 1),
+    "dispatch modes": (2, 0),
+    "dtype function": (2, 2),
     "request hook": (2, 6),  # or a release between this row and the last
 }
 
