@@ -66,3 +66,15 @@ def test_the_table_by_module_folds_repeated_layers(failed):
     assert (mlp["kind"], mlp["layers"], mlp["model"]) == ("activations", 3, "LlamaForCausalLM")
     assert mlp["bytes"] >= (2 * 4 + 2) * failed.process["oom"]["requested_bytes"]
     assert re.search(r" activations of model\.layers\.\*\.mlp \(3 layers\)", failed.job.text())
+
+
+def test_a_request_of_terabytes_has_its_shape(run):
+    oom = run("facts.py", "impossible").process["oom"]
+    assert oom["shape"]["text"] == "float32[1000000,1000000,3]"
+
+
+def test_the_async_backend_has_shapes_and_modules_too(run):
+    traced = run("facts.py", "beside_the_cache", allocator="backend:cudaMallocAsync")
+    point = traced.point("kept")
+    rows = {row["module"]: row for row in traced.device_at(point)["live_modules"]}
+    assert rows["Sequential.1"]["shape"]["most"] == point["shape"]

@@ -115,7 +115,7 @@ def test_the_text_says_it_in_words(failed):
 
 
 def test_a_checkpoint_keeps_all_of_it(failed):
-    zipped, _ = bundle(failed, "--no-redact")
+    zipped, _ = bundle(failed.out, "--no-redact")
     (after,) = json.loads(cutrace("report", zipped, "--json").stdout)["processes"]
     assert after["oom"] == failed.process()["oom"]
 

@@ -43,7 +43,8 @@ def test_the_dtypes_have_their_numbers(release, usage_hook):
     include = release.libraries.parent / "include"
     headers = [include / "c10/core/ScalarType.h", include / "torch/headeronly/core/ScalarType.h"]
     text = "".join(header.read_text() for header in headers if header.exists())
-    numbered = re.findall(r"_\(.+, (\w+)\) +/\* (\d+) \*/", text)
+    listing = text.partition("#define AT_FORALL_SCALAR_TYPES_WITH_COMPLEX_AND_QINTS")[2]
+    numbered = re.findall(r"(\w+)\) +/\* (\d+) \*/", listing.partition("\n\n")[0])
     table = (ROOT / "src/core/pytorch/dtype.c").read_text()
     ours = dict(enumerate(re.findall(r'"(\w+)"', table)))
     assert len(numbered) > 16

@@ -325,6 +325,8 @@ static void write_run(struct writer *writer)
     run.coverage.troubles |= (uint64_t)(writer->detail.fold != FOLD_NONE) << TROUBLE_FOLDED;
     run.coverage.troubles |= (uint64_t)(writer->detail.stacks < STACKS_IN_USE)
                              << TROUBLE_STACKS_DROPPED;
+    if (writer->detail.drops_labels) /* or its holders would seem not to have been found */
+        run.walk.state = WALK_NONE;
     code_run(&writer->codec, &run);
     end_section(writer, SECTION_RUN);
     code_surroundings(&writer->codec, writer->model);

@@ -53,37 +53,69 @@ void sets_normalize(tensor_set_list *sets, size_t most)
         merge_alike(sets);
 }
 
-/* The sets of each origin, which differ only in their kinds, as chains of positions from 1. */
+/* Chains of the sets that share a key, by their positions from 1. */
 struct set_index {
     struct hash_table firsts;
-    size_t *nexts;
+    VEC(size_t) nexts;
 };
 
-/* A set that has lost its shape or its stack may be the one that has the tensor. */
-static struct tensor_set *find_set(const tensor_set_list *sets, const struct set_index *index,
-                                   const struct block *tensor)
+static uint64_t key_of(const struct tensor_set *set, bool by_stack_alone)
+{
+    return by_stack_alone ? hash_step(0, set->stack)
+                          : origin_key(set->stack, set->label, set->module);
+}
+
+static struct set_index index_sets(const tensor_set_list *sets, bool by_stack_alone)
+{
+    struct set_index index = {0};
+    for (size_t i = sets->count; i-- > 0;) {
+        uint64_t key = key_of(&sets->items[i], by_stack_alone);
+        *vec_reach(&index.nexts, i) = hash_get(&index.firsts, key);
+        hash_put(&index.firsts, key, i + 1);
+    }
+    return index;
+}
+
+static void index_free(struct set_index *index)
+{
+    hash_clear(&index->firsts);
+    vec_free(&index->nexts);
+}
+
+static struct tensor_set *search(const tensor_set_list *sets, struct set_index *index, uint64_t key,
+                                 uint64_t size)
+{
+    enum { MOST_TRIED = 64 };
+    size_t at = hash_get(&index->firsts, key);
+    while (at && !sets->items[at - 1].blocks && index->nexts.items[at - 1])
+        hash_put(&index->firsts, key, at = index->nexts.items[at - 1]);
+    for (size_t tried = 0; at && tried < MOST_TRIED; at = index->nexts.items[at - 1], tried++)
+        if (sets->items[at - 1].bytes >= size && sets->items[at - 1].blocks)
+            return &sets->items[at - 1];
+    return NULL;
+}
+
+/* For lack of room, the set or the tensor may have lost its shape, and the set its stack too. */
+static struct tensor_set *find_set(const tensor_set_list *sets, struct set_index *exact,
+                                   struct set_index *by_stack, const struct block *tensor)
 {
     const uint64_t keys[] = {origin_key(tensor->stack, tensor->label, tensor->module),
                              origin_key(tensor->stack, 0, 0), origin_key(0, 0, 0)};
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        for (size_t at = hash_get(&index->firsts, keys[i]); at; at = index->nexts[at - 1])
-            if (sets->items[at - 1].bytes >= tensor->size && sets->items[at - 1].blocks)
-                return &sets->items[at - 1];
-    return NULL;
+    struct tensor_set *set = NULL;
+    for (size_t i = 0; !set && i < COUNT_OF(keys); i++)
+        set = search(sets, exact, keys[i], tensor->size);
+    return set || tensor->label ? set
+                                : search(sets, by_stack, hash_step(0, tensor->stack), tensor->size);
 }
 
 void sets_take_holders(tensor_set_list *sets, const struct catalog *catalog,
                        const block_list *tensors)
 {
-    struct set_index index = {.nexts = memory_zeroed((sets->count + 1) * sizeof *index.nexts)};
-    for (size_t i = sets->count; i-- > 0;) {
-        const struct tensor_set *set = &sets->items[i];
-        uint64_t key = origin_key(set->stack, set->label, set->module);
-        index.nexts[i] = hash_get(&index.firsts, key);
-        hash_put(&index.firsts, key, i + 1);
-    }
+    CLEANUP(index_free)
+    struct set_index exact = index_sets(sets, false),
+                     by_stack = index_sets(sets, true);
     vec_each (tensor, tensors) {
-        struct tensor_set *set = find_set(sets, &index, tensor);
+        struct tensor_set *set = find_set(sets, &exact, &by_stack, tensor);
         if (!set)
             continue;
         set->bytes -= tensor->size;
@@ -101,8 +133,6 @@ void sets_take_holders(tensor_set_list *sets, const struct catalog *catalog,
     vec_each (set, sets) /* bytes of no known block were not seen to be freed */
         set->holder = !set->holder && !set->blocks ? HOLDER_NOT_FOUND : set->holder;
     sets_normalize(sets, SETS_KEPT);
-    hash_clear(&index.firsts);
-    free(index.nexts);
 }
 
 uint64_t set_dtype(const struct catalog *catalog, const struct tensor_set *set)

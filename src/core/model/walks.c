@@ -61,6 +61,8 @@ void on_walk(struct model *model, const struct event *event)
     /* An error that has reached Python is one that cuDNN did not get past. */
     if (event->address == WALK_OF_LAST_FAILURE && has_open_tensor_failure(model))
         failures_settle(model);
+    if (walk_has_run(state) && model->walk.state != WALK_BEGAN)
+        return; /* its holders are not at hand */
     if (state == WALK_BEGAN)
         forget_holders(model);
     if (!walk_has_run(state))

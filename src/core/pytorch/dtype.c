@@ -47,4 +47,6 @@ const struct dtype dtypes[DTYPES] = {
     {"int7", 1},
     {"float8_e8m0fnu", 1},
     {"float4_e2m1fn_x2", 1},
+    {"bcomplex32", 4},
+    {"float8_e5m3fnu", 1},
 };

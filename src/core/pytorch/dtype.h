@@ -8,7 +8,7 @@ struct dtype {
     uint8_t size;  /* of an element, in bytes */
 };
 
-enum { DTYPES = 46 };
+enum { DTYPES = 48 };
 
 extern const struct dtype dtypes[DTYPES];
 

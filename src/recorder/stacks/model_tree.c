@@ -118,12 +118,15 @@ void model_tree_describe(const struct model_tree *tree, const struct tree_node *
     if (!depth)
         return;
     AUTO_FREE struct buffer path = {0};
-    uint64_t repeats = 0;
+    uint64_t repeats = 0, names = 0;
     bool is_shared = false;
     for (size_t i = 0; i < depth; i++) {
         const struct tree_node *step = chain[depth - 1 - i];
         buffer_printf(&path, "%s%s", i ? "." : "", step->name);
-        repeats |= (uint64_t)(step->layers != 0) << i;
+        repeats |= step->layers && names < 64 ? (uint64_t)1 << names : 0;
+        names++;
+        for (const char *dot = step->name; (dot = strchr(dot, '.')); dot++) /* setattr allows it */
+            names++;
         layer = !layer && step->layers ? step : layer;
         is_shared |= step->is_shared;
     }

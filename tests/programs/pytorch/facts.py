@@ -191,7 +191,7 @@ def fsdp2():
 
 
 def autocast_copies():
-    """With its cache off, autocast casts the weights at every call, and the graph saves them all."""
+    """With its cache off, autocast casts the weights at every call, and the graph saves all."""
     model = nn.Sequential(*(nn.Linear(1024, 1024, bias=False) for _ in range(3))).cuda()
     x, casts = torch.zeros(32, 1024, device="cuda", requires_grad=True), []
 
@@ -266,6 +266,17 @@ def varying_lengths():
 
     model.model.layers[2].mlp.act_fn.register_forward_hook(fill)
     point("failure", result=refused(steps))
+
+
+def impossible():
+    point("failure", result=refused(lambda: torch.empty(10**6, 10**6, 3, device="cuda")))
+
+
+def beside_the_cache():
+    """For the settings under which each tensor is an allocation from the driver."""
+    model = nn.Sequential(nn.Linear(64, 4096), nn.Tanh()).cuda()
+    kept = model(torch.zeros(300, 64, device="cuda"))
+    point("kept", with_map=False, shape=list(kept.shape))
 
 
 if __name__ == "__main__":

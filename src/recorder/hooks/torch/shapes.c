@@ -72,8 +72,9 @@ static inline void expect(struct layout_of_tensor tensor)
     coming_tensor.label = 0;
     if (tensor.dtype >= DTYPES || tensor.rank > MOST_DIMENSIONS || this_thread.busy)
         return;
-    uint64_t units = (count_bytes(tensor) - 1) / REQUEST_UNIT + 1;
-    if (units > UINT32_MAX)
+    uint64_t bytes = count_bytes(tensor);
+    uint64_t units = min_u64((bytes - 1) / REQUEST_UNIT + 1, UINT32_MAX);
+    if (!bytes)
         return;
     uint64_t hash = hash_step(tensor.rank << 8, tensor.dtype);
     for (size_t i = 0; i < tensor.rank; i++)

@@ -10,7 +10,7 @@ enum { REQUEST_UNIT = 512 };
 /* What this thread is about to allocate. It is small, since thread storage is scarce. */
 struct coming_tensor {
     uint32_t label; /* 0 if nothing is known to come */
-    uint32_t units; /* its size, in REQUEST_UNITs */
+    uint32_t units; /* its size, in REQUEST_UNITs, as far as this holds it */
 };
 
 extern PER_THREAD struct coming_tensor coming_tensor;
@@ -21,5 +21,7 @@ static inline uint32_t shape_take(uint64_t asked, uint64_t size)
     struct coming_tensor tensor = coming_tensor;
     uint64_t expected = (uint64_t)tensor.units * REQUEST_UNIT;
     coming_tensor.label = 0;
-    return (asked ? asked == expected : expected <= size) ? tensor.label : 0;
+    return (asked && tensor.units != UINT32_MAX ? asked == expected : expected <= size)
+               ? tensor.label
+               : 0;
 }
