@@ -65,8 +65,7 @@ static void find_forks(struct caller_finder *finder, size_t level)
         join(finder, &trunks.items[path->trunk], path);
     }
     vec_each (path, &finder->paths) {
-        ASSERT(path->trunk < trunks.count);
-        uint32_t shared = trunks.items[path->trunk].shared;
+        uint32_t shared = vec_reach(&trunks, path->trunk)->shared;
         if (shared >= path->left) {
             path->left = 0;
             continue;
