@@ -65,6 +65,7 @@ def test_stderr_has_about_five_lines(distillation):
     _, stderr = distillation
     lines = recorder_lines(stderr)
     assert 6 <= len(lines) <= 10
+    lines = [line for line in lines if "; see " not in line]  # the other rank's one line
     # Six are alive and the seventh failed: 7 x 4.64 GiB is 41% of 80.
     assert "7 temporaries of 4.64 GiB each, this request included, take 41% of the GPU" in lines[2]
     assert lines[2].endswith(f"distill.py:{FIRST}-{FAILING} distillation_loss.")

@@ -34,7 +34,8 @@ $(FUZZ)/seeds.ok: $(FUZZ)/make_seeds
 	@rm -rf $(FUZZ)/seeds && mkdir -p $(FUZZ_NAMES:%=$(FUZZ)/seeds/%)
 	@gzip -dc tests/fixtures/format-1/torch-oom.cutrace.gz > $(FUZZ)/torch-oom.cutrace
 	@cp tests/fixtures/format-1/torch-oom.cutrace.gz $(FUZZ)/seeds/bundle
-	@$< $(FUZZ)/seeds $(FUZZ)/torch-oom.cutrace && touch $@
+	@gzip -dc tests/fixtures/format-2/torch-facts.cutrace.gz > $(FUZZ)/torch-facts.cutrace
+	@$< $(FUZZ)/seeds $(FUZZ)/torch-oom.cutrace $(FUZZ)/torch-facts.cutrace && touch $@
 
 # fuzz_run NAME, CORPUS, OPTIONS. What libFuzzer finds new goes in CORPUS.
 fuzz_run = mkdir -p $(2) $(FUZZ)/seeds/$(1) && $(FIXED_ADDRESSES) $(FUZZ)/fuzz_$(1) $(3) \

@@ -20,7 +20,7 @@ INDEX, SUMMARY, RING = 2048, 3072, 4096
 BATCH, CHECKPOINT = 1, 2
 LABELLED_KINDS = 1, 3, 5, 10, 37, 38
 SCHEMA, CACHE_VERSION = 11, 1
-PAYLOADS = {25: "v", 31: "text", 32: "frame", 33: "text", 35: "pair", 36: "pair"}
+PAYLOADS = {25: "v", 31: "text", 33: "text", 35: "pair", 36: "pair"}
 
 Event = namedtuple(
     "Event",
@@ -262,6 +262,10 @@ def read_payload(event):
         return read_label(event.payload)
     if event.kind == 10:
         return cursor.read("card"), cursor.rest("process")
+    if event.kind == 32:
+        frame, operators = cursor.read("frame"), cursor.rest("text")
+        assert len(operators) <= 1
+        return frame
     if event.kind == 34:
         return cursor.rest("v")
     if event.kind in PAYLOADS and (event.payload or event.kind != 31):

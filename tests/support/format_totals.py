@@ -65,7 +65,7 @@ class State:
 
     def define(self, event):
         if event.kind == 32:
-            frame = self.frames[event.address] = whole(event.payload, "frame")
+            frame = self.frames[event.address] = Cursor(event.payload).read("frame")
             frame.line = event.size if event.flags & PYTHON_FRAME else None
         elif event.kind == 33:
             self.symbols[event.address] = whole(event.payload, "text")
@@ -90,6 +90,8 @@ class State:
         return device.direct, device.direct + idle
 
     def apply(self, event):
+        if event.kind >= 38:  # holders change no total
+            return None
         if event.kind >= 32:
             return self.define(event)
         self.events += event.kind <= 10

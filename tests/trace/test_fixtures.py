@@ -36,7 +36,7 @@ def old(job, version, name):
     (job.out / f"{name}.cutrace").write_bytes(data)
     saw = json.loads((folder / f"{name}.json").read_text())
     process = job.process("--at", "end")
-    return SimpleNamespace(trace=Trace(data), process=process, points=saw["points"], saw=saw)
+    return SimpleNamespace(trace=Trace(data), process=process, points=saw.get("points"), saw=saw)
 
 
 def line_in(script, stack):
@@ -114,6 +114,20 @@ def test_the_timeline(job, old):
             assert before["allocated_bytes"] == point["allocated"]
 
 
+@pytest.mark.parametrize(("version", "name"), [(2, "torch-facts")])
+def test_frozen_shapes_modules_and_holders(old):
+    oom, saw = old.process["oom"], old.saw
+    assert oom["shape"]["text"] == f"bfloat16[{saw['rows']},1024]"
+    assert oom["place"] == f"in layer {saw['layer'] + 1} of 4 (layers.{saw['layer']})"
+    assert oom["uses"]["weights"] == saw["weights"]
+    kept = oom["holders"][0]
+    assert (kept["holder"]["path"], kept["holder"]["owner"]) == ("self.outputs[*]", "Net")
+    assert kept["holder"]["length"] == len(saw["kept"])
+    assert kept["shape"]["least"] == [min(saw["kept"]), 1024]
+    assert "Most of those tensors are held by self.outputs (list of" in oom["causes"][0]["try"][0]
+    assert_agrees_with_report(replay(old.trace, None), old.process)
+
+
 @of_each_format(TORCH)
 def test_pytorchs_sites(old):
     sites, gradient = old.process["oom"]["sites"], old.saw["gradient"]
@@ -164,8 +178,8 @@ def test_the_second_reader_accounts_for_every_byte(version):
 
 
 def test_frozen_labels(job):
-    """The recorder writes no labels, so this is the job of test_labels.c, killed in its second
-    step. A block's size tells its shape, and a request with a layer has failed."""
+    """The job of test_labels.c, killed in its second step.
+    A block's size tells its shape, and a request with a layer has failed."""
     data = gzip.decompress((FIXTURES / "format-2/labels.cutrace.gz").read_bytes())
     job.out.mkdir()
     (job.out / "labels.cutrace").write_bytes(data)

@@ -147,10 +147,16 @@ static void describe_leak(const struct situation *situation, struct rule_result 
         ADVISE("Free those blocks once they are done with, or reuse them.");
         return;
     }
-    ADVISE("Find what keeps those tensors, such as a list, a running total, a hook or a cache, and "
-           "keep .item() or .detach().cpu() instead. The trace shows who allocated them, not who "
-           "holds them.");
-    ADVISE("If gc.collect() frees them, they are in a reference cycle.");
+    const struct text *holder = main_holder(situation, result);
+    if (holder) {
+        ADVISE("Most of those tensors are %p. Let go of them, or keep .item() or .detach().cpu() "
+               "instead.",
+               holder);
+    } else {
+        ADVISE("Find what keeps those tensors, such as a list, a running total, a hook or a cache, "
+               "and keep .item() or .detach().cpu() instead. A call of cutrace.dump() names it.");
+        ADVISE("If gc.collect() frees them, they are in a reference cycle.");
+    }
     ADVISE(
         "If they are meant to pile up, as in a replay buffer, keep them on the CPU or keep fewer.");
     if (situation->failure && is_sure)

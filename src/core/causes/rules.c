@@ -1,5 +1,6 @@
 #include "core/causes/rules.h"
 
+#include "core/analysis/contents.h"
 #include "core/analysis/groups.h"
 
 struct text *useless_add(remark_list *list, const char *remedy)
@@ -90,6 +91,31 @@ const struct text *name_of(const struct situation *situation, struct rule_result
 {
     struct text text = {0};
     text_site_name(&text, situation->catalog, stack);
+    return keep_name(result, &text);
+}
+
+const struct text *main_holder(const struct situation *situation, struct rule_result *result)
+{
+    CLEANUP(hash_clear) struct hash_table stacks = {0};
+    struct evidence own = {0};
+    uint64_t bytes = 0;
+    vec_each (site, &result->cause.sites)
+        hash_put(&stacks, hash_step(0, site->stack), true);
+    vec_each (set, &situation->evidence->sets) {
+        if (hash_get(&stacks, hash_step(0, set->stack))) {
+            *vec_push(&own.sets) = *set;
+            bytes += set->bytes;
+        }
+    }
+    AUTO_FREE holder_list holders = holders_of(situation->catalog, &own);
+    vec_free(&own.sets);
+    uint32_t label =
+        holders.count && holders.items->total.bytes > bytes / 2 ? holders.items->holder : 0;
+    CLEANUP(holder_free) struct holder holder = holder_of(situation->catalog, label);
+    if (holder.kind == UNKNOWN)
+        return NULL;
+    struct text text = {0};
+    text_holder(&text, &holder);
     return keep_name(result, &text);
 }
 

@@ -102,6 +102,8 @@ const struct text *name_of(const struct situation *situation, struct rule_result
                            uint32_t stack);
 /* The line that called the outermost model on the way to the cause's largest site. */
 const struct text *model_caller(const struct situation *situation, struct rule_result *result);
+/* What holds most of the bytes of the cause's sites, as text_holder says it; or NULL. */
+const struct text *main_holder(const struct situation *situation, struct rule_result *result);
 /* "23% of the GPU". */
 struct short_text share(const struct situation *situation, uint64_t bytes);
 #define SHARE(bytes) (share(situation, bytes).text)

@@ -112,8 +112,7 @@ void sets_take_holders(tensor_set_list *sets, const struct catalog *catalog,
                        const block_list *tensors)
 {
     CLEANUP(index_free)
-    struct set_index exact = index_sets(sets, false),
-                     by_stack = index_sets(sets, true);
+    struct set_index exact = index_sets(sets, false), by_stack = index_sets(sets, true);
     vec_each (tensor, tensors) {
         struct tensor_set *set = find_set(sets, &exact, &by_stack, tensor);
         if (!set)

@@ -12,6 +12,8 @@ import sys
 SIZE = 1 << 20
 DUMP = 4  # of cutrace.h
 
+held = []
+
 
 def print_fact(key: str, value: object = "") -> None:
     line = " ".join(str(value).splitlines())
@@ -57,8 +59,8 @@ def try_torch() -> None:
         print_fact("built-for", "ROCm" if getattr(torch.version, "hip", None) else "the CPU only")
         return
     print_fact("cuda", torch.version.cuda)
-    tensor = torch.empty(SIZE, dtype=torch.uint8, device="cuda")
-    print_fact("allocated", tensor.numel())
+    held.append(torch.empty(SIZE, dtype=torch.uint8, device="cuda"))
+    print_fact("allocated")
     if hasattr(torch.cuda, "get_allocator_backend"):
         print_fact("backend", torch.cuda.get_allocator_backend())
     search_for_holders()

@@ -51,11 +51,15 @@ def test_real_programs_are_rebuilt(run, program, name):
     assert found["recorded_conf"] == allocator
 
 
+def has_header(job):
+    return any(path.stat().st_size for path in job.traces())
+
+
 def test_a_killed_run_is_never_said_to_fit(torch_job):
     script = "import time, torch; x = torch.empty(600 << 18, device='cuda'); time.sleep(600)"
     with torch_job.start(sys.executable, "-c", script, CUSIM_CAPACITY="2G") as run:
         try:
-            while not (torch_job.traces() and torch_job.process()["layers"].count("tensor")):
+            while not (has_header(torch_job) and torch_job.process()["layers"].count("tensor")):
                 assert run.poll() is None, run.stderr.read()
                 time.sleep(0.1)
             assert answers(torch_job.out, "", EXPANDABLE) == [True, True]
