@@ -9,6 +9,7 @@ import sys
 
 import pytest
 from support import format_writer as forge
+from support.exported import PEAKS, TOTALS, VIEWER_OPCODES, exported, figures, stacks
 from support.harness import ALLOCATE, MIB, PROGRAMS, ROOT, cutrace
 from support.sim_ledger import printed_ledgers
 from support.snapshot_output import FIXTURES, assert_ends_as_counted, report, says
@@ -16,33 +17,11 @@ from support.snapshot_output import FIXTURES, assert_ends_as_counted, report, sa
 COUNTERS = json.loads((FIXTURES / "counters.json").read_text())
 SNAPSHOT = FIXTURES / "2.16-fragmented.pickle"
 
-# What the unpickler in the page of PyTorch's viewer handles, of those that could be written.
-VIEWER_OPCODES = {
-    *("PROTO", "STOP", "MARK", "EMPTY_DICT", "EMPTY_LIST", "SETITEMS", "APPEND", "TUPLE2"),
-    *("BINUNICODE", "BININT", "BININT1", "LONG1", "NEWTRUE", "NEWFALSE"),
-    *("BINGET", "LONG_BINGET", "LONG_BINPUT"),
-}
-TOTALS = ["live_bytes", "reserved_bytes", "stranded_bytes", "pending_bytes", "largest_hole_bytes"]
-PEAKS = ["peak_allocated_bytes", "peak_reserved_bytes"]
-
-
-def exported(source, folder, *options):
-    cutrace("export", source, "-o", folder / "out.pickle", *options)
-    return folder / "out.pickle"
-
 
 def unpacked(name, folder):
     packed = ROOT / f"tests/fixtures/format-1/{name}.cutrace.gz"
     (folder / "in.cutrace").write_bytes(gzip.decompress(packed.read_bytes()))
     return folder / "in.cutrace"
-
-
-def figures(process, keys):
-    return [[device[key] for key in keys] for device in process["devices"]]
-
-
-def stacks(sites):
-    return sorted((site["bytes"], json.dumps(site["stack"])) for site in sites)
 
 
 @pytest.mark.parametrize("name", COUNTERS)

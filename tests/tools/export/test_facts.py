@@ -6,6 +6,7 @@ import random
 
 from support import format_writer as forge
 from support.bundling import bundle
+from support.exported import PEAKS, TOTALS, VIEWER_OPCODES, exported, figures, stacks
 from support.facts_output import FACTS, table
 from support.harness import MIB
 from support.labelled import (
@@ -23,7 +24,6 @@ from support.labelled import (
     failed_step,
 )
 from support.snapshot_output import report
-from tools.export.test_export import PEAKS, TOTALS, VIEWER_OPCODES, exported, figures, stacks
 
 
 def facts(rows, event, kind="tensor"):
@@ -33,7 +33,7 @@ def facts(rows, event, kind="tensor"):
 
 def test_every_row_of_a_block_has_its_facts(tmp_path):
     rows = table(failed_step().save(tmp_path))
-    assert list(rows[0])[-6:] == ["stack", "site", *FACTS]
+    assert list(rows[0])[-7:] == ["stack", "site", "callers", *FACTS]
     assert facts(rows, "alloc") == FAILED_STEP
     assert facts(rows, "free") == [FAILED_STEP[i] for i in (0, 4, 1)]
     assert facts(rows, "oom", "") == [FAILED_REQUEST]
