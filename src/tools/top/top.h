@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "core/model/profile.h"
+#include "core/model/evidence.h"
 #include "tools/input/job.h"
 
 /* On the whole screen, or as one frame after another. Returns an exit status. */
@@ -26,6 +26,11 @@ uint64_t trend_recent_peak(const struct device *device);
  * kept some from both halves of that. */
 site_list trend_sites(const struct trend *trend, const struct model *model,
                       const struct device *device);
+
+/* Evidence with only the sets of the live tensors that were born from `from` to before `to`. That
+ * gives their shapes, and spares each refresh the inference of uses. Free it with evidence_free. */
+struct evidence *shapes_born_in(const struct model *model, const struct device *device,
+                                uint64_t from, uint64_t to);
 
 struct gpu_figures {
     uint64_t index, allocated, reserved, peak, headroom, step; /* each may be UNKNOWN */

@@ -121,6 +121,26 @@ static struct gpu_figures figures_of(const struct model *model, const struct dev
     };
 }
 
+static void append_growing_rows(struct text *out, const group_list *groups,
+                                const struct site_shapes *shapes)
+{
+    struct text counts[GROWING_SHOWN] = {0};
+    size_t shown = min_u64(groups->count, GROWING_SHOWN), width = COUNT_WIDTH;
+    for (size_t i = 0; i < shown; i++) {
+        text_group_count(&counts[i], shapes, &groups->items[i]);
+        width = max_u64(width, counts[i].plain.count + 1);
+    }
+    for (size_t i = 0; i < shown; i++) {
+        text_add(out, "{%12s}  %p%*s \t", SIZE((uint64_t)groups->items[i].total.bytes), &counts[i],
+                 (int)(width - counts[i].plain.count), "");
+        text_group_name(out, &groups->items[i]);
+        text_add(out, "\n");
+        text_free(&counts[i]);
+    }
+    if (shown < groups->count)
+        text_add(out, "%12s  %*s and %zu more\n", "", (int)width, "", groups->count - shown);
+}
+
 static void append_growth(struct text *out, const struct trace *trace, const struct device *device,
                           const struct trend *trend)
 {
@@ -135,16 +155,12 @@ static void append_growth(struct text *out, const struct trace *trace, const str
                           series_step(series, trend->first).start));
     else
         text_add(out, "steps %" PRIu64 " to %" PRIu64 "\n", trend->first, trend->last - 1);
-    for (size_t i = 0; i < groups.count && i < GROWING_SHOWN; i++) {
-        CLEANUP(text_free) struct text count = {0};
-        text_block_count(&count, &groups.items[i].total);
-        text_add(out, "{%12s}  %p%*s \t", SIZE((uint64_t)groups.items[i].total.bytes), &count,
-                 (int)minus_or_zero(COUNT_WIDTH, count.plain.count), "");
-        text_group_name(out, &groups.items[i]);
-        text_add(out, "\n");
-    }
-    if (groups.count > GROWING_SHOWN)
-        text_add(out, "%33sand %zu more\n", "", groups.count - GROWING_SHOWN);
+    struct evidence *born =
+        shapes_born_in(&trace->model, device, series_step(series, trend->first).start,
+                       series_step(series, trend->last).start);
+    CLEANUP(site_shapes_free) struct site_shapes shapes = site_shapes_of(&trace->catalog, born);
+    evidence_free(born);
+    append_growing_rows(out, &groups, &shapes);
     if (!groups.count)
         text_add(out, "No one site has kept blocks throughout.\n");
 }
@@ -160,7 +176,9 @@ static void append_largest(struct text *out, const struct trace *trace)
         return;
     text_styled(out, STYLE_HEADING, "\nLARGEST");
     text_add(out, " on GPU %u\n", device->index);
-    text_sites(out, &trace->catalog, &profile.sites, NULL, trace->model.time);
+    struct evidence *live = shapes_born_in(&trace->model, device, 0, UINT64_MAX);
+    text_sites(out, &trace->catalog, &profile.sites, live, trace->model.time);
+    evidence_free(live);
 }
 
 static void describe(struct row *row, const struct trace *trace)
