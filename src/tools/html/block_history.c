@@ -32,6 +32,7 @@ static const struct recorded_block *find(const recorded_list *latest, size_t *ne
     const struct block *old = &latest->items[*next].block;
     bool same = old->address == block->address && old->size == block->size &&
                 old->born == block->born && old->stack == block->stack &&
+                old->label == block->label && old->module == block->module &&
                 kind_of(old) == kind_of(block) &&
                 (!(block->flags & BLOCK_FOLDED) || old->count == block->count);
     return same ? &latest->items[(*next)++] : NULL;
@@ -60,6 +61,12 @@ static size_t add_record(struct block_history *history, const struct block *bloc
     column_add(&history->stacks, catalog_stack(names->catalog, block->stack) ? block->stack : 0);
     column_add(&history->births, block->born);
     column_add(&history->counts, kind & KIND_FOLDED ? block->count : 1);
+    column_add(&history->labels, is_placed ? block->label : 0);
+    column_add(&history->modules, is_placed ? block->module : 0);
+    if (is_placed) {
+        labels_use(&names->labels, names->catalog, AS_SHAPE, block->label, block->size);
+        labels_use(&names->labels, names->catalog, AS_MODULE, block->module, block->size);
+    }
     if (block->role != ROLE_SEGMENT)
         names_use(names, block->stack, block->size);
     *vec_push(&history->spans) = 0;
@@ -123,6 +130,8 @@ json_t *block_history_encode(struct block_history *history, struct buffer *data)
     set(object, "stack", column_finish(&history->stacks, data));
     set(object, "born", column_finish(&history->births, data));
     set(object, "count", column_finish(&history->counts, data));
+    set(object, "label", column_finish(&history->labels, data));
+    set(object, "module", column_finish(&history->modules, data));
     for (size_t i = 0; i < LAYOUT_LISTS; i++)
         vec_free(&history->latest[i]);
     vec_free(&history->spare);

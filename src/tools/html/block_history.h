@@ -19,7 +19,7 @@ struct block_history {
     recorded_list latest[LAYOUT_LISTS]; /* the last moment's blocks */
     recorded_list spare;                /* memory for the next moment's */
     VEC(uint32_t) spans;                /* of each record: how many moments it is in */
-    struct column firsts, kinds, addresses, sizes, stacks, births, counts;
+    struct column firsts, kinds, addresses, sizes, stacks, births, counts, labels, modules;
     uint32_t moments;
 };
 

@@ -34,6 +34,7 @@ function momentNote({process, device: {rows}, moment, clicked, baseline}) {
     baseline && `Compared with ${memberName(baseline.process.member)}: ${rowTitle(baseline.process, baseline.device, baseline.moment.row)} of its own trace, ` +
       `with ${size(baseline.device.rows.allocated[baseline.moment.row])} allocated.`,
     process.names.leftOut > 0 && `The page had no room for the ${count(process.names.leftOut, "smallest stack")}.`,
+    process.labels.leftOut > 0 && "The page had no room for the shapes, modules and holders of the smallest blocks.",
   ].filter(Boolean).join(" ");
 }
 

@@ -6,9 +6,10 @@ function addTo(total, part) {
   total.bytes += part.bytes;
   total.blocks += part.blocks;
   total.born = Math.min(total.born, part.born);
+  total.shape = mergeShapes(total.shape, part.shape);
 }
 
-const emptyTotal = fields => ({bytes: 0, blocks: 0, born: Infinity, ...fields});
+const emptyTotal = fields => ({bytes: 0, blocks: 0, born: Infinity, shape: undefined, ...fields});
 
 function momentAt(process, device, row) {
   const {blockHistory, rows} = device, number = rows.moment[row];
@@ -17,7 +18,8 @@ function momentAt(process, device, row) {
   for (let i = 0; i < blockHistory.first.length && blockHistory.first[i] <= number; i++) {
     if (blockHistory.first[i] + blockHistory.span[i] <= number) continue;
     const kind = blockHistory.kind[i] & ~FOLDED, stack = process.names.stack(blockHistory.stack[i]);
-    const block = {kind, stack, address: blockHistory.address[i], bytes: blockHistory.size[i], blocks: blockHistory.count[i], born: blockHistory.born[i]};
+    const block = {kind, stack, address: blockHistory.address[i], bytes: blockHistory.size[i], blocks: blockHistory.count[i], born: blockHistory.born[i],
+      shape: process.labels.shape(blockHistory.label[i]), module: blockHistory.module[i]};
     isFolded ||= blockHistory.kind[i] === (TENSOR | FOLDED);
     if (kind === PENDING) pending += block.bytes;
     if (kind !== DIRECT) (kind >= SEGMENT ? segments : tensors).push(block);
@@ -29,7 +31,7 @@ function momentAt(process, device, row) {
   const rest = rows.allocated[row] - explained;
   if (rest && number >= 0) {
     const stack = rows.flags[row] & (SUMMED | COARSE) && rest > 0 ? OMITTED_STACK : UNKNOWN_STACK;
-    obtain(held, stack, () => emptyTotal({stack})).bytes += rest;
+    addTo(obtain(held, stack, () => emptyTotal({stack})), emptyTotal({bytes: rest, shape: null}));
   }
   const hasMap = number >= 0 && !isFolded && rows.stranded[row] >= 0 && !(rows.flags[row] & (SUMMED | COARSE));
   return {

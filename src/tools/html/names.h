@@ -1,8 +1,9 @@
-/* The lines, sites and stacks that a page's blocks refer to. */
+/* The lines, sites, stacks and labels that a page's blocks refer to. */
 #pragma once
 
 #include "base/hash.h"
 #include "core/stacks/catalog.h"
+#include "tools/html/labels.h"
 #include "tools/html/pack.h"
 
 struct stack_use {
@@ -21,6 +22,7 @@ struct names {
     VEC(struct stack_use) stacks;
     VEC(struct line_frames) line_frames; /* of lines 1 and up */
     struct hash_table lines;
+    struct labels labels;
 };
 
 uint32_t names_find_line(struct names *names, uint32_t stack);

@@ -16,9 +16,9 @@ __asm__(".pushsection .rodata\n"
         ".byte 0\n"
         "page_closing:\n"
         TEXT("<script type=module>")
-        SOURCE("dom.js") SOURCE("unpack.js") SOURCE("moment.js") SOURCE("verdict.js")
-        SOURCE("chart.js") SOURCE("timeline.js") SOURCE("sites.js") SOURCE("flame.js")
-        SOURCE("segments.js") SOURCE("ranks.js") SOURCE("main.js")
+        SOURCE("dom.js") SOURCE("labels.js") SOURCE("unpack.js") SOURCE("moment.js")
+        SOURCE("verdict.js") SOURCE("chart.js") SOURCE("timeline.js") SOURCE("sites.js")
+        SOURCE("flame.js") SOURCE("segments.js") SOURCE("ranks.js") SOURCE("main.js")
         TEXT("</script></html>\\n")
         ".byte 0\n"
         ".popsection");
@@ -127,6 +127,8 @@ static json_t *encode_devices(struct thinned_trace *thinned, const struct trace 
         track_encode(thinned->tracks[device->index], object, &thinned->names, data);
         set(object, "steps",
             step_list_encode(&thinned->tracks[device->index]->steps, device, data));
+        set(object, "findings",
+            findings_encode(&thinned->tracks[device->index]->findings, &thinned->names, data));
         free(thinned->tracks[device->index]);
     }
     return list;
@@ -166,6 +168,7 @@ static void append_process_pack(struct buffer *out, const char *id, struct trace
     set_report(root, trace, &thinned.names);
     set(root, "devices", encode_devices(&thinned, trace, &data));
     set(root, "names", names_encode(&thinned.names, &data, allowance / 5));
+    set(root, "labels", labels_encode(&thinned.names.labels, &trace->catalog, allowance / 12));
     pack_append(out, id, root, &data);
     names_free(&thinned.names);
 }

@@ -66,12 +66,14 @@ function watchRuns(canvas, find) {
   };
 }
 
+const blockCount = ({blocks, shape}) => (shape ? `${digits(blocks)} x ${shapeText(shape)}` : count(blocks, "block"));
+
 function pinList(pins) {
   const most = 4;
   const sites = linesOf(pins).flatMap(line => line.sites).sort(largestFirst);
   return [
-    sites.slice(0, most).map(({site, bytes, blocks}) =>
-      h("p", h("code", site.whole, h("span.soft", ` (${count(blocks, "block")}, ${size(bytes)})`)))),
+    sites.slice(0, most).map(total =>
+      h("p", h("code", total.site.whole, h("span.soft", ` (${blockCount(total)}, ${size(total.bytes)})`)))),
     sites.length > most && h("p.soft", `and ${count(sites.length - most, "more site")}`),
   ];
 }
@@ -90,7 +92,15 @@ function describePiece({run, piece}) {
     return [h("p", h("b", `${size(piece.bytes)} ${state}`)), pinList(piece.pins), place];
   }
   const {site} = piece.stack, state = piece.kind === PENDING ? "freed, waiting for another stream" : "block";
-  return [h("p", h("b", `${size(piece.bytes)} ${state}, ${duration(view.moment.time - piece.born)} old`)), h("p", h("code", site.whole)), place];
+  const {process: {labels}, device, moment} = view, module = labels.modules[piece.module];
+  const finding = piece.kind === TENSOR && findingFor(piece, moment.time, device, labels);
+  return [
+    h("p", h("b", `${size(piece.bytes)} ${state}, ${duration(moment.time - piece.born)} old`)),
+    (piece.shape || module) && h("p", h("span", piece.shape && h("code", shapeText(piece.shape)), piece.shape && module && ", ", module && `made ${module}`)),
+    h("p", h("code", site.whole)),
+    finding && h("p", h("span", finding.text, " ", h("span.soft.tight", `(found at ${seconds(finding.time)})`))),
+    place,
+  ];
 }
 
 function whyNoMap({device, moment}) {

@@ -18,7 +18,7 @@ function pairLines(lines, baselineLines) {
   return paired;
 }
 
-function totalRow(kind, key, name, total, scale) {
+function totalRow(kind, key, name, total, {scale, hasShapes}) {
   const {baseline, moment, device, opened} = view, gap = total.bytes - total.baselineBytes;
   const toggle = () => {
     if (!opened.delete(key)) opened.add(key);
@@ -27,27 +27,29 @@ function totalRow(kind, key, name, total, scale) {
   };
   const onkeydown = event => event.key === "Enter" && toggle();
   const width = `${(100 * Math.max(0, total.bytes)) / scale}%`;
+  const shape = total.shape && shapeText(total.shape);
   return h(`tr.${kind}`, {key, tabIndex: 0, ariaExpanded: String(opened.has(key)), onclick: toggle, onkeydown},
-    h("td.wide", name),
+    h("td.wide", name, shape && h("code.soft.narrow", shape)),
     h("td.meter", total.bytes > 0 && h("span", {color: device.colorOf(total.site), style: {width}})),
     h("td.number", size(total.bytes)),
     baseline && [h("td.number", size(total.baselineBytes)), h(`td.number.${gap > 0 ? "bad" : gap ? "good" : "soft"}`, gap ? (gap > 0 ? "+" : "") + size(gap) : "same")],
     h("td.number.soft", digits(total.blocks)),
+    hasShapes && h("td.shape.optional", shape && h("code", h("span.soft", "x "), shape)),
     h("td.number.soft.optional", total.blocks > 0 && duration(moment.time - total.born)));
 }
 
-function lineRows(line, scale) {
+function lineRows(line, table) {
   const {opened, device, process} = view, key = `${line.isOutside} ${line.site.name}`, only = line.sites.length === 1 && line.sites[0];
-  const stackRow = ({stack}) => h("tr.frames", h("td", {colSpan: 7}, stack ? stackList(process.names, stack) : "Only the other rank holds this."));
+  const stackRow = ({stack}) => h("tr.frames", h("td", {colSpan: 8}, stack ? stackList(process.names, stack) : "Only the other rank holds this."));
   const name = [swatch(line.isOutside ? "idle" : device.colorOf(line.site)), h("code", line.site.head), h("code.soft", only && only.site.detail),
     line.site.context && h("code", line.site.context),
     line.isOutside && [" ", h("span.chip", "outside PyTorch")]];
-  const rows = [totalRow("line", key, name, line, scale)];
+  const rows = [totalRow("line", key, name, line, table)];
   if (!opened.has(key)) return rows;
   if (only) return [rows, stackRow(only)];
   return [rows, line.sites.map(total => {
     const {detail, callers} = total.site, siteKey = `${key}\n${detail}${callers}`;
-    return [totalRow("site", siteKey, h("code", (detail.trim() || "the line itself") + callers), total, scale), opened.has(siteKey) && stackRow(total)];
+    return [totalRow("site", siteKey, h("code", (detail.trim() || "the line itself") + callers), total, table), opened.has(siteKey) && stackRow(total)];
   })];
 }
 
@@ -59,11 +61,14 @@ function drawSites() {
   };
   const lines = [...gather("stacks"), ...gather("outside").map(line => ({...line, isOutside: true}))];
   const scale = lines.reduce((most, line) => Math.max(most, line.bytes), 1);
+  const hasShapes = lines.some(line => line.sites.some(total => total.shape));
+  $("sites").classList.toggle("shaped", hasShapes);
   fill($("sites"),
     heading(["Allocated at"], ["", ".meter"], [baseline ? memberName(process.member) : "Size", ".number"],
-      baseline && [memberName(baseline.process.member), ".number"], baseline && ["Difference", ".number"], ["Blocks", ".number"], ["Oldest", ".number.optional"]),
-    lines.slice(0, view.shown.sites).map(line => lineRows(line, scale)),
-    !lines.length && h("tr", h("td.soft", {colSpan: 7}, emptyReason())));
+      baseline && [memberName(baseline.process.member), ".number"], baseline && ["Difference", ".number"], ["Blocks", ".number"],
+      hasShapes && ["Shape", ".optional"], ["Oldest", ".number.optional"]),
+    lines.slice(0, view.shown.sites).map(line => lineRows(line, {scale, hasShapes})),
+    !lines.length && h("tr", h("td.soft", {colSpan: 8}, emptyReason())));
   offerMore($("more-sites"), view.shown.sites, lines.length, "line", () => ((view.shown.sites *= 4), drawSites()));
 }
 

@@ -5,6 +5,7 @@
 enum {
     STRETCH_BYTES = 1000,  /* of the allowance, for each stretch; its rows take a tenth of that */
     STEP_BYTES = 200,      /* the same for each stretch of steps */
+    FINDING_BYTES = 100,   /* for each tensor's holder */
     EXACT_BYTES = 80,      /* and for each event, if every one is to be a row */
     VISITS_PER_BYTE = 40,  /* a row visits every live block, which bounds the rows of a large job */
     FEWEST_STRETCHES = 48, /* however large */
@@ -31,6 +32,7 @@ struct thinner {
     uint64_t closing_end; /* the number of events up to the last OOM, or else of all */
     uint64_t stretch_start, stretch_end, stretch_end_time; /* the first two count events */
     uint64_t covered;                                      /* rows reach up to this time */
+    uint64_t searched; /* when the last search whose holders were taken began, or UNKNOWN */
     bool started;
 };
 
@@ -240,11 +242,27 @@ static void prepare(void *context, const struct event *event)
     }
 }
 
+static void take_holders(struct thinner *thinner, const struct model *model)
+{
+    if (!walk_has_run(model->walk.state) || model->walk.time == thinner->searched)
+        return;
+    thinner->searched = model->walk.time;
+    devices_each (device, model) {
+        if (!is_shown(thinner, device))
+            continue;
+        layout_gather(&thinner->layout, model, device, NULL);
+        findings_add(&thinner->result->tracks[device->index]->findings, &thinner->layout.tensors,
+                     model->walk.time);
+    }
+}
+
 static void see(void *context, const struct event *event)
 {
     struct thinner *thinner = context;
     const struct device *device = thinner->model.devices[event->device];
     struct track *track = thinner->result->tracks[event->device];
+    if (event->kind == EVENT_WALK)
+        take_holders(thinner, &thinner->model);
     if (!device || !track)
         return;
     step_list_follow(&track->steps, device);
@@ -282,6 +300,7 @@ static void resume(void *context)
     }
     thinner->stretch_start = thinner->model.coverage.events;
     add_row_for_each_device(thinner, thinner->model.time, 0);
+    take_holders(thinner, &thinner->model);
 }
 
 /* Of an OOM that the ring has lost, a trace keeps the totals; of the first and last, the sites. */
@@ -339,6 +358,7 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
     thinner->result = result;
     thinner->final = final;
     thinner->asked = asked;
+    thinner->searched = UNKNOWN;
     thinner->closing_end =
         (final->last_failure ? final->last_failure->profile.coverage : final->coverage).events;
     uint64_t weights = 0, gpus = 0;
@@ -350,6 +370,7 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
     devices_each (device, final) {
         result->tracks[device->index] = memory_zeroed(sizeof(struct track));
         result->tracks[device->index]->steps.limit = thinner->allowance / STEP_BYTES + 2;
+        result->tracks[device->index]->findings.limit = thinner->allowance / FINDING_BYTES;
         thinner->devices[device->index] = (struct device_state){
             .fullest_row = UNKNOWN,
             .most_records = allowance / 2 / RECORD_BYTES * weight_of(device) / weights};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tools/html/block_history.h"
+#include "tools/html/findings.h"
 #include "tools/html/step_list.h"
 
 /* unpack.js has the same list. */
@@ -37,6 +38,7 @@ struct track {
     VEC(uint32_t) holders; /* the lines with bytes in either of those two rows */
     struct block_history blocks;
     struct step_list steps;
+    struct findings findings;
 };
 
 /* Returns the row, which holds until the next is added. */

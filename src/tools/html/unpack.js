@@ -93,7 +93,7 @@ function loadProcess(member) {
     const {oom, main_device, loss} = process.report;
     const memory = oom?.memory ?? "device", index = oom ? oom.device : main_device;
     const mainDevice = process.devices.find(device => device.memory === memory && (memory !== "device" || device.index === index));
-    return {...process, member, mainDevice, peakMayBeLow: loss === "end" || loss === "events", names: readNames(process.names)};
+    return {...process, member, mainDevice, peakMayBeLow: loss === "end" || loss === "events", names: readNames(process.names), labels: readLabels(process.labels)};
   });
   return member.process;
 }

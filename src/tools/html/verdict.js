@@ -21,16 +21,32 @@ function stackList(names, stack, withNative) {
 
 const USES = {weights: "weights", gradients: "gradients", optimizer_state: "optimizer state", activations: "activations", temporaries: "temporaries", other: "other tensors"};
 
-// Allocated memory in shades of one colour, by its inferred use if that is known.
-function allocatedParts(allocated, uses) {
+const FINER_KINDS = {buffers: "buffers", gathered_parameters: "gathered parameters", unsharded_gradients: "unsharded gradients",
+  gradient_buckets: "gradient buckets", weight_copies: "weight casts", kv_cache: "KV cache", workspaces: "cuBLAS workspaces"};
+const FINER_COLORS = ["band1", "band4", "band9"], LEAST_FINER_SHARE = 0.02;
+
+// The largest finer kinds, each summed over its dtypes.
+function finerParts(allocated, kinds) {
+  const sums = new Map();
+  for (const {kind, use, bytes} of kinds ?? []) if (kind in FINER_KINDS) obtain(sums, kind, () => ({name: FINER_KINDS[kind], use, bytes: 0})).bytes += bytes;
+  return [...sums.values()].filter(({bytes}) => bytes >= LEAST_FINER_SHARE * allocated).sort(largestFirst)
+    .slice(0, FINER_COLORS.length).map((part, i) => ({...part, color: FINER_COLORS[i]}));
+}
+
+// Allocated memory in shades of one colour, by its use if that is known. A large finer kind is taken out of its use.
+function allocatedParts(allocated, uses, kinds) {
   if (!uses || !(uses.weights + uses.gradients + uses.optimizer_state + uses.activations)) return [["allocated", allocated, "use0"]];
-  return Object.entries(USES).map(([key, name], i) => [name, uses[key], `use${i}`]);
+  const finer = finerParts(allocated, kinds);
+  return Object.entries(USES).flatMap(([key, name], i) => {
+    const own = finer.filter(({use}) => use === key);
+    return [[name, own.reduce((left, {bytes}) => left - bytes, uses[key]), `use${i}`], ...own.map(part => [part.name, part.bytes, part.color])];
+  });
 }
 
 function failureBar(oom) {
   const isSplit = oom.untraced_bytes !== null; // JSON counts rounding as untraced, or else as unexplained
   const parts = [
-    ...allocatedParts(oom.allocated_bytes, oom.uses),
+    ...allocatedParts(oom.allocated_bytes, oom.uses, oom.kinds),
     ["stranded", oom.stranded_bytes, "stranded"],
     ["idle", oom.reserved_bytes - oom.allocated_bytes - oom.stranded_bytes, "cache"],
     ["other libraries", oom.other_bytes + oom.other_idle_bytes, "band2"],
@@ -40,15 +56,15 @@ function failureBar(oom) {
     [isSplit && oom.free_bytes !== null ? "unexplained" : "not known", oom.unexplained_bytes - (isSplit ? 0 : oom.rounding_bytes), "rest"],
     ["free", oom.free_bytes, "idle"],
   ];
-  return memoryBar(parts, oom.free_bytes, oom.requested_bytes);
+  return memoryBar(parts, oom.free_bytes, oom.requested_bytes, oom.holder_search === "complete");
 }
 
-function peakBar({peak_allocated_bytes: peak, peak_reserved_bytes: reserved, peak_uses: uses, room_bytes: room}, mayBeLow) {
+function peakBar({peak_allocated_bytes: peak, peak_reserved_bytes: reserved, peak_uses: uses, peak_kinds: kinds, room_bytes: room}, mayBeLow) {
   const free = Math.max(0, room - reserved);
-  return memoryBar([...allocatedParts(peak, uses), ["idle, up to the most reserved", reserved - peak, "cache"], [mayBeLow ? "headroom, at most" : "headroom", free, "idle"]], free, 0);
+  return memoryBar([...allocatedParts(peak, uses, kinds), ["idle, up to the most reserved", reserved - peak, "cache"], [mayBeLow ? "headroom, at most" : "headroom", free, "idle"]], free, 0);
 }
 
-function memoryBar(all, free, requested) {
+function memoryBar(all, free, requested, hasHolders) {
   const parts = all.filter(([, bytes]) => bytes > 0);
   const whole = parts.reduce((sum, [, bytes]) => sum + bytes, 1);
   // The request lies over the free memory, and runs past the end by what was missing.
@@ -61,28 +77,34 @@ function memoryBar(all, free, requested) {
     h("ul.legend",
       parts.map(([name, bytes, color]) => h("li", swatch(color), h("b", size(bytes)), ` ${name}`)),
       requested > 0 && h("li", swatch("bad"), h("b", size(requested)), " asked for"),
-      parts.some(([name]) => name === "weights" || name === "activations") && h("li.soft", "Uses are inferred.")));
+      parts.some(([name]) => name === "weights" || name === "activations") && h("li.soft", hasHolders ? "Uses are from holders, or else inferred." : "Uses are inferred.")));
 }
 
 function failureSummary({report, member}) {
   const {oom, oom_count: failures, lost_oom: lost} = report, isOnGpu = oom.memory === "device";
+  const free = isOnGpu && oom.free_bytes !== null ? ` with ${size(oom.free_bytes)} free` : "";
+  const shape = oom.shape && h("code", oom.shape.text), site = [" at ", h("code", arrows(oom.name))];
   return {
     state: h("b.bad", oom.out_of_memory ? "GPU out of memory" : "Allocation failed"),
     facts: [!report.from_snapshot && `${duration(oom.time * 1e6)} in`, failures > 1 && `${lost ? "one" : "the last"} of ${digits(failures)} failures`,
       member.wentOn && "the process went on"],
-    lead: [`Asked for ${oom.asked_for}${isOnGpu && oom.free_bytes !== null ? ` with ${size(oom.free_bytes)} free` : ""}`, " at ", h("code", arrows(oom.name))],
+    headline: `Asked for ${oom.asked_for}${free}`,
+    lead: [`Asked for ${oom.asked_for}`, shape && [" for ", shape, free && ","], free, oom.place && `, ${oom.place},`, site],
+    underHeadline: [shape && ["for ", shape, oom.place ? ", " : ","], oom.place && `${oom.place},`, site],
     bar: isOnGpu && failureBar(oom),
   };
 }
 
 function runSummary({report, peakMayBeLow}) {
   const device = report.devices.find(({index}) => index === report.main_device);
+  const headline = device ? `${peakMayBeLow ? "Reached at least" : "Peaked at"} ${size(device.peak_allocated_bytes)} allocated${device.capacity_bytes ? `, of ${size(device.capacity_bytes)}` : ""}`
+    : "The trace shows no GPU memory";
   return {
     state: report.lost_oom ? h("b.bad", "Allocation failed") : report.loss !== "none" ? h("b", "The trace has no failure")
       : h(report.ended === "killed" || report.causes.length ? "b" : "b.good", "No OOM on record"),
     facts: report.from_snapshot ? [] : [`${duration(report.duration * 1e6)} recorded`, `the process ${ENDINGS[report.ended]}`],
-    lead: [device ? `${peakMayBeLow ? "Reached at least" : "Peaked at"} ${size(device.peak_allocated_bytes)} allocated${device.capacity_bytes ? `, of ${size(device.capacity_bytes)}` : ""}`
-      : "The trace shows no GPU memory"],
+    headline,
+    lead: headline,
     bar: device && peakBar(device, peakMayBeLow),
   };
 }
@@ -97,14 +119,21 @@ const bullets = (tag, items) => h(tag, items.map(item => h("li", item)));
 const capitalized = text => text[0].toUpperCase() + text.slice(1);
 const confidenceChip = cause => h("span.chip", `${cause.confidence} confidence`);
 
-// Any section of the report, so a new one needs no code here.
+// The site that ends a row of modules or holders is set back, so that the eye finds the name before it.
+function rowWords(text) {
+  const words = arrows(text.trimStart()), at = words.search(/; (most from|(most )?made at) /);
+  return at < 0 ? words : [words.slice(0, at), h("span.soft", words.slice(at))];
+}
+
+// Any section of the report, so a new one needs no code here. Only a last column wraps, and blanks before it mark a part of the row above.
 function sectionAside({id, title, columns, rows, text}) {
-  const kind = ({type}) => (type === "text" ? "" : ".number");
-  const cell = (column, value) => h(`td${kind(column)}`, value !== null && {bytes: size, count: digits, text: arrows}[column.type](value));
+  const last = columns.at(-1), kind = column => (column.type !== "text" ? ".number" : column === last ? ".words" : ".tight");
+  const isPart = row => last.type === "text" && row[last.key]?.startsWith(" ");
+  const cell = (column, value) => h(`td${kind(column)}`, value !== null && {bytes: size, count: digits, text: rowWords}[column.type](value));
   return Object.assign(aside(title,
     h("div.scroll", h("table",
       columns.some(column => column.title) && heading(...columns.map(column => [column.title, kind(column)])),
-      rows.map(row => h("tr", columns.map(column => cell(column, row[column.key])))))),
+      rows.map(row => h(isPart(row) ? "tr.part" : "tr", columns.map(column => cell(column, row[column.key])))))),
     text && h("p.lines", arrows(text))), {id: `section-${id}`});
 }
 
@@ -146,7 +175,7 @@ function drawVerdict(process) {
       report.simulated && h("span.chip", "simulated device"), report.loss !== "none" && h("span.chip.bad", "incomplete trace")),
     report.lost_oom && lostFailure(report.lost_oom),
     cause && cause.id !== "unknown" ? h("div", h("h1", capitalized(cause.title), " ", confidenceChip(cause)), h("p.lead", summary.lead))
-      : h("div", h("h1", summary.lead[0], " ", cause && h("span.chip", "cause unknown")), h("p.lead", summary.lead.slice(1))),
+      : h("div", h("h1", summary.headline, " ", cause && h("span.chip", "cause unknown")), h("p.lead", summary.underHeadline)),
     summary.bar,
     cause && causeBody(cause, diagnosis.will_not_help, process.replay),
     h("div.asides",

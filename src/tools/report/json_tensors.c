@@ -163,10 +163,10 @@ void set_uses(const struct encoder *encoder, json_t *object, const char *prefix,
 {
     bool has_sets = evidence && (evidence->sets.count || !evidence->sites.count);
     set_prefixed(object, prefix, "uses", encode_uses(evidence));
-    if (encoder->is_abridged)
-        return;
     set_prefixed(object, prefix, "kinds",
                  has_sets ? encode_kinds(encoder->catalog, evidence) : NULL);
+    if (encoder->is_abridged)
+        return;
     set_prefixed(object, prefix, "modules",
                  has_sets ? encode_modules(encoder->catalog, evidence) : NULL);
 }
@@ -175,9 +175,9 @@ void set_holders(const struct encoder *encoder, json_t *object, const char *pref
                  const struct report *report)
 {
     enum walk_state state = report ? report_walk(report) : WALK_NONE;
+    set_prefixed(object, prefix, "holder_search", text_or_null(walk_state_name(state)));
     if (encoder->is_abridged)
         return;
-    set_prefixed(object, prefix, "holder_search", text_or_null(walk_state_name(state)));
     set_prefixed(object, prefix, "holders",
                  walk_has_run(state) && report->evidence
                      ? encode_holders(encoder->catalog, report->evidence)

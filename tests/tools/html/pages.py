@@ -40,7 +40,7 @@ def figures(browser):
 
 def lines(browser):
     """The table of lines: each one's name without its detail, and the cells after the bar."""
-    names = browser.texts("#sites .line code:first-of-type")
+    names = browser.texts("#sites .line .wide code:first-of-type")
     return dict(zip(names, (row[2:] for row in browser.table("#sites .line")), strict=True))
 
 
