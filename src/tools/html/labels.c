@@ -46,9 +46,9 @@ json_t *labels_encode(const struct labels *labels, const struct catalog *catalog
 {
     static const char *const keys[READINGS] = {"shapes", "modules", "holders"};
     AUTO_FREE VEC(struct ranked_label) used = {0};
-    json_t *object = json_object(), *tables[READINGS];
+    json_t *object = json_object(), *texts[READINGS];
     for (enum label_reading reading = 0; reading < READINGS; reading++) {
-        set(object, keys[reading], tables[reading] = json_object());
+        set(object, keys[reading], texts[reading] = json_object());
         for (uint32_t id = 0; id < labels->weights[reading].count; id++)
             if (labels->weights[reading].items[id])
                 *vec_push(&used) =
@@ -61,7 +61,7 @@ json_t *labels_encode(const struct labels *labels, const struct catalog *catalog
         CLEANUP(text_free) struct text text = {0};
         text_label(&text, catalog, label);
         if (text.plain.count)
-            set(tables[label->reading], format_short("%" PRIu32, label->id).text,
+            set(texts[label->reading], format_short("%" PRIu32, label->id).text,
                 json_string(text_string(&text)));
         spent += 4 + text.plain.count / 4;
     }
