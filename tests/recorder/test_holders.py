@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from support.format_reader import BATCH, Trace
 from support.harness import ONE_ALLOCATION, ROOT
 from support.holders import STATES, WALK
-from support.format_reader import BATCH, Trace
 from support.interpreters import REQUIRED, VERSIONS, builds, each_version, minor
 
 CHECK = """
@@ -121,7 +121,7 @@ def test_the_offsets_equal_the_headers(tmp_path, version):
     assert {name: pair for name, pair in zip(table, pairs, strict=True) if len(set(pair)) > 1} == {}
 
 
-# With a name alone, a library passes for PyTorch's bindings. The rest gives the walk things to meet.
+# By its name alone, a library passes for PyTorch's bindings. The rest is for the walk to meet.
 DUMP = """
 import asyncio, collections, functools, sys, threading, cutrace
 bindings = [ctypes.CDLL(path) for path in sys.argv[1:]]

@@ -4,10 +4,10 @@ import pytest
 from support.harness import recorder_lines, sample
 from support.holders import (
     ALLOCATION,
-    FREE,
-    HOLDER,
     BFLOAT16,
     EXPECTED,
+    FREE,
+    HOLDER,
     events_of,
     walks_of,
 )

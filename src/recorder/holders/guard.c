@@ -133,7 +133,6 @@ static void grow(struct hash_table *table)
     struct hash_table old = *table;
     table->capacity = old.capacity ? 4 * old.capacity : FIRST_CAPACITY;
     table->slots = scratch_memory(table->capacity * sizeof *table->slots);
-    madvise(table->slots, table->capacity * sizeof *table->slots, MADV_HUGEPAGE);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i].value)
             *hash_probe(table, old.slots[i].hash) = old.slots[i];

@@ -100,7 +100,7 @@ static bool find(struct visit *visit, const struct visit *parent)
     case LINK_ARGUMENTS:
         return set(visit, LINK_CAPTURED, NULL);
     default:
-        return find_in_object(visit, parent->object);
+        return parent->object && find_in_object(visit, parent->object);
     }
 }
 
