@@ -202,6 +202,7 @@ def under_a_timer(work):
 
     def handler(*_):
         if is_armed:
+            is_armed.clear()
             raise Interrupted
 
     signal.signal(signal.SIGALRM, handler)
@@ -211,7 +212,6 @@ def under_a_timer(work):
         is_armed.append(True)
         time.sleep(60)
         results.append("swallowed")
-    is_armed.clear()
     signal.setitimer(signal.ITIMER_REAL, 0)
     return results
 
