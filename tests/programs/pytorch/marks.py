@@ -1,8 +1,10 @@
 """The checkout's `cutrace` module, for programs that the fork server runs with no PYTHONPATH."""
 
-import importlib
-import sys
+import importlib.util
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[3] / "python"))
-cutrace = importlib.import_module("cutrace")
+SOURCE = Path(__file__).resolve().parents[3] / "python/cutrace/__init__.py"
+
+specification = importlib.util.spec_from_file_location("cutrace", SOURCE)
+cutrace = importlib.util.module_from_spec(specification)
+specification.loader.exec_module(cutrace)
