@@ -138,10 +138,14 @@ bool path_is_inductors(const char *path)
            strcmp(leaf + 1 + HASH_LENGTH, ".py") == 0;
 }
 
+bool path_is_graph(const char *path)
+{
+    return starts_with_any(path, "<eval_with_key> fx_generated__") || path_is_inductors(path);
+}
+
 bool path_is_generated(const char *path)
 {
-    return starts_with(path, "<frozen ") || starts_with(path, "<eval_with_key>") ||
-           starts_with(path, "fx_generated__") || path_is_inductors(path);
+    return starts_with(path, "<frozen ") || path_is_graph(path);
 }
 
 bool path_is_notebook_cell(const char *path)

@@ -19,6 +19,8 @@ const char *path_standard_folder(const char *path);
 bool path_is_standard(const char *path);
 /* Whether Python, fx or Inductor made the code up. */
 bool path_is_generated(const char *path);
+/* Those of them that fx or Inductor made of a graph. */
+bool path_is_graph(const char *path);
 bool path_is_inductors(const char *path);
 bool path_is_notebook_cell(const char *path);
 

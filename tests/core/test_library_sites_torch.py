@@ -79,4 +79,4 @@ def test_compiled_code_has_its_function_and_its_operator(traced, backend, operat
     sites = traced.device_at(point)["live_sites"]
     (site,) = [s for s in sites if "compiled code" in s["name"] and s["bytes"] == point["size"]]
     assert site["name"].endswith(f" formula -> compiled code -> aten::{operator}")
-    assert lines_in(site, "library_sites.py")[1] == point["caller"]
+    assert lines_in(site, "library_sites.py")[-2] == point["caller"]

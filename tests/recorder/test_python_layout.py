@@ -13,6 +13,7 @@ CHECK = """
 #include <Python.h>
 #include <frameobject.h>
 #include <stddef.h>
+#include <structmember.h>
 {includes}
 #include "recorder/python/layout.h"
 
@@ -120,6 +121,21 @@ def meanings(version):
         "row.header + TYPE_DICT_OFFSET": member("PyTypeObject", "tp_dictoffset"),
         "row.header + TYPE_BASES_IN_ORDER": member("PyTypeObject", "tp_mro"),
         "row.header + python_tuple_items(&row)": member("PyTupleObject", "ob_item"),
+        "row.header + LIST_ITEMS": member("PyListObject", "ob_item"),
+        "row.header + INTEGER_DIGITS": member(
+            "PyLongObject", since(v7="ob_digit", v12="long_value.ob_digit")
+        ),
+        "row.header + python_function_code(&row)": member("PyFunctionObject", "func_code"),
+        "row.header + python_function_globals(&row)": member("PyFunctionObject", "func_globals"),
+        "row.header + TYPE_MEMBERS": member("PyTypeObject", "tp_members"),
+        "MEMBER_KIND": member("PyMemberDef", "type"),
+        "MEMBER_OFFSET": member("PyMemberDef", "offset"),
+        "MEMBER_SIZE": "sizeof(PyMemberDef)",
+        "MEMBER_OBJECT": "T_OBJECT",
+        "MEMBER_OBJECT_OR_UNSET": "T_OBJECT_EX",
+        "TYPE_IS_INTEGER": "Py_TPFLAGS_LONG_SUBCLASS",
+        "TYPE_IS_LIST": "Py_TPFLAGS_LIST_SUBCLASS",
+        "TYPE_IS_TUPLE": "Py_TPFLAGS_TUPLE_SUBCLASS",
         "TYPE_IS_STRING": "Py_TPFLAGS_UNICODE_SUBCLASS",
         "TYPE_IS_DICT": "Py_TPFLAGS_DICT_SUBCLASS",
         "row.header + BYTES_DATA": member("PyBytesObject", "ob_sval"),
@@ -138,12 +154,15 @@ def meanings(version):
             "KEYS_INDEXES": member("PyDictKeysObject", "dk_indices"),
             "KEYS_OF_ANY_TYPE": "DICT_KEYS_GENERAL",
             "TYPE_HAS_MANAGED_DICT": "Py_TPFLAGS_MANAGED_DICT",
+            "row.header + python_shared_keys(&row)": member("PyHeapTypeObject", "ht_cached_keys"),
             "python_split_values(&row)": member("PyDictValues", "values"),
         }
     if number >= 12:
         table["OWNED_BY_NATIVE_CALLER"] = "FRAME_OWNED_BY_" + since(v12="CSTACK", v14="INTERPRETER")
     if number >= 13:
         table["python_managed_dict(&row)"] = "MANAGED_DICT_OFFSET"
+        table["TYPE_HAS_INLINE_VALUES"] = "Py_TPFLAGS_INLINE_VALUES"
+        table["VALUES_ARE_VALID"] = member("PyDictValues", "valid")
     if copies:
         table["BYTECODE_COPIES_ENTRIES"] = member("_PyCodeArray", "entries")
     return table
@@ -204,6 +223,13 @@ def test_the_collector_is_seen_only_while_it_runs(version):
             "threshold": True,
             "after": False,
         }
+
+
+@each_version()
+def test_attributes_items_integers_and_texts_are_the_interpreters(version):
+    for python in builds(version):
+        answer = json.loads(output(*command(python, "internals.py", READER, "objects")))
+        assert answer["compared"] > 30 and answer["wrong"] == []
 
 
 def assert_native_stacks_only(job, result, version):

@@ -63,16 +63,17 @@ bool is_named_by(const struct frame *frame, const char *call)
     return strcmp(name, call) == 0;
 }
 
-/* With the eager backend, all that tells is a graph of fx's which Dynamo calls. */
+/* With the eager backend, all that tells is a graph of fx's which Dynamo calls. The lines that a
+ * graph was traced from lie between it and what runs it. */
 static bool runs_compiled(const frame_list *frames, size_t line)
 {
     bool has_graph = false;
-    for (size_t i = 0; i < line; i++) {
+    for (size_t i = 0; i < (has_graph ? frames->count : line); i++) {
         const struct frame *frame = frames->items[i];
         if (frame->traits & TRAIT_COMPILED ||
             (has_graph && path_is_under(frame->file, "torch/_dynamo/eval_frame.py")))
             return true;
-        has_graph |= frame->python && starts_with(frame->file, "<eval_with_key>");
+        has_graph |= frame->python && path_is_graph(frame->file);
     }
     return false;
 }

@@ -28,10 +28,7 @@ enum {
 enum {
     TYPE_IS_HEAP = 1 << 9,
     TYPE_HAS_COLLECTOR = 1 << 14,
-    TYPE_IS_TUPLE = 1 << 26,
     TYPE_IS_EXCEPTION = 1 << 30,
-    MEMBER_OBJECT = 6,
-    MEMBER_OBJECT_OR_UNSET = 16,
     /* From 3.14 a frame's slot has two bits of tag. With both set it holds an integer. */
     SLOT_TAGS = 3,
 };

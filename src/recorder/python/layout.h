@@ -16,18 +16,36 @@ enum {
     BYTES_DATA = 16,
     STRING_STATE = 16,
     CELL_CONTENTS = 0,
+    LIST_ITEMS = 8,
+    INTEGER_DIGITS = 8,
     DICT_KEYS = 16,
     DICT_VALUES = 24,
     DICT_END = 32,
     TYPE_NAME = 8,
     TYPE_INSTANCE_SIZE = 16,
     TYPE_FLAGS = 152,
+    TYPE_MEMBERS = 224,
     TYPE_DICT = 248,
     TYPE_DICT_OFFSET = 272,
     TYPE_BASES_IN_ORDER = 328,
+    TYPE_IS_INTEGER = 1 << 24,
+    TYPE_IS_LIST = 1 << 25,
+    TYPE_IS_TUPLE = 1 << 26,
     TYPE_IS_STRING = 1 << 28,
     TYPE_IS_DICT = 1 << 29,
 };
+
+/* PyMemberDef, and its two kinds that are objects. */
+enum {
+    MEMBER_KIND = 8,
+    MEMBER_OFFSET = 16,
+    MEMBER_SIZE = 40,
+    MEMBER_OBJECT = 6,
+    MEMBER_OBJECT_OR_UNSET = 16,
+};
+
+/* From 3.13: a flag of a type, and a byte of the values that then follow its instance. */
+enum { TYPE_HAS_INLINE_VALUES = 1 << 2, VALUES_ARE_VALID = 3 };
 
 /* From 3.11: a dictionary's keys, and a flag of a type. */
 enum {
@@ -83,6 +101,29 @@ static inline int python_split_values(const struct python_layout *layout)
 static inline int python_tuple_items(const struct python_layout *layout)
 {
     return layout->minor >= 14 ? 16 : 8;
+}
+
+/* From 3.11, and from the end of a class's header: the keys that its instances share. */
+static inline int python_shared_keys(const struct python_layout *layout)
+{
+    return layout->minor >= 15 ? 872 : layout->minor >= 12 ? 864 : 856;
+}
+
+/* These two count from the end of a function's header. */
+static inline int python_function_code(const struct python_layout *layout)
+{
+    return layout->minor >= 10 ? 32 : 0;
+}
+
+static inline int python_function_globals(const struct python_layout *layout)
+{
+    return layout->minor >= 10 ? 0 : 8;
+}
+
+/* The first word of a positive integer that has one digit. */
+static inline int python_one_digit(const struct python_layout *layout)
+{
+    return layout->minor >= 12 ? 8 : 1;
 }
 
 /* What an interpreter exports that describes its build. */

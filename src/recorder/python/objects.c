@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-enum { MOST_ITEMS = 1 << 16, MOST_BASES = 64, LONGEST_NAME = 128 };
+enum { MOST_ITEMS = 1 << 16, MOST_BASES = 64, MOST_MEMBERS = 64, LONGEST_NAME = 128 };
 
 static struct peek_cache objects_read;
 
@@ -49,15 +49,19 @@ static bool has_type_flag(const void *object, uint64_t flag)
     return (uint64_t)member(python_type_of(object), TYPE_FLAGS) & flag;
 }
 
-char *python_type_name(const void *type)
+static char *read_name(const char *text)
 {
-    const char *text = member(type, TYPE_NAME);
     char name[LONGEST_NAME];
     for (size_t i = 0; text && i < sizeof name && peek_cached(&objects_read, name + i, text + i, 1);
          i++)
         if (!name[i])
             return printable_copy(name);
     return NULL;
+}
+
+char *python_type_name(const void *type)
+{
+    return read_name(member(type, TYPE_NAME));
 }
 
 char *python_read_string(const void *string)
@@ -93,9 +97,8 @@ struct entries {
     size_t key; /* its offset in an entry; the value follows it */
 };
 
-static struct entries entries_of(const void *dict)
+static struct entries entries_of(const char *keys)
 {
-    const char *keys = member(dict, DICT_KEYS);
     if (own_layout()->minor < 11) { /* Objects/dict-common.h, which is not installed */
         enum { OLD_SIZE = 8, OLD_ENTRIES_USED = 32, OLD_INDEXES = 40 };
         uint64_t size = word_at(keys, OLD_SIZE), width = size <= 0xff ? 1 : size <= 0xffff ? 2 : 4;
@@ -108,12 +111,11 @@ static struct entries entries_of(const void *dict)
                             has_hashes ? 24 : 16, has_hashes ? 8 : 0};
 }
 
-/* An instance's dictionary may share its keys with others, and then keeps its values apart. */
-static struct entries list_items(item_list *items, const void *dict)
+/* An instance may share its keys with others, and then keeps its values apart. */
+static struct entries pair_items(item_list *items, const char *keys, const char *values)
 {
-    struct entries entries = entries_of(dict);
-    const char *values = member(dict, DICT_VALUES);
-    if (!has_type_flag(dict, TYPE_IS_DICT) || entries.count > MOST_ITEMS)
+    struct entries entries = entries_of(keys);
+    if (entries.count > MOST_ITEMS)
         return (struct entries){0};
     for (size_t i = 0; i < entries.count; i++) {
         const char *key = entries.first + i * entries.size + entries.key;
@@ -126,11 +128,16 @@ static struct entries list_items(item_list *items, const void *dict)
     return entries;
 }
 
-static struct dict_item find_item(const void *dict, const char *name)
+static struct entries list_items(item_list *items, const void *dict)
 {
-    AUTO_FREE item_list items = {0};
-    list_items(&items, dict);
-    vec_each (item, &items) {
+    return has_type_flag(dict, TYPE_IS_DICT)
+               ? pair_items(items, member(dict, DICT_KEYS), member(dict, DICT_VALUES))
+               : (struct entries){0};
+}
+
+static struct dict_item item_named(const item_list *items, const char *name)
+{
+    vec_each (item, items) {
         if ((size_t)member(item->key, OBJECT_LENGTH) != strlen(name))
             continue;
         AUTO_FREE char *key = python_read_string(item->key);
@@ -138,6 +145,13 @@ static struct dict_item find_item(const void *dict, const char *name)
             return *item;
     }
     return (struct dict_item){0};
+}
+
+static struct dict_item find_item(const void *dict, const char *name)
+{
+    AUTO_FREE item_list items = {0};
+    list_items(&items, dict);
+    return item_named(&items, name);
 }
 
 void reading_add(struct reading *reading, const void *address, size_t size)
@@ -199,4 +213,116 @@ bool python_inherits(const void *object, const char *base, const char *method)
             return true;
     }
     return false;
+}
+
+/* From 3.11 an instance has only values until something asks for its dictionary. */
+static const char *values_without_dict(const void *object)
+{
+    enum { VALUES_BEFORE_DICT = -8 }; /* in 3.11 */
+    int minor = own_layout()->minor;
+    if (minor < 11 || !has_type_flag(object, TYPE_HAS_MANAGED_DICT))
+        return NULL;
+    const void *slot = python_dict_slot(object);
+    uint64_t dict = word_at(slot, 0);
+    if (minor == 11)
+        return dict ? NULL : (const char *)word_at(slot, VALUES_BEFORE_DICT);
+    if (minor == 12)
+        return dict & 1 ? (const char *)(dict + 1) : NULL;
+    if (dict || !has_type_flag(object, TYPE_HAS_INLINE_VALUES))
+        return NULL;
+    const char *values =
+        (const char *)object + (size_t)member(python_type_of(object), TYPE_INSTANCE_SIZE);
+    return (uint8_t)word_at(values, VALUES_ARE_VALID) ? values : NULL;
+}
+
+/* 0 if the class has no such member that is an object. */
+static ptrdiff_t member_offset(const void *type, const char *name)
+{
+    const char *entry = member(type, TYPE_MEMBERS);
+    for (size_t i = 0; i < MOST_MEMBERS && word_at(entry, 0); i++, entry += MEMBER_SIZE) {
+        AUTO_FREE char *own_name = read_name(python_pointer_at(entry));
+        uint32_t kind = (uint32_t)word_at(entry, MEMBER_KIND);
+        if (own_name && strcmp(own_name, name) == 0 &&
+            (kind == MEMBER_OBJECT || kind == MEMBER_OBJECT_OR_UNSET))
+            return (ptrdiff_t)word_at(entry, MEMBER_OFFSET);
+    }
+    return 0;
+}
+
+const void *python_attribute(const void *object, const char *name)
+{
+    const void *type = python_type_of(object), *bases = member(type, TYPE_BASES_IN_ORDER);
+    for (size_t i = 0; i < min_u64(python_item_count(bases), MOST_BASES); i++) {
+        ptrdiff_t offset = member_offset(python_item(bases, i), name);
+        if (offset)
+            return (const void *)word_at(object, offset);
+    }
+    const char *values = values_without_dict(object);
+    if (!values)
+        return python_dict_value(python_pointer_at(python_dict_slot(object)), name);
+    AUTO_FREE item_list items = {0};
+    pair_items(&items, member(type, python_shared_keys(own_layout())), values);
+    return item_named(&items, name).value;
+}
+
+const void *python_dict_value(const void *dict, const char *name)
+{
+    return find_item(dict, name).value;
+}
+
+void python_dict_items(item_list *items, const void *dict)
+{
+    list_items(items, dict);
+}
+
+size_t python_item_count(const void *sequence)
+{
+    return has_type_flag(sequence, TYPE_IS_LIST | TYPE_IS_TUPLE)
+               ? (size_t)member(sequence, OBJECT_LENGTH)
+               : 0;
+}
+
+const void *python_item(const void *sequence, size_t index)
+{
+    ptrdiff_t offset = (ptrdiff_t)(index * sizeof(void *));
+    if (index >= python_item_count(sequence))
+        return NULL;
+    return has_type_flag(sequence, TYPE_IS_LIST)
+               ? (const void *)word_at(member(sequence, LIST_ITEMS), offset)
+               : member(sequence, python_tuple_items(own_layout()) + offset);
+}
+
+uint32_t python_small_integer(const void *object)
+{
+    enum { IS_IMMORTAL = 4 }; /* from 3.14, a bit beside the count of digits */
+    uint64_t digits = (uint64_t)member(object, OBJECT_LENGTH);
+    if (own_layout()->minor >= 14)
+        digits &= ~(uint64_t)IS_IMMORTAL;
+    bool is_small = has_type_flag(object, TYPE_IS_INTEGER) &&
+                    digits == (uint64_t)python_one_digit(own_layout());
+    return is_small ? (uint32_t)(uintptr_t)member(object, INTEGER_DIGITS) : 0;
+}
+
+char *python_read_text(const void *string, size_t limit)
+{
+    const struct python_layout *layout = own_layout();
+    uint64_t head[16];
+    size_t head_size = (size_t)layout->ascii_data;
+    if (!has_type_flag(string, TYPE_IS_STRING) ||
+        !peek_cached(&objects_read, head, string, head_size) ||
+        FIELD(size_t, head, layout->header + OBJECT_LENGTH) > limit)
+        return NULL;
+    size_t size = python_string_size(layout, head);
+    AUTO_FREE char *whole = size >= head_size ? memory_zeroed(size) : NULL;
+    if (!whole || !peek_cached(&objects_read, whole, string, size))
+        return NULL;
+    memcpy(whole, head, head_size);
+    return python_whole_string(layout, whole);
+}
+
+struct python_method python_own_method(const void *object, const char *name)
+{
+    const void *function = python_dict_value(member(python_type_of(object), TYPE_DICT), name);
+    return (struct python_method){member(function, python_function_code(own_layout())),
+                                  member(function, python_function_globals(own_layout()))};
 }

@@ -40,3 +40,24 @@ void reading_add(struct reading *reading, const void *address, size_t size);
 
 /* Whether the object's class has a base of this name, which itself defines `method`. */
 bool python_inherits(const void *object, const char *base, const char *method);
+
+/* What an instance itself holds under `name`: in its dictionary, or in a member of a C class. */
+const void *python_attribute(const void *object, const char *name);
+const void *python_dict_value(const void *dict, const char *name);
+void python_dict_items(item_list *items, const void *dict);
+
+/* Of a list or a tuple. Anything else has no items. */
+size_t python_item_count(const void *sequence);
+const void *python_item(const void *sequence, size_t index);
+
+/* 0 unless the object is an integer from 1 to 2**30 - 1. */
+uint32_t python_small_integer(const void *object);
+/* A new copy of a whole string, line ends included; NULL if it has more than `limit` characters. */
+char *python_read_text(const void *string, size_t limit);
+
+struct python_method {
+    const void *code, *globals;
+};
+
+/* A function that the object's own class defines. The caller must know the code to trust it. */
+struct python_method python_own_method(const void *object, const char *name);

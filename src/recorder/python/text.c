@@ -23,15 +23,20 @@ static struct characters characters_of(const struct python_layout *layout, const
     return (struct characters){data, count, state & WIDTH};
 }
 
-size_t python_cut_string(const struct python_layout *layout, void *head)
+size_t python_string_size(const struct python_layout *layout, const void *head)
 {
     uint32_t state = FIELD(uint32_t, head, layout->header + STRING_STATE) >> layout->kind_bit;
-    size_t *count = (size_t *)((char *)head + layout->header + OBJECT_LENGTH);
-    *count = min_u64(*count, TEXT_LIMIT);
     if (!(state & COMPACT))
         return 0;
     return (size_t)(state & ASCII ? layout->ascii_data : layout->wide_data) +
-           *count * (state & WIDTH);
+           FIELD(size_t, head, layout->header + OBJECT_LENGTH) * (state & WIDTH);
+}
+
+size_t python_cut_string(const struct python_layout *layout, void *head)
+{
+    size_t *count = (size_t *)((char *)head + layout->header + OBJECT_LENGTH);
+    *count = min_u64(*count, TEXT_LIMIT);
+    return python_string_size(layout, head);
 }
 
 struct cursor python_bytes(const struct python_layout *layout, const void *bytes)
@@ -67,6 +72,18 @@ void python_append_string(struct buffer *out, const struct python_layout *layout
     }
     buffer_varint(out, size);
     buffer_append(out, utf8, size);
+}
+
+char *python_whole_string(const struct python_layout *layout, const void *string)
+{
+    struct characters text = characters_of(layout, string);
+    uint8_t *utf8 = memory_zeroed(text.count * (text.width == 1 ? 2 : 4) + 1), *end = utf8;
+    for (size_t i = 0; i < text.count; i++) {
+        uint32_t code = 0;
+        memcpy(&code, text.data + i * text.width, min_u64(text.width, sizeof code));
+        end += encode_utf8(end, code);
+    }
+    return (char *)utf8;
 }
 
 bool python_string_ends_with(const struct python_layout *layout, const void *string,

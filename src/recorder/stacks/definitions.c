@@ -6,6 +6,7 @@
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/inductor.h"
+#include "recorder/stacks/model_lines.h"
 #include "recorder/stacks/modules.h"
 
 #include <stdio.h>
@@ -53,12 +54,11 @@ static uint32_t define(struct hash_table *ids, uint64_t hash, struct event event
     return (uint32_t)event.address;
 }
 
-static uint32_t python_frame_id(const struct python_frame *frame)
+/* Of the Python frame whose texts are in `defined.text`. */
+static uint32_t described_frame_id(uint64_t line)
 {
     struct buffer *text = &defined.text;
-    text->count = 0;
-    struct event event = {.kind = EVENT_FRAME, .flags = FLAG_PYTHON};
-    event.size = python_describe(frame, text);
+    struct event event = {.kind = EVENT_FRAME, .flags = FLAG_PYTHON, .size = line};
     uint64_t hash = hash_step(hash_bytes(text->items, text->count, 0), event.size);
     uint32_t id = (uint32_t)hash_get(&defined.frames, hash);
     if (id)
@@ -70,6 +70,30 @@ static uint32_t python_frame_id(const struct python_frame *frame)
     if (operators)
         buffer_text(text, operators);
     return define(&defined.frames, hash, event, text, text->count);
+}
+
+static uint32_t python_frame_id(const struct python_frame *frame)
+{
+    defined.text.count = 0;
+    return described_frame_id(python_describe(frame, &defined.text));
+}
+
+/* Returns how many it linked. The last takes the generated frame's place as the one that native
+ * code entered, so that no native frame comes between them. */
+static size_t link_model_lines(struct cursor frames, bool entry)
+{
+    size_t count = 0;
+    for (; cursor_left(&frames); count++) {
+        uint64_t line = cursor_varint(&frames);
+        struct cursor texts = cursor_take(&frames, cursor_varint(&frames));
+        defined.text.count = 0;
+        buffer_append(&defined.text, texts.at, cursor_left(&texts));
+        uint64_t id = described_frame_id(line);
+        if (!id)
+            return 0;
+        buffer_varint(&defined.links, id * 2 + (entry && !cursor_left(&frames)));
+    }
+    return count;
 }
 
 static void record_build_id(struct module *module)
@@ -117,13 +141,18 @@ uint32_t define_stack(const struct native_stack *native, const struct python_sta
     size_t count = native->count + python->count;
     struct buffer *links = &defined.links;
     links->count = 0;
+    struct model_lines model = model_lines_find(python);
+    size_t traced = 0;
     for (size_t i = 0; i < count; i++) {
         const struct python_frame *frame =
             i < native->count ? NULL : &python->frames[i - native->count];
         uint64_t id = frame ? python_frame_id(frame) : native_frame_id(native->addresses[i]);
         if (!id)
             return 0;
-        buffer_varint(links, id * 2 + (frame && frame->entry));
+        bool has_lines = frame == &python->frames[model.graph] && cursor_left(&model.frames);
+        buffer_varint(links, id * 2 + (frame && frame->entry && !has_lines));
+        if (has_lines && !(traced = link_model_lines(model.frames, frame->entry)))
+            return 0;
     }
     if (!count)
         return caller;
@@ -132,7 +161,8 @@ uint32_t define_stack(const struct native_stack *native, const struct python_sta
     uint64_t hash = hash_step(hash_bytes(links->items, links->count, 0),
                               event.caller * (KNOWN_STACK_FLAGS + 1) + event.size);
     uint32_t id = (uint32_t)hash_get(&defined.stacks, hash);
-    return id ? id : define(&defined.stacks, hash, event, links, count * sizeof(uint32_t));
+    return id ? id
+              : define(&defined.stacks, hash, event, links, (count + traced) * sizeof(uint32_t));
 }
 
 static int by_module(const void *left, const void *right)

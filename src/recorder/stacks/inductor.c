@@ -1,28 +1,31 @@
 #include "recorder/stacks/inductor.h"
 
-#include "base/host.h"
+#include "base/bytes.h"
 #include "base/packages.h"
 #include "core/stacks/frame.h"
-
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "recorder/stacks/source_file.h"
 
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define LIST_START ", Original ATen: ["
 #define EXTERNAL "extern_kernels."
 
-enum { LARGEST_FILE = 32 * 1024 * 1024, MOST_BUFFERS = 256 };
+enum { MOST_BUFFERS = 256 };
 
 /* They allocate nothing, and nearly every kernel has some. */
 static const char views[] = "alias as_strided detach expand permute reshape select slice split "
                             "squeeze t transpose unsqueeze view _unsafe_view";
 
+struct line_use {
+    uint32_t text; /* where it begins, plus one */
+    struct kernel_lines kernel;
+};
+
 /* A graph runs from top to bottom, so its frames come together and one file is enough. */
 static struct {
     char *file;
     struct buffer texts; /* each with its zero */
-    VEC(uint32_t) lines; /* where a line's text begins, plus one */
+    VEC(struct line_use) lines;
+    bool has_preface; /* added after Inductor numbered the lines */
 } known;
 
 /* A buffer that was made since the last kernel. */
@@ -34,24 +37,8 @@ struct fresh_buffer {
 struct parser {
     VEC(struct fresh_buffer) buffers;
     const char *list; /* of the comment whose kernel is still to come; or NULL */
+    uint32_t last_kernel;
 };
-
-/* The caller frees it. NULL on failure. */
-static char *read_source(const char *file)
-{
-    int fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return NULL;
-    struct stat status;
-    char *text = NULL;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= LARGEST_FILE) {
-        text = memory_zeroed((size_t)status.st_size + 1);
-        if (file_read_at(fd, text, (size_t)status.st_size, 0) < 0)
-            *text = '\0';
-    }
-    close(fd);
-    return text;
-}
 
 /* Appends "aten.t, aten.mm]" as "aten::mm". A list that is too long ends in "...". */
 static void append_list(struct buffer *out, const char *list, bool with_views)
@@ -125,9 +112,13 @@ static void read_line(struct parser *parser, const char *line, size_t number)
     } else if (parser->list &&
                (strstr(line, ".run(") || strstr(line, EXTERNAL) || strstr(line, "torch.ops.") ||
                 starts_with(line, "aten.") || starts_with(value, "aten."))) {
-        uint32_t text = *vec_reach(&known.lines, number) = add_text(parser->list, line);
+        struct line_use use = {add_text(parser->list, line),
+                               {parser->last_kernel, (uint32_t)number}};
+        *vec_reach(&known.lines, number) = use;
+        parser->last_kernel = use.kernel.own;
         vec_each (buffer, &parser->buffers)
-            known.lines.items[buffer->line] = names_buffer(line, buffer) ? text : 0;
+            known.lines.items[buffer->line] =
+                names_buffer(line, buffer) ? use : (struct line_use){0};
         parser->list = NULL;
         parser->buffers.count = 0;
     } else {
@@ -141,7 +132,8 @@ static void learn(const char *file)
     known.file = memory_strdup(file);
     vec_free(&known.texts);
     vec_free(&known.lines);
-    AUTO_FREE char *source = read_source(file);
+    AUTO_FREE char *source = source_read(file);
+    known.has_preface = source && starts_with(source + (*source == 'r'), "\"\"\"");
     struct parser parser = {0};
     size_t number = 0;
     for (char *rest = source, *line; (line = strsep(&rest, "\n"));)
@@ -149,13 +141,24 @@ static void learn(const char *file)
     vec_free(&parser.buffers);
 }
 
-const char *inductor_operators(const char *file, uint64_t line)
+static struct line_use use_of(const char *file, uint64_t line)
 {
     if (!path_is_inductors(file))
-        return NULL;
+        return (struct line_use){0};
     if (!known.file || strcmp(known.file, file) != 0)
         learn(file);
-    uint32_t start = line < known.lines.count ? known.lines.items[line] : 0;
+    return line < known.lines.count ? known.lines.items[line] : (struct line_use){0};
+}
+
+const char *inductor_operators(const char *file, uint64_t line)
+{
+    uint32_t start = use_of(file, line).text;
     return start && known.texts.items[start - 1] ? (const char *)known.texts.items + start - 1
                                                  : NULL;
+}
+
+struct kernel_lines inductor_kernel(const char *file, uint64_t line)
+{
+    struct line_use use = use_of(file, line);
+    return known.has_preface ? (struct kernel_lines){0} : use.kernel;
 }

@@ -58,4 +58,49 @@ def lines():
     return {"compared": compared, "wrong": wrong}
 
 
+def objects():
+    """Each way in which an instance keeps an attribute, and the values that a graph's map has."""
+    reader.reader_attribute.restype = reader.reader_item.restype = ctypes.c_void_p
+    reader.reader_text_is.restype = ctypes.c_bool
+    held, answers = ctypes.py_object, {}
+
+    class Plain:
+        def __init__(self):
+            self.first, self.value = None, answers
+
+    class Slotted:
+        __slots__ = ("first", "value")
+        __init__ = Plain.__init__
+
+    class Derived(Slotted):
+        pass
+
+    class Crowded:
+        def __init__(self):
+            for number in range(40):
+                setattr(self, "other%d" % number, number)
+            self.value = answers
+
+    opened, module = Plain(), types.ModuleType("module")
+    vars(opened)
+    module.value = answers
+    for index, instance in enumerate([Plain(), opened, Slotted(), Derived(), Crowded(), module]):
+        for name, expected in ("value", id(answers)), ("absent", None):
+            found = reader.reader_attribute(held(instance), name.encode())
+            answers["%s of %d" % (name, index)] = found == expected
+    for sequence in [Plain, Slotted], (Plain, Slotted):
+        for index, expected in enumerate([id(Plain), id(Slotted), None]):
+            answers[repr((sequence, index))] = reader.reader_item(held(sequence), index) == expected
+    answers["no sequence"] = reader.reader_item(held("text"), 0) is None
+    for number in 1, 200, 70000, 2**30 - 1:
+        answers[repr(number)] = reader.reader_integer(held(number)) == number
+    for other in 0, -1, 2**30, 1.0, None:
+        answers[repr(other)] = reader.reader_integer(held(other)) == 0
+    for start in "a", "\xe9", "\u4e2d", "\U0001f600":
+        text = (start + "\n") * 3000
+        answers[start] = reader.reader_text_is(held(text), 6000, text.encode())
+        answers["too long " + start] = not reader.reader_text_is(held(text), 5999, text.encode())
+    return {"compared": len(answers), "wrong": [case for case in answers if not answers[case]]}
+
+
 print(json.dumps(globals()[sys.argv[2]]()))

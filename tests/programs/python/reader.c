@@ -1,4 +1,5 @@
 /* The recorder's Python reader alone, for an interpreter to load with ctypes. */
+#include "recorder/python/objects.h"
 #include "recorder/python/stack.h"
 
 #include <time.h>
@@ -27,6 +28,31 @@ EXPORTED uint32_t reader_line(const void *code, int32_t offset)
     uint32_t line = python_describe(&(struct python_frame){.code = code, .offset = offset}, &names);
     vec_free(&names);
     return line;
+}
+
+EXPORTED const void *reader_attribute(const void *object, const char *name)
+{
+    python_forget_objects();
+    return python_attribute(object, name);
+}
+
+EXPORTED const void *reader_item(const void *sequence, int index)
+{
+    python_forget_objects();
+    return python_item(sequence, (size_t)index);
+}
+
+EXPORTED uint32_t reader_integer(const void *object)
+{
+    python_forget_objects();
+    return python_small_integer(object);
+}
+
+EXPORTED bool reader_text_is(const void *string, int limit, const char *expected)
+{
+    python_forget_objects();
+    AUTO_FREE char *text = python_read_text(string, (size_t)limit);
+    return text && strcmp(text, expected) == 0;
 }
 
 /* Walks the caller's stack `count` times, and returns the CPU nanoseconds that each took. */
