@@ -57,6 +57,10 @@ def test_the_traced_callers_are_in_the_stack(compiled):
     )
 
 
+def test_a_function_keeps_its_name_after_a_graph_break(compiled):
+    assert site_of(compiled, "forward", 112)["site_frame"]["function"] == "forward"
+
+
 def test_gradients_keep_their_node_and_the_line_of_backward(compiled):
     sites = compiled.device_at(compiled.point("backward"))["live_sites"]
     node = "MmBackward0" if compiled.backend == "eager" else "CompiledFunctionBackward"

@@ -11,6 +11,7 @@
 #define FRAME_START "  File \""
 #define LINE_START "\", line "
 #define FUNCTION_START ", in "
+#define RESUMED_START "torch_dynamo_resume_in_"
 
 enum { MOST_FRAMES = 64, LONGEST_TEXT = 1024, ANSWERS_LIMIT = 1024 * 1024 };
 
@@ -89,6 +90,19 @@ static char *read_trace(const struct run *run)
                : NULL;
 }
 
+/* After a graph break, `forward` goes on as torch_dynamo_resume_in_forward_at_30. */
+static const char *original_name(char *function)
+{
+    char *number = strrchr(function, '_');
+    if (!starts_with(function, RESUMED_START))
+        return function;
+    char *name = function + strlen(RESUMED_START), *end = number - strlen("_at");
+    if (end <= name || !starts_with(end, "_at_"))
+        return function;
+    *end = '\0';
+    return name;
+}
+
 static bool parse_heading(struct traced_frame *frame, char *text)
 {
     char *number = strstr(text, LINE_START), *end = NULL;
@@ -97,7 +111,8 @@ static bool parse_heading(struct traced_frame *frame, char *text)
         strlen(text) > LONGEST_TEXT)
         return false;
     *number = '\0';
-    *frame = (struct traced_frame){text, end + strlen(FUNCTION_START), "", (uint32_t)line};
+    *frame = (struct traced_frame){text, original_name(end + strlen(FUNCTION_START)), "",
+                                   (uint32_t)line};
     return true;
 }
 
