@@ -78,7 +78,7 @@ def objects():
     class Crowded:
         def __init__(self):
             for number in range(40):
-                setattr(self, "other%d" % number, number)
+                setattr(self, f"other{number}", number)
             self.value = answers
 
     opened, module = Plain(), types.ModuleType("module")
@@ -87,7 +87,7 @@ def objects():
     for index, instance in enumerate([Plain(), opened, Slotted(), Derived(), Crowded(), module]):
         for name, expected in ("value", id(answers)), ("absent", None):
             found = reader.reader_attribute(held(instance), name.encode())
-            answers["%s of %d" % (name, index)] = found == expected
+            answers[f"{name} of {index}"] = found == expected
     for sequence in [Plain, Slotted], (Plain, Slotted):
         for index, expected in enumerate([id(Plain), id(Slotted), None]):
             answers[repr((sequence, index))] = reader.reader_item(held(sequence), index) == expected
