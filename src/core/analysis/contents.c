@@ -12,18 +12,14 @@ static void tally_free(struct tally *tally)
 }
 
 /* The row of `list` for `key`, which is zeroed if it is new. */
-#define row_for(tally, list, key)                                 \
-    __extension__({                                               \
-        size_t position = position_of(tally, key, (list)->count); \
-        vec_reach(list, position);                                \
+#define row_for(tally, list, key)                                    \
+    __extension__({                                                  \
+        if (!hash_get(&(tally)->positions, key) || !(list)->count) { \
+            memset(vec_push(list), 0, sizeof *(list)->items);        \
+            hash_put(&(tally)->positions, key, (list)->count);       \
+        }                                                            \
+        &(list)->items[hash_get(&(tally)->positions, key) - 1];      \
     })
-
-static size_t position_of(struct tally *tally, uint64_t key, size_t count)
-{
-    if (!hash_get(&tally->positions, key))
-        hash_put(&tally->positions, key, count + 1);
-    return hash_get(&tally->positions, key) - 1;
-}
 
 static void add_set(struct tally *tally, uint64_t key, struct tensor_sum *sum,
                     const struct catalog *catalog, const struct tensor_set *set)

@@ -160,10 +160,11 @@ static uint64_t typed_key(const struct shape *shape)
     return hash_step(shape_key(shape), shape->dtype);
 }
 
-#define uses_each(block, use, inference)                                                     \
-    vec_each (block, (inference)->blocks)                                                    \
-        for (struct block_use *use = &(inference)->uses[block - (inference)->blocks->items]; \
-             use && block->role != ROLE_PENDING; use = NULL)
+#define uses_each(block, use, inference)                                     \
+    vec_each (block, (inference)->blocks)                                    \
+        for (struct block_use * (use) =                                      \
+                 (inference)->uses + ((block) - (inference)->blocks->items); \
+             (use) && (block)->role != ROLE_PENDING; (use) = NULL)
 
 static bool precedes_model(const struct inference *inference, const struct block *block)
 {
