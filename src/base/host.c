@@ -137,3 +137,15 @@ uint64_t host_pid_space(void)
     stat("/proc/self/ns/pid", &space);
     return hash_bytes(boot, strlen(boot), space.st_ino);
 }
+
+char *host_real_path(const char *path)
+{
+    char link[32], real[PATH_MAX];
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(link, real, sizeof real);
+    close(fd);
+    return length > 0 ? memory_printf("%.*s", (int)length, real) : NULL;
+}

@@ -18,6 +18,8 @@ void host_read_text(const char *path, char *text, size_t capacity);
 void host_read_process_file(uint64_t pid, const char *name, struct buffer *out);
 /* The path of this process's program, to be freed; NULL if it is unknown or has been deleted. */
 char *host_own_program(void);
+/* As realpath, whose result is on a heap that the recorder may not free from. */
+char *host_real_path(const char *path);
 
 /* When process `pid` started, in clock ticks since boot; 0 if it is gone. */
 uint64_t host_process_start(uint64_t pid);

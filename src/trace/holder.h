@@ -28,7 +28,6 @@ enum holder_role {
     HELD_AS_KV_CACHE = 5,
     HELD_AS_GATHERED_PARAMETER = 6, /* FSDP's whole copy of a sharded one */
     HELD_AS_UNSHARDED_GRADIENT = 7,
-    HELD_AS_BUCKET = 8, /* DistributedDataParallel's copy of the gradients */
     HOLDER_ROLES,
 };
 

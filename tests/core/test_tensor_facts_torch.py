@@ -3,13 +3,14 @@
 import re
 
 import pytest
-from support.harness import recorder_lines
+from support.harness import recorder_lines, sample
 from support.tensor_facts import (
     assert_modules_match,
     assert_shapes_match,
     assert_uses_match,
     labelled_outputs,
 )
+from support.workloads import source_line
 
 MODELS = ["plain_llama", "vit", "convnet", "adapters", "fsdp1", "fsdp2"]
 OTHERS = ["autocast_copies", "library_cache", "own_cache", "handmade"]
@@ -32,6 +33,27 @@ def test_uses_are_right_with_no_walk(run, scene):
     assert points
     for point in points:
         assert_uses_match(traced, point)
+
+
+@pytest.mark.parametrize("scene", sample(["adapters", "fsdp2"], MODELS))
+def test_uses_are_right_by_their_holders(run, scene):
+    traced = run("facts.py", "with_dumps", scene)
+    points = [point for point in traced.points if "uses" in point]
+    assert points
+    for point in points:
+        assert traced.device_at(point)["live_holder_search"] == "complete"
+        assert_uses_match(traced, point)
+
+
+def test_an_oom_names_the_list_that_keeps_the_outputs(run):
+    traced = run("facts.py", "kept_outputs")
+    count = traced.point("failure")["kept"]
+    line = source_line("facts.py", "self.outputs.append")
+    rows = [" ".join(row.split()[2:]) for row in traced.job.text().splitlines()]
+    assert (
+        f"{count} x bfloat16[4,512,8000] held by self.outputs (list of {count}), attribute of "
+        f"Hoarder; made at facts.py:{line} Hoarder.forward -> aten::to"
+    ) in rows
 
 
 @pytest.fixture

@@ -124,7 +124,7 @@ def test_a_checkpoint_keeps_all_of_it(failed):
     ("state", "name", "words"),
     [
         (AWAITED, "not_reached", "did not reach Python"),
-        (7, "off", "CUTRACE_OFF=holders"),
+        (7, "off", "CUTRACE_OFF"),
         (8, "too_many", "first few OOMs"),
         (9, "short_of_memory", "Host memory was too short"),
     ],

@@ -30,7 +30,7 @@ static const struct {
     [WALK_OUT_OF_TIME] = {"out_of_time", "The search stopped at its deadline."},
     [WALK_OUT_OF_OBJECTS] = {"out_of_objects", "The search stopped at its limit of objects."},
     [WALK_CRASHED] = {"crashed", "The search ended early."},
-    [WALK_OFF] = {"off", "CUTRACE_OFF=holders turned the search off."},
+    [WALK_OFF] = {"off", "CUTRACE_OFF turned the search off."},
     [WALK_TOO_MANY] = {"too_many", "They are searched for only at a process's first few OOMs."},
     [WALK_SHORT_OF_MEMORY] = {"short_of_memory", "Host memory was too short for the search."},
     [WALK_UNSUPPORTED] = {"unsupported", "This build of Python or PyTorch cannot be searched."},

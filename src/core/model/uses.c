@@ -414,7 +414,6 @@ enum kind kind_by_holder(const struct catalog *catalog, enum kind inferred, uint
         [HELD_AS_KV_CACHE] = KIND_KV_CACHE,
         [HELD_AS_GATHERED_PARAMETER] = KIND_GATHERED_PARAMETERS,
         [HELD_AS_UNSHARDED_GRADIENT] = KIND_UNSHARDED_GRADIENTS,
-        [HELD_AS_BUCKET] = KIND_BUCKETS,
     };
     enum holder_role role = holder_role_of(catalog, holder);
     uint64_t kind = holder_kind_of(catalog, holder);

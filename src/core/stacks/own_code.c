@@ -1,6 +1,7 @@
 #include "core/stacks/own_code.h"
 
 #include "base/bytes.h"
+#include "base/host.h"
 #include "base/packages.h"
 
 #define BLANKS " \t\r"
@@ -51,7 +52,7 @@ static void add_name(const char *text, size_t length, const char *here)
     if (!base)
         return;
     AUTO_FREE char *path = memory_printf("%s/%s", base, name + is_home);
-    AUTO_FREE char *resolved = realpath(path, NULL);
+    AUTO_FREE char *resolved = host_real_path(path);
     add_folder(path);
     if (resolved)
         add_folder(resolved);

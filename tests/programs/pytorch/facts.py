@@ -3,7 +3,7 @@
 import functools
 
 import torch
-from oracle import Outputs, note_uses
+from oracle import Outputs, note_uses, settings
 from probe import free_bytes, point, refused, run_named, take
 from torch import nn
 
@@ -49,6 +49,10 @@ def train(model, loss_of, middle, optimizer=None, uses=note_uses):
     with Outputs(model) as outputs:
         step()
     outputs.report()
+
+
+def with_dumps():
+    settings["dumps"] = True
 
 
 def plain_llama():
@@ -266,6 +270,27 @@ def varying_lengths():
 
     model.model.layers[2].mlp.act_fn.register_forward_hook(fill)
     point("failure", result=refused(steps))
+
+
+class Hoarder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(64, 8000, bias=False)
+        self.outputs = []
+
+    def forward(self, x):
+        self.outputs.append(self.head(x).float().softmax(-1).bfloat16())
+
+
+@torch.no_grad()
+def kept_outputs():
+    model = Hoarder().cuda()
+
+    def steps():
+        while True:
+            model(torch.zeros(4, 512, 64, device="cuda"))
+
+    point("failure", result=refused(steps), kept=len(model.outputs), with_map=False)
 
 
 def impossible():

@@ -1,12 +1,16 @@
 """What PyTorch itself says of its tensors: a dispatch mode gives shapes and dtypes, forward hooks
 give modules, and the model and the optimizer give uses. It keeps to Python 3.7 and PyTorch 1.13."""
 
+import ctypes
 import threading
 
 import torch
 from probe import point
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten
+
+DUMP = 4  # of cutrace.h
+settings = {"dumps": False}
 
 
 def storage_of(tensor):
@@ -82,4 +86,7 @@ def note_uses(name, model, optimizer, **others):
         "optimizer_state": list(optimizer.state.values()) if optimizer else [],
         **others,
     }
-    point(name, with_map=False, uses={use: block_bytes(tensors) for use, tensors in uses.items()})
+    sizes = {use: block_bytes(tensors) for use, tensors in uses.items()}
+    if settings["dumps"]:
+        ctypes.PyDLL(None).cutrace_mark(DUMP, None)
+    point(name, with_map=False, uses=sizes)
