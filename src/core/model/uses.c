@@ -246,7 +246,7 @@ static enum kind kind_in_backward(struct inference *inference, const struct bloc
     struct shape shape = shape_of_block(inference, block);
     bool has_shapes = shape.state == SHAPE_KNOWN && inference->weight_ranks;
     if (site->traits & TRAIT_REDUCING)
-        return !is_past && is_input_of_reduction(inference, &shape) ? KIND_TEMPORARIES
+        return !is_past && is_input_of_reduction(inference, &shape) ? KIND_UNSHARDED_GRADIENTS
                                                                     : KIND_GRADIENTS;
     /* A batch may well have as many tokens as a weight has rows. */
     if (!is_past && has_shapes &&

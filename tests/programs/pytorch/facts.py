@@ -174,7 +174,8 @@ def fsdp2_uses(groups, name, model, optimizer):
         gathered_parameters=[parameter.all_gather_outputs for parameter in parameters]
         + [result.all_gather_output for result in results if result],
         unsharded_gradients=[tensor.grad for tensor in whole if tensor is not None]
-        + [parameter.unsharded_accumulated_grad for parameter in parameters],
+        + [parameter.unsharded_accumulated_grad for parameter in parameters]
+        + [c.reduce_scatter_state[0] for c in contexts if getattr(c, "reduce_scatter_state", None)],
     )
 
 
