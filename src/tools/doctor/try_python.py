@@ -12,7 +12,7 @@ import sys
 SIZE = 1 << 20
 DUMP = 4  # of cutrace.h
 
-held = []
+held: "list[object]" = []
 
 
 def print_fact(key: str, value: object = "") -> None:
