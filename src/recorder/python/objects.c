@@ -176,14 +176,12 @@ void python_attribute_items(item_list *items, const void *object, const char *na
     struct entries entries = list_items(items, attribute.value);
     if (!attribute.value)
         return;
-    reading_add(reading, (const char *)attribute.value + header, DICT_END);
-    /* Most are empty, and each place costs the kernel a page walk. No item can go stale there. */
-    if (!entries.count)
-        return;
     reading_add(reading, slot, sizeof(void *));
     reading_add(reading, dict + header + DICT_KEYS, DICT_END - DICT_KEYS);
     reading_add(reading, attribute.slot, sizeof(void *));
-    reading_add(reading, entries.first, entries.count * entries.size);
+    reading_add(reading, (const char *)attribute.value + header, DICT_END);
+    if (entries.count)
+        reading_add(reading, entries.first, entries.count * entries.size);
 }
 
 bool reading_holds(const struct reading *reading)
