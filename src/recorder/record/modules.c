@@ -139,20 +139,40 @@ struct question {
     uint32_t label;
 };
 
-/* A module that its caller does not list as a child is the root of a tree of its own. */
-static void answer(void *argument)
+/* Of the innermost. A module that its caller does not list as a child is the root of a tree of its
+ * own. */
+static struct place place_of_call(const void *const *modules, size_t count)
 {
-    struct question *question = argument;
-    const void *const *modules = question->calls.modules;
     uint64_t now = now_ns();
-    const void *outermost = modules[question->calls.count - 1];
+    const void *outermost = modules[count - 1];
     struct place place = find_running(outermost, now, outermost != known.last_outermost);
     known.last_outermost = outermost;
     place = place.tree ? find_running(modules[0], now, false) : place;
-    for (size_t i = place.tree ? 0 : question->calls.count; i-- > 0;) {
+    for (size_t i = place.tree ? 0 : count; i-- > 0;) {
         if (!find_running(modules[i], now, false).tree)
             add_tree(modules[i]);
         place = look_up(modules[i]);
+    }
+    return place;
+}
+
+/* torch.compile wraps each graph in one, which stands for the module that runs it. */
+static bool is_generated(struct place place)
+{
+    return place.tree && place.node == place.tree->tree.nodes.items && place.node->class &&
+           strcmp(place.node->class, "GraphModule") == 0;
+}
+
+static void answer(void *argument)
+{
+    struct question *question = argument;
+    const struct module_calls *calls = &question->calls;
+    struct place place = {0};
+    for (size_t i = 0; i < calls->count; i++) {
+        place = place_of_call(calls->modules + i, calls->count - i);
+        if (!is_generated(place))
+            break;
+        place = (struct place){0};
     }
     question->label = place.tree ? label_at(place) : 0;
 }

@@ -12,23 +12,44 @@ struct tree_reader {
 
 static bool is_numbered(const struct tree_node *node)
 {
-    return !node->name[strspn(node->name, "0123456789")];
+    return *node->name && !node->name[strspn(node->name, "0123456789")];
 }
 
-/* Two of a class among others, as in Sequential(Linear, GELU, Linear), are no repeated layer. */
+/* A ModuleDict's keys may be ids. Those of a list, or of a pipeline's stage, count up by one. */
+static bool numbers_count_up(const struct tree_node *children, size_t count)
+{
+    uint64_t first = 0;
+    bool has_first = false;
+    for (const struct tree_node *child = children; child < children + count; child++) {
+        if (!is_numbered(child))
+            continue;
+        uint64_t implied = strtoull(child->name, NULL, 10) - child->position;
+        if (has_first && implied != first)
+            return false;
+        first = implied;
+        has_first = true;
+    }
+    return true;
+}
+
+/* Two of a class among others, as in Sequential(Linear, GELU, Linear), are no repeated layer.
+ * Layers of every class are counted together, since a model may alternate them, or wrap some. */
 static void number_layers(struct tree_node *children, size_t count)
 {
+    if (!numbers_count_up(children, count))
+        return;
     CLEANUP(hash_clear) struct hash_table seen = {0};
+    uint32_t numbered = 0;
     for (struct tree_node *child = children; child < children + count; child++) {
         uint64_t key = hash_text(0, child->class);
         if (is_numbered(child)) {
-            child->layer = (uint32_t)hash_get(&seen, key);
-            hash_put(&seen, key, child->layer + 1);
+            child->layer = numbered++;
+            hash_put(&seen, key, hash_get(&seen, key) + 1);
         }
     }
     for (struct tree_node *child = children; child < children + count; child++) {
         uint64_t alike = is_numbered(child) ? hash_get(&seen, hash_text(0, child->class)) : 0;
-        child->layers = alike > 2 || (alike == 2 && count == 2) ? (uint32_t)alike : 0;
+        child->layers = alike > 2 || (alike == 2 && count == 2) ? numbered : 0;
     }
 }
 
@@ -68,7 +89,8 @@ static void add_subtree(struct tree_reader *reader, struct tree_node node, size_
         tree->reading.bytes.count = bytes;
     }
     vec_each (item, &items) {
-        struct tree_node child = {.module = item->value, .parent = index};
+        struct tree_node child = {
+            .module = item->value, .parent = index, .position = (uint32_t)(item - items.items)};
         model_tree_identify(&child);
         /* A child may be None. */
         child.name = child.dict_slot && child.class ? python_read_string(item->key) : NULL;
@@ -105,6 +127,14 @@ void model_tree_free(struct model_tree *tree)
     reading_free(&tree->reading);
 }
 
+/* torch.compile(model) returns a wrapper that has the model as its only child. */
+static const char *model_class(const struct model_tree *tree)
+{
+    const struct tree_node *root = tree->nodes.items;
+    return tree->nodes.count > 1 && strcmp(root[1].name, "_orig_mod") == 0 ? root[1].class
+                                                                           : root->class;
+}
+
 void model_tree_describe(const struct model_tree *tree, const struct tree_node *node,
                          struct label *label)
 {
@@ -112,7 +142,8 @@ void model_tree_describe(const struct model_tree *tree, const struct tree_node *
     size_t depth = 0;
     if (!node->class)
         return;
-    label_add_text(label, LABEL_CLASS, node->class);
+    const char *model = model_class(tree);
+    label_add_text(label, LABEL_CLASS, node == root && model ? model : node->class);
     for (; node != root; node = &root[node->parent])
         chain[depth++] = node;
     if (!depth)
@@ -138,6 +169,6 @@ void model_tree_describe(const struct model_tree *tree, const struct tree_node *
     if (repeats)
         label_add_number(label, LABEL_REPEATS, repeats);
     label_add_text(label, LABEL_MODULE, buffer_string(&path));
-    if (root->class)
-        label_add_text(label, LABEL_MODEL, root->class);
+    if (model)
+        label_add_text(label, LABEL_MODEL, model);
 }

@@ -10,7 +10,8 @@ struct tree_node {
     char *name;                   /* in its parent; NULL for the root */
     char *class;
     uint32_t parent;
-    uint32_t layer, layers; /* among its parent's numbered children of its class; 0 if no repeats */
+    uint32_t position;      /* among its parent's children, even those that are None */
+    uint32_t layer, layers; /* among its parent's numbered children; no layers if it is no repeat */
     bool is_shared;         /* it has another parent, or another name, too */
     uint32_t label;         /* for the tree's user to keep */
 };

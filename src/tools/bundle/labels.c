@@ -4,7 +4,7 @@
 
 #define ANY_ITEM "[*]"
 
-enum { MOST_LAYER_DIGITS = 6, NUMBERS_IN_AN_ADDRESS = 4 };
+enum { MOST_LAYER_DIGITS = 3, NUMBERS_IN_AN_ADDRESS = 4 };
 
 struct name {
     const char *text;

@@ -45,6 +45,7 @@ PATHS = [
     ("model.layers.13.mlp.up_proj", 4, None, None),
     ("acme.layers.255.experts.127.w1", 20, None, "#.layers.255.experts.127.#"),
     ("_orig_mod.été._fsdp_wrapped_module", 0, None, "_orig_mod.#._fsdp_wrapped_module"),
+    ("layers.2024.mlp", 2, None, "layers.#.mlp"),
     ("0.4.0.1", 0, None, None),
     ("layers.12.0.1.0", 2, None, None),
     ("heads.zquentin_v2.gpu7_side", 0, "heads.user_v2.host1_side", "#.#.#"),
