@@ -49,6 +49,7 @@ enum walk_state {
     WALK_UNSUPPORTED = 10, /* by this build of Python or PyTorch */
     WALK_REFUSED = 11,     /* the kernel would not clone the process */
     WALK_WITHOUT_GIL = 12, /* the dump was not asked for by Python */
+    WALK_TOO_LARGE = 13,   /* cloning the process could outlast the deadline */
     WALK_STATES,
 };
 

@@ -7,6 +7,10 @@
 
 enum { MAX_LABEL_SIZE = 256 };
 
+/* PyTorch's wrappers keep the module that they wrap under these names, which tell a reader nothing.
+ */
+#define WRAPPED_MODULES "_fsdp_wrapped_module _checkpoint_wrapped_module _orig_mod"
+
 enum label_type { LABEL_NUMBER, LABEL_NUMBERS, LABEL_TEXT };
 
 /* The numbers are stored in traces. Each has a row below, and one in docs/trace-format.md. */

@@ -90,6 +90,46 @@ def test_the_table_by_module_folds_repeated_layers(failed):
     assert re.search(r" activations of model\.layers\.\*\.mlp \(3 layers\)", failed.job.text())
 
 
+def labels_kept(traced):
+    point = traced.point("kept")
+    segments = traced.device_at(point)["segments"]
+    blocks = {
+        int(block["address"], 16): block for segment in segments for block in segment["blocks"]
+    }
+    return [blocks[address].get("label", {}) for address in point["addresses"]]
+
+
+def test_layers_of_two_classes_are_counted_together_and_ids_are_no_layers(run):
+    labels = labels_kept(run("facts.py", "mixed_layers"))
+    assert [(label["module"], label.get("layer"), label.get("layers")) for label in labels] == [
+        *((f"layers.{i}", i, 8) for i in range(8)),
+        *((f"stage.{8 + i}", i, 3) for i in range(3)),
+        *((f"heads.{key}", None, None) for key in (482, 771, 902)),
+    ]
+
+
+def test_a_compiled_graph_goes_by_the_module_that_was_compiled(run):
+    part, whole = labels_kept(run("facts.py", "compiled_layers"))
+    assert (part["layer"], part["layers"], part["model"]) == (2, 3, "Sequential")
+    assert whole["class"] == "Mixed"
+
+
+def test_a_resize_that_fails_lends_its_shape_to_nothing(run):
+    assert labels_kept(run("facts.py", "failed_resize")) == [{}]
+
+
+def test_views_of_unlike_sizes_are_given_by_the_largest(run):
+    assert "; a view of at most 1.00 MiB keeps each" in run("facts.py", "unlike_views").job.text()
+
+
+def test_threads_that_fail_together_all_get_holders(run):
+    job = run("facts.py", "failing_together").job
+    saved = list(job.out.glob("*oom.txt"))
+    assert len(saved) == 2
+    for report in saved:
+        assert "held by kept, local of failing_together" in report.read_text()
+
+
 def test_a_request_of_terabytes_has_its_shape(run):
     oom = run("facts.py", "impossible").process["oom"]
     assert oom["shape"]["text"] == "float32[1000000,1000000,3]"

@@ -15,7 +15,7 @@ ROLES = "data parameter buffer gradient optimizer_state kv_cache gathered unshar
 SUBJECTS = "next", "last", "dump"
 STATES = (
     "none awaited began complete out_of_time out_of_objects crashed off too_many short_of_memory "
-    "unsupported refused without_gil"
+    "unsupported refused without_gil too_large"
 ).split()
 
 # As c10::ScalarType numbers them.
@@ -71,6 +71,10 @@ EXPECTED = {
     "attribute in a slot": held("attribute", "slotted.value", "Slotted"),
     "attribute of a class": held("attribute", "Registry.table[*]", "Registry", "dict", 1),
     "attribute that is a key": held("local", "settings[*]", "kinds", "Settings", 1),
+    "attribute of a dict": held("attribute", "history.*", "History"),
+    "global of eval": held("global", "<variables>[*]", None, "dict", 3),
+    "local of eval": held("local", "<variables>[*]", "<module>", "dict", 1),
+    "gradient of a plain tensor": held("local", "by_hand.grad", "kinds", role="gradient"),
     "attribute that is no name": held("attribute", "meter.*", "Meter"),
     "attribute down a chain": held("attribute", "chain.next.next.<more>.value", "Link"),
     "attribute not in ASCII": held("attribute", "meter.größe", "Meter"),

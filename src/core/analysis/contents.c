@@ -148,6 +148,23 @@ static uint64_t holder_key(const struct catalog *catalog, const struct tensor_se
     return hash_text(key, holder.owner ? holder.owner : "");
 }
 
+static void add_view(struct holder_sum *sum, const struct catalog *catalog, uint32_t holder)
+{
+    uint64_t bytes = label_number(catalog_label(catalog, holder), LABEL_VIEW_BYTES);
+    if (bytes == UNKNOWN || holder == sum->holder)
+        return;
+    sum->views_differ = true;
+    if (bytes > label_number(catalog_label(catalog, sum->holder), LABEL_VIEW_BYTES))
+        sum->holder = holder;
+}
+
+struct holder holder_of_sum(const struct catalog *catalog, const struct holder_sum *sum)
+{
+    struct holder holder = holder_of(catalog, sum->holder);
+    holder.is_largest_view = sum->views_differ;
+    return holder;
+}
+
 holder_list holders_of(const struct catalog *catalog, const struct evidence *evidence)
 {
     CLEANUP(tally_free) struct tally tally = {0};
@@ -157,6 +174,7 @@ holder_list holders_of(const struct catalog *catalog, const struct evidence *evi
         struct holder_sum *row = row_for(&tally, &holders, key);
         if (!row->total.bytes)
             *row = (struct holder_sum){.holder = set->holder, .kind = set->kind};
+        add_view(row, catalog, set->holder);
         add_set(&tally, key, &row->total, catalog, set);
     }
     vec_sort(&holders, largest_first);

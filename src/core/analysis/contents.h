@@ -2,6 +2,7 @@
  * first, and each function takes NULL for evidence that the trace lacks. */
 #pragma once
 
+#include "core/labels/holder.h"
 #include "core/labels/module.h"
 #include "core/model/evidence.h"
 
@@ -52,8 +53,10 @@ struct holder_sum {
     struct tensor_sum total;
     uint32_t holder; /* as in a set */
     enum kind kind;  /* of the largest set */
+    bool views_differ;
 };
 
 typedef VEC(struct holder_sum) holder_list;
 
+struct holder holder_of_sum(const struct catalog *catalog, const struct holder_sum *sum);
 holder_list holders_of(const struct catalog *catalog, const struct evidence *evidence);

@@ -109,9 +109,9 @@ const struct text *main_holder(const struct situation *situation, struct rule_re
     }
     AUTO_FREE holder_list holders = holders_of(situation->catalog, &own);
     vec_free(&own.sets);
-    uint32_t label =
-        holders.count && holders.items->total.bytes > bytes / 2 ? holders.items->holder : 0;
-    CLEANUP(holder_free) struct holder holder = holder_of(situation->catalog, label);
+    if (!holders.count || holders.items->total.bytes <= bytes / 2)
+        return NULL;
+    CLEANUP(holder_free) struct holder holder = holder_of_sum(situation->catalog, holders.items);
     if (holder.kind == UNKNOWN)
         return NULL;
     struct text text = {0};

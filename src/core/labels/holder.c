@@ -36,6 +36,7 @@ static const struct {
     [WALK_UNSUPPORTED] = {"unsupported", "This build of Python or PyTorch cannot be searched."},
     [WALK_REFUSED] = {"refused", "The process could not be cloned for the search."},
     [WALK_WITHOUT_GIL] = {"without_gil", "Only a dump from Python searches for them."},
+    [WALK_TOO_LARGE] = {"too_large", "The process was too large to clone for the search in time."},
 };
 
 uint64_t holder_kind_of(const struct catalog *catalog, uint32_t label)
@@ -53,11 +54,15 @@ enum holder_role holder_role_of(const struct catalog *catalog, uint32_t label)
 struct holder holder_of(const struct catalog *catalog, uint32_t label)
 {
     struct cursor fields = catalog_label(catalog, label);
-    return (struct holder){
-        holder_kind_of(catalog, label),         holder_role_of(catalog, label),
-        label_text(fields, LABEL_PATH),         label_text(fields, LABEL_OWNER),
-        label_text(fields, LABEL_CONTAINER),    label_number(fields, LABEL_LENGTH),
-        label_number(fields, LABEL_VIEW_BYTES), shape_of(catalog, label)};
+    return (struct holder){holder_kind_of(catalog, label),
+                           holder_role_of(catalog, label),
+                           label_text(fields, LABEL_PATH),
+                           label_text(fields, LABEL_OWNER),
+                           label_text(fields, LABEL_CONTAINER),
+                           label_number(fields, LABEL_LENGTH),
+                           label_number(fields, LABEL_VIEW_BYTES),
+                           shape_of(catalog, label),
+                           false};
 }
 
 void holder_free(struct holder *holder)
@@ -110,8 +115,9 @@ void text_holder(struct text *out, const struct holder *holder)
         text_add(out, "%s%s", kinds[holder->kind].before_owner, holder->owner);
     if (holder->view_bytes == UNKNOWN)
         return;
-    text_add(out, "; a view of {%s}", SIZE(holder->view_bytes));
-    if (holder->shape.state == SHAPE_KNOWN) {
+    text_add(out, "; a view of %s{%s}", holder->is_largest_view ? "at most " : "",
+             SIZE(holder->view_bytes));
+    if (holder->shape.state == SHAPE_KNOWN && !holder->is_largest_view) {
         text_add(out, ", ");
         text_shape(out, &holder->shape);
         text_add(out, ",");

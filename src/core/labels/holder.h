@@ -13,7 +13,8 @@ struct holder {
     enum holder_role role;
     char *path, *owner, *container;
     uint64_t length, view_bytes;
-    struct shape shape; /* of the view, if there is one; else only its dtype is known */
+    struct shape shape;   /* of the view, if there is one; else only its dtype is known */
+    bool is_largest_view; /* it stands for a sum whose views differ */
 };
 
 struct holder holder_of(const struct catalog *catalog, uint32_t label);

@@ -2,9 +2,6 @@
 
 #include <ctype.h>
 
-/* PyTorch's wrappers keep the module that they wrap under these, and hide them in a state_dict. */
-#define WRAPPED "_fsdp_wrapped_module _checkpoint_wrapped_module _orig_mod"
-
 struct module_name module_of(const struct catalog *catalog, uint32_t label)
 {
     struct cursor fields = catalog_label(catalog, label);
@@ -30,7 +27,7 @@ char *module_spelled(const struct module_name *module, enum module_form form)
     AUTO_FREE char *names = memory_strdup(module->path ? module->path : "");
     uint64_t repeats = module->repeats;
     for (char *rest = names, *name; (name = strsep(&rest, ".")); repeats >>= 1) {
-        if (is_among(name, WRAPPED))
+        if (is_among(name, WRAPPED_MODULES))
             continue;
         /* A bare number would not say what it counts. */
         if (!out.count && isdigit((unsigned char)*name) && module->model)

@@ -101,3 +101,5 @@ void failures_settle(struct model *model);
 /* The newest open failure that would be final if the process ended now, or NULL; and the ordinal
  * that it would get. */
 const struct failure *failure_in_doubt(const struct model *model, uint64_t *ordinal);
+/* Whether the latest walk after a failure is also that of an earlier, first one. */
+bool walk_follows_first_failure(const struct model *model);

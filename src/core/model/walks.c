@@ -51,6 +51,15 @@ static bool has_open_tensor_failure(const struct model *model)
     return false;
 }
 
+/* Threads may fail together, as DataParallel's do, and then one walk follows them all. */
+bool walk_follows_first_failure(const struct model *model)
+{
+    enum { ERROR_MICROSECONDS = 3000000 };
+    const struct failure *first = model->first_failure;
+    return first && first != model->last_failure &&
+           model->walk.time <= first->profile.time + ERROR_MICROSECONDS;
+}
+
 void on_walk(struct model *model, const struct event *event)
 {
     enum walk_state state = event->outcome < WALK_STATES ? event->outcome : WALK_NONE;
@@ -68,7 +77,12 @@ void on_walk(struct model *model, const struct event *event)
     if (!walk_has_run(state))
         model->walk.time = event->time;
     model->walk.state = state;
-    struct failure *failure = model->last_failure;
-    if (event->address == WALK_OF_LAST_FAILURE && failure && !walk_has_run(failure->walk))
-        amend_failure(model, failure, state);
+    struct failure *first = model->first_failure, *last = model->last_failure;
+    if (event->address != WALK_OF_LAST_FAILURE || !last)
+        return;
+    if (walk_follows_first_failure(model) &&
+        (first->walk == WALK_AWAITED || first->walk == WALK_BEGAN))
+        amend_failure(model, first, state);
+    if (!walk_has_run(last->walk))
+        amend_failure(model, last, state);
 }

@@ -31,7 +31,7 @@ static struct text *add_row(struct section *table, const struct tensor_sum *sum)
 static void add_holder(struct section *table, const struct catalog *catalog,
                        const struct holder_sum *row, bool is_member)
 {
-    CLEANUP(holder_free) struct holder holder = holder_of(catalog, row->holder);
+    CLEANUP(holder_free) struct holder holder = holder_of_sum(catalog, row);
     struct text *cell = add_row(table, &row->total);
     text_add(cell, "%s%s", is_member ? "  " : "", row->kind == KIND_KV_CACHE ? "KV cache, " : "");
     if (is_member && holder.path)

@@ -26,12 +26,19 @@ static bool find_key(struct visit *visit, const void *dict, enum link link)
     return false;
 }
 
+bool has_given_locals(const void *frame)
+{
+    return strcmp(code_name(frame_code(frame)), "<module>") == 0;
+}
+
 static bool find_in_frame(struct visit *visit, const void *frame)
 {
     for (struct variable variable = {0}; variable_next(frame, &variable);)
         if (variable.value == visit->object)
             return set(visit, LINK_VARIABLE, identifier_of(variable.name));
     bool is_locals = FIELD(void *, frame, python.offsets->frame_locals) == visit->object;
+    if (is_locals && has_given_locals(frame))
+        return set(visit, LINK_VARIABLE, GIVEN_VARIABLES);
     return set(visit, is_locals ? LINK_DICT : LINK_HIDDEN, NULL);
 }
 
@@ -76,7 +83,7 @@ static bool find_in_object(struct visit *visit, const void *object)
         return find_in_frame(visit, frame_in(object));
     const void *dict = traits & IS_CLASS ? FIELD(void *, object, CLASS_DICT) : own_dict(object);
     if (dict == visit->object)
-        return set(visit, has_own_names(object) ? LINK_DICT : LINK_HIDDEN, NULL);
+        return set(visit, LINK_DICT, NULL);
     if (traits & (IS_FUNCTION | IS_METHOD | IS_PARTIAL))
         return find_in_callable(visit, object, traits);
     if (traits & (IS_TRACEBACK | IS_GENERATOR | IS_FUNCTION_CACHE))
@@ -94,6 +101,8 @@ static bool find(struct visit *visit, const struct visit *parent)
     const void *above = visits.items[parent->parent].object;
     switch (parent->link) {
     case LINK_DICT:
+        if (!has_own_names(above))
+            return set(visit, LINK_ATTRIBUTE, NULL);
         return find_key(visit, parent->object, frame_in(above) ? LINK_VARIABLE : LINK_ATTRIBUTE);
     case LINK_CELLS:
         return find_cell(visit, parent->object, above);

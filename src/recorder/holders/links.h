@@ -8,3 +8,8 @@ void link_find(uint32_t visit);
 
 /* The interpreter's frame in a frame's object or a generator, or NULL. */
 const void *frame_in(const void *object);
+
+/* What eval() and exec() are given as variables may be any dict of the user's, so it is written as
+ * a container of this name. */
+#define GIVEN_VARIABLES "<variables>"
+bool has_given_locals(const void *frame);

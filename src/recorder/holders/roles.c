@@ -2,9 +2,7 @@
 
 #include "recorder/holders/guard.h"
 #include "recorder/holders/storages.h"
-
-/* PyTorch leaves these out of a state_dict's keys too. */
-#define WRAPPED "_fsdp_wrapped_module _checkpoint_wrapped_module"
+#include "trace/label.h"
 
 enum { DEEPEST_NESTING = 4, DEEPEST_MODULE = 64 };
 
@@ -127,7 +125,7 @@ static uint32_t enrol(uint32_t module, const struct entry *entry)
         return 0;
     const char *name = identifier_of(entry->key);
     at->registered =
-        step(path, name && is_among(name, WRAPPED) ? LINK_HIDDEN : LINK_ATTRIBUTE, name);
+        step(path, name && is_among(name, WRAPPED_MODULES) ? LINK_HIDDEN : LINK_ATTRIBUTE, name);
     if (at->registered)
         visits.items[at->registered].subject = visit;
     return at->registered;
@@ -273,6 +271,12 @@ static void go_through_collective(uint32_t visit)
         give(tuple_item(object, 0), (struct gift){role, 0, 0});
 }
 
+/* Training that is written by hand has weights that no module or optimizer knows. */
+static void go_through_leaf(uint32_t visit)
+{
+    give_to_impl(impl_gradient(visits.items[visit].object), (struct gift){HELD_AS_GRADIENT, 0, 0});
+}
+
 void roles_keep_for_later(uint32_t visit)
 {
     visit_list_add(&kept, visit);
@@ -297,5 +301,8 @@ void roles_give(void)
         for (size_t i = 0; i < kept.count; i++)
             if (visit_traits(kept.items[i]) & passes[pass].traits)
                 guard_attempt(passes[pass].go_through, kept.items[i]);
+    for (size_t i = 0; i < kept.count; i++)
+        if (visits.items[kept.items[i]].is_impl)
+            guard_attempt(go_through_leaf, kept.items[i]);
     kept.count = 0;
 }

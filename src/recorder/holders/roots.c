@@ -3,6 +3,7 @@
 #include "base/packages.h"
 #include "core/stacks/own_code.h"
 #include "recorder/holders/guard.h"
+#include "recorder/holders/links.h"
 #include "recorder/python/stack.h"
 
 enum { MAX_FRAMES = 1 << 18 };
@@ -49,13 +50,21 @@ static void list_other_threads(uint32_t unused UNUSED)
             list_frames(thread);
 }
 
+/* Those with no name are a dict that eval() or exec() was given. */
+static void claim_globals(uint32_t frame)
+{
+    const void *globals = FIELD(void *, frames.items[frame], python.offsets->frame_globals);
+    if (dict_value(globals, "__name__"))
+        visit_claim(globals);
+}
+
 void roots_claim(void)
 {
     frames.items = scratch_memory(MAX_FRAMES * sizeof *frames.items);
     guard_attempt(list_other_threads, 0);
     list_frames(python.running_thread());
     for (size_t i = 0; i < frames.count; i++)
-        visit_claim(FIELD(void *, frames.items[i], python.offsets->frame_globals));
+        guard_attempt(claim_globals, (uint32_t)i);
     const void *modules = python.modules();
     entries_each (entry, modules) {
         if (globals_of(entry.value)) {
@@ -80,9 +89,14 @@ static void add_globals(const void *globals)
     if (!is_dict(globals) || address_get(&added, globals))
         return;
     address_put(&added, globals, 1);
+    const void *name = dict_value(globals, "__name__");
+    if (!name) {
+        visit_object(visit_root(NULL, HOLDER_GLOBAL, NULL), globals, LINK_VARIABLE,
+                     GIVEN_VARIABLES);
+        return;
+    }
     visit_claim(globals);
-    const char *name = text_of(dict_value(globals, "__name__"));
-    add_variables(visit_root(NULL, HOLDER_GLOBAL, name), globals);
+    add_variables(visit_root(NULL, HOLDER_GLOBAL, text_of(name)), globals);
 }
 
 static void add_frame(uint32_t index)
@@ -95,8 +109,10 @@ static void add_frame(uint32_t index)
         add_globals(globals);
     for (struct variable variable = {0}; root && variable_next(frame, &variable);)
         visit_object(root, variable.value, LINK_VARIABLE, identifier_of(variable.name));
-    /* A class body and exec() keep their variables there, and locals() leaves copies. */
-    if (locals != globals)
+    /* A class body keeps its variables there, and locals() leaves copies. */
+    if (root && locals != globals && has_given_locals(frame))
+        visit_object(root, locals, LINK_VARIABLE, GIVEN_VARIABLES);
+    else if (locals != globals)
         add_variables(root, locals);
 }
 

@@ -30,6 +30,8 @@ static void expand_impl(uint32_t visit)
     visit_object(visit, impl_object(impl), LINK_HIDDEN, NULL);
     if (impl_graph(impl))
         graphs_keep_for_later(visit);
+    else if (impl_gradient(impl) && !visits.items[visit].graph) /* else it is the graph's input */
+        roles_keep_for_later(visit);
 }
 
 static void expand_object(uint32_t visit)

@@ -150,6 +150,8 @@ bool reporter_after_event(const struct model *model, const struct event *event)
             hold_back();
         return is_reported;
     }
+    if (walk_follows_first_failure(model))
+        render(model, model->first_failure, false);
     render(model, model->last_failure, oom.held_until);
     oom.held_until = 0;
     return true;

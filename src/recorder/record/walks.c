@@ -70,9 +70,10 @@ static uint64_t walk(enum walk_subject subject)
     struct host_room host = host_memory_room();
     if (host.spare < CHILD_MEMORY + host.pinned + host.anonymous / BYTES_PER_TABLE_BYTE)
         return record_walk(subject, WALK_SHORT_OF_MEMORY);
+    if (host.anonymous > MOST_CLONED)
+        return record_walk(subject, WALK_TOO_LARGE);
     record_walk(subject, WALK_BEGAN);
-    return record_walk(subject,
-                       host.anonymous > MOST_CLONED ? WALK_OUT_OF_TIME : child_walk(record_holder));
+    return record_walk(subject, child_walk(record_holder));
 }
 
 uint64_t walks_follow_failure(void)

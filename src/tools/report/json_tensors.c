@@ -121,9 +121,9 @@ static json_t *encode_modules(const struct catalog *catalog, const struct eviden
     return list;
 }
 
-json_t *encode_holder(const struct catalog *catalog, uint32_t label)
+static json_t *encode_holder_of_sum(const struct catalog *catalog, const struct holder_sum *sum)
 {
-    CLEANUP(holder_free) struct holder holder = holder_of(catalog, label);
+    CLEANUP(holder_free) struct holder holder = holder_of_sum(catalog, sum);
     if (holder.kind == UNKNOWN)
         return NULL;
     CLEANUP(text_free) struct text text = {0};
@@ -140,13 +140,18 @@ json_t *encode_holder(const struct catalog *catalog, uint32_t label)
     return object;
 }
 
+json_t *encode_holder(const struct catalog *catalog, uint32_t label)
+{
+    return encode_holder_of_sum(catalog, &(struct holder_sum){.holder = label});
+}
+
 static json_t *encode_holders(const struct catalog *catalog, const struct evidence *evidence)
 {
     AUTO_FREE holder_list holders = holders_of(catalog, evidence);
     json_t *list = json_array();
     vec_each (row, &holders) {
         json_t *object = add_sum(list, &row->total, row->kind);
-        set(object, "holder", encode_holder(catalog, row->holder));
+        set(object, "holder", encode_holder_of_sum(catalog, row));
         set(object, "freed", json_boolean(!row->holder));
         set_origin(object, catalog, &row->total);
     }

@@ -1,6 +1,8 @@
 """Jobs of unlike kinds, each beside PyTorch's own account of its tensors."""
 
+import contextlib
 import functools
+import threading
 
 import torch
 from oracle import Outputs, note_uses, settings
@@ -292,6 +294,67 @@ def kept_outputs():
             model(torch.zeros(4, 512, 64, device="cuda"))
 
     point("failure", result=refused(steps), kept=len(model.outputs), with_map=False)
+
+
+class Plain(nn.Module):
+    def forward(self, x):
+        return x.exp()
+
+
+class Fancy(nn.Module):
+    def forward(self, x):
+        return x.sin()
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(kind() for kind in [Plain, Fancy] * 4)
+        self.stage = nn.ModuleDict({str(number): Plain() for number in (8, 9, 10)})
+        self.heads = nn.ModuleDict({key: Plain() for key in ("482", "771", "902")})
+
+    def forward(self, x):
+        return [each(x) for each in [*self.layers, *self.stage.values(), *self.heads.values()]]
+
+
+def mixed_layers():
+    kept = Mixed()(torch.zeros(1024, device="cuda"))
+    point("kept", with_map=False, addresses=[tensor.data_ptr() for tensor in kept])
+
+
+def compiled_layers():
+    x = torch.zeros(1024, device="cuda", requires_grad=True)
+    parts = nn.Sequential(*(torch.compile(Plain(), backend="aot_eager") for _ in range(3)))
+    kept = parts(x), torch.compile(Mixed(), backend="aot_eager")(x)[0]
+    point("kept", with_map=False, addresses=[tensor.data_ptr() for tensor in kept])
+
+
+def failed_resize():
+    fixed = torch.from_dlpack(torch.empty(4, device="cuda"))
+    with contextlib.suppress(RuntimeError):
+        fixed.resize_(123, 1024)
+    storage = torch.UntypedStorage(123 * 1024 * 4, device="cuda")
+    point("kept", with_map=False, addresses=[storage.data_ptr()])
+
+
+def unlike_views():
+    views = [torch.empty(4 << 20, device="cuda")[:count] for count in (10, 1 << 18, 1000)]
+    point("failure", result=refused(lambda: take(1 << 40)), count=len(views), with_map=False)
+
+
+def failing_together():
+    kept, together = take(8 << 20), threading.Barrier(2)
+
+    def fail(size):
+        together.wait()
+        refused(lambda: take(size))
+
+    threads = [threading.Thread(target=fail, args=(size << 40,)) for size in (1, 2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    point("failure", with_map=False, size=kept.nbytes)
 
 
 def impossible():

@@ -64,6 +64,10 @@ class Settings(dict):
         self.__dict__ = self
 
 
+class History(dict):
+    pass
+
+
 class Link:
     def __init__(self, following, value=None):
         self.next, self.value = following, value
@@ -187,6 +191,15 @@ def with_hooks():
         return leaf().exp().sum()
 
 
+def through_eval(work):
+    """The dicts that eval() takes as variables may have any keys."""
+    return eval(
+        "work()",
+        {"work": work, "secret_global": new("global of eval")},
+        {"secret_local": new("local of eval")},
+    )
+
+
 def run_out(is_dump):
     logits = new("local", dtype=torch.bfloat16)
     if is_dump:
@@ -204,6 +217,10 @@ def kinds(is_dump=False):
     setattr(meter, "secret value", new("attribute that is no name"))
     settings["secret_setting"] = new("attribute that is a key")
     meter.größe, meter.deep = new("attribute not in ASCII"), nested(200)
+    history = History(first=1, second=2)
+    history.secret_best = new("attribute of a dict")
+    by_hand = leaf()
+    by_hand.grad = new("gradient of a plain tensor")
     meter.seen = {new("attribute in a set")}
     callback, loader = make_callback(), batches()
     next(loader)
@@ -220,7 +237,9 @@ def kinds(is_dump=False):
     try:
         attempt("exception being handled")
     except ValueError:
-        result = bool(run_out(True)) if is_dump else refused(lambda: run_out(False))
+        result = through_eval(
+            lambda: bool(run_out(True)) if is_dump else refused(lambda: run_out(False))
+        )
     finally:
         finished.set()
     print(json.dumps({"name": "kinds", "result": result, "addresses": ADDRESSES}))

@@ -2,6 +2,7 @@
  * allocator's lock is released by then, the thread has the GIL, and every frame still has its
  * variables. PyTorch asks there whether the exception's message is to have a C++ stack trace. */
 #include "recorder/hooks/call.h"
+#include "recorder/hooks/torch/shapes.h"
 #include "recorder/record/oom_report.h"
 #include "recorder/record/walks.h"
 #include "recorder/shared/state.h"
@@ -32,6 +33,7 @@ bool wants_stack_traces(void)
     int job_errno = errno;
     bool was_busy = this_thread.busy;
     this_thread.busy = true;
+    coming_tensor.label = 0; /* whatever was about to allocate has failed */
     bool (*real)(void) = function_seen_from(WANTS_STACK_TRACES, caller);
     if (!was_busy && walks_is_due_here() && is_handling_oom(caller))
         oom_reached_python();
