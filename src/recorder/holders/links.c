@@ -76,6 +76,14 @@ static bool has_own_names(const void *object)
     return !is_dict(object) || object_traits(object) & IS_RECORD;
 }
 
+static bool has_value(const void *dict, const void *value)
+{
+    entries_each (entry, dict)
+        if (entry.value == value)
+            return true;
+    return false;
+}
+
 static bool find_in_object(struct visit *visit, const void *object)
 {
     uint32_t traits = object_traits(object);
@@ -91,6 +99,9 @@ static bool find_in_object(struct visit *visit, const void *object)
     if (find_member(visit, object) ||
         (has_own_names(object) && find_key(visit, dict, LINK_ATTRIBUTE)))
         return true;
+    if (!has_own_names(object) && dict != object && has_value(dict, visit->object) &&
+        !has_value(object, visit->object))
+        return set(visit, LINK_ATTRIBUTE, NULL);
     if (traits & IS_TENSOR)
         return set(visit, LINK_PART, "_backward_hooks");
     return traits & IS_CONTAINER && set(visit, LINK_ITEM, NULL);

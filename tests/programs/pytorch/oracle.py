@@ -64,6 +64,8 @@ class Outputs(TorchDispatchMode):
         for hook in self.hooks:
             hook.remove()
         self.kept.clear()
+        # Autograd's thread drops this mode after its pass, and aborts if Python is exiting by then.
+        torch.ones(1, device="cuda", requires_grad=True).sum().backward()
 
 
 def block_bytes(tensors):
