@@ -1,9 +1,8 @@
 """Totals, steps and uses hold under torch.compile."""
 
 import pytest
-from support.workloads import SOURCES
-
 from gpu.training_checks import PROGRAM, assert_trains_as_untraced
+from support.workloads import SOURCES
 
 
 @pytest.mark.parametrize("scene", ["compiled", "graphed"])
