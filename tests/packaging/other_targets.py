@@ -29,6 +29,7 @@ CANNOT_RUN = {
         "native_frames_lie": "ffi_call ends in a tail call there, and so has no frame",
         "than_the_recorder_keeps": "110,000 unwinds take qemu longer than the test waits",
         "each_others_blocks": "its errno changes under qemu, untraced as well",
+        "own_shape_and_module": "qemu has no process_vm_readv, by which modules are read",
         "a_walk_survives": "its reader is built for this machine",
     },
     "old-glibc": {

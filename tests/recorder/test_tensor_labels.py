@@ -43,5 +43,9 @@ def test_each_tensor_has_its_own_shape_and_module(tmp_path, version, seed):
 @pytest.mark.parametrize("version", ["3.12"])
 def test_with_python_off_only_the_shapes_are_known(job, version):
     cases = labels_of(job, builds(version)[0], 0, CUTRACE_OFF="python")
-    for expected, found in cases["replaced"]:
-        assert found == {"shape": expected["shape"], "dtype": expected["dtype"]}
+    assert cases.keys() >= {"shapes", "raw", "replaced"}
+    for case, pairs in cases.items():
+        for expected, found in pairs:
+            assert found == {key: expected[key] for key in expected.keys() & {"shape", "dtype"}}, (
+                case
+            )
