@@ -100,8 +100,8 @@ def test_what_is_kept_of_other_names(tmp_path, key, text, kept, hashed):
 
 
 def test_the_names_of_wrappers_stay(tmp_path):
-    source = (ROOT / "src/core/labels/module.c").read_text()
-    labels = [{"module": name} for name in re.search(r'WRAPPED "(.*)"', source)[1].split()]
+    source = (ROOT / "src/trace/label.h").read_text()
+    labels = [{"module": name} for name in re.search(r'WRAPPED_MODULES "(.*)"', source)[1].split()]
     assert len(labels) >= 3 and kept_labels(tmp_path, labels, HASHED) == labels
 
 
