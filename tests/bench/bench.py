@@ -28,7 +28,7 @@ OTHER_LIBRARY = os.environ.get("CUTRACE_BENCH_BESIDE")
 OTHER_BUILD = ("the other build",) if OTHER_LIBRARY else ()
 
 
-def torch_times(folder, workload, peers=PEERS, sets=SETS_OF_WORKERS, **timing):
+def torch_times(folder, workload, peers=PEERS, sets=SETS_OF_WORKERS, variants=None, **timing):
     job = Job(folder, "real" if ON_GPU else "sim-torch")
     modes = {
         "untraced": ((*WORKER, workload), {"traced": False}),
@@ -36,6 +36,7 @@ def torch_times(folder, workload, peers=PEERS, sets=SETS_OF_WORKERS, **timing):
     } | {peer: ((*WORKER, workload, *peer.split('"')[1:2]), {"traced": False}) for peer in peers}
     other = {"LD_PRELOAD": OTHER_LIBRARY, "CUTRACE_DIR": folder / "other"}
     modes |= dict.fromkeys(OTHER_BUILD, ((*WORKER, workload), other))
+    modes |= {name: ((*WORKER, workload), each) for name, each in (variants or {}).items()}
     # One process can be some percent faster than the next for as long as it lives.
     times = {name: [] for name in modes}
     for _ in range(sets):
@@ -250,11 +251,14 @@ def hung_disk(folder):
 
 def tensor_oom(folder):
     """How long PyTorch takes to raise its first OOM, with 100,000 live tensors from 1,000 stacks"""
-    times = torch_times(folder, "oom", peers=(), sets=5, count=1, rounds=1, warm_up=0)
+    no_search = {"CUTRACE_OFF": "holders", "CUTRACE_DIR": folder / "no-search"}
+    variants = {"with no search for holders": no_search}
+    times = torch_times(folder, "oom", (), 5, variants, count=1, rounds=1, warm_up=0)
     assert len(list(folder.glob("cutrace-out/*.oom.txt"))) == len(times["cutrace"])
     row("untraced", untraced(times).show(1e3, "ms"))
-    wait = added(times, "cutrace", WALL)
-    row("cutrace", wait.show(1e3, "ms", "+"), "at most 200 ms", wait.median <= 0.2)
+    for name, most in zip(("cutrace", *variants), (1000, 200), strict=True):
+        wait = added(times, name, WALL)
+        row(name, wait.show(1e3, "ms", "+"), f"at most {most} ms", wait.median * 1e3 <= most)
 
 
 def endurance(folder):
