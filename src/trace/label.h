@@ -11,6 +11,9 @@ enum { MAX_LABEL_SIZE = 256 };
  */
 #define WRAPPED_MODULES "_fsdp_wrapped_module _checkpoint_wrapped_module _orig_mod"
 
+/* In a holder's path, in place of an index or a key. */
+#define ANY_ITEM "[*]"
+
 enum label_type { LABEL_NUMBER, LABEL_NUMBERS, LABEL_TEXT };
 
 /* The numbers are stored in traces. Each has a row below, and one in docs/trace-format.md. */

@@ -1,10 +1,9 @@
 """A site leads with the user's line, then the library call or autograd node, then the operator."""
 
-import subprocess
 import sys
 
 import pytest
-from support.harness import PROGRAMS
+from support.holders import BY_COLLECTOR, FREE, events_of
 from support.workloads import lines_in
 
 SCENES = "forward backward recomputation failed_backward overlapping_backward pinned collector"
@@ -87,6 +86,7 @@ def test_pytorch_is_not_named_as_a_library(traced):
 
 
 def test_frees_under_the_collector_are_marked(traced):
-    output = subprocess.check_output([PROGRAMS / "tensor_frees", *traced.job.traces()], text=True)
-    frees = [tuple(map(int, line.split())) for line in output.splitlines()]
+    frees = [
+        (e.size, bool(e.flags & BY_COLLECTOR)) for e in events_of(traced.job) if e.kind == FREE
+    ]
     assert frees[-3:] == [(778 * 512, 0), (777 * 512, 1), (779 * 512, 0)]

@@ -12,5 +12,5 @@ $(SIM_OUT)/matrix/%/ready: $(SIM_STAND_IN_SOURCES) $(CACHE)/matrix-%/ready
 	@$(call build_stand_ins,$(CACHE)/matrix-$*)
 
 .PHONY: test-matrix
-test-matrix: all sim $(TOOLS)/ready $(MATRIX_STAND_INS) $(BUILD)/programs/walk_events
+test-matrix: all sim $(TOOLS)/ready $(MATRIX_STAND_INS) $(BUILD)/programs/tensor_events
 	MATRIX_ROWS='$(ROWS)' MATRIX_CACHE=$(CACHE) $(call PYTEST,$(TOOLS)) tests/matrix

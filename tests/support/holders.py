@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 from support.harness import PROGRAMS
 
-Event = namedtuple("Event", "kind address size outcome label time fields")
+Event = namedtuple("Event", "kind flags address size outcome label time fields")
 ALLOCATION, FREE, LABEL, HOLDER, WALK = 1, 2, 37, 38, 39
+BY_COLLECTOR = 4
 
 KINDS = "native local global attribute cache hook exception graph garbage".split()
 ROLES = "data parameter buffer gradient optimizer_state kv_cache gathered unsharded bucket".split()
@@ -24,7 +25,7 @@ UINT8, FLOAT32, BFLOAT16 = 0, 6, 15
 
 def events_of(job):
     (trace,) = job.traces()
-    lines = subprocess.check_output([PROGRAMS / "walk_events", trace], text=True).splitlines()
+    lines = subprocess.check_output([PROGRAMS / "tensor_events", trace], text=True).splitlines()
     return [Event(*json.loads(line)) for line in lines]
 
 

@@ -2,8 +2,6 @@
 
 #include "base/units.h"
 
-#define ANY_ITEM "[*]"
-
 static const struct {
     const char *name, *before_path, *before_owner, *with_no_path;
 } kinds[HOLDER_KINDS] = {

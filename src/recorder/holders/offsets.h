@@ -8,20 +8,22 @@
 enum {
     COLLECTOR_NEXT = -16,         /* from 3.8 */
     COLLECTOR_HEADS_WITHIN = 288, /* the heads of its lists lie no further before its flag */
-    OBJECT_CLASS = 8,
-    OBJECT_SIZE = 16, /* the length of a list, a tuple, a deque or a dict */
+    HEADER_WITH_GIL = 16,
+    OBJECT_CLASS = HEADER_WITH_GIL + OBJECT_TYPE,
+    OBJECT_SIZE =
+        HEADER_WITH_GIL + OBJECT_LENGTH, /* the length of a list, a tuple, a deque or a dict */
     SET_SIZE = 24,
-    CLASS_NAME = 24,
-    CLASS_BASIC_SIZE = 32,
-    CLASS_FLAGS = 168,
+    CLASS_NAME = HEADER_WITH_GIL + TYPE_NAME,
+    CLASS_BASIC_SIZE = HEADER_WITH_GIL + TYPE_INSTANCE_SIZE,
+    CLASS_FLAGS = HEADER_WITH_GIL + TYPE_FLAGS,
     CLASS_TRAVERSE = 184,
     CLASS_METHODS = 232,
-    CLASS_MEMBERS = 240,
+    CLASS_MEMBERS = HEADER_WITH_GIL + TYPE_MEMBERS,
     CLASS_GETTERS = 248,
     CLASS_BASE = 256,
-    CLASS_DICT = 264,
+    CLASS_DICT = HEADER_WITH_GIL + TYPE_DICT,
     CLASS_IS_COLLECTED = 328,
-    CLASS_ANCESTORS = 344,
+    CLASS_ANCESTORS = HEADER_WITH_GIL + TYPE_BASES_IN_ORDER,
     FRAME_OBJECT_DATA = 24, /* from 3.11 */
 };
 

@@ -1,8 +1,8 @@
 #include "recorder/holders/paths.h"
 
 #include "recorder/holders/links.h"
+#include "trace/label.h"
 
-#define ANY_ITEM "[*]"
 #define OMITTED "<more>"
 
 enum { MOST_STEPS = 96, REPEATS_SHOWN = 2 };

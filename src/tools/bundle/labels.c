@@ -2,8 +2,6 @@
  * module's path folds as it did and its `repeats` still count the same names. */
 #include "tools/bundle/labels.h"
 
-#define ANY_ITEM "[*]"
-
 enum { MOST_LAYER_DIGITS = 3, NUMBERS_IN_AN_ADDRESS = 4 };
 
 struct name {

@@ -1,5 +1,6 @@
-/* Prints the events of a trace that bear on its walks, a JSON list a line: the kind, the address,
- * the size, the outcome, the label, the time, and the fields of a label that it defines. */
+/* Prints a trace's events of tensors, labels and walks, a JSON list a line: the kind, the flags,
+ * the address, the size, the outcome, the label, the time, and the fields of a label that it
+ * defines. */
 #include "trace/batch.h"
 #include "trace/label.h"
 #include "trace/reader.h"
@@ -34,8 +35,8 @@ static bool print_event(void *context UNUSED, const struct event *event, const u
 {
     if (event->kind > EVENT_TENSOR_FREE && event->kind < EVENT_LABEL)
         return true;
-    printf("[%d,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%d,%" PRIu64 ",{", event->kind, event->address,
-           event->size, event->outcome, event->label, event->time);
+    printf("[%d,%d,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%d,%" PRIu64 ",{", event->kind, event->flags,
+           event->address, event->size, event->outcome, event->label, event->time);
     if (event->kind == EVENT_LABEL)
         print_fields(cursor_over(payload, event->payload_size));
     puts("}]");
