@@ -7,7 +7,7 @@ $(BUILD)/programs/advice: tests/programs/c/advice.c $(PARTS)
 	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ $(CLI_LIBRARIES) -lz -Wl,--gc-sections
 
 $(BUILD)/programs/placement: tests/programs/c/placement.c $(call objects,base) \
-		$(BUILD)/obj/src/tools/whatif/placement.o
+		$(BUILD)/obj/src/tools/replay/placement.o
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(PRODUCT_FLAGS) $(LDFLAGS) -o $@ $^ -Wl,--gc-sections

@@ -2,7 +2,7 @@
  * or no only if nearly all of them agree, and nothing that they leave out could overturn it. */
 #pragma once
 
-#include "tools/whatif/replay.h"
+#include "tools/replay/replay.h"
 
 enum fit { FIT_UNCERTAIN, FIT_YES, FIT_NO };
 

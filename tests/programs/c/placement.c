@@ -3,7 +3,7 @@
  * usage: placement linux|windows SEED
  * Each line of input is "+ ADDRESS BYTES" or "- ADDRESS BYTES". It prints the rank of each new
  * segment, and at the end the driver that the addresses point to. */
-#include "tools/whatif/placement.h"
+#include "tools/replay/placement.h"
 
 #include <inttypes.h>
 #include <stdio.h>

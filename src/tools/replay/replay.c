@@ -1,4 +1,4 @@
-#include "tools/whatif/replay.h"
+#include "tools/replay/replay.h"
 
 struct replay {
     const struct request_log *log;
@@ -10,6 +10,7 @@ struct replay {
     uint64_t headroom, cap;
     int64_t tightest;
     uint64_t stranded; /* at that moment */
+    uint64_t peak_allocated, peak_reserved, left_out;
 };
 
 uint64_t replay_count(const struct request_log *log)
@@ -93,6 +94,10 @@ static bool allocate(struct replay *replay, uint32_t slot, uint32_t request)
     uint32_t stream = replay->log->requests.list.items[request].stream;
     if (!allocator_malloc(&replay->allocator, slot, stream, replay->sizes[request]))
         return false;
+    const struct allocator *allocator = &replay->allocator;
+    replay->peak_allocated =
+        max_u64(replay->peak_allocated, allocator->in_blocks - allocator->pending_bytes);
+    replay->peak_reserved = max_u64(replay->peak_reserved, allocator->reserved);
     int64_t spare = spare_of(replay);
     if (spare < replay->tightest) {
         replay->tightest = spare;
@@ -124,6 +129,9 @@ static bool replay_entry(struct replay *replay, struct log_entry entry)
         allocator_malloc(allocator, log->slot_count, log->requests.list.items[entry.operand].stream,
                          replay->sizes[entry.operand]);
         allocator_free(allocator, log->slot_count);
+        return true;
+    case LOG_OPTIONAL_ALLOC:
+        replay->left_out += !allocate(replay, entry.slot, entry.operand);
         return true;
     case LOG_DEFER_FREE:
         allocator_defer_free(allocator, entry.slot);
@@ -228,6 +236,9 @@ struct outcome replay_run(const struct request_log *log, const struct question *
         .time = log->timestamps.items[minus_or_zero(next, 1) / ENTRIES_PER_TIMESTAMP]};
     if (fits)
         outcome = replay_end(&replay);
+    outcome.peak_allocated = replay.peak_allocated;
+    outcome.peak_reserved = replay.peak_reserved;
+    outcome.left_out = replay.left_out;
     allocator_destroy(&replay.allocator);
     free(replay.sizes);
     return outcome;

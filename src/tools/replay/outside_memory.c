@@ -1,4 +1,4 @@
-#include "tools/whatif/outside_memory.h"
+#include "tools/replay/outside_memory.h"
 
 static uint64_t direct_bytes_of(const struct device *device)
 {

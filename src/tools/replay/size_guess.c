@@ -1,4 +1,4 @@
-#include "tools/whatif/size_guess.h"
+#include "tools/replay/size_guess.h"
 
 #include "trace/event.h"
 

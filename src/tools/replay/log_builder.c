@@ -4,7 +4,7 @@
  * with the answers that the driver gave. If a block lands elsewhere than PyTorch put it, the model
  * has diverged: it does not describe this job, and the log cannot be used. */
 #include "core/causes/situation.h"
-#include "tools/whatif/outside_memory.h"
+#include "tools/replay/outside_memory.h"
 
 #define NO_SEGMENTS "the trace does not show the segments that PyTorch's tensors are in"
 #define REFUSED_WITH_ROOM "the driver refused a request although it reported enough free memory"
@@ -78,7 +78,7 @@ static void detect_empty_cache(struct builder *builder, uint64_t wanted)
 {
     struct driver_calls *calls = &builder->calls;
     if (!calls->released || calls->released != builder->allocator.releasable ||
-        builder->allocator.pending_count)
+        builder->allocator.pending_bytes)
         return;
     request_log_add_amount(builder->log, builder->model->time, LOG_EMPTY_CACHE,
                            wanted ? calls->reserved_before + wanted : 0);
@@ -172,6 +172,8 @@ static void add_allocation(struct builder *builder, const struct event *event,
     request_log_add(builder->log, builder->model->time, LOG_ALLOC, slot,
                     requests_add(&log->requests, request));
     log->allocations++;
+    if (log->notice)
+        log->notice(log->notice_context, builder->model, event);
 }
 
 static void on_tensor(struct builder *builder, const struct event *event)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/model/state.h"
-#include "tools/whatif/requests.h"
+#include "tools/replay/requests.h"
 
 struct initial_segment {
     uint64_t address, segment_key;

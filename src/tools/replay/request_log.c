@@ -1,4 +1,4 @@
-#include "tools/whatif/request_log.h"
+#include "tools/replay/request_log.h"
 
 #include "core/pytorch/release.h"
 
@@ -88,17 +88,30 @@ void request_log_read(struct request_log *log, struct trace *trace, uint64_t mos
 {
     failures_settle(&trace->model); /* a running job may be in the midst of one */
     const struct failure *failure = trace->model.last_failure;
+    struct log_scope scope = {.device =
+                                  failure ? failure->profile.device : fullest_device(&trace->model),
+                              .end_time = failure ? failure->profile.time : trace->model.time,
+                              .most_events = most_events};
+    request_log_read_part(log, trace, scope);
+}
+
+void request_log_read_part(struct request_log *log, struct trace *trace, struct log_scope scope)
+{
+    const struct failure *failure = trace->model.last_failure;
+    uint64_t most_events = scope.most_events;
     uint64_t events = (failure ? &failure->profile.coverage : &trace->model.coverage)->events;
     *log = (struct request_log){
         .catalog = &trace->catalog,
         .first_event = minus_or_zero(events, most_events),
-        .device = failure ? failure->profile.device : fullest_device(&trace->model),
+        .device = scope.device,
+        .notice = scope.notice,
+        .notice_context = scope.notice_context,
         .is_snapshot = coverage_has(&trace->model.coverage, TROUBLE_SNAPSHOT),
         .conf = release_recorded_conf(&trace->catalog),
         .has_requests = catalog_note(&trace->catalog, NOTE_REQUESTS),
         .ties_by_age = release_of(&trace->catalog) >= RELEASE_TIES_BY_AGE,
         .lacks_end = !failure && loss_may_hide_peak(trace_loss(trace)),
-        .end_time = failure ? failure->profile.time : trace->model.time,
+        .end_time = scope.end_time,
         .end = !failure                       ? ENDS_WITHOUT_OOM
                : failure->flags & FLAG_TENSOR ? ENDS_AT_PYTORCH_OOM
                                               : ENDS_AT_LIBRARY_OOM,

@@ -1,4 +1,4 @@
-#include "tools/whatif/requests.h"
+#include "tools/replay/requests.h"
 
 uint32_t requests_add(struct requests *requests, struct request request)
 {

@@ -1,4 +1,4 @@
-#include "tools/whatif/allocator.h"
+#include "tools/replay/allocator.h"
 
 enum { SLAB_BLOCKS = 256 };
 
@@ -256,7 +256,7 @@ static void unmap_pages(struct allocator *allocator, struct pool_block *block)
 
 void allocator_empty_cache(struct allocator *allocator)
 {
-    for (uint32_t slot = 0; allocator->pending_count && slot < allocator->slots.count; slot++)
+    for (uint32_t slot = 0; allocator->pending_bytes && slot < allocator->slots.count; slot++)
         if (allocator->slots.items[slot] && allocator->slots.items[slot]->state == STATE_PENDING)
             allocator_free(allocator, slot);
     vec_each (pool, &allocator->pools) {
@@ -355,7 +355,7 @@ void allocator_defer_free(struct allocator *allocator, uint32_t slot)
     struct pool_block *block = *vec_reach(&allocator->slots, slot);
     if (block && block->state == STATE_ALLOCATED) {
         block->state = STATE_PENDING;
-        allocator->pending_count++;
+        allocator->pending_bytes += block->size;
     }
 }
 
@@ -366,7 +366,7 @@ void allocator_free(struct allocator *allocator, uint32_t slot)
         return;
     allocator->slots.items[slot] = NULL;
     allocator->in_blocks -= block->size;
-    allocator->pending_count -= block->state == STATE_PENDING;
+    allocator->pending_bytes -= block->state == STATE_PENDING ? block->size : 0;
     coalesce(allocator, block, STATE_FREE);
 }
 
@@ -386,7 +386,7 @@ void allocator_add_segment(struct allocator *allocator, uint32_t pool, uint64_t 
         block->state = span->state;
         allocator->reserved += span->state == STATE_UNMAPPED ? 0 : span->size;
         allocator->in_blocks += is_idle(block) ? 0 : span->size;
-        allocator->pending_count += span->state == STATE_PENDING;
+        allocator->pending_bytes += span->state == STATE_PENDING ? span->size : 0;
         if (is_idle(block))
             insert(allocator, block);
         else

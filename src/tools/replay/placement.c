@@ -1,4 +1,4 @@
-#include "tools/whatif/placement.h"
+#include "tools/replay/placement.h"
 
 #define PAGE_BYTES (2 * MIB)
 #define ALL_PAGES ((uint64_t)1 << 52)

@@ -1,4 +1,4 @@
-#include "tools/whatif/initial_state.h"
+#include "tools/replay/initial_state.h"
 
 #include "core/model/layout.h"
 

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "core/pytorch/conf.h"
-#include "tools/whatif/block_tree.h"
-#include "tools/whatif/placement.h"
+#include "tools/replay/block_tree.h"
+#include "tools/replay/placement.h"
 
 struct pool {
     struct pool_block *free, *unmapped;
@@ -22,14 +22,14 @@ struct allocator {
     uint64_t next_address; /* of the next segment */
 
     uint64_t reserved, in_blocks;
-    uint64_t releasable; /* what emptying the cache would release, pending blocks aside */
-    uint64_t shortfall;  /* by how much the last refused growth passed `room` or `cap` */
+    uint64_t pending_bytes; /* of those in blocks */
+    uint64_t releasable;    /* what emptying the cache would release, pending blocks aside */
+    uint64_t shortfall;     /* by how much the last refused growth passed `room` or `cap` */
 
     VEC(struct pool) pools; /* a small and a large one for each stream */
     VEC(struct pool_block *) slots;
     VEC(struct pool_block *) slabs;
     struct pool_block *spare;
-    uint64_t pending_count;
 };
 
 /* One block of a segment that is given to allocator_add_segment. */

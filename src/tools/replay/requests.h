@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "tools/whatif/allocator.h"
+#include "tools/replay/allocator.h"
 
 struct request {
     uint64_t least, most;

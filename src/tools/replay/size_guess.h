@@ -4,7 +4,7 @@
  * requests of that stack. */
 #pragma once
 
-#include "tools/whatif/requests.h"
+#include "tools/replay/requests.h"
 
 enum { RECENT_REQUESTS = 8 };
 

@@ -1,4 +1,4 @@
-#include "tools/whatif/block_tree.h"
+#include "tools/replay/block_tree.h"
 
 static bool precedes(const struct pool_block *a, const struct pool_block *b)
 {

@@ -2,7 +2,7 @@
  * given: other libraries', the private pools of CUDA graphs, and what no traced call explains. */
 #pragma once
 
-#include "tools/whatif/request_log.h"
+#include "tools/replay/request_log.h"
 
 struct outside_memory {
     struct request_log *log;

@@ -1,22 +1,23 @@
 /* The input of a replay: what a job asked of one GPU's caching allocator, in order, and how much of
  * the GPU was taken by everything else meanwhile.
  *
- * `cutrace whatif` reads a trace into this log once. replay.h runs the log through the model of the
- * allocator in allocator.h, and answer.h turns many such runs into "fits" or "does not fit". */
+ * A trace is read into this log once. replay.h runs the log through the model of the allocator in
+ * allocator.h, as often as a question needs. */
 #pragma once
 
 #include "base/text.h"
 #include "core/model/profile.h"
 #include "tools/input/trace.h"
-#include "tools/whatif/initial_state.h"
-#include "tools/whatif/size_guess.h"
+#include "tools/replay/initial_state.h"
+#include "tools/replay/size_guess.h"
 
 /* The operand is an index into the log's array that is named here. */
 enum log_entry_kind {
-    LOG_ALLOC,        /* requests */
-    LOG_FAILED_ALLOC, /* requests: an OOM that the job caught */
-    LOG_DEFER_FREE,   /* a free that has to wait for other streams */
-    LOG_FREE,         /* a free, or the end of that wait */
+    LOG_ALLOC,          /* requests */
+    LOG_FAILED_ALLOC,   /* requests: an OOM that the job caught */
+    LOG_OPTIONAL_ALLOC, /* requests: one that the job can do without */
+    LOG_DEFER_FREE,     /* a free that has to wait for other streams */
+    LOG_FREE,           /* a free, or the end of that wait */
     /* amounts: the cache was emptied. If a request followed at once, the amount is what would
      * have been reserved otherwise, which shows whether a memory fraction may be the cause. */
     LOG_EMPTY_CACHE,
@@ -43,6 +44,10 @@ enum { ENTRIES_PER_TIMESTAMP = 64, MOST_SLOTS = 1 << 28 };
 
 enum log_end { ENDS_WITHOUT_OOM, ENDS_AT_PYTORCH_OOM, ENDS_AT_LIBRARY_OOM };
 
+/* Hears of each LOG_ALLOC just after it is added, with the event and the model that it came from.
+ */
+typedef void allocation_notice(void *context, const struct model *model, const struct event *event);
+
 struct request_log {
     /* Known before the events are read. */
     const struct catalog *catalog;
@@ -58,6 +63,9 @@ struct request_log {
     uint64_t first_event;          /* the run's earlier events are left out, to save time */
     uint64_t end_time;
     uint64_t entry_budget; /* how many entries all the replays of one question may run */
+
+    allocation_notice *notice; /* may be NULL */
+    void *notice_context;
 
     struct text problem; /* why the log cannot be replayed; empty if it can */
 
@@ -87,6 +95,16 @@ struct request_log {
 /* Reads up to the last OOM, on its GPU, or else the whole run on the fullest GPU. Of a longer run
  * it takes about the last `most_events`. */
 void request_log_read(struct request_log *log, struct trace *trace, uint64_t most_events);
+
+struct log_scope {
+    uint16_t device;
+    uint64_t end_time, most_events;
+    /* May be NULL. If the reading has to start over, the next allocation is the first again. */
+    allocation_notice *notice;
+    void *notice_context;
+};
+
+void request_log_read_part(struct request_log *log, struct trace *trace, struct log_scope scope);
 void request_log_free(struct request_log *log);
 
 /* For request_log_read. Makes `log` from `blank` and the events since the last checkpoint up to the

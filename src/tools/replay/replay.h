@@ -5,7 +5,7 @@
  * stream of the failed one. Replays are numbered, and the number decides each of these. */
 #pragma once
 
-#include "tools/whatif/request_log.h"
+#include "tools/replay/request_log.h"
 
 enum { FEWEST_REPLAYS = 4, MOST_REPLAYS = 128 };
 
@@ -19,7 +19,9 @@ struct outcome {
     int64_t margin;    /* at the request that failed, in the job or here; else the tightest */
     int64_t tightest;  /* the least margin over the whole log */
     uint64_t stranded; /* free in the cache but not releasable, at the moment of `margin` */
-    uint64_t time;     /* of a failure before the job's own; else UNKNOWN */
+    uint64_t peak_allocated, peak_reserved; /* as PyTorch counts them, private pools aside */
+    uint64_t left_out;                      /* how many LOG_OPTIONAL_ALLOCs found no room */
+    uint64_t time;                          /* of a failure before the job's own; else UNKNOWN */
 };
 
 /* How many replays a question gets. A long log gets fewer, to bound the time. */
