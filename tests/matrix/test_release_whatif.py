@@ -2,7 +2,7 @@
 
 import pytest
 from support.harness import BUILD, MIB, sample
-from support.reruns import Players, Score, answers, whatif
+from support.reruns import Players, Score, answers, gets_past, whatif
 
 EXPANDABLE, SPLIT = "expandable_segments:True", "max_split_size_mb:128"
 
@@ -28,7 +28,7 @@ def test_answers_agree_with_reruns(players, release):
         for conf in [SPLIT] + [EXPANDABLE] * release.has(EXPANDABLE):
             rerun, step = players.workload(seed, conf, last=failed)
             assert whatif(rerun, "--conf=default")["rebuilt"], (seed, conf)
-            score[answers(trace, conf)[0], step is None] += 1
+            score[answers(trace, conf, read=gets_past)[0], step is None] += 1
     assert score.wrong_fits() == 0
     assert score.agreed() >= 0.9 * score.definite() > 0
 

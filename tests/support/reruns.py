@@ -22,10 +22,15 @@ def whatif(path, *arguments):
     return json.loads(cutrace("whatif", path, "--json", *arguments).stdout)
 
 
-def answers(path, *confs, capacity=None):
+def gets_past(result):
+    """Whether it gets past the failed request, whatever may follow: True, False or None."""
+    return result["answer"] == "gets-further" or result["fits"]
+
+
+def answers(path, *confs, capacity=None, read=lambda result: result["fits"]):
     """Whether each fits: True, False or None."""
     options = [f"--conf={conf}" for conf in confs] + [f"--capacity={capacity}"] * bool(capacity)
-    return [result["fits"] for result in whatif(path, *options)["results"]]
+    return [read(result) for result in whatif(path, *options)["results"]]
 
 
 def advice(folder, *options, budget=200000):

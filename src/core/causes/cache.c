@@ -1,4 +1,5 @@
 /* Causes in which PyTorch's allocator has the memory, and cannot use it. */
+#include "core/causes/outlook.h"
 #include "core/causes/rules.h"
 #include "core/pytorch/release.h"
 
@@ -7,8 +8,8 @@ static bool has_expandable_segments(const struct profile *profile)
     return profile->pinned.count && profile->pinned.items->is_page;
 }
 
-/* The one allocator setting whose effect the live blocks can bound. Returns whether it is enough.
- */
+/* The one allocator setting whose effect the live blocks can bound. Returns whether it is enough
+ * for all that is sure to come, which does not make it advice. */
 static bool advise_on_setting(const struct situation *situation, struct rule_result *result)
 {
     /* In an expandable segment, a request may take part of a page more at each end. */
@@ -20,15 +21,24 @@ static bool advise_on_setting(const struct situation *situation, struct rule_res
         USELESS("expandable_segments", "it is on already.");
         return false;
     }
-    if (is_tensor ? needed > situation->room
-                  : situation->requested || situation->room == UNKNOWN ||
-                        needed + USUAL_NEED > situation->room)
+    if (situation->room == UNKNOWN || needed + (is_tensor ? 0 : USUAL_NEED) > situation->room ||
+        (!is_tensor && situation->requested))
         return false;
+    struct outlook outlook = outlook_of(situation);
+    /* The blocks to come will leave parts of pages idle too. */
+    uint64_t most = needed + minus_or_zero(outlook.rest + outlook.rest / 8, coming);
+    if (outlook.to_come || most + (is_tensor ? 0 : USUAL_NEED) > situation->room) {
+        EVIDENCE("With expandable_segments:True the job would get further, but may still fail: %s.",
+                 outlook.to_come ? outlook.to_come
+                                 : "the rest of the step may take all that it frees");
+        return true;
+    }
     ADVISE(is_tensor ? FIX_EXPANDABLE_SEGMENTS : FIX_EXPAND_AND_EMPTY);
-    if (situation->room != UNKNOWN)
-        EVIDENCE(
-            "In expandable segments, the pages under the live blocks%s would leave {%s} to spare.",
-            is_tensor ? " and this request" : "", SIZE(situation->room - needed));
+    EVIDENCE("In expandable segments, the pages under the live blocks%s would leave {%s} to spare.",
+             outlook.rest ? " and the rest of this step"
+             : is_tensor  ? " and this request"
+                          : "",
+             SIZE(situation->room - most));
     return true;
 }
 

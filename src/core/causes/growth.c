@@ -252,6 +252,16 @@ static bool keeps_concatenating(const struct situation *situation, const struct 
            operator_is(situation, study->site.stack, CONCATENATIONS);
 }
 
+uint64_t growing_bytes(const struct situation *situation)
+{
+    const struct evidence *evidence = situation->evidence;
+    uint64_t bytes = largest_growth(situation).bytes;
+    vec_each (study, &evidence->sites)
+        if (keeps_concatenating(situation, study) || awaits_collector(situation, study))
+            bytes += site_bytes(&study->site);
+    return bytes + (keeps_concatenating(situation, &evidence->failed) ? situation->requested : 0);
+}
+
 /* The failed request would join what a loop has gathered. */
 static bool joins_survivors(const struct situation *situation, struct rule_result *result)
 {

@@ -122,7 +122,7 @@ struct need need_of(const struct catalog *catalog, const struct failure *failure
     uint64_t requested = failure_request(failure), allocated = failure->profile.totals.allocated;
     if (requested == UNKNOWN || !is_gpu(failure->profile.device) || requested > INT64_MAX)
         return (struct need){.room = UNKNOWN};
-    struct need need = {allocated + requested, .room = room};
+    struct need need = {allocated + requested, allocated + requested, .room = room};
     if (failure->evidence && failure_is_pytorchs(failure)) {
         const uint64_t *kinds = inventory->kinds;
         need.layers = minus_or_zero(count_layers(&need, catalog, failure, inventory), need.bytes);
@@ -135,10 +135,13 @@ struct need need_of(const struct catalog *catalog, const struct failure *failure
             need.state = minus_or_zero(state, requested);
         else if (inventory->is_training && !(running && is_most_of(running, running->in_eval_mode)))
             need.state = state;
+        need.this_step =
+            need.bytes + (failure->evidence->failed.phase == PHASE_OPTIMIZER ? need.state : 0);
         need.bytes += need.state;
         need.at_update = kinds[KIND_WEIGHTS] + kinds[KIND_UPCAST_WEIGHTS] + kinds[KIND_BUFFERS] +
                          kinds[KIND_GRADIENTS] + kinds[KIND_OPTIMIZER] +
                          need.to_come[KIND_GRADIENTS] + state;
+        need.this_step = max_u64(need.this_step, need.at_update);
         if (need.at_update > need.bytes) {
             need.bytes = need.at_update;
             need.layers = 0;

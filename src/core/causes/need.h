@@ -6,9 +6,10 @@
 #include "core/causes/inventory.h"
 
 struct need {
-    uint64_t bytes; /* 0 if nothing is known */
-    uint64_t room;  /* may be UNKNOWN */
-    uint64_t lack;  /* beyond the room */
+    uint64_t bytes;     /* 0 if nothing is known */
+    uint64_t this_step; /* the same, without the next step */
+    uint64_t room;      /* may be UNKNOWN */
+    uint64_t lack;      /* beyond the room */
     /* What `bytes` counts that is not allocated yet. */
     uint64_t layers, gradients, state;
     /* All that is to come of each kind, whether or not at the moment that needs the most. */

@@ -150,6 +150,9 @@ bool is_material(const struct situation *situation, uint64_t bytes);
 /* Rises with the share of the GPU, since a small part explains little of why it was full. */
 enum confidence confidence_by_share(const struct situation *situation, uint64_t bytes);
 
+/* growth.c: what has piled up from step to step, or in a result that keeps being joined. */
+uint64_t growing_bytes(const struct situation *situation);
+
 unsigned traits_of(const struct situation *situation, const struct site_study *study);
 /* Whether its operator is one of `names`, which are separated by spaces. */
 bool operator_is(const struct situation *situation, uint32_t stack, const char *names);

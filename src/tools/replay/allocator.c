@@ -1,5 +1,7 @@
 #include "tools/replay/allocator.h"
 
+#include "base/hash.h"
+
 enum { SLAB_BLOCKS = 256 };
 
 static bool is_large(uint32_t pool)
@@ -61,7 +63,7 @@ static uint64_t releasable_in(const struct allocator *allocator, const struct po
     return (block->size - lead_of(allocator, block)) / page * page;
 }
 
-static struct pool_block **tree_of(struct allocator *allocator, const struct pool_block *block)
+static struct block_tree *tree_of(struct allocator *allocator, const struct pool_block *block)
 {
     struct pool *pool = &allocator->pools.items[block->pool];
     return block->state == STATE_FREE ? &pool->free : &pool->unmapped;
@@ -74,13 +76,13 @@ static void insert(struct allocator *allocator, struct pool_block *block)
     bool has_addresses = allocator->placement.order != ORDER_NEWEST_FIRST;
     block->key = block->state == STATE_FREE ? block->size : has_addresses ? block->address : 0;
     block_tree_insert(tree_of(allocator, block), block);
-    allocator->releasable += releasable_in(allocator, block);
+    allocator->releasable += block->releasable = releasable_in(allocator, block);
 }
 
 static void erase(struct allocator *allocator, struct pool_block *block)
 {
     block_tree_remove(tree_of(allocator, block), block);
-    allocator->releasable -= releasable_in(allocator, block);
+    allocator->releasable -= block->releasable;
 }
 
 /* Splits a block that is in no tree after `size` bytes, and returns the rest. */
@@ -140,11 +142,13 @@ static struct pool_block *new_segment(struct allocator *allocator, uint32_t pool
     return block;
 }
 
-static bool stays_within(struct allocator *allocator, uint64_t limit, uint64_t bytes)
+bool allocator_stays_within(struct allocator *allocator, uint64_t limit, uint64_t bytes)
 {
     if (allocator->reserved + bytes <= limit)
         return true;
     allocator->shortfall = allocator->reserved + bytes - limit;
+    if (!allocator->nearest_miss || allocator->shortfall < allocator->nearest_miss)
+        allocator->nearest_miss = allocator->shortfall;
     return false;
 }
 
@@ -156,7 +160,7 @@ static bool is_idle(const struct pool_block *block)
 /* The start of the lowest run of free and unmapped blocks that is long enough, or NULL. */
 static struct pool_block *find_addresses(struct allocator *allocator, uint32_t pool, uint64_t size)
 {
-    struct pool_block *tree = allocator->pools.items[pool].unmapped;
+    const struct block_tree *tree = &allocator->pools.items[pool].unmapped;
     for (struct pool_block *gap = block_tree_first_from(tree, 0); gap;
          gap = block_tree_next(tree, gap)) {
         struct pool_block *start = is_idle(gap->before) ? gap->before : gap;
@@ -192,7 +196,8 @@ static struct pool_block *expand(struct allocator *allocator, uint32_t pool, uin
     struct pool_block *run = find_addresses(allocator, pool, size);
     bool *has_empty_segment = &allocator->pools.items[pool].has_empty_segment;
     if (!run || (*has_empty_segment && empty_segment_is_lower(allocator, run))) {
-        *has_empty_segment = !stays_within(allocator, allocator->room, round_up_to(size, page));
+        *has_empty_segment =
+            !allocator_stays_within(allocator, allocator->room, round_up_to(size, page));
         if (*has_empty_segment)
             return NULL;
         uint64_t reach = max_u64(allocator_address_space(allocator, pool), round_up_to(size, page));
@@ -202,8 +207,8 @@ static struct pool_block *expand(struct allocator *allocator, uint32_t pool, uin
         struct pool_block *gap = run->state == STATE_UNMAPPED ? run : run->after;
         uint64_t lacking = gap == run ? size : size - run->size;
         uint64_t bytes = min_u64(gap->size, round_up_to(lacking, page));
-        if (!stays_within(allocator, allocator->room, bytes)) {
-            stays_within(allocator, allocator->room, pages_wanted(run, size, page));
+        if (!allocator_stays_within(allocator, allocator->room, bytes)) {
+            allocator_stays_within(allocator, allocator->room, pages_wanted(run, size, page));
             return NULL;
         }
         erase(allocator, gap);
@@ -220,11 +225,11 @@ static struct pool_block *expand(struct allocator *allocator, uint32_t pool, uin
 static struct pool_block *grow(struct allocator *allocator, uint32_t pool, uint64_t size)
 {
     uint64_t bytes = conf_segment_size(&allocator->conf, size);
-    if (!stays_within(allocator, allocator->cap, bytes))
+    if (!allocator_stays_within(allocator, allocator->cap, bytes))
         return NULL;
     if (allocator->conf.expandable)
         return expand(allocator, pool, size);
-    if (!stays_within(allocator, allocator->room, bytes))
+    if (!allocator_stays_within(allocator, allocator->room, bytes))
         return NULL;
     allocator->reserved += bytes;
     return new_segment(allocator, pool, bytes, STATE_FREE);
@@ -260,9 +265,9 @@ void allocator_empty_cache(struct allocator *allocator)
         if (allocator->slots.items[slot] && allocator->slots.items[slot]->state == STATE_PENDING)
             allocator_free(allocator, slot);
     vec_each (pool, &allocator->pools) {
-        struct pool_block *next = block_tree_first_from(pool->free, SMALL_PAGE);
+        struct pool_block *next = block_tree_first_from(&pool->free, SMALL_PAGE);
         for (struct pool_block *block; allocator->releasable && (block = next);) {
-            next = block_tree_next(pool->free, block);
+            next = block_tree_next(&pool->free, block);
             if (releasable_in(allocator, block))
                 (allocator->conf.expandable ? unmap_pages : drop_segment)(allocator, block);
         }
@@ -276,10 +281,10 @@ static bool release_oversize(struct allocator *allocator, uint32_t pool, uint64_
     uint64_t max_split = allocator->conf.max_split, wanted = max_u64(size, max_split);
     if (max_split == NO_LIMIT || allocator->conf.expandable)
         return false;
-    struct pool_block **tree = &allocator->pools.items[pool].free;
-    struct pool_block *block = block_tree_first_from(*tree, wanted);
+    const struct block_tree *tree = &allocator->pools.items[pool].free;
+    struct pool_block *block = block_tree_first_from(tree, wanted);
     for (uint64_t released = 0; released < wanted; block = NULL) {
-        block = block ? block : block_tree_last_below(*tree, wanted);
+        block = block ? block : block_tree_last_below(tree, wanted);
         if (!block || block->size < max_split || !releasable_in(allocator, block))
             return false;
         released += block->size;
@@ -298,7 +303,7 @@ struct pool_block *allocator_find_free(struct allocator *allocator, uint32_t str
 {
     const struct conf *conf = &allocator->conf;
     uint32_t pool = pool_for(stream, size > SMALL_REQUEST);
-    struct pool_block *tree = vec_reach(&allocator->pools, pool)->free;
+    const struct block_tree *tree = &vec_reach(&allocator->pools, pool)->free;
     struct pool_block *best = block_tree_first_from(tree, size);
     if (!best)
         return NULL;
@@ -315,7 +320,7 @@ uint64_t allocator_largest_free_below(struct allocator *allocator, uint32_t stre
 {
     uint32_t pool = pool_for(stream, true);
     const struct pool_block *hole =
-        block_tree_last_below(vec_reach(&allocator->pools, pool)->free, size);
+        block_tree_last_below(&vec_reach(&allocator->pools, pool)->free, size);
     return hole ? hole->size : 0;
 }
 
@@ -326,19 +331,25 @@ static bool should_split(const struct conf *conf, const struct pool_block *block
     return size < conf->max_split && block->size - size > SMALL_REQUEST;
 }
 
-const struct pool_block *allocator_malloc(struct allocator *allocator, uint32_t slot,
-                                          uint32_t stream, uint64_t size)
+NOINLINE static struct pool_block *grow_by_any_means(struct allocator *allocator, uint32_t pool,
+                                                     uint64_t size)
 {
-    uint32_t pool = pool_for(stream, size > SMALL_REQUEST);
-    struct pool_block *block = allocator_find_free(allocator, stream, size);
-    if (!block)
-        block = grow(allocator, pool, size);
+    struct pool_block *block = grow(allocator, pool, size);
     if (!block && release_oversize(allocator, pool, size))
         block = grow(allocator, pool, size);
     if (!block) {
         allocator_empty_cache(allocator);
         block = grow(allocator, pool, size);
     }
+    return block;
+}
+
+FLATTEN const struct pool_block *allocator_malloc(struct allocator *allocator, uint32_t slot,
+                                                  uint32_t stream, uint64_t size)
+{
+    struct pool_block *block = allocator_find_free(allocator, stream, size);
+    if (!block)
+        block = grow_by_any_means(allocator, pool_for(stream, size > SMALL_REQUEST), size);
     if (!block)
         return NULL;
     erase(allocator, block);
@@ -359,7 +370,7 @@ void allocator_defer_free(struct allocator *allocator, uint32_t slot)
     }
 }
 
-void allocator_free(struct allocator *allocator, uint32_t slot)
+FLATTEN void allocator_free(struct allocator *allocator, uint32_t slot)
 {
     struct pool_block *block = *vec_reach(&allocator->slots, slot);
     if (!block)
@@ -394,12 +405,41 @@ void allocator_add_segment(struct allocator *allocator, uint32_t pool, uint64_t 
     }
 }
 
+static uint64_t add_block(uint64_t hash, const struct pool_block *block)
+{
+    return hash_step(hash_step(hash_step(hash, block->address), block->size), block->state);
+}
+
+static uint64_t add_tree(uint64_t hash, const struct block_tree *tree)
+{
+    for (const struct pool_block *block = block_tree_first_from(tree, 0); block;
+         block = block_tree_next(tree, block))
+        hash = add_block(hash, block);
+    return hash;
+}
+
+uint64_t allocator_fingerprint(const struct allocator *allocator)
+{
+    /* Where a new segment goes depends on how many there have been. */
+    uint64_t hash = hash_step(allocator->placement.count, allocator->reserved);
+    vec_each (slot, &allocator->slots)
+        hash = *slot ? add_block(hash, *slot) : hash_step(hash, 0);
+    vec_each (pool, &allocator->pools)
+        hash = hash_step(add_tree(add_tree(hash, &pool->free), &pool->unmapped),
+                         pool->has_empty_segment);
+    return hash;
+}
+
 void allocator_destroy(struct allocator *allocator)
 {
     vec_each (slab, &allocator->slabs)
         free(*slab);
     vec_free(&allocator->slabs);
     vec_free(&allocator->slots);
+    vec_each (pool, &allocator->pools) {
+        block_tree_free(&pool->free);
+        block_tree_free(&pool->unmapped);
+    }
     vec_free(&allocator->pools);
     placement_free(&allocator->placement);
 }

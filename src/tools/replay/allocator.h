@@ -8,7 +8,7 @@
 #include "tools/replay/placement.h"
 
 struct pool {
-    struct pool_block *free, *unmapped;
+    struct block_tree free, unmapped;
     bool has_empty_segment; /* PyTorch made an expandable one, and the driver refused pages */
 };
 
@@ -25,6 +25,7 @@ struct allocator {
     uint64_t pending_bytes; /* of those in blocks */
     uint64_t releasable;    /* what emptying the cache would release, pending blocks aside */
     uint64_t shortfall;     /* by how much the last refused growth passed `room` or `cap` */
+    uint64_t nearest_miss;  /* the least of all those; 0 if none was refused */
 
     VEC(struct pool) pools; /* a small and a large one for each stream */
     VEC(struct pool_block *) slots;
@@ -59,6 +60,11 @@ const struct pool_block *allocator_malloc(struct allocator *allocator, uint32_t 
 void allocator_defer_free(struct allocator *allocator, uint32_t slot);
 void allocator_free(struct allocator *allocator, uint32_t slot);
 void allocator_empty_cache(struct allocator *allocator);
+
+/* Equal for two moments from which the allocator would answer all requests alike. */
+uint64_t allocator_fingerprint(const struct allocator *allocator);
+/* Whether `bytes` more stay within `limit`. If not, it sets `shortfall` and `nearest_miss`. */
+bool allocator_stays_within(struct allocator *allocator, uint64_t limit, uint64_t bytes);
 
 /* The free block that would serve a request, or NULL: PyTorch's get_free_block. */
 struct pool_block *allocator_find_free(struct allocator *allocator, uint32_t stream, uint64_t size);

@@ -1,6 +1,6 @@
 /* The blocks that a segment is split into, and the ordered sets in which the allocator looks for
- * one: PyTorch's Block and BlockPool. A set is a treap whose links are in the blocks, since a
- * replay inserts and removes millions of times. */
+ * one: PyTorch's Block and BlockPool. A set is made of treaps whose links are in the blocks, since
+ * a replay inserts and removes millions of times. */
 #pragma once
 
 #include "base/memory.h"
@@ -19,14 +19,25 @@ struct pool_block {
     struct pool_block *children[2];    /* in its tree */
     struct pool_block *before, *after; /* in its segment */
     uint64_t base;                     /* where its segment starts */
+    uint64_t releasable;               /* while it is in a tree */
     uint32_t priority, pool;
+    uint32_t class; /* of its key, likewise */
     enum block_state state;
 };
 
-void block_tree_insert(struct pool_block **tree, struct pool_block *block);
-void block_tree_remove(struct pool_block **tree, struct pool_block *block);
+enum { CLASS_BITS = 3, KEY_CLASSES = 320 };
+
+/* One treap for each narrow range of keys, so that most hold a block or two. */
+struct block_tree {
+    uint64_t occupied[KEY_CLASSES / 64]; /* a bit for each class */
+    struct pool_block **roots;           /* NULL until the first insertion */
+};
+
+void block_tree_insert(struct block_tree *tree, struct pool_block *block);
+void block_tree_remove(struct block_tree *tree, struct pool_block *block);
+void block_tree_free(struct block_tree *tree);
 
 /* Each returns NULL if there is no such block. */
-struct pool_block *block_tree_first_from(struct pool_block *tree, uint64_t key);
-struct pool_block *block_tree_last_below(struct pool_block *tree, uint64_t key);
-struct pool_block *block_tree_next(struct pool_block *tree, const struct pool_block *block);
+struct pool_block *block_tree_first_from(const struct block_tree *tree, uint64_t key);
+struct pool_block *block_tree_last_below(const struct block_tree *tree, uint64_t key);
+struct pool_block *block_tree_next(const struct block_tree *tree, const struct pool_block *block);

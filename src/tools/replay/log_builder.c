@@ -510,6 +510,7 @@ bool request_log_build(struct request_log *log, const struct request_log *blank,
     else if (!builder.is_done)
         give_up(&builder, "the ring no longer holds the events that led to the failure");
     list_orders(log, &builder.trend);
+    log->peak_reserved = builder.peak_reserved;
     log->earlier_peak_excess = minus_or_zero(builder.earlier_peak, builder.peak_allocated);
     builder_free(&builder);
     model_free(&model);

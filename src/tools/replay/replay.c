@@ -1,5 +1,7 @@
 #include "tools/replay/replay.h"
 
+enum { SKETCHED_REPEATS = 16 };
+
 struct replay {
     const struct request_log *log;
     const struct question *question;
@@ -10,7 +12,9 @@ struct replay {
     uint64_t headroom, cap;
     int64_t tightest;
     uint64_t stranded; /* at that moment */
-    uint64_t peak_allocated, peak_reserved, left_out;
+    uint64_t peak_allocated, peak_reserved, peak_with_private, left_out;
+    size_t next; /* entry */
+    uint64_t work;
 };
 
 uint64_t replay_count(const struct request_log *log)
@@ -89,21 +93,35 @@ static int64_t shortfall_of(const struct replay *replay)
     return (int64_t)replay->headroom - (int64_t)replay->allocator.shortfall;
 }
 
-static bool allocate(struct replay *replay, uint32_t slot, uint32_t request)
+static void note_levels(struct replay *replay)
 {
-    uint32_t stream = replay->log->requests.list.items[request].stream;
-    if (!allocator_malloc(&replay->allocator, slot, stream, replay->sizes[request]))
-        return false;
     const struct allocator *allocator = &replay->allocator;
     replay->peak_allocated =
         max_u64(replay->peak_allocated, allocator->in_blocks - allocator->pending_bytes);
     replay->peak_reserved = max_u64(replay->peak_reserved, allocator->reserved);
+    replay->peak_with_private =
+        max_u64(replay->peak_with_private, allocator->reserved + replay->private_bytes);
     int64_t spare = spare_of(replay);
     if (spare < replay->tightest) {
         replay->tightest = spare;
         replay->stranded = stranded_in(&replay->allocator);
     }
+}
+
+static bool allocate(struct replay *replay, uint32_t slot, uint32_t request)
+{
+    uint32_t stream = replay->log->requests.list.items[request].stream;
+    if (!allocator_malloc(&replay->allocator, slot, stream, replay->sizes[request]))
+        return false;
+    note_levels(replay);
     return true;
+}
+
+/* For what the allocator has no part in. */
+static bool refuse(struct replay *replay, uint64_t lacking)
+{
+    struct allocator *allocator = &replay->allocator;
+    return allocator_stays_within(allocator, allocator->reserved, lacking + replay->headroom);
 }
 
 /* After memory outside the default pools has changed: whether it and the cache still fit. */
@@ -111,11 +129,13 @@ static bool has_room_left(struct replay *replay, bool may_empty_cache)
 {
     struct allocator *allocator = &replay->allocator;
     set_limits(replay);
-    if (may_empty_cache && allocator->reserved > allocator->room)
+    if (may_empty_cache && !allocator_stays_within(allocator, allocator->room, 0))
         allocator_empty_cache(allocator);
     int64_t lacking = (int64_t)allocator->reserved - room_of(replay);
-    allocator->shortfall = (uint64_t)lacking + replay->headroom;
-    return lacking <= 0;
+    if (lacking > 0)
+        return refuse(replay, (uint64_t)lacking);
+    note_levels(replay);
+    return true;
 }
 
 static bool replay_entry(struct replay *replay, struct log_entry entry)
@@ -160,19 +180,64 @@ static bool replay_entry(struct replay *replay, struct log_entry entry)
     return true;
 }
 
+FLATTEN static bool run_until(struct replay *replay, size_t end)
+{
+    const struct log_entry *entries = replay->log->entries.items;
+    size_t next = replay->next;
+    bool fits = true;
+    while (fits && next < end)
+        fits = replay_entry(replay, entries[next++]);
+    replay->work += next - replay->next;
+    replay->next = next;
+    return fits;
+}
+
+/* Runs the periods until the allocator is as it was after an earlier one, and skips whole rounds of
+ * that cycle. The earlier one is the last whose number is a power of two. */
+static bool run_repeat(struct replay *replay, const struct repeat *repeat, size_t most_times)
+{
+    uint64_t earlier = 0, left_out_then = 0;
+    size_t earlier_times = 0;
+    if (!run_until(replay, repeat->start))
+        return false;
+    if (repeat->period < replay->log->slot_count / 4)
+        return true; /* the fingerprints would take longer than the entries */
+    for (size_t times = 1; times < repeat->times; times++) {
+        if (!run_until(replay, replay->next + repeat->period))
+            return false;
+        uint64_t fingerprint = allocator_fingerprint(&replay->allocator);
+        if (times == most_times || (earlier_times && fingerprint == earlier)) {
+            size_t cycle = times == most_times ? 1 : times - earlier_times;
+            size_t rounds = (repeat->times - times) / cycle;
+            replay->next += rounds * cycle * repeat->period;
+            replay->left_out += rounds * (replay->left_out - left_out_then);
+            break;
+        }
+        if (times >= 2 * earlier_times) {
+            earlier = fingerprint;
+            earlier_times = times;
+            left_out_then = replay->left_out;
+        }
+    }
+    return true;
+}
+
 /* Sets up the initial state. The first two entries say what else is on the GPU. */
-static bool replay_start(struct replay *replay, size_t *next)
+static bool replay_start(struct replay *replay)
 {
     const struct request_log *log = replay->log;
     ASSERT(log->entries.items[0].kind == LOG_UNTRACED);
     ASSERT(log->entries.items[1].kind == LOG_LIBRARY_BYTES);
-    for (; *next < 2; ++*next)
-        if (!replay_entry(replay, log->entries.items[*next]))
-            return false;
+    if (!run_until(replay, 2))
+        return false;
     if (replay->number / 2 % 2 == 0 && initial_state_applies(&log->conf, &replay->question->conf))
         initial_state_restore(&log->initial, &log->conf, &replay->allocator, replay->sizes);
-    return has_room_left(replay, true) &&
-           initial_state_pack(&log->initial, &log->requests, &replay->allocator, replay->sizes);
+    replay->work += log->initial.blocks.count;
+    if (!has_room_left(replay, true) ||
+        !initial_state_pack(&log->initial, &log->requests, &replay->allocator, replay->sizes))
+        return false;
+    note_levels(replay);
+    return true;
 }
 
 static struct outcome replay_end(struct replay *replay)
@@ -186,7 +251,7 @@ static struct outcome replay_end(struct replay *replay)
     } else if (log->end == ENDS_AT_LIBRARY_OOM) {
         outcome.margin = room_of(replay) - (int64_t)replay->allocator.reserved -
                          (int64_t)min_u64(log->failure->requested, LARGEST_SIZE);
-        outcome.fits = outcome.margin >= 0;
+        outcome.fits = outcome.margin >= 0 || refuse(replay, (uint64_t)-outcome.margin);
     } else {
         outcome.margin = replay->tightest;
     }
@@ -209,8 +274,8 @@ static enum segment_order order_for(const struct request_log *log, const struct 
     return log->orders.items[(number / 2 + number / 8 + number % 2) % log->orders.count];
 }
 
-struct outcome replay_run(const struct request_log *log, const struct question *question,
-                          uint64_t number)
+static struct outcome run(const struct request_log *log, const struct question *question,
+                          uint64_t number, size_t most_times)
 {
     struct replay replay = {
         .log = log,
@@ -227,19 +292,35 @@ struct outcome replay_run(const struct request_log *log, const struct question *
     replay.headroom = headroom_for(log, min_u64(question->capacity, replay.cap), number);
     replay.tightest = (int64_t)question->capacity;
 
-    size_t next = 0;
-    bool fits = replay_start(&replay, &next);
-    while (fits && next < log->entries.count)
-        fits = replay_entry(&replay, log->entries.items[next++]);
+    bool fits = replay_start(&replay);
+    vec_each (repeat, &log->repeats)
+        fits = fits && run_repeat(&replay, repeat, most_times);
+    fits = fits && run_until(&replay, log->entries.count);
     struct outcome outcome = {
         .margin = shortfall_of(&replay),
-        .time = log->timestamps.items[minus_or_zero(next, 1) / ENTRIES_PER_TIMESTAMP]};
+        .stranded = stranded_in(&replay.allocator),
+        .time = log->timestamps.items[minus_or_zero(replay.next, 1) / ENTRIES_PER_TIMESTAMP]};
     if (fits)
         outcome = replay_end(&replay);
     outcome.peak_allocated = replay.peak_allocated;
     outcome.peak_reserved = replay.peak_reserved;
     outcome.left_out = replay.left_out;
+    outcome.peak_with_private = replay.peak_with_private;
+    outcome.nearest_miss = replay.allocator.nearest_miss;
+    outcome.work = replay.work + 2 * log->requests.list.count;
     allocator_destroy(&replay.allocator);
     free(replay.sizes);
     return outcome;
+}
+
+struct outcome replay_run(const struct request_log *log, const struct question *question,
+                          uint64_t number)
+{
+    return run(log, question, number, SIZE_MAX);
+}
+
+struct outcome replay_sketch(const struct request_log *log, const struct question *question,
+                             uint64_t number)
+{
+    return run(log, question, number, SKETCHED_REPEATS);
 }

@@ -22,6 +22,9 @@ struct outcome {
     uint64_t peak_allocated, peak_reserved; /* as PyTorch counts them, private pools aside */
     uint64_t left_out;                      /* how many LOG_OPTIONAL_ALLOCs found no room */
     uint64_t time;                          /* of a failure before the job's own; else UNKNOWN */
+    uint64_t peak_with_private;             /* reserved, as PyTorch counts it */
+    uint64_t nearest_miss; /* with less than this much more memory, the replay would go the same */
+    uint64_t work;         /* about its time, in entries */
 };
 
 /* How many replays a question gets. A long log gets fewer, to bound the time. */
@@ -36,6 +39,10 @@ static inline bool replay_is_strict(uint64_t number)
 /* The first FEWEST_REPLAYS numbers cover each extreme. */
 struct outcome replay_run(const struct request_log *log, const struct question *question,
                           uint64_t number);
+/* The same, but it runs only the first few of the steps that repeat, even if the allocator has not
+ * settled by then. So it can guide a search, and proves nothing. */
+struct outcome replay_sketch(const struct request_log *log, const struct question *question,
+                             uint64_t number);
 /* The cap on reserved memory, at its least or its most, or NO_LIMIT. */
 uint64_t question_cap(const struct request_log *log, const struct question *question,
                       bool at_least);

@@ -12,6 +12,7 @@ void request_log_free(struct request_log *log)
     size_stats_free(&log->size_stats);
     vec_free(&log->orders);
     vec_free(&log->entries);
+    vec_free(&log->repeats);
     vec_free(&log->amounts);
     vec_free(&log->timestamps);
     vec_free(&log->untraced);

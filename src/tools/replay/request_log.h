@@ -35,6 +35,11 @@ struct bounds {
     uint64_t least, most;
 };
 
+/* The `period` entries from `start` on come `times` times in a row. */
+struct repeat {
+    size_t start, period, times;
+};
+
 enum { ENTRIES_PER_TIMESTAMP = 64, MOST_SLOTS = 1 << 28 };
 
 /* A margin is the bytes to spare or, below 0, the bytes that are lacking. */
@@ -76,6 +81,7 @@ struct request_log {
     uint64_t earlier_peak_excess; /* how much higher the tensors peaked before the start */
 
     VEC(struct log_entry) entries;
+    VEC(struct repeat) repeats; /* in order; none until request_log_find_repeats */
     struct requests requests;
     VEC(uint64_t) amounts, timestamps;
     /* The memory that no traced call accounts for: the context, modules and other processes. It is
@@ -88,8 +94,9 @@ struct request_log {
     bool has_readings;
     uint32_t slot_count;
     uint64_t allocations, caught_ooms, private_peak;
-    int64_t margin;    /* as recorded */
-    struct bounds cap; /* of a memory fraction that the program set; NO_LIMIT if none shows */
+    uint64_t peak_reserved; /* as recorded, private pools included */
+    int64_t margin;         /* as recorded */
+    struct bounds cap;      /* of a memory fraction that the program set; NO_LIMIT if none shows */
 };
 
 /* Reads up to the last OOM, on its GPU, or else the whole run on the fullest GPU. Of a longer run

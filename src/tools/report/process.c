@@ -24,13 +24,15 @@ static void add_replay(section_list *sections, struct trace *trace)
     CLEANUP(advice_free) struct advice advice;
     advice_seek(&advice, trace, ADVICE_EVENTS);
     struct section *section = section_add(sections, "Replay");
-    text_add(&section->subtitle, ", up to the failed request and no further");
+    text_add(&section->subtitle, ", of the usual allocator settings");
     vec_each (setting, &advice.settings)
         text_add(&section->lines, "    Fits with {%s} to spare: PYTORCH_CUDA_ALLOC_CONF=%s\n",
                  SIZE(setting->margin), buffer_string(&setting->conf));
     if (advice.kind != ADVICE_FITS)
         text_add(&section->lines, "    %s: %s. cutrace whatif tries more.\n",
-                 advice.kind == ADVICE_DOES_NOT_FIT ? "No usual setting fits" : "No answer",
+                 advice.kind == ADVICE_DOES_NOT_FIT   ? "No usual setting fits"
+                 : advice.kind == ADVICE_GETS_FURTHER ? "The job only gets further"
+                                                      : "No answer",
                  buffer_string(&advice.reason));
 }
 

@@ -11,14 +11,22 @@ static void set_kind(struct advice *advice, enum advice_kind kind, const char *r
 
 static void take_answer(struct advice *advice, const struct answer *answer)
 {
-    enum advice_kind kind = answer->fit == FIT_NO ? ADVICE_DOES_NOT_FIT : ADVICE_UNCERTAIN;
+    enum advice_kind kind = answer->fit == FIT_NO        ? ADVICE_DOES_NOT_FIT
+                            : answer->fit == FIT_FURTHER ? ADVICE_GETS_FURTHER
+                                                         : ADVICE_UNCERTAIN;
     if (answer->is_advised) {
         struct advised_setting *setting = vec_push(&advice->settings);
         *setting = (struct advised_setting){.margin = (uint64_t)answer->margin};
         conf_format(&setting->conf, &answer->question.conf);
         set_kind(advice, ADVICE_FITS, "");
     } else if (kind > advice->kind) {
-        set_kind(advice, kind, text_string(&answer->reason));
+        set_kind(advice, kind, "");
+        if (kind == ADVICE_GETS_FURTHER) {
+            buffer_printf(&advice->reason, "with ");
+            conf_format(&advice->reason, &answer->question.conf);
+            buffer_printf(&advice->reason, ", ");
+        }
+        buffer_printf(&advice->reason, "%s", text_string(&answer->reason));
     }
 }
 
@@ -37,17 +45,18 @@ void advice_seek(struct advice *advice, struct trace *trace, uint64_t event_budg
         return;
     }
     set_kind(advice, ADVICE_NOT_TRIED, "this PyTorch has no other setting to try");
-    CLEANUP(request_log_free) struct request_log log;
+    CLEANUP(inquiry_close) struct inquiry inquiry;
+    struct request_log *log = &inquiry.log;
     AUTO_FREE question_list questions = {0};
-    request_log_read(&log, trace, event_budget);
-    log.entry_budget = FEWEST_REPLAYS * event_budget;
-    usual_questions(&questions, &log, log.capacity);
+    inquiry_open(&inquiry, trace, event_budget);
+    log->entry_budget = FEWEST_REPLAYS * event_budget;
+    usual_questions(&questions, log, log->capacity);
     vec_each (question, &questions) {
         /* Without the run's start, only the first, expandable_segments, can be shown to fit. */
-        if (!is_against_fragmentation(&log, &question->conf) ||
-            (log.is_wrapped && advice->kind >= ADVICE_UNCERTAIN))
+        if (!is_against_fragmentation(log, &question->conf) ||
+            (log->is_wrapped && advice->kind >= ADVICE_UNCERTAIN))
             continue;
-        struct answer answer = answer_question(&log, *question);
+        struct answer answer = answer_question(&inquiry, *question);
         take_answer(advice, &answer);
         text_free(&answer.reason);
     }

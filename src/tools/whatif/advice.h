@@ -11,12 +11,13 @@ enum advice_kind {
     ADVICE_NOT_TRIED,
     ADVICE_DOES_NOT_FIT, /* under any of the usual settings */
     ADVICE_UNCERTAIN,
-    ADVICE_FITS, /* under each of `settings` */
+    ADVICE_GETS_FURTHER, /* under some setting, which is no reason to advise it */
+    ADVICE_FITS,         /* under each of `settings` */
 };
 
 struct advised_setting {
     struct buffer conf; /* the whole value for PYTORCH_CUDA_ALLOC_CONF */
-    uint64_t margin;    /* what could still be reserved after the failed request */
+    uint64_t margin;    /* as an answer has it */
 };
 
 struct advice {

@@ -2,52 +2,18 @@
 
 #include "base/units.h"
 #include "core/pytorch/release.h"
+#include "tools/replay/repeats.h"
+#include "tools/whatif/shortfall.h"
 
-/* The search for the smallest capacity stops within one part in PRECISION. */
-enum { PRECISION = 256, ATTEMPTS_UPWARD = 24 };
+/* With no capacity to go by, the replays get this many times the recorded peak. */
+enum { AMPLE = 16 };
 
-bool question_is_as_recorded(const struct request_log *log, const struct question *question)
-{
-    struct question recorded = {log->conf, log->capacity};
-    return conf_same_placement(&log->conf, &question->conf) &&
-           question->capacity == log->capacity && question->conf.threshold == log->conf.threshold &&
-           question_cap(log, question, true) == question_cap(log, &recorded, true);
-}
-
-/* The least that a site can have asked for. A block holds a spare tail of up to 1 MiB, or more if
- * it cannot be split, and rounding can double a request. */
-static uint64_t least_asked(const struct conf *conf, const struct site *site)
-{
-    uint64_t bytes = site->bytes > 0 ? (uint64_t)site->bytes : 0;
-    uint64_t tail = conf->max_split == NO_LIMIT ? SMALL_REQUEST : conf->max_rounding;
-    bool is_counted = site->stack && site->blocks <= bytes / tail;
-    bytes -= min_u64(bytes / 2, is_counted ? site->blocks * tail : bytes);
-    return conf_rounds(conf) ? bytes / 2 : bytes;
-}
-
-/* What would be lacking at the failure even with no byte idle. It needs no replay. */
-static uint64_t lacking_when_packed(const struct request_log *log, const struct question *question)
-{
-    const struct failure *failure = log->failure;
-    if (!failure || !is_gpu(log->device) || !failure->profile.has_tensors ||
-        failure->attempt != ATTEMPT_ALLOCATION || failure->free == UNKNOWN ||
-        (log->end == ENDS_AT_LIBRARY_OOM && failure->flags & FLAG_TORCH))
-        return 0;
-    uint64_t needed = min_u64(failure->requested, LARGEST_SIZE);
-    needed /= conf_rounds(&log->conf) ? 2 : 1;
-    uint64_t tensors = 0;
-    vec_each (site, &failure->profile.sites)
-        tensors += least_asked(&log->conf, site);
-    /* After unseen frees the sites add up to more than was allocated. */
-    if (!coverage_is_exact(&failure->profile.coverage))
-        tensors = least_asked(&log->conf,
-                              &(struct site){.bytes = (int64_t)failure->profile.totals.allocated});
-    uint64_t room = minus_or_zero(
-        failure->profile.totals.reserved + failure->free + question->capacity, log->capacity);
-    if (log->end == ENDS_AT_PYTORCH_OOM)
-        room = min_u64(room, question_cap(log, question, false));
-    return minus_or_zero(needed + tensors, room);
-}
+/* What the replays of one question came to. */
+struct replays {
+    struct outcome closest; /* with the margin nearest to 0, and the tightest moment of all */
+    struct bounds peak;     /* of the ordinary ones that got through */
+    bool leave_room;        /* all that got through, for the rest of the step */
+};
 
 static void set_answer(struct answer *answer, enum fit fit, int64_t margin, const char *reason)
 {
@@ -67,32 +33,48 @@ static uint64_t magnitude(int64_t margin)
     return margin < 0 ? -(uint64_t)margin : (uint64_t)margin;
 }
 
-/* Keeps the outcome whose margin is nearest to 0, and the tightest moment of all. */
-static void keep_closest(struct outcome *closest, struct outcome outcome)
+/* The blocks to come strand memory too: in plain segments, as the earlier steps' did. */
+bool leaves_room_for_rest(const struct inquiry *inquiry, const struct conf *conf,
+                          const struct outcome *outcome)
 {
+    uint64_t rest = inquiry->outlook.rest;
+    uint64_t allowance = conf->expandable ? rest / 8 : rest / 2 + outcome->stranded / 2;
+    return !inquiry->outlook.has_like_step ||
+           magnitude(outcome->margin) >= rest + allowance + 2 * conf->large_segment;
+}
+
+static void add_replay(struct replays *replays, const struct inquiry *inquiry,
+                       const struct conf *conf, struct outcome outcome, uint64_t number)
+{
+    struct outcome *closest = &replays->closest;
     int64_t tightest = outcome.tightest < closest->tightest ? outcome.tightest : closest->tightest;
     if (magnitude(outcome.margin) < magnitude(closest->margin))
         *closest = outcome;
     closest->tightest = tightest;
+    replays->leave_room &= leaves_room_for_rest(inquiry, conf, &outcome);
+    if (!replay_is_strict(number))
+        replays->peak = (struct bounds){min_u64(replays->peak.least, outcome.peak_with_private),
+                                        max_u64(replays->peak.most, outcome.peak_with_private)};
 }
 
 /* Returns whether the replays agree. "Fits" needs every plain replay, but only most strict ones:
  * with a little less memory the cache is emptied at other moments, the blocks land elsewhere, and a
  * replay can fail by bad luck. A wrong "does not fit" costs less, so that needs only most plain
  * ones. */
-static bool run_replays(const struct request_log *log, const struct question *question,
-                        struct outcome *closest)
+static bool run_replays(struct inquiry *inquiry, const struct question *question,
+                        struct replays *replays)
 {
-    uint64_t count = replay_count(log);
-    *closest = replay_run(log, question, 0);
-    uint64_t exceptions_left = count / 16;
+    uint64_t count = replay_count(&inquiry->log), exceptions_left = count / 16;
+    struct outcome first = inquiry_replay(inquiry, question, 0);
+    *replays = (struct replays){first, {UINT64_MAX, 0}, true};
+    add_replay(replays, inquiry, &question->conf, first, 0);
     for (uint64_t number = 1; number < count; number++) {
-        if (!closest->fits && replay_is_strict(number))
+        if (!first.fits && replay_is_strict(number))
             continue;
-        struct outcome outcome = replay_run(log, question, number);
-        if (outcome.fits == closest->fits)
-            keep_closest(closest, outcome);
-        else if ((closest->fits && !replay_is_strict(number)) || !exceptions_left--)
+        struct outcome outcome = inquiry_replay(inquiry, question, number);
+        if (outcome.fits == first.fits)
+            add_replay(replays, inquiry, &question->conf, outcome, number);
+        else if ((first.fits && !replay_is_strict(number)) || !exceptions_left--)
             return false;
     }
     return true;
@@ -121,9 +103,6 @@ static const char *reason_for_doubt(const struct request_log *log, const struct 
     if (is_placed_anew && spare < log->private_peak)
         return "it depends on how the private pools of CUDA graphs would change, which the replay "
                "keeps as recorded";
-    if (!outcome->fits && log->is_snapshot && !log->failure && question->capacity == log->capacity)
-        return "it needs more than the recorded peak, and a snapshot does not say how much was "
-               "free";
     if (!outcome->fits || !log->is_wrapped)
         return NULL;
     if (!initial_state_applies(&log->conf, &question->conf) ||
@@ -143,65 +122,187 @@ static const char *reason_for_doubt(const struct request_log *log, const struct 
     return NULL;
 }
 
-static void judge_by_replays(struct answer *answer, const struct request_log *log)
+/* What was to spare in the log, less what the tensors' peak before its start would have taken. */
+static int64_t with_earlier_peak(const struct request_log *log, int64_t spare)
 {
-    struct outcome outcome;
-    const char *reason = run_replays(log, &answer->question, &outcome)
-                             ? reason_for_doubt(log, &answer->question, &outcome)
-                             : "too close to call: it fits in some replays and not in others";
-    if (reason) {
-        set_uncertain(answer, reason);
-    } else if (outcome.fits) {
-        set_answer(answer, FIT_YES, outcome.margin,
-                   log->failure ? "the replays get past the failed request"
-                                : "the replays reach the end of the trace");
-    } else {
-        set_answer(answer, FIT_NO, outcome.margin, "the replays run out");
-        if (outcome.time == UNKNOWN)
-            text_add(&answer->reason, ", the closest at the same request");
+    return (int64_t)minus_or_zero(magnitude(spare), log->earlier_peak_excess);
+}
+
+/* The replays have got through all that the trace holds. */
+static void judge_what_follows(struct answer *answer, const struct inquiry *inquiry,
+                               const struct replays *replays)
+{
+    const struct outlook *outlook = &inquiry->outlook;
+    const struct outcome *outcome = &replays->closest;
+    int64_t tightest = with_earlier_peak(&inquiry->log, outcome->tightest);
+    if (!inquiry->log.failure) {
+        set_answer(answer, FIT_YES, tightest, "the replays reach the end of the trace");
+        answer->peak = inquiry->log.is_wrapped ? answer->peak : replays->peak;
+        return;
+    }
+    answer->left = magnitude(outcome->margin);
+    if (outlook->to_come || !replays->leave_room) {
+        set_answer(answer, FIT_FURTHER, MARGIN_UNKNOWN, "");
+        text_add(&answer->reason, "the failed request leaves {%s}, but ", SIZE(answer->left));
+        if (outlook->to_come)
+            text_add(&answer->reason, "%s", outlook->to_come);
+        else if (outlook->rest)
+            text_add(&answer->reason, "the rest of the step can take {%s}, and strand more",
+                     SIZE(outlook->rest));
         else
-            text_add(&answer->reason, ", the closest %sabout {%s} into the trace",
-                     log->failure ? "earlier, " : "", DURATION(outcome.time));
+            text_add(&answer->reason, "the rest of the step can strand that much");
+        return;
+    }
+    int64_t at_end = outcome->margin - (int64_t)outlook->rest;
+    set_answer(answer, FIT_YES, at_end < tightest ? at_end : tightest,
+               "the replays get past the failed request");
+    if (outlook->has_like_step)
+        text_add(&answer->reason, ", and leave room for the rest of a step like the earlier ones");
+}
+
+static void judge_by_replays(struct answer *answer, struct inquiry *inquiry)
+{
+    struct replays replays;
+    const char *reason = run_replays(inquiry, &answer->question, &replays)
+                             ? reason_for_doubt(&inquiry->log, &answer->question, &replays.closest)
+                             : "too close to call: it fits in some replays and not in others";
+    if (reason)
+        set_uncertain(answer, reason);
+    else if (replays.closest.fits)
+        judge_what_follows(answer, inquiry, &replays);
+    else
+        set_answer(answer, FIT_NO, MARGIN_UNKNOWN, "the replays run out");
+}
+
+static void judge_by_peak(struct answer *answer, struct inquiry *inquiry)
+{
+    const struct request_log *log = &inquiry->log;
+    struct question ample = {answer->question.conf, min_u64(AMPLE * log->capacity, LARGEST_SIZE)};
+    struct replays replays;
+    if (!run_replays(inquiry, &ample, &replays) || !replays.closest.fits) {
+        set_uncertain(answer, "the replays run out even with far more than the recorded peak");
+        return;
+    }
+    answer->peak = replays.peak;
+    set_answer(answer, FIT_NO_CAPACITY, MARGIN_UNKNOWN,
+               !log->is_wrapped ? "in replays of the whole history"
+               : initial_state_applies(&log->conf, &ample.conf)
+                   ? "with the older blocks packed afresh, or where they lay"
+                   : "with the older blocks packed afresh, which hides their fragmentation");
+}
+
+static void judge_as_recorded(struct answer *answer, const struct request_log *log)
+{
+    bool has_margin = !log->failure && !question_lacks_capacity(log, &answer->question);
+    set_answer(answer, log->failure ? FIT_NO : FIT_YES,
+               has_margin ? with_earlier_peak(log, log->margin) : MARGIN_UNKNOWN,
+               "this is what the job ran with");
+    if (!log->failure && (!log->is_wrapped || !has_margin))
+        answer->peak = (struct bounds){log->peak_reserved, log->peak_reserved};
+}
+
+/* If no replay can answer the question, says why and returns true. */
+static bool explain_obstacle(struct answer *answer, const struct request_log *log)
+{
+    const struct question *question = &answer->question;
+    const char *lacked = release_lacks(release_of(log->catalog), &question->conf);
+    if (lacked)
+        text_add(&answer->reason, "PyTorch %s has no %s", release_name(log->catalog), lacked);
+    else if (!request_log_is_usable(log))
+        text_add(&answer->reason, "%p", (const void *)&log->problem);
+    else if (question->conf.threshold > 0 && question_cap(log, question, true) != NO_LIMIT &&
+             !question_is_as_recorded(log, question))
+        text_add(&answer->reason, "the replay does not model garbage_collection_threshold, which "
+                                  "acts under a memory fraction");
+    return answer->reason.plain.count;
+}
+
+/* Whether the replays of other capacities can stand for reruns. */
+static bool can_search(const struct request_log *log, const struct question *question)
+{
+    return !log->is_wrapped && !(question->conf.threshold > 0) &&
+           (!log->private_peak || conf_same_placement(&log->conf, &question->conf));
+}
+
+/* Gives an answer of "does not fit" its margin, and the reason that goes with that margin. */
+static void measure_shortfall(struct answer *answer, struct inquiry *inquiry,
+                              const struct packed *packed, bool can_replay)
+{
+    const struct request_log *log = &inquiry->log;
+    uint64_t capacity = answer->question.capacity;
+    uint64_t lack = minus_or_zero(packed->this_step, capacity);
+    struct shortfall shortfall = {lack, false};
+    if (can_replay && can_search(log, &answer->question))
+        shortfall = shortfall_of(inquiry, answer->question, packed);
+    /* The plainer argument is worth a slightly lower figure. */
+    if (!shortfall.is_whole && shortfall.bytes <= lack + lack / 16)
+        shortfall.bytes = lack;
+    bool is_as_recorded = question_is_as_recorded(log, &answer->question);
+    set_answer(answer, FIT_NO, shortfall.bytes ? -(int64_t)shortfall.bytes : MARGIN_UNKNOWN,
+               is_as_recorded ? "this is what the job ran with" : "");
+    answer->may_lack_more = shortfall.bytes && !shortfall.is_whole;
+    struct text *reason = &answer->reason;
+    const char *joint = is_as_recorded ? ": " : "";
+    if (lack && shortfall.bytes == lack)
+        text_add(reason, "%sthe live tensors%s are too much, even with no byte idle", joint,
+                 packed->this_step > packed->recorded ? " and what the step has still to allocate"
+                 : log->failure                       ? " and the request"
+                                                      : "");
+    else if (!is_as_recorded && (shortfall.bytes || packed->next_step <= capacity))
+        text_add(reason, "the replays run out%s", shortfall.bytes ? " with any less" : "");
+    else if (!shortfall.bytes && is_as_recorded && log->margin < 0 && log->margin != MARGIN_UNKNOWN)
+        text_add(reason, ", and the failed request alone lacked {%s}",
+                 SIZE(magnitude(log->margin)));
+    if (packed->next_step > max_u64(capacity + shortfall.bytes, packed->this_step))
+        text_add(reason, "%sthe next step, with the optimizer's state, would lack at least {%s}",
+                 reason->plain.count ? "; " : "", SIZE(packed->next_step - capacity));
+}
+
+/* Adds what keeps an answer of "fits" from being the last word. */
+static void qualify(struct answer *answer, const struct request_log *log)
+{
+    if (log->lacks_end) {
+        int64_t margin = answer->margin;
+        set_uncertain(answer, "the end of the run may be missing");
+        if (margin != MARGIN_UNKNOWN)
+            text_add(&answer->reason, "; what is recorded leaves {%s} free",
+                     SIZE(magnitude(margin)));
+    } else if (!conf_same_rounding(&log->conf, &answer->question.conf)) {
+        text_add(&answer->reason, ", but rounding turns on exact sizes, which can differ "
+                                  "from run to run, so only a rerun can confirm it");
+    } else {
+        answer->is_advised = log->failure;
     }
 }
 
-struct answer answer_question(const struct request_log *log, struct question question)
+struct answer answer_question(struct inquiry *inquiry, struct question question)
 {
-    struct answer answer = {.question = question};
-    const char *lacked = release_lacks(release_of(log->catalog), &question.conf);
+    const struct request_log *log = &inquiry->log;
+    struct answer answer = {.question = question, .margin = MARGIN_UNKNOWN, .left = UNKNOWN};
     bool is_as_recorded = question_is_as_recorded(log, &question);
-    uint64_t lacking = lacking_when_packed(log, &question);
-    if (lacked) {
-        set_uncertain(&answer, "");
-        text_add(&answer.reason, "PyTorch %s has no %s", release_name(log->catalog), lacked);
-    } else if (!request_log_is_usable(log)) {
-        set_uncertain(&answer, "");
-        text_add(&answer.reason, "%p", (const void *)&log->problem);
-    } else if (is_as_recorded) {
-        set_answer(&answer, log->failure ? FIT_NO : FIT_YES, log->margin,
-                   "this is what the job ran with");
-    } else if (log->is_snapshot && conf_cap(&question.conf, question.capacity) != NO_LIMIT) {
+    if (log->is_snapshot && conf_cap(&question.conf, question.capacity) != NO_LIMIT) {
         set_uncertain(&answer, "a snapshot does not give the capacity that this is a fraction of");
         return answer;
-    } else if (question.conf.threshold > 0 && question_cap(log, &question, true) != NO_LIMIT) {
-        set_uncertain(&answer, "the replay does not model garbage_collection_threshold, which acts "
-                               "under a memory fraction");
-    } else {
-        judge_by_replays(&answer, log);
     }
-    if (lacking && !(is_as_recorded && answer.fit == FIT_NO))
-        set_answer(&answer, FIT_NO, answer.fit == FIT_NO ? answer.margin : -(int64_t)lacking,
-                   "the live tensors and the request are too much, even with no byte idle");
-    if (answer.fit == FIT_YES && log->lacks_end) {
-        int64_t margin = answer.margin;
-        set_uncertain(&answer, "the end of the run may be missing; what is recorded ");
-        text_add(&answer.reason, "leaves {%s} free", SIZE(magnitude(margin)));
-    }
-    bool rounds_anew = !conf_same_rounding(&log->conf, &question.conf);
-    if (answer.fit == FIT_YES && rounds_anew)
-        text_add(&answer.reason, ", but rounding turns on exact sizes, which can differ "
-                                 "from run to run, so only a rerun can confirm it");
-    answer.is_advised = answer.fit == FIT_YES && !rounds_anew && log->failure;
+    bool can_replay = !explain_obstacle(&answer, log);
+    bool may_lack = log->failure || !(is_as_recorded || question_lacks_capacity(log, &question));
+    struct packed packed = may_lack ? packed_capacity(inquiry, &question) : (struct packed){0};
+    if (packed.next_step > question.capacity)
+        answer.fit = FIT_NO;
+    else if (!can_replay)
+        return answer;
+    else if (is_as_recorded)
+        judge_as_recorded(&answer, log);
+    else if (inquiry->work + FEWEST_REPLAYS * request_log_unrepeated(log) > inquiry->work_limit)
+        set_uncertain(&answer, "the trace is too long to try every setting; --conf tries this one");
+    else if (question_lacks_capacity(log, &question))
+        judge_by_peak(&answer, inquiry);
+    else
+        judge_by_replays(&answer, inquiry);
+    if (answer.fit == FIT_NO)
+        measure_shortfall(&answer, inquiry, &packed, can_replay);
+    else if (answer.fit == FIT_YES)
+        qualify(&answer, log);
     return answer;
 }
 
@@ -223,54 +324,4 @@ void usual_questions(question_list *questions, const struct request_log *log, ui
     recorded.conf.fraction = 1;
     if (is_capped)
         *vec_push(questions) = recorded;
-}
-
-static bool surely_fits(const struct request_log *log, struct question question)
-{
-    struct answer answer = answer_question(log, question);
-    text_free(&answer.reason);
-    return answer.fit == FIT_YES;
-}
-
-/* Bisects for the capacity at which the first strict replay begins to fit; UNKNOWN if none does. */
-static uint64_t bisect_capacity(const struct request_log *log, struct question question)
-{
-    struct outcome outcome;
-    uint64_t low = 0;
-    for (; !(outcome = replay_run(log, &question, 1)).fits; question.capacity *= 2) {
-        low = question.capacity;
-        if (low > LARGEST_SIZE / 2)
-            return UNKNOWN;
-    }
-    /* The result is mostly just above what that replay could not release, so look there first. */
-    uint64_t high = question.capacity, held = minus_or_zero(high, magnitude(outcome.tightest));
-    const uint64_t probes[] = {held + held / 64, minus_or_zero(held, outcome.stranded)};
-    for (size_t i = 0; high - low > max_u64(high / PRECISION, MIB); i++) {
-        bool is_probe = i < COUNT_OF(probes) && low < probes[i] && probes[i] < high;
-        question.capacity = is_probe ? probes[i] : low + (high - low) / 2;
-        *(replay_run(log, &question, 1).fits ? &high : &low) = question.capacity;
-    }
-    return high;
-}
-
-/* With more memory the cache is emptied later, which can do worse. So bisection only finds a place
- * to start, and a full answer has to confirm the result. */
-uint64_t smallest_capacity(const struct request_log *log, const struct conf *conf)
-{
-    struct question question = {*conf, log->capacity};
-    if (!request_log_is_usable(log) || log->lacks_end ||
-        release_lacks(release_of(log->catalog), conf))
-        return UNKNOWN;
-    uint64_t high = bisect_capacity(log, question);
-    uint64_t stride = high / PRECISION, found = UNKNOWN;
-    for (size_t i = 0; found == UNKNOWN && i < ATTEMPTS_UPWARD && high < LARGEST_SIZE; i++) {
-        question.capacity = round_up_to(high, MIB);
-        if (surely_fits(log, question))
-            found = question.capacity;
-        high += stride;
-        stride += stride / 3;
-    }
-    bool ran_as_is = !log->failure && conf_same_placement(&log->conf, conf) &&
-                     conf->fraction == log->conf.fraction;
-    return ran_as_is ? min_u64(found, log->capacity) : found;
 }

@@ -7,37 +7,57 @@
 /* Once the start of a run is lost, more of the rest adds time and little else. */
 enum { EVENTS_OF_A_WRAPPED_RING = 1000000 };
 
+/* With no options the command asks much, and has about two seconds for it: for this many events,
+ * and for this much work, in entries replayed. A question of the user's own may take longer. */
+enum { MOST_EVENTS_UNASKED = 3000000, WORK_UNASKED = 28000000 };
+enum { SEARCH_UNASKED = 1000000, SEARCH_ASKED = 40000000 };
+
+static uint64_t events_to_read(const struct trace *trace, bool is_asked)
+{
+    const struct failure *failure = trace->model.last_failure;
+    uint64_t events = (failure ? &failure->profile.coverage : &trace->model.coverage)->events;
+    bool is_too_long = !is_asked && events > MOST_EVENTS_UNASKED;
+    return trace_earliest(trace) || is_too_long ? EVENTS_OF_A_WRAPPED_RING : NO_LIMIT;
+}
+
 /* For the recorded settings, and for the one setting that often needs less. */
-static void find_smallest(struct whatif *whatif, const question_list *questions)
+static void find_smallest(struct whatif *whatif, struct inquiry *inquiry,
+                          const question_list *questions)
 {
     progress_show("searching for the smallest GPU", 0, 0);
+    uint64_t half_way = inquiry->work + minus_or_zero(WORK_UNASKED, inquiry->work) / 2;
+    *vec_push(&whatif->smallest) = smallest_capacity(inquiry, &questions->items->conf, half_way);
     vec_each (question, questions)
-        if (question == questions->items ||
-            (question->conf.expandable && !whatif->log->conf.expandable))
+        if (question->conf.expandable && !whatif->log->conf.expandable)
             *vec_push(&whatif->smallest) =
-                (struct question){question->conf, smallest_capacity(whatif->log, &question->conf)};
+                smallest_capacity(inquiry, &question->conf, WORK_UNASKED);
 }
 
 static void answer_all(struct trace *trace, const struct member *member,
                        const struct whatif_options *options)
 {
-    CLEANUP(request_log_free) struct request_log log;
-    struct whatif whatif = {.trace = trace, .log = &log};
+    CLEANUP(inquiry_close) struct inquiry inquiry;
+    const struct request_log *log = &inquiry.log;
+    struct whatif whatif = {.trace = trace, .log = log, .outlook = &inquiry.outlook};
+    bool is_asked = options->confs.count || options->capacity;
     progress_show("reading the requests", 0, 0);
-    request_log_read(&log, trace, trace_earliest(trace) ? EVENTS_OF_A_WRAPPED_RING : NO_LIMIT);
+    inquiry_open(&inquiry, trace, events_to_read(trace, is_asked));
+    inquiry.work_limit = is_asked ? NO_LIMIT : WORK_UNASKED;
+    inquiry.search_budget =
+        is_asked ? SEARCH_ASKED / max_u64(options->confs.count, 4) : SEARCH_UNASKED;
 
     AUTO_FREE question_list questions = {0};
-    uint64_t capacity = options->capacity ? options->capacity : log.capacity;
+    uint64_t capacity = options->capacity ? options->capacity : log->capacity;
     vec_each (conf, &options->confs)
         *vec_push(&questions) = (struct question){*conf, capacity};
     if (!options->confs.count)
-        usual_questions(&questions, &log, capacity);
+        usual_questions(&questions, log, capacity);
     vec_each (question, &questions) {
         progress_show("replaying settings", whatif.answers.count, questions.count);
-        *vec_push(&whatif.answers) = answer_question(&log, *question);
+        *vec_push(&whatif.answers) = answer_question(&inquiry, *question);
     }
-    if (!options->confs.count && !options->capacity)
-        find_smallest(&whatif, &questions);
+    if (!is_asked)
+        find_smallest(&whatif, &inquiry, &questions);
     whatif_add_notes(&whatif, member_went_on(member));
     progress_end();
     (options->json ? whatif_print_json : whatif_print_text)(&whatif);

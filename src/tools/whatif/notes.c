@@ -5,15 +5,19 @@
 
 #define NOTE(notes, ...) text_add(text_list_add(notes), __VA_ARGS__)
 
-static void add_for_start(text_list *notes, const struct request_log *log)
+static void add_for_start(text_list *notes, const struct request_log *log, bool has_start)
 {
     static const char replays[] = "Replays start there, some with the live blocks as scattered as "
                                   "they were, and some with them packed afresh.";
     if (log->is_shortened)
-        NOTE(notes, "The run is long, so it is read only from {%s s} on. %s",
-             SECONDS(log->start_time), replays);
+        NOTE(notes, "The run is long, so it is read only from {%s s} on. %s%s",
+             SECONDS(log->start_time), replays,
+             has_start ? " With --conf or --capacity, all of it is read." : "");
     else if (log->is_snapshot)
-        NOTE(notes, "The snapshot's history begins with memory in use. %s", replays);
+        NOTE(notes,
+             "The snapshot's history begins with memory in use. %s What came before could have "
+             "peaked higher, or stranded more under other settings.",
+             replays);
     else
         NOTE(notes, "The trace holds events only from {%s s} on. %s", SECONDS(log->start_time),
              replays);
@@ -21,8 +25,9 @@ static void add_for_start(text_list *notes, const struct request_log *log)
 
 static void add_for_log(text_list *notes, const struct request_log *log)
 {
-    if (log->is_wrapped)
-        add_for_start(notes, log);
+    if (!log->allocations && !log->failure)
+        NOTE(notes, "The history holds no allocation, so the figures are those of the blocks that "
+                    "were live at its start.");
     if (log->is_snapshot)
         NOTE(notes,
              "A snapshot does not give the GPU's capacity, so each capacity here is only the room "
@@ -75,12 +80,25 @@ void whatif_add_notes(struct whatif *whatif, bool went_on)
         has_fraction |= answer->question.conf.fraction > 0;
         has_capacity |= answer->question.capacity != log->capacity;
     }
-    NOTE(notes, "Nothing is known past %s: the job may need more later.",
-         log->failure ? "the failed request" : "the end of the trace");
+    bool is_cut_short = false;
+    vec_each (smallest, &whatif->smallest)
+        is_cut_short |= smallest->is_cut_short;
+    if (is_cut_short)
+        NOTE(notes, "The search for the smallest GPU would take too long on this trace; --capacity "
+                    "tries any one.");
+    if (whatif->outlook->to_come)
+        NOTE(notes, "No setting or GPU can be shown to fit, since %s.", whatif->outlook->to_come);
+    else
+        NOTE(notes, "Nothing is known past %s: the job may need more later.",
+             whatif->outlook->has_like_step ? "the step that failed"
+             : log->failure                 ? "the failed request"
+                                            : "the end of the trace");
     if (went_on)
         NOTE(notes, "The job went on after that request, but what it did then is not replayed: "
                     "with the memory, it might have gone another way.");
     if (request_log_is_usable(log)) {
+        if (log->is_wrapped)
+            add_for_start(notes, log, !trace_earliest(whatif->trace));
         add_for_log(notes, log);
         add_for_release(notes, log->catalog, has_fraction);
         if (has_capacity && !log->is_snapshot)

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "tools/input/job.h"
-#include "tools/whatif/answer.h"
+#include "tools/whatif/smallest.h"
 
 struct whatif {
     const struct trace *trace;
     const struct request_log *log;
+    const struct outlook *outlook;
     VEC(struct answer) answers;
-    question_list smallest; /* each with the least capacity that fits, or UNKNOWN */
-    text_list notes;        /* what the replays cannot know, in sentences */
+    VEC(struct smallest) smallest;
+    text_list notes; /* what the replays cannot know, in sentences */
 };
 
 /* `went_on`: the job got past the log's failure. */

@@ -45,6 +45,13 @@ static void append_heading(struct text *out, const struct whatif *whatif)
                  log->allocations, plural(log->allocations));
 }
 
+static void append_peak(struct text *out, struct bounds peak)
+{
+    if (strcmp(SIZE(peak.least), SIZE(peak.most)) != 0)
+        text_add(out, "{%s} to ", SIZE(peak.least));
+    text_add(out, "{%s} at the peak; ", SIZE(peak.most));
+}
+
 static void append_answer(struct text *out, const struct request_log *log,
                           const struct answer *answer)
 {
@@ -55,19 +62,28 @@ static void append_answer(struct text *out, const struct request_log *log,
         [FIT_UNCERTAIN] = {"uncertain", STYLE_WARNING},
         [FIT_YES] = {"fits", STYLE_GOOD},
         [FIT_NO] = {"does not fit", STYLE_ALARM},
+        [FIT_FURTHER] = {"gets further", STYLE_WARNING},
+        [FIT_NO_CAPACITY] = {"reserves", STYLE_PLAIN},
     };
-    const char *words = fits[answer->fit].words;
+    bool is_peak = answer->fit == FIT_YES && question_lacks_capacity(log, &answer->question);
+    enum fit fit = is_peak ? FIT_NO_CAPACITY : answer->fit;
+    const char *words = fits[fit].words;
     text_add(out, "  ");
-    text_styled(out, fits[answer->fit].style, "%s  ", words);
+    text_styled(out, fits[fit].style, "%s  ", words);
     text_add(out, "%*s\t", (int)(strlen(fits[FIT_NO].words) - strlen(words)), "");
     append_conf(out, &answer->question.conf);
     if (answer->question.capacity != log->capacity)
         text_add(out, ", on {%s}%s", SIZE(answer->question.capacity), capacity_kind(log));
     text_add(out, "\n%16s", "");
     if (answer->margin != MARGIN_UNKNOWN && answer->margin < 0)
-        text_add(out, "{%s} short; ", SIZE((uint64_t)-answer->margin));
+        text_add(out, "%s{%s} short; ", answer->may_lack_more ? "at least " : "",
+                 SIZE((uint64_t)-answer->margin));
     else if (answer->margin != MARGIN_UNKNOWN)
         text_add(out, "{%s} to spare; ", SIZE((uint64_t)answer->margin));
+    if (answer->peak.most && fit != FIT_UNCERTAIN) {
+        text_add(out, "%s", fit == FIT_NO_CAPACITY ? "" : "reserves ");
+        append_peak(out, answer->peak);
+    }
     text_add(out, "%p\n", (const void *)&answer->reason);
 }
 
@@ -96,15 +112,22 @@ static void append_advice(struct text *out, const struct whatif *whatif)
 
 static void append_smallest(struct text *out, const struct whatif *whatif)
 {
+    bool is_snapshot = whatif->log->is_snapshot;
+    uint64_t floor = UNKNOWN;
     vec_each (smallest, &whatif->smallest) {
-        if (smallest->capacity == UNKNOWN)
+        if (smallest->capacity == UNKNOWN) {
+            floor = min_u64(floor, smallest->floor);
             continue;
+        }
         text_add(out, "The %s that fits with ",
-                 whatif->log->is_snapshot ? "least room for PyTorch's allocator" : "smallest GPU");
+                 is_snapshot ? "least room for PyTorch's allocator" : "smallest GPU");
         append_conf(out, &smallest->conf);
         text_add(out, ": {%s} (--capacity %" PRIu64 "M)\n", SIZE(smallest->capacity),
                  round_up_to(smallest->capacity, MIB) / MIB);
     }
+    if (floor != UNKNOWN)
+        text_add(out, "Even with no byte idle, %s at least {%s}.\n",
+                 is_snapshot ? "PyTorch's allocator needs" : "the job needs a GPU of", SIZE(floor));
 }
 
 void whatif_print_text(const struct whatif *whatif)

@@ -14,9 +14,8 @@ void memory_exhausted(void)
 int main(int argc, char **argv)
 {
     static const char *const kinds[] = {
-        [ADVICE_NOT_TRIED] = "not-tried",
-        [ADVICE_UNCERTAIN] = "uncertain",
-        [ADVICE_FITS] = "fits",
+        [ADVICE_NOT_TRIED] = "not-tried",       [ADVICE_UNCERTAIN] = "uncertain",
+        [ADVICE_GETS_FURTHER] = "gets-further", [ADVICE_FITS] = "fits",
         [ADVICE_DOES_NOT_FIT] = "does-not-fit",
     };
     struct trace trace;

@@ -50,7 +50,7 @@ def test_the_text(fragmented):
     text = cutrace("whatif", fragmented).stdout
     assert "PyTorch's request for 1.17 GiB failed" in text
     assert f"  fits          {EXPANDABLE}\n                528.00 MiB to spare" in text
-    assert "  does not fit  default settings\n                452.00 MiB short" in text
+    assert "  does not fit  default settings\n                at least 452.00 MiB short" in text
     assert f"Try: export PYTORCH_CUDA_ALLOC_CONF='{EXPANDABLE}'" in text
     assert "Nothing is known past the failed request" in text
     assert "simulated device" in text
@@ -63,7 +63,7 @@ def test_capacities(fragmented):
     assert answers(fragmented, "", EXPANDABLE, capacity="2500M") == [None, True]
     assert answers(fragmented, "", EXPANDABLE, capacity="1M") == [False, False]
     early = results(fragmented, "--capacity=1280M")[""]
-    assert early["fits"] is False and early["margin_bytes"] == -20 * MIB
+    assert early["fits"] is False and early["margin_bytes"] == (1280 - 300 - 2200) * MIB
 
 
 def test_a_larger_gpu_that_is_enough_gets_no_setting(fragmented):
@@ -113,6 +113,8 @@ def test_a_run_with_no_oom(runs):
     assert recorded["margin_bytes"] == (4096 - 300 - 2200) * MIB
     assert answers(trace, "", EXPANDABLE, capacity="2G") == [False, True]
     assert has_note(trace, "past the end of the trace")
+    short = results(trace, "--capacity=1G")[""]  # the first request alone is 276 MiB too much
+    assert (short["margin_bytes"], short["may_lack_more"]) == ((1024 - 300 - 2200) * MIB, False)
 
 
 def test_a_fraction_that_the_program_set(runs):
@@ -158,6 +160,13 @@ def test_the_size_asked_for_is_replayed_and_not_the_block(runs):
     assert result["margin_bytes"] == ROOM * MIB - in_pages
 
 
+def test_the_peak_reserved_is_pytorchs_own(runs):
+    trace, reserved = runs.play("with_spare_tails")
+    plain, expandable = whatif(trace)["results"][:2]
+    assert plain["peak_reserved_bytes"] == reserved
+    assert expandable["peak_reserved_bytes"] == runs.result("with_spare_tails", EXPANDABLE)
+
+
 def test_graph_pools(runs):
     small, _ = runs.play("beside_a_graph", pool=50)
     assert runs.result("beside_a_graph", EXPANDABLE, pool=50)
@@ -183,7 +192,11 @@ def test_a_wrapped_ring_keeps_its_fragmentation(runs):
 
 def test_a_peak_that_the_ring_has_lost(runs):
     trace, _ = runs.play("early_peak")
-    assert answers(trace, "", capacity="1G") == [None]
+    result = results(trace, "--capacity=1G")[""]
+    assert result["fits"] is False and result["may_lack_more"]
+    assert (1499 - 1024) * MIB <= -result["margin_bytes"] <= (1800 - 1024) * MIB
+    assert answers(trace, "", capacity="1600M") == [None]
+    assert results(trace)[""]["margin_bytes"] <= (2048 - 1500) * MIB
     assert all(s["capacity_bytes"] >= 1800 * MIB for s in whatif(trace)["smallest"])
 
 

@@ -93,7 +93,7 @@ def test_a_trace_from_before_sizes_asked_for_were_recorded(tmp_path):
     trace.write_bytes(gzip.decompress(fixture.read_bytes()))
     # torch-pages is the same job under expandable segments, where it failed too.
     assert results(trace, "--conf=expandable_segments:True")[0]["fits"] is False
-    assert results(trace, "--conf=default", "--capacity=2G")[0]["fits"] is True
+    assert results(trace, "--conf=default", "--capacity=2G")[0]["answer"] == "gets-further"
 
 
 def test_a_trace_that_lost_events(job):

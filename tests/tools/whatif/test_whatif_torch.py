@@ -7,7 +7,7 @@ import time
 
 import pytest
 from support.harness import MIB, sample
-from support.reruns import Score, answers, whatif
+from support.reruns import Score, answers, gets_past, whatif
 from support.workloads import ALLOCATORS, SHUFFLES, TRAINING
 
 ROOM = 2048 - 300
@@ -24,7 +24,7 @@ def test_answers_agree_with_reruns(players):
     for seed, trace, failed in players.failures(4, 410000):
         rerun, step = players.workload(seed, EXPANDABLE, last=failed)
         assert all(whatif(path, "--conf=default")["rebuilt"] for path in (trace, rerun))
-        score[answers(trace, EXPANDABLE)[0], step is None] += 1
+        score[answers(trace, EXPANDABLE, read=gets_past)[0], step is None] += 1
     assert score.agreed() == score.definite() >= 3
     found = whatif(players.workload(seed, wrap_at=failed // 2)[0], "--conf=default")
     assert found["wrapped"] and found["rebuilt"]

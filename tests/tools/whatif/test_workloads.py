@@ -8,8 +8,8 @@ from collections import defaultdict
 
 import pytest
 from support import seeded
-from support.harness import cutrace
-from support.reruns import MODE, Score, advice, answers, whatif
+from support.harness import MIB, cutrace
+from support.reruns import MODE, Score, advice, answers, gets_past, whatif
 
 FIRST_SEED = 400000  # the replay was tuned on lower seeds
 EXPANDABLE, ROUNDUP = "expandable_segments:True", "roundup_power2_divisions:4"
@@ -42,6 +42,13 @@ def score_advice(scores, trace, failed, reruns):
             scores["advice", reading][True, reruns[conf] is None] += 1
 
 
+def end_of_step(seed, failed):
+    """A training step begins when its inputs are taken, at site 1."""
+    steps = seeded.workload(seed)[0]
+    starts = [index for index, step in enumerate(steps) if step[0] == "take" and step[3] == 1]
+    return min(start for start in [*starts, len(steps)] if start > failed) - 1
+
+
 def study_workload(runs, seed, whole, failed, scores, rebuilt, number):
     """To keep the recordings small, they hold the trace of only one rerun for each setting."""
     wrapped, again = runs.workload(seed, wrap_at=failed * 3 // 4)
@@ -55,6 +62,11 @@ def study_workload(runs, seed, whole, failed, scores, rebuilt, number):
         if not is_kept:
             runs.discard(rerun)
     score_advice(scores, whole, failed, reruns)
+    if MODE == "live" and seeded.KINDS[seed % len(seeded.KINDS)] is seeded.training:
+        for conf, fits in zip(CONFS, answers(whole, *CONFS), strict=True):
+            if fits:
+                step = runs.failed_step(seed, conf, last=end_of_step(seed, failed))
+                scores["whole", "the rest of the step"][True, step is None] += 1
 
     # Expandable segments nearly always fit, so a wrong yes has more of a chance on less.
     capacity = seeded.tight_capacity(seed, failed)
@@ -64,8 +76,8 @@ def study_workload(runs, seed, whole, failed, scores, rebuilt, number):
         assert found["wrapped"] == (ring == "wrapped")
         rebuilt[f"default, {ring}"].append(found["rebuilt"])
         for result, step in zip(found["results"], reruns.values(), strict=True):
-            scores[ring, result["conf"]][result["fits"], step is None] += 1
-        (answer,) = answers(trace, EXPANDABLE, capacity=capacity)
+            scores[ring, result["conf"]][gets_past(result), step is None] += 1
+        (answer,) = answers(trace, EXPANDABLE, capacity=capacity, read=gets_past)
         scores[ring, "tight"][answer, tight_step is None] += 1
         if MODE == "live":  # there are too many to keep on the disk
             runs.discard(trace)
@@ -103,6 +115,13 @@ def test_the_settings_that_a_report_advises_fit(study, reading):
     assert score.wrong_fits() == 0 < score.agreed()
 
 
+@pytest.mark.skipif(MODE != "live", reason="the recordings stop at the failed request")
+def test_training_that_fits_finishes_its_step(study):
+    score = study[0]["whole", "the rest of the step"]
+    print(score)
+    assert score.wrong_fits() == 0
+
+
 def test_expandable_segments_from_a_wrapped_ring(study):
     score = study[0]["wrapped", EXPANDABLE]
     print(score)
@@ -138,7 +157,7 @@ def test_rounding_mostly_agrees(study, ring):
 def test_a_fit_that_hangs_on_the_order_of_the_segments_is_no_fit(runs):
     trace, failed = runs.workload(302038)
     assert runs.failed_step(302038, ROUNDUP, last=failed) is not None
-    assert answers(trace, ROUNDUP) == [None]
+    assert answers(trace, ROUNDUP, read=gets_past) == [None]
 
 
 def test_the_end_of_a_run_needs_room_at_its_tightest_moment_too(runs):
@@ -157,7 +176,7 @@ def test_a_job_recorded_under_other_settings(runs, conf):
         if failed is None:
             continue
         for other, size in ("", capacity), (conf, capacity * 21 // 20):
-            (answer,) = answers(trace, other, capacity=size)
+            (answer,) = answers(trace, other, capacity=size, read=gets_past)
             score[answer, runs.failed_step(seed, other, size, last=failed) is None] += 1
         if seed % 8 == 0 and (MODE == "live" or conf == EXPANDABLE):
             assert is_rebuilt(runs.workload(seed, conf, capacity, wrap_at=failed // 2)[0])
@@ -166,15 +185,45 @@ def test_a_job_recorded_under_other_settings(runs, conf):
     assert score.agreed() >= 0.9 * score.definite() > 0
 
 
-def test_the_smallest_capacity_fits_and_a_tenth_less_does_not(runs):
+def test_after_an_oom_less_than_the_shortfall_is_too_little(runs):
     for seed, trace, failed in runs.failures(sample(4, 24), FIRST_SEED + sample(0, 50000)):
+        for result in whatif(trace)["results"]:
+            if result["fits"] is False and result["margin_bytes"]:
+                less = result["capacity_bytes"] - result["margin_bytes"] - 1
+                assert result["may_lack_more"]
+                assert runs.failed_step(seed, result["conf"], less, last=failed) is not None
+
+
+@pytest.fixture(scope="module")
+def healthy(runs):
+    """Seeds, and their traces on a GPU that is large enough."""
+    seeds = range(FIRST_SEED, FIRST_SEED + sample(4, 24))
+    return [(seed, runs.workload(seed, "", 2 * seeded.workload(seed)[1])[0]) for seed in seeds]
+
+
+def test_the_smallest_capacity_fits_and_a_tenth_less_does_not(runs, healthy):
+    for seed, trace in healthy:
         plain, expandable = whatif(trace)["smallest"]
         assert (plain["conf"], expandable["conf"]) == ("", EXPANDABLE)
         for found in plain, expandable:
-            conf, capacity = found["conf"], found["capacity_bytes"]
-            assert runs.failed_step(seed, conf, capacity, last=failed) is None
-        less = expandable["capacity_bytes"] * 9 // 10
-        assert runs.failed_step(seed, EXPANDABLE, less, last=failed) is not None
+            assert runs.failed_step(seed, found["conf"], found["capacity_bytes"]) is None
+        for less in expandable["capacity_bytes"] * 9 // 10, expandable["at_least_bytes"] - 1:
+            assert runs.failed_step(seed, EXPANDABLE, less) is not None
+
+
+def test_a_shortfall_is_for_the_whole_run(runs, healthy):
+    exact = 0
+    for seed, trace in healthy:
+        capacity = seeded.workload(seed)[1] // 2 // MIB * MIB
+        for result in whatif(trace, f"--capacity={capacity}")["results"][:2]:
+            conf, short = result["conf"], -result["margin_bytes"]
+            slack = 1 if result["may_lack_more"] else short // 50
+            assert runs.failed_step(seed, conf, capacity + short - slack) is not None
+            if not result["may_lack_more"]:
+                assert runs.failed_step(seed, conf, capacity + short + slack) is None
+                exact += 1
+    print(f"{exact} of {2 * len(healthy)} shortfalls are whole, and the rest say at least")
+    assert exact >= len(healthy) // 2
 
 
 def test_counts_and_margins_are_pytorchs_own(runs):
@@ -184,8 +233,8 @@ def test_counts_and_margins_are_pytorchs_own(runs):
         count = runs.result("counters", "", capacity, seed=seed, last=failed)["allocations"]
         assert f"puts all {count} blocks where" in cutrace("whatif", trace, "--conf=default").stdout
         (result,) = whatif(trace, f"--conf={EXPANDABLE}")["results"]
-        if result["fits"]:
+        if gets_past(result):
             counters = runs.result("counters", EXPANDABLE, capacity, seed=seed, last=failed)
-            margins.append(result["margin_bytes"])
+            margins.append(result["left_after_request_bytes"])
             free.append(counters["free"])
     assert len(margins) >= 6 and margins == free

@@ -1,0 +1,11 @@
+/* Steps that repeat exactly. Once the allocator ends such a step as it ended an earlier one, the
+ * steps that follow can do nothing new, so a replay skips them and loses nothing. */
+#pragma once
+
+#include "tools/replay/request_log.h"
+
+/* Fills the `repeats` of a finished log. It numbers the slots anew, and drops the readings of free
+ * memory that changed nothing. */
+void request_log_find_repeats(struct request_log *log);
+/* How many entries a replay runs if the allocator settles at once. */
+uint64_t request_log_unrepeated(const struct request_log *log);
