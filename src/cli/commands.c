@@ -409,9 +409,12 @@ const struct command commands[] = {
      .options = top_table, .run = start_top},
     {"whatif", "replay a PyTorch job under other allocator settings or another capacity",
      "whatif [PATH] [options]",
-     .before = {"Replays the trace through a model of PyTorch's caching allocator, up to its last "
-                "OOM or its end, and answers fits, does not fit or uncertain. With no --conf it "
-                "tries the usual settings. For a job of several ranks it takes the first to fail."},
+     .before =
+         {"Replays the trace through a model of PyTorch's caching allocator, up to its last "
+          "OOM or its end, and answers fits, gets further, does not fit or uncertain. It only "
+          "gets further if it passes the failed request with more still to come, as in a "
+          "first step. With no --conf it "
+          "tries the usual settings. For a job of several ranks it takes the first to fail."},
      .after = path_help, .examples = {"whatif cutrace-out --conf expandable_segments:True"},
      .options = whatif_table, .run = start_whatif},
     {"diff", "compare two runs at their peaks, by function", "diff BEFORE AFTER [options]",

@@ -69,6 +69,18 @@ static uint64_t highest_rise(const struct situation *situation)
                                            : max_u64(first, later);
 }
 
+/* Under gradient accumulation, how far the floor went on to rise from this micro-batch in the
+ * optimizer's last step. */
+static uint64_t later_floors(const struct evidence *evidence)
+{
+    const struct series *outer = &evidence->series[SERIES_OUTER];
+    uint64_t passes = min_u64(min_u64(evidence->updates.most_passes, outer->count), RECENT_STEPS);
+    uint64_t first = outer->count + 1 - passes, highest = 0;
+    for (uint64_t pass = first; pass <= outer->count; pass++)
+        highest = max_u64(highest, series_step(outer, pass).floor);
+    return minus_or_zero(highest, series_step(outer, first).floor);
+}
+
 /* What lines that no finished step has run have added in this one. */
 static uint64_t new_bytes(const struct evidence *evidence)
 {
@@ -91,12 +103,18 @@ static const char *what_grows(const struct situation *situation)
 static const char *what_is_new(const struct situation *situation)
 {
     const struct evidence *evidence = situation->evidence;
+    const struct series *outer = &evidence->series[SERIES_OUTER];
     if (situation->need.to_come[KIND_OPTIMIZER])
         return "the optimizer has yet to make its state";
-    if (situation->inventory.has_optimizer && evidence->has_updates && !evidence->updates.count)
+    bool may_update = situation->inventory.has_optimizer ||
+                      (outer->kind == STEPS_TRAINING && !situation->inventory.knows_weights);
+    if (may_update && evidence->has_updates && !evidence->updates.count)
         return FIRST_STEP;
     if (!evidence->failed.usual_steps)
         return "no earlier step ran the failing line, so what follows it is unknown";
+    /* A loop that prepares the data says nothing of the model's needs. */
+    if (outer->kind == STEPS_LOOP && !outer->runs_model && has_model(situation))
+        return NO_STEP_SEEN;
     if (is_largest_step(situation))
         return "this step is larger than any before it, and may not have reached its peak";
     return situation->failure->ordinal > 1
@@ -132,7 +150,8 @@ struct outlook outlook_of(const struct situation *situation)
         to_come = outer->count ? what_is_new(situation) : before_any_step(situation);
     if (to_come || !outer->count)
         return (struct outlook){.to_come = to_come};
-    uint64_t most = outer->current.floor + highest_rise(situation) + new_bytes(evidence);
+    uint64_t most = outer->current.floor + later_floors(evidence) + highest_rise(situation) +
+                    new_bytes(evidence);
     uint64_t now = situation->profile->totals.allocated + situation->requested;
     if (!is_negligible(situation, minus_or_zero(now, most)))
         return (struct outlook){.to_come = "this step has already risen higher than any before it"};

@@ -46,6 +46,12 @@ bool is_blas_workspace(const struct catalog *catalog, uint32_t stack)
            catalog_stack_calls(catalog, stack, "at::cuda::getNew");
 }
 
+bool is_cudnn_workspace(const struct catalog *catalog, uint32_t stack)
+{
+    return catalog_stack_calls(catalog, stack, "raw_cudnn_convolution") &&
+           !catalog_stack_calls(catalog, stack, "::empty");
+}
+
 bool makes_optimizer_temporaries(const struct catalog *catalog, const struct steps *steps,
                                  uint32_t stack, uint64_t time)
 {

@@ -87,6 +87,9 @@ enum kind kind_by_holder(const struct catalog *catalog, enum kind inferred, uint
                          bool is_current);
 
 bool is_blas_workspace(const struct catalog *catalog, uint32_t stack);
+/* A convolution's, which comes straight from the allocator. If there is no room for it, PyTorch
+ * tries cuDNN's next algorithm: see aten/src/ATen/native/cudnn/Conv_v8.cpp. */
+bool is_cudnn_workspace(const struct catalog *catalog, uint32_t stack);
 /* An optimizer makes its state once, and its temporaries in every step. */
 bool makes_optimizer_temporaries(const struct catalog *catalog, const struct steps *steps,
                                  uint32_t stack, uint64_t time);

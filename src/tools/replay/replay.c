@@ -252,6 +252,8 @@ static struct outcome replay_end(struct replay *replay)
         outcome.margin = room_of(replay) - (int64_t)replay->allocator.reserved -
                          (int64_t)min_u64(log->failure->requested, LARGEST_SIZE);
         outcome.fits = outcome.margin >= 0 || refuse(replay, (uint64_t)-outcome.margin);
+        outcome.waits_for_cache =
+            !outcome.fits && (uint64_t)-outcome.margin <= replay->allocator.releasable;
     } else {
         outcome.margin = replay->tightest;
     }

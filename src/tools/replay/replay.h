@@ -16,9 +16,10 @@ struct question {
 
 struct outcome {
     bool fits;
-    int64_t margin;    /* at the request that failed, in the job or here; else the tightest */
-    int64_t tightest;  /* the least margin over the whole log */
-    uint64_t stranded; /* free in the cache but not releasable, at the moment of `margin` */
+    bool waits_for_cache; /* a library's failed request would fit if the cache were emptied */
+    int64_t margin;       /* at the request that failed, in the job or here; else the tightest */
+    int64_t tightest;     /* the least margin over the whole log */
+    uint64_t stranded;    /* free in the cache but not releasable, at the moment of `margin` */
     uint64_t peak_allocated, peak_reserved; /* as PyTorch counts them, private pools aside */
     uint64_t left_out;                      /* how many LOG_OPTIONAL_ALLOCs found no room */
     uint64_t time;                          /* of a failure before the job's own; else UNKNOWN */

@@ -10,7 +10,7 @@ enum { AMPLE = 16 };
 
 /* What the replays of one question came to. */
 struct replays {
-    struct outcome closest; /* with the margin nearest to 0, and the tightest moment of all */
+    struct outcome closest; /* with the margin nearest to 0, and the worst of all besides */
     struct bounds peak;     /* of the ordinary ones that got through */
     bool leave_room;        /* all that got through, for the rest of the step */
 };
@@ -48,9 +48,11 @@ static void add_replay(struct replays *replays, const struct inquiry *inquiry,
 {
     struct outcome *closest = &replays->closest;
     int64_t tightest = outcome.tightest < closest->tightest ? outcome.tightest : closest->tightest;
+    uint64_t left_out = max_u64(closest->left_out, outcome.left_out);
     if (magnitude(outcome.margin) < magnitude(closest->margin))
         *closest = outcome;
     closest->tightest = tightest;
+    closest->left_out = left_out;
     replays->leave_room &= leaves_room_for_rest(inquiry, conf, &outcome);
     if (!replay_is_strict(number))
         replays->peak = (struct bounds){min_u64(replays->peak.least, outcome.peak_with_private),
@@ -103,6 +105,11 @@ static const char *reason_for_doubt(const struct request_log *log, const struct 
     if (is_placed_anew && spare < log->private_peak)
         return "it depends on how the private pools of CUDA graphs would change, which the replay "
                "keeps as recorded";
+    if (is_placed_anew && outcome->waits_for_cache)
+        return "the library gets its memory only if the program calls empty_cache() first, and a "
+               "call that released nothing is not in the trace";
+    if (outcome->fits && outcome->left_out)
+        return "it gets through only if cuDNN has convolutions that need less workspace";
     if (!outcome->fits || !log->is_wrapped)
         return NULL;
     if (!initial_state_applies(&log->conf, &question->conf) ||

@@ -1,13 +1,46 @@
 #include "tools/whatif/inquiry.h"
 
+#include "core/causes/rules.h"
 #include "tools/replay/repeats.h"
+
+static void mark_workspaces(struct request_log *log)
+{
+    AUTO_FREE VEC(uint8_t) kinds = {0}; /* by stack, plus 1 */
+    vec_each (entry, &log->entries) {
+        if (entry->kind != LOG_ALLOC)
+            continue;
+        uint32_t stack = log->requests.list.items[entry->operand].stack;
+        if (!catalog_stack(log->catalog, stack))
+            continue;
+        uint8_t *kind = vec_reach(&kinds, stack);
+        if (!*kind)
+            *kind = 1 + (is_cudnn_workspace(log->catalog, stack) ? LOG_OPTIONAL_ALLOC : LOG_ALLOC);
+        entry->kind = (*kind - 1u) % 16;
+    }
+}
+
+/* Free memory is read when a segment is taken, so kernels that load after the last one go unseen.
+ * They are taken to need at most what the readings rose by, and what the job had left. */
+static void allow_for_late_kernels(struct request_log *log)
+{
+    struct bounds *last = &log->untraced.items[log->untraced.count - 1];
+    if (log->failure || !log->has_readings)
+        return;
+    uint64_t rise = minus_or_zero(last->least, log->untraced.items->least);
+    uint64_t allowance = min_u64(min_u64(rise, USUAL_NEED), (uint64_t)log->margin);
+    last->most += allowance;
+    log->margin -= (int64_t)allowance;
+}
 
 void inquiry_open(struct inquiry *inquiry, struct trace *trace, uint64_t most_events)
 {
     *inquiry = (struct inquiry){.trace = trace, .work_limit = NO_LIMIT};
     request_log_read(&inquiry->log, trace, most_events);
-    if (request_log_is_usable(&inquiry->log))
+    if (request_log_is_usable(&inquiry->log)) {
+        mark_workspaces(&inquiry->log);
+        allow_for_late_kernels(&inquiry->log);
         request_log_find_repeats(&inquiry->log);
+    }
     const struct failure *failure = inquiry->log.failure;
     if (!failure || !is_gpu(failure->profile.device))
         return;

@@ -15,7 +15,7 @@ struct inquiry {
     uint64_t search_budget; /* the work that the search for one shortfall may take; 0 at first */
 };
 
-/* Reads the log as request_log_read does. */
+/* Reads the log as request_log_read does, with cuDNN's workspaces as optional. */
 void inquiry_open(struct inquiry *inquiry, struct trace *trace, uint64_t most_events);
 void inquiry_close(struct inquiry *inquiry);
 /* As replay_run, and counts the work. */

@@ -17,14 +17,15 @@ static uint64_t least_asked(const struct conf *conf, const struct site *site)
     return conf_rounds(conf) ? bytes / 2 : bytes;
 }
 
-static uint64_t least_in_profile(const struct conf *conf, const struct profile *profile)
+static uint64_t least_in_profile(const struct request_log *log, const struct profile *profile)
 {
+    const struct conf *conf = &log->conf;
     /* After unseen frees the sites add up to more than was allocated. */
     if (!coverage_is_exact(&profile->coverage))
         return least_asked(conf, &(struct site){.bytes = (int64_t)profile->totals.allocated});
     uint64_t tensors = 0;
     vec_each (site, &profile->sites)
-        tensors += least_asked(conf, site);
+        tensors += is_cudnn_workspace(log->catalog, site->stack) ? 0 : least_asked(conf, site);
     return tensors;
 }
 
@@ -74,7 +75,7 @@ static void add_failures_profile(struct packed *packed, const struct inquiry *in
         (log->end == ENDS_AT_LIBRARY_OOM && failure->flags & FLAG_TORCH))
         return;
     struct load load = {
-        least_in_profile(&log->conf, &failure->profile),
+        least_in_profile(log, &failure->profile),
         minus_or_zero(log->capacity, failure->profile.totals.reserved + failure->free)};
     add_failure(packed, inquiry, question, load,
                 min_u64(failure->requested, LARGEST_SIZE) / (conf_rounds(&log->conf) ? 2 : 1));
@@ -92,7 +93,7 @@ static void add_models_peak(struct packed *packed, const struct inquiry *inquiry
         return;
     CLEANUP(profile_free) struct profile profile;
     profile_take(&profile, model, device, &device->watermarks[WATERMARK_PEAK]);
-    struct load load = {least_in_profile(&log->conf, &profile), profile.totals.other};
+    struct load load = {least_in_profile(log, &profile), profile.totals.other};
     packed->recorded = max_u64(packed->recorded, capacity_for(log, question, load));
 }
 
@@ -108,8 +109,7 @@ static void add_log(struct packed *packed, const struct inquiry *inquiry,
     vec_each (block, &log->initial.blocks)
         now.tensors += *vec_push(&live) = block->is_pending ? 0 : sizes.items[block->request];
     bool keeps_pools = conf_same_placement(&log->conf, &question->conf);
-    uint64_t libraries = 0, pools = 0, most_tensors = 0;
-    struct bounds untraced = {0};
+    uint64_t libraries = 0, pools = 0, untraced = 0, most_tensors = 0;
     vec_each (entry, &log->entries) {
         if (entry->kind == LOG_ALLOC) {
             now.tensors += *vec_reach(&live, entry->slot) = sizes.items[entry->operand];
@@ -121,14 +121,12 @@ static void add_log(struct packed *packed, const struct inquiry *inquiry,
         } else if (entry->kind == LOG_PRIVATE_BYTES && keeps_pools) {
             pools = log->amounts.items[entry->operand];
         } else if (entry->kind == LOG_UNTRACED) {
-            untraced = log->untraced.items[entry->operand];
+            untraced = log->untraced.items[entry->operand].least;
         }
-        now.outside = libraries + pools + untraced.least;
+        now.outside = libraries + pools + untraced;
         most_tensors = max_u64(most_tensors, now.tensors);
-        if (now.tensors + now.outside > peak.tensors + peak.outside) {
+        if (now.tensors + now.outside > peak.tensors + peak.outside)
             peak = now;
-            packed->untraced_doubt = untraced.most - untraced.least;
-        }
     }
     packed->recorded = max_u64(packed->recorded, capacity_for(log, question, peak));
     packed->recorded =

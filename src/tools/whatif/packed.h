@@ -9,7 +9,6 @@ struct packed {
     uint64_t recorded;  /* for what the trace holds */
     uint64_t this_step; /* with the least that the failed step has still to allocate */
     uint64_t next_step;
-    uint64_t untraced_doubt; /* how much more the untraced memory may have been at the peak */
 };
 
 /* Under a memory fraction they are capacities only if they are above the question's. */

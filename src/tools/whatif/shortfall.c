@@ -30,19 +30,34 @@ static uint64_t next_step_up(const struct search *search, const struct question 
             return UNKNOWN;
         struct outcome outcome = inquiry_replay(search->inquiry, question, 2 * i);
         first = i ? first : outcome;
-        if (outcome.fits || !fail_alike(&first, &outcome))
+        /* The trace has no call of empty_cache() that released nothing under its own settings. */
+        bool may_be_emptied = outcome.waits_for_cache &&
+                              !conf_same_placement(&search->inquiry->log.conf, &question->conf);
+        if (outcome.fits || may_be_emptied || !fail_alike(&first, &outcome))
             return 0;
         step = min_u64(step, outcome.nearest_miss);
     }
     return step;
 }
 
-static bool all_fit(struct inquiry *inquiry, const struct question *question)
+/* Kernels take memory when they first run, at moments that the readings do not give. */
+static uint64_t untraced_change(const struct request_log *log)
+{
+    struct bounds all = {UINT64_MAX, 0};
+    vec_each (bounds, &log->untraced)
+        all = (struct bounds){min_u64(all.least, bounds->least), max_u64(all.most, bounds->most)};
+    return all.most - all.least;
+}
+
+/* A kernel cannot empty PyTorch's cache, so if any are loaded, it may never fill the GPU. */
+static bool all_fit(struct inquiry *inquiry, const struct question *question, bool may_fill_gpu)
 {
     uint64_t count = max_u64(replay_count(&inquiry->log), 2 * (uint64_t)REPLAYS_PER_STEP);
-    for (uint64_t number = 0; number < count; number += 2)
-        if (!inquiry_replay(inquiry, question, number).fits)
+    for (uint64_t number = 0; number < count; number += 2) {
+        struct outcome outcome = inquiry_replay(inquiry, question, number);
+        if (!outcome.fits || outcome.left_out || (outcome.nearest_miss && !may_fill_gpu))
             return false;
+    }
     return true;
 }
 
@@ -58,12 +73,12 @@ struct shortfall shortfall_of(struct inquiry *inquiry, struct question question,
         question.capacity += max_u64(step, (least - asked) / STEPS);
     }
     struct shortfall shortfall = {least - asked, false};
-    uint64_t tolerance = shortfall.bytes / TOLERANCE;
+    uint64_t tolerance = shortfall.bytes / TOLERANCE, doubt = untraced_change(log);
     /* After a failure, or where the end is lost, the job goes on to what the trace does not hold.
      */
-    if (step || log->failure || log->lacks_end || packed->untraced_doubt > tolerance)
+    if (step || log->failure || log->lacks_end || doubt > tolerance)
         return shortfall;
-    question.capacity = least + tolerance - packed->untraced_doubt;
-    shortfall.is_whole = all_fit(inquiry, &question);
+    question.capacity = least + tolerance - doubt;
+    shortfall.is_whole = all_fit(inquiry, &question, !doubt);
     return shortfall;
 }

@@ -11,7 +11,8 @@ static struct outcome sketch(struct inquiry *inquiry, const struct question *que
 {
     struct outcome outcome = replay_sketch(&inquiry->log, question, 1);
     inquiry->work += outcome.work;
-    outcome.fits = outcome.fits && leaves_room_for_rest(inquiry, &question->conf, &outcome);
+    outcome.fits = outcome.fits && !outcome.left_out &&
+                   leaves_room_for_rest(inquiry, &question->conf, &outcome);
     return outcome;
 }
 

@@ -7,8 +7,8 @@ import random
 import re
 
 import pytest
-from core.causes.advice import in_bytes
-from core.causes.proofs import flaws
+from core.causes.advice import ROOM, in_bytes
+from core.causes.proofs import REFUSALS, flaws
 from core.causes.table import BY_NAME, EXPANDABLE, SCENES
 from support.harness import MIB, sample
 from support.reruns import whatif
@@ -48,11 +48,11 @@ class Case:
             scene, capacity=str(capacity), environment=scene.environment | quiet | {VARIABLE: conf}
         )
         outcome = self.runner.launch(again, self.first.folder.with_name("rerun"))
-        assert hasattr(outcome.facts, "steps"), outcome.output()
-        assert not outcome.facts.error or re.search(
-            "(?i)out of memory|ALLOC_FAILED", outcome.facts.error
-        )
-        return not outcome.facts.error or (scene.ends == "oom" and outcome.facts.steps > steps)
+        error = getattr(outcome.facts, "error", outcome.output())  # too full to save its facts
+        if error is None:
+            return True
+        assert any(text in error for text in (*REFUSALS, "ALLOCATION_FAILED")), outcome.output()
+        return scene.ends == "oom" and outcome.facts.steps > steps
 
     def wrong_shortfalls(self, results):
         for result in results:
@@ -61,7 +61,7 @@ class Case:
                 continue
             short = -result["margin_bytes"]
             slack = 1 if result["may_lack_more"] else int(short * TOLERANCE)
-            if self.finishes(conf, capacity + short - slack):
+            if self.finishes(conf, min(capacity + short - slack, ROOM)):
                 yield f"less is enough: {result}"
             if not result["may_lack_more"] and not self.finishes(conf, capacity + short + slack):
                 yield f"it takes more: {result}"
@@ -86,6 +86,8 @@ def test_a_shortfall_after_an_oom_is_no_larger_than_the_reruns(failed):
 
 
 def test_the_smallest_gpu_finishes_the_step(failed):
+    if failed.first.scene.name.startswith("starved-library"):
+        pytest.skip("its program fills a GPU of any size")
     for found in whatif(failed.trace)["smallest"]:
         if found["capacity_bytes"]:
             assert failed.finishes(found["conf"], found["capacity_bytes"]), found
@@ -96,5 +98,7 @@ def test_a_shortfall_is_for_the_whole_run(scene_runner, name):
     case = Case(scene_runner, name)
     capacity = case.first.facts.outside + case.first.facts.peak * 3 // 4
     results = whatif(case.trace, f"--capacity={capacity}")["results"]
-    assert [result["fits"] for result in results] == [False] * len(results)
+    assert not any(result["fits"] for result in results)
     assert list(case.wrong_shortfalls(results[: sample(2, None)])) == []
+    for found in whatif(case.trace)["smallest"]:
+        assert not found["capacity_bytes"] or case.finishes(found["conf"], found["capacity_bytes"])

@@ -109,7 +109,7 @@ def whiten_then_train():
     while chunks:
         chunks.pop()
         heads.append(torch.nn.Embedding(220_000, 1024, device="cuda"))  # mark: heads
-    model = mlp(1024, 2)
+    heads, model = put_away(heads), mlp(1024, 2)
     samples = table(450_000, 1024)
     update(sgd(model), model(samples[:64] - means[0].cuda()).mean())
 
@@ -219,3 +219,8 @@ def serve_on_streams():
         with torch.cuda.stream(torch.cuda.Stream()):
             model(rows(8, 4096))
     return len(mlp(4096, 120))
+
+
+def put_away(modules):
+    """The meta device stands in for the CPU, where gigabytes would take long."""
+    return [module.to("meta") for module in modules] if taken("allocate-early") else modules
