@@ -9,6 +9,8 @@ struct replay {
     struct allocator allocator;
     uint64_t *sizes;
     uint64_t untraced, library_bytes, private_bytes;
+    uint64_t untraced_to_come; /* at most, before the next reading */
+    bool crowds_driver;
     uint64_t headroom, cap;
     int64_t tightest;
     uint64_t stranded; /* at that moment */
@@ -101,6 +103,8 @@ static void note_levels(struct replay *replay)
     replay->peak_reserved = max_u64(replay->peak_reserved, allocator->reserved);
     replay->peak_with_private =
         max_u64(replay->peak_with_private, allocator->reserved + replay->private_bytes);
+    replay->crowds_driver |=
+        allocator->reserved + replay->untraced_to_come > allocator->room + replay->headroom;
     int64_t spare = spare_of(replay);
     if (spare < replay->tightest) {
         replay->tightest = spare;
@@ -174,6 +178,7 @@ static bool replay_entry(struct replay *replay, struct log_entry entry)
     case LOG_UNTRACED: {
         const struct bounds *bounds = &log->untraced.items[entry.operand];
         replay->untraced = replay_is_strict(replay->number) ? bounds->most : bounds->least;
+        replay->untraced_to_come = log->has_readings ? bounds->most - replay->untraced : 0;
         return has_room_left(replay, true);
     }
     }
@@ -307,6 +312,7 @@ static struct outcome run(const struct request_log *log, const struct question *
     outcome.peak_allocated = replay.peak_allocated;
     outcome.peak_reserved = replay.peak_reserved;
     outcome.left_out = replay.left_out;
+    outcome.crowds_driver = replay.crowds_driver;
     outcome.peak_with_private = replay.peak_with_private;
     outcome.nearest_miss = replay.allocator.nearest_miss;
     outcome.work = replay.work + 2 * log->requests.list.count;

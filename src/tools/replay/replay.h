@@ -16,6 +16,8 @@ struct question {
 
 struct outcome {
     bool fits;
+    bool
+        crowds_driver; /* the cache took memory that something untraced may have needed just then */
     bool waits_for_cache; /* a library's failed request would fit if the cache were emptied */
     int64_t margin;       /* at the request that failed, in the job or here; else the tightest */
     int64_t tightest;     /* the least margin over the whole log */

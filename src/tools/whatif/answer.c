@@ -48,11 +48,13 @@ static void add_replay(struct replays *replays, const struct inquiry *inquiry,
 {
     struct outcome *closest = &replays->closest;
     int64_t tightest = outcome.tightest < closest->tightest ? outcome.tightest : closest->tightest;
+    bool crowds_driver = closest->crowds_driver || outcome.crowds_driver;
     uint64_t left_out = max_u64(closest->left_out, outcome.left_out);
     if (magnitude(outcome.margin) < magnitude(closest->margin))
         *closest = outcome;
     closest->tightest = tightest;
     closest->left_out = left_out;
+    closest->crowds_driver = crowds_driver;
     replays->leave_room &= leaves_room_for_rest(inquiry, conf, &outcome);
     if (!replay_is_strict(number))
         replays->peak = (struct bounds){min_u64(replays->peak.least, outcome.peak_with_private),
@@ -110,6 +112,9 @@ static const char *reason_for_doubt(const struct request_log *log, const struct 
                "call that released nothing is not in the trace";
     if (outcome->fits && outcome->left_out)
         return "it gets through only if cuDNN has convolutions that need less workspace";
+    if (outcome->fits && outcome->crowds_driver)
+        return "the cache would fill the GPU while kernels or other processes still take memory, "
+               "and those cannot empty it";
     if (!outcome->fits || !log->is_wrapped)
         return NULL;
     if (!initial_state_applies(&log->conf, &question->conf) ||

@@ -19,12 +19,14 @@ static void mark_workspaces(struct request_log *log)
     }
 }
 
-/* Free memory is read when a segment is taken, so kernels that load after the last one go unseen.
- * They are taken to need at most what the readings rose by, and what the job had left. */
-static void allow_for_late_kernels(struct request_log *log)
+/* Free memory is read when a segment is taken, so in a run that has not come to repeat itself,
+ * kernels load unseen after the last one. They are taken to need at most what the readings rose by,
+ * and what the job had left. */
+static void allow_for_late_kernels(struct request_log *log, const struct model *model)
 {
     struct bounds *last = &log->untraced.items[log->untraced.count - 1];
-    if (log->failure || !log->has_readings)
+    if (log->failure || !log->has_readings ||
+        model->devices[log->device]->steps.series[SERIES_OUTER].count >= 2)
         return;
     uint64_t rise = minus_or_zero(last->least, log->untraced.items->least);
     uint64_t allowance = min_u64(min_u64(rise, USUAL_NEED), (uint64_t)log->margin);
@@ -38,7 +40,7 @@ void inquiry_open(struct inquiry *inquiry, struct trace *trace, uint64_t most_ev
     request_log_read(&inquiry->log, trace, most_events);
     if (request_log_is_usable(&inquiry->log)) {
         mark_workspaces(&inquiry->log);
-        allow_for_late_kernels(&inquiry->log);
+        allow_for_late_kernels(&inquiry->log, &trace->model);
         request_log_find_repeats(&inquiry->log);
     }
     const struct failure *failure = inquiry->log.failure;
