@@ -1,10 +1,12 @@
 """Imports PyTorch once, and runs each script that it is asked to in a forked child.
 
 It reads a JSON line for each, and answers with the exit status. CUDA has not started by the fork,
-so each child has a GPU and a trace of its own, and it ends as a script does.
+so each child has a GPU and a trace of its own, and it ends as a script does. Its arguments
+name more modules to import first.
 """
 
 import gc
+import importlib
 import json
 import os
 import runpy
@@ -13,6 +15,9 @@ import sys
 
 import torch
 import torch._dynamo  # optimizers import it on first use
+
+for module in sys.argv[1:]:
+    importlib.import_module(module)
 
 # Collections in a child then neither walk nor copy the imported modules.
 gc.freeze()
