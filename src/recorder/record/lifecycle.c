@@ -9,6 +9,7 @@
 #include "recorder/record/facts.h"
 #include "recorder/record/reporter.h"
 #include "recorder/record/threads.h"
+#include "recorder/shared/breakpoints.h"
 #include "recorder/shared/printer.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
@@ -118,6 +119,7 @@ static void open_trace(void *context UNUSED)
 {
     struct identity *identity = &recorder.identity;
     uint64_t size = read_settings();
+    breakpoints_open();
     process_identify(identity);
     identity->start_unix_ns = clock_ns(CLOCK_REALTIME);
     identity->start_monotonic_ns = now_ns();

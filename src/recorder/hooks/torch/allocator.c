@@ -7,6 +7,7 @@
 #include "recorder/record/lifecycle.h"
 #include "recorder/record/modules.h"
 #include "recorder/record/oom_report.h"
+#include "recorder/shared/breakpoints.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/stacks.h"
@@ -212,6 +213,8 @@ HOT FLATTEN void torch_record_tensor(const uintptr_t *in, const void *caller)
                               .cuda_event = allocator.events[i]});
     allocator.just_failed = false;
     forget_events();
+    if (__builtin_expect(breakpoints != NULL, 0) && event.stack)
+        breakpoints_wait(event.stack);
 }
 
 int on_tensor_call(struct call *call)
