@@ -37,6 +37,7 @@ struct command {
     const struct cli_option *options;
     /* It starts a program, which keeps its own options and the signals that cutrace was given. */
     bool starts_program;
+    const char *placeholder;     /* NULL, or what shows that the operands are such a program */
     int (*run)(char **operands); /* they end with NULL; returns the exit status */
 };
 

@@ -8,12 +8,14 @@
 #include "tools/diff/diff.h"
 #include "tools/doctor/doctor.h"
 #include "tools/export/export.h"
+#include "tools/fit/fit.h"
 #include "tools/html/page.h"
 #include "tools/input/file_names.h"
 #include "tools/output/file.h"
 #include "tools/report/command.h"
 #include "tools/run/command.h"
 #include "tools/top/top.h"
+#include "tools/trials/trials.h"
 #include "tools/whatif/whatif.h"
 
 #include <ctype.h>
@@ -53,6 +55,12 @@ static bool parse_whole_number(const char *text, uint64_t *number)
     {"pid", "N", "only this process, for workers that have no rank", .number = &request.pid,     \
      .parse = parse_whole_number, .least = 1, .most = INT32_MAX, .takes = "a number from 1 up"}, \
     {"job", "NAME", "this job in the folder, not the newest", .text = &request.name}
+
+/* A bare 80 is far more likely to mean GiB than bytes, so it is refused. */
+#define CAPACITY_OPTION(variable)                                                     \
+    {"capacity", "SIZE", "the memory of the whole GPU, such as 80G", .number = &(variable), \
+     .parse = parse_size, .least = MIB, .most = LARGEST_SIZE,                         \
+     .takes = "a size from 1M to 256T, such as 80G"}
 /* clang-format on */
 
 static const char path_help[] =
@@ -229,10 +237,7 @@ static const struct cli_option whatif_table[] = {
      "as in PYTORCH_CUDA_ALLOC_CONF, in place of the recorded ones; give it again to compare "
      "several",
      .read = read_conf},
-    /* A bare 80 is far more likely to mean GiB than bytes, so it is refused. */
-    {"capacity", "SIZE", "the memory of the whole GPU, such as 80G", .number = &whatif.capacity,
-     .parse = parse_size, .least = MIB, .most = LARGEST_SIZE,
-     .takes = "a size from 1M to 256T, such as 80G"},
+    CAPACITY_OPTION(whatif.capacity),
     {"json", NULL, "the same as JSON", .flag = &whatif.json},
     JOB_OPTIONS,
     {0},
@@ -241,6 +246,36 @@ static const struct cli_option whatif_table[] = {
 static int start_whatif(char **operands)
 {
     return open_job(operands) ? whatif_command(&job, &whatif) : EXIT_BAD_INPUT;
+}
+
+/* fit */
+
+static struct fit_options fit;
+
+static bool read_sizes(const char *value)
+{
+    return fit_read_sizes(&fit, value);
+}
+
+static const struct cli_option fit_table[] = {
+    {"sizes", "A,B,C", "three small sizes to try (2,3,4), or four for a length",
+     .read = read_sizes},
+    {"at", "N", "also give the peak at this size", .number = &fit.at, .parse = parse_whole_number,
+     .least = 1, .most = LARGEST_JOB_SIZE, .takes = "a size from 1 up, such as 64"},
+    CAPACITY_OPTION(fit.capacity),
+    {"steps", "N", "stop each run after this many passes, to take in what comes later",
+     .number = &fit.steps, .parse = parse_whole_number, .least = 2, .most = INT32_MAX,
+     .takes = "a number from 2 up"},
+    {"json", NULL, "the same as JSON", .flag = &fit.json},
+    RANK_OPTION,
+    {0},
+};
+
+static int start_fit(char **operands)
+{
+    fit.has_command = strcmp(operands[-1], "--") == 0;
+    fit.request = request;
+    return fit_command(&fit, operands);
 }
 
 /* diff */
@@ -417,6 +452,16 @@ const struct command commands[] = {
           "tries the usual settings. For a job of several ranks it takes the first to fail."},
      .after = path_help, .examples = {"whatif cutrace-out --conf expandable_segments:True"},
      .options = whatif_table, .run = start_whatif},
+    {"fit", "find the largest batch size or length that fits, from a few short runs",
+     "fit [options] -- COMMAND...",
+     .before = {"Runs COMMAND at each size, with the size in place of " SIZE_PLACEHOLDER
+                ", and stops it after a few steps. It fits a curve to each block's size, and "
+                "replays the larger requests through a model of PyTorch's caching allocator."},
+     .after = "In place of a command, give the folder that an earlier fit has left, or your own "
+              "traces: one PATH for each of --sizes, in the same order.",
+     .examples = {"fit --sizes 2,3,4 -- python train.py --batch-size " SIZE_PLACEHOLDER,
+                  "fit --sizes 2,3,4 --capacity 80G out-2 out-3 out-4"},
+     .options = fit_table, .placeholder = SIZE_PLACEHOLDER, .run = start_fit},
     {"diff", "compare two runs at their peaks, by function", "diff BEFORE AFTER [options]",
      .before =
          {"Shows which functions hold more or less at the peak, and which packages and settings "

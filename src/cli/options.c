@@ -78,11 +78,18 @@ static const char *next_option_word(int argc, char **argv)
     return "";
 }
 
+static bool has_program(const struct command *command, char **argv)
+{
+    while (command->placeholder && *argv && !strstr(*argv, command->placeholder))
+        argv++;
+    return command->starts_program || (command->placeholder && *argv);
+}
+
 int options_parse(const struct command *command, int argc, char **argv)
 {
     AUTO_FREE VEC(struct option) names = {0};
     AUTO_FREE struct buffer letters = {0};
-    buffer_printf(&letters, "%s:h", command->starts_program ? "+" : "");
+    buffer_printf(&letters, "%s:h", has_program(command, argv) ? "+" : "");
     for (const struct cli_option *option = command->options; option->name; option++) {
         *vec_push(&names) =
             (struct option){option->name, option->value ? required_argument : no_argument, NULL,

@@ -15,13 +15,13 @@ $(BENCH_PROGRAMS): $(wildcard tests/bench/*.h) | $(SIM_LIBS)
 	@echo "CC $(filter %.c,$^)"
 	@$(CC) $(CFLAGS) -Itests/sim -pthread -o $@ $(filter %.c,$^) $(BENCH_FLAGS)
 
-.PHONY: bench bench-refusals bench-whatif
+.PHONY: bench bench-refusals bench-whatif bench-fit
 bench: all sim-torch $(BENCH_PROGRAMS) safety-programs
 	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(VENV)/bin/python tests/bench/bench.py $(ONLY)
 bench-refusals: all $(TOOLS)/ready
 	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(TOOLS)/bin/python tests/bench/refusals.py
-bench-whatif: all sim-torch
-	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(VENV)/bin/python tests/bench/whatif.py
+bench-whatif bench-fit: bench-%: all sim-torch
+	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(VENV)/bin/python tests/bench/$*.py
 
 # So that they keep compiling.
 QUICK_NEEDS += $(BENCH_PROGRAMS)

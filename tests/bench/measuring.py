@@ -3,13 +3,14 @@
 import contextlib
 import os
 import random
+import resource
 import statistics
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.harness import CLI
+from support.harness import CLI, cutrace
 
 
 @dataclass
@@ -95,3 +96,11 @@ def cli_memory(*arguments):
 
 def cores():
     return len(os.sched_getaffinity(0))
+
+
+def processor_seconds(*arguments):
+    """Of one run of the CLI."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cutrace(*arguments)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -1,29 +1,23 @@
 """The processor time of `cutrace whatif` with no options, beside that of `cutrace timeline`."""
 
-import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from measuring import Spread, row
-from support.harness import BUILD, MIB, Job, cutrace
+from measuring import Spread, processor_seconds, row
+from support.harness import BUILD, MIB, Job
 
 LONG_JOB = (sys.executable, Path(__file__).with_name("long_job.py"))
 RING = 64 * MIB
 ROUNDS = 5
 
 
-def seconds_for(command, folder):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cutrace(command, folder)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 def compare(name, job):
     assert job.process()["exact"], "events were lost, so there is nothing to replay"
-    rounds = [[seconds_for(c, job.out) for c in ("timeline", "whatif")] for _ in range(ROUNDS)]
+    rounds = [
+        [processor_seconds(c, job.out) for c in ("timeline", "whatif")] for _ in range(ROUNDS)
+    ]
     timeline, whatif = map(Spread.of, zip(*rounds, strict=True))
     most = 2 * timeline.median + 2
     row(f"timeline: {name}", timeline.show(1, "s"))

@@ -72,9 +72,9 @@ static void read_block(struct reader *reader, struct initial_segment *segment,
     add_span(&segment->spans,
              (struct span){block->size, is_pending ? STATE_PENDING : STATE_ALLOCATED,
                            (uint32_t)reader->initial->blocks.count});
-    *vec_push(&reader->initial->blocks) =
-        (struct initial_block){block->address, block->size, block->born,
-                               requests_add(reader->requests, request), is_pending};
+    *vec_push(&reader->initial->blocks) = (struct initial_block){
+        block->address, block->size,  block->born,  requests_add(reader->requests, request),
+        is_pending,     block->stack, block->label, block->module};
     reader->end = block->address + block->size;
 }
 

@@ -17,6 +17,7 @@ struct initial_block {
     uint64_t address, size, born;
     uint32_t request;
     bool is_pending;
+    uint32_t stack, label, module;
 };
 
 struct initial_state {

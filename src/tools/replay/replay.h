@@ -39,6 +39,13 @@ static inline bool replay_is_strict(uint64_t number)
     return number % 2;
 }
 
+/* How many strict replays may fail of a job that is said to fit. With a little less memory the
+ * cache is emptied at other moments, the blocks land elsewhere, and one can fail by bad luck. */
+static inline uint64_t replay_exceptions(uint64_t count)
+{
+    return count / 16;
+}
+
 /* The first FEWEST_REPLAYS numbers cover each extreme. */
 struct outcome replay_run(const struct request_log *log, const struct question *question,
                           uint64_t number);

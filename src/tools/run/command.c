@@ -10,8 +10,6 @@
 
 #define RECORDER_FILE "libcutrace.so"
 
-enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
-
 /* The folder that holds the library: this program's own, or one beside its bin. The caller frees
  * it. Says why, and returns NULL, if there is none that the loader can use. */
 static char *find_library_folder(void)
@@ -96,7 +94,7 @@ static void name_job(void)
     setenv("CUTRACE_JOB", name, 1);
 }
 
-static int check_settings(void)
+int check_settings(void)
 {
     AUTO_FREE struct buffer problem = {0}, part = {0};
     trace_size_setting(&problem);

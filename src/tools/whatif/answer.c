@@ -61,14 +61,13 @@ static void add_replay(struct replays *replays, const struct inquiry *inquiry,
                                         max_u64(replays->peak.most, outcome.peak_with_private)};
 }
 
-/* Returns whether the replays agree. "Fits" needs every plain replay, but only most strict ones:
- * with a little less memory the cache is emptied at other moments, the blocks land elsewhere, and a
- * replay can fail by bad luck. A wrong "does not fit" costs less, so that needs only most plain
+/* Returns whether the replays agree. "Fits" needs every plain replay, but only most strict ones.
+ * A wrong "does not fit" costs less, so that needs only most plain
  * ones. */
 static bool run_replays(struct inquiry *inquiry, const struct question *question,
                         struct replays *replays)
 {
-    uint64_t count = replay_count(&inquiry->log), exceptions_left = count / 16;
+    uint64_t count = replay_count(&inquiry->log), exceptions_left = replay_exceptions(count);
     struct outcome first = inquiry_replay(inquiry, question, 0);
     *replays = (struct replays){first, {UINT64_MAX, 0}, true};
     add_replay(replays, inquiry, &question->conf, first, 0);

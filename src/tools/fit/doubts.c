@@ -1,0 +1,116 @@
+#include "tools/fit/doubts.h"
+
+#include "tools/fit/pairing.h"
+
+#include <math.h>
+
+struct site_review {
+    enum doubt doubt;
+    bool multiplies; /* it has more blocks at a larger size */
+    /* Its blocks scaled to another trial's size: all of them, and those that are not in doubt. */
+    double alive, most, certain_alive, certain_most;
+};
+
+static bool exceeds(double bytes, double other)
+{
+    return bytes > other * 1.01 + 2 * BLOCK_GRAIN;
+}
+
+/* A chunk has the same size in every trial, and only the number of chunks tells. So the curves must
+ * also give the most that each site had alive in the other trials. */
+static void compare_with(const struct scaling *scaling, struct site_review *reviews,
+                         const struct trial *other)
+{
+    const struct trial *trial = scaling->trial;
+    vec_each (change, &trial->changes) {
+        const struct scaled_request *request = request_of(scaling, change->block);
+        struct site_review *review = &reviews[request->site];
+        double bytes = request_bytes(request, other->size) * (change->is_free ? -1 : 1);
+        review->most = fmax(review->most, review->alive += bytes);
+        if (!request->doubt)
+            review->certain_most = fmax(review->certain_most, review->certain_alive += bytes);
+    }
+    vec_each (site, &trial->sites) {
+        struct site_review *review = &reviews[site - trial->sites.items];
+        const struct trial_site *same = trial_site(other, site->key);
+        bool has_fewer = same && exceeds(review->certain_most, (double)same->most_bytes);
+        bool has_more = same && exceeds((double)same->most_bytes, review->most);
+        *review = (struct site_review){has_fewer || has_more ? DOUBT_COUNT : review->doubt,
+                                       .multiplies = review->multiplies || has_fewer};
+    }
+}
+
+/* A size that most steps reach is taken for a limit, as when inputs are truncated. Any other may be
+ * passed by a later step. The first step has the set-up in it. */
+static bool varies_by_step(const struct trial *trial, const struct trial_site *site)
+{
+    uint64_t largest = 0;
+    size_t counted = 0, reached = 0, steps = 0, steps_at_largest = 0;
+    vec_each (index, &site->blocks)
+        largest = max_u64(largest, trial->blocks.items[*index].bytes);
+    vec_each (index, &site->blocks) {
+        size_t step = trial->blocks.items[*index].step;
+        steps += step + 1 != counted;
+        counted = step + 1;
+        if (trial->blocks.items[*index].bytes >= largest - largest / 100) {
+            steps_at_largest += step + 1 != reached;
+            reached = step + 1;
+        }
+    }
+    return 2 * steps_at_largest < steps && reached > 1;
+}
+
+/* Gradient accumulation keeps blocks for less than half of the steps that are read. */
+static void find_leak(struct scaling *scaling)
+{
+    const struct trial *trial = scaling->trial;
+    AUTO_FREE index_list alive = scaling_alive(scaling, trial->changes.count - 1);
+    AUTO_FREE struct survivors {
+        size_t last_step, steps;
+        struct curve bytes;
+    } *sites = memory_zeroed(trial->sites.count * sizeof *sites);
+    vec_each (index, &alive) {
+        struct survivors *site = &sites[trial->blocks.items[*index].site];
+        size_t step = trial->blocks.items[*index].step;
+        site->steps += step != site->last_step;
+        site->last_step = step;
+        if (step)
+            curve_add(&site->bytes, &request_of(scaling, *index)->curve);
+    }
+    double most = 0;
+    for (size_t i = 0; i < trial->sites.count; i++) {
+        if (sites[i].steps <= max_u64(trial->step_starts.count / 2, 1))
+            continue;
+        for (size_t power = 0; power < POWERS; power++)
+            sites[i].bytes.terms[power] /= (double)sites[i].steps;
+        curve_add(&scaling->leak, &sites[i].bytes);
+        double bytes = curve_at(&sites[i].bytes, (double)trial->size);
+        scaling->leak_stack = bytes > most ? trial->sites.items[i].stack : scaling->leak_stack;
+        most = fmax(most, bytes);
+    }
+}
+
+void find_doubts(struct scaling *scaling, const struct trial *trials, size_t count)
+{
+    const struct trial *trial = scaling->trial;
+    AUTO_FREE struct site_review *reviews = memory_zeroed(trial->sites.count * sizeof *reviews);
+    for (const struct trial *other = trials; other < trials + count - 1; other++)
+        if (!trial_is_special(other))
+            compare_with(scaling, reviews, other);
+    /* Training is run for longer than any trial, while a KV cache may grow to a known end. */
+    if (trial->was_stopped || trial_device(trial)->steps.last_backward) {
+        vec_each (site, &trial->sites)
+            if (varies_by_step(trial, site))
+                reviews[site - trial->sites.items].doubt = DOUBT_VARIES;
+        find_leak(scaling);
+    }
+    vec_each (request, &scaling->requests) {
+        const struct site_review *review = &reviews[request->site];
+        double bytes = request_bytes(request, trial->size);
+        bool is_constant = request_bytes(request, 2 * trial->size) == bytes;
+        if (review->multiplies && is_constant)
+            request->curve = (struct curve){{0, bytes / (double)trial->size}};
+        if (review->doubt > request->doubt)
+            request->doubt = review->doubt;
+    }
+}
