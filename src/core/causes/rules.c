@@ -46,6 +46,8 @@ void offer(const struct situation *situation, struct rule_result *result, enum f
     fix->weight /= fix->is_too_small ? 4 : 1;
     text_fix(&fix->text, kind, situation->inventory.terms | terms, name);
     text_saving(&fix->text, fix, lack);
+    if (kind == FIX_SMALLER_BATCH || kind == FIX_FEWER_SEQUENCES)
+        text_add(&fix->text, " cutrace fit finds the largest that fits.");
 }
 
 static int heaviest_first(const void *left, const void *right)

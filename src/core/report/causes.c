@@ -32,6 +32,13 @@ void add_causes(section_list *sections, const struct report *report)
         out = &section_add(sections, "Try")->lines;
     for (size_t i = 0; i < first->fixes.count; i++)
         text_add(out, " %zu. %p\n", i + 1, &first->fixes.items[i].text);
+    vec_each (fix, &first->fixes) {
+        if (strcmp(fix_id(fix->kind), fix_id(FIX_SMALLER_BATCH)) != 0)
+            continue;
+        text_add(out, "    With {{} for the batch size in your command: ");
+        text_styled(out, STYLE_COMMAND, "cutrace fit -- python train.py --batch-size {{}");
+        text_add(out, "\n");
+    }
     if (first->useless.count)
         out = &section_add(sections, "Will not help")->lines;
     vec_each (useless, &first->useless)
