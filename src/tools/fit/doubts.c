@@ -1,12 +1,11 @@
 #include "tools/fit/doubts.h"
 
-#include "tools/fit/pairing.h"
-
 #include <math.h>
 
 struct site_review {
-    enum doubt doubt;
-    bool multiplies; /* it has more blocks at a larger size */
+    bool varies;
+    size_t compared, with_fewer; /* trials that have it, and those with less than its curves give */
+    double excess; /* the most that a trial has beyond its curves, as a part of them */
     /* Its blocks scaled to another trial's size: all of them, and those that are not in doubt. */
     double alive, most, certain_alive, certain_most;
 };
@@ -33,10 +32,12 @@ static void compare_with(const struct scaling *scaling, struct site_review *revi
     vec_each (site, &trial->sites) {
         struct site_review *review = &reviews[site - trial->sites.items];
         const struct trial_site *same = trial_site(other, site->key);
-        bool has_fewer = same && exceeds(review->certain_most, (double)same->most_bytes);
-        bool has_more = same && exceeds((double)same->most_bytes, review->most);
-        *review = (struct site_review){has_fewer || has_more ? DOUBT_COUNT : review->doubt,
-                                       .multiplies = review->multiplies || has_fewer};
+        double most = same ? (double)same->most_bytes : 0;
+        review->compared += same != NULL;
+        review->with_fewer += same && exceeds(review->certain_most, most);
+        if (review->most > 0 && exceeds(most, review->most))
+            review->excess = fmax(review->excess, most / review->most - 1);
+        review->alive = review->most = review->certain_alive = review->certain_most = 0;
     }
 }
 
@@ -90,6 +91,24 @@ static void find_leak(struct scaling *scaling)
     }
 }
 
+/* One trial alone may have fewer blocks by chance: compiled code reuses a buffer for another tensor
+ * that happens to be as large. */
+static void apply_review(struct scaled_request *request, const struct site_review *review,
+                         uint64_t size)
+{
+    bool multiplies = 2 * review->with_fewer > review->compared;
+    double bytes = request_bytes(request, size);
+    if (multiplies && request_bytes(request, 2 * size) == bytes)
+        request->curve = (struct curve){{0, bytes / (double)size}};
+    for (size_t power = 0; power < POWERS; power++)
+        request->curve.terms[power] *= 1 + review->excess;
+    if (review->varies || multiplies || review->excess > 0)
+        request->doubt = review->varies ? DOUBT_VARIES : DOUBT_COUNT;
+    request->guessed = review->varies || multiplies
+                           ? 1
+                           : fmax(request->guessed, review->excess / (1 + review->excess));
+}
+
 void find_doubts(struct scaling *scaling, const struct trial *trials, size_t count)
 {
     const struct trial *trial = scaling->trial;
@@ -100,17 +119,9 @@ void find_doubts(struct scaling *scaling, const struct trial *trials, size_t cou
     /* Training is run for longer than any trial, while a KV cache may grow to a known end. */
     if (trial->was_stopped || trial_device(trial)->steps.last_backward) {
         vec_each (site, &trial->sites)
-            if (varies_by_step(trial, site))
-                reviews[site - trial->sites.items].doubt = DOUBT_VARIES;
+            reviews[site - trial->sites.items].varies = varies_by_step(trial, site);
         find_leak(scaling);
     }
-    vec_each (request, &scaling->requests) {
-        const struct site_review *review = &reviews[request->site];
-        double bytes = request_bytes(request, trial->size);
-        bool is_constant = request_bytes(request, 2 * trial->size) == bytes;
-        if (review->multiplies && is_constant)
-            request->curve = (struct curve){{0, bytes / (double)trial->size}};
-        if (review->doubt > request->doubt)
-            request->doubt = review->doubt;
-    }
+    vec_each (request, &scaling->requests)
+        apply_review(request, &reviews[request->site], trial->size);
 }

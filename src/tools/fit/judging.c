@@ -69,6 +69,10 @@ static void refuse_doubts(struct forecast *forecast, const struct scaling *scali
              100 * doubtful_part(scaling, size), size, reasons[doubt]);
     if (doubt == DOUBT_VARIES)
         text_add(&forecast->refusal, " Pad every batch to the longest input, and try again.");
+    else if (trial_device(scaling->trial)->steps.traits & TRAIT_COMPILED)
+        text_add(&forecast->refusal,
+                 " Compiled code is planned otherwise where a batch happens to be as "
+                 "large as a weight, so try odd sizes, such as 3,5,7.");
     else if (doubt == DOUBT_NO_CURVE && forecast->trial_count == 3)
         text_add(&forecast->refusal, " If the size is a length, give four sizes.");
 }
@@ -176,7 +180,7 @@ static void add_notes(struct forecast *forecast, const struct trial *trials, siz
     const struct trial *trial = trials + count - 1;
     size_t steps = trial->step_starts.count;
     if (trial->was_stopped && !trial_device(trial)->steps.last_backward)
-        NOTE("The answer is for %zu steps that have no backward pass. If the job trains after "
+        NOTE("The answer is for %zu passes that have no backward. If the job trains after "
              "those, give a larger --steps.",
              steps);
     else if (trial->was_stopped)

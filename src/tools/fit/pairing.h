@@ -5,9 +5,3 @@
 
 /* Fills the scaling's `requests` and `request_of`. The trials are in rising order of size. */
 void pair_blocks(struct scaling *scaling, const struct trial *trials, size_t count);
-
-/* At a size of 1, PyTorch skips copies that it makes at every other. */
-static inline bool trial_is_special(const struct trial *trial)
-{
-    return trial->size == 1;
-}

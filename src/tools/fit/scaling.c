@@ -3,6 +3,8 @@
 #include "core/model/uses.h"
 #include "core/pytorch/reduce.h"
 
+#include <math.h>
+
 void scaling_find_workspaces(struct scaling *scaling)
 {
     const struct trial *trial = scaling->trial;
@@ -37,8 +39,8 @@ struct peak scaling_peak(const struct scaling *scaling, uint64_t size, enum coun
     } *bytes = memory_zeroed(scaling->requests.count * sizeof *bytes);
     for (size_t i = 0; i < scaling->requests.count; i++) {
         const struct scaled_request *request = &scaling->requests.items[i];
-        if (!request->is_workspace && (counted == ALL_REQUESTS || !request->doubt))
-            bytes[i].own = request_bytes(request, size);
+        double part = counted == ALL_REQUESTS ? 1 : 1 - request->guessed;
+        bytes[i].own = request->is_workspace ? 0 : round(part * request_bytes(request, size));
         bytes[i].scratch = scratch_bytes(scaling, request, size);
     }
     struct peak peak = {0};

@@ -26,6 +26,7 @@ struct scaled_request {
     struct curve curve;
     uint32_t site;
     enum doubt doubt;
+    double guessed;    /* the part of its bytes that the doubt is about */
     bool is_workspace; /* cuDNN's, which makes do with less when memory is short */
     struct reduction sum;
 };

@@ -105,7 +105,7 @@ enum doubt find_doubtful_sites(struct forecast *forecast, const struct scaling *
         const struct scaled_request *request = request_of(scaling, *index);
         if (!request->doubt || request->is_workspace)
             continue;
-        double bytes = request_bytes(request, size);
+        double bytes = request->guessed * request_bytes(request, size);
         by_doubt[request->doubt] += bytes;
         *vec_push(&sites) = (struct site){
             .stack = trial->sites.items[request->site].stack, .bytes = (int64_t)bytes, .blocks = 1};

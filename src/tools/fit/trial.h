@@ -53,3 +53,15 @@ static inline const struct device *trial_device(const struct trial *trial)
 {
     return trial->trace.model.devices[trial->device];
 }
+
+/* At a size of 1, PyTorch skips copies that it makes at every other. */
+static inline bool trial_is_special(const struct trial *trial)
+{
+    return trial->size == 1;
+}
+
+/* Equal for the blocks of one trial that have the same site, shape and bytes. */
+static inline uint64_t block_likeness(const struct trial_block *block)
+{
+    return hash_step(hash_step(0, (uint64_t)block->site << 32 | block->label), block->bytes);
+}

@@ -130,8 +130,8 @@ static void show_progress(const struct monitor *monitor, uint64_t size)
         steps = max_u64(steps, worker->steps);
     char *line = lines[turn++ % 2];
     snprintf(line, sizeof *lines, "size %" PRIu64 ": %s", size,
-             steps                    ? format_short("step %" PRIu64, steps + 1).text
-             : monitor->workers.count ? "no step has ended yet"
+             steps                    ? format_short("pass %" PRIu64, steps + 1).text
+             : monitor->workers.count ? "no pass has ended yet"
                                       : "no GPU memory is in use yet");
     progress_show(line, 0, 0);
 }
@@ -191,7 +191,7 @@ static enum trial_end conclude(const struct monitor *monitor, uint64_t size, boo
     if (was_stopped) {
         AUTO_FREE char *mark = memory_printf("%s/" STOPPED_FILE, monitor->folder);
         close(open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-        print_error("size %" PRIu64 ": stopped after %" PRIu64 " steps", size, steps);
+        print_error("size %" PRIu64 ": stopped after %" PRIu64 " passes", size, steps);
         return TRIAL_STOPPED;
     }
     if (!monitor->status && monitor->workers.count) {

@@ -134,5 +134,5 @@ def test_progress_on_a_terminal(job):
     script = f"CUSIM_BUILD={PROGRAMS.parent} {TESTS}/sim/run {LINE} {{}}"
     options = {"cwd": job.folder, "PYTHONPATH": str(ROOT / "python")}
     with Terminal("fit", "--steps=200", "--", "sh", "-c", script, **options) as terminal:
-        terminal.until(lambda: b"size 2: step " in terminal.bytes)
+        terminal.until(lambda: b"size 2: pass " in terminal.bytes)
         terminal.until(lambda: "The largest size that fits" in terminal.output)
