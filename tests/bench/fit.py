@@ -28,6 +28,7 @@ for line in sys.stdin:
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
+        chance.shuffle(kept)  # frees in no order fill a ring sooner
         del kept
     print(flush=True)
 if sys.argv[2:]:

@@ -35,7 +35,7 @@ void add_causes(section_list *sections, const struct report *report)
     vec_each (fix, &first->fixes) {
         if (strcmp(fix_id(fix->kind), fix_id(FIX_SMALLER_BATCH)) != 0)
             continue;
-        text_add(out, "    With {{} for the batch size in your command: ");
+        text_add(out, "    Give fit your command with {{} for the batch size, as in: ");
         text_styled(out, STYLE_COMMAND, "cutrace fit -- python train.py --batch-size {{}");
         text_add(out, "\n");
     }

@@ -4,11 +4,10 @@
 
 #include <math.h>
 
-/* The lowest and highest powers, simplest first. A small block of no known shape looks constant
- * only because it is rounded up, so a multiple of the size comes before a constant. */
+/* The lowest and highest powers, simplest first. */
 static const struct form {
     size_t lowest, highest;
-} forms[] = {{1, 1}, {0, 0}, {2, 2}, {3, 3}, {4, 4}, {0, 1}, {1, 2}, {0, 2}};
+} forms[] = {{0, 0}, {1, 1}, {2, 2}, {3, 3}, {4, 4}, {0, 1}, {1, 2}, {0, 2}};
 
 /* By Newton's divided differences, through points that are far apart. */
 static struct curve interpolate(const struct points *points, struct form form)

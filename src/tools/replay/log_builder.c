@@ -165,7 +165,9 @@ static void add_allocation(struct builder *builder, const struct event *event,
     *(uint32_t *)ordmap_obtain(&builder->slots, event->address) = slot;
 
     struct recent_request hinted[RECENT_REQUESTS];
-    size_t count = size_stats_add(&log->size_stats, &request, log->entries.count, hinted);
+    bool needs_guesses = !log->has_requests || log->is_wrapped;
+    size_t count =
+        needs_guesses ? size_stats_add(&log->size_stats, &request, log->entries.count, hinted) : 0;
     for (size_t i = 0; i < count; i++)
         log->entries.items[hinted[i].entry].operand =
             requests_add(&log->requests, hinted[i].request);
