@@ -66,18 +66,22 @@ void monitor_poll(struct monitor *monitor)
     job_find(&job, &(struct job_request){.path = monitor->folder, .rank = UNKNOWN}, &complaints);
     vec_each (member, &job.members) {
         struct worker *worker = worker_for(monitor, member);
-        if (!worker->pid || !worker->events || worker_is_alive(worker))
-            read_worker(monitor, worker);
-        worker->has_failed |= member->summary.failures != 0;
+        if (worker->is_final)
+            continue;
+        worker->is_final = worker->pid && !worker_is_alive(worker);
+        read_worker(monitor, worker);
     }
 }
 
 void monitor_sleep(struct monitor *monitor, uint64_t nanoseconds)
 {
     struct timespec pause = {(time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
-    int status, received = sigtimedwait(&monitor->awaited, NULL, &pause);
-    if (received > 0 && received != SIGCHLD)
-        monitor->interruption = received;
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    sigaddset(&awaited, INTERRUPT_SIGNAL);
+    monitor->is_interrupted |= sigtimedwait(&awaited, NULL, &pause) == INTERRUPT_SIGNAL;
+    int status;
     for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (ended == monitor->command) {
             monitor->command = 0;

@@ -7,6 +7,9 @@
 
 #include <signal.h>
 
+/* Tells the monitor to end the trial now. It and SIGCHLD must be blocked. */
+#define INTERRUPT_SIGNAL SIGUSR1
+
 /* A process that has a trace. */
 struct worker {
     char *path;
@@ -15,14 +18,14 @@ struct worker {
     uint64_t steps, events;
     uint32_t step_stack; /* one that allocates early in every step, or 0 */
     bool has_rank, can_stop, has_failed;
+    bool is_final; /* it was read after it had ended */
 };
 
 struct monitor {
     const char *folder;
     uint64_t steps_wanted; /* by the user, or 0 */
-    sigset_t awaited;      /* blocked meanwhile */
-    int interruption;      /* the signal that asked this process to stop, or 0 */
-    pid_t command;         /* 0 once it has ended, with `status` */
+    bool is_interrupted;
+    pid_t command; /* 0 once it has ended, with `status` */
     int status;
     struct breakpoints *breakpoints;
     VEC(struct worker) workers;

@@ -51,7 +51,7 @@ bool trial_pause(struct monitor *monitor, uint64_t patience)
     bool is_idle = now_ns() - monitor->last_event_ns > IDLE;
     set_breakpoints(monitor);
     uint64_t deadline = now_ns() + patience, busy = now_ns();
-    while (busy < deadline && !monitor->interruption &&
+    while (busy < deadline && !monitor->is_interrupted &&
            monitor_has_live_worker(monitor) == was_running) {
         if (file_watch_sees_save(&monitor->files) ||
             !(is_idle || all_are_paused(monitor->breakpoints)))
@@ -95,7 +95,7 @@ void trial_end_workers(struct monitor *monitor)
     pids_signal(&workers, SIGTERM);
     clear_breakpoints(monitor);
     uint64_t deadline = now_ns() + GRACE, patience = MILLISECONDS(2000);
-    while (workers.count && !monitor->interruption) {
+    while (workers.count && !monitor->is_interrupted) {
         if (now_ns() > deadline) {
             monitor_poll(monitor);
             if (trial_pause(monitor, patience *= 2))
@@ -110,13 +110,13 @@ void trial_end_workers(struct monitor *monitor)
 void trial_end_all(struct monitor *monitor)
 {
     AUTO_FREE pid_list pids = {0};
-    int interruption = monitor->interruption;
-    monitor->interruption = 0; /* so that another one cuts the wait short */
+    bool was_interrupted = monitor->is_interrupted;
+    monitor->is_interrupted = false; /* so that another one cuts the wait short */
     descendants_list(&pids);
     pids_signal(&pids, SIGTERM);
     pids_signal(&pids, SIGCONT);
     for (uint64_t deadline = now_ns() + LAUNCHERS_GRACE;
-         pids.count && !monitor->interruption && now_ns() < deadline; descendants_list(&pids)) {
+         pids.count && !monitor->is_interrupted && now_ns() < deadline; descendants_list(&pids)) {
         if (file_watch_sees_save(&monitor->files))
             deadline = now_ns() + LAUNCHERS_GRACE;
         monitor_sleep(monitor, TICK);
@@ -128,5 +128,5 @@ void trial_end_all(struct monitor *monitor)
         monitor_sleep(monitor, TICK);
     }
     monitor_sleep(monitor, 0);
-    monitor->interruption = interruption ? interruption : monitor->interruption;
+    monitor->is_interrupted |= was_interrupted;
 }

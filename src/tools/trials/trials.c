@@ -50,7 +50,6 @@ char *trials_begin(void)
         return NULL;
     }
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, there would be no status to wait for */
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     return folder;
 }
 
@@ -140,7 +139,7 @@ static void show_progress(const struct monitor *monitor, uint64_t size)
 static bool follow(struct monitor *monitor, uint64_t size)
 {
     uint64_t patience = MILLISECONDS(1000), failed_at = 0;
-    while (!monitor->interruption) {
+    while (!monitor->is_interrupted) {
         uint64_t began = now_ns();
         bool has_ended = !monitor->command;
         monitor_poll(monitor);
@@ -192,11 +191,11 @@ static enum trial_end conclude(const struct monitor *monitor, uint64_t size, boo
         AUTO_FREE char *mark = memory_printf("%s/" STOPPED_FILE, monitor->folder);
         close(open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
         print_error("size %" PRIu64 ": stopped after %" PRIu64 " passes", size, steps);
-        return TRIAL_STOPPED;
+        return TRIAL_DONE;
     }
     if (!monitor->status && monitor->workers.count) {
         print_error("size %" PRIu64 ": ran to its end", size);
-        return TRIAL_FINISHED;
+        return TRIAL_DONE;
     }
     struct short_text how =
         WIFSIGNALED(monitor->status) ? format_short("died of signal %d", WTERMSIG(monitor->status))
@@ -208,44 +207,25 @@ static enum trial_end conclude(const struct monitor *monitor, uint64_t size, boo
     return TRIAL_FAILED;
 }
 
-/* One that is ignored, as under nohup, stays so. */
-static void block_signals(sigset_t *awaited, sigset_t *original)
-{
-    static const int stopping[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
-    sigemptyset(awaited);
-    sigaddset(awaited, SIGCHLD);
-    for (size_t i = 0; i < COUNT_OF(stopping); i++) {
-        struct sigaction action;
-        if (sigaction(stopping[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(awaited, stopping[i]);
-    }
-    sigprocmask(SIG_BLOCK, awaited, original);
-}
-
 static enum trial_end supervise(struct monitor *monitor, char *const *words, uint64_t size,
-                                int output)
+                                int output, const sigset_t *original)
 {
-    sigset_t original;
-    block_signals(&monitor->awaited, &original);
     monitor->command = fork();
     if (!monitor->command)
-        exec_command(words, size, output, &original);
-    enum trial_end end = TRIAL_FAILED;
+        exec_command(words, size, output, original);
     if (monitor->command < 0) {
         print_error("cannot start the command: %s", strerror(errno));
-    } else {
-        bool was_stopped = follow(monitor, size);
-        trial_end_all(monitor);
-        progress_end();
-        end = monitor->interruption ? end : conclude(monitor, size, was_stopped, output);
+        return TRIAL_FAILED;
     }
-    if (monitor->interruption)
-        raise(monitor->interruption);
-    sigprocmask(SIG_SETMASK, &original, NULL);
-    return end;
+    bool was_stopped = follow(monitor, size);
+    trial_end_all(monitor);
+    monitor_poll(monitor);
+    progress_end();
+    return monitor->is_interrupted ? TRIAL_FAILED : conclude(monitor, size, was_stopped, output);
 }
 
-enum trial_end trial_run(char *const *words, uint64_t size, const char *folder, uint64_t steps)
+static enum trial_end run_in(const char *folder, char *const *words, uint64_t size, uint64_t steps,
+                             const sigset_t *original)
 {
     mkdir(folder, 0777);
     AUTO_FREE char *real = realpath(folder, NULL);
@@ -263,7 +243,7 @@ enum trial_end trial_run(char *const *words, uint64_t size, const char *folder, 
         AUTO_FREE char *job = memory_printf("fit-%d-" TRIAL_PREFIX "%" PRIu64, getpid(), size);
         setenv("CUTRACE_DIR", real, 1);
         setenv("CUTRACE_JOB", job, 1);
-        end = supervise(&monitor, words, size, output);
+        end = supervise(&monitor, words, size, output, original);
         munmap(monitor.breakpoints, sizeof *monitor.breakpoints);
     } else {
         print_error("cannot write in %s: %s", folder, strerror(errno));
@@ -272,6 +252,52 @@ enum trial_end trial_run(char *const *words, uint64_t size, const char *folder, 
     if (output >= 0)
         close(output);
     return end;
+}
+
+/* One that is ignored, as under nohup, stays so. */
+static sigset_t stopping_signals(void)
+{
+    static const int stopping[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(stopping); i++) {
+        struct sigaction action;
+        if (sigaction(stopping[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, stopping[i]);
+    }
+    return signals;
+}
+
+/* A trial has a supervising process of its own, since this one may have children that are not the
+ * trial's, such as a shell's tee. It also ends the trial in order if this one is killed. */
+enum trial_end trial_run(char *const *words, uint64_t size, const char *folder, uint64_t steps)
+{
+    sigset_t awaited = stopping_signals(), original;
+    sigaddset(&awaited, SIGCHLD);
+    sigaddset(&awaited, INTERRUPT_SIGNAL);
+    sigprocmask(SIG_BLOCK, &awaited, &original);
+    pid_t supervisor = fork();
+    if (!supervisor) {
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        prctl(PR_SET_PDEATHSIG, INTERRUPT_SIGNAL);
+        _exit(run_in(folder, words, size, steps, &original));
+    }
+    if (supervisor < 0)
+        print_error("cannot start the command: %s", strerror(errno));
+    int status = W_EXITCODE(TRIAL_FAILED, 0), interruption = 0;
+    while (supervisor > 0 && !waitpid(supervisor, &status, WNOHANG)) {
+        int received = sigwaitinfo(&awaited, NULL);
+        if (received > 0 && received != SIGCHLD) {
+            interruption = received;
+            kill(supervisor, INTERRUPT_SIGNAL);
+        }
+    }
+    if (interruption)
+        raise(interruption);
+    sigprocmask(SIG_SETMASK, &original, NULL);
+    if (WIFSIGNALED(status))
+        print_error("the process that watches the command died of signal %d", WTERMSIG(status));
+    return WIFEXITED(status) ? (enum trial_end)WEXITSTATUS(status) : TRIAL_FAILED;
 }
 
 bool trial_was_stopped(const char *folder)

@@ -10,8 +10,7 @@
 #define TRIAL_PREFIX "size-"
 
 enum trial_end {
-    TRIAL_FINISHED,
-    TRIAL_STOPPED,
+    TRIAL_DONE,
     TRIAL_RAN_OUT,
     TRIAL_FAILED, /* and a message says how */
 };

@@ -1,4 +1,5 @@
-"""A job for `cutrace fit` that needs no PyTorch: each step reports one tensor of 10 MiB a sample.
+"""A job for `cutrace fit` that needs no PyTorch: each step reports one tensor of 10 MiB a sample,
+or of 20 on a second GPU.
 
 usage: stepping.py LIBRARIES SIZE [HABIT...]
 
@@ -60,9 +61,9 @@ if "deaf" in habits:
 if "logs" in habits:
     log = (work / "log").open("a", buffering=1)
 
-rank = int(os.environ.get("RANK", 0))
-use_gpu(rank)
-tensor, device = 10 * MIB * size * (1 + rank), ON_GPU_0 + (rank << 8)
+gpu = int(os.environ.get("RANK") or os.environ.get("GPU", 0))
+use_gpu(gpu)
+tensor, device = 10 * MIB * size * (1 + gpu), ON_GPU_0 + (gpu << 8)
 address = allocator.take_segment(ctypes.c_size_t(tensor))
 for step in range(5 if "ends" in habits else 10**9):
     cutrace.step()

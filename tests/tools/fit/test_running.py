@@ -2,6 +2,7 @@
 MiB whose context takes 300."""
 
 import json
+import os
 import shlex
 import signal
 import sys
@@ -89,6 +90,19 @@ def test_the_fullest_rank_decides(job):
     assert_all_have_ended(job, 6)
 
 
+def test_processes_with_no_rank_that_start_in_any_order(job):
+    late = "sleep 0.$(( ({} + gpu) % 2 * 3 ))"
+    script = f"for gpu in 0 1; do ({late}; GPU=$gpu {LINE} {{}} ends) & done; wait"
+    found = answer(job, "sh", "-c", script, CUSIM_GPUS=2)
+    assert (found["device"], found["at"]["peak_allocated_bytes"]) == (1, 1000 * MIB)
+
+
+def test_children_that_fit_did_not_start_are_left_alone(job):
+    script = f"(sleep 600 & echo $! > pid; wait) >/dev/null 2>&1 & exec {CLI} fit {LINE} {{}} ends"
+    job.run("sh", "-c", script, **SETTINGS)
+    os.kill(int((job.folder / "pid").read_text()), signal.SIGTERM)  # which fails if it is gone
+
+
 def test_processes_that_share_a_gpu_get_no_largest_size(job):
     found = answer(job, "sh", "-c", f"{LINE} {{}} & {LINE} {{}}")
     assert found["largest"] is None and "share a GPU" in found["reason"]
@@ -96,7 +110,7 @@ def test_processes_that_share_a_gpu_get_no_largest_size(job):
 
 def test_a_job_whose_memory_does_not_follow_the_size(job):
     found = answer(job, "env", "UNUSED={}", *JOB, "2")
-    assert found["largest"] is None and "does not depend on the size" in found["reason"]
+    assert found["largest"] is None and "does not grow with the size" in found["reason"]
 
 
 def test_a_command_that_fails(job):
@@ -118,7 +132,7 @@ def test_a_command_that_makes_no_trace(job, command, complaint):
     assert complaint in fit(job, "--", *command, status=2).stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_an_interruption_ends_the_job_too(job, number):
     command = [CLI, "fit", "--steps=1000000", *JOB, "{}", "helpers"]
     with job.start(*command, **SETTINGS) as process:
@@ -126,7 +140,8 @@ def test_an_interruption_ends_the_job_too(job, number):
             assert process.poll() is None
             time.sleep(0.05)
         process.send_signal(number)
-        assert process.wait(timeout=60) == -number
+        process.communicate(timeout=60)
+        assert process.returncode == -number
     assert_all_have_ended(job, 3)
 
 
