@@ -15,7 +15,8 @@ struct replay {
     int64_t tightest;
     uint64_t stranded; /* at that moment */
     uint64_t peak_allocated, peak_reserved, peak_with_private, left_out;
-    size_t next; /* entry */
+    uint64_t shrunk; /* how often one of `sizes` has */
+    size_t next;     /* entry */
     uint64_t work;
 };
 
@@ -121,6 +122,22 @@ static bool allocate(struct replay *replay, uint32_t slot, uint32_t request)
     return true;
 }
 
+/* PyTorch tries cuDNN's other algorithms, and keeps to the first whose workspace it gets. How much
+ * smaller each is differs from replay to replay. The last needs none. */
+static void allocate_optional(struct replay *replay, uint32_t slot, uint32_t request)
+{
+    static const uint64_t divisors[] = {4, UINT32_MAX, 2, 4, 3, 8};
+    uint64_t divisor = divisors[replay->number / 2 % COUNT_OF(divisors)];
+    uint64_t *size = &replay->sizes[request];
+    while (!allocate(replay, slot, request)) {
+        replay->left_out++;
+        if (*size <= SMALL_REQUEST)
+            return;
+        *size = conf_round_up(&replay->allocator.conf, *size / divisor + 1);
+        replay->shrunk++;
+    }
+}
+
 /* For what the allocator has no part in. */
 static bool refuse(struct replay *replay, uint64_t lacking)
 {
@@ -155,7 +172,7 @@ static bool replay_entry(struct replay *replay, struct log_entry entry)
         allocator_free(allocator, log->slot_count);
         return true;
     case LOG_OPTIONAL_ALLOC:
-        replay->left_out += !allocate(replay, entry.slot, entry.operand);
+        allocate_optional(replay, entry.slot, entry.operand);
         return true;
     case LOG_DEFER_FREE:
         allocator_defer_free(allocator, entry.slot);
@@ -210,7 +227,7 @@ static bool run_repeat(struct replay *replay, const struct repeat *repeat, size_
     for (size_t times = 1; times < repeat->times; times++) {
         if (!run_until(replay, replay->next + repeat->period))
             return false;
-        uint64_t fingerprint = allocator_fingerprint(&replay->allocator);
+        uint64_t fingerprint = allocator_fingerprint(&replay->allocator) + replay->shrunk;
         if (times == most_times || (earlier_times && fingerprint == earlier)) {
             size_t cycle = times == most_times ? 1 : times - earlier_times;
             size_t rounds = (repeat->times - times) / cycle;
