@@ -111,7 +111,9 @@ static bool list_paths(job_list *jobs, const struct fit_options *options, char *
     size_t count = 0;
     while (paths[count])
         count++;
-    if (count == 1)
+    for (size_t i = 0; count == 1 && i < options->sizes.count; i++)
+        add_job(jobs, options->sizes.items[i], *paths);
+    if (count == 1 && !options->sizes.count)
         list_trials(jobs, *paths);
     if (!jobs->count && count != options->sizes.count) {
         print_error("give --sizes and a PATH for each size, or a command, as in: " EXAMPLE);

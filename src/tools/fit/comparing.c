@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "core/stacks/naming.h"
+#include "tools/fit/reading.h"
 #include "tools/trials/enough.h"
 
 /* Reading a trace takes about 50 bytes for each event. */
@@ -89,6 +90,13 @@ bool trials_read(struct trial *trials, size_t count, uint64_t steps, struct text
         return REFUSE("The run of size %" PRIu64 " ends before its second optimizer step, the "
                       "first to have the optimizer's state beside the activations.",
                       last->size);
+    uint64_t passes_first = trial_device(first)->steps.updates.most_passes;
+    uint64_t passes_last = trial_device(last)->steps.updates.most_passes;
+    if (passes_last && passes_first > passes_last + passes_last / 8)
+        return REFUSE("An optimizer step has %" PRIu64 " passes at size %" PRIu64 " and %" PRIu64
+                      " at size %" PRIu64 ", so a larger size is another job. Keep the gradient "
+                      "accumulation fixed, at the value that you will use.",
+                      passes_first, first->size, passes_last, last->size);
     if (last->log.private_peak)
         return REFUSE("The job uses CUDA graphs, whose private pools cannot be replayed at another "
                       "size.");

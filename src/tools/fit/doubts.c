@@ -41,24 +41,31 @@ static void compare_with(const struct scaling *scaling, struct site_review *revi
     }
 }
 
-/* A size that most steps reach is taken for a limit, as when inputs are truncated. Any other may be
- * passed by a later step. The first step has the set-up in it. */
+/* A size that most steps reach is taken for a limit, as when inputs are truncated, and one that the
+ * last few reach for a new stage. Any other may be passed by a later step. The first step has the
+ * set-up in it. */
 static bool varies_by_step(const struct trial *trial, const struct trial_site *site)
 {
+    enum { SETTLED_STEPS = 3 };
     uint64_t largest = 0;
-    size_t counted = 0, reached = 0, steps = 0, steps_at_largest = 0;
+    size_t counted = 0, reached = 0, steps = 0, steps_at_largest = 0, in_a_row = 0;
     vec_each (index, &site->blocks)
         largest = max_u64(largest, trial->blocks.items[*index].bytes);
     vec_each (index, &site->blocks) {
-        size_t step = trial->blocks.items[*index].step;
-        steps += step + 1 != counted;
-        counted = step + 1;
-        if (trial->blocks.items[*index].bytes >= largest - largest / 100) {
-            steps_at_largest += step + 1 != reached;
-            reached = step + 1;
+        size_t step = trial->blocks.items[*index].step + 1;
+        if (step != counted) {
+            in_a_row = reached == counted ? in_a_row : 0;
+            counted = step;
+            steps++;
+        }
+        if (step != reached && trial->blocks.items[*index].bytes >= largest - largest / 100) {
+            reached = step;
+            steps_at_largest++;
+            in_a_row++;
         }
     }
-    return 2 * steps_at_largest < steps && reached > 1;
+    bool has_settled = reached == counted && in_a_row >= SETTLED_STEPS;
+    return 2 * steps_at_largest < steps && reached > 1 && !has_settled;
 }
 
 /* Gradient accumulation keeps blocks for less than half of the steps that are read. */
@@ -75,7 +82,7 @@ static void find_leak(struct scaling *scaling)
         size_t step = trial->blocks.items[*index].step;
         site->steps += step != site->last_step;
         site->last_step = step;
-        if (step)
+        if (step && request_of(scaling, *index)->whole == 0)
             curve_add(&site->bytes, &request_of(scaling, *index)->curve);
     }
     double most = 0;
@@ -123,5 +130,6 @@ void find_doubts(struct scaling *scaling, const struct trial *trials, size_t cou
         find_leak(scaling);
     }
     vec_each (request, &scaling->requests)
-        apply_review(request, &reviews[request->site], trial->size);
+        if (request->whole == 0)
+            apply_review(request, &reviews[request->site], trial->size);
 }

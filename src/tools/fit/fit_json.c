@@ -47,6 +47,7 @@ void fit_print_json(const struct forecast *forecast, const char *folder)
     set(document, "reason", text_or_null(text_string(reason)));
     set(document, "largest_expandable", quantity(forecast->largest_expandable));
     set(document, "largest_with_workspaces", quantity(forecast->largest_with_workspaces));
+    set(document, "multiple", quantity(forecast->multiple));
     set(document, "at", forecast->at.size ? encode_at(&forecast->at) : NULL);
     set(document, "capacity_bytes", quantity(forecast->capacity));
     set(document, "recorded_conf", json_string(buffer_string(&conf)));

@@ -51,15 +51,20 @@ static void append_largest(struct text *out, const struct forecast *forecast)
         text_styled(out, STYLE_GOOD, "The largest size that fits in {%s} is %" PRIu64 ".",
                     SIZE(forecast->capacity), forecast->largest);
     else
-        text_styled(out, STYLE_ALARM, "Not even a size of 1 fits in {%s}.",
-                    SIZE(forecast->capacity));
+        text_styled(out, STYLE_ALARM, "Not even a size of %" PRIu64 " fits in {%s}.",
+                    forecast->multiple, SIZE(forecast->capacity));
+    if (forecast->multiple > 1)
+        text_add(out,
+                 " Only multiples of %" PRIu64 " count, as in the runs, since the job may pad its "
+                 "inputs to those.",
+                 forecast->multiple);
     text_add(out, "\n");
     append_expandable(out, forecast);
     if (forecast->largest_with_workspaces < forecast->largest)
         text_add(out,
                  "Above about %" PRIu64
-                 ", cuDNN has to find convolutions that need less workspace. "
-                 "Those may be slower, and if it has none the job fails.\n",
+                 " that is less sure: cuDNN then has to find convolutions that need "
+                 "less workspace, and those can still leave no room to load a kernel.\n",
                  forecast->largest_with_workspaces);
 }
 
@@ -69,6 +74,8 @@ static void append_at(struct text *out, const struct forecast *forecast)
                                            [SIZE_FITS] = " That fits.",
                                            [SIZE_TOO_LARGE] = " That does not fit."};
     const struct prediction *at = &forecast->at;
+    if (at->allocated == UNKNOWN && at->verdict == SIZE_TOO_LARGE)
+        text_add(out, "Size %" PRIu64 " fits on no GPU.\n", at->size);
     if (at->allocated == UNKNOWN)
         return;
     bool is_close = !at->verdict && forecast->largest != UNKNOWN;

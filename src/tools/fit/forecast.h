@@ -33,6 +33,7 @@ struct forecast {
     uint64_t capacity; /* UNKNOWN if the traces have none */
     struct conf conf;
     bool is_simulated, is_snapshot;
+    bool was_stopped; /* some trial was */
     bool is_constant; /* its memory does not depend on the size */
 
     struct text refusal; /* empty if the curves can be trusted */
@@ -42,6 +43,7 @@ struct forecast {
     /* Each may be UNKNOWN, and is 0 if not even a size of 1 fits. */
     uint64_t largest, largest_expandable;
     uint64_t largest_with_workspaces; /* for which cuDNN needs no other algorithm */
+    uint64_t multiple;                /* that each of those is of */
     struct text no_largest;           /* why `largest` is UNKNOWN, where nothing was refused */
 
     struct prediction at;                 /* its size is 0 unless one was asked for */

@@ -7,6 +7,7 @@
 #include "tools/fit/doubts.h"
 #include "tools/fit/pairing.h"
 #include "tools/fit/reductions.h"
+#include "tools/fit/results.h"
 #include "tools/fit/search.h"
 #include "tools/fit/shares.h"
 
@@ -30,6 +31,7 @@ static void describe(struct forecast *forecast, const struct trial *trials, size
                           .conf = release_recorded_conf(&trace->catalog),
                           .is_simulated = coverage_has(&trace->model.coverage, TROUBLE_SIMULATED),
                           .is_snapshot = coverage_has(&trace->model.coverage, TROUBLE_SNAPSHOT),
+                          .multiple = 1,
                           .largest = UNKNOWN,
                           .largest_expandable = UNKNOWN,
                           .largest_with_workspaces = UNKNOWN,
@@ -40,6 +42,7 @@ static void describe(struct forecast *forecast, const struct trial *trials, size
     text_device(&forecast->subject, &trace->catalog, trial->device);
     for (size_t i = 0; i < count; i++) {
         const struct device *device = trial_device(&trials[i]);
+        forecast->was_stopped |= trials[i].was_stopped;
         forecast->trials[i] =
             (struct prediction){trials[i].size, device->watermarks[WATERMARK_PEAK].totals.allocated,
                                 .reserved = device->peak_reserved};
@@ -58,8 +61,8 @@ static void refuse_doubts(struct forecast *forecast, const struct scaling *scali
         [DOUBT_NONE] = "follow no curve",
         [DOUBT_NO_CURVE] = "follow no curve, as with ragged padding or with lengths that are "
                            "rounded",
-        [DOUBT_COUNT] = "differ in number from size to size, as with a chunked loss or a loop over "
-                        "the samples",
+        [DOUBT_COUNT] = "differ in number from size to size, as with a chunked loss, or a loop "
+                        "over samples or tokens",
         [DOUBT_VARIES] = "change from step to step, as with ragged padding or a cache that still "
                          "grows",
     };
@@ -68,13 +71,15 @@ static void refuse_doubts(struct forecast *forecast, const struct scaling *scali
              "About %.0f%% of the peak at size %" PRIu64 " rests on blocks that %s.",
              100 * doubtful_part(scaling, size), size, reasons[doubt]);
     if (doubt == DOUBT_VARIES)
-        text_add(&forecast->refusal, " Pad every batch to the longest input, and try again.");
+        text_add(&forecast->refusal, " Pad ragged batches to the longest input.");
     else if (trial_device(scaling->trial)->steps.traits & TRAIT_COMPILED)
         text_add(&forecast->refusal,
                  " Compiled code is planned otherwise where a batch happens to be as "
                  "large as a weight, so try odd sizes, such as 3,5,7.");
     else if (doubt == DOUBT_NO_CURVE && forecast->trial_count == 3)
         text_add(&forecast->refusal, " If the size is a length, give four sizes.");
+    if (doubt != DOUBT_COUNT && forecast->was_stopped)
+        text_add(&forecast->refusal, " If the job has stages, give a larger --steps.");
 }
 
 /* Returns whether the curves hold up to `size`. */
@@ -95,6 +100,19 @@ static bool check_curves(struct forecast *forecast, const struct scaling *scalin
                  SIZE(site->bytes), size);
     }
     return !forecast->refusal.plain.count;
+}
+
+static uint64_t common_divisor(const struct forecast *forecast)
+{
+    uint64_t divisor = 0;
+    for (size_t i = 0; i < forecast->trial_count; i++) {
+        for (uint64_t other = forecast->trials[i].size; other;) {
+            uint64_t rest = divisor % other;
+            divisor = other;
+            other = rest;
+        }
+    }
+    return divisor;
 }
 
 /* What the lost start of a run may add to expandable segments. Each old block can cost a page more
@@ -155,7 +173,9 @@ static void predict_at(struct forecast *forecast, struct search *search, uint64_
     struct question question = {search->log->conf, forecast->capacity};
     if (forecast->largest == UNKNOWN)
         return;
-    if (size <= forecast->largest && search_fits(search, &question, size, false))
+    uint64_t padded = round_up_to(size, search->multiple);
+    if (size <= forecast->largest && search_fits(search, &question, size, false) &&
+        (padded == size || search_fits(search, &question, padded, false)))
         forecast->at.verdict = SIZE_FITS;
     else if (size > most)
         forecast->at.verdict = SIZE_TOO_LARGE;
@@ -179,11 +199,11 @@ static void add_notes(struct forecast *forecast, const struct trial *trials, siz
 {
     const struct trial *trial = trials + count - 1;
     size_t steps = trial->step_starts.count;
-    if (trial->was_stopped && !trial_device(trial)->steps.last_backward)
+    if (forecast->was_stopped && !trial_device(trial)->steps.last_backward)
         NOTE("The answer is for %zu passes that have no backward. If the job trains after "
              "those, give a larger --steps.",
              steps);
-    else if (trial->was_stopped)
+    else if (forecast->was_stopped)
         NOTE("The answer is for the first %zu passes, and for all that are like them. An "
              "evaluation or a save that comes later may need more; a larger --steps takes it in.",
              steps);
@@ -221,8 +241,11 @@ static void judge(struct forecast *forecast, const struct scaling *scaling,
     uint64_t judged = max_u64(has_capacity ? most : question->at, trial->size);
     if (most == LARGEST_JOB_SIZE) {
         forecast->is_constant = true;
-        text_add(&forecast->refusal, "The job's memory does not depend on the size.");
-        if (trial->was_stopped)
+        text_add(&forecast->refusal, "The job's memory does not grow with the size.");
+        if (forecast->trials->allocated >
+            forecast->trials[forecast->trial_count - 1].allocated * 21 / 20)
+            text_add(&forecast->refusal, " Are the paths in the order of --sizes?");
+        else if (forecast->was_stopped)
             text_add(&forecast->refusal,
                      " If the size is for a later stage, such as an evaluation, "
                      "give a larger --steps.");
@@ -232,6 +255,7 @@ static void judge(struct forecast *forecast, const struct scaling *scaling,
         return;
     CLEANUP(search_free) struct search search;
     search_begin(&search, scaling);
+    search.multiple = forecast->multiple = size_is_length(scaling) ? common_divisor(forecast) : 1;
     if (has_capacity)
         find_largest(forecast, &search, most, question->ran_out);
     if (question->at)
@@ -251,6 +275,7 @@ void forecast_make(struct forecast *forecast, struct trial *trials, size_t count
         forecast->conf = scaling.trial->log.conf;
         pair_blocks(&scaling, trials, count);
         scaling_find_workspaces(&scaling);
+        find_kept_results(&scaling, trials, count);
         find_doubts(&scaling, trials, count);
         add_reduction_scratch(&scaling);
         judge(forecast, &scaling, question);

@@ -22,15 +22,38 @@ struct survey {
     bool shares_gpu;
 };
 
-/* Members are sorted by rank and then by start, so those of one rank pair up in order. */
+static int fullest_first(const void *left, const void *right)
+{
+    const struct member *a = *(const struct member *const *)left;
+    const struct member *b = *(const struct member *const *)right;
+    int order = compare_u64(b->summary.peak_allocated + 1, a->summary.peak_allocated + 1);
+    return order ? order : (a > b) - (a < b);
+}
+
+static bool is_alike(const struct member *a, const struct member *b)
+{
+    return a->identity.rank == b->identity.rank &&
+           (a->identity.rank != UNKNOWN || a->summary.device == b->summary.device);
+}
+
+/* How many processes like it are fuller. */
+static size_t place_of(const struct job *job, const struct member *member)
+{
+    size_t place = 0;
+    vec_each (other, &job->members)
+        place += is_alike(other, member) && fullest_first(&other, &member) < 0;
+    return place;
+}
+
+/* Processes with no rank start in any order, so they go by their GPU and then by their peak. */
 static const struct member *counterpart(const struct job *job, const struct job *own,
                                         const struct member *member)
 {
-    size_t before = 0;
-    for (const struct member *other = own->members.items; other < member; other++)
-        before += other->identity.rank == member->identity.rank;
+    if (job->members.count == 1 && own->members.count == 1)
+        return job->members.items;
+    size_t place = place_of(own, member);
     vec_each (other, &job->members)
-        if (other->identity.rank == member->identity.rank && !before--)
+        if (is_alike(other, member) && place_of(job, other) == place)
             return other;
     return NULL;
 }
@@ -83,13 +106,16 @@ static void add_tenant(struct survey *survey, const struct member *member,
     *vec_push(&survey->tenants) = tenant;
 }
 
-static void survey_device(struct survey *survey, const struct member *member, struct trial *trials,
+static bool survey_device(struct survey *survey, const struct member *member, struct trial *trials,
                           uint16_t index)
 {
     for (size_t i = 0; i < survey->count; i++) {
         trials[i].device = index;
-        if (!trial_device(&trials[i]) || !trial_device(&trials[i])->has_tensors)
-            return;
+        if (!trial_device(&trials[i]) || !trial_device(&trials[i])->has_tensors) {
+            print_error("the run of size %" PRIu64 " has no tensors on %s, where the largest has",
+                        trials[i].size, device_name(index).text);
+            return false;
+        }
     }
     struct forecast forecast;
     forecast_make(&forecast, trials, survey->count, survey->question);
@@ -99,6 +125,7 @@ static void survey_device(struct survey *survey, const struct member *member, st
         keep_tighter(survey->tightest, forecast);
     else
         *survey->tightest = forecast;
+    return true;
 }
 
 static bool load_trial(struct trial *trial, const struct sized_job *sized,
@@ -133,19 +160,11 @@ static bool survey_process(struct survey *survey, const struct member *member)
     }
     if (is_loaded)
         devices_each (device, &trials[survey->count - 1].trace.model)
-            if (is_gpu(device->index))
-                survey_device(survey, member, trials, device->index);
+            if (is_loaded && is_gpu(device->index) && device->has_tensors)
+                is_loaded = survey_device(survey, member, trials, device->index);
     while (opened)
         trace_close(&trials[--opened].trace);
     return is_loaded;
-}
-
-static int fullest_first(const void *left, const void *right)
-{
-    const struct member *a = *(const struct member *const *)left;
-    const struct member *b = *(const struct member *const *)right;
-    int order = compare_u64(b->summary.peak_allocated + 1, a->summary.peak_allocated + 1);
-    return order ? order : (a > b) - (a < b);
 }
 
 bool forecast_job(struct forecast *forecast, const struct sized_job *jobs, size_t count,

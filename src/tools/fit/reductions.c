@@ -13,11 +13,6 @@ static bool is_sum(const struct catalog *catalog, uint32_t stack)
            !catalog_stack_calls(catalog, stack, "convolution");
 }
 
-static bool grows(const struct scaled_request *request)
-{
-    return curve_at(&request->curve, 4) != curve_at(&request->curve, 2);
-}
-
 static bool ends_in(const struct shape *shape, uint64_t columns)
 {
     uint64_t product = 1;
@@ -36,7 +31,7 @@ static struct reduction find_reduction(const struct scaling *scaling, size_t out
     uint64_t columns = item ? trial->blocks.items[output].bytes / item : 0;
     for (size_t at = output; columns > 1 && at-- > minus_or_zero(output, BLOCKS_SEARCHED);) {
         struct shape shape = shape_of(&trial->trace.catalog, trial->blocks.items[at].label);
-        if (grows(request_of(scaling, at)) && ends_in(&shape, columns))
+        if (request_grows(request_of(scaling, at)) && ends_in(&shape, columns))
             return (struct reduction){columns, (uint32_t)dtype_size(shape.dtype),
                                       scaling->request_of.items[at]};
     }
@@ -69,7 +64,7 @@ void add_reduction_scratch(struct scaling *scaling)
         if (follows_result) {
             request = (struct scaled_request){{{BLOCK_GRAIN}}, .site = block->site};
             replace_request(scaling, &made, index, request);
-        } else if (sums[block->site] && !block->is_rounded && !grows(&request)) {
+        } else if (sums[block->site] && !block->is_rounded && !request_grows(&request)) {
             request.sum = find_reduction(scaling, index);
             follows_result = request.sum.columns;
             if (follows_result)

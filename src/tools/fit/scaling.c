@@ -56,6 +56,25 @@ struct peak scaling_peak(const struct scaling *scaling, uint64_t size, enum coun
     return peak;
 }
 
+bool size_is_length(const struct scaling *scaling)
+{
+    const struct trial *trial = scaling->trial;
+    AUTO_FREE bool *is_counted = memory_zeroed(scaling->requests.count);
+    double balance = 0;
+    vec_each (block, &trial->blocks) {
+        uint32_t request = scaling->request_of.items[block - trial->blocks.items];
+        if (is_counted[request] || block->is_rounded ||
+            !request_grows(&scaling->requests.items[request]))
+            continue;
+        is_counted[request] = true;
+        /* A matrix may have the batch and the length together in its rows. */
+        struct shape shape = shape_of(&trial->trace.catalog, block->label);
+        if (shape.rank > 2)
+            balance += (double)block->bytes * (*shape.most % trial->size ? 1 : -1);
+    }
+    return balance > 0;
+}
+
 index_list scaling_alive(const struct scaling *scaling, size_t change)
 {
     const struct trial *trial = scaling->trial;

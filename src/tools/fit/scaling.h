@@ -29,6 +29,9 @@ struct scaled_request {
     double guessed;    /* the part of its bytes that the doubt is about */
     bool is_workspace; /* cuDNN's, which makes do with less when memory is short */
     struct reduction sum;
+    /* Of a kept result, or else 0: the bytes of them all, and those before it for each unit of
+     * size. */
+    double whole, before;
 };
 
 struct scaling {
@@ -58,6 +61,9 @@ struct peak {
 /* The most that is alive at once at `size`, with no rounding and none of cuDNN's workspaces. */
 struct peak scaling_peak(const struct scaling *scaling, uint64_t size, enum counted counted);
 
+/* Whether most that grows has another dimension first, where a batch size would be. */
+bool size_is_length(const struct scaling *scaling);
+
 typedef VEC(uint32_t) index_list;
 
 /* The blocks that are alive just after a change. */
@@ -68,8 +74,15 @@ static inline const struct scaled_request *request_of(const struct scaling *scal
     return &scaling->requests.items[scaling->request_of.items[block]];
 }
 
+static inline bool request_grows(const struct scaled_request *request)
+{
+    return curve_at(&request->curve, 4) != curve_at(&request->curve, 2);
+}
+
 static inline double request_bytes(const struct scaled_request *request, uint64_t size)
 {
     double bytes = curve_at(&request->curve, (double)size);
+    double left = request->whole - request->before * (double)size;
+    bytes = request->whole > 0 && left < bytes ? left : bytes;
     return bytes < 1 ? 1 : bytes < (double)LARGEST_SIZE ? bytes : (double)LARGEST_SIZE;
 }

@@ -22,7 +22,7 @@ static uint32_t operand_for(struct search *search, struct hash_table *operands, 
 void search_begin(struct search *search, const struct scaling *scaling)
 {
     struct request_log *log = &scaling->trial->log;
-    *search = (struct search){scaling, log, .first = log->requests.list.count};
+    *search = (struct search){scaling, log, .first = log->requests.list.count, .multiple = 1};
     CLEANUP(hash_clear) struct hash_table operands = {0};
     AUTO_FREE __typeof__(log->entries) recorded = log->entries;
     log->entries = (__typeof__(recorded)){0};
@@ -114,10 +114,10 @@ uint64_t search_largest(struct search *search, const struct question *question, 
                         bool needs_workspaces)
 {
     enum { FINE_STRIDES = 200 };
-    uint64_t size = most;
-    while (size && !search_fits(search, question, size, needs_workspaces))
-        size -= min_u64(size, max_u64(1, size / FINE_STRIDES + (most - size) / 16));
-    return size;
+    uint64_t top = most / search->multiple, count = top;
+    while (count && !search_fits(search, question, count * search->multiple, needs_workspaces))
+        count -= min_u64(count, max_u64(1, count / FINE_STRIDES + (top - count) / 16));
+    return count * search->multiple;
 }
 
 struct outcome search_peaks(struct search *search, uint64_t size)

@@ -16,6 +16,7 @@ struct search {
     VEC(struct source) sources; /* of the log's requests from `first` on */
     size_t first;
     bool has_workspaces;
+    uint64_t multiple; /* only its multiples are advised; the caller may change it from 1 */
 };
 
 void search_begin(struct search *search, const struct scaling *scaling);

@@ -73,9 +73,11 @@ void find_shares(struct forecast *forecast, const struct scaling *scaling, uint6
         struct module_name module =
             module_of(&trial->trace.catalog, trial->sites.items[request->site].module);
         AUTO_FREE char *name = module_spelled(&module, MODULE_PART);
-        add_share(&forecast->uses, &use_rows, use, NULL, &request->curve);
+        struct curve bytes =
+            request->whole > 0 ? (struct curve){{request_bytes(request, size)}} : request->curve;
+        add_share(&forecast->uses, &use_rows, use, NULL, &bytes);
         if (name && uses[i].kind != KIND_WORKSPACES)
-            add_share(&forecast->modules, &module_rows, use, name, &request->curve);
+            add_share(&forecast->modules, &module_rows, use, name, &bytes);
     }
     if (peak.scratch > 0)
         add_share(&forecast->uses, &use_rows, "scratch of a sum", NULL,

@@ -40,10 +40,7 @@ struct trial {
     uint32_t later_stack; /* ... from this stack; or 0, if only a higher peak */
 };
 
-/* Reads the first `steps` steps of the loaded trace, or with UNKNOWN all of it. If that cannot be
- * done, the log has the problem. */
-void trial_read(struct trial *trial, uint64_t steps);
-/* Frees what trial_read made. */
+/* Frees all but its trace. */
 void trial_clear(struct trial *trial);
 
 /* NULL if it has none. */

@@ -83,6 +83,38 @@ def tiny_samples(size):
         train(model, optimizer, torch.empty(size, 8, device="cuda"))
 
 
+def small_evaluation(size):
+    """In the trials, the evaluation's blocks are a few KiB."""
+    model = nn.Sequential(nn.Linear(16, 128), nn.ReLU(), nn.Linear(128, 4)).cuda()
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(2 * STEPS):
+        train(model, optimizer, torch.empty(size, 16, device="cuda"))
+    with torch.no_grad():
+        model(torch.empty(8 * size, 16, device="cuda"))
+
+
+def padding(size):
+    model, optimizer = network()
+    for _ in range(STEPS):
+        train(model, optimizer, batch(8, -(-size // 128) * 128))
+
+
+@torch.no_grad()
+def collecting(size, samples=640):
+    model = network()[0]
+    return [model(batch(min(size, samples - at)))[:, :8].clone() for at in range(0, samples, size)]
+
+
+def accumulating_less(size):
+    """Keeps the samples of an optimizer step at 12."""
+    model, optimizer = network()
+    for _ in range(4):
+        for _ in range(max(1, 12 // size)):
+            model(batch(size)).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
 def ragged_steps(size):
     """Each step is a line in the size, since the lengths do not depend on it."""
     model, optimizer = network()

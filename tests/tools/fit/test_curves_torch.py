@@ -54,7 +54,9 @@ def assert_survives_reruns(play, fit, job, sizes, within=1.05):
         ("steady", (1, 2, 4)),
         ("evaluating", SIZES),
         ("truncated", SIZES),
-        ("attending", (32, 64, 96, 128)),
+        ("collecting", SIZES),
+        ("padding", (128, 256, 384)),
+        ("attending", (30, 64, 95, 128)),
     ],
 )
 def test_answers_survive_a_rerun(play, fit, job, sizes):
@@ -75,9 +77,10 @@ def test_epochs_that_end_at_different_steps(play, fit, samples):
     assert found == pytest.approx(peaks(play, "steady", 64)[0], rel=0.01)
 
 
-def test_samples_that_are_smaller_than_any_block(play, fit):
-    found = answer(fit, "tiny_samples", "--at=1000000")["at"]["peak_allocated_bytes"]
-    assert found == pytest.approx(peaks(play, "tiny_samples", 1000000)[0], rel=0.01)
+@pytest.mark.parametrize("job", ["tiny_samples", "small_evaluation"])
+def test_samples_that_are_smaller_than_any_block(play, fit, job):
+    found = answer(fit, job, "--at=1000000")["at"]["peak_allocated_bytes"]
+    assert found == pytest.approx(peaks(play, job, 1000000, "80G")[0], rel=0.01)
 
 
 def test_the_parts_of_the_peak(fit):
@@ -109,6 +112,7 @@ def test_another_capacity(play, fit):
         ("sample_by_sample", "differ in number", "for _ in range(size)"),
         ("leaking", "Each step would leave", "return torch.empty(size"),
         ("steady 1", "before its second optimizer step", None),
+        ("accumulating_less", "6 passes at size 2 and 3 at size 4", None),
         ("graphed", "CUDA graphs", None),
     ],
 )
@@ -123,6 +127,11 @@ def test_refusals(fit, job, reason, line):
 
 def test_a_length_with_too_few_sizes(fit):
     assert "give four sizes" in answer(fit, "attending", sizes=(32, 64, 128))["reason"]
+
+
+def test_paths_in_the_wrong_order(play):
+    paths = [play("attending", size).job.out for size in (1024, 512, 128)]
+    assert "in the order of --sizes?" in cutrace("fit", "--sizes=128,512,1024", *paths).stdout
 
 
 def test_a_size_that_itself_runs_out(play, fit):

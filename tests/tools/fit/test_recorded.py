@@ -22,7 +22,7 @@ def test_a_report_points_to_fit_where_a_smaller_batch_helps(scene, helps):
 @pytest.mark.parametrize("path", sorted(SCENES.glob("healthy.*")), ids=lambda path: path.name)
 def test_one_run_given_for_every_size_has_no_largest(path):
     found = json.loads(cutrace("fit", "--sizes=2,3,4", "--json", path, path, path).stdout)
-    assert found["largest"] is None and "does not depend on the size" in found["reason"]
+    assert found["largest"] is None and "does not grow with the size" in found["reason"]
 
 
 def test_runs_of_different_programs_are_refused():
