@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from measuring import Spread, processor_seconds, row
-from support.harness import BUILD, MIB, Job
+from support.harness import BUILD, MIB, ROOT, Job
 
 LONG_JOB = (sys.executable, Path(__file__).with_name("long_job.py"))
 RING = 64 * MIB
@@ -31,7 +31,7 @@ def go_on(process, events):
 
 def start(job, kind):
     pipes = {"stdin": subprocess.PIPE, "stderr": None}
-    return job.start(*LONG_JOB, kind, popen=pipes, CUSIM_CAPACITY="16G", CUTRACE_SIZE=RING)
+    return job.start(*LONG_JOB, kind, popen=pipes, CUSIM_CAPACITY="16G", CUTRACE_SIZE=RING, PYTHONPATH=ROOT / "python")
 
 
 def main():

@@ -73,6 +73,10 @@ class Players(contextlib.ExitStack):
         folder = self.job.folder / f"trace-{next(self.numbers)}"
         environment = dict(environment, CUSIM_CAPACITY=str(capacity), CUSIM_LEDGER="")
         environment |= {"CUTRACE_DIR": str(folder), "CUTRACE_SIZE": "1M"}
+        # The scenes wait for the recorder by dumps, each of which would search for holders.
+        environment["CUTRACE_OFF"] = ",".join(
+            filter(None, [environment.get("CUTRACE_OFF"), "holders"])
+        )
         return folder, self.ask(scene, arguments, environment, conf)
 
     def ask(self, scene, arguments, environment, conf=""):

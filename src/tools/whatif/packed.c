@@ -72,6 +72,8 @@ static void add_failures_profile(struct packed *packed, const struct inquiry *in
     const struct failure *failure = log->failure;
     if (!failure->profile.has_tensors || failure->attempt != ATTEMPT_ALLOCATION ||
         failure->free == UNKNOWN ||
+        exceeds_reading(failure->profile.totals.reserved + failure->free, log->capacity,
+                        log->capacity) ||
         (log->end == ENDS_AT_LIBRARY_OOM && failure->flags & FLAG_TORCH))
         return;
     struct load load = {
@@ -101,18 +103,18 @@ static void add_log(struct packed *packed, const struct inquiry *inquiry,
                     const struct question *question)
 {
     const struct request_log *log = &inquiry->log;
-    AUTO_FREE VEC(uint64_t) sizes = {0};
+    AUTO_FREE uint64_t *sizes = memory_zeroed((log->requests.list.count + 1) * sizeof *sizes);
     AUTO_FREE VEC(uint64_t) live = {0};
-    vec_each (request, &log->requests.list)
-        *vec_push(&sizes) = conf_round_up(&question->conf, request->least);
+    for (size_t i = 0; i < log->requests.list.count; i++)
+        sizes[i] = conf_round_up(&question->conf, log->requests.list.items[i].least);
     struct load now = {0}, peak = {0};
     vec_each (block, &log->initial.blocks)
-        now.tensors += *vec_push(&live) = block->is_pending ? 0 : sizes.items[block->request];
+        now.tensors += *vec_push(&live) = block->is_pending ? 0 : sizes[block->request];
     bool keeps_pools = conf_same_placement(&log->conf, &question->conf);
     uint64_t libraries = 0, pools = 0, untraced = 0, most_tensors = 0;
     vec_each (entry, &log->entries) {
         if (entry->kind == LOG_ALLOC) {
-            now.tensors += *vec_reach(&live, entry->slot) = sizes.items[entry->operand];
+            now.tensors += *vec_reach(&live, entry->slot) = sizes[entry->operand];
         } else if (entry->kind == LOG_FREE || entry->kind == LOG_DEFER_FREE) {
             now.tensors -= *vec_reach(&live, entry->slot);
             live.items[entry->slot] = 0;
@@ -134,7 +136,7 @@ static void add_log(struct packed *packed, const struct inquiry *inquiry,
     if (log->failure)
         add_failure(packed, inquiry, question, now,
                     log->end == ENDS_AT_PYTORCH_OOM
-                        ? sizes.items[*log->failed_requests.items]
+                        ? sizes[*log->failed_requests.items]
                         : min_u64(log->failure->requested, LARGEST_SIZE));
 }
 

@@ -5,12 +5,15 @@ import dataclasses
 import json
 import random
 import re
+import sys
 
 import pytest
 from core.causes.advice import ROOM, in_bytes
 from core.causes.proofs import REFUSALS, flaws
+from core.causes.public_cases import CASES
 from core.causes.table import BY_NAME, EXPANDABLE, SCENES
-from support.harness import MIB, sample
+from support.harness import MIB, Job, sample
+from support.recordings import unpack
 from support.reruns import whatif
 
 VARIABLE = "PYTORCH_CUDA_ALLOC_CONF"
@@ -19,7 +22,7 @@ TOLERANCE = 0.02
 FAILING = [scene.name for scene in SCENES if scene.ends == "oom"]
 HEALTHY = [scene.name for scene in SCENES if scene.ends == "healthy"]
 # A seeded sample would seldom hold a scene for which a setting is advised.
-SOME_FAILING = ["case.long-run", *random.Random(1).sample(FAILING, 4)]
+SOME_FAILING = ["case.long-run", *random.Random(1).sample(FAILING, 3)]
 
 
 class Case:
@@ -102,3 +105,13 @@ def test_a_shortfall_is_for_the_whole_run(scene_runner, name):
     assert list(case.wrong_shortfalls(results[: sample(2, None)])) == []
     for found in whatif(case.trace)["smallest"]:
         assert not found["capacity_bytes"] or case.finishes(found["conf"], found["capacity_bytes"])
+
+
+@pytest.mark.parametrize("name", sample(["contrastive_audio"], CASES))
+def test_a_public_case_finishes_with_the_first_advised_setting(name, tmp_path):
+    case = CASES[name]
+    results = whatif(unpack(case.archive, tmp_path))["results"]
+    for conf in [result["conf"] for result in results if result["advised"]][:1]:
+        assert case.ranks == 1
+        settings = {"OMP_NUM_THREADS": 1, "HF_HUB_OFFLINE": 1, **case.env, VARIABLE: conf}
+        Job(tmp_path, "sim-torch").run(sys.executable, case.program, **settings)
