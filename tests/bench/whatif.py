@@ -31,7 +31,14 @@ def go_on(process, events):
 
 def start(job, kind):
     pipes = {"stdin": subprocess.PIPE, "stderr": None}
-    return job.start(*LONG_JOB, kind, popen=pipes, CUSIM_CAPACITY="16G", CUTRACE_SIZE=RING, PYTHONPATH=ROOT / "python")
+    return job.start(
+        *LONG_JOB,
+        kind,
+        popen=pipes,
+        CUSIM_CAPACITY="16G",
+        CUTRACE_SIZE=RING,
+        PYTHONPATH=ROOT / "python",
+    )
 
 
 def main():

@@ -102,7 +102,7 @@ class Players(contextlib.ExitStack):
         return self.result("workload", conf, capacity, seed=seed, **arguments)
 
     def discard(self, trace):
-        shutil.rmtree(trace)
+        shutil.rmtree(trace, ignore_errors=True)  # the process may still be removing its own files
 
     def failures(self, count, first_seed, conf=""):
         """The seed, trace and failed step of workloads that run out of memory, with the kinds of

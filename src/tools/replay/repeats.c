@@ -94,11 +94,3 @@ void request_log_find_repeats(struct request_log *log)
         reach = repeat.times ? SHORTEST_RUN : min_u64(2 * reach, LONGEST_PERIOD);
     }
 }
-
-uint64_t request_log_unrepeated(const struct request_log *log)
-{
-    uint64_t count = log->entries.count;
-    vec_each (repeat, &log->repeats)
-        count -= repeat->period * (repeat->times - 1);
-    return count;
-}

@@ -7,5 +7,3 @@
 /* Fills the `repeats` of a finished log. It numbers the slots anew, and drops the readings of free
  * memory that changed nothing. */
 void request_log_find_repeats(struct request_log *log);
-/* How many entries a replay runs if the allocator settles at once. */
-uint64_t request_log_unrepeated(const struct request_log *log);

@@ -1,6 +1,9 @@
 #include "tools/replay/replay.h"
 
-enum { SKETCHED_REPEATS = 16 };
+enum { SKETCHED_REPEATS = 16, PREFETCHED = 16 };
+
+/* Each distinct one takes as long as this many entries. */
+enum { WORK_PER_REQUEST = 4 };
 
 struct replay {
     const struct request_log *log;
@@ -25,6 +28,14 @@ uint64_t replay_count(const struct request_log *log)
     uint64_t count = log->entry_budget / (log->entries.count + log->initial.blocks.count);
     count = min_u64(max_u64(count, FEWEST_REPLAYS), MOST_REPLAYS);
     return max_u64(count, 2 * log->failed_requests.count);
+}
+
+uint64_t replay_least_work(const struct request_log *log)
+{
+    uint64_t work = log->entries.count + WORK_PER_REQUEST * log->requests.list.count;
+    vec_each (repeat, &log->repeats)
+        work -= repeat->period * (repeat->times - 1);
+    return work;
 }
 
 /* The memory that a strict replay withholds. It makes up for the replays that a long log does not
@@ -207,8 +218,15 @@ FLATTEN static bool run_until(struct replay *replay, size_t end)
     const struct log_entry *entries = replay->log->entries.items;
     size_t next = replay->next;
     bool fits = true;
-    while (fits && next < end)
+    while (fits && next < end) {
+        /* A job whose sizes never repeat has more requests than the processor's cache holds. */
+        if (next + PREFETCHED < end && entries[next + PREFETCHED].kind == LOG_ALLOC) {
+            __builtin_prefetch(&replay->sizes[entries[next + PREFETCHED].operand]);
+            __builtin_prefetch(
+                &replay->log->requests.list.items[entries[next + PREFETCHED].operand].stream);
+        }
         fits = replay_entry(replay, entries[next++]);
+    }
     replay->work += next - replay->next;
     replay->next = next;
     return fits;
@@ -332,7 +350,7 @@ static struct outcome run(const struct request_log *log, const struct question *
     outcome.crowds_driver = replay.crowds_driver;
     outcome.peak_with_private = replay.peak_with_private;
     outcome.nearest_miss = replay.allocator.nearest_miss;
-    outcome.work = replay.work + 2 * log->requests.list.count;
+    outcome.work = replay.work + WORK_PER_REQUEST * log->requests.list.count;
     allocator_destroy(&replay.allocator);
     free(replay.sizes);
     return outcome;

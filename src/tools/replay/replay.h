@@ -33,6 +33,9 @@ struct outcome {
 /* How many replays a question gets. A long log gets fewer, to bound the time. */
 uint64_t replay_count(const struct request_log *log);
 
+/* The work of a replay that gets through, if the allocator settles at once where steps repeat. */
+uint64_t replay_least_work(const struct request_log *log);
+
 /* A strict replay assumes the worse case of what is open, and has a little less memory. */
 static inline bool replay_is_strict(uint64_t number)
 {

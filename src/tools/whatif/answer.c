@@ -2,7 +2,6 @@
 
 #include "base/units.h"
 #include "core/pytorch/release.h"
-#include "tools/replay/repeats.h"
 #include "tools/whatif/shortfall.h"
 
 /* With no capacity to go by, the replays get this many times the recorded peak. */
@@ -304,7 +303,7 @@ struct answer answer_question(struct inquiry *inquiry, struct question question)
         return answer;
     else if (is_as_recorded)
         judge_as_recorded(&answer, log);
-    else if (inquiry->work + FEWEST_REPLAYS * request_log_unrepeated(log) > inquiry->work_limit)
+    else if (!inquiry_can_afford_question(inquiry))
         set_uncertain(&answer, "the trace is too long to try every setting; --conf tries this one");
     else if (question_lacks_capacity(log, &question))
         judge_by_peak(&answer, inquiry);

@@ -59,6 +59,12 @@ void inquiry_close(struct inquiry *inquiry)
     request_log_free(&inquiry->log);
 }
 
+bool inquiry_can_afford_question(const struct inquiry *inquiry)
+{
+    uint64_t work = FEWEST_REPLAYS * replay_least_work(&inquiry->log);
+    return inquiry->work < work / 2 || inquiry->work + work <= inquiry->work_limit;
+}
+
 struct outcome inquiry_replay(struct inquiry *inquiry, const struct question *question,
                               uint64_t number)
 {

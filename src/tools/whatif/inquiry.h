@@ -11,13 +11,15 @@ struct inquiry {
     struct outlook outlook;
     struct need need;
     uint64_t work;          /* in entries replayed */
-    uint64_t work_limit;    /* no question gets replays that would pass it; NO_LIMIT at first */
+    uint64_t work_limit;    /* for the replays of all questions; NO_LIMIT at first */
     uint64_t search_budget; /* the work that the search for one shortfall may take; 0 at first */
 };
 
 /* Reads the log as request_log_read does, with cuDNN's workspaces as optional. */
 void inquiry_open(struct inquiry *inquiry, struct trace *trace, uint64_t most_events);
 void inquiry_close(struct inquiry *inquiry);
+/* The first that needs replays is always affordable. */
+bool inquiry_can_afford_question(const struct inquiry *inquiry);
 /* As replay_run, and counts the work. */
 struct outcome inquiry_replay(struct inquiry *inquiry, const struct question *question,
                               uint64_t number);

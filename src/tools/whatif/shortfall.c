@@ -10,7 +10,9 @@ struct search {
 
 static bool can_go_on(const struct search *search)
 {
-    return search->inquiry->work + search->inquiry->log.entries.count <= search->work_limit;
+    const struct request_log *log = &search->inquiry->log;
+    return search->inquiry->work + max_u64(log->entries.count, replay_least_work(log)) <=
+           search->work_limit;
 }
 
 static bool fail_alike(const struct outcome *a, const struct outcome *b)

@@ -1,7 +1,6 @@
 #include "tools/whatif/smallest.h"
 
 #include "core/pytorch/release.h"
-#include "tools/replay/repeats.h"
 #include "tools/whatif/packed.h"
 
 /* The search stops within one part in PRECISION. */
@@ -50,7 +49,7 @@ static void search(struct smallest *smallest, struct inquiry *inquiry, uint64_t 
 {
     const struct request_log *log = &inquiry->log;
     struct question question = {smallest->conf, log->capacity};
-    uint64_t sketch_work = request_log_unrepeated(log), answer_work = FEWEST_REPLAYS * sketch_work;
+    uint64_t sketch_work = replay_least_work(log), answer_work = FEWEST_REPLAYS * sketch_work;
     smallest->is_cut_short =
         inquiry->work + USUAL_SKETCHES * sketch_work + answer_work > work_limit;
     if (smallest->is_cut_short)
