@@ -219,7 +219,7 @@ FLATTEN static bool run_until(struct replay *replay, size_t end)
     size_t next = replay->next;
     bool fits = true;
     while (fits && next < end) {
-        /* A job whose sizes never repeat has more requests than the processor's cache holds. */
+        /* A job whose sizes keep changing has more requests than the processor's cache holds. */
         if (next + PREFETCHED < end && entries[next + PREFETCHED].kind == LOG_ALLOC) {
             __builtin_prefetch(&replay->sizes[entries[next + PREFETCHED].operand]);
             __builtin_prefetch(

@@ -60,17 +60,24 @@ static void add_replay(struct replays *replays, const struct inquiry *inquiry,
                                         max_u64(replays->peak.most, outcome.peak_with_private)};
 }
 
+static bool hides_fragmentation(const struct request_log *log, const struct question *question)
+{
+    const struct conf *conf = &question->conf;
+    return log->is_wrapped && (!initial_state_applies(&log->conf, conf) ||
+                               (!conf_same_placement(&log->conf, conf) && !conf->expandable));
+}
+
 /* Returns whether the replays agree. "Fits" needs every plain replay, but only most strict ones.
  * A wrong "does not fit" costs less, so that needs only most plain
- * ones. */
+ * ones. If fitting `proves_nothing`, one replay that fits is the last. */
 static bool run_replays(struct inquiry *inquiry, const struct question *question,
-                        struct replays *replays)
+                        bool proves_nothing, struct replays *replays)
 {
     uint64_t count = replay_count(&inquiry->log), exceptions_left = replay_exceptions(count);
     struct outcome first = inquiry_replay(inquiry, question, 0);
     *replays = (struct replays){first, {UINT64_MAX, 0}, true};
     add_replay(replays, inquiry, &question->conf, first, 0);
-    for (uint64_t number = 1; number < count; number++) {
+    for (uint64_t number = 1; number < count && !(first.fits && proves_nothing); number++) {
         if (!first.fits && replay_is_strict(number))
             continue;
         struct outcome outcome = inquiry_replay(inquiry, question, number);
@@ -115,8 +122,7 @@ static const char *reason_for_doubt(const struct request_log *log, const struct 
                "and those cannot empty it";
     if (!outcome->fits || !log->is_wrapped)
         return NULL;
-    if (!initial_state_applies(&log->conf, &question->conf) ||
-        (is_placed_anew && !question->conf.expandable))
+    if (hides_fragmentation(log, question))
         return "the end of the run fits, but with older blocks packed afresh, which "
                "hides their fragmentation";
     /* Another history may run out at the tightest moment, well before the failed request. */
@@ -173,7 +179,8 @@ static void judge_what_follows(struct answer *answer, const struct inquiry *inqu
 static void judge_by_replays(struct answer *answer, struct inquiry *inquiry)
 {
     struct replays replays;
-    const char *reason = run_replays(inquiry, &answer->question, &replays)
+    bool proves_nothing = hides_fragmentation(&inquiry->log, &answer->question);
+    const char *reason = run_replays(inquiry, &answer->question, proves_nothing, &replays)
                              ? reason_for_doubt(&inquiry->log, &answer->question, &replays.closest)
                              : "too close to call: it fits in some replays and not in others";
     if (reason)
@@ -189,7 +196,7 @@ static void judge_by_peak(struct answer *answer, struct inquiry *inquiry)
     const struct request_log *log = &inquiry->log;
     struct question ample = {answer->question.conf, min_u64(AMPLE * log->capacity, LARGEST_SIZE)};
     struct replays replays;
-    if (!run_replays(inquiry, &ample, &replays) || !replays.closest.fits) {
+    if (!run_replays(inquiry, &ample, false, &replays) || !replays.closest.fits) {
         set_uncertain(answer, "the replays run out even with far more than the recorded peak");
         return;
     }

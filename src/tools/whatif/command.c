@@ -10,6 +10,8 @@ enum { EVENTS_OF_A_WRAPPED_RING = 1000000 };
 /* With no options the command asks much, and has about two seconds for it: for this many events,
  * and for this much work, in entries replayed. A question of the user's own may take longer. */
 enum { MOST_EVENTS_UNASKED = 3000000, WORK_UNASKED = 28000000 };
+/* It takes longer to reach the end of a long trace, and less can be shown from there. */
+enum { WORK_FROM_MID_RUN = 18000000 };
 enum { SEARCH_UNASKED = 1000000, SEARCH_ASKED = 40000000 };
 
 static uint64_t events_to_read(const struct trace *trace, bool is_asked)
@@ -25,12 +27,12 @@ static void find_smallest(struct whatif *whatif, struct inquiry *inquiry,
                           const question_list *questions)
 {
     progress_show("searching for the smallest GPU", 0, 0);
-    uint64_t half_way = inquiry->work + minus_or_zero(WORK_UNASKED, inquiry->work) / 2;
+    uint64_t half_way = inquiry->work + minus_or_zero(inquiry->work_limit, inquiry->work) / 2;
     *vec_push(&whatif->smallest) = smallest_capacity(inquiry, &questions->items->conf, half_way);
     vec_each (question, questions)
         if (question->conf.expandable && !whatif->log->conf.expandable)
             *vec_push(&whatif->smallest) =
-                smallest_capacity(inquiry, &question->conf, WORK_UNASKED);
+                smallest_capacity(inquiry, &question->conf, inquiry->work_limit);
 }
 
 static void answer_all(struct trace *trace, const struct member *member,
@@ -42,7 +44,7 @@ static void answer_all(struct trace *trace, const struct member *member,
     bool is_asked = options->confs.count || options->capacity;
     progress_show("reading the requests", 0, 0);
     inquiry_open(&inquiry, trace, events_to_read(trace, is_asked));
-    inquiry.work_limit = is_asked ? NO_LIMIT : WORK_UNASKED;
+    inquiry.work_limit = is_asked ? NO_LIMIT : log->is_wrapped ? WORK_FROM_MID_RUN : WORK_UNASKED;
     inquiry.search_budget =
         is_asked ? SEARCH_ASKED / max_u64(options->confs.count, 4) : SEARCH_UNASKED;
 
