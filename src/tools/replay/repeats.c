@@ -19,7 +19,7 @@ static uint32_t take_lowest(struct slot_set *taken)
 
 static void give_back(struct slot_set *taken, uint32_t slot)
 {
-    taken->words.items[slot / 64] &= ~((uint64_t)1 << slot % 64);
+    *vec_reach(&taken->words, slot / 64) &= ~((uint64_t)1 << slot % 64);
     taken->first_open = min_u64(taken->first_open, slot / 64);
 }
 

@@ -9,7 +9,7 @@ enum { EVENTS_OF_A_WRAPPED_RING = 1000000 };
 
 /* With no options the command asks much, and has about two seconds for it: for this many events,
  * and for this much work, in entries replayed. A question of the user's own may take longer. */
-enum { MOST_EVENTS_UNASKED = 3000000, WORK_UNASKED = 28000000 };
+enum { MOST_EVENTS_UNASKED = 3000000, WORK_UNASKED = 24000000 };
 /* It takes longer to reach the end of a long trace, and less can be shown from there. */
 enum { WORK_FROM_MID_RUN = 18000000 };
 enum { SEARCH_UNASKED = 1000000, SEARCH_ASKED = 40000000 };
