@@ -4,8 +4,8 @@
 
 enum { A_ROW_OF_BLOCKS = 3 };
 
-#define FIRST_STEP "the first step has not ended"
-#define NO_STEP_SEEN "the job has a model, and has not been seen to finish a step"
+static const char first_step[] = "the first step has not ended";
+static const char no_step_seen[] = "the job has a model, and has not been seen to finish a step";
 
 static bool is_negligible(const struct situation *situation, uint64_t bytes)
 {
@@ -109,12 +109,12 @@ static const char *what_is_new(const struct situation *situation)
     bool may_update = situation->inventory.has_optimizer ||
                       (outer->kind == STEPS_TRAINING && !situation->inventory.knows_weights);
     if (may_update && evidence->has_updates && !evidence->updates.count)
-        return FIRST_STEP;
+        return first_step;
     if (!evidence->failed.usual_steps)
         return "no earlier step ran the failing line, so what follows it is unknown";
     /* A loop that prepares the data says nothing of the model's needs. */
     if (outer->kind == STEPS_LOOP && !outer->runs_model && has_model(situation))
-        return NO_STEP_SEEN;
+        return no_step_seen;
     if (is_largest_step(situation))
         return "this step is larger than any before it, and may not have reached its peak";
     return situation->failure->ordinal > 1
@@ -131,9 +131,9 @@ static const char *before_any_step(const struct situation *situation)
         evidence->failed.phase == PHASE_BACKWARD)
         return coverage_has(&situation->profile->coverage, TROUBLE_SNAPSHOT)
                    ? "the snapshot's history holds no whole step"
-                   : FIRST_STEP;
+                   : first_step;
     if (has_model(situation))
-        return NO_STEP_SEEN;
+        return no_step_seen;
     return evidence->failed.site.blocks >= A_ROW_OF_BLOCKS
                ? "the failing line has been adding block after block"
                : NULL;
@@ -143,7 +143,7 @@ struct outlook outlook_of(const struct situation *situation)
 {
     const struct evidence *evidence = situation->evidence;
     if (!evidence)
-        return (struct outlook){.to_come = has_model(situation) ? NO_STEP_SEEN : NULL};
+        return (struct outlook){.to_come = has_model(situation) ? no_step_seen : NULL};
     const struct series *outer = &evidence->series[SERIES_OUTER];
     const char *to_come = what_grows(situation);
     if (!to_come)
