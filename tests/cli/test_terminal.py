@@ -15,6 +15,7 @@ from support.terminal import ESCAPE, Terminal, on_terminal
 
 # How to run the commands that need more than a trace's path.
 ARGUMENTS = {
+    "fit": "--sizes=2,3,4 {healthy} {healthy} {healthy}",
     "run": "-- echo ran",
     "top": "{trace} --once",
     "diff": "{trace} {trace}",
@@ -23,6 +24,7 @@ ARGUMENTS = {
     "bundle": "{trace} -o {folder}/bug.zip",
     "export": "{trace} --format csv -o {folder}/events.csv",
 }
+HEALTHY = ROOT / "tests/recorded/causes/healthy.steady.tar.xz"
 AGE = r"This\s+run\s+was\s+recorded\s+\d+\s+\w+\s+ago\.\n$"  # only a terminal is told
 
 
@@ -36,7 +38,8 @@ def trace(tmp_path):
 
 def usual(command, trace):
     words = ARGUMENTS.get(command, "{trace}").split()
-    return [command, *(word.format(trace=trace, folder=trace.parent) for word in words)]
+    paths = {"trace": trace, "folder": trace.parent, "healthy": HEALTHY}
+    return [command, *(word.format(**paths) for word in words)]
 
 
 def width(line):

@@ -14,8 +14,8 @@ static struct curve interpolate(const struct points *points, struct form form)
 {
     size_t degree = form.highest - form.lowest, last = points->count - 1;
     const size_t chosen[] = {last, 0, last / 2};
-    double x[COUNT_OF(chosen)] = {0}, y[COUNT_OF(chosen)] = {0};
-    for (size_t i = 0; i <= degree; i++) {
+    double x[COUNT_OF(chosen)], y[COUNT_OF(chosen)];
+    for (size_t i = 0; i < COUNT_OF(chosen); i++) {
         x[i] = points->sizes[chosen[i]];
         y[i] = points->bytes[chosen[i]] / pow(x[i], (double)form.lowest);
     }

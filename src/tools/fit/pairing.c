@@ -56,9 +56,9 @@ static uint64_t add_request(struct pairing *pairing, struct scaled_request reque
     return position;
 }
 
-static uint64_t find_request(struct pairing *pairing, const struct counterparts *found)
+static uint64_t find_request(struct pairing *pairing, const struct trial_block *block,
+                             const struct counterparts *found)
 {
-    const struct trial_block *block = found->blocks[pairing->last];
     struct scaled_request request = {.site = block->site};
     uint64_t earlier = hash_get(&pairing->by_likeness, block_likeness(block));
     bool is_fitted = !found->is_uneven && fit_counterparts(pairing, found, &request.curve);
@@ -102,8 +102,9 @@ static void pair_step(struct pairing *pairing, const struct stretch *steps)
     for (size_t i = 0; i < pairing->last; i++)
         found.is_uneven |= steps[i].count != own->count && !trial_is_special(&pairing->trials[i]);
     for (size_t number = 0; number < own->count; number++) {
-        uint64_t key = block_likeness(&pairing->scaling->trial->blocks.items[own->blocks[number]]) +
-                       found.is_uneven;
+        const struct trial_block *block =
+            &pairing->scaling->trial->blocks.items[own->blocks[number]];
+        uint64_t key = block_likeness(block) + found.is_uneven;
         for (size_t i = 0; i <= pairing->last; i++) {
             const struct trial_block *blocks = pairing->trials[i].blocks.items;
             found.blocks[i] = number < steps[i].count ? &blocks[steps[i].blocks[number]] : NULL;
@@ -111,7 +112,7 @@ static void pair_step(struct pairing *pairing, const struct stretch *steps)
         }
         uint64_t position = hash_get(&pairing->by_points, key);
         if (!position)
-            hash_put(&pairing->by_points, key, position = find_request(pairing, &found));
+            hash_put(&pairing->by_points, key, position = find_request(pairing, block, &found));
         pairing->scaling->request_of.items[own->blocks[number]] = (uint32_t)position - 1;
     }
 }

@@ -124,7 +124,7 @@ static void list_changes(struct reading *reading)
             *vec_push(&site->blocks) = *vec_reach(&slots, entry->slot) = count;
             *vec_push(&trial->changes) = (struct change){count++, false};
         } else if (entry->kind == LOG_FREE) {
-            uint32_t index = slots.items[entry->slot];
+            uint32_t index = *vec_reach(&slots, entry->slot);
             alive[trial->blocks.items[index].site] -= trial->blocks.items[index].bytes;
             *vec_push(&trial->changes) = (struct change){index, true};
         }

@@ -9,7 +9,7 @@ enum { BLOCKS_SEARCHED = 32 };
 /* A convolution's bias is summed along the last dimensions, which takes next to nothing. */
 static bool is_sum(const struct catalog *catalog, uint32_t stack)
 {
-    return catalog_stack_calls(catalog, stack, "at::_ops::sum_dim_IntList::") &&
+    return catalog_stack_calls(catalog, stack, "::sum_dim_IntList") &&
            !catalog_stack_calls(catalog, stack, "convolution");
 }
 

@@ -21,15 +21,15 @@ static struct block_use *infer_uses(const struct scaling *scaling, const index_l
                                             .label = block->label,
                                             .module = site->module};
     }
-    const struct block *newest = &blocks.items[blocks.count - 1];
+    struct block newest = blocks.count ? blocks.items[blocks.count - 1] : (struct block){0};
     const struct series *outer = &steps->series[SERIES_OUTER];
     struct use_moment moment = {
         .catalog = &trial->trace.catalog,
         .steps = steps,
         .outer = outer,
-        .time = newest->born,
+        .time = newest.born,
         .working_since = outer->count ? 0 : steps->first_forward_time - 1,
-        .in_backward = stack_meaning(&trial->trace.catalog, newest->stack).phase == PHASE_BACKWARD};
+        .in_backward = stack_meaning(&trial->trace.catalog, newest.stack).phase == PHASE_BACKWARD};
     return uses_infer(&moment, &blocks);
 }
 

@@ -34,7 +34,7 @@ void trial_start_afresh(struct trial *trial, const struct trial_block *initial)
             *vec_reach(&survivors, entry->slot) =
                 (struct survivor){blocks.items[next++], entry->slot, entry->operand, true};
         else if (entry->kind == LOG_FREE)
-            survivors.items[entry->slot].is_alive = false;
+            vec_reach(&survivors, entry->slot)->is_alive = false;
         else if (entry->kind != LOG_DEFER_FREE)
             request_log_add(log, 0, entry->kind, entry->slot, entry->operand);
     }
