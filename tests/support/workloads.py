@@ -79,7 +79,7 @@ class ForkingRunner(Runner, contextlib.ExitStack):
     # A server is started with these, since they are read by the time that PyTorch is imported.
     READ_AT_IMPORT = ("PYTORCH_CUDA_ALLOC_CONF", "PYTHONDONTWRITEBYTECODE")
     READ_LATER = {
-        *("CUSIM_CAPACITY", "CUSIM_EVENT_DELAY", "CUSIM_FAIL", "CUSIM_GPUS"),
+        *("CUSIM_CAPACITY", "CUSIM_CONTEXT", "CUSIM_EVENT_DELAY", "CUSIM_FAIL", "CUSIM_GPUS"),
         *("CUTRACE_OFF", "CUTRACE_SIZE"),
     }
 

@@ -182,7 +182,8 @@ static void judge(struct forecast *forecast, const struct scaling *scaling,
         text_add(&forecast->no_largest,
                  log->is_snapshot ? "A snapshot does not give the capacity; use --capacity."
                                   : "The traces do not say how much memory was free.");
-    uint64_t most = has_capacity ? size_within(scaling, forecast->capacity) : 0;
+    uint64_t room = minus_or_zero(forecast->capacity, bytes_never_free(trial));
+    uint64_t most = has_capacity ? size_within(scaling, room) : 0;
     uint64_t judged = max_u64(has_capacity ? most : question->at, trial->size);
     if (most == LARGEST_JOB_SIZE) {
         refuse_constant(forecast);

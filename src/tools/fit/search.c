@@ -19,6 +19,15 @@ static uint32_t operand_for(struct search *search, struct hash_table *operands, 
     return (uint32_t)hash_get(operands, key) - 1;
 }
 
+uint64_t bytes_never_free(const struct trial *trial)
+{
+    const struct pressure *pressure = &trial_device(trial)->pressure;
+    uint64_t least = pressure->sampled ? pressure->untraced : 0;
+    vec_each (bounds, &trial->log.untraced)
+        least = trial->log.has_readings ? min_u64(least, bounds->least) : least;
+    return least;
+}
+
 void search_begin(struct search *search, const struct scaling *scaling)
 {
     struct request_log *log = &scaling->trial->log;
@@ -53,6 +62,7 @@ void search_begin(struct search *search, const struct scaling *scaling)
         *last = (struct bounds){pressure->untraced, pressure->untraced};
     else if (pressure->sampled)
         last->most = max_u64(last->most, pressure->untraced);
+    log->never_free = bytes_never_free(scaling->trial);
     request_log_find_repeats(log);
 }
 
@@ -109,14 +119,15 @@ bool search_fits(struct search *search, const struct question *question, uint64_
 }
 
 /* A size may fit where a smaller one does not, since its blocks fall otherwise. So this comes down
- * from the top, in strides that start at 0.5%. */
+ * from the top, in strides that grow from 0.5% to 3%. */
 uint64_t search_largest(struct search *search, const struct question *question, uint64_t most,
                         bool needs_workspaces)
 {
-    enum { FINE_STRIDES = 200 };
+    enum { FINE_STRIDES = 200, COARSE_STRIDES = 32 };
     uint64_t top = most / search->multiple, count = top;
     while (count && !search_fits(search, question, count * search->multiple, needs_workspaces))
-        count -= min_u64(count, max_u64(1, count / FINE_STRIDES + (top - count) / 16));
+        count -=
+            max_u64(1, min_u64(count / COARSE_STRIDES, count / FINE_STRIDES + (top - count) / 16));
     return count * search->multiple;
 }
 

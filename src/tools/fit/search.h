@@ -22,6 +22,8 @@ struct search {
 void search_begin(struct search *search, const struct scaling *scaling);
 void search_free(struct search *search);
 
+/* What the context and other processes took throughout. */
+uint64_t bytes_never_free(const struct trial *trial);
 /* The largest size whose tensors alone are within `bytes`; 0 if there is none. */
 uint64_t size_within(const struct scaling *scaling, uint64_t bytes);
 /* Whether the replays agree that it fits. With `needs_workspaces`, cuDNN must get all that it asks

@@ -331,7 +331,8 @@ static struct outcome run(const struct request_log *log, const struct question *
         .sizes = guess_sizes(&log->size_stats, &log->requests, &question->conf, number),
         .cap = question_cap(log, question, replay_is_strict(number)),
     };
-    replay.headroom = headroom_for(log, min_u64(question->capacity, replay.cap), number);
+    replay.headroom = headroom_for(
+        log, min_u64(minus_or_zero(question->capacity, log->never_free), replay.cap), number);
     replay.tightest = (int64_t)question->capacity;
 
     bool fits = replay_start(&replay);

@@ -129,6 +129,15 @@ def test_a_length_with_too_few_sizes(fit):
     assert "give four sizes" in answer(fit, "attending", sizes=(32, 64, 128))["reason"]
 
 
+def test_a_gpu_that_is_mostly_taken(run):
+    """A context of 78 GiB stands for other processes."""
+    settings = {"CUSIM_CAPACITY": "80G", "CUSIM_CONTEXT": "78G"}
+    paths = [run("sized.py", "steady", size, **settings).job.out for size in SIZES]
+    largest = json.loads(cutrace("fit", "--sizes=2,3,4", *paths, "--json").stdout)["largest"]
+    reruns = [run("sized.py", "steady", size, **settings) for size in (largest, largest * 21 // 20)]
+    assert [bool(rerun.point("end")["peaks"]) for rerun in reruns] == [True, False]
+
+
 def test_paths_in_the_wrong_order(play):
     paths = [play("attending", size).job.out for size in (1024, 512, 128)]
     assert "in the order of --sizes?" in cutrace("fit", "--sizes=128,512,1024", *paths).stdout
