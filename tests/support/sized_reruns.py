@@ -131,9 +131,9 @@ class Advice:
     def taken(cls, advised, fits):
         return cls(advised, true_largest(fits, advised) if fits(advised) else None)
 
-    def check(self):
+    def check(self, error=SIZE_ERROR):
         assert self.true is not None, f"the advised size, {self.advised}, runs out of memory"
-        allowed = max(1, SIZE_ERROR * self.true)
+        allowed = max(1, error * self.true)
         assert self.true - self.advised <= allowed, f"{self.advised} advised, but {self.true} fits"
 
     def __str__(self):

@@ -62,7 +62,6 @@ void search_begin(struct search *search, const struct scaling *scaling)
         *last = (struct bounds){pressure->untraced, pressure->untraced};
     else if (pressure->sampled)
         last->most = max_u64(last->most, pressure->untraced);
-    log->never_free = bytes_never_free(scaling->trial);
     request_log_find_repeats(log);
 }
 
@@ -106,11 +105,24 @@ static bool replay_fits(struct search *search, const struct question *question, 
     return outcome.fits && !outcome.crowds_driver && !(needs_workspaces && outcome.left_out);
 }
 
+/* A larger size loads kernels that the trials did not, as for sorting or for other shapes of
+ * matrices. They are taken to need up to three quarters of what the trial's own took. */
+static uint64_t headroom_of(const struct trial *trial, uint64_t capacity)
+{
+    enum { MOST_FOR_KERNELS = 192 * MIB, PARTS = 400 };
+    const struct pressure *pressure = &trial_device(trial)->pressure;
+    uint64_t taken = bytes_never_free(trial);
+    uint64_t loaded = pressure->sampled ? minus_or_zero(pressure->untraced, taken) : 0;
+    return max_u64(minus_or_zero(capacity, taken) / PARTS,
+                   min_u64(loaded / 4 * 3, MOST_FOR_KERNELS));
+}
+
 bool search_fits(struct search *search, const struct question *question, uint64_t size,
                  bool needs_workspaces)
 {
     uint64_t count = replay_count(search->log), exceptions_left = replay_exceptions(count);
     set_size(search, size);
+    search->log->headroom = headroom_of(search->scaling->trial, question->capacity);
     for (uint64_t number = 0; number < count; number++)
         if (!replay_fits(search, question, number, needs_workspaces) &&
             (!replay_is_strict(number) || !exceptions_left--))

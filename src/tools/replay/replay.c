@@ -43,7 +43,8 @@ uint64_t replay_least_work(const struct request_log *log)
  * that, and later ones a random part. */
 static uint64_t headroom_for(const struct request_log *log, uint64_t memory, uint64_t number)
 {
-    uint64_t most = memory / (100 + 300 * replay_count(log) / MOST_REPLAYS);
+    uint64_t most =
+        log->headroom ? log->headroom : memory / (100 + 300 * replay_count(log) / MOST_REPLAYS);
     if (!replay_is_strict(number))
         return 0;
     return number < FEWEST_REPLAYS ? most : scramble(number) % (most + 1);
@@ -331,8 +332,7 @@ static struct outcome run(const struct request_log *log, const struct question *
         .sizes = guess_sizes(&log->size_stats, &log->requests, &question->conf, number),
         .cap = question_cap(log, question, replay_is_strict(number)),
     };
-    replay.headroom = headroom_for(
-        log, min_u64(minus_or_zero(question->capacity, log->never_free), replay.cap), number);
+    replay.headroom = headroom_for(log, min_u64(question->capacity, replay.cap), number);
     replay.tightest = (int64_t)question->capacity;
 
     bool fits = replay_start(&replay);

@@ -92,7 +92,8 @@ struct request_log {
     struct size_stats size_stats;
     VEC(enum segment_order) orders; /* those that the recorded addresses leave possible */
     bool has_readings;
-    uint64_t never_free; /* a reader may set it, to size the headroom by the rest of the GPU */
+    uint64_t
+        headroom; /* the most that a strict replay withholds; 0 for the usual part of the GPU */
     uint32_t slot_count;
     uint64_t allocations, caught_ooms, private_peak;
     uint64_t peak_reserved; /* as recorded, private pools included */

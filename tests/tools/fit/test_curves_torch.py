@@ -6,7 +6,7 @@ import pytest
 from support.harness import ROOT, TESTS, cutrace, sample
 from support.workloads import EXPANDABLE, source_line
 
-CAPACITY = "1G"
+CAPACITY = "2G"
 SIZES = (2, 3, 4)
 
 
