@@ -14,7 +14,8 @@ RING = 64 * MIB
 ROUNDS = 3
 
 # For each line on its input it takes that many steps of 1,000 events, and at the end it may
-# evaluate. That is new, so fit has to read all that comes before.
+# evaluate. That is new, so fit has to read all that comes before. Frees in no order fill a
+# ring sooner, and let no replay skip a step.
 PROGRAM = """
 import random, sys, torch
 size, chance = int(sys.argv[1]), random.Random(0)
@@ -28,10 +29,11 @@ for line in sys.stdin:
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        chance.shuffle(kept)  # frees in no order fill a ring sooner
+        if "shuffle" in sys.argv:
+            chance.shuffle(kept)
         del kept
     print(flush=True)
-if sys.argv[2:]:
+if "evaluate" in sys.argv:
     torch.empty(size, 1 << 28, device="cuda")
 """
 
@@ -70,14 +72,15 @@ def go_on(processes, steps):
 
 
 def main():
+    for habits in ["evaluate"], ["evaluate", "shuffle"]:
+        with ExitStack() as stack:
+            jobs, processes = start(stack, *habits)
+            go_on(processes, 2200)
+            for process in processes:
+                process.communicate()
+            compare(" and ".join(habits), jobs)
     with ExitStack() as stack:
-        jobs, processes = start(stack, "evaluate")
-        go_on(processes, 2200)
-        for process in processes:
-            process.communicate()
-        compare("an evaluation at the end", jobs)
-    with ExitStack() as stack:
-        jobs, processes = start(stack)
+        jobs, processes = start(stack, "shuffle")
         while all(path.stat().st_size < RING * 0.85 for job in jobs for path in job.traces()):
             go_on(processes, 2000)
         compare("nearly full rings", jobs)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.harness import Job
-from support.sized_reruns import SIZE_ERROR, WORST_ERROR, Advice, Reruns, fit_command
+from support.sized_reruns import WORST_ERROR, Advice, Reruns, fit_command
 
 PROGRAM = Path(__file__).with_name("programs") / "sized.py"
 JOBS = {
@@ -43,7 +43,4 @@ def test_the_peak_at_a_larger_size(asked, reruns):
 
 def test_the_advised_size_fits_and_is_near_the_largest(asked, reruns):
     arguments, answer = asked
-    advice = Advice.taken(answer["largest"], lambda size: reruns.peak(arguments, size) is not None)
-    # Once workspaces run short, sizes that fit and sizes that do not come by turns.
-    falls_back = (answer["largest_with_workspaces"] or answer["largest"]) < answer["largest"]
-    advice.check(3 * SIZE_ERROR if falls_back else SIZE_ERROR)
+    Advice.taken(answer, lambda size: reruns.peak(arguments, size) is not None).check()

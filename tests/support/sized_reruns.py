@@ -14,6 +14,8 @@ from support.harness import CLI, Job, cutrace
 from support.workloads import SOURCES
 
 WORST_ERROR, MEDIAN_ERROR, SIZE_ERROR = 0.04, 0.01, 0.05
+# Far past where the workspaces of convolutions run short, sizes fit and fail by turns.
+FALLBACK_ERROR = 0.12
 
 SETTINGS = {"HF_HUB_OFFLINE": 1, "OMP_NUM_THREADS": 1, "PYTHONDONTWRITEBYTECODE": 1}
 
@@ -126,14 +128,18 @@ class Advice:
 
     advised: int
     true: int | None
+    falls_back: bool
 
     @classmethod
-    def taken(cls, advised, fits):
-        return cls(advised, true_largest(fits, advised) if fits(advised) else None)
+    def taken(cls, answer, fits, key="largest"):
+        advised, whole = answer[key], answer["largest_with_workspaces"]
+        assert advised is not None, answer
+        true = true_largest(fits, advised) if fits(advised) else None
+        return cls(advised, true, falls_back=whole is not None and whole < 0.9 * advised)
 
-    def check(self, error=SIZE_ERROR):
+    def check(self):
         assert self.true is not None, f"the advised size, {self.advised}, runs out of memory"
-        allowed = max(1, error * self.true)
+        allowed = max(1, (FALLBACK_ERROR if self.falls_back else SIZE_ERROR) * self.true)
         assert self.true - self.advised <= allowed, f"{self.advised} advised, but {self.true} fits"
 
     def __str__(self):

@@ -106,9 +106,10 @@ def measure(program, folder, reruns):
         return fit_traces(traces, program.sizes, "--capacity", capacity)
 
     def advice(key, capacity, allocator=""):
-        advised = answer_for(capacity)[key]
-        assert advised is not None, answer_for(capacity)
-        return Advice.taken(advised, lambda size: peak(size, capacity, allocator) is not None)
+        def fits(size):
+            return peak(size, capacity, allocator) is not None
+
+        return Advice.taken(answer_for(capacity), fits, key)
 
     first = program.capacities[0]
     return Outcome(
