@@ -100,7 +100,7 @@ def padding(size):
 
 
 @torch.no_grad()
-def collecting(size, samples=640):
+def collecting(size, samples=1920):
     model = network()[0]
     return [model(batch(min(size, samples - at)))[:, :8].clone() for at in range(0, samples, size)]
 
@@ -154,6 +154,7 @@ def graphed(size):
 
 def seeded(size, seed):
     """Blocks of random curves and lifetimes, in steps that are all alike."""
+    torch.cuda.synchronize()  # no kernel runs, and nothing else would make the context now
     chance = random.Random(seed)
     powers = chance.choice([(0, 1), (0, 1, 2)])
     plan = [
