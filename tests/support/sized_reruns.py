@@ -5,6 +5,7 @@ A job is a script that takes `--size`, and ends by printing {"peak": max_memory_
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import re
 import subprocess
@@ -14,8 +15,6 @@ from support.harness import CLI, Job, cutrace
 from support.workloads import SOURCES
 
 WORST_ERROR, MEDIAN_ERROR, SIZE_ERROR = 0.04, 0.01, 0.05
-# Far past where the workspaces of convolutions run short, sizes fit and fail by turns.
-FALLBACK_ERROR = 0.12
 
 SETTINGS = {"HF_HUB_OFFLINE": 1, "OMP_NUM_THREADS": 1, "PYTHONDONTWRITEBYTECODE": 1}
 
@@ -128,19 +127,25 @@ class Advice:
 
     advised: int
     true: int | None
-    falls_back: bool
+    edge: int | None = None
 
     @classmethod
     def taken(cls, answer, fits, key="largest"):
+        """Far past where the workspaces of convolutions run short, sizes fit and fail by turns.
+        There the advice is held against the `edge`, the last size before one that fails."""
         advised, whole = answer[key], answer["largest_with_workspaces"]
         assert advised is not None, answer
-        true = true_largest(fits, advised) if fits(advised) else None
-        return cls(advised, true, falls_back=whole is not None and whole < 0.9 * advised)
+        if not fits(advised):
+            return cls(advised, None)
+        falls_back = whole is not None and whole < 0.9 * advised
+        edge = next(n for n in itertools.count(advised) if not fits(n + 1)) if falls_back else None
+        return cls(advised, true_largest(fits, advised), edge)
 
     def check(self):
         assert self.true is not None, f"the advised size, {self.advised}, runs out of memory"
-        allowed = max(1, (FALLBACK_ERROR if self.falls_back else SIZE_ERROR) * self.true)
-        assert self.true - self.advised <= allowed, f"{self.advised} advised, but {self.true} fits"
+        most = self.edge or self.true
+        allowed = max(2 if self.edge else 1, SIZE_ERROR * most)
+        assert most - self.advised <= allowed, f"{self.advised} advised, but {most} fits"
 
     def __str__(self):
         return f"{self.advised}/{self.true or 'OOM'}"
