@@ -25,8 +25,9 @@ def test_a_new_user_gets_from_the_job_to_an_attachment(tmp_path):
     printed = recorder_lines(job.run("sh", "-c", launch, traced=False, status=1, **settings).stderr)
     where, cause, advice = recorder_lines(README)[1:4]
     assert {where, cause, advice} <= set(printed)
-    for command in others:
-        job.run("sh", "-c", command, traced=False, **settings)
+    outputs = [job.run("sh", "-c", line, traced=False, **settings).stdout for line in others]
+    # The job's own batch of 4 has run out, and fit's run at 3 has finished.
+    assert any("The largest size that fits in 80.00 GiB is 3." in output for output in outputs)
     with zipfile.ZipFile(tmp_path / "cutrace-bundle.zip") as bundle:
         assert "giant temporaries" in bundle.read("issue.md").decode()
     assert (tmp_path / "report.html").exists() and list(tmp_path.glob("snapshot*.pickle"))

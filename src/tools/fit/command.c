@@ -85,7 +85,11 @@ static bool run_trials(job_list *jobs, const struct fit_options *options, char *
             return false;
         if (end == TRIAL_RAN_OUT)
             drop_jobs(jobs, i + 1);
+        /* Someone whose batch of 4 has just run out still gets an answer. */
+        if (end == TRIAL_RAN_OUT && !options->sizes.count && i == COUNT_OF(usual) - 1)
+            add_job(jobs, 1, folder);
     }
+    vec_sort(jobs, smallest_first);
     input_forget();
     return true;
 }

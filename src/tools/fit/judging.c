@@ -12,8 +12,6 @@
 #include "tools/fit/search.h"
 #include "tools/fit/shares.h"
 
-#include <math.h>
-
 #define NOTE(...) text_add(text_list_add(&forecast->notes), __VA_ARGS__)
 
 enum { CHART_ROWS = 8 };
@@ -60,15 +58,12 @@ static uint64_t common_divisor(const struct forecast *forecast)
     return divisor;
 }
 
-/* What the lost start of a run may add to expandable segments. Each old block can cost a page more
- * or less, and such errors add up as the square root of their number. */
-static uint64_t stranded_by_history(const struct scaling *scaling)
+static uint64_t large_set_up_blocks(const struct trial *trial)
 {
-    const struct trial *trial = scaling->trial;
-    double blocks = 0;
+    uint64_t count = 0;
     vec_each (block, &trial->blocks)
-        blocks += !block->step && block->bytes > SMALL_REQUEST;
-    return (uint64_t)ceil(sqrt(blocks)) * trial->log.conf.large_segment;
+        count += !block->step && block->bytes > SMALL_REQUEST;
+    return count;
 }
 
 static void find_largest(struct forecast *forecast, struct search *search, uint64_t most,
@@ -83,7 +78,9 @@ static void find_largest(struct forecast *forecast, struct search *search, uint6
         text_add(&forecast->no_largest,
                  "The trace has lost the start of its run, which decides how "
                  "the cache fragments. Give fit the command instead.");
-        question.capacity = minus_or_zero(question.capacity, stranded_by_history(search->scaling));
+        question.capacity = minus_or_zero(
+            question.capacity,
+            stranded_by_history(&log->conf, large_set_up_blocks(search->scaling->trial)));
     } else {
         forecast->largest = search_largest(search, &question, bound, false);
         if (search->has_workspaces)

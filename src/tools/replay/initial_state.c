@@ -220,3 +220,11 @@ bool initial_state_pack(const struct initial_state *initial, const struct reques
     }
     return fits;
 }
+
+uint64_t stranded_by_history(const struct conf *conf, uint64_t blocks)
+{
+    uint64_t root = 0;
+    while (root * root < blocks)
+        root++;
+    return root * conf->large_segment;
+}

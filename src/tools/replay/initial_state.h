@@ -43,3 +43,7 @@ void initial_state_restore(const struct initial_state *initial, const struct con
 /* Allocates each block that has no place yet, oldest first. False if one does not fit. */
 bool initial_state_pack(const struct initial_state *initial, const struct requests *requests,
                         struct allocator *allocator, const uint64_t *sizes);
+/* What the lost start of a run may have stranded beside this many large blocks. Each can cost a
+ * page or a shared segment more or less, and such errors add up as the square root of their number.
+ */
+uint64_t stranded_by_history(const struct conf *conf, uint64_t blocks);

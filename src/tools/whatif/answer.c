@@ -68,8 +68,8 @@ static bool hides_fragmentation(const struct request_log *log, const struct ques
 }
 
 /* Returns whether the replays agree. "Fits" needs every plain replay, but only most strict ones.
- * A wrong "does not fit" costs less, so that needs only most plain
- * ones. If fitting `proves_nothing`, one replay that fits is the last. */
+ * A wrong "does not fit" costs less, so that needs only most plain ones. If fitting
+ * `proves_nothing`, one replay that fits is the last. */
 static bool run_replays(struct inquiry *inquiry, const struct question *question,
                         bool proves_nothing, struct replays *replays)
 {
@@ -89,18 +89,15 @@ static bool run_replays(struct inquiry *inquiry, const struct question *question
     return true;
 }
 
-/* How much more the lost start of the run might have stranded under other settings. Each old block
- * can cost a page or a shared segment more or less, and such errors add up as the square root of
- * their number. Plain segments also vary with how much they strand. */
+/* How much more the lost start of the run might have stranded under other settings. Plain segments
+ * also vary with how much they strand. */
 static uint64_t history_allowance(const struct request_log *log, const struct conf *conf,
                                   const struct outcome *outcome)
 {
-    uint64_t blocks = 0, root = 0;
+    uint64_t blocks = 0;
     vec_each (block, &log->initial.blocks)
         blocks += block->size > SMALL_REQUEST;
-    while (root * root < blocks)
-        root++;
-    return max_u64(root * conf->large_segment, conf->expandable ? 0 : outcome->stranded / 2);
+    return max_u64(stranded_by_history(conf, blocks), conf->expandable ? 0 : outcome->stranded / 2);
 }
 
 /* Why replays that agree still do not settle the question, or NULL. */
