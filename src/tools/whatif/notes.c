@@ -34,9 +34,9 @@ static void add_for_log(text_list *notes, const struct request_log *log)
              "for PyTorch's allocator, starting from %s. Add the context and all else.",
              log->failure ? "what it had and what was free at the failure" : "its peak");
     if (log->is_snapshot && !log->failure)
-        NOTE(notes,
-             "Other settings' peaks are for a GPU with room to spare. A full GPU makes PyTorch "
-             "empty its cache, so the job's own peak may be lower for that reason alone.");
+        NOTE(notes, "Other settings' peaks are for a GPU that never fills. A full one makes "
+                    "PyTorch empty its "
+                    "cache, so the job's own peak may be lower for that reason alone.");
     if (!log->is_snapshot && !log->has_readings)
         NOTE(notes, "The trace holds no reading of free memory, so the context and other processes "
                     "may have taken anything up to what the job left.");
