@@ -179,6 +179,14 @@ static inline bool starts_with_any(const char *text, const char *words)
     return false;
 }
 
+/* `words` ends with NULL. */
+static inline bool any_word_has(char *const *words, const char *text)
+{
+    while (*words && !strstr(*words, text))
+        words++;
+    return *words;
+}
+
 static inline const char *path_leaf(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -80,9 +80,8 @@ static const char *next_option_word(int argc, char **argv)
 
 static bool has_program(const struct command *command, char **argv)
 {
-    while (command->placeholder && *argv && !strstr(*argv, command->placeholder))
-        argv++;
-    return command->starts_program || (command->placeholder && *argv);
+    return command->starts_program ||
+           (command->placeholder && any_word_has(argv, command->placeholder));
 }
 
 int options_parse(const struct command *command, int argc, char **argv)

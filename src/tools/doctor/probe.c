@@ -4,6 +4,7 @@
 #include "base/host.h"
 #include "base/units.h"
 #include "base/wakeup.h"
+#include "tools/output/print.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,7 +45,6 @@ static bool write_script(void)
 
 bool probes_begin(uint64_t timeout_us)
 {
-    static const int stopping[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     const char *base = getenv("TMPDIR");
     runner.folder = memory_printf("%s/cutrace-doctor-XXXXXX", base && *base ? base : "/tmp");
     if (!mkdtemp(runner.folder))
@@ -53,11 +53,7 @@ bool probes_begin(uint64_t timeout_us)
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, there would be no status to wait for */
     sigemptyset(&runner.awaited);
     sigaddset(&runner.awaited, SIGCHLD);
-    for (size_t i = 0; i < COUNT_OF(stopping); i++) {
-        struct sigaction action;
-        if (sigaction(stopping[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&runner.awaited, stopping[i]);
-    }
+    signals_add_stopping(&runner.awaited);
     sigprocmask(SIG_BLOCK, &runner.awaited, &runner.original_mask);
     if (write_script())
         return true;

@@ -89,8 +89,6 @@ static bool run_trials(job_list *jobs, const struct fit_options *options, char *
         if (end == TRIAL_RAN_OUT && !options->sizes.count && i == COUNT_OF(usual) - 1)
             add_job(jobs, 1, folder);
     }
-    vec_sort(jobs, smallest_first);
-    input_forget();
     return true;
 }
 
@@ -126,13 +124,13 @@ static bool list_paths(job_list *jobs, const struct fit_options *options, char *
     for (size_t i = 0; count > 1 && i < count; i++)
         *vec_push(jobs) =
             (struct sized_job){options->sizes.items[i], .path = memory_strdup(paths[i])};
-    vec_sort(jobs, smallest_first);
     return true;
 }
 
-/* Leaves only the jobs that come before the first to have run out, whose size is `ran_out`. */
+/* Sorts them, and leaves only those before the first to have run out, whose size is `ran_out`. */
 static bool load_jobs(job_list *jobs, struct job_request request, uint64_t *ran_out)
 {
+    vec_sort(jobs, smallest_first);
     for (size_t i = 0; i < jobs->count; i++) {
         struct sized_job *sized = &jobs->items[i];
         request.path = sized->path;
@@ -153,18 +151,11 @@ static bool load_jobs(job_list *jobs, struct job_request request, uint64_t *ran_
     return jobs->count >= FEWEST_TRIALS;
 }
 
-static bool has_placeholder(char **words)
-{
-    while (*words && !strstr(*words, SIZE_PLACEHOLDER))
-        words++;
-    return *words;
-}
-
 int fit_command(const struct fit_options *options, char **operands)
 {
     if (!*operands)
         return print_error("fit needs a command, as in: " EXAMPLE);
-    bool is_command = has_placeholder(operands);
+    bool is_command = any_word_has(operands, SIZE_PLACEHOLDER);
     if (!is_command && options->has_command)
         return print_error("the command needs " SIZE_PLACEHOLDER
                            " where the size goes, as in: " EXAMPLE);

@@ -22,15 +22,13 @@ static uint64_t events_in(const struct trial *trial, uint64_t steps)
 
 static bool read_all(struct trial *trials, size_t count, uint64_t steps, struct text *refusal)
 {
-    trials_each(trial)
-    {
+    trials_each (trial) {
         if (events_in(trial, steps) > MOST_EVENTS)
             return REFUSE("The run of size %" PRIu64 " does not settle within the limit of 16 "
                           "million events. Try a shorter one.",
                           trial->size);
     }
-    trials_each(trial)
-    {
+    trials_each (trial) {
         trial_clear(trial);
         trial_read(trial, steps);
         if (!request_log_is_usable(&trial->log))
@@ -45,8 +43,7 @@ static bool read_all(struct trial *trials, size_t count, uint64_t steps, struct 
 static bool read_enough(struct trial *trials, size_t count, uint64_t wanted, struct text *refusal)
 {
     uint64_t common = UNKNOWN, enough = wanted;
-    trials_each(trial)
-    {
+    trials_each (trial) {
         const struct steps *steps = &trial_device(trial)->steps;
         common = trial->was_stopped ? min_u64(common, steps_finished(steps)) : common;
         enough = wanted ? wanted : max_u64(enough, steps_enough(steps));
@@ -56,7 +53,8 @@ static bool read_enough(struct trial *trials, size_t count, uint64_t wanted, str
     if (!read_all(trials, count, min_u64(enough, common), refusal))
         return false;
     bool has_more = false;
-    trials_each(trial) has_more |= trial->has_more_later;
+    trials_each (trial)
+        has_more |= trial->has_more_later;
     return !has_more || enough >= common || read_all(trials, count, common, refusal);
 }
 

@@ -59,14 +59,14 @@ static const struct member *counterpart(const struct job *job, const struct job 
 }
 
 /* From the least to the most telling. */
-static int rank_of(const struct forecast *forecast)
+static int precedence_of(const struct forecast *forecast)
 {
     return forecast->is_constant ? 0 : forecast->refusal.plain.count ? 2 : 1;
 }
 
 static bool is_tighter(const struct forecast *a, const struct forecast *b)
 {
-    int order = rank_of(a) - rank_of(b);
+    int order = precedence_of(a) - precedence_of(b);
     order = order ? order : compare_u64(b->largest, a->largest);
     return order ? order > 0 : a->at.allocated > b->at.allocated;
 }
@@ -79,7 +79,7 @@ static void keep_tighter(struct forecast *kept, struct forecast other)
         *kept = other;
         other = swapped;
     }
-    if (rank_of(kept) == rank_of(&other)) {
+    if (precedence_of(kept) == precedence_of(&other)) {
         kept->largest_expandable = min_u64(kept->largest_expandable, other.largest_expandable);
         kept->largest_with_workspaces =
             min_u64(kept->largest_with_workspaces, other.largest_with_workspaces);

@@ -4,6 +4,8 @@
 
 #include "base/bytes.h"
 
+#include <signal.h>
+
 enum { EXIT_DONE = 0, EXIT_OVER_LIMIT = 1, EXIT_BAD_INPUT = 2 };
 
 /* Prints one line to stderr, with control characters escaped, and returns EXIT_BAD_INPUT. */
@@ -31,3 +33,7 @@ bool progress_is_active(void);
  * that signal. It must be safe in a signal handler, and to run twice. Giving one again changes
  * nothing. */
 void signals_on_ending(void (*cleanup)(void));
+/* Adds a signal to a set, unless it is ignored, as under nohup. */
+void signals_add_unless_ignored(sigset_t *signals, int number);
+/* Likewise SIGINT, SIGTERM, SIGHUP and SIGQUIT, by which people stop a command. */
+void signals_add_stopping(sigset_t *signals);

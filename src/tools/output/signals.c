@@ -51,3 +51,17 @@ void signals_on_ending(void (*cleanup)(void))
     ASSERT(at < COUNT_OF(cleanups));
     cleanups[at] = cleanup;
 }
+
+void signals_add_unless_ignored(sigset_t *signals, int number)
+{
+    struct sigaction action;
+    if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(signals, number);
+}
+
+void signals_add_stopping(sigset_t *signals)
+{
+    static const int stopping[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    for (size_t i = 0; i < COUNT_OF(stopping); i++)
+        signals_add_unless_ignored(signals, stopping[i]);
+}

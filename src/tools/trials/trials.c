@@ -119,14 +119,20 @@ static bool has_seen_enough(const struct monitor *monitor)
     return is_enough;
 }
 
+static uint64_t most_steps(const struct monitor *monitor)
+{
+    uint64_t steps = 0;
+    vec_each (worker, &monitor->workers)
+        steps = max_u64(steps, worker->steps);
+    return steps;
+}
+
 static void show_progress(const struct monitor *monitor, uint64_t size)
 {
     /* The thread that draws the line may still be reading the one before. */
     static char lines[2][96];
     static size_t turn;
-    uint64_t steps = 0;
-    vec_each (worker, &monitor->workers)
-        steps = max_u64(steps, worker->steps);
+    uint64_t steps = most_steps(monitor);
     char *line = lines[turn++ % 2];
     snprintf(line, sizeof *lines, "size %" PRIu64 ": %s", size,
              steps                    ? format_short("pass %" PRIu64, steps + 1).text
@@ -182,15 +188,13 @@ static void print_last_lines(int output)
 static enum trial_end conclude(const struct monitor *monitor, uint64_t size, bool was_stopped,
                                int output)
 {
-    uint64_t steps = 0;
-    vec_each (worker, &monitor->workers)
-        steps = max_u64(steps, worker->steps);
     if (has_failed(monitor))
         return TRIAL_RAN_OUT;
     if (was_stopped) {
         AUTO_FREE char *mark = memory_printf("%s/" STOPPED_FILE, monitor->folder);
         close(open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-        print_error("size %" PRIu64 ": stopped after %" PRIu64 " passes", size, steps);
+        print_error("size %" PRIu64 ": stopped after %" PRIu64 " passes", size,
+                    most_steps(monitor));
         return TRIAL_DONE;
     }
     if (!monitor->status && monitor->workers.count) {
@@ -254,25 +258,14 @@ static enum trial_end run_in(const char *folder, char *const *words, uint64_t si
     return end;
 }
 
-/* One that is ignored, as under nohup, stays so. */
-static sigset_t stopping_signals(void)
-{
-    static const int stopping[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(stopping); i++) {
-        struct sigaction action;
-        if (sigaction(stopping[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&signals, stopping[i]);
-    }
-    return signals;
-}
-
 /* A trial has a supervising process of its own, since this one may have children that are not the
  * trial's, such as a shell's tee. It also ends the trial in order if this one is killed. */
 enum trial_end trial_run(char *const *words, uint64_t size, const char *folder, uint64_t steps)
 {
-    sigset_t awaited = stopping_signals(), original;
+    sigset_t awaited, original;
+    sigemptyset(&awaited);
+    signals_add_stopping(&awaited);
+    signals_add_unless_ignored(&awaited, SIGPIPE);
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, INTERRUPT_SIGNAL);
     sigprocmask(SIG_BLOCK, &awaited, &original);
