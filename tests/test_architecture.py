@@ -1,4 +1,4 @@
-"""The folders of src/ depend on each other as the table in docs/architecture.md says, and within a
+"""The folders of src/ depend on each other as the architecture page's table says, and within a
 folder no modules depend on each other in a circle. A module is a .c file with its .h."""
 
 import os
@@ -12,7 +12,12 @@ from support.harness import BUILD, ROOT
 
 SOURCE = ROOT / "src"
 C_LOCALE = {**os.environ, "LC_ALL": "C"}
-TABLE = (ROOT / "docs/architecture.md").read_text().partition("| Folder in")[2].partition("\n\n")[0]
+TABLE = (
+    (ROOT / "docs/contributing/architecture.md")
+    .read_text()
+    .partition("| Folder in")[2]
+    .partition("\n\n")[0]
+)
 
 # From the top down.
 FOLDERS = [

@@ -1,4 +1,4 @@
-"""The tests are arranged as docs/testing.md says."""
+"""The tests are arranged as docs/contributing/testing.md says."""
 
 import ast
 import re
@@ -40,7 +40,7 @@ def test_no_module_edits_the_path_and_only_a_rerun_imports_tests():
 
 
 def test_every_path_under_tests_that_the_manual_names_exists():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     named = {
         path for page in pages for path in re.findall(r"\btests/[\w./*-]*[\w*]", page.read_text())
     }

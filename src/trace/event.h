@@ -1,6 +1,6 @@
 /* An event is one thing that happened in a process, such as an allocation, or the definition of an
- * id that later events use. docs/trace-format.md gives each kind's fields. All the numbers in this
- * file are stored in traces, and never change. */
+ * id that later events use. docs/contributing/trace-format.md gives each kind's fields. All the
+ * numbers in this file are stored in traces, and never change. */
 #pragma once
 
 #include "base/bytes.h"

@@ -16,7 +16,7 @@ enum { MAX_LABEL_SIZE = 256 };
 
 enum label_type { LABEL_NUMBER, LABEL_NUMBERS, LABEL_TEXT };
 
-/* The numbers are stored in traces. Each has a row below, and one in docs/trace-format.md. */
+/* The numbers are stored in traces. Each has a row below, and one in the format's page. */
 enum label_key {
     /* Of a tensor. A holder has these too: the dtype always, the shape with LABEL_VIEW_BYTES. */
     LABEL_SHAPE = 0,

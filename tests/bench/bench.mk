@@ -1,4 +1,4 @@
-# `make bench` runs all of it, and `make bench ONLY="tensor startup"` some. See docs/performance.md.
+# `make bench` runs all of it, and `make bench ONLY="tensor startup"` some. See docs/contributing/performance.md.
 
 BENCH := $(BUILD)/bench
 BENCH_PROGRAMS := $(addprefix $(BENCH)/,libc10.so plain_preload.so synthetic driver_loop spawn_loop)

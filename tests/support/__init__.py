@@ -1,1 +1,1 @@
-"""What the tests of several components share. docs/testing.md describes the layout."""
+"""What the tests of several components share. docs/contributing/testing.md describes the layout."""

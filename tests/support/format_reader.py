@@ -1,4 +1,4 @@
-"""A second reader of traces, which follows docs/trace-format.md and shares nothing with src/.
+"""A second reader of traces, written from docs/contributing/trace-format.md alone.
 
 It reads both formats and skips nothing: it asserts that every byte of a chunk is one that the page
 describes, so a test fails when the writer adds anything else.
@@ -241,7 +241,7 @@ def sealed(data, reader, version):
 @cache
 def label_fields():
     """From the page's own table, so that a new field needs no change here."""
-    page = (Path(__file__).parents[2] / "docs/trace-format.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/contributing/trace-format.md").read_text()
     rows = re.findall(r"\| (\d+) \| `(\w+)` \| (Number|List|Text) \|", page)
     return {int(number): (name, kind) for number, name, kind in rows}
 

@@ -1,4 +1,4 @@
-"""Allocated, reserved, their peaks and the live blocks, as docs/trace-format.md derives them.
+"""Allocated, reserved, their peaks and the live blocks, as the format's page derives them.
 
 It leaves out fragmentation, failures, other memory, sleep mode, and the repairs after a lost event.
 """

@@ -1,4 +1,4 @@
-"""Writes traces by docs/trace-format.md, for what no program here could record: a thousand hosts,
+"""Writes traces by the format's page, for what no program here could record: a thousand hosts,
 labels, the events and records of a later cutrace, a file past a limit."""
 
 import struct

@@ -1,4 +1,4 @@
-"""Events with shapes, modules and holders, numbered as docs/trace-format.md has them."""
+"""Events with shapes, modules and holders, numbered as the format's page has them."""
 
 from support import format_writer as forge
 from support.harness import MIB

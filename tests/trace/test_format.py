@@ -1,4 +1,4 @@
-"""docs/trace-format.md is enough: a reader that follows it agrees with the programs and the CLI."""
+"""The format's page is enough: a reader that follows it agrees with the programs and the CLI."""
 
 import json
 import signal

@@ -1,4 +1,4 @@
-"""How a program takes a report's advice, and tells how far it got. See docs/testing.md."""
+"""How a program takes a report's advice, and tells how far it got."""
 
 fix = None  # the id of the one that this run is to take
 divisor = 2  # by which it lowers a size
