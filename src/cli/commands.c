@@ -101,7 +101,7 @@ static const struct cli_option run_table[] = {
      .variable = "CUTRACE_DIR"},
     {"size", "SIZE", "the most that one trace may take (CUTRACE_SIZE; 64M)",
      .variable = "CUTRACE_SIZE"},
-    {"off", "PARTS", "any of driver,tensor,native,python,nvml (CUTRACE_OFF)",
+    {"off", "PARTS", "any of driver,tensor,native,python,nvml,holders (CUTRACE_OFF)",
      .variable = "CUTRACE_OFF", WORDS(part_names)},
     {"job", "NAME", "the name that groups processes into a job (CUTRACE_JOB)",
      .variable = "CUTRACE_JOB"},
