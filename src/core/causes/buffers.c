@@ -5,6 +5,10 @@
 #include "core/causes/keepers.h"
 #include "core/stacks/naming.h"
 
+/* The least that a buffer takes, as one part in so many of the GPU. Less is enough where the
+ * request is one more of its tensors, since the buffer is then still filling. */
+enum { WHOLE_BUFFER_SHARE = 4, FILLING_BUFFER_SHARE = 8, REQUESTED_BUFFER_SHARE = 3 };
+
 /* Data that the program keeps, or is about to, outside any model's pass. */
 static bool is_data(const struct situation *situation, const struct item *item)
 {
@@ -111,7 +115,7 @@ static void describe_buffer(const struct situation *situation, struct rule_resul
 static bool requests_buffer(const struct situation *situation)
 {
     const struct site_study *failed = &situation->evidence->failed;
-    return situation->requested > situation->capacity / 3 &&
+    return situation->requested > situation->capacity / REQUESTED_BUFFER_SHARE &&
            situation->requested <= situation->capacity && is_for_tensor(situation) &&
            is_input(situation, failed) && !failed->usual_steps &&
            !situation->inventory.kinds[KIND_ACTIVATIONS];
@@ -134,8 +138,9 @@ enum answer dominant_buffer(const struct situation *situation, struct rule_resul
     bool fails_there = buffer.key == function_key(situation, situation->failure->stack);
     bool is_full =
         max_u64(situation->need.likely, situation->balance.allocated) >= situation->room / 5 * 4;
-    bool is_large = fails_there ? bytes >= situation->capacity / 8
-                                : bytes >= situation->capacity / 4 && requested <= bytes / 4;
+    bool is_large =
+        fails_there ? bytes >= situation->capacity / FILLING_BUFFER_SHARE
+                    : bytes >= situation->capacity / WHOLE_BUFFER_SHARE && requested <= bytes / 4;
     if (!buffer.first || !is_full || !is_large || !is_material(situation, bytes))
         return NO_SIGN;
     describe_buffer(situation, result, &buffer, fails_there);

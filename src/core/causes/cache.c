@@ -3,6 +3,10 @@
 #include "core/causes/rules.h"
 #include "core/pytorch/release.h"
 
+/* As one part in so many of the GPU. Every job strands some memory, so less than the first is no
+ * cause, and only the second can be a sure one. */
+enum { LEAST_STRANDED_SHARE = 10, SURE_STRANDED_SHARE = 5 };
+
 static bool has_expandable_segments(const struct profile *profile)
 {
     return profile->pinned.count && profile->pinned.items->is_page;
@@ -51,7 +55,7 @@ enum answer fragmentation(const struct situation *situation, struct rule_result 
     /* The driver can use no hole, whichever stream it is on. */
     uint64_t other_streams = is_for_tensor(situation) ? evidence->other_streams : 0;
     uint64_t stranded = min_u64(profile->totals.stranded, evidence->split - other_streams);
-    if (stranded < situation->shortfall || stranded < situation->capacity / 10 ||
+    if (stranded < situation->shortfall || stranded < situation->capacity / LEAST_STRANDED_SHARE ||
         situation->is_capped)
         return other_streams > stranded
                    ? ruled_out(result, "{%s} is stranded, but on other streams",
@@ -92,8 +96,8 @@ enum answer fragmentation(const struct situation *situation, struct rule_result 
     bool goes_on =
         !failed->usual_steps && (failed->phase == PHASE_FORWARD || failed->phase == PHASE_BACKWARD);
     bool is_record = is_large && failed->usual_steps && situation->requested > failed->largest_ever;
-    bool is_sure = stranded >= situation->capacity / 5 && situation->room != UNKNOWN &&
-                   !follows_delay && !goes_on && !is_record &&
+    bool is_sure = stranded >= situation->capacity / SURE_STRANDED_SHARE &&
+                   situation->room != UNKNOWN && !follows_delay && !goes_on && !is_record &&
                    (setting_fits || !situation->requested);
     if (goes_on || is_record)
         result->cause.tier = TIER_SHAPE;

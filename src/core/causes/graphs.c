@@ -3,7 +3,9 @@
 
 #include "core/causes/shrinking.h"
 
-enum { LAYERS_PILED = 4, GRAPH_SITES = 3, MANY_CALLS = 5 };
+enum { LAYERS_PILED = 4, GRAPH_SITES = 3 };
+/* A model may run a few times for one backward pass, as on pairs of inputs. More is a loop. */
+enum { MANY_CALLS = 5 };
 
 /* With no walk, whatever a forward pass has left counts, but for a cache and for autocast's casts
  * of the weights, which it keeps even under no_grad. */

@@ -3,7 +3,12 @@
 
 #include "core/causes/shrinking.h"
 
-enum { LEAK_STEPS = 5, RECORDS = 5, FEW_BLOCKS = 8, FAR_OFF_STEPS = 1000000 };
+/* A job may keep a few steps' blocks on purpose, as a prefetch does. A leak has them from more. */
+enum { LEAK_STEPS = 5 };
+/* A result that is joined again and again has set this many records for size, and is few blocks. */
+enum { RECORDS = 5, FEW_BLOCKS = 8 };
+/* A healthy run gets no warning of a leak that needs more steps than this to fill the GPU. */
+enum { FAR_OFF_STEPS = 1000000 };
 
 /* A healthy run's leak is not worth a warning below this. */
 #define LEAST_LEAK (8 * MIB)

@@ -1,6 +1,7 @@
 /* A model that takes room while others do the work. */
 #include "core/causes/keepers.h"
 
+/* A model that sits out one pass may only be taking turns. After LONG_IDLE it is surely idle. */
 enum { IDLE_PASSES = 2, LONG_IDLE = 10 };
 
 static uint64_t passes_since_run(const struct situation *situation, const struct network *network)

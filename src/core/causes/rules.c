@@ -42,6 +42,7 @@ void offer(const struct situation *situation, struct rule_result *result, enum f
     *fix = (struct fix){kind, saving, saving.precision != SAVES_SOME && saving.bytes < lack,
                         .weight = saving.bytes};
     fix->weight = saving.precision == SAVES_AT_MOST ? fix->weight / 10 * 9 : fix->weight;
+    /* A fix that changes the job, or is not enough by itself, leads only if it saves far more. */
     fix->weight /= fix_is_drastic(kind) ? 4 : 1;
     fix->weight /= fix->is_too_small ? 4 : 1;
     text_fix(&fix->text, kind, situation->inventory.terms | terms, name);
@@ -214,16 +215,20 @@ struct short_text share(const struct situation *situation, uint64_t bytes)
                             : "the GPU");
 }
 
+/* As one part in so many of the GPU. Anything covers a small request, so a cause must also be a
+ * fair part of why the GPU was full. */
+enum { MATERIAL_SHARE = 20, MEDIUM_SHARE = 10, HIGH_SHARE = 4 };
+
 bool is_material(const struct situation *situation, uint64_t bytes)
 {
-    return bytes && bytes >= situation->shortfall && bytes >= situation->capacity / 20;
+    return bytes && bytes >= situation->shortfall && bytes >= situation->capacity / MATERIAL_SHARE;
 }
 
 enum confidence confidence_by_share(const struct situation *situation, uint64_t bytes)
 {
-    return bytes >= situation->capacity / 4    ? CONFIDENCE_HIGH
-           : bytes >= situation->capacity / 10 ? CONFIDENCE_MEDIUM
-                                               : CONFIDENCE_LOW;
+    return bytes >= situation->capacity / HIGH_SHARE     ? CONFIDENCE_HIGH
+           : bytes >= situation->capacity / MEDIUM_SHARE ? CONFIDENCE_MEDIUM
+                                                         : CONFIDENCE_LOW;
 }
 
 unsigned traits_of(const struct situation *situation, const struct site_study *study)

@@ -33,6 +33,8 @@ bool failure_had_plenty_free(const struct catalog *catalog, const struct failure
         return false;
     if (requested == UNKNOWN)
         return failure->free >= max_u64(failure->capacity / 10, 2 * GIB);
+    /* The driver cannot hand out its last pages, and the reading is a moment later than the call.
+     */
     return minus_or_zero(failure->free, requested) >= max_u64(failure->capacity / 20, 256 * MIB);
 }
 

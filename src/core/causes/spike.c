@@ -4,6 +4,7 @@
 /* With fewer steps than are usual, only a size beyond any so far counts. */
 enum { FEWEST_STEPS = 2, USUAL_AFTER = 10 };
 
+/* Times a site's median size. Sizes vary a little in most jobs, so only a clear spike is sure. */
 #define CLEAR_SPIKE 1.5
 #define SLIGHT_SPIKE 1.15
 

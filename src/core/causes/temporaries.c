@@ -1,7 +1,11 @@
 /* A few short-lived tensors that are each a large part of the GPU. */
 #include "core/causes/shrinking.h"
 
+/* More blocks than these, in all or from one site, are a deep model's ordinary activations. */
 enum { MOST_GIANTS = 16, FEW_LAYERS = 4 };
+/* As one part in so many of the GPU: each giant, all of them, and all of them where they are most
+ * of the batch's memory. */
+enum { GIANT_SHARE = 50, ALL_GIANTS_SHARE = 4, BATCH_GIANTS_SHARE = 8 };
 
 static bool is_short_lived(const struct situation *situation, const struct site_study *study)
 {
@@ -18,7 +22,7 @@ static bool is_temporary(const struct situation *situation, const struct giant *
 {
     const struct evidence *evidence = situation->evidence;
     const struct series *outer = &evidence->series[SERIES_OUTER];
-    if (giant->size <= situation->capacity / 50 ||
+    if (giant->size <= situation->capacity / GIANT_SHARE ||
         (outer->kind && giant->born < outer->current.start))
         return false;
     vec_each (study, &evidence->sites) {
@@ -72,8 +76,8 @@ enum answer giant_temporaries(const struct situation *situation, struct rule_res
     if (count > MOST_GIANTS || !situation->profile->has_tensors ||
         situation->requested > situation->capacity)
         return NO_SIGN;
-    if (situation->requested > situation->capacity / 50 && !is_library_holding(situation) &&
-        is_short_lived(situation, &evidence->failed)) {
+    if (situation->requested > situation->capacity / GIANT_SHARE &&
+        !is_library_holding(situation) && is_short_lived(situation, &evidence->failed)) {
         attribute_request(situation, result);
         count++;
         alike++;
@@ -83,7 +87,8 @@ enum answer giant_temporaries(const struct situation *situation, struct rule_res
     /* Beside a model that fills most of the GPU, less is enough. */
     uint64_t bytes = result->cause.bytes;
     bool is_most_of_batch = alike && bytes > batch_bytes(situation) / 2;
-    if (bytes <= situation->capacity / (is_most_of_batch ? 8 : 4) || !is_material(situation, bytes))
+    if (bytes <= situation->capacity / (is_most_of_batch ? BATCH_GIANTS_SHARE : ALL_GIANTS_SHARE) ||
+        !is_material(situation, bytes))
         return NO_SIGN;
     describe_giants(situation, result, count, alike);
     /* So many, saved one after another, are a deep model's activations. */

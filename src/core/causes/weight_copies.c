@@ -4,6 +4,8 @@
 #include "core/causes/shrinking.h"
 #include "core/pytorch/dtype.h"
 
+/* Autocast rightly keeps one cast of each weight, and a few tensors have a weight's size by chance.
+ */
 enum { MANY_CASTS = 3, MANY_COPIES = 8 };
 
 /* A first load is no copy: it has no weights of the same sizes beside it. */

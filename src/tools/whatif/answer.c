@@ -37,6 +37,7 @@ bool leaves_room_for_rest(const struct inquiry *inquiry, const struct conf *conf
                           const struct outcome *outcome)
 {
     uint64_t rest = inquiry->outlook.rest;
+    /* The blocks to come will strand memory too: parts of pages, or far more in plain segments. */
     uint64_t allowance = conf->expandable ? rest / 8 : rest / 2 + outcome->stranded / 2;
     return !inquiry->outlook.has_like_step ||
            magnitude(outcome->margin) >= rest + allowance + 2 * conf->large_segment;
