@@ -16,12 +16,13 @@ static void trim(struct findings *findings)
         return;
     vec_sort(&findings->list, latest_and_largest_first);
     findings->list.count = findings->limit;
+    findings->is_cut = true;
 }
 
 void findings_add(struct findings *findings, const block_list *tensors, uint64_t time)
 {
     vec_each (block, tensors)
-        if (block->role == ROLE_TENSOR && !(block->flags & BLOCK_FOLDED) && block->holder)
+        if (block->role == ROLE_TENSOR && !(block->flags & BLOCK_FOLDED) && block->born <= time)
             *vec_push(&findings->list) = (struct finding){time, block->address, block->born,
                                                           block->size, (uint32_t)block->holder};
     if (findings->list.count > 2 * findings->limit)
@@ -40,6 +41,7 @@ json_t *findings_encode(struct findings *findings, struct names *names, struct b
         column_add(&holders, finding->holder);
         labels_use(&names->labels, names->catalog, AS_HOLDER, finding->holder, finding->size);
     }
+    set(object, "isCut", json_boolean(findings->is_cut));
     set(object, "time", column_finish(&times, data));
     set(object, "address", column_finish(&addresses, data));
     set(object, "born", column_finish(&births, data));

@@ -8,12 +8,13 @@
 /* A tensor is known by its address and its birth. */
 struct finding {
     uint64_t time, address, born, size;
-    uint32_t holder;
+    uint32_t holder; /* 0 if the search found none */
 };
 
 struct findings {
     VEC(struct finding) list;
     size_t limit; /* beyond it, the latest searches' largest tensors are kept */
+    bool is_cut;
 };
 
 /* `tensors` are as the search that began at `time` left them. */

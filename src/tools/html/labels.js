@@ -37,7 +37,7 @@ function findingFor(block, time, {findings}, labels) {
   findings.address.forEach((address, i) => {
     if (address !== block.address || findings.born[i] !== block.born) return;
     if (!nearest || Math.abs(findings.time[i] - time) < Math.abs(nearest.time - time))
-      nearest = {time: findings.time[i], text: labels.holders[findings.holder[i]]};
+      nearest = {time: findings.time[i], text: labels.holders[findings.holder[i]]?.text};
   });
   return nearest?.text ? nearest : null;
 }

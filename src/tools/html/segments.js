@@ -92,7 +92,7 @@ function describePiece({run, piece}) {
     return [h("p", h("b", `${size(piece.bytes)} ${state}`)), pinList(piece.pins), place];
   }
   const {site} = piece.stack, state = piece.kind === PENDING ? "freed, waiting for another stream" : "block";
-  const {process: {labels}, device, moment} = view, module = labels.modules[piece.module];
+  const {process: {labels}, device, moment} = view, module = labels.modules[piece.module]?.place;
   const finding = piece.kind === TENSOR && findingFor(piece, moment.time, device, labels);
   return [
     h("p", h("b", `${size(piece.bytes)} ${state}, ${duration(moment.time - piece.born)} old`)),
