@@ -4,19 +4,11 @@
  * or a module is stored as its difference from the last one of its stack. */
 #include "trace/batch.h"
 
-enum {
-    NEW_CONTEXT = 0x40,    /* device, thread or flags differ from the previous event's */
-    UNUSUAL_TOTALS = 0x80, /* PyTorch's totals are not the predicted ones */
-    HINTS = 1 << 15,
-    LABEL_SLOTS = 4096,
-};
+#include "trace/batch_layout.h"
 
-struct past_tensor {
-    uint64_t address, size;
-    uint32_t stack;
-};
+enum { HINTS = 1 << 15 };
 
-/* What the encoder and the decoder both know of the batch so far. */
+/* What the decoder too will know of the batch so far. */
 struct batch_state {
     uint64_t last_address;
     uint64_t allocated[MAX_DEVICES], reserved[MAX_DEVICES];
@@ -32,11 +24,6 @@ struct batch_history {
     uint16_t by_size[HINTS], by_start[HINTS], by_edge[HINTS];
     uint32_t last_labels[COLUMNS - COLUMN_LABEL][LABEL_SLOTS]; /* by column and stack */
 };
-
-static bool is_tensor(unsigned kind)
-{
-    return kind == EVENT_TENSOR_ALLOC || kind == EVENT_TENSOR_FREE;
-}
 
 static uint64_t predicted_total(const struct batch_state *state, const struct event *event)
 {
@@ -262,178 +249,4 @@ void batch_free(struct batch_encoder *encoder)
         vec_free(&encoder->parts[i]);
     free(encoder->history);
     *encoder = (struct batch_encoder){0};
-}
-
-struct decoder {
-    struct cursor columns[COLUMNS];
-    bool malformed;
-    struct batch_state state;
-};
-
-static inline uint64_t get(struct decoder *decoder, enum column column)
-{
-    struct cursor *cursor = &decoder->columns[column];
-    /* Reads one byte or two without a branch, since the processor cannot predict which. */
-    if (cursor_left(cursor) >= 2 && !(cursor->at[0] & cursor->at[1] & 0x80)) {
-        uint64_t is_long = cursor->at[0] >> 7;
-        uint64_t short_value = (cursor->at[0] & 0x7f) | ((uint64_t)cursor->at[1] << 7 & -is_long);
-        cursor->at += 1 + is_long;
-        return short_value;
-    }
-    uint64_t value = cursor_long_varint(cursor);
-    decoder->malformed |= cursor->failed;
-    return value;
-}
-
-/* For a column whose lengths are easy to predict. */
-static inline uint64_t get_usually_short(struct decoder *decoder, enum column column)
-{
-    struct cursor *cursor = &decoder->columns[column];
-    return cursor->at < cursor->end && *cursor->at < 0x80 ? *cursor->at++ : get(decoder, column);
-}
-
-static struct past_tensor follow(struct decoder *decoder, uint64_t distance)
-{
-    if (distance && distance <= decoder->state.count)
-        return decoder->state.tensors[decoder->state.count - distance];
-    decoder->malformed = true;
-    return (struct past_tensor){0};
-}
-
-static struct past_tensor decode_block(struct decoder *decoder)
-{
-    struct past_tensor block = {.stack = (uint32_t)get(decoder, COLUMN_STACK)};
-    uint64_t link = get(decoder, COLUMN_SIZE_LINK);
-    block.size = link ? follow(decoder, link).size : get(decoder, COLUMN_SIZE);
-    link = get(decoder, COLUMN_ADDRESS_LINK);
-    if (link) {
-        struct past_tensor past = follow(decoder, link / 2);
-        block.address = past.address + (link & 1 ? past.size : 0);
-    } else {
-        block.address = decoder->state.last_address += unzigzag(get(decoder, COLUMN_ADDRESS));
-    }
-    return block;
-}
-
-static void decode_tensor(struct decoder *decoder, struct event *event, bool unusual_totals)
-{
-    uint64_t link = event->kind == EVENT_TENSOR_FREE ? get(decoder, COLUMN_FREE_LINK) : 0;
-    struct past_tensor block = link ? follow(decoder, link) : decode_block(decoder);
-    event->address = block.address;
-    event->size = block.size;
-    event->stack = block.stack;
-    event->payload_size = 0;
-    event->a = predicted_total(&decoder->state, event);
-    event->b = decoder->state.reserved[event->device];
-    if (unusual_totals) {
-        event->a += unzigzag(get(decoder, COLUMN_TOTALS));
-        event->b += unzigzag(get(decoder, COLUMN_TOTALS));
-    }
-    remember_totals(&decoder->state, event);
-    remember_block(&decoder->state, event);
-}
-
-static const uint8_t *decode_fields(struct decoder *decoder, struct event *event)
-{
-    event->stack = (uint32_t)get_usually_short(decoder, COLUMN_FIELDS);
-    event->address = get_usually_short(decoder, COLUMN_FIELDS);
-    event->size = get_usually_short(decoder, COLUMN_FIELDS);
-    event->a = get_usually_short(decoder, COLUMN_FIELDS);
-    event->b = get_usually_short(decoder, COLUMN_FIELDS);
-    uint64_t size = get_usually_short(decoder, COLUMN_FIELDS);
-    struct cursor payload = cursor_take(&decoder->columns[COLUMN_PAYLOAD], size);
-    decoder->malformed |= payload.failed || size > MAX_PAYLOAD;
-    event->payload_size = (uint16_t)size;
-    return payload.at;
-}
-
-/* `event` comes in as the previous one. */
-static const uint8_t *decode_event(struct decoder *decoder, struct event *event, unsigned kind)
-{
-    event->kind = kind % EVENT_KINDS;
-    if (kind & NEW_CONTEXT) {
-        uint64_t device = get(decoder, COLUMN_CONTEXT);
-        decoder->malformed |= device >= MAX_DEVICES;
-        event->device = device % MAX_DEVICES;
-        event->thread = (uint32_t)get(decoder, COLUMN_CONTEXT);
-        event->flags = (uint8_t)get(decoder, COLUMN_CONTEXT);
-    }
-    event->time += get_usually_short(decoder, COLUMN_TIME);
-    if (!is_tensor(event->kind))
-        return decode_fields(decoder, event);
-    decode_tensor(decoder, event, kind & UNUSUAL_TOTALS);
-    return NULL;
-}
-
-static bool open_columns(struct decoder *decoder, struct cursor batch)
-{
-    uint64_t sizes[COLUMNS] = {0};
-    uint64_t count = cursor_varint(&batch);
-    for (uint64_t i = 0; i < count && !batch.failed; i++) {
-        uint64_t size = cursor_varint(&batch);
-        if (i < COLUMNS)
-            sizes[i] = size;
-    }
-    for (size_t i = 0; i < COLUMNS; i++)
-        decoder->columns[i] = cursor_take(&batch, sizes[i]);
-    return !batch.failed && sizes[COLUMN_KIND] <= BATCH_EVENTS;
-}
-
-/* A pass of its own, so that a batch with no labels is read as fast as ever. */
-NOINLINE static bool decode_labels(struct cursor column, bool of_modules, decoded_list *events)
-{
-    uint32_t last_labels[LABEL_SLOTS] = {0};
-    for (uint64_t i = cursor_varint(&column); i < events->count; i++) {
-        struct event *event = &events->items[i].event;
-        if (!event_has_label(event))
-            continue;
-        uint32_t label = last_labels[event->stack % LABEL_SLOTS] +=
-            (uint32_t)unzigzag(cursor_varint(&column));
-        if (of_modules)
-            event->module = label;
-        else
-            event->label = label;
-        if (column.failed)
-            events->count = i;
-    }
-    return !column.failed;
-}
-
-/* With everything inlined, an event stays in registers until it is stored. */
-FLATTEN bool batch_decode_all(struct cursor batch, decoded_list *events)
-{
-    struct event event = {.kind = 0};
-    struct decoder *decoder = &(struct decoder){0};
-    if (!open_columns(decoder, batch)) {
-        events->count = 0;
-        return false;
-    }
-    struct cursor kinds = decoder->columns[COLUMN_KIND], labels = decoder->columns[COLUMN_LABEL];
-    struct cursor modules = decoder->columns[COLUMN_MODULE];
-    size_t room = 0, most = cursor_left(&kinds);
-    decoder->state.tensors = memory_grow(NULL, &room, most, sizeof(struct past_tensor));
-    vec_reserve(events, most + PREFETCHED_EVENTS);
-    struct decoded_event *next = events->items;
-    while (kinds.at < kinds.end) {
-        const uint8_t *payload = decode_event(decoder, &event, *kinds.at++);
-        if (decoder->malformed)
-            break;
-        __builtin_prefetch(next + PREFETCHED_EVENTS, 1);
-        next->event = event;
-        next++->payload = payload;
-    }
-    events->count = (size_t)(next - events->items);
-    free(decoder->state.tensors);
-    decoder->malformed |= cursor_left(&labels) && !decode_labels(labels, false, events);
-    decoder->malformed |= cursor_left(&modules) && !decode_labels(modules, true, events);
-    return !decoder->malformed;
-}
-
-bool batch_decode(struct cursor batch, event_sink *sink, void *context)
-{
-    AUTO_FREE decoded_list events = {0};
-    bool intact = batch_decode_all(batch, &events), goes_on = true;
-    for (size_t i = 0; goes_on && i < events.count; i++)
-        goes_on = sink(context, &events.items[i].event, events.items[i].payload);
-    return intact || !goes_on;
 }

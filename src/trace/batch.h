@@ -46,7 +46,24 @@ void batch_reset(struct batch_encoder *encoder);
 void batch_move(struct batch_encoder *encoder, struct buffer *out);
 void batch_free(struct batch_encoder *encoder);
 
+/* batch_decoder.c */
+struct batch_decoder;
+
+/* Events are decoded this many at a time, so that their user finds them in the nearest cache. */
+enum { WINDOW_EVENTS = 128 };
+
+struct event_window {
+    _Alignas(64) struct event events[WINDOW_EVENTS];
+    const uint8_t *payloads[WINDOW_EVENTS];
+    size_t count;
+};
+
+/* `batch` must outlast the decoder and the payloads. */
+struct batch_decoder *batch_open(struct cursor batch);
+/* Replaces `window` by the next events. Returns false if there is none, or it is malformed. */
+bool batch_next(struct batch_decoder *decoder, struct event_window *window);
+/* Frees the decoder. Returns false if it has come to something malformed. */
+bool batch_close(struct batch_decoder *decoder);
+
 /* Returns false if the batch is malformed; a sink that stops is no error. */
 bool batch_decode(struct cursor batch, event_sink *sink, void *context);
-/* Replaces `events` by the batch's, as far as it is well formed, and returns whether it all is. */
-bool batch_decode_all(struct cursor batch, decoded_list *events);

@@ -225,16 +225,5 @@ static inline uint64_t primary_context(uint16_t device)
     return device + 1u;
 }
 
-struct decoded_event {
-    struct event event;
-    const uint8_t *payload;
-};
-
-typedef VEC(struct decoded_event) decoded_list;
-
-/* One thread decodes a list and another reads it, and both prefetch this far ahead. A list has room
- * for as many events past its end. */
-enum { PREFETCHED_EVENTS = 16 };
-
 /* Receives events in order; returns false to stop. */
 typedef bool event_sink(void *context, const struct event *event, const uint8_t *payload);

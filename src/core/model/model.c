@@ -106,13 +106,22 @@ void model_apply(struct model *model, const struct event *event, const uint8_t *
         timeline_advance(model, event->time);
     if (model->open_failures)
         failures_follow(model, event);
-    model->time = event->time;
-    model->serial++;
-    model->coverage.events += event_is_counted(event);
+    begin_event(model, event);
     if (rules[event->kind])
         rules[event->kind](model, event);
     else if (payload_rules[event->kind])
         payload_rules[event->kind](model, event, payload);
+}
+
+void model_apply_all(struct model *model, const struct event *events,
+                     const uint8_t *const *payloads, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!model->open_failures)
+            i += tensors_apply(model, events + i, count - i);
+        if (i < count)
+            model_apply(model, &events[i], payloads[i]);
+    }
 }
 
 void model_announce(const struct model *model, block_notice *notice, void *context)

@@ -7,6 +7,9 @@
 void model_init(struct model *model, struct catalog *catalog);
 /* The only way in for an event. */
 void model_apply(struct model *model, const struct event *event, const uint8_t *payload);
+/* The same for each of `count` events, only quicker. */
+void model_apply_all(struct model *model, const struct event *events,
+                     const uint8_t *const *payloads, size_t count);
 /* Copies into a free event what the model knows of its block, for readers that start from a
  * folded checkpoint. Call it before model_apply. */
 void model_describe_free(const struct model *model, struct event *event);

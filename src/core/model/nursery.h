@@ -42,9 +42,9 @@ static inline struct block *nursery_find(struct nursery *nursery, uint64_t addre
     return block->size && block->address == address ? block : NULL;
 }
 
-static inline void nursery_remove(struct nursery *nursery, struct block *block)
+static inline void nursery_remove(struct nursery *nursery, uint64_t address, struct block *block)
 {
-    uint16_t *cell = nursery_cell(nursery, block->address);
+    uint16_t *cell = nursery_cell(nursery, address);
     ASSERT(&nursery->blocks[*cell] == block);
     nursery->vacant[nursery->vacant_count++] = *cell;
     *cell = 0;

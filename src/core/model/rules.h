@@ -21,6 +21,14 @@ static inline struct device *model_device(struct model *model, uint16_t index)
     return model->devices[index] ? model->devices[index] : model_add_device(model, index);
 }
 
+/* Comes before each event's rule. */
+static inline void begin_event(struct model *model, const struct event *event)
+{
+    model->time = event->time;
+    model->serial++;
+    model->coverage.events += event_is_counted(event);
+}
+
 static inline uint64_t block_end(const struct block *block)
 {
     return block->address + block->size;
@@ -111,6 +119,9 @@ static inline void watermarks_observe(struct model *model, struct device *device
 }
 
 /* tensors.c */
+/* Applies the tensors' events at the start of `events`, up to the end of the timeline's interval,
+ * and returns their number. No failure may be open. */
+size_t tensors_apply(struct model *model, const struct event *events, size_t count);
 /* Takes PyTorch's own totals from `event`, and keeps what the known blocks lack of them. */
 void tensors_reconcile(struct model *model, struct device *device, const struct event *event);
 void tensors_begin(struct model *model, struct device *device);

@@ -26,7 +26,8 @@ uint64_t segments_occupy(struct model *model, const struct block *block, uint64_
             break;
         if (!covered)
             *recent_segment(model, block->address) = segment;
-        segment_change_use(model, segment, block->role == ROLE_PENDING, sign * bytes);
+        segment_change_use(model->devices[segment->block.device], segment,
+                           block->role == ROLE_PENDING, sign * bytes);
         covered += bytes;
     }
     return covered;

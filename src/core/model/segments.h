@@ -7,10 +7,10 @@ void segment_add(struct model *model, struct region segment);
 void segment_remove(struct model *model, uint64_t address);
 void segments_recount(struct model *model);
 
-static inline void segment_change_use(struct model *model, struct region *segment, bool is_pending,
-                                      uint64_t bytes)
+/* `device` is the segment's. */
+static inline void segment_change_use(struct device *device, struct region *segment,
+                                      bool is_pending, uint64_t bytes)
 {
-    struct device *device = model->devices[segment->block.device];
     uint64_t stranded = segment_stranded(segment);
     *(is_pending ? &segment->pending : &segment->live) += bytes;
     device->stranded_bytes += segment_stranded(segment) - stranded;

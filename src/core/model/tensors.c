@@ -5,32 +5,34 @@
 #include "core/model/segments.h"
 
 /* Adds a block to its device's and its segments' bytes, or with `sign` -1 takes it out. Returns
- * whether segments cover all of it. */
-static inline bool count(struct model *model, struct device *device, const struct block *block,
-                         bool is_pending, uint64_t sign)
+ * whether segments cover all of it. The block's device and address are passed beside it, since an
+ * event gives them sooner: the search for the segment then need not wait for that for the block. */
+static inline bool count(struct model *model, struct device *device, uint64_t address,
+                         const struct block *block, bool is_pending, uint64_t sign)
 {
     uint64_t size = block->size;
-    struct region *segment = segment_around(model, block->address, size);
+    struct region *segment = segment_around(model, address, size);
     *(is_pending ? &device->pending_bytes : &device->tensor_bytes) += sign * size;
-    if (!segment)
+    if (!segment || segment->block.device != device->index)
         return segments_occupy(model, block, sign) == size;
-    segment_change_use(model, segment, is_pending, sign * size);
+    segment_change_use(device, segment, is_pending, sign * size);
     return true;
 }
 
-static inline void count_out(struct model *model, const struct block *block, bool is_pending)
+static inline void count_out(struct model *model, struct device *device, uint64_t address,
+                             const struct block *block, bool is_pending)
 {
-    struct device *device = model->devices[block->device];
     if (block->flags & BLOCK_WEIGHT)
         weights_see_freed(model, block);
-    count(model, device, block, is_pending, -1);
+    count(model, device, address, block, is_pending, -1);
     block_removed(model, device, block);
 }
 
 /* `block` is the one after `place`. */
 static void drop(struct model *model, struct place place, const struct block *block)
 {
-    count_out(model, block, block->role == ROLE_PENDING);
+    count_out(model, model->devices[block->device], block->address, block,
+              block->role == ROLE_PENDING);
     ordmap_remove(&model->tables[TABLE_TENSORS], place);
 }
 
@@ -59,7 +61,7 @@ NOINLINE static void empty_nursery(struct model *model)
          block++) {
         if (block->size) {
             *insert(model, block->address, block->size) = *block;
-            nursery_remove(nursery, block);
+            nursery_remove(nursery, block->address, block);
         }
     }
     ASSERT(nursery->vacant_count == nursery->used);
@@ -90,7 +92,7 @@ NOINLINE static struct block *insert_among_all(struct model *model, uint64_t add
 static inline void count_in(struct model *model, struct device *device, const struct block *block,
                             bool is_pending)
 {
-    bool is_covered = count(model, device, block, is_pending, 1);
+    bool is_covered = count(model, device, block->address, block, is_pending, 1);
     block_added(model, block);
     if (!is_covered)
         adopt_range(model, block->address, block->size);
@@ -107,7 +109,7 @@ void tensors_remove(struct model *model, uint64_t address)
 void tensors_restore(struct model *model, const struct block *tensor)
 {
     *insert_among_all(model, tensor->address, tensor->size) = *tensor;
-    count(model, model->devices[tensor->device], tensor, false, 1);
+    count(model, model->devices[tensor->device], tensor->address, tensor, false, 1);
     block_added(model, tensor);
 }
 
@@ -195,7 +197,8 @@ NOINLINE static void release(struct model *model, struct device *device, const s
 {
     if (device->asleep_bytes && sleep_remove_tensor(model, event->address))
         return;
-    if (event->flags & (FLAG_PENDING | FLAG_COLLECTOR))
+    if (event->flags & (FLAG_PENDING | FLAG_COLLECTOR) ||
+        nursery_find(model->nursery, event->address))
         empty_nursery(model);
     struct block pending = new_block(model, event, ROLE_PENDING);
     struct place place = ordmap_seek(&model->tables[TABLE_TENSORS], event->address);
@@ -224,13 +227,31 @@ FLATTEN void on_tensor_free(struct model *model, const struct event *event)
         updates_are_due(&device->steps.updates))
         gradients_see_free(model, device, event->address);
     struct block *young = nursery_find(model->nursery, event->address);
-    if (young && !(event->flags & (FLAG_PENDING | FLAG_COLLECTOR))) {
-        count_out(model, young, false);
-        nursery_remove(model->nursery, young);
+    if (young && young->device == event->device &&
+        !(event->flags & (FLAG_PENDING | FLAG_COLLECTOR))) {
+        count_out(model, device, event->address, young, false);
+        nursery_remove(model->nursery, event->address, young);
     } else {
         release(model, device, event);
     }
     tensors_reconcile(model, device, event);
+}
+
+FLATTEN size_t tensors_apply(struct model *model, const struct event *events, size_t count)
+{
+    const struct event *event = events;
+    for (; event < events + count && event->time < model->interval_end; event++) {
+        if (event->kind == EVENT_TENSOR_ALLOC) {
+            begin_event(model, event);
+            on_tensor_alloc(model, event);
+        } else if (event->kind == EVENT_TENSOR_FREE) {
+            begin_event(model, event);
+            on_tensor_free(model, event);
+        } else {
+            break;
+        }
+    }
+    return (size_t)(event - events);
 }
 
 void model_describe_free(const struct model *model, struct event *event)

@@ -7,7 +7,7 @@
 #include "core/model/timeline.h"
 #include "core/stacks/naming.h"
 #include "tools/input/definitions.h"
-#include "tools/input/read_ahead.h"
+#include "trace/batch.h"
 
 #include <sys/stat.h>
 
@@ -29,7 +29,6 @@ struct reading {
     const struct chunk *last; /* that the model has taken in, or NULL */
     bool stopped, needs_checkpoint;
     bool may_lack_stacks; /* it began at a checkpoint, which may have had no room for them all */
-    struct read_ahead ahead;
     const char *damage;
     struct buffer raw;
     const struct follower *follower;
@@ -62,13 +61,20 @@ static inline bool apply(void *context, const struct event *event, const uint8_t
     return true;
 }
 
-static void apply_all(struct reading *reading, const decoded_list *events)
+/* Returns false if the batch is malformed. */
+static bool apply_batch(struct reading *reading, struct cursor batch)
 {
-    vec_each (decoded, events) {
-        __builtin_prefetch(decoded + PREFETCHED_EVENTS);
-        if (!apply(reading, &decoded->event, decoded->payload))
-            break;
+    struct event_window window;
+    struct batch_decoder *decoder = batch_open(batch);
+    bool is_watched = reading->follower || reading->until != END_OF_TRACE;
+    while (!reading->stopped && batch_next(decoder, &window)) {
+        if (!is_watched)
+            model_apply_all(reading->model, window.events, window.payloads, window.count);
+        for (size_t i = 0; is_watched && i < window.count; i++)
+            if (!apply(reading, &window.events[i], window.payloads[i]))
+                break;
     }
+    return batch_close(decoder);
 }
 
 /* What comes after a checkpoint is kept in finer intervals than the checkpoint's own. */
@@ -141,12 +147,10 @@ static void read_chunk(struct reading *reading, const struct chunk *chunk)
     if (reading->stopped)
         return;
     if (chunk->header.type == CHUNK_BATCH) {
-        const struct decoded_batch *batch =
-            read_ahead_take(&reading->ahead, reading->reader, chunk);
-        if (!batch->unpacked)
+        if (!reader_unpack(reading->reader, chunk, &reading->raw))
             return;
-        apply_all(reading, &batch->events);
-        if (!batch->well_formed && !reading->stopped)
+        if (!apply_batch(reading, cursor_over(reading->raw.items, reading->raw.count)) &&
+            !reading->stopped)
             note_gap(reading);
     } else if (chunk->header.type == CHUNK_CHECKPOINT &&
                (reading->needs_checkpoint || model_is_folded(reading->model))) {
@@ -321,7 +325,6 @@ static const char *run(struct reading *reading, struct catalog *catalog)
     else if (!reading->stopped && !reading->model->exited)
         read_tail(reading, minus_or_zero(first, 1));
     vec_free(&reading->raw);
-    read_ahead_free(&reading->ahead);
     return reading->damage;
 }
 
