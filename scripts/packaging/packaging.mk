@@ -1,4 +1,4 @@
-# `make install`, and the portable wheel and tarball. docs/install.md describes them.
+# `make install`, and the portable wheel and tarball. docs/contributing/packaging.md describes them.
 
 VERSION := $(shell sed -n 's/.*define CUTRACE_VERSION "\(.*\)"/\1/p' include/cutrace.h)
 MANUAL := $(BUILD)/cutrace.1

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Limits on the work that a forged file can cause. docs/sharing.md compares them with real jobs. */
+/* Limits on the work that a forged file can cause. See docs/reference/input-limits.md. */
 #define FREE_EXPANSION (32 * MIB)
 enum { MOST_EXPANSION = 1000, FREE_CHUNKS = 100000, LEAST_MEAN_CHUNK = 256 };
 

@@ -1,5 +1,5 @@
 /* Why a job ran out of memory, or is going to. Pure functions of the model, so the recorder and the
- * CLI say the same. docs/causes.md has each rule. */
+ * CLI say the same. docs/contributing/rules.md has the method. */
 #pragma once
 
 #include "core/causes/cause.h"

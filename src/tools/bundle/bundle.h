@@ -1,4 +1,4 @@
-/* `cutrace bundle`: a job as one zip for a bug report. docs/sharing.md has its layout. */
+/* `cutrace bundle`: a job as one zip for a bug report. docs/reference/bundle.md has its layout. */
 #pragma once
 
 #include "base/text.h"

@@ -1,4 +1,4 @@
-/* A comparison of two runs as text, and as JSON, whose fields docs/diff.md lists. */
+/* A comparison of two runs, as text and as JSON. docs/reference/json-fields.md has the fields. */
 #pragma once
 
 #include "tools/diff/gate.h"

@@ -1,5 +1,5 @@
-/* `cutrace fit`: the largest size that fits, from a few runs at small ones. docs/fit.md has the
- * method. */
+/* `cutrace fit`: the largest size that fits, from a few runs at small ones.
+ * docs/contributing/replay.md has the method. */
 #pragma once
 
 #include "tools/fit/forecast.h"

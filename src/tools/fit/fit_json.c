@@ -1,4 +1,4 @@
-/* The JSON of `cutrace fit`, whose fields docs/fit.md lists. */
+/* The JSON of `cutrace fit`, whose fields docs/reference/json-fields.md lists. */
 #include "tools/fit/fit.h"
 #include "tools/output/json_values.h"
 

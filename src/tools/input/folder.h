@@ -1,4 +1,4 @@
-/* Which files a folder stands for. docs/commands.md has the rules. */
+/* Which files a folder stands for. docs/reference/input-limits.md has the rules. */
 #pragma once
 
 /* The folder of a bundle that holds its traces. */

@@ -1,5 +1,5 @@
 /* Reads an archive or a compressed file that came from a stranger, one entry after another, with
- * libarchive. docs/sharing.md states the limits. */
+ * libarchive. docs/reference/input-limits.md states the limits. */
 #pragma once
 
 #include "tools/input/scratch.h"

@@ -1,4 +1,4 @@
-/* Reports as JSON; docs/json.md lists the fields. A document is written one
+/* Reports as JSON; docs/reference/json-fields.md lists the fields. A document is written one
  * process at a time, so that memory follows a rank, not the job. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The JSON of `cutrace whatif`, whose fields docs/whatif.md lists. */
+/* The JSON of `cutrace whatif`, whose fields docs/reference/json-fields.md lists. */
 #include "core/report/coverage.h"
 #include "tools/output/json_values.h"
 #include "tools/whatif/whatif.h"

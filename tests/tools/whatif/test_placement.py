@@ -1,7 +1,7 @@
 """Where segments go, in the replay and on the simulated device, against real GPUs' histories.
 
 A history is a list of ("+" or "-", address, bytes). `pytest -rP` shows the figures that
-docs/whatif.md gives.
+docs/contributing/accuracy.md gives.
 """
 
 import json

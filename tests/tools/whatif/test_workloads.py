@@ -1,7 +1,7 @@
 """The answers of whatif on seeded workloads, against really running each again.
 
 The recordings hold a sample. `PYTEST_ADDOPTS=-rP make test-whatif` runs all of them on PyTorch, and
-shows the figures that docs/whatif.md gives.
+shows the figures that docs/contributing/accuracy.md gives.
 """
 
 from collections import defaultdict
