@@ -142,6 +142,12 @@ static void study_blocks(struct collector *collector, const struct model *model,
             study_block(collector, sums, block, uses[block - blocks->items].is_weight_sized);
 }
 
+static uint32_t holder_of_block(const struct block *block)
+{
+    return block->role == ROLE_TENSOR && !(block->flags & BLOCK_FOLDED) ? (uint32_t)block->holder
+                                                                        : 0;
+}
+
 static void list_sets(struct evidence *evidence, const struct catalog *catalog,
                       const struct profile *profile, const block_list *blocks,
                       const struct block_use *uses)
@@ -152,7 +158,7 @@ static void list_sets(struct evidence *evidence, const struct catalog *catalog,
         if (block->role == ROLE_PENDING)
             continue;
         bool is_folded = block->flags & BLOCK_FOLDED;
-        uint32_t holder = block->role == ROLE_TENSOR && !is_folded ? (uint32_t)block->holder : 0;
+        uint32_t holder = holder_of_block(block);
         enum kind kind = uses[block - blocks->items].kind;
         *vec_push(&evidence->sets) =
             (struct tensor_set){block->stack,
@@ -229,18 +235,41 @@ static enum walk_state walk_at(const struct model *model, const struct block *ne
     return newest && newest->born <= model->walk.time ? model->walk.state : WALK_NONE;
 }
 
+static bool is_in_backward(const struct steps *steps, const struct block *newest,
+                           const struct site_study *failed)
+{
+    return failed ? failed->phase == PHASE_BACKWARD
+                  : newest && phase_of(steps, newest->stack) == PHASE_BACKWARD;
+}
+
+uint8_t *evidence_kinds(const struct model *model, struct use_moment moment,
+                        const block_list *blocks, const struct block *newest,
+                        const struct failure *failure, bool is_now)
+{
+    moment.in_backward =
+        is_in_backward(moment.steps, newest, failure ? &failure->evidence->failed : NULL);
+    AUTO_FREE struct block_use *uses = uses_infer(&moment, blocks);
+    bool has_holders = is_now && !failure && walk_has_run(walk_at(model, newest));
+    uint8_t *kinds = memory_zeroed(blocks->count + 1);
+    for (size_t i = 0; i < blocks->count; i++) {
+        uint32_t holder = holder_of_block(&blocks->items[i]);
+        kinds[i] = holder ? kind_by_holder(model->catalog, uses[i].kind, holder, has_holders)
+                          : uses[i].kind;
+    }
+    return kinds;
+}
+
 static void study_tensors(struct collector *collector, const struct model *model,
                           const struct profile *profile, const block_list *blocks,
                           const struct failure *failure, bool is_now)
 {
     struct evidence *evidence = collector->evidence;
     const struct block *newest = newest_of(blocks);
-    enum phase last = failure  ? evidence->failed.phase
-                      : newest ? phase_of(collector->steps, newest->stack)
-                               : PHASE_PLAIN;
-    struct use_moment moment = {
-        model->catalog, collector->steps,        &evidence->series[SERIES_OUTER],
-        profile->time,  evidence->working_since, last == PHASE_BACKWARD};
+    struct use_moment moment = use_moment_at(model->catalog, collector->steps,
+                                             &evidence->series[SERIES_OUTER], profile->time);
+    moment.in_backward =
+        is_in_backward(collector->steps, newest, failure ? &evidence->failed : NULL);
+    evidence->working_since = moment.working_since;
     AUTO_FREE struct block_use *uses = uses_infer(&moment, blocks);
     evidence->walk =
         is_now && !failure && profile->has_tensors ? walk_at(model, newest) : WALK_NONE;
@@ -292,10 +321,6 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
     evidence->first_optimizer_time = steps->first_optimizer_time;
     evidence->updates = steps->updates;
     evidence->has_updates = !steps->last_backward || steps->updates.backward_pass;
-    const struct series *outer = &evidence->series[SERIES_OUTER];
-    bool has_repeated =
-        collector.now[SERIES_OUTER] && (outer->count || outer->kind == STEPS_MARKED);
-    evidence->working_since = has_repeated ? 0 : steps->first_forward_time - 1;
     evidence->pressure = device->pressure;
     if (failure)
         take_failure(&collector, model, failure);

@@ -88,6 +88,12 @@ struct evidence *evidence_take(const struct model *model, const struct profile *
                                const struct watermark *watermark, const struct failure *failure);
 void evidence_free(struct evidence *evidence);
 
+/* The kind under which evidence_take counts each of `blocks`, in an array that the caller frees.
+ * `newest` is the moment's youngest block, if any; `is_now` says that it is no watermark's. */
+uint8_t *evidence_kinds(const struct model *model, struct use_moment moment,
+                        const block_list *blocks, const struct block *newest,
+                        const struct failure *failure, bool is_now);
+
 uint64_t evidence_bytes_of(const struct evidence *evidence, enum kind kind);
 /* Works out `uses`, and each site's use, from the sets. */
 void evidence_sum_uses(struct evidence *evidence);

@@ -12,8 +12,8 @@ enum { FEW_IN_FLIGHT = 2, FEWEST_RECORDS = 3 };
 struct site_facts {
     uint8_t phase;
     bool is_cast, is_temporary, is_concatenation, is_trained;
-    bool is_for_left_factor; /* the gradient of x in x @ w, as a Linear computes it */
-    bool keeps_growing;      /* in one dimension */
+    bool is_for_left_factor;
+    bool keeps_growing; /* in one dimension */
     unsigned traits;
     uint64_t blocks;
     /* Of those that may be a KV cache: how many were born in the previous step, and before. */
@@ -52,15 +52,52 @@ bool is_cudnn_workspace(const struct catalog *catalog, uint32_t stack)
            !catalog_stack_calls(catalog, stack, "::empty");
 }
 
-bool makes_optimizer_temporaries(const struct catalog *catalog, const struct steps *steps,
-                                 uint32_t stack, uint64_t time)
+static bool allocates_in_other_steps(const struct steps *steps, uint32_t stack, uint64_t time)
 {
     const struct site_stats *known = steps_site(steps, stack);
     struct site_stats stats = known ? steps_catch_up(steps, *known) : (struct site_stats){0};
     /* Statistics are of the whole run, so they count a past moment's own step too. */
     const struct series *outer = &steps->series[SERIES_OUTER];
     bool counts_own = time < outer->current.start && stats.seen < outer->step_began;
-    return stats.steps > (counts_own ? 1 : 0) || catalog_stack_calls(catalog, stack, "_foreach_");
+    return stats.steps > (counts_own ? 1 : 0);
+}
+
+static bool is_foreach(const struct catalog *catalog, uint32_t stack)
+{
+    return catalog_stack_calls(catalog, stack, "_foreach_");
+}
+
+bool makes_optimizer_temporaries(const struct catalog *catalog, const struct steps *steps,
+                                 uint32_t stack, uint64_t time)
+{
+    return allocates_in_other_steps(steps, stack, time) || is_foreach(catalog, stack);
+}
+
+static struct stack_facts read_stack(const struct use_moment *moment, uint32_t stack)
+{
+    const struct catalog *catalog = moment->catalog;
+    struct stack_facts *kept =
+        moment->stacks && catalog_stack(catalog, stack) ? vec_reach(moment->stacks, stack) : NULL;
+    if (kept && kept->is_read)
+        return *kept;
+    struct meaning meaning = stack_meaning(catalog, stack);
+    struct stack_facts facts = {
+        .is_read = true,
+        .phase = meaning.phase,
+        .is_workspace = is_blas_workspace(catalog, stack),
+        .is_cast = catalog_stack_calls(catalog, stack, "at::_ops::_to_copy::"),
+        .is_concatenation = catalog_stack_calls(catalog, stack, "at::_ops::cat::"),
+        .is_foreach = is_foreach(catalog, stack),
+        .is_for_left_factor = catalog_stack_calls(catalog, stack, "::mm_mat1_backward"),
+        .traits = meaning.traits};
+    if (kept)
+        *kept = facts;
+    return facts;
+}
+
+static enum phase phase_of_site(const struct stack_facts *facts, const struct site_stats *stats)
+{
+    return facts->is_workspace ? PHASE_WORKSPACE : stats ? stats->phase : facts->phase;
 }
 
 static bool varies_in_one_dimension(const struct steps *steps, const struct site_stats *stats)
@@ -75,24 +112,24 @@ static bool varies_in_one_dimension(const struct steps *steps, const struct site
 static struct site_facts read_site(const struct inference *inference, uint32_t stack)
 {
     const struct use_moment *moment = inference->moment;
-    const struct catalog *catalog = moment->catalog;
     const struct site_stats *stats = steps_site(moment->steps, stack);
     struct site_facts site = {.phase = stats ? stats->phase : PHASE_PLAIN};
     if (inference->sites.count >= SITES_READ)
         return site;
-    struct meaning meaning = stack_meaning(catalog, stack);
-    site.phase = is_blas_workspace(catalog, stack) ? PHASE_WORKSPACE
-                 : stats                           ? stats->phase
-                                                   : meaning.phase;
-    site.traits = meaning.traits;
-    site.is_trained = stats && steps_catch_up(moment->steps, *stats).trained;
-    site.keeps_growing =
-        stats && stats->records >= FEWEST_RECORDS && varies_in_one_dimension(moment->steps, stats);
-    site.is_for_left_factor = catalog_stack_calls(catalog, stack, "::mm_mat1_backward");
-    site.is_cast = catalog_stack_calls(catalog, stack, "at::_ops::_to_copy::");
-    site.is_concatenation = catalog_stack_calls(catalog, stack, "at::_ops::cat::");
-    site.is_temporary = site.phase == PHASE_OPTIMIZER &&
-                        makes_optimizer_temporaries(catalog, moment->steps, stack, moment->time);
+    struct stack_facts facts = read_stack(moment, stack);
+    site.phase = phase_of_site(&facts, stats);
+    site.traits = facts.traits;
+    site.is_for_left_factor = facts.is_for_left_factor;
+    site.is_cast = facts.is_cast;
+    site.is_concatenation = facts.is_concatenation;
+    if (stats && facts.is_concatenation) {
+        site.is_trained = steps_catch_up(moment->steps, *stats).trained;
+        site.keeps_growing =
+            stats->records >= FEWEST_RECORDS && varies_in_one_dimension(moment->steps, stats);
+    }
+    site.is_temporary =
+        site.phase == PHASE_OPTIMIZER &&
+        (facts.is_foreach || allocates_in_other_steps(moment->steps, stack, moment->time));
     return site;
 }
 
@@ -172,9 +209,14 @@ static uint64_t typed_key(const struct shape *shape)
                  (inference)->uses + ((block) - (inference)->blocks->items); \
              (use) && (block)->role != ROLE_PENDING; (use) = NULL)
 
+static uint64_t model_start(const struct steps *steps)
+{
+    return max_u64(steps->first_forward_time, 2) - 1;
+}
+
 static bool precedes_model(const struct inference *inference, const struct block *block)
 {
-    return block->born + 1 < max_u64(inference->moment->steps->first_forward_time, 2);
+    return block->born < model_start(inference->moment->steps);
 }
 
 /* A weight that a program makes by hand has no telling frame. But an optimizer keeps one or two
@@ -380,6 +422,17 @@ static void find_adopted_state(struct inference *inference)
     }
 }
 
+struct use_moment use_moment_at(const struct catalog *catalog, const struct steps *steps,
+                                const struct series *outer, uint64_t time)
+{
+    bool has_repeated = series_locate(outer, time) && (outer->count || outer->kind == STEPS_MARKED);
+    return (struct use_moment){.catalog = catalog,
+                               .steps = steps,
+                               .outer = outer,
+                               .time = time,
+                               .working_since = has_repeated ? 0 : steps->first_forward_time - 1};
+}
+
 struct block_use *uses_infer(const struct use_moment *moment, const block_list *blocks)
 {
     struct inference inference = {.moment = moment,
@@ -410,6 +463,25 @@ struct block_use *uses_infer(const struct use_moment *moment, const block_list *
     hash_clear(&inference.weight_dtypes);
     hash_clear(&inference.ungraded);
     return inference.uses;
+}
+
+struct lone_rule lone_rule_of(const struct use_moment *moment, uint32_t stack)
+{
+    const struct steps *steps = moment->steps;
+    struct stack_facts facts = read_stack(moment, stack);
+    enum phase phase = phase_of_site(&facts, steps_site(steps, stack));
+    if (facts.traits & (TRAIT_GATHERING | TRAIT_KV_CACHE))
+        return (struct lone_rule){.kind = KINDS};
+    if (phase == PHASE_FORWARD && !facts.is_cast && !facts.is_concatenation)
+        return (struct lone_rule){KIND_ACTIVATIONS, model_start(steps), UINT64_MAX, false};
+    if (phase != PHASE_PLAIN)
+        return (struct lone_rule){.kind = KINDS};
+    /* A newer one is a temporary, and one with a shape may be a weight that was made by hand. */
+    uint64_t step = series_locate(moment->outer, moment->time);
+    uint64_t old_before = max_u64(step ? series_step(moment->outer, step).start : 0,
+                                  min_u64(moment->working_since, moment->time));
+    return (struct lone_rule){KIND_OTHER, model_start(steps), old_before,
+                              steps->first_optimizer_time};
 }
 
 enum kind kind_by_holder(const struct catalog *catalog, enum kind inferred, uint32_t holder,

@@ -63,6 +63,18 @@ static inline enum use largest_use(const uint64_t uses[USES])
     return most;
 }
 
+/* What a stack's frames say, at any moment. */
+struct stack_facts {
+    bool is_read;
+    uint8_t phase;
+    bool is_workspace, is_cast, is_concatenation, is_foreach;
+    bool is_for_left_factor; /* the gradient of x in x @ w, as a Linear computes it */
+    unsigned traits;
+};
+
+/* By a stack's id. Empty it when a frame gets its name. */
+typedef VEC(struct stack_facts) stack_facts_list;
+
 /* When the tensors are looked at. */
 struct use_moment {
     const struct catalog *catalog;
@@ -71,7 +83,12 @@ struct use_moment {
     uint64_t time;
     uint64_t working_since; /* as in struct evidence */
     bool in_backward;
+    stack_facts_list *stacks; /* may be NULL; for a caller that looks at many moments */
 };
+
+/* All but `in_backward` and `stacks`. */
+struct use_moment use_moment_at(const struct catalog *catalog, const struct steps *steps,
+                                const struct series *outer, uint64_t time);
 
 /* What is concluded of one block. */
 struct block_use {
@@ -81,6 +98,24 @@ struct block_use {
 
 /* Returns an array with an item for each block, which the caller frees. It ignores holders. */
 struct block_use *uses_infer(const struct use_moment *moment, const block_list *blocks);
+/* Some old tensors, such as those that a leak piles up, have one kind at this moment and at later
+ * ones, and bear on no other's. uses_infer need not be given them. */
+struct lone_rule {
+    enum kind kind; /* KINDS if the site has none */
+    uint64_t born_from, born_before;
+    bool needs_no_label;
+};
+
+/* It holds for as long as the steps stay as they are. */
+struct lone_rule lone_rule_of(const struct use_moment *moment, uint32_t stack);
+
+static inline bool is_lone(const struct lone_rule *rule, const struct block *block)
+{
+    return block->born >= rule->born_from && block->born < rule->born_before &&
+           (block->role == ROLE_TENSOR ? !block->holder : block->role == ROLE_DIRECT) &&
+           !(block->flags & BLOCK_WEIGHT) && !(rule->needs_no_label && block->label);
+}
+
 /* Corrects an inferred kind by the block's holder. A role lasts, but that a tensor has none counts
  * only while the walk `is_current`. */
 enum kind kind_by_holder(const struct catalog *catalog, enum kind inferred, uint32_t holder,

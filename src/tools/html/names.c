@@ -213,4 +213,5 @@ void names_free(struct names *names)
     vec_free(&names->line_frames);
     hash_clear(&names->lines);
     labels_free(&names->labels);
+    module_parts_free(&names->parts);
 }

@@ -3,8 +3,7 @@
 
 #include "base/hash.h"
 #include "core/stacks/catalog.h"
-#include "tools/html/labels.h"
-#include "tools/html/pack.h"
+#include "tools/html/module_parts.h"
 
 struct stack_use {
     uint32_t line; /* plus one; 0 until it is asked for */
@@ -23,6 +22,7 @@ struct names {
     VEC(struct line_frames) line_frames; /* of lines 1 and up */
     struct hash_table lines;
     struct labels labels;
+    struct module_parts parts;
 };
 
 uint32_t names_find_line(struct names *names, uint32_t stack);

@@ -30,7 +30,8 @@ enum {
     MOST_DETAILED = 16,
     LEAST_SHARE = 150000,   /* bytes that a process needs to be worth showing in full */
     LEAST_ALLOWANCE = 4000, /* below this, trying again would not make it smaller */
-    ROW_BYTES = 400,        /* of the page's room, for each row of the job's table */
+    WORK_PER_BYTE = 160,
+    ROW_BYTES = 400, /* of the page's room, for each row of the job's table */
 };
 
 struct entry {
@@ -134,6 +135,14 @@ static json_t *encode_devices(struct thinned_trace *thinned, const struct trace 
     return list;
 }
 
+static json_t *encode_kinds(void)
+{
+    json_t *list = json_array();
+    for (const struct kind_row *kind = kind_rows; kind < kind_rows + KINDS; kind++)
+        json_array_append_new(list, json_pack("[ssi]", kind->key, kind->words, (int)kind->use));
+    return list;
+}
+
 /* The verdict at the top of the page is drawn from `report`, which is the public JSON. */
 static void set_report(json_t *root, struct trace *trace, struct names *names)
 {
@@ -159,12 +168,13 @@ static void append_process_pack(struct buffer *out, const char *id, struct trace
     struct thinned_trace thinned;
     AUTO_FREE struct buffer data = {0};
     json_t *root = json_object();
-    thin_trace(&thinned, trace, allowance,
+    thin_trace(&thinned, trace, allowance, allowance * WORK_PER_BYTE,
                moment && moment->kind == AT_TIME ? moment->time : UNKNOWN);
     native_lines_attach(&trace->catalog); /* thinning has read the frames of the whole ring */
     set(root, "duration", quantity(trace->model.time));
     set(root, "detailedFrom", quantity(trace_earliest(trace)));
     set(root, "thinned", json_boolean(thinned.is_thinned));
+    set(root, "kinds", encode_kinds());
     set_report(root, trace, &thinned.names);
     set(root, "devices", encode_devices(&thinned, trace, &data));
     set(root, "names", names_encode(&thinned.names, &data, allowance / 5));

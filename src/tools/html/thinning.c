@@ -1,33 +1,30 @@
 #include "tools/html/thinning.h"
 
 #include "core/model/timeline.h"
+#include "tools/html/moments.h"
+#include "tools/html/splitter.h"
 
 enum {
     STRETCH_BYTES = 1000,  /* of the allowance, for each stretch; its rows take a tenth of that */
     STEP_BYTES = 200,      /* the same for each stretch of steps */
     FINDING_BYTES = 100,   /* for each tensor's holder */
     EXACT_BYTES = 80,      /* and for each event, if every one is to be a row */
-    VISITS_PER_BYTE = 40,  /* a row visits every live block, which bounds the rows of a large job */
-    FEWEST_STRETCHES = 48, /* however large */
+    WORK_PER_EVENT = 6,    /* a long trace takes long to read in any case, and may have more rows */
+    FEWEST_STRETCHES = 48, /* however many blocks are live */
     CLOSING_EVENTS = 2000, /* before the last OOM, or else the end: these get a fifth of the room */
-};
-
-/* What is being gathered for one device. */
-struct device_state {
-    /* The fullest row since the last moment, which may become the next one; or UNKNOWN. */
-    uint64_t fullest_row;
-    struct layout fullest_layout;
-    uint64_t most_records, first_records; /* of its block history; those of its first moment */
-    bool has_peak;
 };
 
 struct thinner {
     struct thinned_trace *result;
     const struct model *final; /* as the trace ends */
     struct model model;        /* as far as it has been read */
-    struct layout layout;
-    struct device_state devices[MAX_DEVICES];
+    struct splitter splitter;
+    struct row_blocks blocks;
+    struct moments moments[MAX_DEVICES];
+    bool has_peak[MAX_DEVICES];
     uint64_t allowance, asked;
+    uint64_t most_work; /* for rows, apart from what moments take */
+    uint64_t row_work;  /* what a row has lately taken */
     uint64_t first_event, first_time;
     uint64_t closing_end; /* the number of events up to the last OOM, or else of all */
     uint64_t stretch_start, stretch_end, stretch_end_time; /* the first two count events */
@@ -46,85 +43,107 @@ static uint64_t closing_start(const struct thinner *thinner)
     return minus_or_zero(thinner->closing_end, CLOSING_EVENTS);
 }
 
-/* A device may use its records only as fast as the trace is read, so the whole run gets a share. */
-static bool has_room(const struct thinner *thinner, uint16_t device)
+/* From 0 to 1. */
+static double progress_of(const struct thinner *thinner)
 {
-    const struct device_state *state = &thinner->devices[device];
     uint64_t events = thinner->model.coverage.events;
-    double progress =
-        0.8 * fraction(events, thinner->first_event, thinner->final->coverage.events) +
-        0.2 * fraction(events, closing_start(thinner), thinner->closing_end);
-    uint64_t used = thinner->result->tracks[device]->blocks.spans.count;
-    uint64_t rest = minus_or_zero(state->most_records, state->first_records);
-    return used <= state->first_records + (uint64_t)(progress * (double)rest);
+    return 0.8 * fraction(events, thinner->first_event, thinner->final->coverage.events) +
+           0.2 * fraction(events, closing_start(thinner), thinner->closing_end);
 }
 
-/* Stores a row's blocks; false if they do not fit. The peak, the OOMs and other required moments
- * may go over the limit by half. */
-static bool add_moment(struct thinner *thinner, uint16_t device, uint64_t row,
-                       const struct layout *layout, bool is_required)
+static struct row *begin_row(struct thinner *thinner, const struct device *device,
+                             const struct watermark *watermark, uint64_t time)
 {
-    struct device_state *state = &thinner->devices[device];
-    struct track *track = thinner->result->tracks[device];
-    uint64_t limit = state->most_records + (is_required ? state->most_records / 2 : 0);
-    uint64_t blocks = layout->tensors.count + layout->segments.count + layout->direct.count;
-    if (track->blocks.spans.count + blocks > limit &&
-        track->blocks.spans.count + block_history_cost(&track->blocks, layout) > limit)
-        return false;
-    track->rows.items[row].moment =
-        block_history_add(&track->blocks, layout, &thinner->result->names);
-    if (track->blocks.moments == 1)
-        state->first_records = track->blocks.spans.count;
-    return true;
+    return track_add(thinner->result->tracks[device->index], watermark ? watermark->time : time,
+                     watermark ? watermark->totals : device_totals(device));
 }
 
-/* Where not every row can be a moment, the fullest ones are. */
-static void consider_moment(struct thinner *thinner, uint16_t device, const struct row *row)
+static void gather(struct row_blocks *blocks, const struct row *row, const struct model *model,
+                   const struct device *device, const struct watermark *watermark)
 {
-    struct device_state *state = &thinner->devices[device];
-    const struct row *rows = thinner->result->tracks[device]->rows.items;
-    if (state->fullest_row == UNKNOWN ||
-        row->totals.allocated >= rows[state->fullest_row].totals.allocated) {
-        struct layout old = state->fullest_layout;
-        state->fullest_layout = thinner->layout;
-        thinner->layout = old;
-        state->fullest_row = row->order;
+    layout_gather(&blocks->layout, model, device, watermark);
+    blocks->row = row->order;
+    blocks->has_tensors = device->has_tensors;
+}
+
+/* Adds a row of the stretch that the splitter has begun: the device at `watermark`, or with NULL as
+ * it is. */
+static void add_row(struct thinner *thinner, const struct device *device,
+                    const struct watermark *watermark, uint64_t time)
+{
+    struct splitter *splitter = &thinner->splitter;
+    struct moments *moments = &thinner->moments[device->index];
+    struct row *row = begin_row(thinner, device, watermark, time);
+    bool is_highest = row->totals.allocated >= device->watermarks[WATERMARK_HIGH].totals.allocated;
+    double progress = progress_of(thinner);
+    uint64_t before = splitter->work;
+    if (moments_want(moments, row, is_highest, progress)) {
+        gather(&thinner->blocks, row, &thinner->model, device, watermark);
+        splitter_split_blocks(splitter, moments->track, &thinner->blocks);
+        moments_offer(moments, &thinner->blocks, splitter->work - before, progress);
+    } else {
+        splitter_split(splitter, moments->track, watermark);
     }
-    if (has_room(thinner, device)) {
-        add_moment(thinner, device, state->fullest_row, &state->fullest_layout, false);
-        state->fullest_row = UNKNOWN;
+    thinner->row_work += (splitter->work - before) / 16 - thinner->row_work / 16;
+}
+
+/* The failure that the model has just taken in. */
+static const struct failure *newest_failure(const struct model *model)
+{
+    const struct failure *newest = model->last_failure;
+    open_failures_each (failure, model)
+        newest = failure;
+    return newest;
+}
+
+static bool have_same_places(const block_list *a, const block_list *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (a->items[i].address != b->items[i].address || a->items[i].size != b->items[i].size)
+            return false;
+    return a->count == b->count;
+}
+
+/* A report judges the peak's uses by all that the trace shows up to its end. The final model's own
+ * blocks for the peak may come from a checkpoint that had no room for them all. */
+static void judge_peak(struct thinner *thinner, const struct row *row, uint16_t index)
+{
+    const struct device *device = thinner->final->devices[index];
+    const struct watermark *peak = &device->watermarks[WATERMARK_PEAK];
+    struct row_blocks *blocks = &thinner->blocks;
+    CLEANUP(row_blocks_free) struct row_blocks final = {0};
+    gather(&final, row, thinner->final, device, peak);
+    splitter_begin(&thinner->splitter, thinner->final, device, peak, peak->time);
+    bool is_same = have_same_places(row_blocks_allocated(&final), row_blocks_allocated(blocks));
+    splitter_judge(&thinner->splitter, is_same ? &final : blocks, NULL, false);
+    if (is_same) {
+        uint8_t *old = blocks->kinds;
+        blocks->kinds = final.kinds;
+        final.kinds = old;
     }
 }
 
-static void add_summed_moment(struct thinner *thinner, struct row *row,
-                              const struct profile *profile)
+/* Adds a row that is always a moment, and whose uses are the report's. */
+static struct row *add_flagged_row(struct thinner *thinner, const struct model *model,
+                                   const struct device *device, const struct watermark *watermark,
+                                   uint64_t time, unsigned flags)
 {
-    struct track *track = thinner->result->tracks[profile->device];
-    row->moment = block_history_add_sites(&track->blocks, profile, &thinner->result->names,
-                                          thinner->devices[profile->device].most_records / 32 + 1);
-}
-
-/* Adds a row for the device at `watermark`, or with NULL as it is. One with flags is always a
- * moment. */
-static struct row *add_row(struct thinner *thinner, const struct model *model,
-                           const struct device *device, const struct watermark *watermark,
-                           unsigned flags)
-{
-    struct track *track = thinner->result->tracks[device->index];
-    struct layout *layout = &thinner->layout;
-    struct row *row = track_add(track, watermark ? watermark->time : device->changed,
-                                watermark ? watermark->totals : device_totals(device));
-    layout_gather(layout, model, device, watermark);
-    track_share(track, device->has_tensors ? &layout->tensors : &layout->direct,
-                &thinner->result->names);
+    struct moments *moments = &thinner->moments[device->index];
+    const struct failure *failure = flags & TRACK_OOM ? newest_failure(model) : NULL;
+    struct row *row = begin_row(thinner, device, watermark, time);
     row->flags = flags;
-    if (!flags) {
-        consider_moment(thinner, device->index, row);
-    } else if (!add_moment(thinner, device->index, row->order, layout, true)) {
+    gather(&thinner->blocks, row, model, device, watermark);
+    if (flags & TRACK_PEAK) {
+        judge_peak(thinner, row, device->index);
+    } else {
+        splitter_begin(&thinner->splitter, model, device, NULL, time);
+        splitter_judge(&thinner->splitter, &thinner->blocks, failure, true);
+    }
+    splitter_sum_blocks(&thinner->splitter, moments->track, &thinner->blocks);
+    if (!moments_require(moments, &thinner->blocks, failure && failure->walk == WALK_AWAITED)) {
         CLEANUP(profile_free) struct profile profile;
         profile_take(&profile, model, device, watermark);
-        add_summed_moment(thinner, row, &profile);
-        row->flags |= TRACK_SUMMED;
+        moments_add_summed(moments, row, &profile);
     }
     return row;
 }
@@ -141,11 +160,14 @@ static void add_watermark(struct thinner *thinner, const struct device *device,
 {
     const struct watermark *peak =
         &thinner->final->devices[device->index]->watermarks[WATERMARK_PEAK];
-    struct device_state *state = &thinner->devices[device->index];
-    bool is_peak = !state->has_peak && watermark->time == peak->time &&
-                   watermark->totals.allocated == peak->totals.allocated;
-    state->has_peak |= is_peak;
-    add_row(thinner, &thinner->model, device, watermark, is_peak ? TRACK_PEAK : 0);
+    if (thinner->has_peak[device->index] || watermark->time != peak->time ||
+        watermark->totals.allocated != peak->totals.allocated) {
+        add_row(thinner, device, watermark, watermark->time);
+        return;
+    }
+    thinner->has_peak[device->index] = true;
+    add_flagged_row(thinner, &thinner->model, device, watermark, watermark->time, TRACK_PEAK);
+    splitter_begin(&thinner->splitter, &thinner->model, device, watermark, watermark->time);
 }
 
 /* Adds a row for each state that the stretch's watermarks keep, in order, and for its last. */
@@ -161,11 +183,13 @@ static void add_extremes(struct thinner *thinner, const struct device *device)
                 next = watermark;
         if (!next)
             break;
+        if (!last)
+            splitter_begin(&thinner->splitter, &thinner->model, device, next, next->time);
         add_watermark(thinner, device, last = next);
     }
     struct totals now = device_totals(device);
     if (last->time != device->changed || memcmp(&last->totals, &now, sizeof now) != 0)
-        add_row(thinner, &thinner->model, device, NULL, 0);
+        add_row(thinner, device, NULL, device->changed);
 }
 
 /* The model's watermarks keep the extremes of its open interval, which here is the stretch. */
@@ -182,14 +206,13 @@ static void close_stretch(struct thinner *thinner)
 
 static void open_stretch(struct thinner *thinner, uint64_t time)
 {
-    const struct model *model = &thinner->model, *final = thinner->final;
-    uint64_t live = 1, now = model->coverage.events, closing = closing_start(thinner);
-    for (size_t i = 0; i < TABLES; i++)
-        live += model_block_count(model, i);
-    uint64_t rows = thinner->allowance * VISITS_PER_BYTE / live;
+    const struct model *final = thinner->final;
+    uint64_t now = thinner->model.coverage.events, closing = closing_start(thinner);
+    uint64_t events = final->coverage.events - thinner->first_event;
+    uint64_t rows = (thinner->most_work + events * WORK_PER_EVENT) / (thinner->row_work + 1);
     uint64_t stretches =
         max_u64(min_u64(thinner->allowance / STRETCH_BYTES, rows / SAMPLES), FEWEST_STRETCHES);
-    uint64_t events = final->coverage.events - thinner->first_event, length = events / stretches;
+    uint64_t length = events / stretches;
     if (now >= closing && now < thinner->closing_end)
         length = min_u64(length, CLOSING_EVENTS / (stretches / 4));
     if (length < SAMPLES || events <= min_u64(thinner->allowance / EXACT_BYTES, rows))
@@ -202,9 +225,16 @@ static void open_stretch(struct thinner *thinner, uint64_t time)
 
 static void add_row_for_each_device(struct thinner *thinner, uint64_t time, unsigned flags)
 {
-    devices_each (device, &thinner->model)
-        if (is_shown(thinner, device))
-            add_row(thinner, &thinner->model, device, NULL, flags)->time = time;
+    devices_each (device, &thinner->model) {
+        if (!is_shown(thinner, device))
+            continue;
+        if (flags) {
+            add_flagged_row(thinner, &thinner->model, device, NULL, time, flags);
+        } else {
+            splitter_begin(&thinner->splitter, &thinner->model, device, NULL, time);
+            add_row(thinner, device, NULL, time);
+        }
+    }
 }
 
 /* Whether the event is one of the OOMs that the trace lists. */
@@ -235,11 +265,15 @@ static void prepare(void *context, const struct event *event)
             add_row_for_each_device(thinner, thinner->asked, TRACK_ASKED);
         thinner->asked = UNKNOWN;
     }
+    /* A search's holders change the uses, which the rows before it are not to show. */
     if (model->coverage.events >= thinner->stretch_end ||
-        event->time >= thinner->stretch_end_time || is_listed_failure(thinner->final, event)) {
+        event->time >= thinner->stretch_end_time || event->kind == EVENT_WALK ||
+        is_listed_failure(thinner->final, event)) {
         close_stretch(thinner);
         open_stretch(thinner, event->time);
     }
+    if (event->kind == EVENT_SYMBOL)
+        thinner->splitter.facts.count = 0;
 }
 
 static void take_holders(struct thinner *thinner, const struct model *model)
@@ -250,10 +284,17 @@ static void take_holders(struct thinner *thinner, const struct model *model)
     devices_each (device, model) {
         if (!is_shown(thinner, device))
             continue;
-        layout_gather(&thinner->layout, model, device, NULL);
-        findings_add(&thinner->result->tracks[device->index]->findings, &thinner->layout.tensors,
-                     model->walk.time);
+        layout_gather(&thinner->blocks.layout, model, device, NULL);
+        findings_add(&thinner->result->tracks[device->index]->findings,
+                     &thinner->blocks.layout.tensors, model->walk.time);
     }
+}
+
+static void see_search(struct thinner *thinner)
+{
+    take_holders(thinner, &thinner->model);
+    devices_each (device, &thinner->model)
+        moments_see_search(&thinner->moments[device->index], &thinner->model);
 }
 
 static void see(void *context, const struct event *event)
@@ -262,14 +303,15 @@ static void see(void *context, const struct event *event)
     const struct device *device = thinner->model.devices[event->device];
     struct track *track = thinner->result->tracks[event->device];
     if (event->kind == EVENT_WALK)
-        take_holders(thinner, &thinner->model);
+        see_search(thinner);
     if (!device || !track)
         return;
     step_list_follow(&track->steps, device);
     if (!is_listed_failure(thinner->final, event))
         return;
     close_stretch(thinner);
-    struct row *row = add_row(thinner, &thinner->model, device, NULL, TRACK_OOM);
+    struct row *row =
+        add_flagged_row(thinner, &thinner->model, device, NULL, event->time, TRACK_OOM);
     row->requested = event->address == ATTEMPT_ALLOCATION ? event->size : UNKNOWN;
 }
 
@@ -281,6 +323,7 @@ static struct row *add_sample(struct track *track, const struct sample *sample)
                             .other = UNKNOWN};
     struct row *row = track_add(track, sample->time, totals);
     row->flags = TRACK_COARSE;
+    track_end_row(track);
     return row;
 }
 
@@ -320,7 +363,7 @@ static void add_lost_failure(struct thinner *thinner, const struct failure_point
             continue;
         row->totals = kept[i]->profile.totals;
         row->requested = failure_request(kept[i]);
-        add_summed_moment(thinner, row, &kept[i]->profile);
+        moments_add_summed(&thinner->moments[point->device], row, &kept[i]->profile);
     }
 }
 
@@ -329,18 +372,16 @@ static void finish(struct thinner *thinner)
     const struct model *final = thinner->final;
     close_stretch(thinner);
     devices_each (device, final) {
-        struct device_state *state = &thinner->devices[device->index];
-        if (state->fullest_row != UNKNOWN)
-            add_moment(thinner, device->index, state->fullest_row, &state->fullest_layout, false);
-        layout_free(&state->fullest_layout);
-        if (!state->has_peak)
-            add_row(thinner, final, device, &device->watermarks[WATERMARK_PEAK], TRACK_PEAK);
+        const struct watermark *peak = &device->watermarks[WATERMARK_PEAK];
+        moments_flush(&thinner->moments[device->index]);
+        if (!thinner->has_peak[device->index])
+            add_flagged_row(thinner, final, device, peak, peak->time, TRACK_PEAK);
     }
     vec_each (point, &final->failure_points)
         add_lost_failure(thinner, point);
     devices_each (device, final) {
         unsigned flags = TRACK_END | (thinner->asked == UNKNOWN ? 0 : TRACK_ASKED);
-        add_row(thinner, final, device, NULL, flags)->time = final->time;
+        add_flagged_row(thinner, final, device, NULL, final->time, flags);
     }
 }
 
@@ -350,13 +391,14 @@ static uint64_t weight_of(const struct device *device)
 }
 
 void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allowance,
-                uint64_t asked)
+                uint64_t work, uint64_t asked)
 {
     const struct model *final = &trace->model;
     AUTO_FREE struct thinner *thinner = memory_zeroed(sizeof *thinner);
     *result = (struct thinned_trace){.names.catalog = &trace->catalog};
     thinner->result = result;
     thinner->final = final;
+    thinner->splitter.names = &result->names;
     thinner->asked = asked;
     thinner->searched = UNKNOWN;
     thinner->closing_end =
@@ -367,12 +409,15 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
         gpus += is_gpu(device->index);
     }
     thinner->allowance = allowance / max_u64(gpus, 1);
+    thinner->most_work = work / 2 / max_u64(gpus, 1);
     devices_each (device, final) {
         result->tracks[device->index] = memory_zeroed(sizeof(struct track));
         result->tracks[device->index]->steps.limit = thinner->allowance / STEP_BYTES + 2;
         result->tracks[device->index]->findings.limit = thinner->allowance / FINDING_BYTES;
-        thinner->devices[device->index] = (struct device_state){
-            .fullest_row = UNKNOWN,
+        thinner->moments[device->index] = (struct moments){
+            .track = result->tracks[device->index],
+            .names = &result->names,
+            .most_work = work / 2 * weight_of(device) / weights,
             .most_records = allowance / 2 / RECORD_BYTES * weight_of(device) / weights};
     }
     struct follower follower = {
@@ -380,5 +425,6 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
     trace_follow(trace, &thinner->model, END_OF_TRACE, &follower);
     finish(thinner);
     model_free(&thinner->model);
-    layout_free(&thinner->layout);
+    row_blocks_free(&thinner->blocks);
+    splitter_free(&thinner->splitter);
 }

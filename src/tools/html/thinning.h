@@ -13,6 +13,7 @@ struct thinned_trace {
     bool is_thinned;                   /* some stretch has more than one event */
 };
 
-/* `allowance` is in bytes, and is only roughly kept. `asked` is --at's time, or UNKNOWN. */
+/* `allowance` is in bytes, and `work` is as in splitter.h; both are only roughly kept. `asked` is
+ * --at's time, or UNKNOWN. */
 void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allowance,
-                uint64_t asked);
+                uint64_t work, uint64_t asked);

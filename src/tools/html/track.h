@@ -4,6 +4,7 @@
 
 #include "tools/html/block_history.h"
 #include "tools/html/findings.h"
+#include "tools/html/stacking.h"
 #include "tools/html/step_list.h"
 
 /* unpack.js has the same list. */
@@ -21,21 +22,15 @@ struct row {
     struct totals totals;
     uint64_t requested; /* by an OOM, or UNKNOWN */
     uint64_t moment;    /* in the block history, or UNKNOWN */
-    size_t changes_end; /* in the track's `changes` */
     unsigned flags;
+    uint64_t kinds[KINDS + 1]; /* its allocated bytes by use; the last are those of unknown use */
 };
 
 typedef VEC(struct row) row_list;
 
-struct line_tally {
-    uint64_t now, last, peak; /* in the row at hand, in the one before, and in any */
-};
-
 struct track {
     row_list rows;
-    struct buffer changes; /* a line and its bytes, as varints, where a row differs from the last */
-    VEC(struct line_tally) lines;
-    VEC(uint32_t) holders; /* the lines with bytes in either of those two rows */
+    struct stacking lines, modules;
     struct block_history blocks;
     struct step_list steps;
     struct findings findings;
@@ -43,8 +38,8 @@ struct track {
 
 /* Returns the row, which holds until the next is added. */
 struct row *track_add(struct track *track, uint64_t time, struct totals totals);
-/* Splits the last row's allocated bytes by line. */
-void track_share(struct track *track, const block_list *blocks, struct names *names);
-/* Adds the rows, the largest lines' bands and the block history to `object`, and frees them. */
+/* Call it once for each row, when the stackings have all its bytes. */
+void track_end_row(struct track *track);
+/* Adds the rows, the stackings' bands and the block history to `object`, and frees them. */
 void track_encode(struct track *track, json_t *object, const struct names *names,
                   struct buffer *data);

@@ -74,6 +74,7 @@ function measureBand(bytes) {
 }
 
 function prepareDevice(device) {
+  device.bands = device.stackings.site;
   const {rows} = device, all = Array.from(rows.time.keys());
   device.flagged = all.filter(row => rows.flags[row] & (PEAK | OOM | ASKED | END));
   device.held = all.filter(row => rows.moment[row] >= 0 || rows.flags[row] & OOM);
