@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.harness import GIB, Job, recorder_lines
+from support.harness import GIB, Job, recorder_lines, without_code
 from support.workloads import SOURCES, source_line, total
 
 LOGITS = 4 * 2048 * 151_936 * 4  # a batch of them, as float32
@@ -77,7 +77,7 @@ def test_the_saved_report_is_the_rebuilt_one(distillation, rank):
     job, _ = distillation
     (path,) = job.out.glob(f"rank{rank}-*.oom.txt")
     saved = path.read_text()
-    assert saved in job.text("--rank", rank)
+    assert saved in without_code(job.text("--rank", rank))
     assert saved.partition("LIVE TENSORS\n")[2].splitlines()[1].endswith(LEADER)
     assert f"    {job.folder}/distill.py:{FAILING} distillation_loss\n" in saved
     assert f"line {FIRST} -> aten::to\n" in saved

@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.bundling import bundle, every_byte
 from support.diff_output import diff_json, mebibytes, only_device, write_tree
-from support.harness import ALLOCATE, MIB, Job, cutrace, recorder_lines
+from support.harness import ALLOCATE, MIB, Job, cutrace, recorder_lines, without_code
 from support.site_stacks import ADAM, CALL, FSDP, LINEAR, MAIN, MLP, TRAIN, UNDER, snapshot
 from support.snapshot_output import report
 
@@ -135,7 +135,7 @@ def plain(tmp_path_factory):
 
 def test_stderr_and_the_stack_name_the_librarys_line_and_leave_out_wrappers(plain):
     assert f"cutrace: at {NOT_OWN}" in recorder_lines(plain.stderr)
-    stack = plain.text().partition(f"FAILED AT {NOT_OWN}\n")[2].partition("\n\n")[0]
+    stack = without_code(plain.text()).partition(f"FAILED AT {NOT_OWN}\n")[2].partition("\n\n")[0]
     assert [line.split()[-1] for line in stack.splitlines()] == ["grow", "fit", "<module>"]
     assert "wrapper" in [frame["function"] for frame in plain.process()["oom"]["stack"]]
 

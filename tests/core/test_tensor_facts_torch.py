@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.harness import recorder_lines, sample
+from support.harness import recorder_lines, sample, without_code
 from support.tensor_facts import (
     assert_modules_match,
     assert_shapes_match,
@@ -70,7 +70,7 @@ def test_the_failed_request_has_its_shape_and_its_layer(failed):
     assert "asked for 44.00 MiB for bfloat16[16384,1408]," in first
     assert second.endswith(", in layer 3 of 4 (model.layers.2.mlp.up_proj)")
     (saved,) = failed.job.out.glob("*.oom.txt")
-    assert saved.read_text() in failed.job.text()
+    assert saved.read_text() in without_code(failed.job.text())
 
 
 def test_a_site_shows_the_dimension_that_varies(failed):

@@ -14,3 +14,9 @@ $(BUILD)/programs/hanging_nvml.so: tests/programs/libraries/hanging_nvml.c
 	@$(CC) $(CFLAGS) -fPIC -shared -Wl,-soname,libnvidia-ml.so.1 -o $@ $<
 
 QUICK_NEEDS += $(LIBRARIES_THAT_ALLOCATE) $(BUILD)/programs/hanging_nvml.so
+
+$(BUILD)/programs/hanging_sources.so: tests/programs/libraries/hanging_sources.c
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) -fPIC -shared -o $@ $<
+
+QUICK_NEEDS += $(BUILD)/programs/hanging_sources.so

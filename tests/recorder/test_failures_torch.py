@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.harness import BUILD, LIBRARY, MIB, PROGRAMS, recorder_lines, sample
+from support.harness import BUILD, LIBRARY, MIB, PROGRAMS, recorder_lines, sample, without_code
 from support.workloads import ALLOCATORS, assert_exact, lines_in, sites_through, total
 
 FORWARDER = BUILD / "routes/other-plain.so"
@@ -24,7 +24,7 @@ def reported_oom(traced):
     assert traced.process["oom_count"] == 1
     assert lines_in(oom, "failures.py")[0] == point["line"]
     (saved,) = traced.job.out.glob("*.txt")
-    assert saved.read_text() in traced.job.text()
+    assert saved.read_text() in without_code(traced.job.text())
     return point, oom
 
 

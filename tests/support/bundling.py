@@ -15,7 +15,7 @@ from support.harness import ROOT, cutrace
 FIXTURES = ROOT / "tests/fixtures/format-1"
 PAGE_DATA = re.compile(rb'<script type="text/plain" data-pack[^>]*>([^<]*)<')
 HASH = re.compile(r"[hH][0-9a-f]{8}")
-NAMES = ("host", "job", "file", "uuid", "source")
+NAMES = ("host", "job", "file", "uuid", "source", "code", "source_lines")
 
 
 def bundle(path, *options, **environment):
@@ -67,6 +67,14 @@ def every_byte(path):
 
 def processes(path, *options):
     return json.loads(cutrace("report", "--json", path, *options).stdout)["processes"]
+
+
+def without_code_fields(value):
+    """A JSON value, less what no bundle has."""
+    if isinstance(value, dict):
+        kept = value.keys() - {"code", "source_lines"}
+        return {key: without_code_fields(value[key]) for key in kept}
+    return list(map(without_code_fields, value)) if isinstance(value, list) else value
 
 
 def without_names(value):

@@ -8,6 +8,8 @@ from copy import copy
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
+from xxhash import xxh3_64_intdigest as hash_of
+
 from support.format_reader import BATCH, Cursor, read_label, whole
 
 BY_PYTORCH, OWN_OOM, STREAM_ORDERED, PYTHON_FRAME, ONLY_A_KEY = 1, 8, 16, 32, 128
@@ -17,6 +19,10 @@ TENSOR, PENDING, DIRECT, SEGMENT, HANDLE, MAPPING = range(6)
 def block(role, event, link=0):
     place = {"device": event.device, "size": event.size, "stack": event.stack, "label": event.label}
     return SimpleNamespace(role=role, link=link, **place)
+
+
+def source_digest(contents):
+    return f"{len(contents)}:{hash_of(contents):016x}"
 
 
 @dataclass
@@ -80,6 +86,11 @@ class State:
         else:
             assert event.kind == 36
             self.cards[event.device] = event.size, whole(event.payload, "pair")
+
+    def digests(self):
+        """Of the source files that did not change while the process ran, by their paths."""
+        notes = self.notes.items()
+        return {key[7:]: value for key, value in notes if key.startswith("source:") and value}
 
     def totals(self, index):
         """Allocated and reserved."""

@@ -164,3 +164,8 @@ def recorder_lines(stderr):
 def without_native_lines(report):
     """As the recorder writes it, which reads no DWARF."""
     return re.sub(r"\S+:\d+ (\w+, inlined in )?(?=(\S+ \()?\S+\+0x)", "", report)
+
+
+def without_code(report):
+    """As the recorder writes it, or a bundle has it: with no lines of the job's source."""
+    return re.sub(r"(?m)^ +\d+ \| .*\n", "", report)

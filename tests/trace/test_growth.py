@@ -6,7 +6,14 @@ import sys
 
 import pytest
 from support import format_writer as forge
-from support.bundling import bundle, every_byte, fixture_in, processes, traces_in
+from support.bundling import (
+    bundle,
+    every_byte,
+    fixture_in,
+    processes,
+    traces_in,
+    without_code_fields,
+)
 from support.format_reader import BATCH, Cursor, Trace
 from support.format_totals import replay
 from support.harness import GIB, MIB, ROOT, cutrace
@@ -196,14 +203,14 @@ def test_missing_fields_are_zero_or_unknown(job):
 
 def test_a_later_cache_is_dropped_and_the_facts_stay(recorded):
     path, trace = recorded
-    (before,) = processes(path)
+    (before,) = without_code_fields(processes(path))
     assert before["oom"]["inferred_steps"] and trace.read(trace.checkpoints[-1]).evidence
     path.write_bytes(forge.with_other_checkpoints(trace, cache=b"\xff secret-cache"))
 
     zipped, _ = bundle(path, "--no-redact")
     assert b"secret-cache" not in every_byte(zipped)
     for source in path, zipped:
-        (after,) = processes(source)
+        (after,) = without_code_fields(processes(source))
         for key in "exact", "events", "oom_count", "steps", "ranges":
             assert after[key] == before[key]
         inferred = dict.fromkeys(["inferred_steps", "room_bytes"])

@@ -1,4 +1,5 @@
 /* The tables of live memory by site. */
+#include "core/report/code.h"
 #include "core/report/material.h"
 #include "core/report/report.h"
 
@@ -8,6 +9,7 @@ enum {
     PINS_SHOWN = 3,
     SMALL_SHARE = 100,  /* a part under this fraction of the whole gets no row of its own */
     MINOR_SEGMENT = 10, /* the same for a segment, beside the one that strands most */
+    QUOTED_SHARE = 10,  /* a library's code is shown for a row with this fraction, or more */
 };
 
 void text_block_count(struct text *out, const struct site *site)
@@ -41,7 +43,29 @@ struct site_table {
     struct section *section;
     struct site_shapes shapes;
     uint64_t now;
+    const struct catalog *catalog;
+    int64_t bytes;
+    struct hash_table quoted; /* the lines whose code it has shown, by line_key */
 };
+
+/* Adds a row with the code of a frame's line, unless the table has that already. Many rows lie
+ * under one line of the user's. */
+static void add_code(struct site_table *table, const struct frame *frame, const struct site *row,
+                     const char *indent)
+{
+    if (!frame ||
+        (frame_interest(frame) != ORIGIN_USER && row->bytes < table->bytes / QUOTED_SHARE))
+        return;
+    const char *code = catalog_code(table->catalog, frame);
+    if (!code || hash_get(&table->quoted, line_key(frame)))
+        return;
+    hash_put(&table->quoted, line_key(frame), true);
+    for (size_t column = 1; column < table->section->column_count; column++)
+        cell_text(table->section);
+    struct text *cell = cell_text(table->section);
+    text_add(cell, "%s", indent);
+    text_code(cell, frame, code);
+}
 
 /* Returns the cell for the name of the row that sums those members. */
 static struct text *add_row(struct site_table *table, const struct site *total,
@@ -54,17 +78,18 @@ static struct text *add_row(struct site_table *table, const struct site *total,
     return cell_text(section);
 }
 
-static void add_members(struct site_table *table, const struct group *group, int64_t least)
+static void add_members(struct site_table *table, const struct group *group)
 {
     struct site rest = {0};
     size_t shown = 0;
     vec_each (member, &group->members) {
-        if (shown == MEMBERS_SHOWN || member->total.bytes < least) {
+        if (shown == MEMBERS_SHOWN || member->total.bytes < table->bytes / SMALL_SHARE) {
             site_merge(&rest, &member->total);
             continue;
         }
         shown++;
         text_member_name(add_row(table, &member->total, member, 1), group, member);
+        add_code(table, member->place.frame, &member->total, "    ");
     }
     if (shown && shown < group->members.count)
         text_add(add_row(table, &rest, NULL, 0), "  %zu more", group->members.count - shown);
@@ -80,11 +105,12 @@ static void add_site_table(section_list *sections, const char *title, const stru
         {.title = "allocated at"},
     };
     struct site_table table = {table_add(sections, NULL, title, columns),
-                               site_shapes_of(catalog, evidence), now};
+                               site_shapes_of(catalog, evidence), now, .catalog = catalog};
     CLEANUP(groups_free) group_list groups = groups_of(catalog, sites);
     struct site all = {0}, rest = {0};
     vec_each (site, sites)
         site_merge(&all, site);
+    table.bytes = all.bytes;
     size_t shown = 0, summed = 0;
     uint64_t whole = (uint64_t)llabs(all.bytes), left = 0;
     vec_each (group, &groups)
@@ -101,12 +127,16 @@ static void add_site_table(section_list *sections, const char *title, const stru
         left -= bytes;
         text_group_name(add_row(&table, &group->total, group->members.items, group->members.count),
                         group);
+        add_code(&table, group->place.under, &group->total, "  ");
+        if (group->place.frame && group->last_line == group->place.frame->position)
+            add_code(&table, group->place.frame, &group->total, "  ");
         if (group->members.count > 1)
-            add_members(&table, group, all.bytes / SMALL_SHARE);
+            add_members(&table, group);
     }
     if (summed)
         text_add(add_row(&table, &rest, NULL, 0), "%zu more line%s", summed, plural(summed));
     site_shapes_free(&table.shapes);
+    hash_clear(&table.quoted);
 }
 
 void text_sites(struct text *out, const struct catalog *catalog, const site_list *sites,

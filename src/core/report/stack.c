@@ -1,6 +1,7 @@
 /* A stack as a report shows it. */
 #include "core/report/report.h"
 
+#include "core/report/code.h"
 #include "core/stacks/naming.h"
 
 enum { INNER_FRAMES_SHOWN = 6, OUTER_FRAMES_SHOWN = 10 };
@@ -18,8 +19,9 @@ static void text_folder(struct text *out, const struct frame *frame)
     }
 }
 
+/* `code` is the text of the first frame's line, or NULL. */
 static void text_frames(struct text *out, const frame_list *frames, size_t from, size_t to,
-                        size_t limit)
+                        size_t limit, const char *code)
 {
     for (size_t i = from; i < to && i - from < limit; i++) {
         const struct frame *frame = frames->items[i];
@@ -27,14 +29,18 @@ static void text_frames(struct text *out, const frame_list *frames, size_t from,
         if (frame->python && frame->origin == ORIGIN_USER)
             text_folder(out, frame);
         text_frame(out, frame);
+        if (code && i == from) {
+            text_add(out, "\n      ");
+            text_code(out, frame, code);
+        }
         text_add(out, "\n");
     }
     if (to - from > limit)
         text_add(out, "    ... %zu more frame%s\n", to - from - limit, plural(to - from - limit));
 }
 
-static void text_thread(struct text *out, const frame_list *all, size_t from, size_t to,
-                        struct site_place place)
+static void text_thread(struct text *out, const struct catalog *catalog, const frame_list *all,
+                        size_t from, size_t to, struct site_place place)
 {
     bool has_python = false;
     for (size_t i = from; i < to; i++)
@@ -54,9 +60,11 @@ static void text_thread(struct text *out, const frame_list *all, size_t from, si
     }
     user = min_u64(user, frames.count);
     site = min_u64(site, user);
-    text_frames(out, &frames, 0, site, INNER_FRAMES_SHOWN);
-    text_frames(out, &frames, site, user, INNER_FRAMES_SHOWN);
-    text_frames(out, &frames, user, frames.count, OUTER_FRAMES_SHOWN);
+    text_frames(out, &frames, 0, site, INNER_FRAMES_SHOWN, NULL);
+    text_frames(out, &frames, site, user, INNER_FRAMES_SHOWN,
+                site < user ? catalog_code(catalog, frames.items[site]) : NULL);
+    text_frames(out, &frames, user, frames.count, OUTER_FRAMES_SHOWN,
+                user < frames.count ? catalog_code(catalog, frames.items[user]) : NULL);
 }
 
 void text_stack(struct text *out, const struct catalog *catalog, uint32_t stack)
@@ -68,11 +76,11 @@ void text_stack(struct text *out, const struct catalog *catalog, uint32_t stack)
     for (size_t i = 0; i < frames.count; i++) {
         if (!stack_heading(parts, i))
             continue;
-        text_thread(out, &frames, from, i, place);
+        text_thread(out, catalog, &frames, from, i, place);
         text_add(out, "  %s\n", stack_heading(parts, i));
         from = i;
     }
-    text_thread(out, &frames, from, frames.count, place);
+    text_thread(out, catalog, &frames, from, frames.count, place);
 }
 
 void add_failed_stack(section_list *sections, const struct report *report)

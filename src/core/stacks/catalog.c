@@ -49,6 +49,15 @@ const char *catalog_build_id(const struct catalog *catalog, const char *binary)
     return catalog_note(catalog, key);
 }
 
+const char *catalog_code(const struct catalog *catalog, const struct frame *frame)
+{
+    if (!frame || !frame->python || !catalog->code_finders.count)
+        return NULL;
+    struct code_finder *finder =
+        (void *)(uintptr_t)hash_get(&catalog->code_finders, hash_text(0, frame->file));
+    return finder ? finder->find(finder, frame->position) : NULL;
+}
+
 static void replace_text(char **field, struct cursor *payload)
 {
     char *text = cursor_text(payload);
@@ -207,6 +216,7 @@ void catalog_free(struct catalog *catalog)
     vec_free(&catalog->notes);
     vec_free(&catalog->labels);
     vec_free(&catalog->label_bytes);
+    hash_clear(&catalog->code_finders);
 }
 
 bool catalog_stack_calls(const struct catalog *catalog, uint32_t id, const char *text)

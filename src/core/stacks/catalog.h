@@ -2,6 +2,7 @@
  * the process and its GPUs. */
 #pragma once
 
+#include "base/hash.h"
 #include "core/stacks/frame.h"
 #include "trace/event.h"
 #include "trace/label.h"
@@ -39,6 +40,11 @@ struct label_extent {
     uint32_t offset, size;
 };
 
+/* Has the lines of one source file. */
+struct code_finder {
+    const char *(*find)(struct code_finder *finder, uint64_t line);
+};
+
 struct catalog {
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
@@ -47,6 +53,8 @@ struct catalog {
     VEC(struct label_extent) labels;
     struct buffer label_bytes;
     struct device_facts devices[MAX_DEVICES];
+    /* By hash_text(0, path). They are not owned, and only the CLI's reports add any. */
+    struct hash_table code_finders;
 };
 
 /* Which definitions a reader already has. */
@@ -73,6 +81,9 @@ const struct frame *stack_frame(const struct catalog *catalog, const struct stac
 const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id);
 const char *catalog_note(const struct catalog *catalog, const char *key);
 const char *catalog_build_id(const struct catalog *catalog, const char *binary);
+/* The text of a Python frame's line: printable, with no indentation, and cut if it is long. NULL
+ * unless its file is at hand and unchanged, or if `frame` is NULL. It may read that file. */
+const char *catalog_code(const struct catalog *catalog, const struct frame *frame);
 /* A label's fields, for label_next; empty if it is not defined. */
 struct cursor catalog_label(const struct catalog *catalog, uint32_t id);
 

@@ -8,6 +8,7 @@
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/definitions.h"
+#include "recorder/stacks/source_digests.h"
 
 /* Each pass over a symbol table costs milliseconds, so names are sought in batches. */
 #define NAMING_PERIOD MILLISECONDS(100)
@@ -49,6 +50,7 @@ static void run(void *context UNUSED)
             continue;
         uint64_t asked = background.asked;
         bool is_first = !next_sample;
+        source_digests_serve();
         definitions_name_frames();
         /* Once more before the first report, for what has been imported since. */
         if (is_first || (asked && !background.answered))

@@ -14,6 +14,7 @@
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/native.h"
+#include "recorder/stacks/source_digests.h"
 #include "recorder/stacks/stacks.h"
 #include "recorder/writer/reports.h"
 #include "recorder/writer/verdict.h"
@@ -110,6 +111,7 @@ static void save_at_exit(void)
     if (recorder_is_active()) {
         background_catch_up(now_ns() + MILLISECONDS(200));
         reporter_print_last(now_ns() + MILLISECONDS(1000));
+        source_digests_finish();
     }
     recorder.tail_flags |= TAIL_EXITED;
     writer_flush_at_end();
@@ -190,6 +192,7 @@ static void finish(void *context UNUSED)
 {
     uint64_t deadline = now_ns() + MILLISECONDS(3000);
     background_catch_up(now_ns() + MILLISECONDS(1000));
+    source_digests_finish();
     /* Should the last checkpoint come too late, the tail has the events and the exit. */
     recorder.tail_flags |= TAIL_EXITED;
     /* An exit event would vouch for a trace that was abandoned meanwhile. */

@@ -8,6 +8,7 @@
 #include "recorder/stacks/inductor.h"
 #include "recorder/stacks/model_lines.h"
 #include "recorder/stacks/modules.h"
+#include "recorder/stacks/source_digests.h"
 
 #include <stdio.h>
 
@@ -66,6 +67,7 @@ static uint32_t described_frame_id(uint64_t line)
     struct cursor texts = cursor_over(text->items, text->count);
     AUTO_FREE char *file = cursor_text(&texts);
     event.flags |= own_code_covers(file) ? FLAG_OWN : 0;
+    source_digests_ask(file);
     const char *operators = inductor_operators(file, event.size);
     if (operators)
         buffer_text(text, operators);

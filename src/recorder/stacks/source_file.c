@@ -10,20 +10,26 @@
 
 enum { LARGEST_FILE = 32 * 1024 * 1024 };
 
-char *source_read(const char *file)
+char *source_read_at_most(const char *file, uint64_t most_bytes)
 {
     int fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return NULL;
     struct stat status;
     char *text = NULL;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= LARGEST_FILE) {
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        (uint64_t)status.st_size <= most_bytes) {
         text = memory_zeroed((size_t)status.st_size + 1);
         if (file_read_at(fd, text, (size_t)status.st_size, 0) < 0)
             *text = '\0';
     }
     close(fd);
     return text;
+}
+
+char *source_read(const char *file)
+{
+    return source_read_at_most(file, LARGEST_FILE);
 }
 
 struct source_file source_open(const char *file)

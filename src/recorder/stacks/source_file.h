@@ -5,6 +5,8 @@
 
 /* The caller frees it. NULL on failure. */
 char *source_read(const char *file);
+/* The same, and NULL too if the file is larger than `most_bytes`. */
+char *source_read_at_most(const char *file, uint64_t most_bytes);
 
 struct source_file {
     char *text;

@@ -5,6 +5,7 @@
 #include "tools/output/json_values.h"
 #include "tools/report/json.h"
 #include "tools/symbols/native.h"
+#include "tools/symbols/source_code.h"
 
 #define SOURCE(name) ".incbin \"src/tools/html/" name "\"\n"
 #define TEXT(text) ".ascii \"" text "\"\n"
@@ -204,6 +205,7 @@ static bool append_entry(struct buffer *out, const struct entry *entry, uint64_t
     CLEANUP(trace_close) struct trace trace;
     const char *path = entry->member->path, *problem = trace_load(&trace, path, NULL);
     trace.neighbours_kill_ns = entry->member->neighbours_kill_ns;
+    source_code_attach(&trace);
     bool fits = !problem && append_within(out, entry, &trace, room, moment);
     if (!problem)
         problem = fits ? trace.damage : "its names alone are too long for the page";

@@ -4,6 +4,7 @@
 #include "tools/common/load.h"
 #include "tools/output/render.h"
 #include "tools/report/json.h"
+#include "tools/symbols/source_code.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -89,6 +90,7 @@ static bool report_member(const struct member *member, const struct moment *aske
     if (stream && (!asked || (asked->kind == AT_OOM && !trace.model.last_failure)))
         asked = &the_end; /* one healthy rank must not fail the whole job's document */
     if (shown) {
+        source_code_attach(&trace);
         CLEANUP(process_report_free) struct process_report report;
         shown = process_report_build(&report, &trace, asked, parts, &problem);
         if (text)

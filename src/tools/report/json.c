@@ -134,7 +134,7 @@ static void set_diagnosis(struct encoder *encoder, json_t *object,
         set_fixes(item, cause);
         set(item, "runs_out_at_step", quantity_or_null(cause->last_step));
         set_sites(encoder, item, "sites", &cause->sites, now);
-        set(item, "lines", encode_lines(encoder->catalog, &cause->sites));
+        set_lines(item, encoder->catalog, &cause->sites);
     }
     set(object, "figures_are_untrue", json_boolean(diagnosis->figures_are_untrue));
     set(object, "will_not_help", useless);
@@ -305,6 +305,7 @@ static json_t *encode_failure(struct encoder *encoder, const struct report *repo
         balance.has_remainder ? json_integer(balance.remainder) : NULL);
     set_profile(encoder, object, profile);
     set_stack(encoder, object, failure->stack);
+    set_source_lines(object, encoder->catalog, failure->stack);
     set_tensor_sites(encoder, object, "sites", profile, failure->evidence);
     set(object, "host_memory", encode_host(&profile->host));
     set_uses(encoder, object, "", failure->evidence);

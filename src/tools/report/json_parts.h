@@ -16,8 +16,10 @@ struct encoder {
 /* Adds the stack and its names to `object`. */
 void set_stack(struct encoder *encoder, json_t *object, uint32_t id);
 void set_callers(struct encoder *encoder, json_t *object, struct callers callers);
-/* The names of the first few source lines among `sites`. */
-json_t *encode_lines(const struct catalog *catalog, const site_list *sites);
+/* The names of the first few source lines among `sites`, and the text of those that are at hand. */
+void set_lines(json_t *object, const struct catalog *catalog, const site_list *sites);
+/* The text of the user's line in a stack, and of the library's if its site is named by one. */
+void set_source_lines(json_t *object, const struct catalog *catalog, uint32_t stack);
 
 /* json_tensors.c */
 /* The fields of a tensor's label and of its module's, if there are any. */

@@ -9,8 +9,11 @@ enum { CAUSE_LINES = 3, SITES_SEARCHED = 16 };
 static json_t *encode_frame(struct encoder *encoder, const struct frame *frame)
 {
     json_t **cached = &encoder->frames[frame - encoder->catalog->frames.items];
-    if (!*cached)
+    if (!*cached) {
         *cached = frame_object(frame);
+        if (frame->python)
+            set(*cached, "code", text_or_null(catalog_code(encoder->catalog, frame)));
+    }
     return json_incref(*cached);
 }
 
@@ -58,16 +61,39 @@ void set_callers(struct encoder *encoder, json_t *object, struct callers callers
         json_array_append_new(list, encode_frame(encoder, callers.frames[i]));
 }
 
-json_t *encode_lines(const struct catalog *catalog, const site_list *sites)
+static void add_source_line(json_t *list, const struct catalog *catalog, const struct frame *frame)
+{
+    const char *code = catalog_code(catalog, frame);
+    if (!code)
+        return;
+    CLEANUP(text_free) struct text place = {0};
+    text_python_place(&place, frame, 0);
+    json_t *object = add_object(list);
+    set(object, "place", json_string(text_string(&place)));
+    set(object, "code", json_string(code));
+}
+
+void set_source_lines(json_t *object, const struct catalog *catalog, uint32_t stack)
+{
+    struct site_place place = name_site(catalog, stack).place;
+    json_t *list = set_list(object, "source_lines");
+    add_source_line(list, catalog, place.under);
+    add_source_line(list, catalog, place.frame);
+}
+
+void set_lines(json_t *object, const struct catalog *catalog, const site_list *sites)
 {
     CLEANUP(text_list_free) text_list lines = {0};
+    json_t *sources = json_array();
     CLEANUP(hash_clear) struct hash_table seen = {0};
     for (size_t i = 0; i < sites->count && i < SITES_SEARCHED && lines.count < CAUSE_LINES; i++) {
         const struct frame *line = name_site(catalog, sites->items[i].stack).line;
         if (line && !hash_get(&seen, line_key(line))) {
             hash_put(&seen, line_key(line), true);
             text_line(text_list_add(&lines), line);
+            add_source_line(sources, catalog, line);
         }
     }
-    return encode_texts(&lines);
+    set(object, "lines", encode_texts(&lines));
+    set(object, "source_lines", sources);
 }
