@@ -156,6 +156,13 @@ void model_replace(struct model *model, const struct model *restored)
         observer->failed(observer->context, model->last_failure);
 }
 
+void model_continue_as(struct model *model, struct model *later)
+{
+    timeline_prepend(later, model);
+    later->catalog = model->catalog;
+    model_replace(model, later);
+}
+
 void model_wait_until(struct model *model, uint64_t time)
 {
     model->time = max_u64(model->time, time);

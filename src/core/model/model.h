@@ -23,6 +23,9 @@ void model_announce(const struct model *model, block_notice *notice, void *conte
 /* Takes over a model that was read from a checkpoint. The observer stays, and hears that every old
  * block is removed and every new one added. */
 void model_replace(struct model *model, const struct model *restored);
+/* Takes over a model that began with the state that this one ends in. The catalog stays, and the
+ * timeline covers both. */
+void model_continue_as(struct model *model, struct model *later);
 /* Lets time pass with no event. */
 void model_wait_until(struct model *model, uint64_t time);
 /* The reader found this much missing. */

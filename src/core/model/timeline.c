@@ -78,6 +78,12 @@ static void widen(struct model *model)
     }
 }
 
+static void widen_to_fit(struct model *model, const struct device *device)
+{
+    while (device->intervals.count > model->interval_limit && model->interval_width < INT64_MAX)
+        widen(model);
+}
+
 void timeline_advance(struct model *model, uint64_t time)
 {
     uint64_t blocks =
@@ -85,8 +91,7 @@ void timeline_advance(struct model *model, uint64_t time)
     devices_each (device, model) {
         if (device->interval_open)
             append(device, close_interval(model, device), model->interval_width);
-        while (device->intervals.count > model->interval_limit && model->interval_width < INT64_MAX)
-            widen(model);
+        widen_to_fit(model, device);
     }
     /* Closing an interval may visit every block, so it lasts at least a microsecond for each. */
     model->interval_end =
@@ -105,6 +110,31 @@ void timeline_refine(struct model *model, size_t limit, uint64_t span)
     model->interval_end = 0;
     for (model->interval_width = 1; limit && model->interval_width < span / limit;)
         model->interval_width *= 2;
+}
+
+void timeline_restart(struct model *model, size_t limit, uint64_t width)
+{
+    timeline_forget(model);
+    model->interval_limit = limit;
+    model->interval_width = width;
+    model->interval_end = 0;
+}
+
+void timeline_prepend(struct model *model, struct model *earlier)
+{
+    timeline_advance(earlier, earlier->time);
+    model->interval_width = max_u64(model->interval_width, earlier->interval_width);
+    devices_each (device, model) {
+        const struct device *before = earlier->devices[device->index];
+        AUTO_FREE __typeof__(device->intervals) own = device->intervals;
+        device->intervals = (__typeof__(own)){0};
+        for (size_t i = 0; before && i < before->intervals.count; i++)
+            append(device, before->intervals.items[i], model->interval_width);
+        vec_each (interval, &own)
+            append(device, *interval, model->interval_width);
+    }
+    devices_each (device, model)
+        widen_to_fit(model, device);
 }
 
 void timeline_suspend(struct model *model)

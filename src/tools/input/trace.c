@@ -7,6 +7,7 @@
 #include "core/model/timeline.h"
 #include "core/stacks/naming.h"
 #include "tools/input/definitions.h"
+#include "tools/input/epochs.h"
 #include "trace/batch.h"
 
 #include <sys/stat.h>
@@ -29,6 +30,7 @@ struct reading {
     const struct chunk *last; /* that the model has taken in, or NULL */
     bool stopped, needs_checkpoint;
     bool may_lack_stacks; /* it began at a checkpoint, which may have had no room for them all */
+    bool splits_epochs;   /* it may replay them side by side */
     const char *damage;
     struct buffer raw;
     const struct follower *follower;
@@ -316,7 +318,10 @@ static const char *run(struct reading *reading, struct catalog *catalog)
     const struct reader *reader = reading->reader;
     model_init(reading->model, catalog);
     size_t first = start(reading);
-    for (size_t next = first; next < reader->chunks.count && !reading->stopped; next++)
+    size_t next = reading->splits_epochs ? epochs_replay(reading->model, reader, first) : first;
+    if (next > first)
+        reading->last = &reader->chunks.items[next - 1];
+    for (; next < reader->chunks.count && !reading->stopped; next++)
         read_chunk(reading, &reader->chunks.items[next]);
     if (reading->bookmark)
         move_bookmark(reading);
@@ -401,6 +406,11 @@ static void history_take_back(struct history *history, const struct history *giv
     }
 }
 
+static bool has_failed(const struct model *model)
+{
+    return model->failure_count || model->open_failures || model->coverage.recovered;
+}
+
 /* A failure is judged by function names as it is read, so new names take a second pass. That pass
  * makes the bookmark anew, with the names, so that the next load needs only one. */
 static void read_named(struct trace *trace, struct history *history, struct bookmark *bookmark)
@@ -409,8 +419,10 @@ static void read_named(struct trace *trace, struct history *history, struct book
     struct reading first = {&trace->reader, &trace->model, history, END_OF_TRACE,
                             .bookmark = bookmark};
     struct reading second = first;
+    /* An epoch's own checkpoint lacks the new names, so the second pass goes in order. */
+    bool wants_only_rows = first.splits_epochs = history && history->skips_steps;
     trace->damage = run(&first, &trace->catalog);
-    if (!frame_namer || !frame_namer(trace))
+    if (!frame_namer || !frame_namer(trace) || (wants_only_rows && !has_failed(&trace->model)))
         return;
     model_free(&trace->model);
     history_take_back(history, &given);
