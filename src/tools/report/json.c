@@ -5,33 +5,6 @@
 #include "tools/output/json_values.h"
 #include "tools/report/json_parts.h"
 
-enum { JSON_VERSION = 1 };
-
-static void begin(const struct json_stream *stream)
-{
-    printf("{\"version\": %d, \"%s\": [", JSON_VERSION, stream->name);
-}
-
-void json_stream_add(struct json_stream *stream, json_t *item)
-{
-    if (!stream->count)
-        begin(stream);
-    fputs(stream->count++ ? ",\n" : "\n", stdout);
-    json_dumpf(item, stdout, JSON_REAL_PRECISION(15));
-    json_decref(item);
-}
-
-void json_stream_end(struct json_stream *stream, json_t *rest)
-{
-    if (!stream->count)
-        begin(stream);
-    fputs(rest ? "\n], " : "\n]", stdout);
-    if (rest)
-        json_dumpf(rest, stdout, JSON_EMBED);
-    fputs("}\n", stdout);
-    json_decref(rest);
-}
-
 static void set_sites(struct encoder *encoder, json_t *parent, const char *key,
                       const site_list *sites, uint64_t now)
 {
