@@ -15,9 +15,12 @@ $(BENCH_PROGRAMS): $(wildcard tests/bench/*.h) | $(SIM_LIBS)
 	@echo "CC $(filter %.c,$^)"
 	@$(CC) $(CFLAGS) -Itests/sim -pthread -o $@ $(filter %.c,$^) $(BENCH_FLAGS)
 
-.PHONY: bench bench-refusals bench-whatif bench-fit
+.PHONY: bench bench-commands bench-refusals bench-whatif bench-fit
 bench: all sim-torch $(BENCH_PROGRAMS) safety-programs
 	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(VENV)/bin/python tests/bench/bench.py $(ONLY)
+bench-commands: all sim $(BENCH)/synthetic $(TOOLS)/ready
+	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(TOOLS)/bin/python tests/bench/commands.py \
+		--scale $(or $(SCALE),1) $(ONLY)
 bench-refusals: all $(TOOLS)/ready
 	PYTHONPATH=tests CUTRACE_TEST_BUILD=$(BUILD) $(TOOLS)/bin/python tests/bench/refusals.py
 bench-whatif bench-fit: bench-%: all sim-torch

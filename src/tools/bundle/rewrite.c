@@ -120,18 +120,23 @@ static bool add_redacted(void *context, const struct event *original, const uint
 }
 
 /* The copy may start in the midst of an epoch, so it defines each label at its first use. */
+static void define_labels(struct rewriter *rewriter, const struct event *event)
+{
+    struct catalog_emitter emitter = {&rewriter->trace.catalog, &rewriter->defined, add_redacted,
+                                      rewriter};
+    catalog_emit_label(&emitter, event->label);
+    catalog_emit_label(&emitter, event->module);
+}
+
 static bool add_event(void *context, const struct event *event, const uint8_t *payload)
 {
     struct rewriter *rewriter = context;
-    struct catalog *catalog = &rewriter->trace.catalog;
     rewriter->time = event->time;
     if (event->kind == EVENT_LABEL) {
-        catalog_apply(catalog, event, payload);
+        catalog_apply(&rewriter->trace.catalog, event, payload);
         return true;
     }
-    struct catalog_emitter emitter = {catalog, &rewriter->defined, add_redacted, rewriter};
-    catalog_emit_label(&emitter, event->label);
-    catalog_emit_label(&emitter, event->module);
+    define_labels(rewriter, event);
     add_redacted(rewriter, event, payload);
     if (event->kind == EVENT_FRAME && late_name(rewriter, event->address)) {
         AUTO_FREE struct buffer name = {0};
@@ -141,6 +146,35 @@ static bool add_event(void *context, const struct event *event, const uint8_t *p
         add_redacted(rewriter, &symbol, name.items);
     }
     return true;
+}
+
+/* The same for the events that are nearly all of a trace. They have no text to redact. */
+static void add_tensor_event(struct rewriter *rewriter, const struct event *event)
+{
+    if (event->label | event->module) {
+        rewriter->time = event->time;
+        define_labels(rewriter, event);
+    }
+    if (rewriter->batch.events == BATCH_EVENTS)
+        end_batch(rewriter);
+    batch_add(&rewriter->batch, event, NULL);
+}
+
+/* Returns false if it is malformed. */
+static bool copy_batch(struct rewriter *rewriter, struct cursor raw)
+{
+    struct event_window window;
+    struct batch_decoder *decoder = batch_open(raw);
+    while (batch_next(decoder, &window)) {
+        for (size_t i = 0; i < window.count; i++) {
+            const struct event *event = &window.events[i];
+            if (event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_TENSOR_FREE)
+                add_tensor_event(rewriter, event);
+            else
+                add_event(rewriter, event, window.payloads[i]);
+        }
+    }
+    return batch_close(decoder);
 }
 
 /* The copy has no tail, so its reader will not look in earlier epochs for these events' stacks. */
@@ -193,7 +227,7 @@ static bool copy_chunk(struct rewriter *rewriter, const struct chunk *chunk)
         copy_checkpoint(rewriter, raw);
     if (chunk->header.type != CHUNK_BATCH)
         return true;
-    intact = intact && batch_decode(raw, add_event, rewriter);
+    intact = intact && copy_batch(rewriter, raw);
     end_batch(rewriter);
     return intact;
 }
