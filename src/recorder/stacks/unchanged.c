@@ -9,6 +9,7 @@
 #include "recorder/loader/mode.h"
 
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #define SECOND MILLISECONDS(1000)
 
@@ -55,6 +56,16 @@ static bool is_before_start(struct timespec time)
            start_ns;
 }
 
+/* A write anywhere below a folder of a container's image sets its ctime alone, as a rename would.
+ * Overlayfs gives such a merged folder one link, and by default refuses to rename it. */
+static bool is_from_image(const char *path, const struct stat *folder)
+{
+    enum { OVERLAYFS = 0x794c7630 };
+    struct statfs filesystem;
+    return folder->st_nlink == 1 && statfs(path, &filesystem) == 0 &&
+           filesystem.f_type == OVERLAYFS;
+}
+
 /* A rename sets a folder's ctime alone, and its parent's mtime. A new entry, such as __pycache__,
  * sets both of the folder's own times, and would hide a rename; then only the inode tells. */
 static bool folder_has_stayed(const char *path, const struct stat *folder,
@@ -64,7 +75,8 @@ static bool folder_has_stayed(const char *path, const struct stat *folder,
     if (!hash_get(&folders, hash))
         hash_put(&folders, hash, folder->st_ino + 1);
     bool may_be_renamed = !is_before_start(folder->st_ctim) && !is_before_start(parent->st_mtim) &&
-                          memcmp(&folder->st_ctim, &folder->st_mtim, sizeof folder->st_ctim) != 0;
+                          memcmp(&folder->st_ctim, &folder->st_mtim, sizeof folder->st_ctim) != 0 &&
+                          !is_from_image(path, folder);
     return !may_be_renamed && hash_get(&folders, hash) == folder->st_ino + 1;
 }
 

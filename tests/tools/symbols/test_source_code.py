@@ -265,6 +265,42 @@ def test_a_forked_child_has_what_its_parent_read(job):
     assert_only_the_model_is_unquoted(job)
 
 
+@pytest.mark.parametrize("fork", ["", "if os.fork():\n    sys.exit(os.wait()[1])\n"])
+def test_a_recorder_that_is_loaded_late_counts_from_pythons_start(job, fork):
+    variables = prepare(job, "")
+    (job.folder / "code/model.py").write_text(
+        MODEL.replace("import allocate", "", 1).replace(
+            "address = allocate.ctypes", "import ctypes\naddress = ctypes"
+        )
+    )
+    main = f"import ctypes, os, pathlib, sys, time, model\ntime.sleep(0.02)\n{CHANGES['edited']}\n"
+    main += f"time.sleep(0.05)\n{fork}ctypes.CDLL({str(LIBRARY)!r}, ctypes.RTLD_GLOBAL)\n"
+    main += "import allocate\nallocate.driver = ctypes.CDLL(None)\n"
+    main += "ctypes.CDLL('libcuda.so.1', ctypes.RTLD_GLOBAL)\n"
+    main += "allocate.use_gpu(0)\nmodel.allocate = allocate\nmodel.keep()\n"
+    (job.folder / "main.py").write_text(main)
+    time.sleep(0.03)  # the kernel gives a process's start in hundredths of a second
+    job.run(sys.executable, job.folder / "main.py", traced=False, **variables)
+    assert_only_the_model_is_unquoted(job)
+
+
+def test_a_containers_overlay_copies_folders_up_and_that_is_no_change(job, in_namespaces):
+    for name in "upper", "work", "root", "lower/app/code":
+        (job.folder / name).mkdir(parents=True)
+    variables = prepare(job, FAILING)
+    variables["PYTHONPATH"] = variables["PYTHONPATH"].replace("/code:", "/root/app/code:")
+    model = (job.folder / "code/model.py").rename(job.folder / "lower/app/code/model.py")
+    mount = "mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work root || exit 77"
+    command = f"{mount}; LD_PRELOAD={LIBRARY} {sys.executable} $PWD/main.py"
+    shell = *in_namespaces("--mount"), "sh", "-c", command
+    run = job.run(*shell, traced=False, status=None, PYTHONDONTWRITEBYTECODE=None, **variables)
+    if run.returncode == 77:
+        pytest.skip("this user may not mount an overlay")
+    assert (job.folder / "upper/app/code/__pycache__").is_dir()
+    digest = state_of(job).digests()[str(job.folder / "root/app/code/model.py")]
+    assert digest == source_digest(model.read_bytes())
+
+
 def test_a_shell_that_fetches_the_code_and_then_becomes_python(job):
     write_older(job)
     script = f"sleep 0.05; cp older/model.py code; exec {sys.executable} $PWD/main.py"
