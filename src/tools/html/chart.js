@@ -92,14 +92,13 @@ function drawAxes(plot) {
   }
 }
 
-function drawBands(plot, {rows, bands}, picks, allocated) {
+function drawBands(plot, {rows}, stacking, picks, allocated) {
   let low = new Float64Array(plot.columns);
-  for (const band of bands) {
-    const high = low.map((bytes, x) => bytes + (band.bytes[picks[x]] ?? 0));
+  for (const band of bandsUpward(stacking)) {
+    const high = low.map((bytes, x) => Math.min(bytes + Math.max(band.bytes[picks[x]] ?? 0, 0), allocated[x]));
     fillBetween(plot, low, high, band.color);
     low = high;
   }
-  fillBetween(plot, low, allocated, "rest");
   // What comes and goes within a column is paler than what stays throughout it.
   fillBetween(plot, highest(rows.time, rows.allocated, plot.range, plot.columns, -1), allocated, "card", 0.42);
 }
@@ -114,7 +113,7 @@ function drawSteps(plot, {steps, stepAt}) {
   const {ctx, left, columns, floor, roof, range} = plot, from = Math.max(0, stepAt(range[0])), to = stepAt(range[1]);
   if (to < 0) return;
   const spread = Math.min(columns, plot.x(steps.start[to]) - plot.x(steps.start[from]));
-  const every = roundStep(((steps.first[to] - steps.first[from]) * 80) / Math.max(spread, 1));
+  const every = roundStep(((steps.first[to] - steps.first[from]) * (ctx.measureText(steps.noun).width + 56)) / Math.max(spread, 1));
   for (let i = from, free = left; i <= to; i++) {
     const x = Math.round(plot.x(steps.start[i])) + 0.5, text = `${steps.noun} ${digits(steps.first[i])}`;
     const isRound = !i || Math.floor(steps.first[i] / every) > Math.floor(steps.first[i - 1] / every);
@@ -168,7 +167,7 @@ function drawHeld(plot, {rows, held}, picked) {
   ctx.fill(new Path2D(`M${x} ${floor + 1}l5 9h-10z`));
 }
 
-function drawChart({process, device, range, moment, search, baseline}) {
+function drawChart({process, device, range, moment, search, stacking, baseline}) {
   const plot = plotFor($("chart"), range, {...MARGIN, bottom: device.steps ? 46 : MARGIN.bottom}), {ctx, left, columns} = plot, {rows, capacity} = device;
   const curve = values => highest(rows.time, values, range, columns);
   const picks = (plot.picks = extremes(rows.time, rows.allocated, range, columns));
@@ -181,7 +180,7 @@ function drawChart({process, device, range, moment, search, baseline}) {
   drawAxes(plot);
   fillBetween(plot, allocated, reserved, "idle", 0.6);
   fillBetween(plot, allocated, allocated.map((bytes, x) => bytes + rows.stranded[picks[x]]), "stranded", 0.85);
-  drawBands(plot, device, picks, allocated);
+  drawBands(plot, device, stacking, picks, allocated);
   strokeSteps(plot, reserved, "soft", 1);
   strokeSteps(plot, allocated, "ink", 0.6);
   if (other) strokeSteps(plot, other, "card", 3.5), strokeSteps(plot, other, "ink", 1.6, [5, 3]);

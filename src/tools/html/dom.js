@@ -23,6 +23,10 @@ function fill(element, ...children) {
 }
 
 const swatch = (color, shape = "") => h(`i${shape}`, {color});
+// A long path may wrap after its dots and underscores, and not in the midst of a name.
+const breakable = text => text.split(/(?<=\.)(?=\D)|(?<=[a-z]_)(?=[a-z])/).map((part, i) => [i > 0 && h("wbr"), part]);
+// The user's line that a library's site is under is often the same in every row, so it is set back.
+const siteName = name => h("code", name.split(/(?=, under )/).map((part, i) => (i ? h("span.soft", part) : part)));
 const heading = (...cells) => h("tr", cells.filter(Boolean).map(([text, kind = ""]) => h(`th${kind}`, text)));
 
 // Sets up the button under a table that shows `shown` of `total` rows.

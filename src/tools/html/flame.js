@@ -1,6 +1,6 @@
-// The flame graph of live memory. A frame has the colour of the largest line under it.
+// The flame graph of live memory. A frame has a colour if nearly all its bytes have that one.
 
-const FRAME_HEIGHT = 20;
+const FRAME_HEIGHT = 20, NEARLY_ALL = 0.8;
 // The graph runs outermost first, so a heading stands after the frames that it speaks of.
 const OUTER_HEADINGS = {waiting: "waits for another thread", forward: "in the backward pass of that call"};
 const FRAME_FILTERS = {
@@ -19,19 +19,14 @@ function flamePath(names, stack, mode) {
   return operator ? [...kept, {label: operator, origin: "framework"}] : kept;
 }
 
-function flameTree({process, device, moment, search, frames}) {
-  const branch = (frame, color, parent) => ({frame, color, parent, bytes: 0, blocks: 0, matched: 0, children: new Map()});
-  const root = branch({label: "all allocated", origin: "framework"}, "rest"), colors = new Map();
-  linesOf(moment.stacks).forEach(({site}, rank) => colors.set(site.name, rank));
-  const totals = moment.stacks.filter(total => total.bytes > 0);
-  for (const total of totals.sort((a, b) => colors.get(a.stack.site.name) - colors.get(b.stack.site.name))) {
-    const color = device.colorOf(total.stack.site), matched = search?.stacks.has(total.stack) ? total.bytes : 0;
+function flameTree({process, selected, search, frames}) {
+  const branch = (frame, parent) => emptyTotal({frame, parent, children: new Map()});
+  const root = branch({label: search ? "all that matches" : "all allocated", origin: "framework"});
+  for (const total of selected.stacks.filter(total => total.bytes > 0)) {
     let node = root;
     for (const frame of [null, ...flamePath(process.names, total.stack, frames)]) {
-      if (frame) node = obtain(node.children, frame.file ? frame : frame.label, () => branch(frame, color, node));
-      node.bytes += total.bytes;
-      node.blocks += total.blocks;
-      node.matched += matched;
+      if (frame) node = obtain(node.children, frame.file ? frame : frame.label, () => branch(frame, node));
+      addTo(node, total);
     }
   }
   return root;
@@ -44,18 +39,18 @@ function frameText({label, name, origin}) {
 
 function frameBox(node, depth, left, width, root) {
   const {frame} = node, {search} = view, whole = $("flame").clientWidth;
-  const state = !search ? "" : !node.matched ? ".faded" : search.frames.has(frame) || search.has(frame.label) ? ".match" : "";
+  const state = search && node !== root && (search.frames.has(frame) || search.has(frame.label)) ? ".match" : "";
   const tip = event => showTip(event,
     tipRow(h("code", frame.label)),
     frame.file && tipRow(h("span.soft", frame.file)),
-    tipRow(`${count(node.blocks, "block")}, ${((100 * node.bytes) / root.bytes).toFixed(1)}% of allocated`, size(node.bytes)));
+    tipRow(`${count(node.blocks, "block")}, ${((100 * node.bytes) / view.device.rows.allocated[view.moment.row]).toFixed(1)}% of allocated`, size(node.bytes)));
   return h(`div.${frame.origin}${state}`, {
-    color: node.color,
+    color: node !== root && sharesOf(node)[0].bytes >= NEARLY_ALL * node.bytes ? colorOf(node) : "rest",
     style: {top: `${depth * FRAME_HEIGHT}px`, left: `${100 * left}%`, width: `${100 * width}%`},
     onclick: () => (hideTip(), showFlame(root, node)),
     onpointermove: tip,
     onpointerleave: hideTip,
-  }, width * whole > 28 && `${frameText(frame)} · ${size(node.bytes)}`);
+  }, width * whole > 44 && `${frameText(frame)} · ${size(node.bytes)}`);
 }
 
 function showFlame(root, focus) {

@@ -9,7 +9,8 @@ function readLabels({shapes, ...rest}) {
     const [dtype, sizes] = text.slice(0, -1).split("["), least = sizes ? sizes.split(",").map(exactNumber) : [];
     return {dtype, least, most: least};
   };
-  return {...rest, shape: id => (shapes[id] ? obtain(parsed, id, () => parse(shapes[id])) : null)};
+  const dtypes = new Set(Object.values(shapes).map(text => text.split("[")[0]));
+  return {...rest, shapes, dtypes, shape: id => (shapes[id] ? obtain(parsed, id, () => parse(shapes[id])) : null)};
 }
 
 function covers(a, b) {
@@ -30,14 +31,4 @@ function mergeShapes(a, b) {
 }
 
 const shapeText = ({dtype, least, most}) => `${dtype}[${least.map((own, i) => (own === most[i] ? own : `${own}..${most[i]}`))}]`;
-
-// What the search nearest to `time` found of a block, if any did.
-function findingFor(block, time, {findings}, labels) {
-  let nearest = null;
-  findings.address.forEach((address, i) => {
-    if (address !== block.address || findings.born[i] !== block.born) return;
-    if (!nearest || Math.abs(findings.time[i] - time) < Math.abs(nearest.time - time))
-      nearest = {time: findings.time[i], text: labels.holders[findings.holder[i]]?.text};
-  });
-  return nearest?.text ? nearest : null;
-}
+const blockCount = ({blocks, shape}) => (shape ? `${digits(blocks)} x ${shapeText(shape)}` : count(blocks, "block"));

@@ -1,7 +1,7 @@
 // What is on show, and what changes it.
 
 let job;
-const view = {frames: "brief", opened: new Set(), shown: {sites: 15, segments: 8, ranks: 32}};
+const view = {frames: "brief", foldsLayers: true, opened: new Set(), toggled: new Map(), widened: new Map(), shown: {sites: 10, segments: 8, ranks: 32}};
 
 function rowTitle({peakMayBeLow}, {rows, steps, stepAt}, row) {
   const flags = rows.flags[row], step = stepAt(rows.time[row]);
@@ -39,7 +39,7 @@ function momentNote({process, device: {rows}, moment, clicked, baseline}) {
 }
 
 function drawMomentBar() {
-  const {device, moment, search} = view, {rows, held} = device;
+  const {device, moment, search, selected} = view, {rows, held} = device;
   $("moment-title").textContent = rowTitle(view.process, device, moment.row);
   $("moment-note").textContent = momentNote(view);
   $("earlier").disabled = moment.row === held[0];
@@ -49,7 +49,7 @@ function drawMomentBar() {
     $(`go-${name}`).ariaPressed = String(Boolean(rows.flags[moment.row] & flag));
   }
   const found = emptyTotal();
-  for (const total of matching([...moment.stacks, ...moment.outside], search)) addTo(found, total);
+  for (const total of [...selected.stacks, ...selected.outside]) addTo(found, total);
   $("matches").textContent = search ? `${size(found.bytes)} in ${count(found.blocks, "block")}` : "";
   drawFigures(view);
 }
@@ -57,7 +57,10 @@ function drawMomentBar() {
 const LANDMARKS = {peak: PEAK, oom: OOM, end: END};
 
 function draw() {
-  if (view.device) for (const part of [drawTimeline, drawMomentBar, drawSites, drawFlame, drawSegments]) part();
+  if (view.device) {
+    for (const side of [view, view.baseline]) if (side) side.selected = selectFrom(side);
+    for (const part of [drawTimeline, drawMomentBar, drawSites, drawModules, drawHolders, drawFlame, drawSegments]) part();
+  }
   drawRanks();
 }
 
@@ -87,6 +90,14 @@ async function compareWith(member) {
   pickRow(view.moment.row);
 }
 
+// The user's choice lasts through other ranks and devices, where they have it.
+function updateStacking() {
+  const {stackings, process, device, chosenStacking} = view, name = stackings[chosenStacking] ? chosenStacking : firstStacking(process, device);
+  view.stacking = stackings[name];
+  for (const button of $("stacking").children) Object.assign(button, {hidden: !stackings[button.value], ariaPressed: String(button.value === name)});
+  $("stacking").hidden = !stackings.use && !stackings.module;
+}
+
 function showDevice(device) {
   const whole = [0, Math.max(view.process.duration, 1) * 1.01];
   Object.assign(view, {device, whole, range: whole, baseline: null});
@@ -95,8 +106,14 @@ function showDevice(device) {
   $("device").value = device.index;
   $("compare").value = "";
   $("timeline-note").textContent = timelineNote(view);
+  view.stackings = stackingsOf(view.process, device);
+  updateStacking();
   updateSearch();
-  pickRow(device.lastWith({...LANDMARKS, time: ASKED}[job.at]) ?? device.lastWith(OOM) ?? device.lastWith(PEAK));
+  const row = device.lastWith({...LANDMARKS, time: ASKED}[job.at]) ?? device.lastWith(OOM) ?? device.lastWith(PEAK);
+  // In a short run, the traceback and the exit can take longer than all that led to the OOM.
+  const end = device.rows.time[row] * 1.06;
+  if (row === device.lastWith(OOM) && !view.process.member.wentOn && end > 0 && end < whole[1] * 0.8) view.range = [0, end];
+  pickRow(row);
 }
 
 function offerChoices(select, choices) {
@@ -130,6 +147,8 @@ function watchControls() {
   $("later").onclick = () => step(1);
   for (const [name, flag] of Object.entries(LANDMARKS)) $(`go-${name}`).onclick = () => goTo(flag);
   for (const button of $("frames").children) button.onclick = () => ((view.frames = button.value), drawFlame());
+  for (const button of $("stacking").children) button.onclick = () => ((view.chosenStacking = button.value), updateStacking(), draw());
+  $("layers").onclick = () => ((view.foldsLayers = !view.foldsLayers), drawModules());
   $("search").oninput = () => (updateSearch(), draw());
   $("theme").onclick = () => setTheme(!document.documentElement.classList.contains("dark"));
   $("theme").hidden = false;

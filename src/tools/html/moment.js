@@ -2,46 +2,59 @@
 
 const TENSOR = 0, PENDING = 1, DIRECT = 2, SEGMENT = 3, PAGE = 4, FOLDED = 8;
 
+// `part` is a block or another total.
 function addTo(total, part) {
   total.bytes += part.bytes;
   total.blocks += part.blocks;
   total.born = Math.min(total.born, part.born);
   total.shape = mergeShapes(total.shape, part.shape);
+  const {colors} = total;
+  if (!part.colors) colors.set(part.color, (colors.get(part.color) ?? 0) + part.bytes);
+  else for (const [color, bytes] of part.colors) colors.set(color, (colors.get(color) ?? 0) + bytes);
 }
 
-const emptyTotal = fields => ({bytes: 0, blocks: 0, born: Infinity, shape: undefined, ...fields});
+const emptyTotal = fields => ({bytes: 0, blocks: 0, born: Infinity, shape: undefined, colors: new Map(), ...fields});
 
+// `blocks` add up to allocated. One that `isSummed` stands for several, or for bytes of no known block, and has only a stack.
 function momentAt(process, device, row) {
-  const {blockHistory, rows} = device, number = rows.moment[row];
-  const held = new Map(), outside = new Map(), tensors = [], segments = [];
-  let isFolded = false, pending = 0, explained = 0;
-  for (let i = 0; i < blockHistory.first.length && blockHistory.first[i] <= number; i++) {
-    if (blockHistory.first[i] + blockHistory.span[i] <= number) continue;
-    const kind = blockHistory.kind[i] & ~FOLDED, stack = process.names.stack(blockHistory.stack[i]);
-    const block = {kind, stack, address: blockHistory.address[i], bytes: blockHistory.size[i], blocks: blockHistory.count[i], born: blockHistory.born[i],
-      shape: process.labels.shape(blockHistory.label[i]), module: blockHistory.module[i]};
-    isFolded ||= blockHistory.kind[i] === (TENSOR | FOLDED);
+  const {blockHistory: history, rows} = device, number = rows.moment[row], walk = walkFor(process, device, row);
+  const kindOf = wanted => process.kinds.findIndex(([key]) => key === wanted), workspaces = kindOf("workspaces");
+  const blocks = [], outside = [], tensors = [], segments = [];
+  let isFolded = false, pending = 0, rest = rows.allocated[row];
+  for (let i = 0; i < history.first.length && history.first[i] <= number; i++) {
+    if (history.first[i] + history.span[i] <= number) continue;
+    const kind = history.kind[i] & ~FOLDED, label = history.label[i], use = history.use[i];
+    const block = {kind, stack: process.names.stack(history.stack[i]), address: history.address[i], bytes: history.size[i], blocks: history.count[i],
+      born: history.born[i], label, shape: process.labels.shape(label), module: history.module[i], use, isWorkspace: use === workspaces,
+      isSummed: kind !== history.kind[i], holder: undefined, color: "idle"};
+    isFolded ||= history.kind[i] === (TENSOR | FOLDED);
+    if (kind === TENSOR) block.holder = holderIn(walk, block);
     if (kind === PENDING) pending += block.bytes;
     if (kind !== DIRECT) (kind >= SEGMENT ? segments : tensors).push(block);
-    if (kind !== TENSOR && kind !== DIRECT) continue;
-    const isOutside = kind === DIRECT && device.hasTensors;
-    addTo(obtain(isOutside ? outside : held, stack, () => emptyTotal({stack})), block);
-    if (!isOutside) explained += block.bytes;
+    if (kind === DIRECT && device.hasTensors) outside.push(block);
+    else if (kind === TENSOR || kind === DIRECT) blocks.push(block), (rest -= block.bytes);
   }
-  const rest = rows.allocated[row] - explained;
+  const hasOnlyTotals = rows.flags[row] & (SUMMED | COARSE);
   if (rest && number >= 0) {
-    const stack = rows.flags[row] & (SUMMED | COARSE) && rest > 0 ? OMITTED_STACK : UNKNOWN_STACK;
-    addTo(obtain(held, stack, () => emptyTotal({stack})), emptyTotal({bytes: rest, shape: null}));
+    const use = hasOnlyTotals || !device.stackings.use.length ? NaN : kindOf("other");
+    blocks.push({stack: hasOnlyTotals && rest > 0 ? OMITTED_STACK : UNKNOWN_STACK, bytes: rest, blocks: 0, born: Infinity, shape: null, use, isSummed: true});
   }
-  const hasMap = number >= 0 && !isFolded && rows.stranded[row] >= 0 && !(rows.flags[row] & (SUMMED | COARSE));
-  return {
-    row,
-    time: rows.time[row],
-    pending,
-    stacks: [...held.values()].sort(largestFirst),
-    outside: [...outside.values()].sort(largestFirst),
-    runs: hasMap ? runsOf(segments, tensors) : null,
-  };
+  const hasMap = number >= 0 && !isFolded && rows.stranded[row] >= 0 && !hasOnlyTotals;
+  return {row, time: rows.time[row], pending, walk, blocks, outside, runs: hasMap ? runsOf(segments, tensors) : null};
+}
+
+// Totals by stack, the largest first.
+function stacksOf(blocks) {
+  const stacks = new Map();
+  for (const block of blocks) addTo(obtain(stacks, block.stack, () => emptyTotal({stack: block.stack})), block);
+  return [...stacks.values()].sort(largestFirst);
+}
+
+// What the views show of a moment: the blocks that match the search, in the colours of the stacking.
+function selectFrom({moment, search, stacking}) {
+  for (const block of moment.blocks) block.color = stacking?.colorOf(block) ?? "rest";
+  const [blocks, outside] = [moment.blocks, moment.outside].map(all => (search ? all.filter(search.matches) : all));
+  return {blocks, stacks: stacksOf(blocks), outside: stacksOf(outside)};
 }
 
 const byAddress = (a, b) => a.address - b.address;
@@ -101,31 +114,6 @@ function linesOf(totals) {
   }
   for (const line of lines.values()) line.sites = [...line.sites.values()].sort(largestFirst);
   return [...lines.values()].sort(largestFirst);
-}
-
-// A stack matches if one of its frames, Python or native, or its site's name has the text.
-function searchFor(text, process, device) {
-  const wanted = text.trim().toLowerCase().replaceAll("->", "→"), {names} = process;
-  if (!wanted) return null;
-  const has = label => label.toLowerCase().includes(wanted);
-  const frames = new Set(names.frames.filter(frame => has(frame.label) || has(frame.file)));
-  const nodes = new Uint8Array(names.nodeParents.length + 1);
-  names.nodeParents.forEach((parent, i) => (nodes[i + 1] = nodes[parent] || frames.has(names.frames[names.nodeFrames[i]])));
-  const stacks = new Set([...names.stacks.values()].filter(({node, site}) => nodes[node] || has(site.name) || has(site.whole)));
-  return {has, frames, stacks, curve: curveOf(stacks, names, device)};
-}
-
-// The allocated bytes of `stacks` at each moment of the block history.
-function curveOf(stacks, names, {blockHistory, hasTensors}) {
-  const curve = new Float64Array(blockHistory.moments + 1), counted = hasTensors ? TENSOR : DIRECT;
-  const ids = new Set([...names.stacks].filter(([, stack]) => stacks.has(stack)).map(([id]) => id));
-  for (let i = 0; i < blockHistory.first.length; i++) {
-    if ((blockHistory.kind[i] & ~FOLDED) !== counted || !ids.has(blockHistory.stack[i])) continue;
-    curve[blockHistory.first[i]] += blockHistory.size[i];
-    curve[blockHistory.first[i] + blockHistory.span[i]] -= blockHistory.size[i];
-  }
-  for (let i = 1; i < curve.length; i++) curve[i] += curve[i - 1];
-  return curve;
 }
 
 // The held row that stands for `time`: the fullest within `reach`, else the state in force, else the nearest.

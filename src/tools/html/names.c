@@ -139,6 +139,12 @@ static const char *last_step(const struct text *detail)
     return "";
 }
 
+static const char *code_of(const struct names *names, uint32_t frame)
+{
+    const char *code = catalog_code(names->catalog, catalog_frame(names->catalog, frame));
+    return code ? code : "";
+}
+
 static uint64_t site_number(struct encoder *encoder, uint32_t stack)
 {
     struct site_name name = name_site(encoder->names->catalog, stack);
@@ -150,12 +156,17 @@ static uint64_t site_number(struct encoder *encoder, uint32_t stack)
     uint64_t number = hash_get(&encoder->site_numbers, key);
     if (!number) {
         text_page_line(&head, &context, encoder->names, line);
-        encoder->spent +=
-            (head.plain.count + detail.plain.count + context.plain.count + callers.plain.count) / 2;
-        json_array_append_new(encoder->sites,
-                              json_pack("[isssss]", (int)line, text_string(&head),
-                                        text_string(&detail), last_step(&detail),
-                                        text_string(&context), text_string(&callers)));
+        struct line_frames ids =
+            line ? encoder->names->line_frames.items[line - 1] : (struct line_frames){0};
+        const char *code = code_of(encoder->names, ids.frame),
+                   *context_code = code_of(encoder->names, ids.under);
+        encoder->spent += (head.plain.count + detail.plain.count + context.plain.count +
+                           callers.plain.count + strlen(code) + strlen(context_code)) /
+                          2;
+        json_array_append_new(encoder->sites, json_pack("[isssssss]", (int)line, text_string(&head),
+                                                        text_string(&detail), last_step(&detail),
+                                                        text_string(&context),
+                                                        text_string(&callers), code, context_code));
         hash_put(&encoder->site_numbers, key, number = json_array_size(encoder->sites));
     }
     return number - 1;

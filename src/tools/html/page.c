@@ -18,6 +18,7 @@ __asm__(".pushsection .rodata\n"
         "page_closing:\n"
         TEXT("<script type=module>")
         SOURCE("dom.js") SOURCE("labels.js") SOURCE("unpack.js") SOURCE("moment.js")
+        SOURCE("bands.js") SOURCE("search.js") SOURCE("tree.js") SOURCE("modules.js") SOURCE("holders.js")
         SOURCE("verdict.js") SOURCE("chart.js") SOURCE("timeline.js") SOURCE("sites.js")
         SOURCE("flame.js") SOURCE("segments.js") SOURCE("ranks.js") SOURCE("main.js")
         TEXT("</script></html>\\n")

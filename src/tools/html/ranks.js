@@ -27,7 +27,7 @@ function rankRow(member, scale) {
   return h(isShown ? "tr.current" : "tr",
     h("td.tight", memberName(member)),
     h("td.tight.soft.optional", member.host),
-    h("td.meter", h("span", {color: member.failedAt === undefined ? "band0" : "bad", style: {width: `${(100 * member.peak) / scale}%`}})),
+    h("td.meter", h("div", {style: {width: `${(100 * member.peak) / scale}%`}}, h("span", {color: member.failedAt === undefined ? "band0" : "bad"}))),
     h("td.number", atLeast(member) + size(member.peak)),
     h("td.number.soft.optional", atLeast(member) + size(member.reserved)),
     h("td.outcome", outcome),

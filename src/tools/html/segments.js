@@ -4,7 +4,7 @@ const MAP_LINES = 8;
 
 function pieceColor(piece) {
   if (!piece.stack) return "idle";
-  return piece.kind === PENDING ? "pending" : view.device.colorOf(piece.stack.site);
+  return piece.kind === PENDING ? "pending" : piece.color;
 }
 
 // For each of `length` pixels: its largest piece that is not stranded, and how much of it is stranded.
@@ -40,7 +40,7 @@ function drawRuns(canvas, runs, lines) {
     ctx.fillRect(x % width, Math.floor(x / width) * pitch + thickness * (1 - part), 1, thickness * part);
   };
   pieces.forEach((piece, x) => {
-    const isFaded = view.search && piece.stack && piece !== view.piece && !view.search.stacks.has(piece.stack);
+    const isFaded = view.search && piece.stack && piece !== view.piece && !view.search.matches(piece);
     column(x, 1, piece === view.piece ? "ink" : pieceColor(piece), isFaded ? 0.15 : 1);
   });
   stranded.forEach((part, x) => part > 0.02 && column(x, Math.min(part, 1), "stranded"));
@@ -66,8 +66,6 @@ function watchRuns(canvas, find) {
   };
 }
 
-const blockCount = ({blocks, shape}) => (shape ? `${digits(blocks)} x ${shapeText(shape)}` : count(blocks, "block"));
-
 function pinList(pins) {
   const most = 4;
   const sites = linesOf(pins).flatMap(line => line.sites).sort(largestFirst);
@@ -82,7 +80,7 @@ function pinSummary(pins) {
   const [first, ...others] = linesOf(pins);
   if (!first) return null;
   const more = others.length ? `, and ${count(others.length, "more line")}` : "";
-  return [swatch(view.device.colorOf(first.site)), h("code", first.site.name), h("span.soft", ` ${count(first.blocks, "block")}${more}`)];
+  return [swatch(colorOf(first)), siteName(first.site.name), " ", h("span.soft.tight", `${count(first.blocks, "block")}${more}`)];
 }
 
 function describePiece({run, piece}) {
@@ -92,13 +90,14 @@ function describePiece({run, piece}) {
     return [h("p", h("b", `${size(piece.bytes)} ${state}`)), pinList(piece.pins), place];
   }
   const {site} = piece.stack, state = piece.kind === PENDING ? "freed, waiting for another stream" : "block";
-  const {process: {labels}, device, moment} = view, module = labels.modules[piece.module]?.place;
-  const finding = piece.kind === TENSOR && findingFor(piece, moment.time, device, labels);
+  const {process: {labels, kinds}, moment} = view, module = labels.modules[piece.module]?.place;
+  const holder = labels.holders[piece.holder], use = kinds[piece.use]?.[1];
   return [
-    h("p", h("b", `${size(piece.bytes)} ${state}, ${duration(moment.time - piece.born)} old`)),
+    h("p", h("b", `${size(piece.bytes)} ${state}, ${duration(moment.time - piece.born)} old`), use && h("span.soft", ` counted as ${use}`)),
     (piece.shape || module) && h("p", h("span", piece.shape && h("code", shapeText(piece.shape)), piece.shape && module && ", ", module && `made ${module}`)),
     h("p", h("code", site.whole)),
-    finding && h("p", h("span", finding.text, " ", h("span.soft.tight", `(found at ${seconds(finding.time)})`))),
+    sourceLine(site.source),
+    holder && h("p", h("span", holder.text, " ", h("span.soft.tight", `(found at ${seconds(moment.walk.time)})`))),
     place,
   ];
 }
@@ -111,6 +110,14 @@ function whyNoMap({device, moment}) {
   return "The trace does not have every block and segment of this moment.";
 }
 
+// Modules and lines have long names, and their colours are in the tables above.
+function drawMapLegend({stacking, stackings, moment}) {
+  const used = new Set(moment.blocks.map(block => block.color));
+  const uses = stacking === stackings.use ? stacking.bands.filter(({color}) => used.has(color)) : [];
+  const others = [{name: "stranded", color: "stranded"}, {name: "idle, which empty_cache() can return", color: "idle"}, moment.pending > 0 && {name: "pending", color: "pending"}];
+  fill($("map-legend"), [...uses, ...others].filter(Boolean).map(({name, color}) => h("li", swatch(color), name)));
+}
+
 function drawSegments() {
   const {moment: {runs}, search} = view;
   for (const part of document.querySelectorAll(".has-map")) part.hidden = !runs?.length;
@@ -118,7 +125,8 @@ function drawSegments() {
   $("piece").hidden = !view.piece;
   if (!runs?.length) return;
   drawRuns($("map"), runs, MAP_LINES);
-  const listed = runs.filter(run => !search || run.pieces.some(piece => search.stacks.has(piece.stack)));
+  drawMapLegend(view);
+  const listed = runs.filter(run => !search || run.pieces.some(piece => piece.stack && search.matches(piece)));
   const shown = listed.sort((a, b) => b.stranded - a.stranded || largestFirst(a, b)).slice(0, view.shown.segments);
   const strips = shown.map(() => h("canvas"));
   fill($("segments"),

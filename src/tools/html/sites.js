@@ -1,13 +1,11 @@
 // Live memory as a table: lines, the sites on each, and their stacks. With a baseline, both ranks' bytes.
 
-const matching = (totals, search) => (search ? totals.filter(total => search.stacks.has(total.stack)) : totals);
-
 // Adds what the baseline holds, with the largest differences first.
 function pairLines(lines, baselineLines) {
   const pair = (ours, theirs, keyOf) => {
     const byKey = new Map(ours.map(total => [keyOf(total.site), Object.assign(total, {baselineBytes: 0})]));
     for (const total of theirs) {
-      const own = obtain(byKey, keyOf(total.site), () => emptyTotal({site: {...total.site, line: NaN}, sites: []}));
+      const own = obtain(byKey, keyOf(total.site), () => emptyTotal({site: total.site, sites: []}));
       Object.assign(own, {baselineBytes: total.bytes, baselineSites: total.sites});
     }
     const gap = total => Math.abs(total.bytes - total.baselineBytes);
@@ -19,18 +17,17 @@ function pairLines(lines, baselineLines) {
 }
 
 function totalRow(kind, key, name, total, {scale, hasShapes}) {
-  const {baseline, moment, device, opened} = view, gap = total.bytes - total.baselineBytes;
+  const {baseline, moment, opened} = view, gap = total.bytes - total.baselineBytes;
   const toggle = () => {
     if (!opened.delete(key)) opened.add(key);
     drawSites();
     [...$("sites").rows].find(row => row.key === key).focus({preventScroll: true});
   };
   const onkeydown = event => event.key === "Enter" && toggle();
-  const width = `${(100 * Math.max(0, total.bytes)) / scale}%`;
   const shape = total.shape && shapeText(total.shape);
   return h(`tr.${kind}`, {key, tabIndex: 0, ariaExpanded: String(opened.has(key)), onclick: toggle, onkeydown},
-    h("td.wide", name, shape && h("code.soft.narrow", shape)),
-    h("td.meter", total.bytes > 0 && h("span", {color: device.colorOf(total.site), style: {width}})),
+    h("td.wide", name, kind === "line" && sourceLine(total.site.source), shape && h("code.soft.narrow", shape)),
+    meter(total, scale),
     h("td.number", size(total.bytes)),
     baseline && [h("td.number", size(total.baselineBytes)), h(`td.number.${gap > 0 ? "bad" : gap ? "good" : "soft"}`, gap ? (gap > 0 ? "+" : "") + size(gap) : "same")],
     h("td.number.soft", digits(total.blocks)),
@@ -39,13 +36,15 @@ function totalRow(kind, key, name, total, {scale, hasShapes}) {
 }
 
 function lineRows(line, table) {
-  const {opened, device, process} = view, key = `${line.isOutside} ${line.site.name}`, only = line.sites.length === 1 && line.sites[0];
+  const {opened, process} = view, key = `${line.isOutside} ${line.site.name}`, only = line.sites.length === 1 && line.sites[0];
   const stackRow = ({stack}) => h("tr.frames", h("td", {colSpan: 8}, stack ? stackList(process.names, stack) : "Only the other rank holds this."));
-  const name = [swatch(line.isOutside ? "idle" : device.colorOf(line.site)), h("code", line.site.head), h("code.soft", only && only.site.detail),
-    line.site.context && h("code", line.site.context),
+  const name = [swatch(colorOf(line)), h("code", line.site.head), h("code.soft", only && only.site.detail),
+    line.site.context && h("code.soft", line.site.context),
     line.isOutside && [" ", h("span.chip", "outside PyTorch")]];
   const rows = [totalRow("line", key, name, line, table)];
   if (!opened.has(key)) return rows;
+  const {context, contextSource} = line.site;
+  if (contextSource) rows.push(h("tr.context", h("td", {colSpan: 8}, sourceLine(contextSource, context.replace(/^, /, "")))));
   if (only) return [rows, stackRow(only)];
   return [rows, line.sites.map(total => {
     const {detail, callers} = total.site, siteKey = `${key}\n${detail}${callers}`;
@@ -54,10 +53,10 @@ function lineRows(line, table) {
 }
 
 function drawSites() {
-  const {moment, search, baseline, process} = view;
+  const {selected, baseline, process} = view;
   const gather = part => {
-    const lines = linesOf(matching(moment[part], search));
-    return baseline ? pairLines(lines, linesOf(matching(baseline.moment[part], baseline.search))) : lines;
+    const lines = linesOf(selected[part]);
+    return baseline ? pairLines(lines, linesOf(baseline.selected[part])) : lines;
   };
   const lines = [...gather("stacks"), ...gather("outside").map(line => ({...line, isOutside: true}))];
   const scale = lines.reduce((most, line) => Math.max(most, line.bytes), 1);

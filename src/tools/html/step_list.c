@@ -1,5 +1,6 @@
 #include "tools/html/step_list.h"
 
+#include "core/model/evidence.h"
 #include "tools/output/json_values.h"
 
 void step_list_catch_up(struct step_list *list, const struct series *series)
@@ -49,6 +50,16 @@ static void add_finished(struct step_columns *columns, const struct step_list *l
             add_stretch(columns, list->skipped + i * own->stride + 1, own->stretches.items[i]);
 }
 
+/* As the report calls them: where gradients are accumulated, they are not the optimizer's steps. */
+static const char *pass_name(const struct steps *steps, const struct series *whole)
+{
+    struct evidence evidence = {.series[SERIES_OUTER] = *whole,
+                                .updates = steps->updates,
+                                .has_updates =
+                                    !steps->last_backward || steps->updates.backward_pass};
+    return evidence_pass_name(&evidence, false);
+}
+
 json_t *step_list_encode(struct step_list *list, const struct device *device, struct buffer *data)
 {
     struct series series[SERIES_COUNT];
@@ -62,7 +73,7 @@ json_t *step_list_encode(struct step_list *list, const struct device *device, st
         add_finished(&columns, list, whole);
         add_stretch(&columns, whole->count + 1, whole->current);
         set(object, "marked", json_boolean(whole->kind == STEPS_MARKED));
-        set(object, "noun", json_string(is_loop ? "pass" : "step"));
+        set(object, "noun", json_string(is_loop ? "pass" : pass_name(&device->steps, whole)));
         set(object, "first", column_finish(&columns.firsts, data));
         set(object, "start", column_finish(&columns.starts, data));
         set(object, "floor", column_finish(&columns.floors, data));

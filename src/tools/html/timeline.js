@@ -2,26 +2,32 @@
 
 let chartPlot, overviewPlot;
 
-function drawLegend({device, baseline, search}) {
+const bandName = ({name, isCode}) => (isCode ? siteName(name) : name);
+
+function drawLegend({process, device, stacking, baseline, search}) {
   const line = (text, color, shape = ".line") => h("li", swatch(color, shape), text);
   const capacity = `capacity ${size(device.capacity)}${chartPlot.showsCapacity ? "" : ", off the chart"}`;
   fill($("legend"),
-    device.bands.map(band => h("li", swatch(band.color), h("code", band.name))),
-    device.hasRest && h("li", swatch("rest"), view.process.detailedFrom ? "other or overwritten" : "other lines"),
+    bandsUpward(stacking).map(band => h("li", swatch(band.color), bandName(band), band.isRest && process.detailedFrom > 0 && ", or overwritten")));
+  $("legend").classList.toggle("long", stacking.bands.some(({name}) => name.length > 40));
+  fill($("curves"),
     line("allocated", "ink"),
     line("reserved", "soft"),
     device.rows.stranded.some(bytes => bytes >= 0) && h("li", swatch("stranded"), "stranded"),
+    device.hasTensors && h("li", swatch("idle"), "idle"),
     device.capacity > 0 && line(capacity, "bad", ".line.dashed"),
     baseline && line(`allocated on ${memberName(baseline.process.member)}`, "ink", ".line.dashed"),
     search && line("matches, at held moments", "match"));
 }
+
+const STEP_PLURALS = {step: "Steps", pass: "Passes of the outermost loop", "micro-batch": "Micro-batches", "backward pass": "Backward passes"};
 
 function timelineNote({process, device}) {
   const {rows, held, flagged} = device, {oom_count: failures, lost_oom} = process.report;
   const marked = process.devices.reduce((sum, {rows, flagged}) => sum + flagged.filter(row => rows.flags[row] & OOM).length, 0);
   return [
     "Click to pick a moment; drag to zoom.",
-    device.steps && !device.steps.marked && `${device.steps.noun === "step" ? "Steps" : "Passes of the outermost loop"} are inferred.`,
+    device.steps && !device.steps.marked && `${STEP_PLURALS[device.steps.noun]} are inferred.`,
     process.thinned && `${count(process.report.events, "event")} are thinned to ${count(rows.time.length, "point")}, keeping each stretch's highest and lowest.`,
     held.length < rows.time.length && `The ticks mark the ${count(held.length, "moment")} that the page holds in full.`,
     process.detailedFrom > 0 && `The ring has wrapped: before ${seconds(process.detailedFrom)} it has only coarse totals, ` +
@@ -54,17 +60,16 @@ function zoom(factor, time) {
 }
 
 function showPointTip(event) {
-  const {rows, bands, steps} = view.device, row = chartPlot.picks[Math.floor(event.offsetX - chartPlot.left)];
+  const {rows, steps} = view.device, row = chartPlot.picks[Math.floor(event.offsetX - chartPlot.left)];
   if (!(row >= 0)) return hideTip();
-  const shown = bands.filter(band => band.bytes[row]).reverse(), step = view.device.stepAt(rows.time[row]);
-  const rest = shown.reduce((rest, band) => rest - band.bytes[row], rows.allocated[row]);
+  const shown = bandsUpward(view.stacking).filter(band => band.bytes[row] > 0).reverse(), step = view.device.stepAt(rows.time[row]);
   showTip(event,
     tipRow(h("b", rowTitle(view.process, view.device, row))),
     ["allocated", "reserved", "stranded"].map(name => rows[name][row] >= 0 && tipRow(name, size(rows[name][row]))),
+    view.search && rows.moment[row] >= 0 && tipRow("matches", size(view.search.curve[rows.moment[row]])),
     step >= 0 && tipRow(`floor and peak of ${stepName(steps, step)}`, `${size(steps.floor[step])} to ${size(steps.peak[step])}`),
     h("hr"),
-    rest > 0 && tipRow([swatch("rest"), rows.flags[row] & COARSE ? "sites overwritten" : "other lines"], size(rest)),
-    shown.map(band => tipRow([swatch(band.color), h("code", band.name)], size(band.bytes[row]))));
+    shown.map(band => tipRow([swatch(band.color), rows.flags[row] & COARSE ? "overwritten: only the total is left" : bandName(band)], size(band.bytes[row]))));
 }
 
 function drawSelection(from, to) {

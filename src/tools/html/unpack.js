@@ -39,9 +39,9 @@ const UNKNOWN_STACK = bareStack("(unknown site)", 0);
 const OMITTED_STACK = bareStack("(sites that the page had no room for)", -1);
 
 function readNames(names) {
-  const sites = names.sites.map(([line, head, steps, lastStep, context, callers]) => {
+  const sites = names.sites.map(([line, head, steps, lastStep, context, callers, source, contextSource]) => {
     const detail = steps.replaceAll(" -> ", " → ");
-    return {line, name: head + context, head, context, detail, callers, lastStep, whole: head + detail + context + callers};
+    return {line, name: head + context, head, context, detail, callers, lastStep, source, contextSource, whole: head + detail + context + callers};
   });
   const stacks = new Map([[0, UNKNOWN_STACK]]);
   names.stackIds.forEach((id, i) => stacks.set(id, {node: names.stackNodes[i], site: sites[names.stackSites[i]]}));
@@ -61,35 +61,17 @@ function readNames(names) {
   };
 }
 
-// The steadiest bands lie lowest, so that their edges stay level; among those, the longest lived.
-function measureBand(bytes) {
-  let peak = 1, variation = 1, presence = 0, previous = 0;
-  for (const value of bytes) {
-    peak = Math.max(peak, value);
-    variation += Math.abs(value - previous);
-    presence += value > 0;
-    previous = value;
-  }
-  return {volatility: Math.floor(Math.log(variation / peak) / Math.log(6)), presence};
-}
-
 function prepareDevice(device) {
-  device.bands = device.stackings.site;
   const {rows} = device, all = Array.from(rows.time.keys());
   device.flagged = all.filter(row => rows.flags[row] & (PEAK | OOM | ASKED | END));
   device.held = all.filter(row => rows.moment[row] >= 0 || rows.flags[row] & OOM);
   device.stepAt = time => firstWhere(device.steps?.start.length ?? 0, i => device.steps.start[i] > time) - 1;
   device.lastWith = flag => device.flagged.findLast(row => rows.flags[row] & flag);
-  const measures = new Map(device.bands.map(band => [band, measureBand(band.bytes)]));
-  device.bands.sort((a, b) => measures.get(a).volatility - measures.get(b).volatility || measures.get(b).presence - measures.get(a).presence);
-  device.bands.forEach((band, i) => (band.color = `band${i}`));
-  device.hasRest = rows.allocated.some((bytes, row) => bytes > device.bands.reduce((sum, band) => sum + band.bytes[row], 0));
-  const colors = new Map(device.bands.map(band => [band.line, band.color]));
-  device.colorOf = site => colors.get(site.line) ?? "rest";
 }
 
 function loadProcess(member) {
   member.process ??= unpack(`process-${member.index}`).then(process => {
+    process.searches ??= lastSearch(process);
     process.devices.forEach(prepareDevice);
     const {oom, main_device, loss} = process.report;
     const memory = oom?.memory ?? "device", index = oom ? oom.device : main_device;

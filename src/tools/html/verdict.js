@@ -7,6 +7,9 @@ const atLeast = ({peakMayBeLow, peak}) => (peakMayBeLow && peak !== null ? "at l
 const arrows = text => text.replaceAll(" -> ", " → ");
 const isPython = frame => frame.origin !== "native" && frame.origin !== "heading";
 
+// A line of the job's source, as the text report shows it. A bundle's page has none.
+const sourceLine = (code, place) => code && h("div.source", place && h("code.soft", place), h("code", code));
+
 function stackList(names, stack, withNative) {
   const all = names.framesOf(stack), python = all.some(isPython) ? all.filter(frame => frame.origin !== "native" && !frame.isWrapper) : [];
   if (!all.length) return h("p.note", "The page has no stack for this.");
@@ -19,50 +22,37 @@ function stackList(names, stack, withNative) {
   return box;
 }
 
-const USES = {weights: "weights", gradients: "gradients", optimizer_state: "optimizer state", activations: "activations", temporaries: "temporaries", other: "other tensors"};
-
-const FINER_KINDS = {buffers: "buffers", gathered_parameters: "gathered parameters", unsharded_gradients: "unsharded gradients",
-  gradient_buckets: "gradient buckets", weight_copies: "weight casts", kv_cache: "KV cache", workspaces: "cuBLAS workspaces",
-  upcast_weights: "upcast weights"};
-const FINER_COLORS = ["band1", "band4", "band9"], LEAST_FINER_SHARE = 0.02;
-
-// The largest finer kinds, each summed over its dtypes.
-function finerParts(allocated, kinds) {
-  const sums = new Map();
-  for (const {kind, use, bytes} of kinds ?? []) if (kind in FINER_KINDS) obtain(sums, kind, () => ({name: FINER_KINDS[kind], use, bytes: 0})).bytes += bytes;
-  return [...sums.values()].filter(({bytes}) => bytes >= LEAST_FINER_SHARE * allocated).sort(largestFirst)
-    .slice(0, FINER_COLORS.length).map((part, i) => ({...part, color: FINER_COLORS[i]}));
-}
-
-// Allocated memory in shades of one colour, by its use if that is known. A large finer kind is taken out of its use.
-function allocatedParts(allocated, uses, kinds) {
-  if (!uses || !(uses.weights + uses.gradients + uses.optimizer_state + uses.activations)) return [["allocated", allocated, "use0"]];
-  const finer = finerParts(allocated, kinds);
+// Allocated memory, by its use if that is known. A large finer kind is taken out of its use.
+function allocatedParts(process, allocated, uses) {
+  if (!uses || !(uses.weights + uses.gradients + uses.optimizer_state + uses.activations)) return [["allocated", allocated, "band0"]];
+  const finer = finerKinds(process);
   return Object.entries(USES).flatMap(([key, name], i) => {
-    const own = finer.filter(({use}) => use === key);
+    const own = finer.filter(({use}) => use === i);
     return [[name, own.reduce((left, {bytes}) => left - bytes, uses[key]), `use${i}`], ...own.map(part => [part.name, part.bytes, part.color])];
   });
 }
 
-function failureBar(oom) {
+function failureBar(process) {
+  const {oom} = process.report;
   const isSplit = oom.untraced_bytes !== null; // JSON counts rounding as untraced, or else as unexplained
   const parts = [
-    ...allocatedParts(oom.allocated_bytes, oom.uses, oom.kinds),
+    ...allocatedParts(process, oom.allocated_bytes, oom.uses),
     ["stranded", oom.stranded_bytes, "stranded"],
-    ["idle", oom.reserved_bytes - oom.allocated_bytes - oom.stranded_bytes, "cache"],
-    ["other libraries", oom.other_bytes + oom.other_idle_bytes, "band2"],
-    ["rounding to pages", oom.rounding_bytes, "band5"],
-    ["context and untraced", oom.untraced_bytes - oom.rounding_bytes, "band7"],
-    ["other processes", oom.other_processes_bytes, "band3"],
+    ["idle", oom.reserved_bytes - oom.allocated_bytes - oom.stranded_bytes, "idle"],
+    ["other libraries", oom.other_bytes + oom.other_idle_bytes, "libraries"],
+    ["rounding to pages", oom.rounding_bytes, "rounding"],
+    ["context and untraced", oom.untraced_bytes - oom.rounding_bytes, "context"],
+    ["other processes", oom.other_processes_bytes, "processes"],
     [isSplit && oom.free_bytes !== null ? "unexplained" : "not known", oom.unexplained_bytes - (isSplit ? 0 : oom.rounding_bytes), "rest"],
-    ["free", oom.free_bytes, "idle"],
+    ["free", oom.free_bytes, "free"],
   ];
   return memoryBar(parts, oom.free_bytes, oom.requested_bytes, oom.holder_search === "complete");
 }
 
-function peakBar({peak_allocated_bytes: peak, peak_reserved_bytes: reserved, peak_uses: uses, peak_kinds: kinds, room_bytes: room}, mayBeLow) {
+function peakBar(process, {peak_allocated_bytes: peak, peak_reserved_bytes: reserved, peak_uses: uses, room_bytes: room}) {
   const free = Math.max(0, room - reserved);
-  return memoryBar([...allocatedParts(peak, uses, kinds), ["idle, up to the most reserved", reserved - peak, "cache"], [mayBeLow ? "headroom, at most" : "headroom", free, "idle"]], free, 0);
+  return memoryBar([...allocatedParts(process, peak, uses), ["idle, up to the most reserved", reserved - peak, "idle"],
+    [process.peakMayBeLow ? "headroom, at most" : "headroom", free, "free"]], free, 0);
 }
 
 function memoryBar(all, free, requested, hasHolders) {
@@ -73,16 +63,16 @@ function memoryBar(all, free, requested, hasHolders) {
   const percent = bytes => `${(100 * bytes) / scale}%`;
   return h("div", {id: "balance"},
     h("div.balance",
-      parts.map(([name, bytes, color]) => h("span", {color, title: name, style: {width: percent(bytes)}})),
+      parts.map(([name, bytes, color]) => h(`span.${color}`, {color, title: name, style: {width: percent(bytes)}})),
       requested > 0 && h("span.wanted", {title: "asked for", style: {left: percent(taken), width: percent(wanted)}})),
     h("ul.legend",
-      parts.map(([name, bytes, color]) => h("li", swatch(color), h("b", size(bytes)), ` ${name}`)),
+      parts.map(([name, bytes, color]) => h("li", swatch(color, `.${color}`), h("b", size(bytes)), ` ${name}`)),
       requested > 0 && h("li", swatch("bad"), h("b", size(requested)), " asked for"),
       parts.some(([name]) => name === "weights" || name === "activations") && h("li.soft", hasHolders ? "Uses are from holders, or else inferred." : "Uses are inferred.")));
 }
 
-function failureSummary({report, member}) {
-  const {oom, oom_count: failures, lost_oom: lost} = report, isOnGpu = oom.memory === "device";
+function failureSummary(process) {
+  const {report, member} = process, {oom, oom_count: failures, lost_oom: lost} = report, isOnGpu = oom.memory === "device";
   const free = isOnGpu && oom.free_bytes !== null ? ` with ${size(oom.free_bytes)} free` : "";
   const shape = oom.shape && h("code", oom.shape.text), site = [" at ", h("code", arrows(oom.name))];
   return {
@@ -92,12 +82,12 @@ function failureSummary({report, member}) {
     headline: `Asked for ${oom.asked_for}${free}`,
     lead: [`Asked for ${oom.asked_for}`, shape && [" for ", shape, free && ","], free, oom.place && `, ${oom.place},`, site],
     underHeadline: [shape && ["for ", shape, oom.place ? ", " : ","], oom.place && `${oom.place},`, site],
-    bar: isOnGpu && failureBar(oom),
+    bar: isOnGpu && failureBar(process),
   };
 }
 
-function runSummary({report, peakMayBeLow}) {
-  const device = report.devices.find(({index}) => index === report.main_device);
+function runSummary(process) {
+  const {report, peakMayBeLow} = process, device = report.devices.find(({index}) => index === report.main_device);
   const headline = device ? `${peakMayBeLow ? "Reached at least" : "Peaked at"} ${size(device.peak_allocated_bytes)} allocated${device.capacity_bytes ? `, of ${size(device.capacity_bytes)}` : ""}`
     : "The trace shows no GPU memory";
   return {
@@ -106,7 +96,7 @@ function runSummary({report, peakMayBeLow}) {
     facts: report.from_snapshot ? [] : [`${duration(report.duration * 1e6)} recorded`, `the process ${ENDINGS[report.ended]}`],
     headline,
     lead: headline,
-    bar: device && peakBar(device, peakMayBeLow),
+    bar: device && peakBar(process, device),
   };
 }
 
@@ -116,14 +106,16 @@ function lostFailure({time, requested_bytes, name}) {
 }
 
 const aside = (title, ...content) => h("details", h("summary", title), content);
-const bullets = (tag, items) => h(tag, items.map(item => h("li", item)));
+// A size stays on one line with its unit.
+const prose = text => text.split(/(\b\d[\d.]* [KMGT]iB)/).map((part, i) => (i % 2 ? h("span.tight", part) : part));
+const bullets = (tag, items) => h(tag, items.map(item => h("li", typeof item === "string" ? prose(item) : item)));
 const capitalized = text => text[0].toUpperCase() + text.slice(1);
 const confidenceChip = cause => h("span.chip", `${cause.confidence} confidence`);
 
 // The site that ends a row of modules or holders is set back, so that the eye finds the name before it.
 function rowWords(text) {
   const words = arrows(text.trimStart()), at = words.search(/; (most from|(most )?made at) /);
-  return at < 0 ? words : [words.slice(0, at), h("span.soft", words.slice(at))];
+  return at < 0 ? breakable(words) : [breakable(words.slice(0, at)), h("span.soft", words.slice(at))];
 }
 
 // Any section of the report, so a new one needs no code here. Only a last column wraps, and blanks before it mark a part of the row above.
@@ -131,25 +123,27 @@ function sectionAside({id, title, columns, rows, text}) {
   const last = columns.at(-1), kind = column => (column.type !== "text" ? ".number" : column === last ? ".words" : ".tight");
   const isPart = row => last.type === "text" && row[last.key]?.startsWith(" ");
   const cell = (column, value) => h(`td${kind(column)}`, value !== null && {bytes: size, count: digits, text: rowWords}[column.type](value));
-  return Object.assign(aside(title,
+  const at = title.search(/:|, | \(|$/);
+  return Object.assign(aside([title.slice(0, at), h("span.when-open", title.slice(at))],
     h("div.scroll", h("table",
       columns.some(column => column.title) && heading(...columns.map(column => [column.title, kind(column)])),
       rows.map(row => h(isPart(row) ? "tr.part" : "tr", columns.map(column => cell(column, row[column.key])))))),
     text && h("p.lines", arrows(text))), {id: `section-${id}`});
 }
 
-function searchButton(text) {
+function searchButton(text, code) {
   const onclick = () => {
     $("search").value = text;
     $("search").oninput();
     $("timeline").scrollIntoView();
   };
-  return h("button", {onclick, title: "Find this line's memory"}, h("code", text));
+  return h("button", {onclick, title: "Find this line's memory"}, h("code", text), sourceLine(code));
 }
 
 function causeBody(cause, useless = [], replay = null, need = null) {
   return h("div.cause",
-    h("div", h("h3", "Evidence"), bullets("ul", [...cause.evidence, ...need ? [need.text] : []].map(arrows)), cause.lines.length > 0 && h("p.links", cause.lines.map(searchButton))),
+    h("div", h("h3", "Evidence"), bullets("ul", [...cause.evidence, ...need ? [need.text] : []].map(arrows)), cause.lines.length > 0 && h("div.links",
+      cause.lines.map(line => searchButton(line, cause.source_lines.find(({place}) => `${line} `.startsWith(`${place} `))?.code)))),
     h("div",
       cause.try.length > 0 && [h("h3", "Try"), bullets("ol", cause.try.map(arrows))],
       replay && [h("h3", replay.title), bullets("ul", replay.text.trim().split("\n"))],
@@ -177,6 +171,7 @@ function drawVerdict(process) {
     report.lost_oom && lostFailure(report.lost_oom),
     cause && cause.id !== "unknown" ? h("div", h("h1", capitalized(cause.title), " ", confidenceChip(cause)), h("p.lead", summary.lead))
       : h("div", h("h1", summary.headline, " ", cause && h("span.chip", "cause unknown")), h("p.lead", summary.underHeadline)),
+    oom?.source_lines.length > 0 && h("div", {id: "failed-lines"}, oom.source_lines.map(({place, code}) => sourceLine(code, place))),
     summary.bar,
     cause && causeBody(cause, diagnosis.will_not_help, process.replay, oom?.need),
     h("div.asides",

@@ -1,6 +1,7 @@
 """Drives headless Chromium through its DevTools pipe, with real pointer and key events."""
 
 import base64
+import contextlib
 import json
 import os
 import select
@@ -19,6 +20,8 @@ FLAGS = (
     "--hide-scrollbars",
     # The pages are our own, and containers often lack what the sandbox needs.
     "--no-sandbox",
+    # A sandboxed frame then stays in the page's process, where this one session reaches it.
+    "--disable-features=IsolateSandboxedIframes",
     "--host-resolver-rules=MAP * ~NOTFOUND",
 )
 
@@ -35,6 +38,7 @@ class Browser:
             bufsize=0,
         )
         self.unread, self.calls, self.events, self.session = b"", 0, [], {}
+        self.context = {}
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Runtime", "Log", "Network"):
@@ -76,10 +80,25 @@ class Browser:
 
     def run(self, script):
         answer = self.call(
-            "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
+            "Runtime.evaluate",
+            expression=script,
+            returnByValue=True,
+            awaitPromise=True,
+            **self.context,
         )
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
+
+    @contextlib.contextmanager
+    def inside_frame(self):
+        """Scripts run in the page's only frame, which must lie at the window's top left."""
+        self.context = {
+            "contextId": self.seen("Runtime.executionContextCreated")[-1]["context"]["id"]
+        }
+        try:
+            yield
+        finally:
+            self.context = {}
 
     def until(self, condition):
         return self.run(

@@ -40,12 +40,13 @@ def figures(browser):
 
 def lines(browser):
     """The table of lines: each one's name without its detail, and the cells after the bar."""
-    names = browser.texts("#sites .line .wide code:first-of-type")
+    names = browser.texts("#sites .line .wide > code:first-of-type")
     return dict(zip(names, (row[2:] for row in browser.table("#sites .line")), strict=True))
 
 
 def place_of(browser, process, clock):
-    """Where a reading of the program's clock is in the window, while the whole run is shown."""
+    """Where a reading of the program's clock is in the window, once the whole run is shown."""
+    browser.run("document.querySelector('#zoom-reset').click()")
     box = browser.box("#chart")
     part = float(moment(process, clock)) / (process["duration"] * OVERHANG)
     return box["x"] + LEFT + part * (box["width"] - LEFT - RIGHT), box["y"] + box["height"] / 2
@@ -54,3 +55,28 @@ def place_of(browser, process, clock):
 def click_at(browser, process, clock):
     x, y = place_of(browser, process, clock)
     browser.drag(x, y, x)
+
+
+def show(browser, path, *options, width=1280, folder=None):
+    """Opens the page of a trace or an archive, which it writes beside that or in `folder`."""
+    page = (folder or path.parent) / "page.html"
+    cutrace("report", path, "--html", page, *options)
+    browser.open(page, width=width)
+
+
+def tree(browser, name):
+    """The rows of the modules or the holders: each one's name, indented by its depth, and bytes."""
+    rows = browser.each(
+        f"#{name} tr",
+        "[e.ariaLevel, e.querySelector('.name div').textContent, parseInt(e.lastChild.title)]",
+    )
+    return [("  " * (int(level) - 1) + text, size) for level, text, size in rows]
+
+
+def open_all(browser, name):
+    while browser.texts(f"#{name} [aria-expanded=false]"):
+        browser.click(f"#{name} [aria-expanded=false]")
+
+
+def tip(browser):
+    return dict(browser.each("#tip p", "[e.firstChild.textContent, e.lastChild.textContent]"))

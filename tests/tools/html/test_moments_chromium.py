@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from support.harness import MIB, Job, moment
-from tools.html.pages import click_at, figures, line_of, lines, place_of, tell, write_page
+from tools.html.pages import click_at, figures, line_of, lines, place_of, tell, tip, write_page
 
 WEIGHTS, ACTIVATIONS, CACHED = map(line_of, ("weights", "activations", "cached"))
 
@@ -67,7 +67,7 @@ def test_a_click_shows_the_state_at_that_time_and_the_keys_step_by_event(page, s
 
 def test_the_pointer_reads_the_stacked_lines(page, story):
     page.hover(*place_of(page, story.process, story.rests["forward"]))
-    rows = dict(page.each("#tip p", "[e.firstChild.textContent, e.lastChild.textContent]"))
+    rows = tip(page)
     sizes = {"allocated": 45, "reserved": 64, "stranded": 19, WEIGHTS: 16, ACTIVATIONS: 24}
     assert {name: f"{size}.00 MiB" for name, size in sizes.items()}.items() <= rows.items()
 

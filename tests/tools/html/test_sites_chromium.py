@@ -9,6 +9,7 @@ def test_each_site_has_a_colour_a_row_and_its_callers(browser, tmp_path):
     path = snapshot(tmp_path, *([*way, TRAIN, MAIN] for way in [*ways, ADAM]))
     cutrace("report", path, "--html", tmp_path / "page.html")
     browser.open(tmp_path / "page.html")
+    browser.click("#stacking button", "By line")
     names = ["modeling_net.py:46 Mlp.forward", "torch/optim/adam.py:3 Adam._init_group"]
     assert sorted(browser.texts("#sites .line td.wide")) == [name + UNDER for name in names]
     assert {name + UNDER for name in names} <= set(browser.texts("#timeline li"))

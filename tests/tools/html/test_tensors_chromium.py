@@ -5,7 +5,7 @@ import subprocess
 
 from support import format_writer as forge
 from support.bundling import bundle
-from support.harness import BUILD, MIB, cutrace
+from support.harness import BUILD, MIB
 from support.labelled import (
     BFLOAT16,
     FLOAT32,
@@ -20,15 +20,10 @@ from support.labelled import (
     Scene,
     failed_step,
 )
+from tools.html.pages import show
 
 KV_CACHE = 5
 MARKUP = "<img src=x onerror=alert(1)></script>"
-
-
-def show(browser, path, *options, width=1280):
-    page = path.parent / "page.html"
-    cutrace("report", path, "--html", page, *options)
-    browser.open(page, width=width)
 
 
 def with_sites(*functions):
@@ -41,7 +36,7 @@ def with_sites(*functions):
 
 def counts(browser):
     """The count and the shape of each line, by its function."""
-    names = browser.texts("#sites .line .wide code:first-of-type")
+    names = browser.texts("#sites .line .wide > code:first-of-type")
     rows = browser.table("#sites .line")
     return {
         name.split()[1]: f"{row[3]} {row[4]}".strip() for name, row in zip(names, rows, strict=True)

@@ -73,7 +73,7 @@ def test_the_calls_of_one_line_are_one_row(browser, job):
     )
     job.run(program)
     browser.open(write_page(job))
-    assert browser.texts("#sites .line code:first-of-type") == ["many.c:3 main"]
+    assert browser.texts("#sites .line .wide > code:first-of-type") == ["many.c:3 main"]
 
 
 def assert_part_of(part, whole, path=""):
