@@ -12,6 +12,11 @@ $(BUILD)/programs/python_reader.so: tests/programs/python/reader.c \
 	@echo "CC $<"
 	@$(CC) $(PRODUCT_FLAGS) -shared -o $@ $^ -ldl -Wl,--gc-sections
 
+$(BUILD)/programs/python_profiler.so: tests/programs/python/profiler.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(CFLAGS) -fPIC -shared -o $@ $<
+
 $(BUILD)/programs/false_python: PROGRAM_FLAGS += -rdynamic
 
-QUICK_NEEDS += $(BUILD)/programs/python_reader.so
+QUICK_NEEDS += $(BUILD)/programs/python_reader.so $(BUILD)/programs/python_profiler.so

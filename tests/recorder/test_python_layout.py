@@ -117,6 +117,7 @@ def meanings(version):
         "row.header + DICT_VALUES": member("PyDictObject", "ma_values"),
         "row.header + DICT_END": "sizeof(PyDictObject)",
         "row.header + TYPE_NAME": member("PyTypeObject", "tp_name"),
+        "row.header + TYPE_DESTRUCTOR": member("PyTypeObject", "tp_dealloc"),
         "row.header + TYPE_FLAGS": member("PyTypeObject", "tp_flags"),
         "row.header + TYPE_DICT": member("PyTypeObject", "tp_dict"),
         "row.header + TYPE_DICT_OFFSET": member("PyTypeObject", "tp_dictoffset"),

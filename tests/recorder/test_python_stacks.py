@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 
 import pytest
-from support.harness import Job, recorder_lines, sample
+from support.harness import PROGRAMS, Job, recorder_lines, sample
 from support.interpreters import READER, builds, command, each_version, minor
 
 FRAME_LIMIT = 512
@@ -118,6 +118,16 @@ def test_a_walk_survives_finalization_freeing_its_thread(job, version):
     for python in builds(version) * sample(1, 3):
         result = job.run(*command(python, "daemons.py", READER), traced=False, GLIBC_TUNABLES=SPOIL)
         assert result.stderr == ""
+
+
+@pytest.mark.parametrize("order", ["first", "second"])
+@pytest.mark.parametrize("version", ["3.7", "3.10", "3.11"])
+def test_reused_addresses_beside_a_profiler_that_wraps_the_destructor(tmp_path, version, order):
+    for number, python in enumerate(builds(version)):
+        job = Job(tmp_path / str(number))
+        result = job.run(*command(python, "profilers.py", PROGRAMS / "python_profiler.so", order))
+        expected = noted(result.stdout)[None]
+        assert len(expected) >= 60 and recorded(live_sites(job)) == expected
 
 
 @each_version(since=13)

@@ -23,6 +23,7 @@ enum {
     DICT_END = 32,
     TYPE_NAME = 8,
     TYPE_INSTANCE_SIZE = 16,
+    TYPE_DESTRUCTOR = 32,
     TYPE_FLAGS = 152,
     TYPE_MEMBERS = 224,
     TYPE_DICT = 248,

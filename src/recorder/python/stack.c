@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "recorder/loader/libraries.h"
 #include "recorder/loader/loader.h"
+#include "recorder/python/freed_code.h"
 #include "recorder/python/text.h"
 
 #include <stdio.h>
@@ -46,6 +47,8 @@ enum python_support python_find(char *version, size_t capacity)
     if (!found || !inspect(found, version) ||
         !atomic_compare_exchange_strong(&interpreter, &none, found))
         free(found);
+    else if (found->layout.code_version == ABSENT)
+        freed_code_start(&found->layout, found->code_type, get_version);
     return interpreter ? PYTHON_READY : PYTHON_UNSUPPORTED;
 }
 
@@ -231,38 +234,116 @@ void python_walk_from(struct python_stack *stack, const void *frame)
         walk(stack, python, true, frame, 0);
 }
 
-/* An instruction's address and its code object's version stand for all that a walk reads. */
-HOT FLATTEN uint64_t python_fingerprint(struct python_stack *scratch)
+/* Two hashes that take turns, so that no frame waits for the last one's multiplication. */
+struct frame_hashes {
+    uint64_t next, other;
+};
+
+static inline void hash_frame(struct frame_hashes *hashes, uint64_t word)
+{
+    *hashes = (struct frame_hashes){hashes->other, hash_step(hashes->next, word)};
+}
+
+static inline uint64_t combine(struct frame_hashes hashes)
+{
+    return hash_step(hash_step(0, hashes.next), hashes.other);
+}
+
+/* From 3.11 callers lie just below, where the processor's own prefetching does not look. */
+static inline void prefetch_callers(const void *frame)
 {
     enum { CALLERS_AHEAD = 512 };
-    const struct interpreter *python = interpreter;
-    if (!python || python->layout.code_version == ABSENT)
-        return python_walk(scratch);
-    struct thread_view thread = view_own_thread(python);
-    if (!thread.frame)
-        return 0;
-    const struct python_layout *layout = &python->layout;
+    __builtin_prefetch((const void *)((uintptr_t)frame - CALLERS_AHEAD));
+}
+
+/* An instruction's address and its code object's version stand for all that a walk reads. */
+static uint64_t fingerprint_numbered(struct python_stack *scratch,
+                                     const struct python_layout *layout, struct thread_view thread)
+{
     const size_t back = layout->back, owner = layout->owner, code_at = layout->code;
     const size_t instruction = layout->instruction, version_at = layout->code_version;
     const int id = layout->interpreter_id;
-    uint64_t hash = id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id));
-    uint64_t other_hash = 0; /* the two take turns, so that no frame waits for the last one's */
+    struct frame_hashes hashes = {
+        id == ABSENT ? 0 : hash_step(0, FIELD(uint64_t, thread.interpreter, id)), 0};
     for (const void *frame = thread.frame; frame; frame = FIELD(void *, frame, back)) {
-        /* Callers lie just below, where the processor's own prefetching does not look. */
-        __builtin_prefetch((const void *)((uintptr_t)frame - CALLERS_AHEAD));
+        prefetch_callers(frame);
         if (FIELD(uint8_t, frame, owner) >= OWNED_BY_NATIVE_CALLER) {
-            hash++;
+            hashes.next++;
             continue;
         }
         const void *code = (void *)(FIELD(uintptr_t, frame, code_at) & ~CODE_TAG_BITS);
         uint64_t version = code ? FIELD(uint32_t, code, version_at) : 0;
         if (!version)
             return python_walk(scratch);
-        uint64_t next = hash_step(hash, FIELD(uintptr_t, frame, instruction) ^ version << 32);
-        hash = other_hash;
-        other_hash = next;
+        hash_frame(&hashes, FIELD(uintptr_t, frame, instruction) ^ version << 32);
     }
-    return hash_step(hash_step(0, hash), other_hash);
+    return combine(hashes);
+}
+
+/* What walks have returned, by a hash of the frames' addresses and of the count of freed code. That
+ * hash is no fingerprint itself, or freeing any watched code would have every stack unwound anew.
+ */
+enum { WALK_SETS = 1 << 10, WALKS_IN_SET = 4 };
+
+static _Alignas(64) struct past_walk {
+    _Atomic uint64_t result, check; /* the second is key ^ result, so a torn pair matches nothing */
+} past_walks[WALK_SETS][WALKS_IN_SET];
+
+NOINLINE static uint64_t walk_and_remember(struct python_stack *scratch, const void *frame,
+                                           uint64_t key)
+{
+    static _Atomic unsigned turn;
+    const struct python_layout *layout = &interpreter->layout;
+    for (; frame; frame = FIELD(void *, frame, layout->back))
+        freed_code_watch(FIELD(void *, frame, layout->code));
+    uint64_t result = python_walk(scratch);
+    struct past_walk *past = &past_walks[key % WALK_SETS][turn++ % WALKS_IN_SET];
+    atomic_store_explicit(&past->result, result, memory_order_relaxed);
+    atomic_store_explicit(&past->check, key ^ result, memory_order_relaxed);
+    return result;
+}
+
+static uint64_t fingerprint_unnumbered(struct python_stack *scratch,
+                                       const struct python_layout *layout, const void *top)
+{
+    if (!freed_code_is_counted())
+        return python_walk(scratch);
+    const size_t back = layout->back, instruction = layout->instruction;
+    struct frame_hashes hashes = {hash_step(0, freed_code.count), 0};
+    if (layout->is_entry != ABSENT) { /* 3.11, where the instruction lies within its code object */
+        const size_t entry_and_owner = layout->is_entry;
+        for (const void *frame = top; frame; frame = FIELD(void *, frame, back)) {
+            prefetch_callers(frame);
+            hash_frame(&hashes, FIELD(uintptr_t, frame, instruction) ^
+                                    (uint64_t)FIELD(uint16_t, frame, entry_and_owner) << 48);
+        }
+    } else {
+        for (const void *frame = top; frame; frame = FIELD(void *, frame, back)) {
+            if (layout->tracer != ABSENT && FIELD(void *, frame, layout->tracer))
+                return python_walk(scratch);
+            hash_frame(&hashes, FIELD(uintptr_t, frame, layout->code));
+            hash_frame(&hashes, FIELD(uint32_t, frame, instruction));
+        }
+    }
+    uint64_t key = combine(hashes);
+    for (size_t i = 0; i < WALKS_IN_SET; i++) {
+        const struct past_walk *past = &past_walks[key % WALK_SETS][i];
+        uint64_t result = atomic_load_explicit(&past->result, memory_order_relaxed);
+        if ((atomic_load_explicit(&past->check, memory_order_relaxed) ^ result) == key)
+            return result;
+    }
+    return walk_and_remember(scratch, top, key);
+}
+
+HOT FLATTEN uint64_t python_fingerprint(struct python_stack *scratch)
+{
+    const struct interpreter *python = interpreter;
+    struct thread_view thread = view_own_thread(python);
+    if (!thread.frame)
+        return 0;
+    return python->layout.code_version == ABSENT
+               ? fingerprint_unnumbered(scratch, &python->layout, thread.frame)
+               : fingerprint_numbered(scratch, &python->layout, thread);
 }
 
 uint32_t python_describe(const struct python_frame *frame, struct buffer *out)

@@ -40,7 +40,7 @@ const void *python_own_frame(void);
 
 /* Fills `stack`, and returns a hash that tells it from any other, reused addresses included. */
 uint64_t python_walk(struct python_stack *stack);
-/* Another such hash, from 3.12 at a fraction of the cost. `scratch` may or may not be filled. */
+/* Another such hash, at a fraction of the cost. `scratch` may or may not be filled. */
 uint64_t python_fingerprint(struct python_stack *scratch);
 /* Fills `stack` from a chain of frames that cannot change. */
 void python_walk_from(struct python_stack *stack, const void *frame);

@@ -2,8 +2,6 @@
 #include "recorder/python/objects.h"
 #include "recorder/python/stack.h"
 
-#include <time.h>
-
 #define EXPORTED __attribute__((visibility("default")))
 
 _Noreturn void memory_exhausted(void)
@@ -55,15 +53,12 @@ EXPORTED bool reader_text_is(const void *string, int limit, const char *expected
     return text && strcmp(text, expected) == 0;
 }
 
-/* Walks the caller's stack `count` times, and returns the CPU nanoseconds that each took. */
-EXPORTED double reader_walk(uint64_t count)
+/* Reads the caller's stack `count` times, in both ways. */
+EXPORTED void reader_walk(uint64_t count)
 {
     struct python_stack stack;
-    struct timespec start, end;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
-    for (uint64_t i = 0; i < count; i++)
+    for (uint64_t i = 0; i < count; i++) {
         python_walk(&stack);
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
-    return ((double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec)) /
-           (double)count;
+        python_fingerprint(&stack);
+    }
 }
