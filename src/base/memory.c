@@ -10,6 +10,14 @@ void *memory_zeroed(size_t size)
     return memory;
 }
 
+void *memory_partly_zeroed(size_t size, size_t zeroed)
+{
+    void *memory = malloc(size);
+    if (!memory)
+        memory_exhausted();
+    return memset(memory, 0, zeroed);
+}
+
 char *memory_strdup(const char *text)
 {
     size_t size = strlen(text) + 1;

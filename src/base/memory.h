@@ -55,6 +55,8 @@
 _Noreturn void memory_exhausted(void);
 
 void *memory_zeroed(size_t size);
+/* Zeroes only the first `zeroed` bytes, for a large array of which little may be used. */
+void *memory_partly_zeroed(size_t size, size_t zeroed);
 char *memory_strdup(const char *text);
 __attribute__((format(printf, 1, 0))) char *memory_format(const char *format, va_list arguments);
 void *memory_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);

@@ -13,15 +13,19 @@ struct batch_state {
     uint64_t last_address;
     uint64_t allocated[MAX_DEVICES], reserved[MAX_DEVICES];
     uint32_t count;
-    struct past_tensor *tensors; /* allocations and frees alike */
+};
+
+/* This is large, and a batch of definitions needs none. */
+struct batch_links {
+    /* By a value's hash, the tensor that last had it. Each is checked, so none is ever cleared. */
+    uint16_t by_size[HINTS], by_start[HINTS], by_edge[HINTS];
+    struct past_tensor tensors[BATCH_EVENTS]; /* allocations and frees alike */
 };
 
 struct batch_history {
     struct batch_state state;
     struct event previous;
-    struct past_tensor tensors[BATCH_EVENTS];
-    /* By a value's hash, the tensor that last had it. Each is checked, so none is ever cleared. */
-    uint16_t by_size[HINTS], by_start[HINTS], by_edge[HINTS];
+    struct batch_links *links;
     uint32_t last_labels[COLUMNS - COLUMN_LABEL][LABEL_SLOTS]; /* by column and stack */
 };
 
@@ -37,12 +41,6 @@ static void remember_totals(struct batch_state *state, const struct event *event
     state->reserved[event->device] = event->b;
 }
 
-static void remember_block(struct batch_state *state, const struct event *event)
-{
-    state->tensors[state->count++] =
-        (struct past_tensor){event->address, event->size, event->stack};
-}
-
 static size_t hint(uint64_t value)
 {
     return value * 0x9e3779b97f4a7c15 / (UINT64_MAX / HINTS + 1);
@@ -53,22 +51,6 @@ static void put(struct batch_encoder *encoder, enum column column, uint64_t valu
     buffer_varint(&encoder->parts[1 + column], value);
 }
 
-static const struct past_tensor *recall(const struct batch_state *state, uint32_t index)
-{
-    return index < state->count ? &state->tensors[index] : NULL;
-}
-
-static void encode_size(struct batch_encoder *encoder, uint64_t size)
-{
-    struct batch_history *history = encoder->history;
-    uint32_t index = history->by_size[hint(size)];
-    const struct past_tensor *past = recall(&history->state, index);
-    bool linked = past && past->size == size;
-    put(encoder, COLUMN_SIZE_LINK, linked ? history->state.count - index : 0);
-    if (!linked)
-        put(encoder, COLUMN_SIZE, size);
-}
-
 static void encode_new_address(struct batch_encoder *encoder, uint64_t address)
 {
     struct batch_state *state = &encoder->history->state;
@@ -77,54 +59,77 @@ static void encode_new_address(struct batch_encoder *encoder, uint64_t address)
     state->last_address = address;
 }
 
-static void encode_address(struct batch_encoder *encoder, uint64_t address)
+/* Each of these is 0 if there is no earlier tensor to link to. `count` have come so far. */
+static uint64_t size_link(const struct batch_links *links, uint32_t count, uint64_t size)
 {
-    struct batch_state *state = &encoder->history->state;
-    uint32_t index = encoder->history->by_edge[hint(address)];
-    const struct past_tensor *past = recall(state, index);
-    if (past && (past->address == address || past->address + past->size == address)) {
-        put(encoder, COLUMN_ADDRESS_LINK, (state->count - index) * 2 + (past->address != address));
-    } else {
-        encode_new_address(encoder, address);
-    }
+    uint32_t index = links->by_size[hint(size)];
+    return index < count && links->tensors[index].size == size ? count - index : 0;
 }
 
-static bool encode_free_link(struct batch_encoder *encoder, const struct event *event)
+static uint64_t address_link(const struct batch_links *links, uint32_t count, uint64_t address)
 {
-    struct batch_state *state = &encoder->history->state;
-    uint32_t index = encoder->history->by_start[hint(event->address)];
-    const struct past_tensor *past = recall(state, index);
-    bool linked = past && past->address == event->address && past->size == event->size &&
-                  past->stack == event->stack;
-    put(encoder, COLUMN_FREE_LINK, linked ? state->count - index : 0);
-    return linked;
+    uint32_t index = links->by_edge[hint(address)];
+    const struct past_tensor *past = &links->tensors[index];
+    if (index >= count || (past->address != address && past->address + past->size != address))
+        return 0;
+    return (count - index) * 2 + (past->address != address);
 }
 
+static uint64_t free_link(const struct batch_links *links, uint32_t count,
+                          const struct event *event)
+{
+    uint32_t index = links->by_start[hint(event->address)];
+    const struct past_tensor *past = &links->tensors[index];
+    bool is_same = index < count && past->address == event->address && past->size == event->size &&
+                   past->stack == event->stack;
+    return is_same ? count - index : 0;
+}
+
+static void encode_block(struct batch_encoder *encoder, const struct event *event, uint64_t size,
+                         uint64_t address)
+{
+    put(encoder, COLUMN_STACK, event->stack);
+    put(encoder, COLUMN_SIZE_LINK, size);
+    if (!size)
+        put(encoder, COLUMN_SIZE, event->size);
+    if (address)
+        put(encoder, COLUMN_ADDRESS_LINK, address);
+    else
+        encode_new_address(encoder, event->address);
+}
+
+NOINLINE static struct batch_links *begin_links(struct batch_history *history)
+{
+    size_t hints = offsetof(struct batch_links, tensors);
+    return history->links = memory_partly_zeroed(sizeof *history->links, hints);
+}
+
+/* Every link is looked up before anything is stored, so that their cache misses overlap. */
 static void encode_linked_block(struct batch_encoder *encoder, const struct event *event)
 {
     struct batch_history *history = encoder->history;
+    struct batch_links *links = history->links ? history->links : begin_links(history);
+    uint32_t count = history->state.count++;
     bool allocates = event->kind == EVENT_TENSOR_ALLOC;
-    if (allocates || !encode_free_link(encoder, event)) {
-        put(encoder, COLUMN_STACK, event->stack);
-        encode_size(encoder, event->size);
-        encode_address(encoder, event->address);
-    }
-    uint16_t index = (uint16_t)history->state.count;
-    history->by_size[hint(event->size)] = index;
-    history->by_edge[hint(allocates ? event->address + event->size : event->address)] = index;
+    uint64_t freed = allocates ? 0 : free_link(links, count, event);
+    uint64_t size = freed ? 0 : size_link(links, count, event->size);
+    uint64_t address = freed ? 0 : address_link(links, count, event->address);
+    links->by_size[hint(event->size)] = (uint16_t)count;
+    links->by_edge[hint(event->address + (allocates ? event->size : 0))] = (uint16_t)count;
+    links->tensors[count] = (struct past_tensor){event->address, event->size, event->stack};
     if (allocates)
-        history->by_start[hint(event->address)] = index;
-    remember_block(&history->state, event);
+        links->by_start[hint(event->address)] = (uint16_t)count;
+    else
+        put(encoder, COLUMN_FREE_LINK, freed);
+    if (!freed)
+        encode_block(encoder, event, size, address);
 }
 
 static void encode_plain_block(struct batch_encoder *encoder, const struct event *event)
 {
     if (event->kind == EVENT_TENSOR_FREE)
         put(encoder, COLUMN_FREE_LINK, 0);
-    put(encoder, COLUMN_STACK, event->stack);
-    put(encoder, COLUMN_SIZE_LINK, 0);
-    put(encoder, COLUMN_SIZE, event->size);
-    encode_new_address(encoder, event->address);
+    encode_block(encoder, event, 0, 0);
 }
 
 static unsigned encode_tensor(struct batch_encoder *encoder, const struct event *event)
@@ -173,7 +178,7 @@ NOINLINE static void begin_batch(struct batch_encoder *encoder, uint64_t time)
 {
     if (!encoder->history)
         encoder->history = memory_zeroed(sizeof *encoder->history);
-    encoder->history->state = (struct batch_state){.tensors = encoder->history->tensors};
+    encoder->history->state = (struct batch_state){0};
     encoder->history->previous = (struct event){.kind = 0};
     encoder->first_time = time;
 }
@@ -247,6 +252,8 @@ void batch_free(struct batch_encoder *encoder)
 {
     for (size_t i = 0; i <= COLUMNS; i++)
         vec_free(&encoder->parts[i]);
+    if (encoder->history)
+        free(encoder->history->links);
     free(encoder->history);
     *encoder = (struct batch_encoder){0};
 }

@@ -146,29 +146,37 @@ NOINLINE static const uint8_t *decode_any(struct batch_decoder *decoder, struct 
     return NULL;
 }
 
+/* The positions in a window of the events that may have a label. */
+struct labelled {
+    uint8_t positions[WINDOW_EVENTS];
+    size_t count;
+};
+
 /* A pass of its own, so that a batch with no labels pays nothing for them. */
 static inline void decode_labels(struct batch_decoder *decoder, enum column column,
-                                 struct event_window *window)
+                                 const struct labelled *labelled, struct event_window *window)
 {
     struct label_state *state = &decoder->labels[column - COLUMN_LABEL];
-    struct cursor *cursor = &decoder->columns[column];
+    struct cursor cursor = decoder->columns[column];
     if (!state->last)
         return;
     size_t first = min_u64(state->skipped, window->count);
     state->skipped -= first;
-    for (size_t i = first; i < window->count; i++) {
-        struct event *event = &window->events[i];
-        if (!event_has_label(event))
+    for (size_t i = 0; i < labelled->count; i++) {
+        size_t position = labelled->positions[i];
+        struct event *event = &window->events[position];
+        if (position < first || position >= window->count)
             continue;
         uint32_t label = state->last[event->stack % LABEL_SLOTS] +=
-            (uint32_t)unzigzag(cursor_varint(cursor));
+            (uint32_t)unzigzag(cursor_varint(&cursor));
         if (column == COLUMN_MODULE)
             event->module = label;
         else
             event->label = label;
-        if (cursor->failed)
-            window->count = i;
+        if (cursor.failed)
+            window->count = position;
     }
+    decoder->columns[column] = cursor;
 }
 
 static bool has_bad_labels(const struct batch_decoder *decoder)
@@ -181,6 +189,7 @@ FLATTEN bool batch_next(struct batch_decoder *restrict decoder,
 {
     struct cursor *column = &decoder->columns[COLUMN_KIND];
     const uint8_t *kinds = column->at;
+    struct labelled labelled = {0};
     size_t count = 0, most = decoder->malformed ? 0 : min_u64(cursor_left(column), WINDOW_EVENTS);
     for (; count < most; count++) {
         struct event *event = &window->events[count];
@@ -188,11 +197,14 @@ FLATTEN bool batch_next(struct batch_decoder *restrict decoder,
         if (kinds[count] == EVENT_TENSOR_ALLOC) {
             begin_event(decoder, event, EVENT_TENSOR_ALLOC);
             decode_tensor(decoder, event, false);
+            labelled.positions[labelled.count++] = (uint8_t)count;
         } else if (kinds[count] == EVENT_TENSOR_FREE) {
             begin_event(decoder, event, EVENT_TENSOR_FREE);
             decode_tensor(decoder, event, true);
         } else {
             payload = decode_any(decoder, event, kinds[count]);
+            if (event_has_label(event))
+                labelled.positions[labelled.count++] = (uint8_t)count;
         }
         window->payloads[count] = payload;
         if (decoder->malformed)
@@ -200,8 +212,8 @@ FLATTEN bool batch_next(struct batch_decoder *restrict decoder,
     }
     cursor_take(column, count);
     window->count = count;
-    decode_labels(decoder, COLUMN_LABEL, window);
-    decode_labels(decoder, COLUMN_MODULE, window);
+    decode_labels(decoder, COLUMN_LABEL, &labelled, window);
+    decode_labels(decoder, COLUMN_MODULE, &labelled, window);
     decoder->malformed |= window->count < count;
     return window->count;
 }

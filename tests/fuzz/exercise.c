@@ -65,9 +65,10 @@ static void rewrite(const struct member *member, uint64_t choice)
 {
     struct scrubber scrubber = {.privacy = choice % 2 ? PRIVACY_HASHED : PRIVACY_REDACTED};
     struct packed_trace packed;
-    rewrite_trace(&packed,
-                  &(struct rewrite_request){member->path, "host", "job", choice * 997 % 8192},
-                  &scrubber);
+    rewrite_trace(
+        &packed,
+        &(struct rewrite_request){member->path, "host", "job", choice * 997 % 8192, choice % 9},
+        &scrubber);
     vec_free(&packed.bytes);
     scrubber_free(&scrubber);
 }

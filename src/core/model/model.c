@@ -10,7 +10,7 @@ enum { RECORDER_INTERVALS = 128 };
 void model_init(struct model *model, struct catalog *catalog)
 {
     *model = (struct model){.catalog = catalog,
-                            .nursery = memory_zeroed(sizeof(struct nursery)),
+                            .nursery = nursery_new(),
                             .undos.item_size = sizeof(struct undo),
                             .interval_width = 1,
                             .interval_limit = RECORDER_INTERVALS};

@@ -6,13 +6,18 @@
 
 enum { NURSERY_BLOCKS = 4096, NURSERY_CELLS = 32768 };
 
-/* Empty when zeroed. */
 struct nursery {
     size_t used, vacant_count;
     uint16_t vacant[NURSERY_BLOCKS];
     uint16_t cells[NURSERY_CELLS];           /* by an address's hash: an index of `blocks`, or 0 */
     struct block blocks[NURSERY_BLOCKS + 1]; /* a vacant one has size 0 */
 };
+
+/* Of the blocks, only the first is read before it is filled: an empty cell leads there. */
+static inline struct nursery *nursery_new(void)
+{
+    return memory_partly_zeroed(sizeof(struct nursery), offsetof(struct nursery, blocks[1]));
+}
 
 static inline uint16_t *nursery_cell(struct nursery *nursery, uint64_t address)
 {

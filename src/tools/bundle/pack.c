@@ -161,6 +161,7 @@ static void pack_shares(const share_list *shares, struct scrubber *scrubber, con
     CLEANUP(hash_clear) struct hash_table names = {0};
     struct remaining rest = add_up(shares);
     uint64_t spent = 0;
+    size_t reduction = 0;
     vec_each (share, shares) {
         struct bundle_row *row = share->row;
         progress_show("packing traces", (size_t)(share - shares->items), shares->count);
@@ -168,8 +169,9 @@ static void pack_shares(const share_list *shares, struct scrubber *scrubber, con
         host[strnlen(host, NAME_LIMIT)] = '\0';
         scrub_in_place(scrubber, scrub_host, &host);
         struct rewrite_request rewrite = {row->member->path, host, job,
-                                          allot_room(&rest, share, room - spent)};
+                                          allot_room(&rest, share, room - spent), reduction};
         row->problem = rewrite_trace(&row->packed, &rewrite, scrubber);
+        reduction = row->packed.reduction;
         if (!row->problem && spent + row->packed.cost <= room) {
             row->name = name_trace(&row->member->identity, host, &names);
             spent += row->packed.cost;

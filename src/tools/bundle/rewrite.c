@@ -323,20 +323,32 @@ static bool keep_events(struct rewriter *rewriter)
     return false;
 }
 
+/* Returns whether it fits. */
+static bool keep_reduced(struct rewriter *rewriter, size_t index)
+{
+    const struct reduction *reduction = &reductions[index];
+    if (reduction->strip)
+        reduction->strip(&rewriter->trace.model);
+    begin(rewriter, false);
+    add_checkpoint(rewriter, &rewriter->trace.model, reduction->detail);
+    finish(rewriter, reduction->trimming);
+    rewriter->packed->reduction = index;
+    rewriter->packed->lacks_labels =
+        reduction->detail.drops_labels && rewriter->catalog.labels.count;
+    return rewriter->packed->cost <= rewriter->request->room;
+}
+
+/* The more ranks, the less room each has, and the more reductions it would try in vain. But ranks
+ * are alike: if the one before the likely reduction is too large, so are all the earlier ones. */
 static void keep_end(struct rewriter *rewriter)
 {
-    for (size_t i = 0; i < COUNT_OF(reductions); i++) {
-        const struct reduction *reduction = &reductions[i];
-        if (reduction->strip)
-            reduction->strip(&rewriter->trace.model);
-        begin(rewriter, false);
-        add_checkpoint(rewriter, &rewriter->trace.model, reduction->detail);
-        finish(rewriter, reduction->trimming);
-        rewriter->packed->lacks_labels =
-            reduction->detail.drops_labels && rewriter->catalog.labels.count;
-        if (rewriter->packed->cost <= rewriter->request->room)
-            break;
-    }
+    size_t next = rewriter->request->likely_reduction;
+    while (next && reductions[next - 1].strip) /* which could not be undone */
+        next--;
+    if (next < 2 || keep_reduced(rewriter, next - 1))
+        next = 0;
+    while (next < COUNT_OF(reductions) && !keep_reduced(rewriter, next))
+        next++;
 }
 
 const char *rewrite_trace(struct packed_trace *packed, const struct rewrite_request *request,

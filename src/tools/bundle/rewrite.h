@@ -14,6 +14,7 @@ struct packed_trace {
     struct buffer bytes;
     uint64_t cost; /* at least what it adds to a zip */
     enum trimming trimming;
+    size_t reduction;     /* how far its checkpoint was reduced, if it has no events */
     bool lacks_labels;    /* the original's blocks had some */
     uint64_t events_from; /* a time, if it has events */
     const char *damage;
@@ -23,6 +24,7 @@ struct rewrite_request {
     const char *path;
     const char *host, *job; /* as the copy has them */
     uint64_t room;
+    size_t likely_reduction; /* that of the trace before it */
 };
 
 /* Each returns NULL, or why the trace cannot be read. */

@@ -55,12 +55,14 @@ static void note_dropped(struct diff *diff, bool missing)
 {
     uint64_t world_size = diff->ranks.pairs.items->members[AFTER]->identity.world_size;
     AUTO_FREE struct buffer first = {0};
+    CLEANUP(hash_clear) struct hash_table present = {0};
     size_t count = 0;
+    vec_each (member, &diff->jobs[AFTER].members)
+        hash_put(&present, hash_step(0, member->identity.rank), true);
     vec_each (member, &diff->ranks.dropped) {
         uint64_t rank = (*member)->identity.rank;
-        bool is_missing = world_size != UNKNOWN && rank < world_size;
-        vec_each (other, &diff->jobs[AFTER].members)
-            is_missing &= other->identity.rank != rank;
+        bool is_missing =
+            world_size != UNKNOWN && rank < world_size && !hash_get(&present, hash_step(0, rank));
         if (is_missing == missing && !count++)
             buffer_printf(&first, "%s", process_name(&(*member)->identity).text);
     }

@@ -19,14 +19,15 @@ void gate_note(struct gate *gate, bool is_warning, const struct member *member, 
     va_end(arguments);
     if (is_warning && !member && !gate->as_recorded)
         raise_result(gate, GATE_UNDECIDED);
-    vec_each (caveat, &gate->caveats) {
-        if (strcmp(text_string(&caveat->text), text_string(&text)) == 0) {
-            caveat->processes += caveat->last != member;
-            caveat->last = member;
-            text_free(&text);
-            return;
-        }
+    uint64_t key = hash_text(0, text_string(&text)), position = hash_get(&gate->positions, key);
+    if (position) {
+        struct caveat *caveat = &gate->caveats.items[position - 1];
+        caveat->processes += caveat->last != member;
+        caveat->last = member;
+        text_free(&text);
+        return;
     }
+    hash_put(&gate->positions, key, gate->caveats.count + 1);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no items means no capacity */
     *vec_push(&gate->caveats) = (struct caveat){text, is_warning, member, member, 1};
 }
@@ -203,6 +204,7 @@ void gate_free(struct gate *gate)
     vec_each (caveat, &gate->caveats)
         text_free(&caveat->text);
     vec_free(&gate->caveats);
+    hash_clear(&gate->positions);
 }
 
 void append_caveat(struct text *out, const struct gate *gate, const struct caveat *caveat)

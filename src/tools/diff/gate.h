@@ -25,6 +25,7 @@ struct gate {
     int64_t growth;         /* the largest of any GPU's */
     bool may_be_low[SIDES]; /* some peak of that side */
     VEC(struct caveat) caveats;
+    struct hash_table positions; /* by a caveat's text: its index plus one */
 };
 
 void gate_add(struct gate *gate, const struct process_change *change);

@@ -243,7 +243,8 @@ void watch_read(struct watch *watch, struct row *row)
     }
     if (!row->gpus.count)
         *vec_push(&row->gpus) = unread_figures(row->member);
-    limit_bookmarks(watch);
+    if (row->bookmark.chunk)
+        limit_bookmarks(watch);
 }
 
 size_t watch_principal(const struct watch *watch)
