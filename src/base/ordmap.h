@@ -166,6 +166,21 @@ static inline void ordmap_remove(struct ordmap *map, struct place place)
         ordmap_drop_leaf(map, place.leaf);
 }
 
+/* As ordmap_next, for a walk over the whole map. Leaves lie anywhere on the heap, so the processor
+ * cannot guess which comes next. */
+static inline void *ordmap_walk(const struct ordmap *map, struct place *place)
+{
+    enum { LEAVES_AHEAD = 4, CACHE_LINE = 64 };
+    if (place->index == 1 && place->leaf + LEAVES_AHEAD < map->leaves.count) {
+        const uint8_t *leaf = (const uint8_t *)map->leaves.items[place->leaf + LEAVES_AHEAD];
+        size_t size = sizeof(struct leaf) + LEAF_ITEMS * map->item_size;
+        __builtin_prefetch(leaf);
+        for (size_t at = offsetof(struct leaf, slots); at < size; at += CACHE_LINE)
+            __builtin_prefetch(leaf + at);
+    }
+    return ordmap_next(map, place);
+}
+
 /* `item` is a pointer that the caller has declared. */
 #define map_each(item, map) \
-    for (struct place item##_place = {0, 0}; ((item) = ordmap_next(map, &item##_place));)
+    for (struct place item##_place = {0, 0}; ((item) = ordmap_walk(map, &item##_place));)

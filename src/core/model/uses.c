@@ -29,6 +29,7 @@ struct inference {
     uint64_t step;
     VEC(struct site_facts) sites;
     struct hash_table site_positions;
+    uint32_t *block_sites;                  /* an index of `sites` for each block */
     size_list weight_sizes, gathered_sizes; /* sorted */
     size_list
         reduced_counts;    /* the elements of each block of FSDP's reduction; sorted, no repeats */
@@ -76,8 +77,9 @@ bool makes_optimizer_temporaries(const struct catalog *catalog, const struct ste
 static struct stack_facts read_stack(const struct use_moment *moment, uint32_t stack)
 {
     const struct catalog *catalog = moment->catalog;
-    struct stack_facts *kept =
-        moment->stacks && catalog_stack(catalog, stack) ? vec_reach(moment->stacks, stack) : NULL;
+    struct stack_facts *kept = moment->cache && catalog_stack(catalog, stack)
+                                   ? vec_reach(&moment->cache->stacks, stack)
+                                   : NULL;
     if (kept && kept->is_read)
         return *kept;
     struct meaning meaning = stack_meaning(catalog, stack);
@@ -133,7 +135,7 @@ static struct site_facts read_site(const struct inference *inference, uint32_t s
     return site;
 }
 
-static struct site_facts *site_of(struct inference *inference, const struct block *block)
+static void find_site(struct inference *inference, const struct block *block)
 {
     uint64_t key = hash_step(0, block->stack), position = hash_get(&inference->site_positions, key);
     if (!position) {
@@ -141,7 +143,13 @@ static struct site_facts *site_of(struct inference *inference, const struct bloc
         *vec_push(&inference->sites) = site;
         hash_put(&inference->site_positions, key, position = inference->sites.count);
     }
-    return &inference->sites.items[position - 1];
+    inference->block_sites[block - inference->blocks->items] = (uint32_t)position - 1;
+    inference->sites.items[position - 1].blocks++;
+}
+
+static struct site_facts *site_of(const struct inference *inference, const struct block *block)
+{
+    return &inference->sites.items[inference->block_sites[block - inference->blocks->items]];
 }
 
 static uint64_t step_of(const struct inference *inference, const struct block *block)
@@ -149,16 +157,39 @@ static uint64_t step_of(const struct inference *inference, const struct block *b
     return series_locate(inference->moment->outer, block->born);
 }
 
-static struct shape shape_of_block(const struct inference *inference, const struct block *block)
+NOINLINE static struct shape_facts read_shape(const struct use_moment *moment, uint32_t label)
 {
-    return shape_of(inference->moment->catalog, block->label);
+    struct shape shape = shape_of(moment->catalog, label);
+    struct shape_facts facts = {.is_read = true,
+                                .is_known = shape.state == SHAPE_KNOWN,
+                                .rank = shape.rank,
+                                .dtype = shape.dtype,
+                                .length = *shape.most,
+                                .key = shape_key(&shape)};
+    struct cursor fields = catalog_label(moment->catalog, label);
+    if (moment->cache && (!label || cursor_left(&fields)))
+        *vec_reach(&moment->cache->shapes, label) = facts;
+    return facts;
+}
+
+static inline struct shape_facts shape_of_block(const struct inference *inference,
+                                                const struct block *block)
+{
+    const struct use_cache *cache = inference->moment->cache;
+    return cache && block->label < cache->shapes.count && cache->shapes.items[block->label].is_read
+               ? cache->shapes.items[block->label]
+               : read_shape(inference->moment, block->label);
+}
+
+static bool is_new(const struct inference *inference, const struct block *block)
+{
+    return step_of(inference, block) == inference->step;
 }
 
 /* What the frames alone say. A backward pass's blocks are sorted out later. */
 static enum kind kind_by_frames(struct inference *inference, const struct block *block)
 {
     const struct site_facts *site = site_of(inference, block);
-    bool is_new = step_of(inference, block) == inference->step;
     if (site->phase == PHASE_WORKSPACE)
         return KIND_WORKSPACES;
     if (site->traits & TRAIT_GATHERING && site->phase != PHASE_SAVE)
@@ -176,11 +207,12 @@ static enum kind kind_by_frames(struct inference *inference, const struct block 
     case PHASE_BACKWARD: /* a module runs there only to compute its activations again */
         return block->module ? KIND_ACTIVATIONS : KIND_GRADIENTS;
     case PHASE_OPTIMIZER:
-        return is_new && site->is_temporary ? KIND_TEMPORARIES : KIND_OPTIMIZER;
+        return site->is_temporary && is_new(inference, block) ? KIND_TEMPORARIES : KIND_OPTIMIZER;
     default:
-        return block->flags & BLOCK_WEIGHT                                 ? KIND_WEIGHTS
-               : is_new && block->born >= inference->moment->working_since ? KIND_TEMPORARIES
-                                                                           : KIND_OTHER;
+        return block->flags & BLOCK_WEIGHT ? KIND_WEIGHTS
+               : block->born >= inference->moment->working_since && is_new(inference, block)
+                   ? KIND_TEMPORARIES
+                   : KIND_OTHER;
     }
 }
 
@@ -198,9 +230,9 @@ static bool count_down(struct hash_table *counts, uint64_t key)
     return count > 1;
 }
 
-static uint64_t typed_key(const struct shape *shape)
+static uint64_t typed_key(const struct shape_facts *shape)
 {
-    return hash_step(shape_key(shape), shape->dtype);
+    return hash_step(shape->key, shape->dtype);
 }
 
 #define uses_each(block, use, inference)                                     \
@@ -225,15 +257,17 @@ static void find_handmade_weights(struct inference *inference)
 {
     CLEANUP(hash_clear) struct hash_table states = {0};
     uses_each (block, use, inference) {
-        struct shape shape = shape_of_block(inference, block);
-        if (use->kind == KIND_OPTIMIZER && shape.state == SHAPE_KNOWN && shape.rank)
+        if (use->kind != KIND_OPTIMIZER)
+            continue;
+        struct shape_facts shape = shape_of_block(inference, block);
+        if (shape.is_known && shape.rank)
             count_up(&states, typed_key(&shape));
     }
     for (int pass = 0; pass < 2 && states.count; pass++) {
         uses_each (block, use, inference) {
             if (use->kind != (pass ? KIND_OTHER : KIND_WEIGHTS))
                 continue;
-            struct shape shape = shape_of_block(inference, block);
+            struct shape_facts shape = shape_of_block(inference, block);
             if (!count_down(&states, typed_key(&shape)))
                 continue;
             count_down(&states, typed_key(&shape));
@@ -249,10 +283,10 @@ static void list_weights(struct inference *inference)
             *vec_push(&inference->gathered_sizes) = block->size;
         if (use->kind != KIND_WEIGHTS || site_of(inference, block)->phase == PHASE_LOAD)
             continue;
-        struct shape shape = shape_of_block(inference, block);
+        struct shape_facts shape = shape_of_block(inference, block);
         *vec_push(&inference->weight_sizes) = block->size;
-        if (shape.state == SHAPE_KNOWN) {
-            hash_put(&inference->weight_dtypes, shape_key(&shape), max_u64(shape.dtype + 1, 1));
+        if (shape.is_known) {
+            hash_put(&inference->weight_dtypes, shape.key, max_u64(shape.dtype + 1, 1));
             inference->weight_ranks |= 1u << shape.rank;
             count_up(&inference->ungraded, typed_key(&shape));
         }
@@ -275,12 +309,13 @@ static bool has_size(const size_list *sizes, uint64_t size)
 }
 
 /* FSDP reduces a flat copy of whole gradients to a shard, which is a whole part of its length. */
-static bool is_input_of_reduction(const struct inference *inference, const struct shape *shape)
+static bool is_input_of_reduction(const struct inference *inference,
+                                  const struct shape_facts *shape)
 {
     enum { MOST_TRIED = 64 };
     const size_list *counts = &inference->reduced_counts;
     for (size_t i = 0; shape->rank == 1 && i < counts->count && i < MOST_TRIED; i++)
-        if (counts->items[i] < *shape->most && *shape->most % counts->items[i] == 0)
+        if (counts->items[i] < shape->length && shape->length % counts->items[i] == 0)
             return true;
     return false;
 }
@@ -291,8 +326,8 @@ static enum kind kind_in_backward(struct inference *inference, const struct bloc
                                   bool is_past)
 {
     const struct site_facts *site = site_of(inference, block);
-    struct shape shape = shape_of_block(inference, block);
-    bool has_shapes = shape.state == SHAPE_KNOWN && inference->weight_ranks;
+    struct shape_facts shape = shape_of_block(inference, block);
+    bool has_shapes = shape.is_known && inference->weight_ranks;
     if (site->traits & TRAIT_REDUCING)
         return !is_past && is_input_of_reduction(inference, &shape) ? KIND_UNSHARDED_GRADIENTS
                                                                     : KIND_GRADIENTS;
@@ -317,9 +352,9 @@ static void list_reductions(struct inference *inference)
     uses_each (block, use, inference) {
         if (use->kind != KIND_GRADIENTS || !(site_of(inference, block)->traits & TRAIT_REDUCING))
             continue;
-        struct shape shape = shape_of_block(inference, block);
-        if (shape.state == SHAPE_KNOWN && shape.rank == 1 && *shape.most > 1)
-            *vec_push(counts) = *shape.most;
+        struct shape_facts shape = shape_of_block(inference, block);
+        if (shape.is_known && shape.rank == 1 && shape.length > 1)
+            *vec_push(counts) = shape.length;
     }
     vec_sort(counts, ascending_u64);
     size_t kept = 0;
@@ -351,8 +386,7 @@ static void sort_out_backward(struct inference *inference)
     list_reductions(inference);
     vec_each (candidate, &candidates) {
         const struct block *block = &inference->blocks->items[candidate->index];
-        bool is_past =
-            !inference->moment->in_backward || step_of(inference, block) != inference->step;
+        bool is_past = !inference->moment->in_backward || !is_new(inference, block);
         inference->uses[candidate->index].kind = kind_in_backward(inference, block, is_past);
     }
 }
@@ -361,8 +395,8 @@ static bool is_cast_of_weight(struct inference *inference, const struct block *b
 {
     if (!site_of(inference, block)->is_cast)
         return false;
-    struct shape shape = shape_of_block(inference, block);
-    uint64_t dtype = hash_get(&inference->weight_dtypes, shape_key(&shape));
+    struct shape_facts shape = shape_of_block(inference, block);
+    uint64_t dtype = hash_get(&inference->weight_dtypes, shape.key);
     return dtype && dtype - 1 != shape.dtype;
 }
 
@@ -440,9 +474,11 @@ struct block_use *uses_infer(const struct use_moment *moment, const block_list *
                                   .uses =
                                       memory_zeroed((blocks->count + 1) * sizeof *inference.uses),
                                   .step = series_locate(moment->outer, moment->time)};
+    AUTO_FREE uint32_t *block_sites = memory_zeroed((blocks->count + 1) * sizeof *block_sites);
+    inference.block_sites = block_sites;
     uses_each (block, use, &inference) {
+        find_site(&inference, block);
         use->kind = kind_by_frames(&inference, block);
-        site_of(&inference, block)->blocks++;
     }
     find_handmade_weights(&inference);
     list_weights(&inference);

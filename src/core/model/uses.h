@@ -72,8 +72,19 @@ struct stack_facts {
     unsigned traits;
 };
 
-/* By a stack's id. Empty it when a frame gets its name. */
-typedef VEC(struct stack_facts) stack_facts_list;
+/* What the rules ask of a tensor's shape. */
+struct shape_facts {
+    bool is_read, is_known;
+    uint8_t rank;
+    uint64_t dtype, length; /* of the first dimension */
+    uint64_t key;           /* its shape_key */
+};
+
+/* For a caller that looks at many moments. Empty `stacks` when a frame gets its name. */
+struct use_cache {
+    VEC(struct stack_facts) stacks; /* both by id */
+    VEC(struct shape_facts) shapes;
+};
 
 /* When the tensors are looked at. */
 struct use_moment {
@@ -83,10 +94,10 @@ struct use_moment {
     uint64_t time;
     uint64_t working_since; /* as in struct evidence */
     bool in_backward;
-    stack_facts_list *stacks; /* may be NULL; for a caller that looks at many moments */
+    struct use_cache *cache; /* may be NULL */
 };
 
-/* All but `in_backward` and `stacks`. */
+/* All but `in_backward` and `cache`. */
 struct use_moment use_moment_at(const struct catalog *catalog, const struct steps *steps,
                                 const struct series *outer, uint64_t time);
 

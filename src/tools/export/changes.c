@@ -253,7 +253,7 @@ void changes_follow(struct changes *changes)
     for (size_t i = 0; i < COUNTED_TABLES; i++)
         changes->tags[i].item_size = sizeof(struct tag);
     trace_follow(changes->trace, &changes->model, changes->window.to,
-                 &(struct follower){resume, see, changes, prepare, changes->window.from});
+                 &(struct follower){resume, see, changes, prepare, .from = changes->window.from});
     if (!changes->has_begun)
         begin(changes);
     /* The events past the window may have shown that its caller got past it. */

@@ -67,7 +67,7 @@ struct hash_table holders_gather(struct trace *trace, struct window window)
     if (trace->model.walk.state == WALK_NONE)
         return gathering.holders;
     trace_follow(trace, &gathering.model, END_OF_TRACE,
-                 &(struct follower){resume, see, &gathering, prepare, window.from});
+                 &(struct follower){resume, see, &gathering, prepare, .from = window.from});
     model_free(&gathering.model);
     return gathering.holders;
 }

@@ -28,36 +28,37 @@ static const block_list *list_of(const struct row_blocks *blocks, size_t index)
     return index == 0 ? &layout->tensors : index == 1 ? &layout->segments : &layout->direct;
 }
 
-static inline struct recorded_block describe(const struct row_blocks *blocks,
-                                             const block_list *list, const struct block *block)
+/* NULL if none of the list's blocks has a use. */
+static const uint8_t *kinds_of(const struct row_blocks *blocks, const block_list *list)
 {
-    bool has_use =
-        blocks->kinds && list == row_blocks_allocated(blocks) && block->role != ROLE_PENDING;
-    return (struct recorded_block){.address = block->address,
-                                   .size = block->size,
-                                   .born = block->born,
-                                   .count = block->flags & BLOCK_FOLDED ? block->count : 1,
-                                   .stack = block->stack,
-                                   .label = block->label,
-                                   .module = block->module,
-                                   .form = form_of(block),
-                                   .kind = has_use ? blocks->kinds[block - list->items] : KINDS};
+    return list == row_blocks_allocated(blocks) ? blocks->kinds : NULL;
+}
+
+static inline enum kind kind_of(const uint8_t *kinds, const block_list *list,
+                                const struct block *block)
+{
+    return kinds && block->role != ROLE_PENDING ? kinds[block - list->items] : KINDS;
+}
+
+static inline uint64_t count_of(const struct block *block)
+{
+    return block->flags & BLOCK_FOLDED ? block->count : 1;
 }
 
 /* The same block in the latest moment, or NULL. Blocks come in address order, so `*next` only moves
  * forward. */
 static inline const struct recorded_block *find(const recorded_list *latest, size_t *next,
-                                                const struct recorded_block *block)
+                                                const struct block *block, enum kind kind)
 {
     while (*next < latest->count && latest->items[*next].address < block->address)
         ++*next;
     if (*next == latest->count)
         return NULL;
     const struct recorded_block *old = &latest->items[*next];
-    bool same =
-        old->address == block->address && old->size == block->size && old->born == block->born &&
-        old->count == block->count && old->stack == block->stack && old->label == block->label &&
-        old->module == block->module && old->form == block->form && old->kind == block->kind;
+    bool same = old->address == block->address && old->size == block->size &&
+                old->born == block->born && old->count == count_of(block) &&
+                old->stack == block->stack && old->label == block->label &&
+                old->module == block->module && old->form == form_of(block) && old->kind == kind;
     return same ? &latest->items[(*next)++] : NULL;
 }
 
@@ -66,18 +67,28 @@ size_t block_history_cost(const struct block_history *history, const struct row_
     size_t cost = 0;
     for (size_t i = 0; i < LAYOUT_LISTS; i++) {
         const block_list *list = list_of(blocks, i);
+        const uint8_t *kinds = kinds_of(blocks, list);
         size_t next = 0;
-        vec_each (block, list) {
-            struct recorded_block described = describe(blocks, list, block);
-            cost += !find(&history->latest[i], &next, &described);
-        }
+        vec_each (block, list)
+            cost += !find(&history->latest[i], &next, block, kind_of(kinds, list, block));
     }
     return cost;
 }
 
-static uint32_t add_record(struct block_history *history, struct recorded_block block,
-                           struct names *names)
+NOINLINE static struct recorded_block add_record(struct block_history *history,
+                                                 const struct block *live, enum kind kind,
+                                                 struct names *names)
 {
+    struct recorded_block block = {.address = live->address,
+                                   .size = live->size,
+                                   .born = live->born,
+                                   .count = count_of(live),
+                                   .stack = live->stack,
+                                   .label = live->label,
+                                   .module = live->module,
+                                   .form = form_of(live),
+                                   .kind = kind,
+                                   .record = (uint32_t)history->spans.count};
     bool is_placed = block.form != FORM_DIRECT && !(block.form & FORM_FOLDED);
     column_add(&history->firsts, history->moments);
     column_add(&history->kinds, block.form);
@@ -96,7 +107,7 @@ static uint32_t add_record(struct block_history *history, struct recorded_block 
     if (block.form != FORM_SEGMENT && block.form != FORM_PAGE)
         names_use(names, block.stack, block.size);
     *vec_push(&history->spans) = 0;
-    return (uint32_t)history->spans.count - 1;
+    return block;
 }
 
 uint32_t block_history_add(struct block_history *history, const struct row_blocks *blocks,
@@ -104,15 +115,20 @@ uint32_t block_history_add(struct block_history *history, const struct row_block
 {
     for (size_t i = 0; i < LAYOUT_LISTS; i++) {
         const block_list *list = list_of(blocks, i);
+        const uint8_t *kinds = kinds_of(blocks, list);
         recorded_list now = history->spares[i];
         size_t next = 0;
         now.count = 0;
+        vec_reserve(&now, list->count);
         vec_each (block, list) {
-            struct recorded_block described = describe(blocks, list, block);
-            const struct recorded_block *old = find(&history->latest[i], &next, &described);
-            described.record = old ? old->record : add_record(history, described, names);
-            history->spans.items[described.record]++;
-            *vec_push(&now) = described;
+            enum kind kind = kind_of(kinds, list, block);
+            const struct recorded_block *old = find(&history->latest[i], &next, block, kind);
+            struct recorded_block *kept = &now.items[now.count++];
+            if (old)
+                *kept = *old;
+            else
+                *kept = add_record(history, block, kind, names);
+            history->spans.items[kept->record]++;
         }
         history->spares[i] = history->latest[i];
         history->latest[i] = now;

@@ -5,7 +5,7 @@
 
 #include "tools/html/track.h"
 
-enum { WORK_TO_RECORD = 60 }; /* for each block of a moment; see splitter.h */
+enum { WORK_TO_RECORD = 20 }; /* for each block of a moment; see splitter.h */
 
 struct moments {
     struct track *track;

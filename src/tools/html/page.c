@@ -32,8 +32,17 @@ enum {
     MOST_DETAILED = 16,
     LEAST_SHARE = 150000,   /* bytes that a process needs to be worth showing in full */
     LEAST_ALLOWANCE = 4000, /* below this, trying again would not make it smaller */
-    WORK_PER_BYTE = 160,
-    ROW_BYTES = 400, /* of the page's room, for each row of the job's table */
+    ROW_BYTES = 400,        /* of the page's room, for each row of the job's table */
+};
+
+/* The work, as splitter.h counts it, that a page's timelines and moments may take: all of them, and
+ * one process's. `make bench-commands` has the target for the time. */
+enum { PAGE_WORK = 1600000000, PROCESS_WORK = 1000000000 };
+
+/* What one process may use. */
+struct share_of_page {
+    uint64_t bytes, work;
+    uint64_t spent; /* the work that it did use */
 };
 
 struct entry {
@@ -163,51 +172,54 @@ static void set_report(json_t *root, struct trace *trace, struct names *names)
     }
 }
 
-/* Appends all that the page shows of one process, in about `allowance` bytes before base64. */
-static void append_process_pack(struct buffer *out, const char *id, struct trace *trace,
-                                uint64_t allowance, const struct moment *moment)
+/* Appends all that the page shows of one process, in about `allowance` bytes before base64.
+ * Returns the work that it took. */
+static uint64_t append_process_pack(struct buffer *out, const char *id, struct trace *trace,
+                                    uint64_t allowance, uint64_t work, const struct moment *moment)
 {
     struct thinned_trace thinned;
     AUTO_FREE struct buffer data = {0};
     json_t *root = json_object();
-    thin_trace(&thinned, trace, allowance, allowance * WORK_PER_BYTE,
+    thin_trace(&thinned, trace, allowance, work,
                moment && moment->kind == AT_TIME ? moment->time : UNKNOWN);
     native_lines_attach(&trace->catalog); /* thinning has read the frames of the whole ring */
     set(root, "duration", quantity(trace->model.time));
     set(root, "detailedFrom", quantity(trace_earliest(trace)));
     set(root, "thinned", json_boolean(thinned.is_thinned));
     set(root, "kinds", encode_kinds());
+    set(root, "searches", searches_encode(&thinned.searches));
     set_report(root, trace, &thinned.names);
     set(root, "devices", encode_devices(&thinned, trace, &data));
     set(root, "names", names_encode(&thinned.names, &data, allowance / 5));
     set(root, "labels", labels_encode(&thinned.names.labels, &trace->catalog, allowance / 12));
     pack_append(out, id, root, &data);
     names_free(&thinned.names);
+    return thinned.work;
 }
 
 /* How well a trace packs shows only afterwards, so one that overruns is taken again, coarser. */
 static bool append_within(struct buffer *out, const struct entry *entry, struct trace *trace,
-                          uint64_t room, const struct moment *moment)
+                          struct share_of_page *share, const struct moment *moment)
 {
     struct short_text id = format_short("process-%zu", entry->index);
     size_t start = out->count;
-    for (uint64_t allowance = room / 4 * 3; allowance >= LEAST_ALLOWANCE; allowance /= 2) {
-        append_process_pack(out, id.text, trace, allowance, moment);
-        if (out->count - start <= room)
+    for (uint64_t allowance = share->bytes / 4 * 3; allowance >= LEAST_ALLOWANCE; allowance /= 2) {
+        share->spent += append_process_pack(out, id.text, trace, allowance, share->work, moment);
+        if (out->count - start <= share->bytes)
             return true;
         out->count = start;
     }
     return false;
 }
 
-static bool append_entry(struct buffer *out, const struct entry *entry, uint64_t room,
+static bool append_entry(struct buffer *out, const struct entry *entry, struct share_of_page *share,
                          const struct moment *moment, struct buffer *complaints)
 {
     CLEANUP(trace_close) struct trace trace;
     const char *path = entry->member->path, *problem = trace_load(&trace, path, NULL);
     trace.neighbours_kill_ns = entry->member->neighbours_kill_ns;
     source_code_attach(&trace);
-    bool fits = !problem && append_within(out, entry, &trace, room, moment);
+    bool fits = !problem && append_within(out, entry, &trace, share, moment);
     if (!problem)
         problem = fits ? trace.damage : "its names alone are too long for the page";
     if (!problem && moment && moment->kind == AT_TIME && moment->time < trace_earliest(&trace))
@@ -226,15 +238,19 @@ bool page_write(FILE *out, struct job *job, const struct page_options *options,
     uint64_t size = options->most_bytes ? options->most_bytes : PAGE_DEFAULT_BYTES;
     uint64_t room = max_u64(size, PAGE_LEAST_BYTES) - strlen(page_opening) - strlen(page_closing);
     uint64_t table_room = min_u64(room / 8, (entries.count + 2 * MOST_DETAILED) * ROW_BYTES * 2);
+    uint64_t work = PAGE_WORK;
     room -= table_room;
     size_t count = min_u64(entries.count, min_u64(MOST_DETAILED, room / LEAST_SHARE));
     for (size_t i = 0; i < count; i++) {
         /* The first gets a third at least. What one leaves goes to the next. */
-        uint64_t share = (room - packs.count) / min_u64(count - i, packs.count ? count : 3);
+        struct share_of_page share = {
+            .bytes = (room - packs.count) / min_u64(count - i, packs.count ? count : 3),
+            .work = min_u64(PROCESS_WORK, packs.count ? work / (count - i) : work)};
         if (options->progress)
             options->progress("building the page", i, count);
         entries.items[i].is_detailed =
-            append_entry(&packs, &entries.items[i], share, options->moment, complaints);
+            append_entry(&packs, &entries.items[i], &share, options->moment, complaints);
+        work -= min_u64(share.spent, share.work);
     }
     if (!packs.count)
         return false;

@@ -10,7 +10,7 @@ static struct use_moment moment_at(struct splitter *splitter, uint64_t time)
 {
     struct use_moment moment = use_moment_at(splitter->model->catalog, &splitter->device->steps,
                                              &splitter->series[SERIES_OUTER], time);
-    moment.stacks = &splitter->facts;
+    moment.cache = &splitter->cache;
     return moment;
 }
 
@@ -241,7 +241,8 @@ void splitter_sum_blocks(struct splitter *splitter, struct track *track,
 void splitter_free(struct splitter *splitter)
 {
     free_series(splitter);
-    vec_free(&splitter->facts);
+    vec_free(&splitter->cache.stacks);
+    vec_free(&splitter->cache.shapes);
     vec_free(&splitter->sites);
     vec_free(&splitter->common_stacks);
     vec_free(&splitter->common_parts);

@@ -10,7 +10,7 @@
 
 /* Work is counted in about nanoseconds, to bound the number of rows. It is a count, and no
  * measured time, so that a trace always gives the same page. */
-enum { WORK_TO_PASS = 8, WORK_TO_SUM = 20, WORK_TO_INFER = 120 };
+enum { WORK_TO_PASS = 10, WORK_TO_SUM = 15, WORK_TO_INFER = 60 };
 
 struct split_site {
     struct lone_rule rule;
@@ -21,7 +21,7 @@ struct split_site {
 
 struct splitter {
     struct names *names;
-    stack_facts_list facts;
+    struct use_cache cache;
     uint64_t work;
 
     const struct model *model;

@@ -11,8 +11,8 @@ void step_list_catch_up(struct step_list *list, const struct series *series)
                    series->count - known <= RECENT_STEPS &&
                    series_step(series, known + 1).start == own->current.start;
     if (!goes_on) {
-        series_restart(own, series->kind, series->current);
-        list->skipped = known = series->count;
+        list->skipped = known = series->count <= RECENT_STEPS ? 0 : series->count;
+        series_restart(own, series->kind, series_step(series, known + 1));
     }
     for (; known < series->count; known++) {
         own->current = series_step(series, known + 1);

@@ -13,7 +13,7 @@ struct step_list {
 
 void step_list_catch_up(struct step_list *list, const struct series *series);
 
-/* Call it after each event of the device. */
+/* Call it before the device has finished more than RECENT_STEPS since the last call. */
 static inline void step_list_follow(struct step_list *list, const struct device *device)
 {
     const struct series *series = &device->steps.series[SERIES_OUTER];

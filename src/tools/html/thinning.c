@@ -1,8 +1,7 @@
 #include "tools/html/thinning.h"
 
 #include "core/model/timeline.h"
-#include "tools/html/moments.h"
-#include "tools/html/splitter.h"
+#include "tools/html/rows.h"
 
 enum {
     STRETCH_BYTES = 1000,  /* of the allowance, for each stretch; its rows take a tenth of that */
@@ -18,18 +17,16 @@ struct thinner {
     struct thinned_trace *result;
     const struct model *final; /* as the trace ends */
     struct model model;        /* as far as it has been read */
-    struct splitter splitter;
-    struct row_blocks blocks;
-    struct moments moments[MAX_DEVICES];
-    bool has_peak[MAX_DEVICES];
+    struct row_maker rows;
     uint64_t allowance, asked;
     uint64_t most_work; /* for rows, apart from what moments take */
-    uint64_t row_work;  /* what a row has lately taken */
     uint64_t first_event, first_time;
     uint64_t closing_end; /* the number of events up to the last OOM, or else of all */
     uint64_t stretch_start, stretch_end, stretch_end_time; /* the first two count events */
     uint64_t covered;                                      /* rows reach up to this time */
     uint64_t searched; /* when the last search whose holders were taken began, or UNKNOWN */
+    uint64_t search_events;
+    uint16_t last_device; /* whose events were skipped last */
     bool started;
 };
 
@@ -51,103 +48,6 @@ static double progress_of(const struct thinner *thinner)
            0.2 * fraction(events, closing_start(thinner), thinner->closing_end);
 }
 
-static struct row *begin_row(struct thinner *thinner, const struct device *device,
-                             const struct watermark *watermark, uint64_t time)
-{
-    return track_add(thinner->result->tracks[device->index], watermark ? watermark->time : time,
-                     watermark ? watermark->totals : device_totals(device));
-}
-
-static void gather(struct row_blocks *blocks, const struct row *row, const struct model *model,
-                   const struct device *device, const struct watermark *watermark)
-{
-    layout_gather(&blocks->layout, model, device, watermark);
-    blocks->row = row->order;
-    blocks->has_tensors = device->has_tensors;
-}
-
-/* Adds a row of the stretch that the splitter has begun: the device at `watermark`, or with NULL as
- * it is. */
-static void add_row(struct thinner *thinner, const struct device *device,
-                    const struct watermark *watermark, uint64_t time)
-{
-    struct splitter *splitter = &thinner->splitter;
-    struct moments *moments = &thinner->moments[device->index];
-    struct row *row = begin_row(thinner, device, watermark, time);
-    bool is_highest = row->totals.allocated >= device->watermarks[WATERMARK_HIGH].totals.allocated;
-    double progress = progress_of(thinner);
-    uint64_t before = splitter->work;
-    if (moments_want(moments, row, is_highest, progress)) {
-        gather(&thinner->blocks, row, &thinner->model, device, watermark);
-        splitter_split_blocks(splitter, moments->track, &thinner->blocks);
-        moments_offer(moments, &thinner->blocks, splitter->work - before, progress);
-    } else {
-        splitter_split(splitter, moments->track, watermark);
-    }
-    thinner->row_work += (splitter->work - before) / 16 - thinner->row_work / 16;
-}
-
-/* The failure that the model has just taken in. */
-static const struct failure *newest_failure(const struct model *model)
-{
-    const struct failure *newest = model->last_failure;
-    open_failures_each (failure, model)
-        newest = failure;
-    return newest;
-}
-
-static bool have_same_places(const block_list *a, const block_list *b)
-{
-    for (size_t i = 0; a->count == b->count && i < a->count; i++)
-        if (a->items[i].address != b->items[i].address || a->items[i].size != b->items[i].size)
-            return false;
-    return a->count == b->count;
-}
-
-/* A report judges the peak's uses by all that the trace shows up to its end. The final model's own
- * blocks for the peak may come from a checkpoint that had no room for them all. */
-static void judge_peak(struct thinner *thinner, const struct row *row, uint16_t index)
-{
-    const struct device *device = thinner->final->devices[index];
-    const struct watermark *peak = &device->watermarks[WATERMARK_PEAK];
-    struct row_blocks *blocks = &thinner->blocks;
-    CLEANUP(row_blocks_free) struct row_blocks final = {0};
-    gather(&final, row, thinner->final, device, peak);
-    splitter_begin(&thinner->splitter, thinner->final, device, peak, peak->time);
-    bool is_same = have_same_places(row_blocks_allocated(&final), row_blocks_allocated(blocks));
-    splitter_judge(&thinner->splitter, is_same ? &final : blocks, NULL, false);
-    if (is_same) {
-        uint8_t *old = blocks->kinds;
-        blocks->kinds = final.kinds;
-        final.kinds = old;
-    }
-}
-
-/* Adds a row that is always a moment, and whose uses are the report's. */
-static struct row *add_flagged_row(struct thinner *thinner, const struct model *model,
-                                   const struct device *device, const struct watermark *watermark,
-                                   uint64_t time, unsigned flags)
-{
-    struct moments *moments = &thinner->moments[device->index];
-    const struct failure *failure = flags & TRACK_OOM ? newest_failure(model) : NULL;
-    struct row *row = begin_row(thinner, device, watermark, time);
-    row->flags = flags;
-    gather(&thinner->blocks, row, model, device, watermark);
-    if (flags & TRACK_PEAK) {
-        judge_peak(thinner, row, device->index);
-    } else {
-        splitter_begin(&thinner->splitter, model, device, NULL, time);
-        splitter_judge(&thinner->splitter, &thinner->blocks, failure, true);
-    }
-    splitter_sum_blocks(&thinner->splitter, moments->track, &thinner->blocks);
-    if (!moments_require(moments, &thinner->blocks, failure && failure->walk == WALK_AWAITED)) {
-        CLEANUP(profile_free) struct profile profile;
-        profile_take(&profile, model, device, watermark);
-        moments_add_summed(moments, row, &profile);
-    }
-    return row;
-}
-
 /* Until its first tensor, PyTorch's device counts other things as allocated. */
 static bool is_shown(const struct thinner *thinner, const struct device *device)
 {
@@ -155,50 +55,14 @@ static bool is_shown(const struct thinner *thinner, const struct device *device)
     return final && final->has_tensors == device->has_tensors;
 }
 
-static void add_watermark(struct thinner *thinner, const struct device *device,
-                          const struct watermark *watermark)
-{
-    const struct watermark *peak =
-        &thinner->final->devices[device->index]->watermarks[WATERMARK_PEAK];
-    if (thinner->has_peak[device->index] || watermark->time != peak->time ||
-        watermark->totals.allocated != peak->totals.allocated) {
-        add_row(thinner, device, watermark, watermark->time);
-        return;
-    }
-    thinner->has_peak[device->index] = true;
-    add_flagged_row(thinner, &thinner->model, device, watermark, watermark->time, TRACK_PEAK);
-    splitter_begin(&thinner->splitter, &thinner->model, device, watermark, watermark->time);
-}
-
-/* Adds a row for each state that the stretch's watermarks keep, in order, and for its last. */
-static void add_extremes(struct thinner *thinner, const struct device *device)
-{
-    const struct watermark *last = NULL;
-    for (;;) {
-        const struct watermark *next = NULL;
-        for (const struct watermark *watermark = device->watermarks;
-             watermark < device->watermarks + WATERMARK_PEAK; watermark++)
-            if ((!last || watermark->serial > last->serial) &&
-                (!next || watermark->serial < next->serial))
-                next = watermark;
-        if (!next)
-            break;
-        if (!last)
-            splitter_begin(&thinner->splitter, &thinner->model, device, next, next->time);
-        add_watermark(thinner, device, last = next);
-    }
-    struct totals now = device_totals(device);
-    if (last->time != device->changed || memcmp(&last->totals, &now, sizeof now) != 0)
-        add_row(thinner, device, NULL, device->changed);
-}
-
 /* The model's watermarks keep the extremes of its open interval, which here is the stretch. */
 static void close_stretch(struct thinner *thinner)
 {
     thinner->result->is_thinned |= thinner->model.coverage.events - thinner->stretch_start > 1;
+    thinner->rows.progress = progress_of(thinner);
     devices_each (device, &thinner->model)
         if (device->interval_open && is_shown(thinner, device))
-            add_extremes(thinner, device);
+            rows_add_extremes(&thinner->rows, &thinner->model, device);
     timeline_drop_open(&thinner->model);
     thinner->stretch_start = thinner->model.coverage.events;
     thinner->stretch_end = 0;
@@ -209,7 +73,7 @@ static void open_stretch(struct thinner *thinner, uint64_t time)
     const struct model *final = thinner->final;
     uint64_t now = thinner->model.coverage.events, closing = closing_start(thinner);
     uint64_t events = final->coverage.events - thinner->first_event;
-    uint64_t rows = (thinner->most_work + events * WORK_PER_EVENT) / (thinner->row_work + 1);
+    uint64_t rows = (thinner->most_work + events * WORK_PER_EVENT) / (thinner->rows.row_work + 1);
     uint64_t stretches =
         max_u64(min_u64(thinner->allowance / STRETCH_BYTES, rows / SAMPLES), FEWEST_STRETCHES);
     uint64_t length = events / stretches;
@@ -225,16 +89,9 @@ static void open_stretch(struct thinner *thinner, uint64_t time)
 
 static void add_row_for_each_device(struct thinner *thinner, uint64_t time, unsigned flags)
 {
-    devices_each (device, &thinner->model) {
-        if (!is_shown(thinner, device))
-            continue;
-        if (flags) {
-            add_flagged_row(thinner, &thinner->model, device, NULL, time, flags);
-        } else {
-            splitter_begin(&thinner->splitter, &thinner->model, device, NULL, time);
-            add_row(thinner, device, NULL, time);
-        }
-    }
+    devices_each (device, &thinner->model)
+        if (is_shown(thinner, device))
+            rows_add_current(&thinner->rows, &thinner->model, device, time, flags);
 }
 
 /* Whether the event is one of the OOMs that the trace lists. */
@@ -248,11 +105,28 @@ static bool is_listed_failure(const struct model *final, const struct event *eve
     return false;
 }
 
+/* A search's holders change the uses, which the rows before it are not to show. There is room to
+ * heed that for only so many searches. */
+static bool bounds_search(struct thinner *thinner, const struct event *event)
+{
+    return event->kind == EVENT_WALK &&
+           (event->outcome == WALK_BEGAN || walk_has_run(event->outcome)) &&
+           thinner->search_events++ < thinner->allowance / STRETCH_BYTES;
+}
+
+static void follow_steps(struct thinner *thinner, uint16_t index)
+{
+    struct track *track = thinner->result->tracks[index];
+    if (track && thinner->model.devices[index])
+        step_list_follow(&track->steps, thinner->model.devices[index]);
+}
+
 static void prepare(void *context, const struct event *event)
 {
     struct thinner *thinner = context;
     struct model *model = &thinner->model;
     timeline_suspend(model);
+    follow_steps(thinner, thinner->last_device);
     if (!event) {
         close_stretch(thinner);
         thinner->covered = thinner->started ? model->time + 1 : 0;
@@ -265,66 +139,71 @@ static void prepare(void *context, const struct event *event)
             add_row_for_each_device(thinner, thinner->asked, TRACK_ASKED);
         thinner->asked = UNKNOWN;
     }
-    /* A search's holders change the uses, which the rows before it are not to show. */
     if (model->coverage.events >= thinner->stretch_end ||
-        event->time >= thinner->stretch_end_time || event->kind == EVENT_WALK ||
+        event->time >= thinner->stretch_end_time || bounds_search(thinner, event) ||
         is_listed_failure(thinner->final, event)) {
         close_stretch(thinner);
         open_stretch(thinner, event->time);
     }
     if (event->kind == EVENT_SYMBOL)
-        thinner->splitter.facts.count = 0;
+        thinner->rows.splitter.cache.stacks.count = 0;
+}
+
+/* The tensors' events within a stretch need no attention. A step takes several, so the model still
+ * has each step of such a run among its recent ones. */
+static size_t skip(void *context, const struct event *events, size_t count)
+{
+    struct thinner *thinner = context;
+    uint64_t left = minus_or_zero(thinner->stretch_end, thinner->model.coverage.events);
+    uint64_t end_time = min_u64(thinner->stretch_end_time, thinner->asked);
+    size_t most = min_u64(min_u64(count, left), 2 * RECENT_STEPS), run = 0;
+    follow_steps(thinner, thinner->last_device);
+    thinner->last_device = events->device;
+    while (run < most && events[run].time < end_time && events[run].device == events->device &&
+           (events[run].kind == EVENT_TENSOR_ALLOC || events[run].kind == EVENT_TENSOR_FREE))
+        run++;
+    return run;
 }
 
 static void take_holders(struct thinner *thinner, const struct model *model)
 {
     if (!walk_has_run(model->walk.state) || model->walk.time == thinner->searched)
         return;
+    CLEANUP(layout_free) struct layout layout = {0};
     thinner->searched = model->walk.time;
     devices_each (device, model) {
         if (!is_shown(thinner, device))
             continue;
-        layout_gather(&thinner->blocks.layout, model, device, NULL);
-        findings_add(&thinner->result->tracks[device->index]->findings,
-                     &thinner->blocks.layout.tensors, model->walk.time);
+        layout_gather(&layout, model, device, NULL);
+        findings_add(&thinner->result->tracks[device->index]->findings, &layout.tensors,
+                     model->walk.time);
     }
 }
 
-static void see_search(struct thinner *thinner)
+/* `event` is NULL after a checkpoint. */
+static void see_search(struct thinner *thinner, const struct event *event)
 {
+    searches_see(&thinner->result->searches, &thinner->model, event);
     take_holders(thinner, &thinner->model);
     devices_each (device, &thinner->model)
-        moments_see_search(&thinner->moments[device->index], &thinner->model);
+        moments_see_search(&thinner->rows.moments[device->index], &thinner->model);
 }
 
 static void see(void *context, const struct event *event)
 {
     struct thinner *thinner = context;
     const struct device *device = thinner->model.devices[event->device];
-    struct track *track = thinner->result->tracks[event->device];
     if (event->kind == EVENT_WALK)
-        see_search(thinner);
-    if (!device || !track)
-        return;
-    step_list_follow(&track->steps, device);
-    if (!is_listed_failure(thinner->final, event))
+        see_search(thinner, event);
+    follow_steps(thinner, event->device);
+    if (!device || !thinner->result->tracks[event->device] ||
+        !is_listed_failure(thinner->final, event))
         return;
     close_stretch(thinner);
     struct row *row =
-        add_flagged_row(thinner, &thinner->model, device, NULL, event->time, TRACK_OOM);
+        rows_add_current(&thinner->rows, &thinner->model, device, event->time, TRACK_OOM);
     row->requested = event->address == ATTEMPT_ALLOCATION ? event->size : UNKNOWN;
-}
-
-static struct row *add_sample(struct track *track, const struct sample *sample)
-{
-    struct totals totals = {.allocated = sample->allocated,
-                            .reserved = sample->reserved,
-                            .stranded = sample->stranded,
-                            .other = UNKNOWN};
-    struct row *row = track_add(track, sample->time, totals);
-    row->flags = TRACK_COARSE;
-    track_end_row(track);
-    return row;
+    searches_note_failure(&thinner->result->searches, newest_failure(&thinner->model));
 }
 
 /* Where the events before a checkpoint are gone, its intervals give the rows. */
@@ -335,7 +214,7 @@ static void resume(void *context)
     history_take(&history, &thinner->model);
     vec_each (row, &history.rows)
         if (is_shown(thinner, thinner->model.devices[row->device]))
-            add_sample(thinner->result->tracks[row->device], &row->sample);
+            rows_add_coarse(&thinner->rows, row->device, &row->sample);
     vec_free(&history.rows);
     if (!thinner->started) {
         thinner->first_event = thinner->model.coverage.events;
@@ -343,46 +222,7 @@ static void resume(void *context)
     }
     thinner->stretch_start = thinner->model.coverage.events;
     add_row_for_each_device(thinner, thinner->model.time, 0);
-    take_holders(thinner, &thinner->model);
-}
-
-/* Of an OOM that the ring has lost, a trace keeps the totals; of the first and last, the sites. */
-static void add_lost_failure(struct thinner *thinner, const struct failure_point *point)
-{
-    const struct model *final = thinner->final;
-    struct track *track = thinner->result->tracks[point->device];
-    vec_each (row, &track->rows)
-        if (row->flags & TRACK_OOM && row->time == point->sample.time)
-            return;
-    struct row *row = add_sample(track, &point->sample);
-    row->flags |= TRACK_OOM;
-    const struct failure *kept[] = {final->first_failure, final->last_failure};
-    for (size_t i = 0; i < COUNT_OF(kept) && row->moment == UNKNOWN; i++) {
-        if (!kept[i] || kept[i]->profile.time != row->time ||
-            kept[i]->profile.device != point->device)
-            continue;
-        row->totals = kept[i]->profile.totals;
-        row->requested = failure_request(kept[i]);
-        moments_add_summed(&thinner->moments[point->device], row, &kept[i]->profile);
-    }
-}
-
-static void finish(struct thinner *thinner)
-{
-    const struct model *final = thinner->final;
-    close_stretch(thinner);
-    devices_each (device, final) {
-        const struct watermark *peak = &device->watermarks[WATERMARK_PEAK];
-        moments_flush(&thinner->moments[device->index]);
-        if (!thinner->has_peak[device->index])
-            add_flagged_row(thinner, final, device, peak, peak->time, TRACK_PEAK);
-    }
-    vec_each (point, &final->failure_points)
-        add_lost_failure(thinner, point);
-    devices_each (device, final) {
-        unsigned flags = TRACK_END | (thinner->asked == UNKNOWN ? 0 : TRACK_ASKED);
-        add_flagged_row(thinner, final, device, NULL, final->time, flags);
-    }
+    see_search(thinner, NULL);
 }
 
 static uint64_t weight_of(const struct device *device)
@@ -398,7 +238,8 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
     *result = (struct thinned_trace){.names.catalog = &trace->catalog};
     thinner->result = result;
     thinner->final = final;
-    thinner->splitter.names = &result->names;
+    thinner->rows.final = final;
+    thinner->rows.splitter.names = &result->names;
     thinner->asked = asked;
     thinner->searched = UNKNOWN;
     thinner->closing_end =
@@ -414,17 +255,20 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
         result->tracks[device->index] = memory_zeroed(sizeof(struct track));
         result->tracks[device->index]->steps.limit = thinner->allowance / STEP_BYTES + 2;
         result->tracks[device->index]->findings.limit = thinner->allowance / FINDING_BYTES;
-        thinner->moments[device->index] = (struct moments){
+        thinner->rows.moments[device->index] = (struct moments){
             .track = result->tracks[device->index],
             .names = &result->names,
             .most_work = work / 2 * weight_of(device) / weights,
             .most_records = allowance / 2 / RECORD_BYTES * weight_of(device) / weights};
     }
     struct follower follower = {
-        .resume = resume, .see = see, .prepare = prepare, .context = thinner};
+        .resume = resume, .see = see, .prepare = prepare, .skip = skip, .context = thinner};
     trace_follow(trace, &thinner->model, END_OF_TRACE, &follower);
-    finish(thinner);
+    close_stretch(thinner);
+    follow_steps(thinner, thinner->last_device);
+    result->work =
+        rows_finish(&thinner->rows, TRACK_END | (thinner->asked == UNKNOWN ? 0 : TRACK_ASKED));
+    searches_note_failure(&result->searches, final->first_failure);
+    searches_note_failure(&result->searches, final->last_failure);
     model_free(&thinner->model);
-    row_blocks_free(&thinner->blocks);
-    splitter_free(&thinner->splitter);
 }

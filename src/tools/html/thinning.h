@@ -4,13 +4,16 @@
  * with all their blocks, as moments. */
 #pragma once
 
+#include "tools/html/searches.h"
 #include "tools/html/track.h"
 #include "tools/input/trace.h"
 
 struct thinned_trace {
     struct names names;
     struct track *tracks[MAX_DEVICES]; /* one for each device of the trace's model */
-    bool is_thinned;                   /* some stretch has more than one event */
+    search_list searches;
+    uint64_t work;   /* that it took */
+    bool is_thinned; /* some stretch has more than one event */
 };
 
 /* `allowance` is in bytes, and `work` is as in splitter.h; both are only roughly kept. `asked` is

@@ -63,6 +63,20 @@ static inline bool apply(void *context, const struct event *event, const uint8_t
     return true;
 }
 
+static void apply_watched(struct reading *reading, const struct event_window *window)
+{
+    const struct follower *follower = reading->follower;
+    bool may_skip = follower && follower->skip && reading->until == END_OF_TRACE;
+    for (size_t i = 0, count; i < window->count; i += max_u64(count, 1)) {
+        count =
+            may_skip ? follower->skip(follower->context, window->events + i, window->count - i) : 0;
+        if (count)
+            model_apply_all(reading->model, window->events + i, window->payloads + i, count);
+        else if (!apply(reading, &window->events[i], window->payloads[i]))
+            break;
+    }
+}
+
 /* Returns false if the batch is malformed. */
 static bool apply_batch(struct reading *reading, struct cursor batch)
 {
@@ -70,11 +84,10 @@ static bool apply_batch(struct reading *reading, struct cursor batch)
     struct batch_decoder *decoder = batch_open(batch);
     bool is_watched = reading->follower || reading->until != END_OF_TRACE;
     while (!reading->stopped && batch_next(decoder, &window)) {
-        if (!is_watched)
+        if (is_watched)
+            apply_watched(reading, &window);
+        else
             model_apply_all(reading->model, window.events, window.payloads, window.count);
-        for (size_t i = 0; is_watched && i < window.count; i++)
-            if (!apply(reading, &window.events[i], window.payloads[i]))
-                break;
     }
     return batch_close(decoder);
 }

@@ -59,6 +59,9 @@ struct follower {
     void *context;
     /* May be NULL. The model is about to take in `event`, or with NULL to be replaced. */
     void (*prepare)(void *context, const struct event *event);
+    /* May be NULL. How many of the next `count` events need neither `prepare` nor `see`. The model
+     * takes those in much sooner. */
+    size_t (*skip)(void *context, const struct event *events, size_t count);
     uint64_t from; /* unless 0, it starts at the last checkpoint up to this time, if there is one */
 };
 

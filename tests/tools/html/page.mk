@@ -1,8 +1,9 @@
-# The HTML page in Chromium. `make bench-page` measures it; see docs/page.md.
+# The HTML page in Chromium. `make bench-page` measures it; see docs/contributing/page.md.
 
 PAGE_NEEDS := all sim $(BUILD)/page/churn $(BUILD)/page/sized $(BENCH)/libc10.so \
 	$(BUILD)/packages-page.ok $(TOOLS)/ready
 TORCH_NEEDS += $(BUILD)/packages-page.ok
+QUICK_NEEDS += $(BUILD)/page/sized
 
 $(BUILD)/page/churn: tests/tools/html/programs/churn.c $(BENCH)/libc10.so | $(SIM_LIBS)
 	@mkdir -p $(@D)
