@@ -12,14 +12,6 @@ function walksOf({findings}) {
   return [...walks.values()].sort((a, b) => a.time - b.time);
 }
 
-// The report tells of the search that was due at the last OOM. If it ran, it is the first after that OOM.
-function lastSearch({report: {oom}, devices}) {
-  if (!oom?.holder_search) return [];
-  const failure = Math.round(oom.time * 1e6), shortcoming = oom.sections.find(({id}) => id === "holders")?.text?.trim();
-  const time = devices.flatMap(device => (device.walks ??= walksOf(device))).reduce((first, {time}) => (time >= failure ? Math.min(first, time) : first), Infinity);
-  return [{failure, time: ["complete", "out_of_time", "out_of_objects", "crashed"].includes(oom.holder_search) ? time : null, shortcoming}];
-}
-
 // The search that was due for this row, if it is an OOM's, whether or not it ran.
 const searchDueFor = ({searches}, {rows}, row) => (rows.flags[row] & OOM ? searches.findLast(({failure}) => failure === rows.time[row]) : undefined);
 

@@ -67,6 +67,13 @@ static void judge_peak(struct row_maker *maker, const struct row *row, uint16_t 
     }
 }
 
+/* A trace may have lost the event that announces the search. */
+static bool awaits_search(const struct row_maker *maker, const struct failure *failure)
+{
+    return failure->walk == WALK_AWAITED ||
+           (failure->walk == WALK_NONE && maker->final->walk.state != WALK_NONE);
+}
+
 static struct row *add_flagged_row(struct row_maker *maker, const struct model *model,
                                    const struct device *device, const struct watermark *watermark,
                                    uint64_t time, unsigned flags)
@@ -83,7 +90,7 @@ static struct row *add_flagged_row(struct row_maker *maker, const struct model *
         splitter_judge(&maker->splitter, &maker->blocks, failure, true);
     }
     splitter_sum_blocks(&maker->splitter, moments->track, &maker->blocks);
-    if (!moments_require(moments, &maker->blocks, failure && failure->walk == WALK_AWAITED)) {
+    if (!moments_require(moments, &maker->blocks, failure && awaits_search(maker, failure))) {
         CLEANUP(profile_free) struct profile profile;
         profile_take(&profile, model, device, watermark);
         moments_add_summed(moments, row, &profile);

@@ -16,7 +16,7 @@ static struct search *search_after(search_list *searches, const struct failure *
 
 void searches_note_failure(search_list *searches, const struct failure *failure)
 {
-    if (!failure || failure->walk == WALK_NONE)
+    if (!failure)
         return;
     struct search *search = search_after(searches, failure);
     if (!search)
@@ -76,6 +76,8 @@ json_t *searches_encode(search_list *searches)
     json_t *list = json_array();
     vec_sort(searches, earliest_first);
     vec_each (search, searches) {
+        if (search->state == WALK_NONE)
+            continue;
         json_t *object = add_object(list);
         set(object, "time", quantity(search->time));
         set(object, "state", text_or_null(walk_state_name(search->state)));

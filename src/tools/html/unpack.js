@@ -71,7 +71,6 @@ function prepareDevice(device) {
 
 function loadProcess(member) {
   member.process ??= unpack(`process-${member.index}`).then(process => {
-    process.searches ??= lastSearch(process);
     process.devices.forEach(prepareDevice);
     const {oom, main_device, loss} = process.report;
     const memory = oom?.memory ?? "device", index = oom ? oom.device : main_device;
