@@ -54,7 +54,7 @@ function stackingByModule(own) {
   const isAmbiguous = band => band.model && band.model !== band.name && named.some(other => other !== band && other.name === band.name);
   return {
     bands: [...named.map(band => (isAmbiguous(band) ? {...band, name: `${band.name} of ${band.model}`} : band)), ...others ? [{...others, color: "others"}] : []],
-    restName: "outside any forward pass",
+    restName: "no module",
     restIsLowest: true, // it has the weights
     colorOf: block => (block.module && !block.isWorkspace ? colors.get(block.module) ?? "others" : undefined),
   };

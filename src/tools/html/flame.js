@@ -1,6 +1,6 @@
 // The flame graph of live memory. A frame has a colour if nearly all its bytes have that one.
 
-const FRAME_HEIGHT = 20, NEARLY_ALL = 0.8;
+const FRAME_HEIGHT = 20;
 // The graph runs outermost first, so a heading stands after the frames that it speaks of.
 const OUTER_HEADINGS = {waiting: "waits for another thread", forward: "in the backward pass of that call"};
 const FRAME_FILTERS = {

@@ -98,6 +98,13 @@ function updateStacking() {
   $("stacking").hidden = !stackings.use && !stackings.module;
 }
 
+// In a short run, the imports before and the traceback after can each take longer than all that led to the OOM.
+function rangeBefore({time, reserved}, row, whole) {
+  const start = time[reserved.findIndex(bytes => bytes >= reserved[row] / 20)] ?? 0, margin = (time[row] - start) * 0.06;
+  const range = [start < time[row] / 2 ? 0 : start - margin, Math.min(time[row] + margin, whole[1])];
+  return margin > 100 && range[1] - range[0] < whole[1] * 0.8 ? range : whole;
+}
+
 function showDevice(device) {
   const whole = [0, Math.max(view.process.duration, 1) * 1.01];
   Object.assign(view, {device, whole, range: whole, baseline: null});
@@ -110,9 +117,7 @@ function showDevice(device) {
   updateStacking();
   updateSearch();
   const row = device.lastWith({...LANDMARKS, time: ASKED}[job.at]) ?? device.lastWith(OOM) ?? device.lastWith(PEAK);
-  // In a short run, the traceback and the exit can take longer than all that led to the OOM.
-  const end = device.rows.time[row] * 1.06;
-  if (row === device.lastWith(OOM) && !view.process.member.wentOn && end > 0 && end < whole[1] * 0.8) view.range = [0, end];
+  if (row === device.lastWith(OOM) && !view.process.member.wentOn) view.range = rangeBefore(device.rows, row, whole);
   pickRow(row);
 }
 

@@ -53,10 +53,11 @@ function moduleNode(node, whole, isModel = false) {
     children.push(Object.assign(own, {tip: () => moduleTip(`${name}, outside its children`, own, node.own)}));
     if (!isNumbered(node)) children.sort(largestFirst);
   }
+  const isBare = /^(\d+|\*)$/.test(name) && node.classes.size === 1; // a number says nothing without its class
   const title = [node.key.slice(1), !isModel && node.classes.size > 0 && ` (${[...node.classes].join(", ")})`];
   return {
     ...node,
-    name: [h("code", breakable(name)), layers > 0 && [" ", h("span.chip", count(layers, "layer"))]],
+    name: [h("code", breakable(name)), isBare && h("span.soft", ` ${[...node.classes][0]}`), layers > 0 && [" ", h("span.chip", count(layers, "layer"))]],
     children,
     startsOpen: node.bytes >= LEAST_OPEN_SHARE * whole,
     tip: () => moduleTip(title, node, groupsUnder(node)),
@@ -79,7 +80,7 @@ function drawModules() {
   const outside = groups.find(({key}) => key === OUTSIDE), unknown = groups.find(({key}) => key === UNKNOWN);
   const nodes = [
     ...[...root.branches.values()].map(model => ({...moduleNode(model, root.bytes, true), startsOpen: model.bytes >= root.bytes / 10})),
-    outside && {...outside, name: "Outside any forward pass", children: device.stackings.use.length ? useGroups(outside.members) : [],
+    outside && {...outside, name: "No module", children: device.stackings.use.length ? useGroups(outside.members) : [],
       startsOpen: outside.bytes >= root.bytes / 4},
     unknown && {...unknown, name: "Module not known"},
   ].filter(Boolean).sort(largestFirst);

@@ -1,6 +1,7 @@
 // A device at one row of its timeline: its blocks, sites and segments. Nothing here draws.
 
 const TENSOR = 0, PENDING = 1, DIRECT = 2, SEGMENT = 3, PAGE = 4, FOLDED = 8;
+const NEARLY_ALL = 0.8;
 
 // `part` is a block or another total.
 function addTo(total, part) {
@@ -43,12 +44,18 @@ function momentAt(process, device, row) {
   return {row, time: rows.time[row], pending, walk, blocks, outside, runs: hasMap ? runsOf(segments, tensors) : null};
 }
 
-// Totals by stack, the largest first.
-function stacksOf(blocks) {
-  const stacks = new Map();
-  for (const block of blocks) addTo(obtain(stacks, block.stack, () => emptyTotal({stack: block.stack})), block);
-  return [...stacks.values()].sort(largestFirst);
+// Totals by a key of each block, the largest first. Each keeps its blocks as `members`.
+function groupsOf(blocks, keyOf) {
+  const groups = new Map();
+  for (const block of blocks) {
+    const key = keyOf(block), group = obtain(groups, key, () => emptyTotal({key, members: []}));
+    addTo(group, block);
+    group.members.push(block);
+  }
+  return [...groups.values()].sort(largestFirst);
 }
+
+const stacksOf = blocks => groupsOf(blocks, block => block.stack).map(group => Object.assign(group, {stack: group.key}));
 
 // What the views show of a moment: the blocks that match the search, in the colours of the stacking.
 function selectFrom({moment, search, stacking}) {
@@ -108,9 +115,11 @@ function linesOf(totals) {
   const lines = new Map();
   for (const total of totals) {
     const {site} = total.stack;
-    const line = obtain(lines, site.name, () => emptyTotal({site, sites: new Map()}));
-    addTo(line, total);
-    addTo(obtain(line.sites, site.detail + site.callers, () => emptyTotal({site, stack: total.stack})), total);
+    const line = obtain(lines, site.name, () => emptyTotal({site, sites: new Map(), parts: []}));
+    for (const into of [line, obtain(line.sites, site.detail + site.callers, () => emptyTotal({site, stack: total.stack, parts: []}))]) {
+      addTo(into, total);
+      into.parts.push(total);
+    }
   }
   for (const line of lines.values()) line.sites = [...line.sites.values()].sort(largestFirst);
   return [...lines.values()].sort(largestFirst);

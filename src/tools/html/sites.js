@@ -16,6 +16,13 @@ function pairLines(lines, baselineLines) {
   return paired;
 }
 
+// Where a row's blocks have no shape in common, the one that nearly all its bytes have.
+function mainShape({parts = [], bytes}) {
+  const sums = new Map();
+  for (const {members} of parts) for (const block of members) if (block.shape) sums.set(block.shape, (sums.get(block.shape) ?? 0) + block.bytes);
+  return [...sums].find(([, sum]) => sum >= NEARLY_ALL * bytes)?.[0];
+}
+
 function totalRow(kind, key, name, total, {scale, hasShapes}) {
   const {baseline, moment, opened} = view, gap = total.bytes - total.baselineBytes;
   const toggle = () => {
@@ -24,14 +31,14 @@ function totalRow(kind, key, name, total, {scale, hasShapes}) {
     [...$("sites").rows].find(row => row.key === key).focus({preventScroll: true});
   };
   const onkeydown = event => event.key === "Enter" && toggle();
-  const shape = total.shape && shapeText(total.shape);
+  const main = total.shape || mainShape(total), shape = main && shapeText(main);
   return h(`tr.${kind}`, {key, tabIndex: 0, ariaExpanded: String(opened.has(key)), onclick: toggle, onkeydown},
-    h("td.wide", name, kind === "line" && sourceLine(total.site.source), shape && h("code.soft.narrow", shape)),
+    h("td.wide", name, kind === "line" && sourceLine(total.site.source), shape && h("code.soft.narrow", !total.shape && "mostly ", shape)),
     meter(total, scale),
     h("td.number", size(total.bytes)),
     baseline && [h("td.number", size(total.baselineBytes)), h(`td.number.${gap > 0 ? "bad" : gap ? "good" : "soft"}`, gap ? (gap > 0 ? "+" : "") + size(gap) : "same")],
     h("td.number.soft", digits(total.blocks)),
-    hasShapes && h("td.shape.optional", shape && h("code", h("span.soft", "x "), shape)),
+    hasShapes && h("td.shape.optional", shape && h("code", h("span.soft", total.shape ? "x " : "mostly "), shape)),
     h("td.number.soft.optional", total.blocks > 0 && duration(moment.time - total.born)));
 }
 
@@ -60,7 +67,7 @@ function drawSites() {
   };
   const lines = [...gather("stacks"), ...gather("outside").map(line => ({...line, isOutside: true}))];
   const scale = lines.reduce((most, line) => Math.max(most, line.bytes), 1);
-  const hasShapes = lines.some(line => line.sites.some(total => total.shape));
+  const hasShapes = lines.some(line => line.sites.some(total => total.shape)) || lines.some(mainShape);
   $("sites").classList.toggle("shaped", hasShapes);
   fill($("sites"),
     heading(["Allocated at"], ["", ".meter"], [baseline ? memberName(process.member) : "Size", ".number"],

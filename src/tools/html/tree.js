@@ -27,7 +27,7 @@ function treeRow(node, key, depth, tree, isOpen, change) {
   };
   const controls = change && {tabIndex: 0, ariaExpanded: String(isOpen), onclick, onkeydown: event => event.key === "Enter" && onclick()};
   const row = h("tr", {key, ariaLevel: depth + 1, ...controls, onpointermove: event => node.tip && showTip(event, node.tip()), onpointerleave: hideTip},
-    h("td.name", h("div", node.name), node.remark && h("div.remark", node.remark)),
+    h("td.name", h("div", h("p", node.name), node.remark && h("p.remark", node.remark))),
     meter(node, tree.scale),
     h("td.number", {title: `${node.bytes} bytes`}, size(node.bytes)));
   row.style.setProperty("--depth", depth);
@@ -39,19 +39,8 @@ function drawTree(id, nodes) {
   fill($(id), treeRows(nodes, "", 0, {id, nodes, scale}));
 }
 
-// Totals by a key of each block, the largest first. Each keeps its blocks as `members`.
-function groupsOf(blocks, keyOf) {
-  const groups = new Map();
-  for (const block of blocks) {
-    const key = keyOf(block), group = obtain(groups, key, () => emptyTotal({key, members: []}));
-    addTo(group, block);
-    group.members.push(block);
-  }
-  return [...groups.values()].sort(largestFirst);
-}
-
 // "3 x float32[8,512], made at train.py:12 step"
 function madeAt(total, blocks) {
   const [first, second] = linesOf(stacksOf(blocks));
-  return [blockCount(total), `, ${second ? "most " : ""}made at `, h("code", first.site.head)];
+  return [blockCount(total), `, ${second ? "most " : ""}made at `, h("code", {title: first.site.source ?? ""}, first.site.head)];
 }

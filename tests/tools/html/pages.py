@@ -68,7 +68,7 @@ def tree(browser, name):
     """The rows of the modules or the holders: each one's name, indented by its depth, and bytes."""
     rows = browser.each(
         f"#{name} tr",
-        "[e.ariaLevel, e.querySelector('.name div').textContent, parseInt(e.lastChild.title)]",
+        "[e.ariaLevel, e.querySelector('.name p').textContent, parseInt(e.lastChild.title)]",
     )
     return [("  " * (int(level) - 1) + text, size) for level, text, size in rows]
 

@@ -81,7 +81,7 @@ def test_repeated_layers_are_one_row_that_opens_to_their_parts(page):
         ("    attn", 32),
         ("    its own code", 1),
         ("  lm_head", 2),
-        ("Outside any forward pass", 5),
+        ("No module", 5),
     ]
     box = page.box("#modules tr", "mlp.up")
     page.hover(box["x"] + 50, box["y"] + 5)

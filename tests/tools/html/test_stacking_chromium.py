@@ -84,7 +84,7 @@ def test_the_other_stackings_add_up_too(page, button, band):
 
 
 def test_the_modules_and_the_holders_add_up_to_pytorchs_counter(page):
-    page.click("#modules tr", "Outside any forward pass")
+    page.click("#modules tr", "No module")
     modules, holders = dict(tree(page, "modules")), dict(tree(page, "holders"))
     for rows in tree(page, "modules"), tree(page, "holders"):
         assert sum(size for name, size in rows if name[0] != " ") == FACTS["allocated"]
@@ -117,7 +117,7 @@ def test_without_a_model_it_opens_by_line(browser, job):
 def test_the_legend_by_module_has_a_band_for_what_no_module_made(browser, tmp_path):
     show(browser, failed_step().save(tmp_path))
     browser.click("#stacking button", "By module")
-    names = {"outside any forward pass", "model.layers.*.mlp", "lm_head", "Net"}
+    names = {"no module", "model.layers.*.mlp", "lm_head", "Net"}
     assert set(browser.texts("#legend li")) == names
 
 

@@ -69,6 +69,7 @@ def test_a_line_has_a_shape_only_if_all_its_blocks_do(browser, tmp_path):
         "vast": [(FLOAT32, [2**53 + 1]), (FLOAT32, [2**53])],
         "dtypes": [(FLOAT32, [8]), (BFLOAT16, [8])],
         "ranks": [(FLOAT32, [8]), (FLOAT32, [8, 1])],
+        "mostly": [(FLOAT32, [8])] * 9 + [None],
         "partly": [(FLOAT32, [8]), None, (FLOAT32, [8])],
     }
     scene, place = with_sites(*lines), 0
@@ -86,6 +87,7 @@ def test_a_line_has_a_shape_only_if_all_its_blocks_do(browser, tmp_path):
         "vast": f"2 x float32[{2**53}..{2**53 + 1}]",
         "dtypes": "2",
         "ranks": "2",
+        "mostly": "10 mostly float32[8]",
         "partly": "3",
     }
     assert counts(browser) == at_peak
