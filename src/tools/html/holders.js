@@ -51,7 +51,7 @@ function holderNode(group, holders) {
       .map(part => ({...part, key: `${key}\n${part.key}`, name: h("code", breakable(part.key)), remark: blockCount(part)}));
     return {...group, name: [key, " ", h("span.chip", count(group.blocks, "block"))], children};
   }
-  const isOneText = members.every(block => holders[block.holder].text === holder.text);
+  const isOneText = members.every(block => holders[block.holder]?.text === holder.text);
   const words = holderWords(isOneText ? holder.text : `${holder.text.replace(VIEW_WORDS, "")}; views keep each whole storage`, holder.path);
   return {...group, name: [holder.role === KV_CACHE_ROLE && "KV cache, ", words], remark};
 }

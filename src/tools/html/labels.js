@@ -10,7 +10,7 @@ function readLabels({shapes, ...rest}) {
     return {dtype, least, most: least};
   };
   const dtypes = new Set(Object.values(shapes).map(text => text.split("[")[0]));
-  return {...rest, shapes, dtypes, shape: id => (shapes[id] ? obtain(parsed, id, () => parse(shapes[id])) : null)};
+  return {...rest, shapes, dtypes, shape: id => (shapes[id] ? obtain(parsed, shapes[id], () => parse(shapes[id])) : null)};
 }
 
 function covers(a, b) {

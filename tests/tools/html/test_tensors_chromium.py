@@ -61,7 +61,7 @@ def test_the_verdict_has_the_requests_shape_and_place(browser, tmp_path):
     assert lead.endswith("in layer 14 of 16 (model.layers.13.mlp), at train.py:1 step")
 
 
-def test_a_line_has_a_shape_only_if_all_its_blocks_do(browser, tmp_path):
+def test_a_line_has_the_shape_that_all_or_nearly_all_its_bytes_have(browser, tmp_path):
     lines = {
         "alike": [(FLOAT32, [2, 8]), (FLOAT32, [2, 8])],
         "ragged": [(BFLOAT16, [4, 512, 9]), (BFLOAT16, [4, 128, 9]), (BFLOAT16, [4, 2048, 9])],
