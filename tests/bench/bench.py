@@ -3,6 +3,7 @@
 With CUTRACE_BENCH_GPU=1 the PyTorch sections run on the machine's own GPU. CUTRACE_BENCH_DIR
 is where the traces go meanwhile, in place of the build. CUTRACE_BENCH_BESIDE names another
 libcutrace.so, such as the previous commit's, which then takes turns in the PyTorch sections too.
+CUTRACE_BENCH_SETS is how many sets of workers those sections pool, for a shorter run.
 """
 
 import json
@@ -24,6 +25,7 @@ WALL, WORK = 0, 1
 PEERS = ('PyTorch stacks="python"', 'PyTorch stacks="all"')
 CONTROL = "a second untraced worker"
 SETS_OF_WORKERS = 3
+GIVEN_SETS = int(os.environ.get("CUTRACE_BENCH_SETS", 0))
 OTHER_LIBRARY = os.environ.get("CUTRACE_BENCH_BESIDE")
 OTHER_BUILD = ("the other build",) if OTHER_LIBRARY else ()
 
@@ -39,10 +41,12 @@ def torch_times(folder, workload, peers=PEERS, sets=SETS_OF_WORKERS, variants=No
     modes |= {name: ((*WORKER, workload), each) for name, each in (variants or {}).items()}
     # One process can be some percent faster than the next for as long as it lives.
     times = {name: [] for name in modes}
+    sets = GIVEN_SETS or sets
     for _ in range(sets):
         for name, rounds in interleave(job, modes, **timing).items():
             times[name] += rounds
         assert_complete(job, ["driver", "tensor", "native", "python"])
+    row(f"{workload}: sets of workers, rounds in each", f"{sets}, {timing['rounds']}")
     return times
 
 
@@ -60,7 +64,7 @@ def tensor(folder):
     """A tensor's allocate and free, 40 Python frames deep"""
     times = torch_times(folder, "tensor", count=20_000, rounds=40, warm_up=120_000)
     row("untraced", untraced(times).show(1e6, "us"))
-    for column, where, most in ((WALL, "calling thread", 8), (WORK, "all threads", 5)):
+    for column, where, most in ((WALL, "calling thread", 12), (WORK, "all threads", 5)):
         for name in ("cutrace", *OTHER_BUILD, *PEERS):
             row(f"{name}, {where}", added(times, name, column).show(1e6, "us", "+"))
         ratio = added(times, PEERS[1], column).median / added(times, "cutrace", column).median
@@ -80,7 +84,7 @@ def training(folder):
     show_steps(times)
     parts = (
         {name: each[first : first + rounds] for name, each in times.items()}
-        for first in range(0, sets * rounds, rounds)
+        for first in range(0, len(times["cutrace"]), rounds)
     )
     shares = (added(part, "cutrace", WALL, relative=True).median for part in parts)
     row("cutrace, in each set of workers", " ".join(f"{share:+.1%}" for share in shares))
@@ -135,7 +139,7 @@ def show_steps(times):
     if PEERS[1] in times:
         ours, theirs = (added(times, name, WALL).median for name in ("cutrace", PEERS[1]))
         ratio = f"1/{theirs / ours:.1f}" if ours > 0 else "nothing measurable"
-        row('cutrace against stacks="all"', ratio, "at most 1/7", ours <= theirs / 7)
+        row('cutrace against stacks="all"', ratio, "at most 1/10", ours <= theirs / 10)
 
 
 def train(folder, steps):
