@@ -1,4 +1,7 @@
-"""Optional marks for a program traced by cutrace. Without the preload they do nothing."""
+"""Starts cutrace's recorder from inside Python, shows its report, and marks steps and ranges.
+
+The marks do nothing while the recorder is not loaded.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +10,18 @@ import ctypes
 import sys
 from typing import TYPE_CHECKING
 
+from cutrace import _notebook, _recorder
+
 if TYPE_CHECKING:
+    import os
     from collections.abc import Iterator
 
-__all__ = ["dump", "is_preloaded", "named_range", "step"]
+__all__ = ["dump", "is_preloaded", "named_range", "report", "start", "step"]
 
 # The values of enum cutrace_mark_kind in cutrace.h.
 _STEP, _RANGE_PUSH, _RANGE_POP, _DUMP = 1, 2, 3, 4
 
-_recorder = getattr(ctypes.CDLL(None), "cutrace_mark", None)
-# The same function, called without releasing the GIL, which the search for holders needs.
-_recorder_with_gil = getattr(ctypes.PyDLL(None), "cutrace_mark", None)
+_mark = getattr(_recorder.process, "cutrace_mark", None)
 
 
 def _is_compiling() -> bool:
@@ -29,14 +33,50 @@ def _is_compiling() -> bool:
 
 
 def _send(mark: int, name: str = "") -> None:
-    recorder = _recorder_with_gil if mark == _DUMP else _recorder
-    if not _is_compiling() and recorder is not None:
-        recorder(mark, name.encode(errors="backslashreplace"))
+    if not _is_compiling() and _mark is not None:
+        # PyDLL keeps the GIL, which the search for holders needs.
+        send = ctypes.PyDLL(None).cutrace_mark if mark == _DUMP else _mark
+        send(mark, name.encode(errors="backslashreplace"))
+
+
+def start() -> bool:
+    """Turns the recorder on, here and in the processes that this one starts from now on.
+
+    Call it before PyTorch is imported and before anything uses CUDA. If that is too late, it says
+    so on stderr, records nothing, and returns False. Calling it again is harmless.
+    """
+    global _mark
+    try:
+        _recorder.load()
+    except _recorder.NotStarted as reason:
+        print(f"cutrace: nothing is recorded. {reason}", file=sys.stderr, flush=True)
+        return False
+    _mark = _recorder.process.cutrace_mark
+    shell = _notebook.kernel_shell()
+    if shell:
+        _notebook.show_lines_in_cells(shell)
+    return True
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext cutrace` calls."""
+    start()
+
+
+def report(path: str | os.PathLike[str] | None = None, *, at: str | float | None = None) -> None:
+    """Shows the page in a notebook, and prints the text report anywhere else.
+
+    It is of this process's last OOM, or else of its peak. `path` is anything that `cutrace report`
+    opens, and `at` is "oom", "peak", "end" or a time in seconds.
+    """
+    from cutrace import _report  # only here, so that a job that sets marks imports little
+
+    _report.show(path, at)
 
 
 def is_preloaded() -> bool:
-    """Whether libcutrace.so is loaded in this process."""
-    return _recorder is not None
+    """Whether libcutrace.so is loaded in this process, by LD_PRELOAD or by start()."""
+    return _mark is not None
 
 
 def step() -> None:

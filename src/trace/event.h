@@ -82,6 +82,8 @@ enum stack_flag {
 
 /* With this note, a tensor that no EVENT_REQUEST precedes asked for its block's size. */
 #define NOTE_REQUESTS "requests"
+/* Followed by the file of a notebook's cell. Its value is the cell's number. */
+#define NOTE_CELL "cell:"
 
 /* What ran out of memory. Only an allocation has a size. */
 enum attempt {

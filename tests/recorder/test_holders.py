@@ -42,7 +42,6 @@ def meanings(number):
     variables = "co_localsplusnames" if number >= 11 else "co_varnames"
     table = {
         "row->minor": "PY_MINOR_VERSION",
-        "row->frame_globals": member(frame, "f_globals"),
         "row->frame_locals": member(frame, "f_locals"),
         "row->generator_frame": member("PyGenObject", "gi_iframe", number >= 11),
         "(row->generator_frame)": member("PyCoroObject", "cr_iframe", number >= 11),

@@ -83,6 +83,7 @@ def meanings(version):
         ),
         "row.cframe_frame": member("_PyCFrame", "current_frame", number in (11, 12)),
         "row.back": frame(since(v7="f_back", v11="previous")),
+        "python_frame_globals(&row)": frame("f_globals"),
         "row.code": frame(since(v7="f_code", v13="f_executable")),
         "row.instruction": frame(since(v7="f_lasti", v11="prev_instr", v13="instr_ptr")),
         "row.owner": frame("owner", number >= 11),

@@ -149,7 +149,7 @@ static void text_group_line(struct text *out, const struct group *group)
         text_add(out, group->total.bytes < 0 ? "(freed unseen)" : UNKNOWN_SITE);
     } else if (spans_lines(group)) {
         text_python_place(out, line, group->last_line);
-        text_add(out, " %s", frame_function(line));
+        text_python_function(out, line);
     } else {
         text_site_frame(out, line, group->has_many_calls);
     }

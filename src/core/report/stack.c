@@ -26,7 +26,7 @@ static void text_frames(struct text *out, const frame_list *frames, size_t from,
     for (size_t i = from; i < to && i - from < limit; i++) {
         const struct frame *frame = frames->items[i];
         text_add(out, "    ");
-        if (frame->python && frame->origin == ORIGIN_USER)
+        if (frame->python && frame->origin == ORIGIN_USER && !frame_cell(frame))
             text_folder(out, frame);
         text_frame(out, frame);
         if (code && i == from) {

@@ -1,5 +1,6 @@
 #include "core/stacks/catalog.h"
 
+#include "base/packages.h"
 #include "core/stacks/own_code.h"
 
 enum { MAX_NOTES = 4096 };
@@ -65,6 +66,17 @@ static void replace_text(char **field, struct cursor *payload)
     *field = text;
 }
 
+static uint32_t *cell_of(struct catalog *catalog, const char *file)
+{
+    uint32_t *cell = (void *)(uintptr_t)hash_get(&catalog->cells_by_file, hash_text(0, file));
+    if (!cell) {
+        cell = memory_zeroed(sizeof *cell);
+        *vec_push(&catalog->cells) = cell;
+        hash_put(&catalog->cells_by_file, hash_text(0, file), (uintptr_t)cell);
+    }
+    return cell;
+}
+
 static void define_frame(struct catalog *catalog, const struct event *event, struct cursor *payload)
 {
     struct frame *frame = vec_reach(&catalog->frames, event->address);
@@ -84,6 +96,8 @@ static void define_frame(struct catalog *catalog, const struct event *event, str
     frame->is_own = frame->is_marked_own || (frame->python && own_code_covers(frame->file));
     frame->relevance = frame_find_relevance(frame);
     frame_interpret(frame);
+    if (frame->python && path_is_notebook_cell(frame->file))
+        frame->cell = cell_of(catalog, frame->file);
 }
 
 void catalog_own_frame(struct catalog *catalog, uint32_t id)
@@ -153,6 +167,13 @@ static void define_label(struct catalog *catalog, const struct event *event, con
     buffer_append(&catalog->label_bytes, fields, event->payload_size);
 }
 
+/* Numbers only go up, and a reader may come to an older epoch after a newer one. */
+static void number_cell(struct catalog *catalog, const struct note *note)
+{
+    uint32_t *cell = cell_of(catalog, note->key + strlen(NOTE_CELL));
+    *cell = (uint32_t)max_u64(*cell, min_u64(strtoull(note->value, NULL, 10), UINT32_MAX));
+}
+
 static void define_note(struct catalog *catalog, struct cursor *payload)
 {
     char *key = cursor_text(payload);
@@ -165,6 +186,8 @@ static void define_note(struct catalog *catalog, struct cursor *payload)
     }
     if (note)
         replace_text(&note->value, payload);
+    if (note && starts_with(note->key, NOTE_CELL))
+        number_cell(catalog, note);
 }
 
 void catalog_apply(struct catalog *catalog, const struct event *event, const uint8_t *bytes)
@@ -211,6 +234,10 @@ void catalog_free(struct catalog *catalog)
         free(catalog->devices[i].name);
         free(catalog->devices[i].uuid);
     }
+    vec_each (cell, &catalog->cells)
+        free(*cell);
+    vec_free(&catalog->cells);
+    hash_clear(&catalog->cells_by_file);
     vec_free(&catalog->frames);
     vec_free(&catalog->stacks);
     vec_free(&catalog->notes);

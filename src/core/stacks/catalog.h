@@ -49,6 +49,9 @@ struct catalog {
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
     VEC(struct note) notes;
+    /* A cell's number changes when it is run again, so all frames in its file share one. */
+    VEC(uint32_t *) cells;
+    struct hash_table cells_by_file;
     /* A run with varying shapes has very many labels, so they share one buffer. */
     VEC(struct label_extent) labels;
     struct buffer label_bytes;

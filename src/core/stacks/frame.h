@@ -76,6 +76,7 @@ struct frame {
     bool is_own;               /* by that or by the reader's; only names depend on it */
     bool is_named_late;        /* by the CLI, from a binary; the trace has no name for it */
     struct line_finder *lines; /* not owned; only the CLI sets it */
+    const uint32_t *cell;      /* of a notebook's file: the 3 of In[3], or 0 while unknown */
     uint8_t origin;            /* an enum origin, kept since a report asks it of every frame */
     uint8_t relevance;         /* an enum relevance */
     uint8_t phase;             /* with `traits`, what it is doing */
@@ -87,6 +88,12 @@ static inline struct source_line frame_source(const struct frame *frame)
 {
     return frame->lines ? frame->lines->find(frame->lines, frame->position)
                         : (struct source_line){0};
+}
+
+/* 0 unless it is in a notebook's cell whose number is known. */
+static inline uint32_t frame_cell(const struct frame *frame)
+{
+    return frame->cell ? *frame->cell : 0;
 }
 
 /* Its origin, where names are concerned. */

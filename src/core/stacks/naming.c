@@ -320,6 +320,24 @@ static void text_place(struct text *out, const char *file, uint64_t line)
     text_styled(out, STYLE_PLACE, "%s:%" PRIu64, file, line);
 }
 
+/* As IPython's tracebacks have it. */
+static void text_cell_place(struct text *out, const struct frame *frame, uint64_t last_line)
+{
+    text_styled(out, STYLE_PLACE, "Cell In[%" PRIu32 "]", frame_cell(frame));
+    if (last_line > frame->position)
+        text_styled(out, STYLE_PLACE, ", lines %" PRIu64 "-%" PRIu64, frame->position, last_line);
+    else if (frame->position)
+        text_styled(out, STYLE_PLACE, ", line %" PRIu64, frame->position);
+}
+
+void text_python_function(struct text *out, const struct frame *frame)
+{
+    if (!frame_cell(frame))
+        text_add(out, " %s", frame_function(frame));
+    else if (!starts_with_any(frame->function, "<module> <cell"))
+        text_add(out, " in %s", frame_function(frame));
+}
+
 void text_line(struct text *out, const struct frame *frame)
 {
     struct source_line source = frame_source(frame);
@@ -342,7 +360,10 @@ void text_frame(struct text *out, const struct frame *frame)
     }
     if (source.inlined)
         text_add(out, "%s, inlined in ", source.inlined);
-    if (frame->python && frame->position) {
+    if (frame_cell(frame)) {
+        text_cell_place(out, frame, 0);
+        text_python_function(out, frame);
+    } else if (frame->python && frame->position) {
         text_place(out, file, frame->position);
         text_add(out, " %s", frame_function(frame));
     } else if (frame->python) {
@@ -365,7 +386,9 @@ static const char *brief_file(const struct frame *frame)
 
 void text_python_place(struct text *out, const struct frame *frame, uint64_t last_line)
 {
-    if (last_line > frame->position)
+    if (frame_cell(frame))
+        text_cell_place(out, frame, last_line);
+    else if (last_line > frame->position)
         text_styled(out, STYLE_PLACE, "%s:%" PRIu64 "-%" PRIu64, brief_file(frame), frame->position,
                     last_line);
     else if (frame->position)
@@ -378,7 +401,7 @@ void text_site_frame(struct text *out, const struct frame *frame, bool has_many_
 {
     if (frame->python) {
         text_python_place(out, frame, 0);
-        text_add(out, " %s", frame_function(frame));
+        text_python_function(out, frame);
     } else {
         (has_many_calls ? text_line : text_frame)(out, frame);
     }

@@ -53,6 +53,8 @@ void text_line(struct text *out, const struct frame *frame);
 void text_frame(struct text *out, const struct frame *frame);
 /* "modeling_llama.py:183", or with a later `last_line`, "loss.py:43-48". */
 void text_python_place(struct text *out, const struct frame *frame, uint64_t last_line);
+/* What follows that place. */
+void text_python_function(struct text *out, const struct frame *frame);
 /* The start of a site's name: as text_frame, or as text_line for many calls, with a short file. */
 void text_site_frame(struct text *out, const struct frame *frame, bool has_many_calls);
 /* " -> torch.nn.functional.kl_div", and so on inward. */

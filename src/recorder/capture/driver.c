@@ -101,6 +101,13 @@ bool driver_is_simulated(void)
     return find(IS_SIMULATED);
 }
 
+bool driver_is_initialized(void)
+{
+    uint64_t context = 0;
+    query_function *function = find(GET_CONTEXT);
+    return function && function((uintptr_t)&context, 0, 0, 0) == CUDA_OK;
+}
+
 int driver_version(void)
 {
     int version = 0;

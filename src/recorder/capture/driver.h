@@ -18,6 +18,8 @@ struct device_identity {
 void driver_check_loaded(void *found);
 
 bool driver_is_simulated(void);
+/* Whether the job has called cuInit. Asking does not initialize the driver. */
+bool driver_is_initialized(void);
 /* 13000 for CUDA 13.0, or 0. */
 int driver_version(void);
 bool driver_identify(int device, struct device_identity *identity);

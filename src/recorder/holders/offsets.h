@@ -37,7 +37,7 @@ enum {
 
 struct object_offsets {
     int minor;
-    int frame_globals, frame_locals;
+    int frame_locals;
     int generator_frame; /* from 3.11, where the frame is part of the generator */
     /* The names of a frame's slots, in this order. From 3.11 the first tuple has them all. */
     int code_variables, code_cells, code_free_variables;
@@ -47,16 +47,16 @@ struct object_offsets {
 
 /* clang-format off */
 static const struct object_offsets object_offsets[] = {
-/*       frame   generator  code                    function      tuple */
-    { 7, 48, 56, ABSENT,    64,     80,     72,     16, 48, 104,  24},
-    { 8, 48, 56, ABSENT,    72,     88,     80,     16, 48, 104,  24},
-    { 9, 48, 56, ABSENT,    72,     88,     80,     16, 48, 104,  24},
-    {10, 48, 56, ABSENT,    72,     88,     80,     48, 72,  40,  24},
-    {11,  8, 24,     80,    96, ABSENT, ABSENT,     48, 72,  40,  24},
-    {12, 24, 40,     72,    96, ABSENT, ABSENT,     48, 72,  40,  24},
-    {13, 24, 40,     72,    96, ABSENT, ABSENT,     48, 72,  40,  24},
-    {14, 24, 40,     72,    96, ABSENT, ABSENT,     48, 72,  40,  32},
-    {15, 24, 40,     72,    96, ABSENT, ABSENT,     48, 72,  40,  32},
+/*    frame generator  code                    function      tuple */
+    { 7, 56, ABSENT,    64,     80,     72,     16, 48, 104,  24},
+    { 8, 56, ABSENT,    72,     88,     80,     16, 48, 104,  24},
+    { 9, 56, ABSENT,    72,     88,     80,     16, 48, 104,  24},
+    {10, 56, ABSENT,    72,     88,     80,     48, 72,  40,  24},
+    {11, 24,     80,    96, ABSENT, ABSENT,     48, 72,  40,  24},
+    {12, 40,     72,    96, ABSENT, ABSENT,     48, 72,  40,  24},
+    {13, 40,     72,    96, ABSENT, ABSENT,     48, 72,  40,  24},
+    {14, 40,     72,    96, ABSENT, ABSENT,     48, 72,  40,  32},
+    {15, 40,     72,    96, ABSENT, ABSENT,     48, 72,  40,  32},
 };
 /* clang-format on */
 

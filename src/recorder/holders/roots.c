@@ -53,7 +53,7 @@ static void list_other_threads(uint32_t unused UNUSED)
 /* Those with no name are a dict that eval() or exec() was given. */
 static void claim_globals(uint32_t frame)
 {
-    const void *globals = FIELD(void *, frames.items[frame], python.offsets->frame_globals);
+    const void *globals = FIELD(void *, frames.items[frame], python_frame_globals(python.layout));
     if (dict_value(globals, "__name__"))
         visit_claim(globals);
 }
@@ -102,7 +102,7 @@ static void add_globals(const void *globals)
 static void add_frame(uint32_t index)
 {
     const void *frame = frames.items[index];
-    const void *globals = FIELD(void *, frame, python.offsets->frame_globals);
+    const void *globals = FIELD(void *, frame, python_frame_globals(python.layout));
     const void *locals = FIELD(void *, frame, python.offsets->frame_locals);
     uint32_t root = visit_root(NULL, HOLDER_LOCAL, code_name(frame_code(frame)));
     if (visits.stage == OF_USER)
@@ -146,7 +146,7 @@ void roots_add_library_modules(void)
     entries_each (entry, modules)
         roots_add_module(entry.value);
     for (size_t i = 0; i < frames.count; i++)
-        add_globals(FIELD(void *, frames.items[i], python.offsets->frame_globals));
+        add_globals(FIELD(void *, frames.items[i], python_frame_globals(python.layout)));
     visit_object(visit_root(NULL, HOLDER_GLOBAL, "sys"), modules, LINK_VARIABLE, "modules");
 }
 

@@ -14,7 +14,7 @@
 struct search {
     const char *name;
     const void *return_address;
-    const struct link_map *ours, *caller;
+    const struct link_map *ours, *place, *caller;
     /* A library is tied to its own release of the runtime by a version such as "libcudart.so.12".
      * With NULL, any will do. */
     const char *runtime_version;
@@ -24,17 +24,28 @@ struct search {
 static void begin(struct search *search)
 {
     search->ours = libraries_ours();
+    search->place = libraries_our_place();
     search->caller = library_at(search->return_address);
 }
 
 /* The program and earlier preloads. They come to us, so going on to them would never end. */
 static bool precedes_us(const struct search *search, const struct link_map *library)
 {
-    for (const struct link_map *earlier = search->ours->l_prev; earlier; earlier = earlier->l_prev)
+    for (const struct link_map *earlier = search->place; earlier; earlier = earlier->l_prev)
         if (earlier == library)
-            return true;
+            return library != search->ours;
     return false;
 }
+
+static const struct link_map *next_but_ours(const struct search *search,
+                                            const struct link_map *library)
+{
+    return library->l_next == search->ours ? search->ours->l_next : library->l_next;
+}
+
+#define each_after_us(library, search)                                                     \
+    for (const struct link_map *library = next_but_ours(search, (search)->place); library; \
+         library = next_but_ours(search, library))
 
 /* Another preload has no versions, and so serves the callers of every runtime. */
 static void *find_in(const struct search *search, const struct link_map *library)
@@ -49,7 +60,7 @@ static void *find_globally(const struct search *search)
 {
     void *found = NULL;
     size_t best = NOT_GLOBAL;
-    for (const struct link_map *later = search->ours->l_next; later; later = later->l_next) {
+    each_after_us (later, search) {
         void *address = find_in(search, later);
         size_t rank = address ? library_global_rank(later) : NOT_GLOBAL;
         if (rank < best) {
@@ -115,17 +126,19 @@ static void *find_locally(const struct search *search)
     struct tree dependents = {{search->caller}, 1};
     for (size_t i = 0; i < dependents.count; i++)
         add_dependents(&dependents, dependents.libraries[i]);
-    void *found = NULL;
-    for (const struct link_map *root = search->ours->l_next; root && !found; root = root->l_next)
-        found = tree_has(&dependents, root) ? find_under(search, root) : NULL;
-    return found;
+    each_after_us (root, search) {
+        void *found = tree_has(&dependents, root) ? find_under(search, root) : NULL;
+        if (found)
+            return found;
+    }
+    return NULL;
 }
 
 /* Counts the definitions past ours, and notes the first that was loaded. */
 static size_t count_definitions(struct search *search)
 {
     size_t count = 0;
-    for (const struct link_map *later = search->ours->l_next; later; later = later->l_next) {
+    each_after_us (later, search) {
         void *address = find_in(search, later);
         if (address && !count++)
             search->found = address;
@@ -182,14 +195,16 @@ bool binding_is_earlier_preload(const void *address)
 static bool reaches_us(const struct search *search, const struct link_map *start)
 {
     const struct link_map *library = start ? start->l_next : libraries_first();
-    while (library != search->ours && !find_in(search, library))
-        library = library->l_next;
-    return library == search->ours && find_in(search, library);
+    for (; precedes_us(search, library); library = library->l_next)
+        if (find_in(search, library))
+            return false;
+    return find_in(search, search->ours);
 }
 
 struct probe {
     struct search search;
-    bool is_next, is_only_ours;
+    void *handle;
+    bool is_only_ours;
 };
 
 static void probe_scope(void *argument)
@@ -199,19 +214,22 @@ static void probe_scope(void *argument)
     begin(search);
     if (find_globally(search))
         return;
-    if (probe->is_next)
+    if (probe->handle == RTLD_NEXT)
         probe->is_only_ours =
             precedes_us(search, search->caller) && reaches_us(search, search->caller);
-    else
+    else if (probe->handle == RTLD_DEFAULT)
         probe->is_only_ours =
             reaches_us(search, NULL) && !(count_definitions(search) && find_locally(search));
+    else
+        probe->is_only_ours = true;
 }
 
 bool binding_is_only_ours(void *handle, const char *name, const void *caller)
 {
-    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
-        return loader_is_ours(loader_symbol(handle, name)) && !loader_symbol(RTLD_NEXT, name);
-    struct probe probe = {{.name = name, .return_address = caller}, handle == RTLD_NEXT, false};
+    bool by_scope = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
+    if (!by_scope && !loader_is_ours(loader_symbol(handle, name)))
+        return false;
+    struct probe probe = {{.name = name, .return_address = caller}, handle, false};
     libraries_hold(probe_scope, &probe);
     return probe.is_only_ours;
 }

@@ -62,6 +62,13 @@ const struct link_map *libraries_ours(void)
     return library;
 }
 
+static _Atomic bool is_put_first;
+
+const struct link_map *libraries_our_place(void)
+{
+    return is_put_first ? libraries_first() : libraries_ours();
+}
+
 void *library_next(const struct link_map *library, const char *name)
 {
     for (const struct link_map *at = library;;) {
@@ -75,7 +82,7 @@ void *library_next(const struct link_map *library, const char *name)
 void *libraries_next_once(void *_Atomic *known, const char *name)
 {
     if (!*known)
-        *known = library_next(libraries_ours(), name);
+        *known = library_next(libraries_our_place(), name);
     return *known;
 }
 
@@ -200,6 +207,20 @@ static bool protect(struct pages pages, int more)
     return pages.protection & PROT_WRITE ||
            syscall(SYS_mprotect, pages.start, pages.end - pages.start, pages.protection | more) ==
                0;
+}
+
+/* Lazy binding reads the scope with no lock, from its start. Entries only move towards the end, and
+ * each is copied before it is overwritten, so such a reader misses none but ours. */
+void patch_put_us_first(void)
+{
+    const struct link_map *ours = libraries_ours();
+    const struct link_map *_Atomic *scope = (void *)members_of(libraries_first())->scope;
+    size_t rank = link_map_scope_rank(ours);
+    ASSERT(rank && rank != NOT_GLOBAL);
+    is_put_first = true;
+    for (; rank > 1; rank--)
+        scope[rank] = scope[rank - 1];
+    scope[1] = ours;
 }
 
 void patch_import(const struct import *import, void *function)

@@ -15,6 +15,9 @@ UNSANITIZED static inline bool is_relocated(void)
 /* The program is the first library, and l_next gives the others in the order of loading. */
 const struct link_map *libraries_first(void);
 const struct link_map *libraries_ours(void);
+/* The libraries that follow this one in the list come after us in a look-up. It is ours, or after
+ * patch_put_us_first the program, and then ours is among those that follow. */
+const struct link_map *libraries_our_place(void);
 
 /* Whether a dependency on `name` means this library, whose dynamic_soname is `soname`. */
 bool library_is_named(const struct link_map *library, const char *soname, const char *name);
@@ -46,9 +49,12 @@ bool link_map_layout_is_known(void);
 #define NOT_GLOBAL SIZE_MAX
 size_t link_map_scope_rank(const struct link_map *library);
 
-/* These two edit the tables by which the loader binds a library. They are for the recorder, its
- * other copies and its unwinder, never for a library of the job's. */
+/* These edit the tables by which the loader binds a library. They are for the recorder, its other
+ * copies and its unwinder. Only a late start, which the job itself asks for, edits the job's. */
 
+/* Moves us from anywhere in the global scope to where the first preload stands. It needs the
+ * layout, and the loader's lock. */
+void patch_put_us_first(void);
 /* Makes the library's calls of an import go to `function`. */
 void patch_import(const struct import *import, void *function);
 /* From now on no look-up finds the library's exports. What is bound to them stays bound. */

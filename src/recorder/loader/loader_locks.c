@@ -6,6 +6,7 @@
 
 #define FORK_WAIT MILLISECONDS(1000)
 #define LIST_WAIT MILLISECONDS(100)
+#define LOADER_WAIT MILLISECONDS(10000)
 
 /* A child that is forked while another thread holds the list could never load a library. Neither
  * side waits for ever, since a fork handler of the job's may be waiting for the other. */
@@ -95,6 +96,15 @@ static int hold_again(struct dl_phdr_info *info, size_t size, void *found)
 bool loader_lock_is_held_here(void)
 {
     return locks && is_held_here(&locks->loader);
+}
+
+bool loader_try_hold(void (*work)(void *), void *argument)
+{
+    if (!locks || !lock_within(&locks->loader, LOADER_WAIT))
+        return false;
+    work(argument);
+    pthread_mutex_unlock(&locks->loader);
+    return true;
 }
 
 UNSANITIZED static bool is_unloading(pid_t thread)

@@ -14,6 +14,10 @@
 /* Whether this thread holds the loader's lock, as in a constructor that dlopen runs. */
 bool loader_lock_is_held_here(void);
 
+/* Runs `work` under the loader's lock, so that no other thread loads a library or looks a name up
+ * with dlsym. False, and no work, if the lock is not recognized or stays taken. Not for a hook. */
+bool loader_try_hold(void (*work)(void *), void *argument);
+
 /* Runs `work` while no library joins or leaves the list. One in it may be only half loaded. */
 void libraries_hold(void (*work)(void *), void *argument);
 /* The same, with the lock itself. If a thread has stopped in a callback, false and no work. */

@@ -127,6 +127,11 @@ static inline int python_function_globals(const struct python_layout *layout)
     return layout->minor >= 10 ? 0 : 8;
 }
 
+static inline int python_frame_globals(const struct python_layout *layout)
+{
+    return layout->minor >= 12 ? 24 : layout->minor == 11 ? 8 : 48;
+}
+
 /* The first word of a positive integer that has one digit. */
 static inline int python_one_digit(const struct python_layout *layout)
 {

@@ -2,6 +2,7 @@
 
 #include "recorder/loader/link_map.h"
 #include "recorder/record/reporter.h"
+#include "recorder/shared/printer.h"
 #include "recorder/shared/state.h"
 #include "recorder/writer/verdict.h"
 #include "recorder/writer/writer.h"
@@ -27,6 +28,7 @@ static void save_before_death(bool repeats_verdict)
     if (!recorder_has_queue())
         return;
     uint64_t verdicts = verdict_count();
+    say_hold(false);
     if (recorder_is_active())
         reporter_print_last(now_ns() + MILLISECONDS(1000));
     writer_flush_at_end();

@@ -74,6 +74,11 @@ __attribute__((constructor)) static void watch_process(void)
     errno = job_errno;
 }
 
+char *recorder_folder_setting(void)
+{
+    return trace_folder_setting(*first_folder ? first_folder : NULL);
+}
+
 /* Sets the folder, and returns the trace's size. A bad value gets one line and the default. */
 static uint64_t read_settings(void)
 {
@@ -89,7 +94,7 @@ static uint64_t read_settings(void)
     /* Another library's constructor may allocate before ours has run. */
     if (!*first_folder)
         remember_folder();
-    recorder.folder = trace_folder_setting(*first_folder ? first_folder : NULL);
+    recorder.folder = recorder_folder_setting();
     own_code_read_setting(*first_folder ? first_folder : NULL);
     return size;
 }
@@ -172,6 +177,7 @@ static bool is_failure(int status)
 /* Returns what verdict_repeat takes. */
 static uint64_t begin_exit(int status)
 {
+    say_hold(false);
     if (!is_failure(status)) {
         verdict_note_success();
         reports_review_verdict();

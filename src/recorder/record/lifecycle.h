@@ -7,5 +7,7 @@
 
 /* Starts recording unless it has ended; returns whether it is on. */
 bool recorder_start(void);
+/* The folder that CUTRACE_DIR now names, as an absolute path. The caller frees it. */
+char *recorder_folder_setting(void);
 /* For _exit, so safe in a signal handler and after vfork. */
 void recorder_note_exit(int status);

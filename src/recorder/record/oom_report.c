@@ -7,6 +7,7 @@
 #include "recorder/shared/printer.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
+#include "recorder/stacks/cells.h"
 #include "recorder/writer/reports.h"
 #include "recorder/writer/writer.h"
 
@@ -19,6 +20,8 @@ static struct {
     _Atomic bool timed_out;
     _Atomic uint64_t next_quiet_wait;
     _Atomic uint32_t failed_stacks[STACKS_AWAITED];
+    _Atomic uint32_t cell; /* of the last failure */
+    _Atomic bool cell_has_failure;
 } oom;
 
 static uint64_t record_failure(const struct event *failure, uint64_t deadline)
@@ -89,12 +92,25 @@ struct failed_call {
     uint64_t returned_at;
 };
 
+/* The limits on printing and on walks are against a loop that catches errors. Someone who runs
+ * another cell wants to know why that one fails. */
+static void notice_cell(void)
+{
+    uint32_t cell = cells_update();
+    oom.cell_has_failure = true;
+    if (atomic_exchange(&oom.cell, cell) == cell)
+        return;
+    reporter_start_afresh();
+    walks_start_afresh();
+}
+
 static void record_and_wait(void *argument)
 {
     struct failed_call *call = argument;
     const struct event *failure = &call->failure;
     uint64_t start = now_ns();
     reporter_expect_failure();
+    notice_cell();
     if (failure->flags & FLAG_PENDING)
         record((struct event){.kind = EVENT_OUTCOME, .outcome = OUTCOME_FAILED});
     /* Even a failure that is not printed needs its names, to tell whether it is final. */
@@ -149,9 +165,29 @@ uint64_t oom_record(struct event failure)
     return call.returned_at;
 }
 
+void oom_end_cell(bool has_failed)
+{
+    cells_update();
+    if (atomic_exchange(&oom.cell_has_failure, false) && has_failed)
+        reporter_print_last(now_ns() + REPORT_WAIT);
+}
+
+static void await_trace(void *context UNUSED)
+{
+    cells_update();
+    background_catch_up(now_ns() + FACTS_WAIT);
+    writer_flush(now_ns() + REPORT_WAIT);
+}
+
+void trace_update_now(void)
+{
+    recorder_guard(await_trace, NULL);
+}
+
 static void await_dump(void *context UNUSED)
 {
     uint64_t start = now_ns();
+    cells_update();
     background_catch_up(start + FACTS_WAIT);
     uint64_t time_left = minus_or_zero(start + REPORT_WAIT, now_ns());
     walks_precede_dump();

@@ -27,8 +27,9 @@ static struct {
     struct request moment, failure;
     _Atomic bool has_failed, ending;
     _Atomic uint64_t quiet_until; /* no failure is printed before this, since too many have been */
+    _Atomic uint64_t print_debt;
     /* The model's thread's own. */
-    uint64_t print_debt, last_rendered, next_quiet_save, failures_seen;
+    uint64_t last_rendered, next_quiet_save, failures_seen;
     uint64_t printed_until;                 /* one more than the time of the last failure printed */
     uint64_t crowd_until, crowd_key;        /* of the last one printed, if it was a worker's */
     bool is_provisional[REPORT_LATEST + 1]; /* the file tells of a failure that was still open */
@@ -318,6 +319,11 @@ bool reporter_is_quiet(uint64_t now)
 void reporter_expect_failure(void)
 {
     oom.has_failed = true;
+}
+
+void reporter_start_afresh(void)
+{
+    oom.print_debt = oom.quiet_until = 0;
 }
 
 void reporter_print_last(uint64_t deadline)

@@ -20,6 +20,8 @@ bool reporter_is_behind(void);
 /* Whether too many failures have been printed for another to be. */
 bool reporter_is_quiet(uint64_t now);
 void reporter_expect_failure(void);
+/* The next failures are printed as a process's first ones are. */
+void reporter_start_afresh(void);
 /* Has the last failure printed, if it was not. Safe in a signal handler. */
 void reporter_print_last(uint64_t deadline);
 

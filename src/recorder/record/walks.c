@@ -51,6 +51,11 @@ void walks_announce(void)
         state != WALK_NONE && record_walk(WALK_OF_NEXT_FAILURE, state) && state == WALK_AWAITED;
 }
 
+void walks_start_afresh(void)
+{
+    walks.count = 0;
+}
+
 bool walks_is_due_here(void)
 {
     return walks.is_announced && recorder_is_active() && child_has_gil();

@@ -5,6 +5,8 @@
 
 /* Just before PyTorch's OOM is recorded: says whether a walk is to follow. */
 void walks_announce(void);
+/* The next failures are walked as a process's first ones are. */
+void walks_start_afresh(void);
 /* Whether one is announced, and this thread can make it. It is cheap while none is. */
 bool walks_is_due_here(void);
 /* Makes that walk. Returns the queue's position after its last event, or 0. */

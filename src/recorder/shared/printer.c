@@ -28,6 +28,7 @@ static struct {
     _Atomic uint64_t busy_since;    /* 0 between writes */
     _Atomic uint64_t again_end;     /* of the text after the last MARK_AGAIN */
     _Atomic bool has_thread;
+    _Atomic pid_t held_in;
     struct wakeup work, done;
 } printer = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -150,10 +151,15 @@ static void print_some(void)
         printer.printed += written > 0 ? (uint64_t)written : size;
 }
 
+static bool is_held(void)
+{
+    return printer.held_in && printer.held_in == getpid();
+}
+
 static void run(void *context UNUSED)
 {
     for (;;) {
-        wait_until(&printer.work, printer.printed != printer.said, UINT64_MAX);
+        wait_until(&printer.work, printer.printed != printer.said && !is_held(), UINT64_MAX);
         printer.busy_since = now_ns();
         /* Each wait is short, since the job may put another file in stderr's place. */
         while (stderr_is_there() && !stderr_is_ready(&(struct timespec){.tv_sec = 1}))
@@ -219,8 +225,30 @@ static bool is_overdue(void)
            (taken > WRITE_WAIT_IF_FULL && !stderr_is_ready(&(struct timespec){0}));
 }
 
+void say_hold(bool holds)
+{
+    printer.held_in = holds ? getpid() : 0;
+    wake(&printer.work);
+}
+
+size_t say_take(char *text, size_t capacity)
+{
+    sigset_t saved;
+    size_t size = 0;
+    lock(&saved);
+    /* A write that began before the hold has the first of the text. */
+    for (; is_held() && !printer.busy_since && printer.printed != printer.said && size < capacity;
+         printer.printed++)
+        if (!is_mark(*unprinted_at(printer.printed)))
+            text[size++] = (char)*unprinted_at(printer.printed);
+    unlock(&saved);
+    return size;
+}
+
 void say_flush(void)
 {
+    if (is_held())
+        return;
     if (!printer.has_thread) {
         print_without_thread();
         return;

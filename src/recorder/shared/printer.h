@@ -21,6 +21,12 @@ void say_again(const void *text, size_t size);
 /* Waits until all so far is printed, unless stderr does not take it. Safe in a signal handler. */
 void say_flush(void);
 
+/* A notebook's cell may not show what is written to stderr. While text is held, it waits for
+ * say_take instead. A forked child holds nothing. Safe in a signal handler. */
+void say_hold(bool holds);
+/* Moves held text to `text`, and returns its size. */
+size_t say_take(char *text, size_t capacity);
+
 #define SAY_FIRST_TIME(call)               \
     do {                                   \
         static _Atomic bool said;          \

@@ -5,6 +5,7 @@
 #include "recorder/shared/printer.h"
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
+#include "recorder/stacks/cells.h"
 #include "recorder/stacks/inductor.h"
 #include "recorder/stacks/model_lines.h"
 #include "recorder/stacks/modules.h"
@@ -66,6 +67,7 @@ static uint32_t described_frame_id(uint64_t line)
         return id;
     struct cursor texts = cursor_over(text->items, text->count);
     AUTO_FREE char *file = cursor_text(&texts);
+    cells_see_file(file);
     event.flags |= own_code_covers(file) ? FLAG_OWN : 0;
     source_digests_ask(file);
     const char *operators = inductor_operators(file, event.size);

@@ -6,6 +6,7 @@
 #include "recorder/shared/printer.h"
 #include "recorder/shared/queue.h"
 #include "recorder/shared/state.h"
+#include "recorder/stacks/cells.h"
 #include "recorder/writer/store.h"
 #include "recorder/writer/verdict.h"
 
@@ -60,7 +61,9 @@ static bool take_lock(int fd)
 /* Returns whether this process prints in full. Any error says yes. */
 static bool claim_full_print(const char *folder, const struct identity *identity)
 {
-    int fd = process_may_have_siblings() ? open_claim(folder, identity) : -1;
+    /* The kernels of one Jupyter server are one job, but each has a reader of its own. */
+    bool is_kernel = cells_are_seen() && identity->rank == UNKNOWN;
+    int fd = process_may_have_siblings() && !is_kernel ? open_claim(folder, identity) : -1;
     if (fd < 0)
         return true;
     struct claim other = {0};

@@ -24,6 +24,7 @@ static struct {
     uint64_t size;
     uint64_t trusted_size, trusted_until; /* within these, the disk is not asked again */
     _Atomic uint64_t most_size;
+    const char *_Atomic created_path;
 } store = {.file.fd = -1, .most_size = UNKNOWN};
 
 static const char *leaf_of(struct buffer *path)
@@ -92,10 +93,17 @@ static int create_in_folder(const struct identity *identity)
     if (folder < 0)
         return folder;
     int error = create_trace(folder, identity);
-    if (!error)
+    if (!error) {
+        store.created_path = buffer_string(&store.path);
         folder_hide_from_git(folder);
+    }
     close(folder);
     return error;
+}
+
+const char *store_trace_path(void)
+{
+    return store.created_path;
 }
 
 int store_create(const struct identity *identity)

@@ -11,6 +11,8 @@
 
 /* Each returns 0 or -errno. */
 int store_create(const struct identity *identity);
+/* NULL until the trace is created. Safe on any thread. */
+const char *store_trace_path(void);
 /* Whether the trace may grow to `size`. A write asks this itself. */
 int store_check_room(uint64_t size);
 int store_write(const void *bytes, size_t size, uint64_t offset);

@@ -79,6 +79,7 @@ static const struct note_rule {
     {.key = "cuda-driver", scrub_versions},
     {.key = "nvidia-driver", scrub_versions},
     {.key = NOTE_REQUESTS, scrub_setting},
+    {.key = NOTE_CELL, scrub_versions, scrub_source_path},
     {"env:", scrub_setting, scrub_nothing, variable_is_recorded, PRIVACY_NONE},
     {PACKAGE_NOTE, scrub_versions, scrub_package, package_is_public, PRIVACY_HASHED},
     /* A private binary's id would tell whoever has a copy which one it is. */

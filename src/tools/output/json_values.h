@@ -95,6 +95,8 @@ static inline json_t *frame_object(const struct frame *frame)
     set(object, "kind", json_string(frame->python ? "python" : "native"));
     if (frame->python) {
         set(object, "qualified_name", text_or_null(frame->qualified));
+        if (frame_cell(frame))
+            set(object, "cell", quantity(frame_cell(frame)));
     } else {
         set(object, "address", address(frame->position));
         set(object, "source", source_object(frame_source(frame)));

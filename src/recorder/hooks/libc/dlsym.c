@@ -49,8 +49,8 @@ static bool may_exit(const char *name)
 static void *dlsym_exit(void *handle, const char *name)
 {
     void *found = loader_next_dlsym()(handle, name);
-    const struct link_map *ours = libraries_ours();
-    void *hook = found == library_next(ours, name) ? dynamic_definition(ours, name).address : NULL;
+    bool is_next = found == library_next(libraries_our_place(), name);
+    void *hook = is_next ? dynamic_definition(libraries_ours(), name).address : NULL;
     return hook ? hook : found;
 }
 

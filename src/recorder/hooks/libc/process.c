@@ -43,7 +43,7 @@ EXPORTED int raise(int number)
 /* Python's multiprocessing ends its children this way; they should not read as killed. */
 EXPORTED void _exit(int status)
 {
-    void (*next)(int) = library_next(libraries_ours(), "_exit");
+    void (*next)(int) = library_next(libraries_our_place(), "_exit");
     recorder_note_exit(status);
     if (next)
         next(status);

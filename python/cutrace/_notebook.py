@@ -1,0 +1,55 @@
+"""Shows the recorder's lines and the page in a notebook's cells."""
+
+from __future__ import annotations
+
+import ctypes
+import html
+import sys
+from typing import Any
+
+from cutrace._recorder import process
+
+_PAGE_HEIGHT = 760
+
+
+def kernel_shell() -> Any:
+    """IPython's shell, if this process is a notebook's kernel; otherwise None."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    return shell if hasattr(shell, "kernel") else None
+
+
+def _take_lines() -> str:
+    chunk = ctypes.create_string_buffer(1 << 16)
+    take = process.cutrace_python_take_lines
+    take.argtypes, take.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_size_t
+    taken = b""
+    while True:
+        size = take(chunk, len(chunk))
+        if not size:
+            return taken.decode(errors="replace")
+        taken += chunk.raw[:size]
+
+
+def _after_cell(result: Any) -> None:
+    process.cutrace_python_end_cell(result is not None and not result.success)
+    lines = _take_lines()
+    if lines:
+        print(lines, end="", file=sys.stderr, flush=True)
+
+
+def show_lines_in_cells(shell: Any) -> None:
+    """Colab shows nothing that C code writes, and Jupyter puts it above a long traceback."""
+    can_hold = hasattr(process, "cutrace_python_hold_lines")
+    if can_hold and _after_cell not in shell.events.callbacks["post_run_cell"]:
+        shell.events.register("post_run_cell", _after_cell)
+        process.cutrace_python_hold_lines(True)
+
+
+def show_page(page: str, text: str) -> None:
+    """The frame keeps the page's script and styles apart from the notebook's."""
+    frame = (
+        f'<iframe sandbox="allow-scripts" title="cutrace report" srcdoc="{html.escape(page)}" '
+        f'style="width: 100%; height: {_PAGE_HEIGHT}px; border: 0"></iframe>'
+    )
+    sys.modules["IPython"].display.display({"text/html": frame, "text/plain": text}, raw=True)
