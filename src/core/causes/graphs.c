@@ -106,6 +106,10 @@ enum answer missing_no_grad(const struct situation *situation, struct rule_resul
     /* A frozen part of a model that trains is often in eval mode too. */
     bool evaluates = running && is_most_of(running, running->in_eval_mode) &&
                      (lacks_optimizer || is_most_of(running, running->optimized));
+    /* A run that an OOM cut short never came to its backward pass, so a retry is a first run. */
+    bool may_be_retry =
+        !is_first_run && situation->failure->ordinal > 1 && !evaluates && !lacks_optimizer;
+    is_first_run |= may_be_retry;
     const char *doubt = NULL;
     if (is_first_run && evidence->other_call.has_trained)
         return not_judged(result, "a backward pass has followed that call before");
@@ -116,7 +120,9 @@ enum answer missing_no_grad(const struct situation *situation, struct rule_resul
         return not_judged(result, "a first training step looks the same; if this is inference, run "
                                   "it under torch.no_grad()");
     }
-    if (is_first_run)
+    if (may_be_retry)
+        doubt = "A new stage of training would look the same, if an OOM ended its earlier runs.";
+    else if (is_first_run)
         doubt =
             evidence->saw_backward
                 ? "This is that call's first run, and a new stage of training would look the same."

@@ -47,7 +47,9 @@ void offer(const struct situation *situation, struct rule_result *result, enum f
     fix->weight /= fix->is_too_small ? 4 : 1;
     text_fix(&fix->text, kind, situation->inventory.terms | terms, name);
     text_saving(&fix->text, fix, lack);
-    if (kind == FIX_SMALLER_BATCH || kind == FIX_FEWER_SEQUENCES)
+    /* It needs a command to run. */
+    if ((kind == FIX_SMALLER_BATCH || kind == FIX_FEWER_SEQUENCES) &&
+        !(situation->inventory.terms & IN_NOTEBOOK))
         text_add(&fix->text, " cutrace fit finds the largest that fits.");
 }
 

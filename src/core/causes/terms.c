@@ -48,6 +48,7 @@ unsigned terms_of(const struct catalog *catalog, uint32_t stack)
             strcmp((*frame)->function, "__deepcopy__") == 0)
             terms |= IN_DEEPCOPY;
         terms |= ends_with((*frame)->file, "/concurrent/futures/thread.py") ? IN_WORKER : 0;
+        terms |= (*frame)->cell ? IN_NOTEBOOK : 0;
         terms |= (*frame)->traits & TRAIT_EVALUATION ? IN_EVALUATION : 0;
     }
     return terms;

@@ -26,11 +26,12 @@ enum term {
     IN_ACCELERATE = 1 << 18,
     IN_WORKER = 1 << 19,   /* of concurrent.futures */
     IN_DEEPCOPY = 1 << 20, /* of a parameter */
+    IN_NOTEBOOK = 1 << 21,
     /* From other facts. */
-    IN_TRAINING = 1 << 21,
-    IN_MATH_ATTENTION = 1 << 22,
-    IN_DOUBT = 1 << 23,  /* the fix is right only if the user confirms what the trace cannot */
-    WITH_NAME = 1 << 24, /* there is something to put for the $ */
+    IN_TRAINING = 1 << 22,
+    IN_MATH_ATTENTION = 1 << 23,
+    IN_DOUBT = 1 << 24,  /* the fix is right only if the user confirms what the trace cannot */
+    WITH_NAME = 1 << 25, /* there is something to put for the $ */
 };
 
 unsigned terms_of(const struct catalog *catalog, uint32_t stack);

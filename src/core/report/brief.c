@@ -1,5 +1,7 @@
 /* A failure's report in the few lines that the recorder prints on stderr. */
 #include "core/analysis/balance.h"
+#include "core/causes/terms.h"
+#include "core/labels/holder.h"
 #include "core/report/report.h"
 
 static void text_first_line(struct text *out, const struct report *report)
@@ -129,6 +131,31 @@ static void text_largest(struct text *out, const struct report *report)
     }
 }
 
+bool failed_in_notebook(const struct report *report)
+{
+    return report->failure && terms_of(report->catalog, report->failure->stack) & IN_NOTEBOOK;
+}
+
+/* Whoever takes the advice at once would fail again, for what the failed attempt still holds. */
+static void text_kept_traceback(struct text *out, const struct report *report)
+{
+    if (!failed_in_notebook(report) || !report->evidence)
+        return;
+    vec_each (fix, &report->diagnosis.causes.items->fixes)
+        if (fix->kind == FIX_DROP_TRACEBACK || fix->kind == FIX_REPLACE_TRACEBACK)
+            return;
+    uint64_t in_frames = 0;
+    vec_each (set, &report->evidence->sets) {
+        CLEANUP(holder_free) struct holder holder = holder_of(report->catalog, set->holder);
+        bool is_global = !holder.owner || strcmp(holder.owner, "__main__") == 0;
+        if (holder.kind == HOLDER_LOCAL || (holder.kind == HOLDER_GRAPH && !is_global))
+            in_frames += set->bytes;
+    }
+    if (in_frames > report->profile->totals.allocated / 20)
+        text_add(out, "cutrace: note: A failed cell's traceback keeps its tensors. Before you try "
+                      "again, run `" DROP_TRACEBACK_LINE "`.\n");
+}
+
 void report_brief(struct buffer *out, const struct report *report)
 {
     const struct failure *failure = report->failure;
@@ -146,6 +173,7 @@ void report_brief(struct buffer *out, const struct report *report)
     report_verdict(out, report);
     text = (struct text){.plain = *out};
     text_second_fix(&text, &report->diagnosis);
+    text_kept_traceback(&text, report);
     *out = text_take_plain(&text);
 }
 

@@ -33,7 +33,7 @@ void add_causes(section_list *sections, const struct report *report)
     for (size_t i = 0; i < first->fixes.count; i++)
         text_add(out, " %zu. %p\n", i + 1, &first->fixes.items[i].text);
     vec_each (fix, &first->fixes) {
-        if (strcmp(fix_id(fix->kind), fix_id(FIX_SMALLER_BATCH)) != 0)
+        if (strcmp(fix_id(fix->kind), fix_id(FIX_SMALLER_BATCH)) != 0 || failed_in_notebook(report))
             continue;
         text_add(out, "    Give fit your command with {{} for the batch size, as in: ");
         text_styled(out, STYLE_COMMAND, "cutrace fit -- python train.py --batch-size {{}");

@@ -76,8 +76,10 @@ void report_free(struct report *report);
 /* Appends the whole report as plain text, after a blank line unless `out` is empty. */
 void report_append(struct buffer *out, const struct report *report);
 
-/* What the recorder prints at a failure: at most six lines, and one more once the report is saved.
- */
+bool failed_in_notebook(const struct report *report);
+
+/* What the recorder prints at a failure: at most six lines, or seven in a notebook, and one more
+ * once the report is saved. */
 void report_brief(struct buffer *out, const struct report *report);
 void report_whereabouts(struct buffer *out, const char *report_path, const char *folder);
 /* The lines of those that give the cause and the first fix, to be repeated below a traceback. */

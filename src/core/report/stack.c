@@ -52,7 +52,14 @@ static void text_thread(struct text *out, const struct catalog *catalog, const f
         if (frame == place.frame)
             site = min_u64(site, frames.count);
         if (frame == place_line(place))
-            user = min_u64(user, frames.count);
+            /* All that lies outside a notebook's cell is the kernel that runs it. */
+    for (size_t i = frames.count; i-- > 0;) {
+        if (frames.items[i]->cell) {
+            frames.count = i + 1;
+            break;
+        }
+    }
+    user = min_u64(user, frames.count);
         /* Beside Python frames, the site's name has said all that native ones would. */
         if (frame->python == has_python &&
             (frame->relevance != RELEVANCE_WRAPPER || frame == place.frame))
