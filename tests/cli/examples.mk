@@ -6,3 +6,4 @@ EXAMPLE_PAGES := README.md docs/getting-started.md docs/examples/README.md
 examples: all sim-torch
 	@CUTRACE_TEST_BUILD=$(BUILD) PYTHONPATH=tests $(VENV)/bin/python -m support.transcripts \
 		$(EXAMPLE_PAGES)
+	@CUTRACE_TEST_BUILD=$(BUILD) PYTHONPATH=tests $(VENV)/bin/python -m support.notebooks example

@@ -14,7 +14,7 @@ INSTALLED = {
     "lib/libcutrace.so",
     "lib/cutrace/libunwind.so.8",
     "share/bash-completion/completions/cutrace",
-    "share/cutrace/python/cutrace/__init__.py",
+    *(f"share/cutrace/python/cutrace/{file.name}" for file in ROOT.glob("python/cutrace/*.py")),
     "share/cutrace/python/cutrace/py.typed",
     "share/licenses/cutrace/LICENSE",
     "share/man/man1/cutrace.1",

@@ -58,6 +58,7 @@ class Answers:
         self.job = Job(folder, "real")
         asked = [",".join(LOOK_UP_NAMES), ",".join(ROWS)]
         command = [sys.executable, ROUTES / "real_driver.py", path, *asked]
+        self.command = command
         runs = [self.job.run(*command, traced=traced) for traced in (False, True)]
         assert runs[0].stderr == runs[1].stderr
         self.plain, self.traced = (json.loads(run.stdout) for run in runs)
@@ -159,3 +160,17 @@ def test_the_driver_has_every_function_that_the_recorder_asks(answers):
     )
     assert "cuMemGetInfo_v2" in asked
     assert asked <= answers.exports
+
+
+def test_a_late_start_beside_a_loaded_driver_gives_the_same_hooks(answers):
+    """Until cuInit the driver has given nothing out, and asking must not count as a use."""
+    program = """
+import ctypes, cutrace, runpy, sys
+del sys.argv[0]
+ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
+assert cutrace.start()
+runpy.run_path(sys.argv[0])
+"""
+    settings = {"PYTHONPATH": ROOT / "python", "PATH": LIBRARY.parent, "traced": False}
+    result = answers.job.run(sys.executable, "-c", program, *answers.command[1:], **settings)
+    assert json.loads(result.stdout) == answers.traced

@@ -34,6 +34,8 @@ def test_the_exports_are_the_hooks_and_the_public_header():
     table = (ROOT / "src/recorder/hooks/hook_table.h").read_text()
     hooks = set(re.findall(r"^\s+X\((\w+),", table, re.MULTILINE))
     public = set(re.findall(r"\bcutrace_\w+", (ROOT / "include/cutrace.h").read_text()))
+    for file in (ROOT / "python/cutrace").glob("*.py"):
+        public |= set(re.findall(r"\bcutrace_python_\w+", file.read_text()))
     exports = symbols("--defined-only") - {"_etext"}  # the linker lists it, as a local symbol
     assert {"cudaMalloc", "cuMemAlloc_v2"} <= hooks
     assert hooks | C_LIBRARY_HOOKS <= exports
