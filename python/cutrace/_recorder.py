@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import shutil
 import time
 from pathlib import Path
 
@@ -45,8 +44,8 @@ def find_cli() -> Path | None:
         places.append(folders[2] / "build")  # a checkout
     if len(folders) > 4 and folders[3].name in ("lib", "lib64", "share"):
         places.append(folders[4] / "bin")  # pip, the tarball and make install
-    found = shutil.which("cutrace", path=os.pathsep.join([*map(str, places), *os.get_exec_path()]))
-    return Path(found).resolve() if found else None
+    programs = (Path(place, "cutrace") for place in [*map(str, places), *os.get_exec_path()])
+    return next((program.resolve() for program in programs if os.path.isfile(program)), None)
 
 
 def _find_library() -> Path:

@@ -1,7 +1,8 @@
 # The ways to install, and the C scenarios on the oldest glibc and on aarch64.
 
 PACKAGING := tests/packaging
-PACKAGING_NEEDS := all sim $(BUILD)/demo $(MANUAL) $(TOOLS)/ready
+PACKAGING_NEEDS := all sim-torch $(BUILD)/demo $(MANUAL) $(TOOLS)/ready
+export CUTRACE_TEST_TORCH := $(VENV)
 
 .PHONY: test-install test-packages test-old-glibc test-aarch64 test-fresh-debian c-scenarios
 test-install: $(PACKAGING_NEEDS)

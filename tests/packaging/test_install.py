@@ -71,6 +71,11 @@ def test_the_hints_work_for_a_prefix_that_the_loader_does_not_search(
     elsewhere.assert_records(prefix / "bin", f"{hints}\nLD_PRELOAD=libcutrace.so")
 
 
+def test_an_installed_tree_explains_a_pytorch_job(install, elsewhere, tmp_path):
+    install(f"PREFIX={tmp_path}/opt")
+    elsewhere.assert_explains_pytorch(tmp_path / "opt/bin", tmp_path / "opt/share/cutrace/python")
+
+
 def test_a_staged_install_names_no_folder_of_the_stage_and_uninstalls_cleanly(tmp_path):
     neighbour = tmp_path / "usr/lib/libother.so"
     neighbour.parent.mkdir(parents=True)

@@ -82,6 +82,11 @@ def test_the_tarball_works_wherever_it_is_unpacked(elsewhere, tmp_path, name):
     elsewhere.assert_records(unpack("tarball", HERE, tmp_path / name) / "bin")
 
 
+def test_the_tarball_explains_a_pytorch_job(elsewhere, tmp_path):
+    tree = unpack("tarball", HERE, tmp_path / "opt")
+    elsewhere.assert_explains_pytorch(tree / "bin", tree / "share/cutrace/python")
+
+
 def test_other_libraries_of_the_same_names_do_not_get_in(elsewhere, tmp_path):
     for name in ("libdw.so.1", "libelf.so.1", "libunwind.so.8", "libz.so.1"):
         (elsewhere.folder / name).write_text("not a library, and on LD_LIBRARY_PATH")

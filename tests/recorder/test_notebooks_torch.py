@@ -38,7 +38,10 @@ def wrapped(rows):
 def allocated():
     print(torch.cuda.memory_allocated())
 """
-DROP = "import gc, sys; sys.last_traceback.tb_next = None; gc.collect()"
+DROP = (
+    "import gc, sys; sys.last_traceback.tb_next = sys.last_value.__cause__ = "
+    "sys.last_value.__context__ = None; gc.collect()"
+)
 WEIGHTS = 12 * (2 * 1024 * 4096 + 4096 + 1024) * 4
 WORKSPACES = 64 * MIB  # at most
 
@@ -51,8 +54,7 @@ CELLS = {
     "drop again": f"{DROP}\nallocated()  # again",
     "chained": "wrapped(16384)",
     "chained retry": "wrapped(8192)",
-    "replace": "1/0",
-    "collect": "import gc; gc.collect()\nallocated()",
+    "drop chained": f"{DROP}\nallocated()  # chained",
     "caught": """
 for size in range(5, 10):
     try:
@@ -100,8 +102,8 @@ def test_the_advised_line_frees_what_the_traceback_kept(session):
     assert f"`{DROP}`" in verdict_in(session, "first")
     assert "a held exception" in verdict_in(session, "retry")
     assert f"try: Run `{DROP}`" in verdict_in(session, "retry")
-    assert "try: Raise another error, as with `1/0`" in verdict_in(session, "chained retry")
-    for name in ("drop", "drop again", "collect"):
+    assert f"try: Run `{DROP}`" in verdict_in(session, "chained retry")
+    for name in ("drop", "drop again", "drop chained"):
         assert 0 <= int(printed(session.cells[name], "stdout")) - WEIGHTS <= WORKSPACES
 
 
@@ -110,9 +112,7 @@ def test_running_a_failed_cell_again_is_not_taken_for_inference(session):
 
 
 def test_a_cell_that_is_run_again_goes_by_its_latest_number(session):
-    first = next(session.out.glob("*[0-9].oom.txt")).read_text()
-    assert f"    Cell In[{session.cells['first'].execution_count}], line 1\n" in first
-    assert "IPython/" not in first
+    assert "IPython/" not in session.text()
     stack = session.process("--at", "peak")["first_oom"]["stack"]
     cells = [frame["cell"] for frame in stack if "cell" in frame]
     assert cells == [session.cells[name].execution_count for name in ("model", "again")]
@@ -143,6 +143,16 @@ def test_a_bundle_keeps_the_numbers_of_cells_and_not_their_files(session):
     assert place in zipfile.ZipFile(bundle).read("issue.md").decode()
     assert place in cutrace("report", bundle).stdout
     assert not re.search(r"ipykernel_[1-9]", cutrace("report", bundle, "--json").stdout)
+
+
+def test_pythons_own_prompt_gets_the_same_line(torch_job):
+    typed = f"train(16384)\ntrain(8192)\n{DROP}\nallocated()\n"
+    (torch_job.folder / "typed").write_text(typed)
+    with (torch_job.folder / "typed").open() as stdin:
+        command = sys.executable, "-i", "-c", MODEL
+        result = torch_job.run(*command, popen={"stdin": stdin}, CUSIM_CAPACITY="4G")
+    assert f"try: Run `{DROP}`" in result.stderr
+    assert 0 <= int(result.stdout.split()[-1]) - WEIGHTS <= WORKSPACES
 
 
 def test_after_pytorch_it_is_too_late_and_says_so(torch_job):
@@ -183,7 +193,7 @@ import os; os._exit(0)
         peak, reserved = json.loads(result.stdout)
         process = job.process()
         (device,) = process["devices"]
-        assert (device["peak_bytes"], process["exact"]) == (peak, True)
+        assert (device["peak_allocated_bytes"], process["exact"]) == (peak, True)
         assert device["reserved_bytes"] + device["other_bytes"] == reserved
         dump = next(job.out.glob("*.dump.txt")).read_text()
         assert "model.*.*.weight" in dump

@@ -1,11 +1,12 @@
 """Uses an installed cutrace as a user would, on a machine where the checkout is not to be found."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 
-from support.harness import BUILD, MIB, ROOT, clean_environment
+from support.harness import BUILD, MIB, ROOT, SIM_RUN, clean_environment
 
 PLAIN_PATH = "/usr/bin:/bin"
 
@@ -23,6 +24,20 @@ cutrace.step()
 with cutrace.named_range("installed"):
     assert cuda.cudaMalloc(ctypes.byref(ctypes.c_void_p()), 4096) == 0
 print(*{line.split(None, 5)[-1] for line in open("/proc/self/maps") if ".so" in line}, sep="")
+"""
+
+# A step holds ten outputs in a list, each of 2 MiB for a row of its batch.
+TORCH_JOB = """
+import sys
+if sys.argv[2:] == ["start"]:
+    import cutrace
+    cutrace.start()
+import torch
+layer, rows = torch.nn.Linear(16, 1 << 19, bias=False, device="cuda"), int(sys.argv[1])
+for _ in range(20):
+    outputs = [layer(torch.zeros(rows, 16, device="cuda")) for _ in range(10)]
+    sum(output.sum() for output in outputs).backward()
+    del outputs
 """
 
 
@@ -101,6 +116,25 @@ class Elsewhere:
         assert "load_weights" in self.shell("cutrace report", bin).stdout
         assert_is_the_demos_report(self.shell("cutrace report --json", bin).stdout)
 
+    def assert_explains_pytorch(self, bin, modules):
+        """From an OOM and its holders to a size that fits, and a start from inside Python."""
+        shutil.copytree(BUILD / "sim", self.folder / "sim", dirs_exist_ok=True)
+        shutil.copy(SIM_RUN, self.folder / "simulate")
+        (self.folder / "train.py").write_text(TORCH_JOB)
+        python = f"{os.environ['CUTRACE_TEST_TORCH']}/bin/python train.py"
+        settings = {"CUSIM_BUILD": self.folder, "PYTHONPATH": modules, "CUTRACE_DIR": "torch"}
+
+        def simulate(command, bin=bin, status=0):
+            return self.shell(f"./simulate --torch {command}", bin, status, **settings)
+
+        simulate(f"cutrace run -- {python} 64", status=1)
+        assert "by outputs" in simulate("cutrace report").stdout
+        answer = json.loads(simulate(f"cutrace fit --json -- {python} {{}}").stdout)
+        assert 32 <= (largest := answer["largest"]["size"]) < CAPACITY / (20 * MIB)
+        simulate(f"{python} {largest}")
+        started = simulate(f"{python} 64 start", bin="/nowhere", status=1)
+        assert "asked for 128.00 MiB for float32[64,524288]" in started.stderr
+
     def assert_pip_installed(self, venv):
         assert (venv / "bin/cutrace").read_bytes().startswith(b"\x7fELF")
         self.assert_records(venv / "bin")
@@ -112,3 +146,4 @@ class Elsewhere:
             str(venv / "libexec/cutrace/libunwind.so.8"),
         }
         assert "installed" in self.shell("cutrace report marks", venv / "bin").stdout
+        self.assert_explains_pytorch(venv / "bin", next(venv.glob("lib/python*/site-packages")))

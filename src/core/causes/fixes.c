@@ -250,9 +250,6 @@ static const struct wording {
     {FIX_RETRY_OUTSIDE, 0,
      "Retry after the except block, not inside it, and keep str(error) rather than the exception."},
     {FIX_DROP_TRACEBACK, 0, "Run `" DROP_TRACEBACK_LINE "` before you try again."},
-    {FIX_REPLACE_TRACEBACK, 0,
-     "Raise another error, as with `1/0`, and then run `import gc; gc.collect()` before you try "
-     "again."},
     {FIX_DATA_ON_CPU, WITH_NAME, "Keep $ on the CPU, and move a batch at a time to the GPU."},
     {FIX_DATA_ON_CPU, 0, "Keep that data on the CPU, and move a batch at a time to the GPU."},
     {FIX_SMALLER_BUFFER, IN_VLLM, "Lower gpu_memory_utilization."},

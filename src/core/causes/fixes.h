@@ -63,7 +63,6 @@
     X(RESULTS_ON_CPU, "results-on-cpu", false)              \
     X(RETRY_OUTSIDE, "retry-outside", false)                \
     X(DROP_TRACEBACK, "drop-traceback", false)              \
-    X(REPLACE_TRACEBACK, "drop-traceback", false)           \
     X(LOAD_ON_CPU, "load-on-cpu", false)                    \
     X(SAVE_ON_CPU, "save-on-cpu", false)                    \
     X(BACKWARD_SOONER, "backward-sooner", false)            \
@@ -107,10 +106,12 @@
     X(CHECK_LOCAL_MEMORY, "check-local-memory", false)      \
     X(CHECK_RANKS, "check-ranks", false)
 
-/* IPython keeps the last traceback in several places, which differ by release. All have the same
- * first entry, so cutting the rest off that frees every frame. traceback.clear_frames() does not:
- * printing the error has made a copy of each frame's variables. */
-#define DROP_TRACEBACK_LINE "import gc, sys; sys.last_traceback.tb_next = None; gc.collect()"
+/* IPython keeps the last error in several places, which differ by release. All share the first entry
+ * of its traceback, so cutting off the rest, and the errors that led to it, frees every frame.
+ * traceback.clear_frames() does not: printing the error has copied each frame's variables. */
+#define DROP_TRACEBACK_LINE \
+    "import gc, sys; sys.last_traceback.tb_next = sys.last_value.__cause__ = " \
+    "sys.last_value.__context__ = None; gc.collect()"
 
 #define FIX_CONSTANT(name, id, is_drastic) FIX_##name,
 enum fix_kind { FIXES(FIX_CONSTANT) FIX_KINDS };

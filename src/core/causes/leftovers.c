@@ -57,17 +57,12 @@ enum answer previous_step_kept(const struct situation *situation, struct rule_re
     return found(result, min_u64(most, confidence_by_share(situation, bytes)));
 }
 
-/* A notebook or Python's prompt keeps the last error for its debugger, where no except block is to
- * blame. An error that was raised from another also keeps that one's traceback. */
-static enum fix_kind fix_for_exception(const char *path)
+/* A notebook or Python's prompt keeps the last error for its debugger. No except block is to blame
+ * then. */
+static bool is_last_error(const char *path)
 {
-    bool is_last_error = path && (starts_with_any(path, "last_traceback. last_value. last_exc.") ||
-                                  strstr(path, "InteractiveTB.tb.") ||
-                                  strstr(path, "last_execution_result.error_in_exec."));
-    if (!is_last_error)
-        return FIX_RETRY_OUTSIDE;
-    return strstr(path, "__context__") || strstr(path, "__cause__") ? FIX_REPLACE_TRACEBACK
-                                                                    : FIX_DROP_TRACEBACK;
+    return path && (starts_with_any(path, "last_traceback. last_value. last_exc.") ||
+                    strstr(path, ".InteractiveTB.tb.") || strstr(path, ".error_in_exec."));
 }
 
 enum answer held_exception(const struct situation *situation, struct rule_result *result)
@@ -100,7 +95,7 @@ enum answer held_exception(const struct situation *situation, struct rule_result
     CLEANUP(keeper_free) struct keeper keeper = main_keeper(situation, result);
     if (is_seen)
         describe_keeper(result, &keeper);
-    OFFER(fix_for_exception(keeper.holder.path), is_seen ? ABOUT(bytes) : SOME(bytes), 0, NULL);
+    OFFER(is_last_error(keeper.holder.path) ? FIX_DROP_TRACEBACK : FIX_RETRY_OUTSIDE, is_seen ? ABOUT(bytes) : SOME(bytes), 0, NULL);
     result->cause.keeps_growing = true; /* with every retry */
     USELESS_FIX(FIX_SMALLER_BATCH, "A still smaller batch in the retry",
                 "the first attempt would stay alive.");

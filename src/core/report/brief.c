@@ -142,7 +142,7 @@ static void text_kept_traceback(struct text *out, const struct report *report)
     if (!failed_in_notebook(report) || !report->evidence)
         return;
     vec_each (fix, &report->diagnosis.causes.items->fixes)
-        if (fix->kind == FIX_DROP_TRACEBACK || fix->kind == FIX_REPLACE_TRACEBACK)
+        if (fix->kind == FIX_DROP_TRACEBACK)
             return;
     uint64_t in_frames = 0;
     vec_each (set, &report->evidence->sets) {

@@ -39,6 +39,15 @@ static void text_frames(struct text *out, const frame_list *frames, size_t from,
         text_add(out, "    ... %zu more frame%s\n", to - from - limit, plural(to - from - limit));
 }
 
+/* All that lies outside a notebook's cell is the kernel that runs it. */
+static size_t count_without_kernel(const frame_list *frames)
+{
+    size_t count = frames->count;
+    while (count && !frames->items[count - 1]->cell)
+        count--;
+    return count ? count : frames->count;
+}
+
 static void text_thread(struct text *out, const struct catalog *catalog, const frame_list *all,
                         size_t from, size_t to, struct site_place place)
 {
@@ -52,19 +61,13 @@ static void text_thread(struct text *out, const struct catalog *catalog, const f
         if (frame == place.frame)
             site = min_u64(site, frames.count);
         if (frame == place_line(place))
-            /* All that lies outside a notebook's cell is the kernel that runs it. */
-    for (size_t i = frames.count; i-- > 0;) {
-        if (frames.items[i]->cell) {
-            frames.count = i + 1;
-            break;
-        }
-    }
-    user = min_u64(user, frames.count);
+            user = min_u64(user, frames.count);
         /* Beside Python frames, the site's name has said all that native ones would. */
         if (frame->python == has_python &&
             (frame->relevance != RELEVANCE_WRAPPER || frame == place.frame))
             *vec_push(&frames) = frame;
     }
+    frames.count = count_without_kernel(&frames);
     user = min_u64(user, frames.count);
     site = min_u64(site, user);
     text_frames(out, &frames, 0, site, INNER_FRAMES_SHOWN, NULL);

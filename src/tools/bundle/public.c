@@ -44,7 +44,7 @@ struct word_list label_words = {
     "__context__ __cause__ args cache deque defaultdict dict frozenset kwargs last_exc "
     "last_traceback last_value list OrderedDict set sys tuple "
     /* IPython's, and core/causes/leftovers.c */
-    "error_in_exec get_ipython InteractiveTB last_execution_result tb "
+    "error_in_exec get_ipython InteractiveTB tb _trait_values "
     /* PyTorch's */
     "_full_param_padded _local_shard _saved_grad_shard _sharded_param_data all_gather_outputs "
     "bias buffers exp_avg exp_avg_sq flat_param FullyShardedDataParallel grad_fn in_proj_bias "
