@@ -20,7 +20,9 @@ def _default_path() -> str | None:
     if own or not folder:
         return own
     traces = Path(folder).glob("*.cutrace")
-    return folder if any(trace.stat().st_mtime >= _recorder.IMPORTED_AT for trace in traces) else None
+    return (
+        folder if any(trace.stat().st_mtime >= _recorder.IMPORTED_AT for trace in traces) else None
+    )
 
 
 def _run(cli: Path, *arguments: str) -> str | None:

@@ -150,7 +150,8 @@ bool path_is_generated(const char *path)
 
 bool path_is_notebook_cell(const char *path)
 {
-    if (starts_with(path, "<ipython-input-") || starts_with(path, "/tmp/ipython-input-")) /* Colab */
+    if (starts_with(path, "<ipython-input-") ||
+        starts_with(path, "/tmp/ipython-input-")) /* Colab */
         return true;
     for (const char *name = path; name; name = next_name(name)) {
         const char *pid = starts_with(name, "ipykernel_") ? name + strlen("ipykernel_") : "";

@@ -130,7 +130,7 @@ class Elsewhere:
         simulate(f"cutrace run -- {python} 64", status=1)
         assert "by outputs" in simulate("cutrace report").stdout
         answer = json.loads(simulate(f"cutrace fit --json -- {python} {{}}").stdout)
-        assert 32 <= (largest := answer["largest"]["size"]) < CAPACITY / (20 * MIB)
+        assert 32 <= (largest := answer["largest"]) < CAPACITY / (20 * MIB)
         simulate(f"{python} {largest}")
         started = simulate(f"{python} 64 start", bin="/nowhere", status=1)
         assert "asked for 128.00 MiB for float32[64,524288]" in started.stderr

@@ -106,10 +106,11 @@
     X(CHECK_LOCAL_MEMORY, "check-local-memory", false)      \
     X(CHECK_RANKS, "check-ranks", false)
 
-/* IPython keeps the last error in several places, which differ by release. All share the first entry
- * of its traceback, so cutting off the rest, and the errors that led to it, frees every frame.
- * traceback.clear_frames() does not: printing the error has copied each frame's variables. */
-#define DROP_TRACEBACK_LINE \
+/* IPython keeps the last error in several places, which differ by release. All share the first
+ * entry of its traceback, so cutting off the rest, and the errors that led to it, frees every
+ * frame. traceback.clear_frames() does not: printing the error has copied each frame's variables.
+ */
+#define DROP_TRACEBACK_LINE                                                    \
     "import gc, sys; sys.last_traceback.tb_next = sys.last_value.__cause__ = " \
     "sys.last_value.__context__ = None; gc.collect()"
 

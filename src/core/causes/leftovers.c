@@ -95,7 +95,8 @@ enum answer held_exception(const struct situation *situation, struct rule_result
     CLEANUP(keeper_free) struct keeper keeper = main_keeper(situation, result);
     if (is_seen)
         describe_keeper(result, &keeper);
-    OFFER(is_last_error(keeper.holder.path) ? FIX_DROP_TRACEBACK : FIX_RETRY_OUTSIDE, is_seen ? ABOUT(bytes) : SOME(bytes), 0, NULL);
+    OFFER(is_last_error(keeper.holder.path) ? FIX_DROP_TRACEBACK : FIX_RETRY_OUTSIDE,
+          is_seen ? ABOUT(bytes) : SOME(bytes), 0, NULL);
     result->cause.keeps_growing = true; /* with every retry */
     USELESS_FIX(FIX_SMALLER_BATCH, "A still smaller batch in the retry",
                 "the first attempt would stay alive.");

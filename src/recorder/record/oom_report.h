@@ -17,7 +17,8 @@ void oom_reached_python(void);
 /* For cutrace.dump(): finds the holders and saves a report of this moment, with the same wait. */
 void dump_now(void);
 
-/* If a notebook's cell has ended in an error, has its last OOM printed, however many came before. */
+/* If a notebook's cell has ended in an error, has its last OOM printed, however many came before.
+ */
 void oom_end_cell(bool has_failed);
 /* Waits until a reader of the trace would find all that has happened so far. */
 void trace_update_now(void);
