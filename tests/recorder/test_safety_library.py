@@ -76,7 +76,7 @@ def test_no_other_file_calls_the_loader():
     ]
     listing = subprocess.check_output(["nm", "--print-file-name", *objects], text=True)
     callers = set(re.findall(rf"(\w+)\.o: +U (?:{takes_a_lock})$", listing, re.MULTILINE))
-    at_start = {"libraries", "link_map", "loader_locks"}
+    at_start = {"late_start", "libraries", "link_map", "loader_locks"}
     in_the_jobs_dlsym_or_dlclose = {"loader", "dlsym", "binding"}
     awaited_with_a_deadline = {"native", "nvml"}
     assert callers == at_start | in_the_jobs_dlsym_or_dlclose | awaited_with_a_deadline

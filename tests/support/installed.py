@@ -35,9 +35,10 @@ if sys.argv[2:] == ["start"]:
 import torch
 layer, rows = torch.nn.Linear(16, 1 << 19, bias=False, device="cuda"), int(sys.argv[1])
 for _ in range(20):
-    outputs = [layer(torch.zeros(rows, 16, device="cuda")) for _ in range(10)]
+    outputs = []
+    for _ in range(10):
+        outputs.append(layer(torch.zeros(rows, 16, device="cuda")))
     sum(output.sum() for output in outputs).backward()
-    del outputs
 """
 
 

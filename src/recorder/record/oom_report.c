@@ -8,6 +8,7 @@
 #include "recorder/shared/record.h"
 #include "recorder/shared/state.h"
 #include "recorder/stacks/cells.h"
+#include "recorder/stacks/stacks.h"
 #include "recorder/writer/reports.h"
 #include "recorder/writer/writer.h"
 
@@ -92,11 +93,20 @@ struct failed_call {
     uint64_t returned_at;
 };
 
+/* Returns the latest cell's number, or 0 outside a notebook. */
+static uint32_t update_cells(void)
+{
+    uint32_t latest = 0;
+    if (cells_are_seen())
+        stacks_run_locked(cells_record_numbers, &latest);
+    return latest;
+}
+
 /* The limits on printing and on walks are against a loop that catches errors. Someone who runs
  * another cell wants to know why that one fails. */
 static void notice_cell(void)
 {
-    uint32_t cell = cells_update();
+    uint32_t cell = update_cells();
     oom.cell_has_failure = true;
     if (atomic_exchange(&oom.cell, cell) == cell)
         return;
@@ -167,14 +177,14 @@ uint64_t oom_record(struct event failure)
 
 void oom_end_cell(bool has_failed)
 {
-    cells_update();
+    update_cells();
     if (atomic_exchange(&oom.cell_has_failure, false) && has_failed)
         reporter_print_last(now_ns() + REPORT_WAIT);
 }
 
 static void await_trace(void *context UNUSED)
 {
-    cells_update();
+    update_cells();
     background_catch_up(now_ns() + FACTS_WAIT);
     writer_flush(now_ns() + REPORT_WAIT);
 }
@@ -187,7 +197,7 @@ void trace_update_now(void)
 static void await_dump(void *context UNUSED)
 {
     uint64_t start = now_ns();
-    cells_update();
+    update_cells();
     background_catch_up(start + FACTS_WAIT);
     uint64_t time_left = minus_or_zero(start + REPORT_WAIT, now_ns());
     walks_precede_dump();

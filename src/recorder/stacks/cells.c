@@ -6,7 +6,6 @@
 #include "recorder/python/objects.h"
 #include "recorder/python/stack.h"
 #include "recorder/shared/record.h"
-#include "recorder/stacks/stacks.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -44,7 +43,7 @@ static void list_files(item_list *files)
     python_dict_items(files, python_attribute(compiler, "_filename_map"));
 }
 
-static void record_numbers(void *argument)
+void cells_record_numbers(void *argument)
 {
     uint32_t *latest = argument;
     AUTO_FREE item_list files = {0};
@@ -70,18 +69,10 @@ void cells_see_file(const char *file)
     if (!hash_get(&cells.numbers, hash_text(0, file)))
         hash_put(&cells.numbers, hash_text(0, file), NO_NUMBER);
     if (hash_get(&cells.numbers, hash_text(0, file)) == NO_NUMBER)
-        record_numbers(&(uint32_t){0});
+        cells_record_numbers(&(uint32_t){0});
 }
 
 bool cells_are_seen(void)
 {
     return cells.are_seen;
-}
-
-uint32_t cells_update(void)
-{
-    uint32_t latest = 0;
-    if (cells.are_seen)
-        stacks_run_locked(record_numbers, &latest);
-    return latest;
 }

@@ -10,5 +10,6 @@ void cells_see_file(const char *file);
 /* Whether any frame so far was in a cell. */
 bool cells_are_seen(void);
 
-/* Records the numbers that have changed. Returns the latest cell's, or 0 outside a notebook. */
-uint32_t cells_update(void);
+/* Work for stacks_run_locked. It records the numbers that have changed, and raises the uint32_t at
+ * `latest` to the latest cell's. */
+void cells_record_numbers(void *latest);
