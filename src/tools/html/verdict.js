@@ -1,4 +1,5 @@
-// The top of the page: what failed, why, and what to try. It is drawn from `report`, a PROCESS of docs/json.md.
+// The top of the page: what failed, why, and what to try. It is drawn from `report`, a PROCESS of
+// docs/reference/json-fields.md.
 
 const ENDINGS = {exit: "exited", killed: "was killed", running: "was still running", unknown: "has no exit on record"};
 
