@@ -26,6 +26,20 @@ struct site_stats *steps_add_site(struct steps *steps, uint32_t stack)
     struct site_stats *stats = vec_push(&steps->sites);
     *stats = (struct site_stats){.stack = stack};
     hash_put(&steps->positions, site_key(stack), steps->sites.count);
+    steps->hints[stack % SITE_HINTS] = (uint16_t)(steps->sites.count - 1);
+    return stats;
+}
+
+/* As steps_site. Stacks are numbered in order, so a hint is seldom wrong, where the table's probes
+ * often collide. */
+static struct site_stats *site_by_hint(struct steps *steps, uint32_t stack)
+{
+    uint16_t *hint = &steps->hints[stack % SITE_HINTS];
+    if (*hint < steps->sites.count && steps->sites.items[*hint].stack == stack)
+        return &steps->sites.items[*hint];
+    struct site_stats *stats = steps_site(steps, stack);
+    if (stats)
+        *hint = (uint16_t)(stats - steps->sites.items);
     return stats;
 }
 
@@ -296,7 +310,7 @@ enum phase steps_see(struct steps *steps, const struct catalog *catalog,
     if (allocation->time >= steps->window_end)
         follow_clock(steps, next);
 
-    struct site_stats *stats = steps_site(steps, allocation->stack);
+    struct site_stats *stats = site_by_hint(steps, allocation->stack);
     if (!stats && allocation->stack && steps->sites.count < MAX_STEP_SITES)
         stats = add_new_site(steps, catalog, *allocation);
     if (stats) {

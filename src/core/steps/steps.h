@@ -13,7 +13,7 @@
 #include "core/steps/updates.h"
 
 enum { SERIES_OUTER, SERIES_INNER, SERIES_CLOCK, SERIES_COUNT };
-enum { USUAL_STEPS = 15, MAX_STEP_SITES = 1 << 16, SIZE_UNIT = 512 };
+enum { USUAL_STEPS = 15, MAX_STEP_SITES = 1 << 16, SIZE_UNIT = 512, SITE_HINTS = 4096 };
 
 /* What one site has allocated so far. Here and below, an allocation is named by its number among
  * the device's, and a level is the device's allocated bytes. */
@@ -49,6 +49,7 @@ struct steps {
     VEC(struct site_stats) sites;
     VEC(struct shape) shapes;    /* the range of all that a site has allocated */
     struct hash_table positions; /* by stack: an index of `sites`, plus 1 */
+    uint16_t hints[SITE_HINTS]; /* by the low bits of a stack: the index that such a one last had */
 };
 
 struct NAMED_FIELDS allocation {

@@ -9,6 +9,7 @@ enum {
     ZIP_OVERHEAD = 286, /* three records, two with its name, and the header's blanks deflated */
     USUAL_CHECKPOINT = 64 * 1024,
     CUTS_TRIED = 4,
+    LEAST_KEPT_EVENTS = 8192, /* a smaller batch takes too little time to matter */
 };
 
 /* With no room for events, a trace keeps the first of these that fits. */
@@ -120,14 +121,6 @@ static bool add_redacted(void *context, const struct event *original, const uint
 }
 
 /* The copy may start in the midst of an epoch, so it defines each label at its first use. */
-static void define_labels(struct rewriter *rewriter, const struct event *event)
-{
-    struct catalog_emitter emitter = {&rewriter->trace.catalog, &rewriter->defined, add_redacted,
-                                      rewriter};
-    catalog_emit_label(&emitter, event->label);
-    catalog_emit_label(&emitter, event->module);
-}
-
 static bool add_event(void *context, const struct event *event, const uint8_t *payload)
 {
     struct rewriter *rewriter = context;
@@ -136,7 +129,10 @@ static bool add_event(void *context, const struct event *event, const uint8_t *p
         catalog_apply(&rewriter->trace.catalog, event, payload);
         return true;
     }
-    define_labels(rewriter, event);
+    struct catalog_emitter emitter = {&rewriter->trace.catalog, &rewriter->defined, add_redacted,
+                                      rewriter};
+    catalog_emit_label(&emitter, event->label);
+    catalog_emit_label(&emitter, event->module);
     add_redacted(rewriter, event, payload);
     if (event->kind == EVENT_FRAME && late_name(rewriter, event->address)) {
         AUTO_FREE struct buffer name = {0};
@@ -148,33 +144,52 @@ static bool add_event(void *context, const struct event *event, const uint8_t *p
     return true;
 }
 
-/* The same for the events that are nearly all of a trace. They have no text to redact. */
-static void add_tensor_event(struct rewriter *rewriter, const struct event *event)
+static bool is_defined(const struct rewriter *rewriter, uint32_t label)
 {
-    if (event->label | event->module) {
-        rewriter->time = event->time;
-        define_labels(rewriter, event);
+    const struct catalog_progress *defined = &rewriter->defined;
+    return !label || (label < defined->labels.count && defined->labels.items[label]);
+}
+
+/* Whether add_event would add this event as it is, and nothing else. */
+static bool stays_the_same(struct rewriter *rewriter, const struct event *original,
+                           const uint8_t *payload)
+{
+    if (!is_defined(rewriter, original->label) || !is_defined(rewriter, original->module))
+        return false;
+    if (original->kind == EVENT_TENSOR_ALLOC || original->kind == EVENT_TENSOR_FREE)
+        return true; /* it has no payload */
+    struct event event = *original;
+    const uint8_t *redacted = payload;
+    return !event_is_definition(&event) && redact_event(&rewriter->redactor, &event, &redacted) &&
+           event.payload_size == original->payload_size &&
+           (!event.payload_size || !memcmp(redacted, payload, event.payload_size));
+}
+
+/* Most batches of a long trace have nothing to redact, and to see that costs a third of encoding
+ * them again. Returns false, having added nothing, for any other. */
+static bool keep_batch(struct rewriter *rewriter, struct cursor raw)
+{
+    struct event_window window;
+    struct batch_decoder *decoder = batch_open(raw);
+    bool is_kept = batch_events_left(decoder) >= LEAST_KEPT_EVENTS;
+    uint64_t first_time = 0;
+    for (bool is_first = true; is_kept && batch_next(decoder, &window); is_first = false) {
+        first_time = is_first ? window.events->time : first_time;
+        for (size_t i = 0; is_kept && i < window.count; i++)
+            is_kept = stays_the_same(rewriter, &window.events[i], window.payloads[i]);
     }
-    if (rewriter->batch.events == BATCH_EVENTS)
-        end_batch(rewriter);
-    batch_add(&rewriter->batch, event, NULL);
+    struct buffer parts[1 + COLUMNS];
+    is_kept = is_kept && batch_split(decoder, parts);
+    if (is_kept)
+        add_chunk(rewriter, CHUNK_BATCH, first_time, parts, COUNT_OF(parts));
+    batch_close(decoder);
+    return is_kept;
 }
 
 /* Returns false if it is malformed. */
 static bool copy_batch(struct rewriter *rewriter, struct cursor raw)
 {
-    struct event_window window;
-    struct batch_decoder *decoder = batch_open(raw);
-    while (batch_next(decoder, &window)) {
-        for (size_t i = 0; i < window.count; i++) {
-            const struct event *event = &window.events[i];
-            if (event->kind == EVENT_TENSOR_ALLOC || event->kind == EVENT_TENSOR_FREE)
-                add_tensor_event(rewriter, event);
-            else
-                add_event(rewriter, event, window.payloads[i]);
-        }
-    }
-    return batch_close(decoder);
+    return keep_batch(rewriter, raw) || batch_decode(raw, add_event, rewriter);
 }
 
 /* The copy has no tail, so its reader will not look in earlier epochs for these events' stacks. */

@@ -1,5 +1,5 @@
-/* Writes a copy of one trace for a bundle: redacted, with no tail, and within a size. No byte of
- * the original is copied, since each chunk is decoded and encoded again. */
+/* Writes a copy of one trace for a bundle: redacted, with no tail, and within a size. Each chunk is
+ * decoded, so that no byte of the original passes unread. */
 #pragma once
 
 #include "tools/bundle/scrub.h"
