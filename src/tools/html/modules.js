@@ -53,11 +53,11 @@ function moduleNode(node, whole, isModel = false) {
     children.push(Object.assign(own, {tip: () => moduleTip(`${name}, outside its children`, own, node.own)}));
     if (!isNumbered(node)) children.sort(largestFirst);
   }
-  const isBare = /^(\d+|\*)$/.test(name) && node.classes.size === 1; // a number says nothing without its class
+  const isBare = /^(\d+|\*)$/.test(name) && node.classes.size > 0 && node.classes.size <= 3; // a number says nothing without its class
   const title = [node.key.slice(1), !isModel && node.classes.size > 0 && ` (${[...node.classes].join(", ")})`];
   return {
     ...node,
-    name: [h("code", breakable(name)), isBare && h("span.soft", ` ${[...node.classes][0]}`), layers > 0 && [" ", h("span.chip", count(layers, "layer"))]],
+    name: [h("code", breakable(name)), isBare && h("span.soft", ` ${[...node.classes].join(", ")}`), layers > 0 && [" ", h("span.chip", count(layers, "layer"))]],
     children,
     startsOpen: node.bytes >= LEAST_OPEN_SHARE * whole,
     tip: () => moduleTip(title, node, groupsUnder(node)),

@@ -5,6 +5,7 @@ from support import format_writer as forge
 from support.harness import MIB, ROOT
 from support.labelled import (
     ATTRIBUTE,
+    BEGAN,
     BFLOAT16,
     FLOAT32,
     LOCAL,
@@ -20,7 +21,8 @@ from support.labelled import (
 from tools.html.pages import open_all, show, tip, tree
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
-LAYERS, SEARCH_IS_OFF = 32, 7
+LAYERS = 32
+OUT_OF_TIME, SEARCH_IS_OFF, TOO_MANY = 4, 7, 8
 
 
 def network():
@@ -163,6 +165,25 @@ def test_an_oom_has_its_own_search_though_another_is_nearer(browser, tmp_path):
     scene.walk(OF_FAILURE, {0: scene.label(holder=LOCAL, path="failed", owner="step")})
     show(browser, scene.save(tmp_path))
     assert tree(browser, "holders") == [("held by failed, local of step", MIB)]
+
+
+def test_it_says_when_a_search_was_cut_short_or_an_oom_had_none(browser, tmp_path):
+    scene = Scene()
+    scene.tensor(0)
+    scene.fail()
+    for state in BEGAN, OUT_OF_TIME:
+        scene.add(WALK, address=OF_FAILURE, a=state)
+    scene.time += 10**7
+    scene.tensor(1)
+    scene.fail()
+    scene.add(WALK, address=OF_FAILURE, a=TOO_MANY)
+    show(browser, scene.save(tmp_path))
+    note = browser.text("#holders-note")
+    assert "10.0 s before this moment" in note and "This OOM has none of its own" in note
+    assert dict(tree(browser, "holders")) == {"no holder found": MIB, "made after the search": MIB}
+    browser.click("#go-oom")
+    note = browser.text("#holders-note")
+    assert note.startswith("From the search at this OOM.") and "at its deadline" in note
 
 
 @pytest.mark.parametrize(

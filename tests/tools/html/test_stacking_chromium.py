@@ -137,5 +137,6 @@ def test_it_works_in_a_notebooks_sandboxed_frame(browser, trainer_page, tmp_path
         browser.type("#search", "sdpa_attention_forward")
         attention = FACTS["by_function"]["sdpa_attention.sdpa_attention_forward"]
         assert tree(browser, "modules")[0] == ("LlamaForCausalLM", attention)
+        assert len(set(browser.each("#figures div", "e.offsetTop"))) == 1
         for part in "html", "#moment .scroll":
             assert all(browser.each(part, "e.scrollWidth <= e.clientWidth"))
