@@ -40,7 +40,7 @@ static const struct wording {
     {FIX_CHECKPOINTING, IN_TRANSFORMERS, "Call model.gradient_checkpointing_enable()."},
     {FIX_CHECKPOINTING, IN_TIMM, "Call model.set_grad_checkpointing()."},
     {FIX_CHECKPOINTING, WITH_NAME,
-     "Use gradient checkpointing: call each of $ through "
+     "Use gradient checkpointing: call each layer in $ through "
      "torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=False)."},
     {FIX_CHECKPOINTING, 0,
      "Use gradient checkpointing: call the model's blocks through "
@@ -242,7 +242,8 @@ static const struct wording {
      "Reduce each batch's results before keeping them, as to a running metric."},
     {FIX_RESULTS_ON_CPU, IN_TRAINER | IN_EVALUATION,
      "Set eval_accumulation_steps=1, if the host has room for all results."},
-    {FIX_RESULTS_ON_CPU, WITH_NAME, "Keep .detach().cpu() or .item() in $, or clear it as you go."},
+    {FIX_RESULTS_ON_CPU, WITH_NAME,
+     "Call .detach().cpu() or .item() on what goes into $, or clear it as you go."},
     {FIX_RESULTS_ON_CPU, IN_DOUBT,
      "Find what keeps those tensors (cutrace.dump() names it), and keep .detach().cpu() or "
      ".item()."},

@@ -67,6 +67,8 @@ static void text_thread(struct text *out, const struct catalog *catalog, const f
             (frame->relevance != RELEVANCE_WRAPPER || frame == place.frame))
             *vec_push(&frames) = frame;
     }
+    if (!frames.items)
+        return;
     frames.count = count_without_kernel(&frames);
     user = min_u64(user, frames.count);
     site = min_u64(site, user);

@@ -43,9 +43,9 @@ static const struct link_map *next_but_ours(const struct search *search,
     return library->l_next == search->ours ? search->ours->l_next : library->l_next;
 }
 
-#define each_after_us(library, search)                                                     \
-    for (const struct link_map *library = next_but_ours(search, (search)->place); library; \
-         library = next_but_ours(search, library))
+#define each_after_us(library, search)                                                         \
+    for (const struct link_map *(library) = next_but_ours(search, (search)->place); (library); \
+         (library) = next_but_ours(search, library))
 
 /* Another preload has no versions, and so serves the callers of every runtime. */
 static void *find_in(const struct search *search, const struct link_map *library)

@@ -4,6 +4,7 @@
 #include "base/wakeup.h"
 #include "recorder/capture/kept_file.h"
 #include "recorder/shared/state.h"
+#include "trace/folder.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -201,9 +202,7 @@ bool store_repair(void)
 
 const char *store_reason(int error)
 {
-    return error == STORE_NO_ROOM           ? "the disk is nearly full"
-           : error == FOLDER_UNTRUSTED_LINK ? "the path has another user's link, or a loop of links"
-                                            : strerror(-error);
+    return error == STORE_NO_ROOM ? "the disk is nearly full" : folder_reason(error);
 }
 
 int store_truncate(uint64_t size)

@@ -34,15 +34,8 @@ uint64_t store_most_size(void);
 /* Whether a file in the folder is named as a trace from this machine would be. */
 bool store_names_this_host(const char *name, const struct identity *identity);
 
-/* The path leads through someone else's link, in a folder where others can put one. */
-#define FOLDER_UNTRUSTED_LINK (-ELOOP)
-
-/* folder.c: opens a folder for the *at calls, and creates what is missing of it. Returns the
- * descriptor, or -errno. */
-int folder_open(const char *path);
-
-/* Opens one of the hidden files by which a job's processes tell each other something, if it is this
- * user's own and has no other name. Returns the descriptor, or -1. */
+/* folder.c: opens one of the hidden files by which a job's processes tell each other something, if
+ * it is this user's own and has no other name. Returns the descriptor, or -1. */
 int folder_open_private(const char *path, int flags);
 
 /* Adds a .gitignore, unless the folder has one, or any file that is not cutrace's. */

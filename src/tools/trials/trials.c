@@ -6,6 +6,7 @@
 #include "tools/output/print.h"
 #include "tools/run/command.h"
 #include "tools/trials/stopping.h"
+#include "trace/folder.h"
 #include "trace/settings.h"
 
 #include <errno.h>
@@ -24,13 +25,16 @@
 /* A job that has run out gets this long to print its error and end by itself. */
 #define AFTER_FAILURE MILLISECONDS(5000)
 
-static bool make_folders(char *path)
+/* It must be new, since another user could have made one of that name and put links in it. Returns
+ * 0 or -errno. */
+static int make_folder(const char *base, const char *name)
 {
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0777);
-    }
-    return mkdir(path, 0777) == 0;
+    int parent = folder_open(base);
+    if (parent < 0)
+        return parent;
+    int error = mkdirat(parent, name, 0755) < 0 ? -errno : 0;
+    close(parent);
+    return error;
 }
 
 char *trials_begin(void)
@@ -44,8 +48,9 @@ char *trials_begin(void)
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime(&now));
     AUTO_FREE char *base = trace_folder_setting(NULL), *own = trace_folder_of_own(base);
     char *folder = memory_printf("%s/fit-%s-%d", own ? own : base, date, getpid());
-    if (!make_folders(folder)) {
-        print_error("cannot make %s for the trials: %s", folder, strerror(errno));
+    int error = make_folder(own ? own : base, path_leaf(folder));
+    if (error) {
+        print_error("cannot make %s for the trials: %s", folder, folder_reason(error));
         free(folder);
         return NULL;
     }
@@ -231,7 +236,7 @@ static enum trial_end supervise(struct monitor *monitor, char *const *words, uin
 static enum trial_end run_in(const char *folder, char *const *words, uint64_t size, uint64_t steps,
                              const sigset_t *original)
 {
-    mkdir(folder, 0777);
+    mkdir(folder, 0755);
     AUTO_FREE char *real = realpath(folder, NULL);
     AUTO_FREE char *log = memory_printf("%s/" OUTPUT_FILE, folder);
     AUTO_FREE char *shared = memory_printf("%s/.breakpoints", real ? real : folder);

@@ -151,3 +151,13 @@ def test_progress_on_a_terminal(job):
     with Terminal("fit", "--steps=200", "--", "sh", "-c", script, **options) as terminal:
         terminal.until(lambda: b"size 2: pass " in terminal.bytes)
         terminal.until(lambda: "The largest size that fits" in terminal.output)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's link")
+def test_another_users_link_in_a_shared_folder_is_not_followed(job):
+    shared, target = job.folder / "shared", job.folder / "theirs"
+    shared.mkdir(), target.mkdir(), shared.chmod(0o2775)
+    (shared / "cutrace-out").symlink_to(target)
+    os.lchown(shared / "cutrace-out", 54321, 54321)
+    result = fit(job, "--", *JOB, "{}", status=2, CUTRACE_DIR=shared / "cutrace-out")
+    assert "another user's link" in result.stderr and not list(target.iterdir())
