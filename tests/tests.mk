@@ -39,7 +39,7 @@ $(BUILD)/demo: tests/demo.c $(SIM_LIBS)
 
 # Each of these adds what its tests need built to QUICK_NEEDS, TORCH_NEEDS or PAGE_NEEDS.
 include $(addprefix tests/,support/unit.mk programs/programs.mk tools/export/export.mk gpu/gpu.mk)
-include tests/tools/fit/accuracy.mk tests/cli/examples.mk
+include tests/tools/fit/accuracy.mk tests/recorder/notebooks.mk tests/cli/examples.mk
 include $(addprefix tests/,recorded/recorded.mk launchers/launchers.mk bench/bench.mk core/causes/causes.mk)
 -include $(addprefix tests/,matrix/matrix.mk tools/html/page.mk fuzz/fuzz.mk packaging/packaging.mk)
 

@@ -52,6 +52,7 @@ def start() -> bool:
         print(f"cutrace: nothing is recorded. {reason}", file=sys.stderr, flush=True)
         return False
     _mark = _recorder.process.cutrace_mark
+    _notebook.keep_cell_numbers()
     shell = _notebook.kernel_shell()
     if shell:
         _notebook.show_lines_in_cells(shell)

@@ -12,11 +12,30 @@ from cutrace._recorder import process
 _PAGE_HEIGHT = 760
 
 
+def _shell() -> Any:
+    ipython = sys.modules.get("IPython")
+    return ipython.get_ipython() if ipython else None
+
+
 def kernel_shell() -> Any:
     """IPython's shell, if this process is a notebook's kernel; otherwise None."""
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
-    return shell if hasattr(shell, "kernel") else None
+    return _shell() if hasattr(_shell(), "kernel") else None
+
+
+def keep_cell_numbers() -> None:
+    """The recorder reads them where IPython keeps them from release 8. Colab has release 7."""
+    compiler = getattr(_shell(), "compile", None)
+    if compiler is None or hasattr(compiler, "_filename_map"):
+        return
+    compiler._filename_map = {}
+    cache = compiler.cache
+
+    def cache_with_number(code: str, number: int = 0, *more: Any, **named: Any) -> Any:
+        file = cache(code, number, *more, **named)
+        compiler._filename_map[file] = number
+        return file
+
+    compiler.cache = cache_with_number
 
 
 def _take_lines() -> str:

@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import sys
 import zipfile
@@ -143,6 +144,20 @@ def test_a_bundle_keeps_the_numbers_of_cells_and_not_their_files(session):
     assert place in zipfile.ZipFile(bundle).read("issue.md").decode()
     assert place in cutrace("report", bundle).stdout
     assert not re.search(r"ipykernel_[1-9]", cutrace("report", bundle, "--json").stdout)
+
+
+def test_the_older_kernel_that_colab_has(torch_job):
+    """Its tracebacks have no numbers, so these are the counts that the kernel gave its client."""
+    packages = f"{os.environ['CUTRACE_TEST_COLAB']}:{TESTS}:{ROOT / 'python'}"
+    failing = [f"train({rows})" for rows in (16384, 8192, 16385, 8193)]
+    version = f"{DROP}\nallocated()\nprint(sys.modules['IPython'].__version__)"
+    sources = "%load_ext cutrace", MODEL, *failing, version
+    cells = run_cells(torch_job, *sources, PYTHONPATH=packages, CUSIM_CAPACITY="4G")
+    for cell in cells[2:6]:
+        assert f"at Cell In[{cells[1].execution_count}], line 7 in train" in printed(cell)
+    assert torch_job.process()["oom"]["holder_search"] == "complete"
+    allocated, release = printed(cells[-1], "stdout").split()
+    assert release == "7.34.0" and 0 <= int(allocated) - WEIGHTS <= WORKSPACES
 
 
 def test_pythons_own_prompt_gets_the_same_line(torch_job):

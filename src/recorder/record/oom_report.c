@@ -93,7 +93,7 @@ struct failed_call {
     uint64_t returned_at;
 };
 
-/* Returns the latest cell's number, or 0 outside a notebook. */
+/* Returns a count that goes up with each cell, or 0 outside a notebook. */
 static uint32_t update_cells(void)
 {
     uint32_t latest = 0;

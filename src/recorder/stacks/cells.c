@@ -34,7 +34,8 @@ static const void *find_shell(void)
     return python_attribute(method, "__self__");
 }
 
-/* IPython's tracebacks take their numbers from this very dictionary. */
+/* IPython's tracebacks take their numbers from this very dictionary. IPython 7 has none, and there
+ * the Python module supplies it. */
 static void list_files(item_list *files)
 {
     python_forget_objects();
@@ -48,11 +49,12 @@ void cells_record_numbers(void *argument)
     uint32_t *latest = argument;
     AUTO_FREE item_list files = {0};
     list_files(&files);
+    const void *traits = python_attribute(cells.shell, "_trait_values");
+    *latest = python_small_integer(python_dict_value(traits, "execution_count"));
     vec_each (item, &files) {
         AUTO_FREE char *file = python_read_text(item->key, PATH_MAX);
         uint32_t number = python_small_integer(item->value);
         uint64_t recorded = file ? hash_get(&cells.numbers, hash_text(0, file)) : 0;
-        *latest = number > *latest ? number : *latest;
         if (!number || !recorded || recorded == number)
             continue;
         AUTO_FREE char *key = memory_printf(NOTE_CELL "%s", file);

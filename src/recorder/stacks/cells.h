@@ -10,6 +10,6 @@ void cells_see_file(const char *file);
 /* Whether any frame so far was in a cell. */
 bool cells_are_seen(void);
 
-/* Work for stacks_run_locked. It records the numbers that have changed, and raises the uint32_t at
- * `latest` to the latest cell's. */
+/* Work for stacks_run_locked. It records the numbers that have changed, and sets the uint32_t at
+ * `latest` to a count that goes up with each cell. */
 void cells_record_numbers(void *latest);
