@@ -19,7 +19,7 @@ void splitter_begin(struct splitter *splitter, const struct model *model,
 {
     splitter->model = model;
     splitter->device = device;
-    splitter->has_uses = is_gpu(device->index) && !model->lacks_steps;
+    splitter->has_uses = is_gpu(device->index) && !model->lacks_steps && !splitter->lacks_steps;
     splitter->has_passed = false;
     splitter->stretch++;
     splitter->common_serial = first ? first->serial : UINT64_MAX;

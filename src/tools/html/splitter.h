@@ -21,6 +21,7 @@ struct split_site {
 
 struct splitter {
     struct names *names;
+    bool lacks_steps; /* as the trace ends, so that its report has no uses */
     struct use_cache cache;
     uint64_t work;
 

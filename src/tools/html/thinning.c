@@ -240,6 +240,7 @@ void thin_trace(struct thinned_trace *result, struct trace *trace, uint64_t allo
     thinner->final = final;
     thinner->rows.final = final;
     thinner->rows.splitter.names = &result->names;
+    thinner->rows.splitter.lacks_steps = final->lacks_steps;
     thinner->asked = asked;
     thinner->searched = UNKNOWN;
     thinner->closing_end =

@@ -1,5 +1,6 @@
 """The data behind the timeline, against the independent reader and against the text report."""
 
+import gzip
 import itertools
 import json
 import subprocess
@@ -9,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from support.format_reader import BATCH, Trace
 from support.format_totals import State
-from support.harness import BUILD, cutrace
+from support.harness import BUILD, TESTS, cutrace
 from support.recordings import RECORDED, unpack
 from tools.html.packs import (
     END,
@@ -175,6 +176,17 @@ def test_the_search_at_the_oom_is_listed_with_the_time_of_its_findings(run):
     (search,) = [search for search in run.process["searches"] if search["failure"] == failed]
     assert search["state"] == run.process["report"]["oom"]["holder_search"]
     assert (search["time"] in run.device["findings"]["time"]) == (search["state"] == "complete")
+
+
+def test_a_trace_whose_report_has_no_uses_is_not_stacked_by_them(tmp_path):
+    trace = tmp_path / "old.cutrace"
+    trace.write_bytes(
+        gzip.decompress((TESTS / "fixtures/format-1/torch-oom.cutrace.gz").read_bytes())
+    )
+    process = page_of(trace)
+    device = main_device(process)
+    assert not process["report"]["oom"]["uses"] and not device["stackings"]["use"]
+    assert set(device["blockHistory"]["use"]) == {None} and device["stackings"]["site"]
 
 
 def test_with_many_live_blocks_few_rows_are_moments_and_all_are_still_split(job):
