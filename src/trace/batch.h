@@ -63,9 +63,8 @@ struct batch_decoder *batch_open(struct cursor batch);
 /* Replaces `window` by the next events. Returns false if there is none, or it is malformed. */
 bool batch_next(struct batch_decoder *decoder, struct event_window *window);
 size_t batch_events_left(const struct batch_decoder *decoder);
-/* Points `parts` into the batch, as its encoder had them. Returns false unless it is well formed,
- * and every byte of it has gone into the events so far. */
-bool batch_split(const struct batch_decoder *decoder, struct buffer parts[1 + COLUMNS]);
+/* Whether every byte of the batch has gone into the events so far. */
+bool batch_is_all_read(const struct batch_decoder *decoder);
 /* Frees the decoder. Returns false if it has come to something malformed. */
 bool batch_close(struct batch_decoder *decoder);
 

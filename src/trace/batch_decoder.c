@@ -15,8 +15,7 @@ struct label_state {
 };
 
 struct batch_decoder {
-    struct cursor batch, columns[COLUMNS];
-    const uint8_t *first_column;
+    struct cursor columns[COLUMNS];
     bool has_more; /* columns or bytes than this cutrace knows of */
     bool malformed;
     struct event context; /* the device, thread and flags of the last event, and nothing else */
@@ -229,7 +228,6 @@ static bool open_columns(struct batch_decoder *decoder, struct cursor batch)
         if (i < COLUMNS)
             sizes[i] = size;
     }
-    decoder->first_column = batch.at;
     for (size_t i = 0; i < COLUMNS; i++)
         decoder->columns[i] = cursor_take(&batch, sizes[i]);
     decoder->has_more = count > COLUMNS || cursor_left(&batch);
@@ -239,7 +237,6 @@ static bool open_columns(struct batch_decoder *decoder, struct cursor batch)
 struct batch_decoder *batch_open(struct cursor batch)
 {
     struct batch_decoder *decoder = memory_zeroed(sizeof *decoder);
-    decoder->batch = batch;
     decoder->malformed = !open_columns(decoder, batch);
     if (decoder->malformed)
         return decoder;
@@ -258,17 +255,12 @@ size_t batch_events_left(const struct batch_decoder *decoder)
     return cursor_left(&decoder->columns[COLUMN_KIND]);
 }
 
-bool batch_split(const struct batch_decoder *decoder, struct buffer parts[1 + COLUMNS])
+bool batch_is_all_read(const struct batch_decoder *decoder)
 {
-    bool is_all_read = !decoder->malformed && !has_bad_labels(decoder) && !decoder->has_more;
-    const uint8_t *start = decoder->batch.at;
-    for (size_t i = 0; is_all_read && i <= COLUMNS; i++) {
-        const uint8_t *end = i ? decoder->columns[i - 1].end : decoder->first_column;
-        parts[i] = (struct buffer){(uint8_t *)start, (size_t)(end - start), 0};
-        is_all_read = !i || !cursor_left(&decoder->columns[i - 1]);
-        start = end;
-    }
-    return is_all_read;
+    for (size_t i = 0; i < COLUMNS; i++)
+        if (cursor_left(&decoder->columns[i]))
+            return false;
+    return !decoder->has_more;
 }
 
 bool batch_close(struct batch_decoder *decoder)

@@ -155,13 +155,23 @@ const char *reader_scan(struct reader *reader)
                : NULL;
 }
 
+bool reader_fetch(const struct reader *reader, const struct chunk *chunk, struct buffer *stored)
+{
+    size_t size = chunk->header.stored_size;
+    if (chunk->offset + size > reader->file_size)
+        return false;
+    vec_reserve(stored, sizeof chunk->header + size);
+    stored->count = sizeof chunk->header + size;
+    memcpy(stored->items, &chunk->header, sizeof chunk->header);
+    return file_read_at(reader->fd, stored->items + sizeof chunk->header, size, chunk->offset) == 0;
+}
+
 bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struct buffer *raw)
 {
-    if (chunk->offset + chunk->header.stored_size > reader->file_size)
-        return false;
-    AUTO_FREE void *body = memory_zeroed(chunk->header.stored_size);
-    return file_read_at(reader->fd, body, chunk->header.stored_size, chunk->offset) == 0 &&
-           chunk_unpack(&chunk->header, body, reader->identity.salt, raw);
+    AUTO_FREE struct buffer stored = {0};
+    return reader_fetch(reader, chunk, &stored) &&
+           chunk_unpack(&chunk->header, stored.items + sizeof chunk->header, reader->identity.salt,
+                        raw);
 }
 
 bool reader_read_tail(const struct reader *reader, uint64_t next_event, event_sink *sink,

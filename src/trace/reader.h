@@ -29,6 +29,8 @@ const char *reader_adopt(struct reader *reader, int fd);
 const char *reader_open_file(const char *path, int *fd);
 /* Fills `chunks` and `tail`. Returns NULL, or the limit that the file is past. */
 const char *reader_scan(struct reader *reader);
+/* Replaces `stored` by a chunk's header and its body, unchecked; false if that cannot be read. */
+bool reader_fetch(const struct reader *reader, const struct chunk *chunk, struct buffer *stored);
 /* Decompresses a chunk into `raw`; false if it is damaged. */
 bool reader_unpack(const struct reader *reader, const struct chunk *chunk, struct buffer *raw);
 /* Gives `sink` the events after a chunk's `next_event`; false if some are missing or damaged. */

@@ -147,3 +147,8 @@ bool chunk_unpack(const struct chunk_header *header, const void *body, uint64_t 
     raw->count = header->raw_size;
     return ZSTD_decompress(raw->items, raw->count, body, header->stored_size) == raw->count;
 }
+
+bool chunk_is_one_frame(const struct chunk_header *header, const void *body)
+{
+    return ZSTD_findFrameCompressedSize(body, header->stored_size) == header->stored_size;
+}

@@ -58,3 +58,5 @@ bool chunk_header_valid(const struct chunk_header *header, uint64_t salt);
 /* Checks and decompresses a chunk's body into `raw`. */
 bool chunk_unpack(const struct chunk_header *header, const void *body, uint64_t salt,
                   struct buffer *raw);
+/* Whether a body is one zstd frame, with no other beside it that would be skipped unread. */
+bool chunk_is_one_frame(const struct chunk_header *header, const void *body);

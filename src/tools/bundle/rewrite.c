@@ -81,13 +81,19 @@ static void begin(struct rewriter *rewriter, bool from_start)
     (void)vec_reach(&rewriter->packed->bytes, HEADER_SIZE - 1);
 }
 
+static void place_chunk(struct rewriter *rewriter, struct buffer *chunk, enum chunk_type type,
+                        uint64_t time)
+{
+    ring_place(&rewriter->ring, chunk, type, time, 0);
+    buffer_append(&rewriter->packed->bytes, chunk->items, chunk->count);
+}
+
 static void add_chunk(struct rewriter *rewriter, enum chunk_type type, uint64_t time,
                       const struct buffer *parts, size_t count)
 {
     AUTO_FREE struct buffer chunk = {0};
     ring_compress(&rewriter->ring, &chunk, parts, count);
-    ring_place(&rewriter->ring, &chunk, type, time, 0);
-    buffer_append(&rewriter->packed->bytes, chunk.items, chunk.count);
+    place_chunk(rewriter, &chunk, type, time);
 }
 
 static void end_batch(struct rewriter *rewriter)
@@ -154,7 +160,8 @@ static bool is_defined(const struct rewriter *rewriter, uint32_t label)
 static bool stays_the_same(struct rewriter *rewriter, const struct event *original,
                            const uint8_t *payload)
 {
-    if (!is_defined(rewriter, original->label) || !is_defined(rewriter, original->module))
+    if ((original->label | original->module) &&
+        !(is_defined(rewriter, original->label) && is_defined(rewriter, original->module)))
         return false;
     if (original->kind == EVENT_TENSOR_ALLOC || original->kind == EVENT_TENSOR_FREE)
         return true; /* it has no payload */
@@ -165,31 +172,18 @@ static bool stays_the_same(struct rewriter *rewriter, const struct event *origin
            (!event.payload_size || !memcmp(redacted, payload, event.payload_size));
 }
 
-/* Most batches of a long trace have nothing to redact, and to see that costs a third of encoding
- * them again. Returns false, having added nothing, for any other. */
-static bool keep_batch(struct rewriter *rewriter, struct cursor raw)
+/* Most batches of a long trace have nothing to redact, and to see that costs a quarter of encoding
+ * them again. */
+static bool batch_stays_the_same(struct rewriter *rewriter, struct cursor raw)
 {
     struct event_window window;
     struct batch_decoder *decoder = batch_open(raw);
-    bool is_kept = batch_events_left(decoder) >= LEAST_KEPT_EVENTS;
-    uint64_t first_time = 0;
-    for (bool is_first = true; is_kept && batch_next(decoder, &window); is_first = false) {
-        first_time = is_first ? window.events->time : first_time;
-        for (size_t i = 0; is_kept && i < window.count; i++)
-            is_kept = stays_the_same(rewriter, &window.events[i], window.payloads[i]);
-    }
-    struct buffer parts[1 + COLUMNS];
-    is_kept = is_kept && batch_split(decoder, parts);
-    if (is_kept)
-        add_chunk(rewriter, CHUNK_BATCH, first_time, parts, COUNT_OF(parts));
-    batch_close(decoder);
-    return is_kept;
-}
-
-/* Returns false if it is malformed. */
-static bool copy_batch(struct rewriter *rewriter, struct cursor raw)
-{
-    return keep_batch(rewriter, raw) || batch_decode(raw, add_event, rewriter);
+    bool is_same = batch_events_left(decoder) >= LEAST_KEPT_EVENTS;
+    while (is_same && batch_next(decoder, &window))
+        for (size_t i = 0; is_same && i < window.count; i++)
+            is_same = stays_the_same(rewriter, &window.events[i], window.payloads[i]);
+    is_same = is_same && batch_is_all_read(decoder);
+    return batch_close(decoder) && is_same;
 }
 
 /* The copy has no tail, so its reader will not look in earlier epochs for these events' stacks. */
@@ -235,14 +229,23 @@ static void copy_checkpoint(struct rewriter *rewriter, struct cursor raw)
 /* Returns false if events are lost. A checkpoint only repeats what came before it. */
 static bool copy_chunk(struct rewriter *rewriter, const struct chunk *chunk)
 {
-    AUTO_FREE struct buffer bytes = {0};
-    bool intact = reader_unpack(&rewriter->trace.reader, chunk, &bytes);
+    const struct reader *reader = &rewriter->trace.reader;
+    const struct chunk_header *header = &chunk->header;
+    AUTO_FREE struct buffer stored = {0}, bytes = {0};
+    bool intact =
+        reader_fetch(reader, chunk, &stored) &&
+        chunk_unpack(header, stored.items + sizeof *header, reader->identity.salt, &bytes);
     struct cursor raw = cursor_over(bytes.items, bytes.count);
-    if (intact && chunk->header.type == CHUNK_CHECKPOINT)
+    if (intact && header->type == CHUNK_CHECKPOINT)
         copy_checkpoint(rewriter, raw);
-    if (chunk->header.type != CHUNK_BATCH)
+    if (header->type != CHUNK_BATCH)
         return true;
-    intact = intact && copy_batch(rewriter, raw);
+    if (intact && chunk_is_one_frame(header, stored.items + sizeof *header) &&
+        batch_stays_the_same(rewriter, raw)) {
+        place_chunk(rewriter, &stored, CHUNK_BATCH, header->time);
+        return true;
+    }
+    intact = intact && batch_decode(raw, add_event, rewriter);
     end_batch(rewriter);
     return intact;
 }

@@ -77,14 +77,21 @@ static void apply_watched(struct reading *reading, const struct event_window *wi
     }
 }
 
+static bool passes(const struct event_window *window, uint64_t time)
+{
+    for (size_t i = 0; time != END_OF_TRACE && i < window->count; i++)
+        if (window->events[i].time > time)
+            return true;
+    return false;
+}
+
 /* Returns false if the batch is malformed. */
 static bool apply_batch(struct reading *reading, struct cursor batch)
 {
     struct event_window window;
     struct batch_decoder *decoder = batch_open(batch);
-    bool is_watched = reading->follower || reading->until != END_OF_TRACE;
     while (!reading->stopped && batch_next(decoder, &window)) {
-        if (is_watched)
+        if (reading->follower || passes(&window, reading->until))
             apply_watched(reading, &window);
         else
             model_apply_all(reading->model, window.events, window.payloads, window.count);

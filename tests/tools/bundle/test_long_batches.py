@@ -1,5 +1,7 @@
 """A long batch with nothing to redact keeps its encoding. One with anything to hide does not."""
 
+import struct
+
 import pytest
 from support import format_writer as writer
 from support.bundling import bundle, every_byte, traces_in
@@ -58,6 +60,16 @@ def test_no_text_passes_in_a_long_batch(tmp_path, place):
     assert b"zebra" not in every_byte(output)
     trace, batches = batches_in(output)
     assert trace.read(batches[0])[:10000] == tensors()
+
+
+def test_no_frame_that_zstd_would_skip_passes(tmp_path, monkeypatch):
+    compress = writer.zstandard.compress
+    skipped = struct.pack("<2I", 0x184D2A50, len(SECRET)) + SECRET.encode()
+    monkeypatch.setattr(writer.zstandard, "compress", lambda *given: compress(*given) + skipped)
+    output = bundled(tmp_path, writer.batch(tensors()))
+    assert b"zebra" not in every_byte(output)
+    trace, batches = batches_in(output)
+    assert trace.read(batches[0]) == tensors()
 
 
 def test_a_label_is_defined_before_a_long_batch_uses_it(tmp_path):
