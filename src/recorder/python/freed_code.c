@@ -41,7 +41,8 @@ void freed_code_start(const struct python_layout *layout, const void *code_type,
 {
     python_destructor *_Atomic *slot =
         (void *)((char *)code_type + layout->header + TYPE_DESTRUCTOR);
-    python_destructor *current = pythons_own = *slot;
+    python_destructor *current = *slot;
+    pythons_own = current;
     /* A profiler's wrapper may later be put around ours too, and the two would call each other. */
     if (strcmp(library_path_of(current), library_path_of(function)) == 0 &&
         atomic_compare_exchange_strong(slot, &current, freed_code_destroy))
