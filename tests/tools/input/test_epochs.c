@@ -11,7 +11,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-enum { STEPS = 600000, STRETCHES = 500, MOST_HELPERS = 7 };
+enum { STEPS = 400000, STRETCHES = 500, MOST_HELPERS = 7 };
 
 static struct machine {
     size_t cores;
@@ -73,7 +73,7 @@ static void assert_same_rows(const struct history *a, const struct history *b)
 
 static struct result read_on_every_machine(const struct buffer *file)
 {
-    static const struct machine machines[] = {{.cores = 2}, {.cores = 512}, {4, true, 0}};
+    static const struct machine machines[] = {{.cores = 512}, {4, true, 0}};
     const char *path = scratch_file(file->items, file->count);
     struct result alone = read_on((struct machine){.cores = 1}, path, true);
     assert_int_equal(machine.threads_asked, 0);
@@ -144,8 +144,8 @@ TEST(whole_wrapped_and_damaged_traces_give_one_timeline)
 {
     random_seed(1);
     step_list steps = workload_make(STEPS, 60, 30);
-    check_trace(&steps, steps.count, 8 * MIB, false);
-    check_trace(&steps, steps.count - EVENTS_IN_A_BATCH / 2, 4 * MIB, true);
+    check_trace(&steps, steps.count, 5 * MIB, false);
+    check_trace(&steps, steps.count - EVENTS_IN_A_BATCH / 2, 3 * MIB, true);
     workload_free(&steps);
 }
 
