@@ -95,6 +95,12 @@ static void add_members(struct site_table *table, const struct group *group)
         text_add(add_row(table, &rest, NULL, 0), "  %zu more", group->members.count - shown);
 }
 
+/* llabs is undefined for the least value, which a damaged trace can have. */
+static uint64_t magnitude(int64_t bytes)
+{
+    return bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes;
+}
+
 static void add_site_table(section_list *sections, const char *title, const struct catalog *catalog,
                            const site_list *sites, const struct evidence *evidence, uint64_t now)
 {
@@ -112,11 +118,11 @@ static void add_site_table(section_list *sections, const char *title, const stru
         site_merge(&all, site);
     table.bytes = all.bytes;
     size_t shown = 0, summed = 0;
-    uint64_t whole = (uint64_t)llabs(all.bytes), left = 0;
+    uint64_t whole = magnitude(all.bytes), left = 0;
     vec_each (group, &groups)
-        left += (uint64_t)llabs(group->total.bytes);
+        left += magnitude(group->total.bytes);
     vec_each (group, &groups) {
-        uint64_t bytes = (uint64_t)llabs(group->total.bytes);
+        uint64_t bytes = magnitude(group->total.bytes);
         if (summed || shown == GROUPS_SHOWN ||
             can_sum_rest(bytes, left, groups.count - shown, whole)) {
             site_merge(&rest, &group->total);
