@@ -113,23 +113,25 @@ static void add_watermark(struct row_maker *maker, const struct model *model,
     splitter_begin(&maker->splitter, model, device, watermark, watermark->time);
 }
 
+static int earliest_first(const void *left, const void *right)
+{
+    const struct watermark *const *a = left, *const *b = right;
+    return compare_u64((*a)->serial, (*b)->serial);
+}
+
 void rows_add_extremes(struct row_maker *maker, const struct model *model,
                        const struct device *device)
 {
-    const struct watermark *last = NULL;
-    for (;;) {
-        const struct watermark *next = NULL;
-        for (const struct watermark *watermark = device->watermarks;
-             watermark < device->watermarks + WATERMARK_PEAK; watermark++)
-            if ((!last || watermark->serial > last->serial) &&
-                (!next || watermark->serial < next->serial))
-                next = watermark;
-        if (!next)
-            break;
-        if (!last)
-            splitter_begin(&maker->splitter, model, device, next, next->time);
-        add_watermark(maker, model, device, last = next);
-    }
+    const struct watermark *extremes[WATERMARK_PEAK];
+    for (size_t i = 0; i < COUNT_OF(extremes); i++)
+        extremes[i] = &device->watermarks[i];
+    qsort(extremes, COUNT_OF(extremes), sizeof(const struct watermark *), earliest_first);
+    const struct watermark *last = extremes[0];
+    splitter_begin(&maker->splitter, model, device, last, last->time);
+    add_watermark(maker, model, device, last);
+    for (size_t i = 1; i < COUNT_OF(extremes); i++)
+        if (extremes[i]->serial > last->serial)
+            add_watermark(maker, model, device, last = extremes[i]);
     struct totals now = device_totals(device);
     if (last->time != device->changed || memcmp(&last->totals, &now, sizeof now) != 0)
         add_row(maker, model, device, NULL, device->changed);
