@@ -198,11 +198,13 @@ def test_with_many_live_blocks_few_rows_are_moments_and_all_are_still_split(job)
     for row, allocated in enumerate(rows["allocated"]):
         assert bands_at(device, "site", row).total() == allocated
         assert bands_at(device, "use", row).total() == allocated
-    # By the second half steps are known. The blocks that stay are all that the end has.
-    kept = rows["allocated"][-1]
-    for row in range(len(rows["time"]) // 2, len(rows["time"])):
-        passing = rows["allocated"][row] - kept
-        assert bands_at(device, "use", row) == +Counter(
-            {"other tensors": kept, "temporaries": passing}
-        )
+    # By the second half steps are known. The blocks that stay are all that the end has. Only the
+    # steps' peaks are compared, since a step's last frees may share a microsecond with the next.
+    levels = rows["allocated"]
+    later = range(len(levels) // 2, len(levels) - 1)
+    peaks = [row for row in later if levels[row - 1] < levels[row] > levels[row + 1]]
+    assert peaks
+    for row in peaks:
+        uses = {"other tensors": levels[-1], "temporaries": levels[row] - levels[-1]}
+        assert bands_at(device, "use", row) == uses
     assert not device["stackings"]["module"]
