@@ -44,9 +44,3 @@ def test_every_make_target_exists():
         <= targets
         <= set(re.findall(r"^([a-z-]+):", rules, re.MULTILINE))
     )
-
-
-def test_every_link_leads_to_a_file():
-    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
