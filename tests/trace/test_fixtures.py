@@ -124,7 +124,7 @@ def test_frozen_shapes_modules_and_holders(old):
     assert (kept["holder"]["path"], kept["holder"]["owner"]) == ("self.outputs[*]", "Net")
     assert kept["holder"]["length"] == len(saw["kept"])
     assert kept["shape"]["least"] == [min(saw["kept"]), 1024]
-    assert " in self.outputs, " in oom["causes"][0]["try"][0]
+    assert " into self.outputs, " in oom["causes"][0]["try"][0]
     assert_agrees_with_report(replay(old.trace, None), old.process)
 
 
