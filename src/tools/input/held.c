@@ -17,6 +17,13 @@ static struct {
     struct scratch file;
     VEC(struct held_trace) traces;
     struct hash_table by_path; /* an index in `traces`, plus one */
+    /* The archive that a trace last came from stays open, so that its list of files is not read
+     * again for each of a job's ranks. */
+    struct {
+        const char *path; /* NULL if none is open */
+        int fd;
+        struct unpacker unpacker;
+    } last;
 } held = {.file.fd = -1};
 
 const char *held_add(const char *path, const struct scratch *file, const struct origin *origin)
@@ -41,19 +48,39 @@ bool held_has(const char *path)
     return hash_get(&held.by_path, hash_text(0, path));
 }
 
-static const char *unpack_again(const struct held_trace *trace, struct scratch *file)
+static void close_origin(void)
 {
-    int fd;
-    struct unpacker unpacker;
-    struct file_type type;
-    const char *problem = source_open(trace->origin, &fd);
+    if (held.last.path) {
+        unpack_close(&held.last.unpacker);
+        close(held.last.fd);
+    }
+    held.last.path = NULL;
+}
+
+/* Leaves `held.last` at the trace's entry. libarchive can only go forward, or start over. */
+static const char *seek_entry(const struct held_trace *trace)
+{
+    struct unpacker *unpacker = &held.last.unpacker;
+    if (held.last.path && strcmp(held.last.path, trace->origin) == 0 &&
+        unpacker->entry.index < trace->index && !unpack_skip_to(unpacker, trace->index))
+        return NULL;
+    close_origin();
+    const char *problem = source_open(trace->origin, &held.last.fd);
     if (problem)
         return problem;
-    problem = unpack_open_at(&unpacker, fd, trace->index);
-    problem = problem ? problem : extract_start(&unpacker, file, &type);
-    problem = problem ? problem : extract_rest(&unpacker, file, &type);
-    unpack_close(&unpacker);
-    close(fd);
+    held.last.path = trace->origin;
+    return unpack_open_at(unpacker, held.last.fd, trace->index);
+}
+
+static const char *unpack_again(const struct held_trace *trace, struct scratch *file)
+{
+    struct unpacker *unpacker = &held.last.unpacker;
+    struct file_type type;
+    const char *problem = seek_entry(trace);
+    problem = problem ? problem : extract_start(unpacker, file, &type);
+    problem = problem ? problem : extract_rest(unpacker, file, &type);
+    if (problem || unpacker->entry.damage || unpacker->container == CONTAINER_STREAM)
+        close_origin();
     return problem;
 }
 
@@ -71,6 +98,7 @@ const char *held_open(const char *path, bool header_only, struct scratch *file)
 
 void held_forget(void)
 {
+    close_origin();
     vec_each (trace, &held.traces)
         free(trace->origin);
     vec_free(&held.traces);

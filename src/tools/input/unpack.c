@@ -411,6 +411,11 @@ void unpack_open_pipe(struct unpacker *unpacker, int fd)
 const char *unpack_open_at(struct unpacker *unpacker, int fd, size_t index)
 {
     unpack_open(unpacker, fd);
+    return unpack_skip_to(unpacker, index);
+}
+
+const char *unpack_skip_to(struct unpacker *unpacker, size_t index)
+{
     while (unpacker->has_entry && unpacker->entry.index < index)
         unpack_next(unpacker);
     if (unpacker->has_entry)

@@ -46,6 +46,8 @@ void unpack_open(struct unpacker *unpacker, int fd);
 void unpack_open_pipe(struct unpacker *unpacker, int fd);
 /* Stops at the entry with this index. Returns NULL, or why it cannot. */
 const char *unpack_open_at(struct unpacker *unpacker, int fd, size_t index);
+/* The same, from an earlier entry. */
+const char *unpack_skip_to(struct unpacker *unpacker, size_t index);
 void unpack_next(struct unpacker *unpacker);
 void unpack_close(struct unpacker *unpacker);
 

@@ -214,6 +214,26 @@ def test_large_traces_are_unpacked_one_at_a_time(tmp_path, pack):
     assert held(cutrace("report", "--json", path, TMPDIR="/none")) == expected(3)
 
 
+@pytest.mark.parametrize("pack", [tarred, zipped])
+def test_large_traces_in_any_order(tmp_path, pack):
+    files = {f"{rank}.cutrace": trace(rank) + b"x" * MIB for rank in (3, 0, 4, 1, 2, 5)}
+    assert held(cutrace("report", "--json", write(tmp_path, {"x": pack(files)}) / "x")) == expected(
+        6
+    )
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="the kernel counts no reads")
+def test_the_list_of_a_zip_is_not_read_again_for_each_large_trace(tmp_path):
+    ranks, names, length = 100, 2000, 2000
+    files = {f"{rank}.cutrace": trace(rank) + bytes(MIB) for rank in sorted(range(ranks), key=str)}
+    files |= {str(number).rjust(length, "x"): b"" for number in range(names)}
+    write(tmp_path, {"x.zip": zipped(files)})
+    # A shell's count takes in those of its children.
+    result = shell("$C report --json x.zip; grep rchar /proc/$$/io > reads", tmp_path)
+    assert held(result) == expected(ranks)
+    assert int((tmp_path / "reads").read_text().split()[1]) < ranks * names * length / 2
+
+
 def test_holes_count_against_no_limit(tmp_path):
     for rank in range(100):
         write(tmp_path, {f"job/{rank}.cutrace": trace(rank)})
