@@ -3,6 +3,7 @@
 #include "base/host.h"
 #include "tools/bundle/rewrite.h"
 #include "tools/export/export.h"
+#include "tools/html/page.h"
 #include "tools/report/command.h"
 #include "tools/report/json.h"
 
@@ -73,6 +74,16 @@ static void rewrite(const struct member *member, uint64_t choice)
     scrubber_free(&scrubber);
 }
 
+static void write_page(struct job *job, uint64_t choice)
+{
+    struct buffer complaints = {0};
+    struct moment moment = {choice % (AT_TIME + 1), choice * 997};
+    FILE *out = fopen("/dev/null", "w");
+    page_write(out, job, &(struct page_options){PAGE_LEAST_BYTES, &moment, NULL}, &complaints);
+    fclose(out);
+    require_printable(&complaints);
+}
+
 static const char *file_with(const uint8_t *bytes, size_t size)
 {
     static char path[32];
@@ -94,8 +105,10 @@ void exercise(const uint8_t *bytes, size_t size)
                  &text.plain)) {
         text_job_report(&text, &job, NULL);
         read_whole(job_principal(&job), size);
-        if (size % 8 == 0) /* it is slow */
+        if (size % 8 == 0) /* these two are slow */
             rewrite(job_principal(&job), size / 8);
+        if (size % 8 == 1)
+            write_page(&job, size / 8);
     }
     require_printable(&text.plain);
     text_free(&text);

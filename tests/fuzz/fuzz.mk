@@ -11,7 +11,7 @@ FUZZ_CC = clang-14 -std=c11 -D_GNU_SOURCE -O1 -gline-tables-only -Isrc -Iinclude
 
 # What the input reaches is built again with the checks; the rest of the CLI only has to link.
 FUZZ_CHECKED := $(CORE_OBJECTS) $(call objects,tools/pickle tools/input tools/report tools/bundle \
-	tools/export)
+	tools/export tools/html)
 FUZZ_OBJECTS := $(FUZZ_CHECKED:$(BUILD)/obj/%=$(FUZZ)/obj/%) $(FUZZ)/obj/tests/fuzz/exercise.o \
 	$(filter-out $(FUZZ_CHECKED) %/cli/main.o,$(CLI_OBJECTS))
 

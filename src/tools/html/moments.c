@@ -108,8 +108,9 @@ void moments_see_search(struct moments *moments, const struct model *model)
     if (!row || (!has_holders(model->first_failure, row) && !has_holders(model->last_failure, row)))
         return;
     const struct ordmap *live = model_table(model, TABLE_TENSORS);
-    for (size_t i = 0; failed->kinds && i < failed->layout.tensors.count; i++) {
-        const struct block *block = &failed->layout.tensors.items[i];
+    const block_list *blocks = row_blocks_allocated(failed);
+    for (size_t i = 0; failed->kinds && failed->has_tensors && i < blocks->count; i++) {
+        const struct block *block = &blocks->items[i];
         const struct block *found = ordmap_find(live, block->address);
         if (!found || found->role != ROLE_TENSOR || found->born != block->born)
             continue;
