@@ -90,6 +90,23 @@ cutrace.report()
     assert "cutrace.start()" in report
 
 
+def test_it_refuses_once_the_drivers_functions_may_have_been_looked_up(job):
+    """Bindings look them all up at once, which needs no cuInit, and call them directly later."""
+    program = """
+allocate = ctypes.CDLL("libcuda.so.1").cuMemAlloc_v2
+import cutrace
+print(cutrace.start())
+"""
+    result = run_python(job, program)
+    assert result.stdout == "False\n" and "CUDA is in use already" in result.stderr
+
+
+def test_a_driver_that_is_only_preloaded_is_not_in_use(job):
+    program = f"{START}ctypes.CDLL({str(client('13'))!r}).take(b'4194304')"
+    run_python(job, program, LD_PRELOAD="libcuda.so.1")
+    assert live_bytes(job) == 4 * MIB
+
+
 @pytest.mark.parametrize("preloaded", [False, True])
 def test_starting_again_changes_nothing(job, preloaded):
     program = f"""{START}

@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-#define DRIVER_LIBRARY "libcuda.so.1"
-
 enum query {
     GET_VERSION,
     GET_DEVICE,

@@ -5,6 +5,8 @@
 
 #include "base/bytes.h"
 
+#define DRIVER_LIBRARY "libcuda.so.1"
+
 struct device_identity {
     char name[96];
     char uuid[44]; /* as nvidia-smi spells it; empty if unknown */
