@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import html
+import io
 import sys
 from typing import Any
 
@@ -51,7 +52,12 @@ def _take_lines() -> str:
 
 
 def _after_cell(result: Any) -> None:
-    process.cutrace_python_end_cell(result is not None and not result.success)
+    has_failed = result is not None and not result.success
+    process.cutrace_python_end_cell(has_failed)
+    # %%capture runs its body as a cell of its own. The traceback gets past it, so the verdict waits
+    # for the end of the cell around it.
+    if has_failed and isinstance(sys.stderr, io.StringIO):
+        return
     lines = _take_lines()
     if lines:
         print(lines, end="", file=sys.stderr, flush=True)

@@ -148,6 +148,12 @@ bool path_is_generated(const char *path)
     return starts_with(path, "<frozen ") || path_is_graph(path);
 }
 
+bool path_is_timed_cell(const char *path)
+{
+    return strcmp(path, "<timed exec>") == 0 || strcmp(path, "<timed eval>") == 0 ||
+           strcmp(path, "<magic-timeit>") == 0;
+}
+
 bool path_is_notebook_cell(const char *path)
 {
     if (starts_with(path, "<ipython-input-") ||

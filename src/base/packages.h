@@ -23,6 +23,8 @@ bool path_is_generated(const char *path);
 bool path_is_graph(const char *path);
 bool path_is_inductors(const char *path);
 bool path_is_notebook_cell(const char *path);
+/* IPython compiles the user's code under %time and %timeit apart from its cell. */
+bool path_is_timed_cell(const char *path);
 
 /* Turns the backslashes of a Windows path into slashes, which all of the above expect. */
 void path_use_slashes(char *path);

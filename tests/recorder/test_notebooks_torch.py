@@ -56,6 +56,8 @@ CELLS = {
     "chained": "wrapped(16384)",
     "chained retry": "wrapped(8192)",
     "drop chained": f"{DROP}\nallocated()  # chained",
+    "timed": "%%time\nrows = 11 << 28\ntorch.empty(rows, device='cuda')",
+    "captured": "%%capture\ntorch.empty(12 << 28, device='cuda')",
     "caught": """
 for size in range(5, 10):
     try:
@@ -106,6 +108,16 @@ def test_the_advised_line_frees_what_the_traceback_kept(session):
     assert f"try: Run `{DROP}`" in verdict_in(session, "chained retry")
     for name in ("drop", "drop again", "drop chained"):
         assert 0 <= int(printed(session.cells[name], "stdout")) - WEIGHTS <= WORKSPACES
+
+
+def test_a_timed_cell_fails_at_the_line_in_its_traceback(session):
+    assert "File <timed exec>:2" in traceback_of(session.cells["timed"])
+    assert "cutrace: at <timed exec>:2 " in verdict_in(session, "timed")
+
+
+def test_a_captured_cell_shows_its_verdict_as_it_does_its_traceback(session):
+    assert error_of(session.cells["captured"])
+    assert "asked for 12.00 GiB" in printed(session.cells["captured"]) or session.is_preloaded
 
 
 def test_running_a_failed_cell_again_is_not_taken_for_inference(session):

@@ -43,8 +43,8 @@ enum origin frame_find_origin(const struct frame *frame)
     if (path_standard_folder(frame->file) || path_is_generated(frame->file) ||
         is_console_script(frame->file))
         return ORIGIN_FRAMEWORK;
-    return *frame->file == '<' && !starts_with(frame->file, "<ipython") ? ORIGIN_ANONYMOUS
-                                                                        : ORIGIN_USER;
+    bool is_typed = starts_with(frame->file, "<ipython") || path_is_timed_cell(frame->file);
+    return *frame->file == '<' && !is_typed ? ORIGIN_ANONYMOUS : ORIGIN_USER;
 }
 
 const char *frame_short_file(const struct frame *frame)

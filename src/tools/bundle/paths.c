@@ -226,6 +226,8 @@ void scrub_source_path(struct scrubber *scrubber, struct buffer *out, const char
         const char *number = path + strlen(graph);
         size_t length = *number == '.' ? 1 + strspn(number + 1, DIGITS) : 0;
         buffer_append(out, path, strlen(graph) + length);
+    } else if (path_is_timed_cell(path)) {
+        buffer_printf(out, "%s", path);
     } else if (*path == '<' && !path_in_package(path) && !path_standard_folder(path)) {
         append_pseudo_path(scrubber, out, path);
     } else {
