@@ -40,8 +40,8 @@ def allocated():
     print(torch.cuda.memory_allocated())
 """
 DROP = (
-    "import gc, sys; sys.last_traceback.tb_next = sys.last_value.__cause__ = "
-    "sys.last_value.__context__ = None; gc.collect()"
+    "import gc, sys, torch; sys.last_traceback.tb_next = sys.last_value.__cause__ = "
+    "sys.last_value.__context__ = None; gc.collect(); torch.cuda.empty_cache()"
 )
 WEIGHTS = 12 * (2 * 1024 * 4096 + 4096 + 1024) * 4
 WORKSPACES = 64 * MIB  # at most
@@ -156,6 +156,29 @@ def test_a_bundle_keeps_the_numbers_of_cells_and_not_their_files(session):
     assert place in zipfile.ZipFile(bundle).read("issue.md").decode()
     assert place in cutrace("report", bundle).stdout
     assert not re.search(r"ipykernel_[1-9]", cutrace("report", bundle, "--json").stdout)
+
+
+def test_what_a_failed_cell_leaves_behind_is_blamed_on_its_true_holder(torch_job):
+    forward = 'out = model(torch.zeros({}, 1024, device="cuda"))\ntorch.empty({}, device="cuda")'
+    sources = {
+        "in a variable": forward.format(6144, 1 << 29),
+        "retry": f"{DROP}\n{forward.format(4096, 1)}",
+        "del": f"del out\n{DROP}\nallocated()",
+        "in a traceback": "gc.disable()\ntrain(16384)",
+        "replaced": "1/0",
+        "garbage": "train(8192)",
+        "drop": f"{DROP}\nallocated()  # again",
+        "fixed": "train(64)",
+    }
+    ran = run_cells(torch_job, "%load_ext cutrace", MODEL, *sources.values(), CUSIM_CAPACITY="4G")
+    cells = dict(zip(sources, ran[2:], strict=True))
+    assert "try: Run `del out` before" in printed(cells["retry"])
+    assert "exception" not in printed(cells["retry"])
+    assert "a held exception" in printed(cells["garbage"])
+    assert f"try: Run `{DROP}`" in printed(cells["garbage"])
+    for name in ("del", "drop"):
+        assert 0 <= int(printed(cells[name], "stdout")) - WEIGHTS <= WORKSPACES
+    assert not error_of(cells["fixed"]) and "It went on after the last failure" in torch_job.text()
 
 
 def test_the_older_kernel_that_colab_has(torch_job):

@@ -224,6 +224,8 @@ static const struct wording {
     {FIX_RELEASE_RESULTS, WITH_NAME, "Write del $ at the end of the loop's body."},
     {FIX_RELEASE_RESULTS, 0,
      "del those tensors at the end of the loop, or move its body into a function."},
+    {FIX_RELEASE_ATTEMPT, WITH_NAME, "Run `del $` before you try again."},
+    {FIX_RELEASE_ATTEMPT, 0, "del the failed cell's variables before you try again."},
     {FIX_FREE_BLOCKS, 0, "Free those blocks once they are done with, or reuse them."},
     {FIX_DETACH, WITH_NAME, "Keep .item() or .detach() in $, not a tensor with its graph."},
     {FIX_DETACH, 0,

@@ -53,6 +53,7 @@
     X(RELEASE, "release", false)                            \
     X(RELEASE_MODELS, "release", false)                     \
     X(RELEASE_RESULTS, "release", false)                    \
+    X(RELEASE_ATTEMPT, "release", false)                    \
     X(FREE_BLOCKS, "release", false)                        \
     X(DETACH, "detach", false)                              \
     X(DETACH_GRADIENTS, "detach", false)                    \
@@ -109,10 +110,10 @@
 /* IPython keeps the last error in several places, which differ by release. All share the first
  * entry of its traceback, so cutting off the rest, and the errors that led to it, frees every
  * frame. traceback.clear_frames() does not: printing the error has copied each frame's variables.
- */
-#define DROP_TRACEBACK_LINE                                                    \
-    "import gc, sys; sys.last_traceback.tb_next = sys.last_value.__cause__ = " \
-    "sys.last_value.__context__ = None; gc.collect()"
+ * The failed attempt has also left the cache so full that a kernel which loads next could fail. */
+#define DROP_TRACEBACK_LINE                                                           \
+    "import gc, sys, torch; sys.last_traceback.tb_next = sys.last_value.__cause__ = " \
+    "sys.last_value.__context__ = None; gc.collect(); torch.cuda.empty_cache()"
 
 #define FIX_CONSTANT(name, id, is_drastic) FIX_##name,
 enum fix_kind { FIXES(FIX_CONSTANT) FIX_KINDS };

@@ -78,7 +78,8 @@ enum answer does_not_fit(const struct situation *situation, struct rule_result *
         return not_judged(result, "it had needed {%s} of {%s} so far", SIZE(needed),
                           SIZE(situation->room));
     if (situation->needless && situation->needless >= lack)
-        return not_judged(result, "the cause above is more than it lacks so far");
+        return not_judged(result,
+                          "fixing the cause above would free more than the job lacks so far");
     enum use most = main_use(situation);
     describe_use(situation, result, most);
     items_each (item)

@@ -223,13 +223,16 @@ static bool is_garbage(const struct item *item)
 
 enum answer reference_cycles(const struct situation *situation, struct rule_result *result)
 {
-    bool has_holders = situation->inventory.has_holders;
-    items_each (item)
-        if (has_holders ? is_garbage(item) : awaits_collector(situation, item->study))
+    bool has_holders = situation->inventory.has_holders, has_earlier_error = false;
+    items_each (item) {
+        if (is_earlier_error(situation, item))
+            has_earlier_error = true;
+        else if (has_holders ? is_garbage(item) : awaits_collector(situation, item->study))
             attribute_item(result, item);
+    }
     uint64_t bytes = result->cause.bytes;
     if (!is_material(situation, bytes))
-        return has_holders && !is_worth_cutting(situation, bytes)
+        return has_holders && !has_earlier_error && !is_worth_cutting(situation, bytes)
                    ? ruled_out(result, "garbage holds {%s}", SIZE(bytes))
                    : NO_SIGN;
     EVIDENCE("{%s} (%s) %s, the most from %p.", SIZE(bytes), SHARE(bytes),

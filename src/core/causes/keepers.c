@@ -96,6 +96,14 @@ bool is_in_forward(const struct holder *holder)
             ends_with(holder->owner, "_call_impl"));
 }
 
+bool is_earlier_error(const struct situation *situation, const struct item *item)
+{
+    if (item->holder_kind != HOLDER_GARBAGE || !(situation->inventory.terms & IN_NOTEBOOK))
+        return false;
+    CLEANUP(holder_free) struct holder holder = holder_of(situation->catalog, item->set.holder);
+    return item->study->from_failed_attempt || (holder.path && strstr(holder.path, "<traceback>"));
+}
+
 void describe_keeper(struct rule_result *result, const struct keeper *keeper)
 {
     CLEANUP(text_free) struct text words = {0};

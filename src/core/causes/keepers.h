@@ -34,6 +34,8 @@ bool is_replaced(const struct situation *situation, const struct network *networ
 
 /* Whether it is a variable of a forward pass that is under way, and so goes with that. */
 bool is_in_forward(const struct holder *holder);
+/* An error that a later one has replaced in a notebook is garbage, by cycles of IPython's own. */
+bool is_earlier_error(const struct situation *situation, const struct item *item);
 /* Adds a sentence that names the keeper, if there is one. */
 void describe_keeper(struct rule_result *result, const struct keeper *keeper);
 /* For tensors that pile up. */

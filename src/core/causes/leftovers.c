@@ -1,6 +1,9 @@
 /* Causes in which the program holds on to something that it is done with, or never needed. */
 #include "core/causes/keepers.h"
 
+#define FROM_FAILED_ATTEMPT \
+    "{%s} (%s) from an attempt that already ran out of memory is still alive, the most from %p."
+
 /* A cache of keys and values is meant to outlive its step. So is a batch that is fetched ahead, but
  * not one that stands in the way of the next. */
 static bool is_result(const struct situation *situation, const struct site_study *study)
@@ -15,8 +18,48 @@ static bool is_result(const struct situation *situation, const struct site_study
            (stack == situation->evidence->failed.site.stack || !is_input(situation, study));
 }
 
+/* A retry needs the batch, so that is left out. */
+static void attribute_failed_attempt(const struct situation *situation, struct rule_result *result)
+{
+    vec_each (study, &situation->evidence->sites)
+        if (study->use == USE_ACTIVATIONS || traits_of(situation, study) & TRAIT_KV_CACHE ||
+            (study->use == USE_TEMPORARIES && !is_input(situation, study)))
+            attribute(result, study->site, study->from_failed_attempt);
+}
+
+/* Letting go of the error would not free what such a variable holds. */
+static bool is_plain_variable(const struct holder *holder)
+{
+    return holder->path && holder->kind != HOLDER_EXCEPTION && holder->kind != HOLDER_GARBAGE &&
+           holder->kind != HOLDER_NATIVE && !is_in_forward(holder);
+}
+
+/* A cell's variables are globals, so a failed cell leaves its outputs and their graph behind. */
+static enum answer failed_attempt_kept(const struct situation *situation,
+                                       struct rule_result *result)
+{
+    attribute_failed_attempt(situation, result);
+    uint64_t bytes = result->cause.bytes;
+    CLEANUP(keeper_free) struct keeper keeper = main_keeper(situation, result);
+    if (!is_material(situation, bytes) || !is_plain_variable(&keeper.holder)) {
+        forget_attribution(result);
+        vec_free(&result->sets);
+        return NO_SIGN;
+    }
+    EVIDENCE(FROM_FAILED_ATTEMPT, SIZE(bytes), SHARE(bytes), TOP_LINE);
+    describe_keeper(result, &keeper);
+    const char *path = keeper.holder.path;
+    int variable = (int)strcspn(path, starts_with(path, "self.") ? "[<*" : ".[<*");
+    OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), 0,
+          plain_name(result, "%.*s", variable - (variable && path[variable - 1] == '.'), path));
+    result->cause.tier = TIER_FAULT;
+    return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+}
+
 enum answer previous_step_kept(const struct situation *situation, struct rule_result *result)
 {
+    if (situation->inventory.terms & IN_NOTEBOOK && failed_attempt_kept(situation, result) == FOUND)
+        return FOUND;
     const struct evidence *evidence = situation->evidence;
     size_t which = evidence->series[SERIES_INNER].runs_model ? SERIES_INNER : SERIES_OUTER;
     const struct series *series = &evidence->series[which];
@@ -74,29 +117,30 @@ enum answer held_exception(const struct situation *situation, struct rule_result
     if (evidence->failed.phase == PHASE_SETUP && situation->inventory.terms & IN_WORKER)
         return NO_SIGN;
     items_each (item)
-        if (item->holder_kind == HOLDER_EXCEPTION)
+        if (item->holder_kind == HOLDER_EXCEPTION || is_earlier_error(situation, item))
             attribute_item(result, item);
-    /* The walk names one holder of several, and it may not have run. A retry needs the batch. */
+    /* The walk names one holder of several, and it may not have run. */
     bool is_seen = is_material(situation, result->cause.bytes);
-    if (!is_seen)
+    if (!is_seen) {
         forget_attribution(result);
-    vec_each (study, &evidence->sites)
-        if (!is_seen &&
-            (study->use == USE_ACTIVATIONS || traits_of(situation, study) & TRAIT_KV_CACHE ||
-             (study->use == USE_TEMPORARIES && !is_input(situation, study))))
-            attribute(result, study->site, study->from_failed_attempt);
+        attribute_failed_attempt(situation, result);
+    }
     uint64_t bytes = result->cause.bytes;
-    if (!is_material(situation, bytes))
-        return NO_SIGN;
-    EVIDENCE("{%s} (%s) %s, the most from %p.", SIZE(bytes), SHARE(bytes),
-             is_seen ? "is kept by an exception's traceback"
-                     : "from an attempt that already ran out of memory is still alive",
-             TOP_LINE);
     CLEANUP(keeper_free) struct keeper keeper = main_keeper(situation, result);
-    if (is_seen)
+    bool in_notebook = situation->inventory.terms & IN_NOTEBOOK;
+    if (!is_material(situation, bytes) || (in_notebook && is_plain_variable(&keeper.holder)))
+        return NO_SIGN;
+    if (is_seen) {
+        EVIDENCE("{%s} (%s) is kept by an exception's traceback, the most from %p.", SIZE(bytes),
+                 SHARE(bytes), TOP_LINE);
         describe_keeper(result, &keeper);
-    OFFER(is_last_error(keeper.holder.path) ? FIX_DROP_TRACEBACK : FIX_RETRY_OUTSIDE,
-          is_seen ? ABOUT(bytes) : SOME(bytes), 0, NULL);
+    } else {
+        EVIDENCE(FROM_FAILED_ATTEMPT, SIZE(bytes), SHARE(bytes), TOP_LINE);
+    }
+    bool is_prompts =
+        is_last_error(keeper.holder.path) || (in_notebook && keeper.holder.kind == HOLDER_GARBAGE);
+    OFFER(is_prompts ? FIX_DROP_TRACEBACK : FIX_RETRY_OUTSIDE, is_seen ? ABOUT(bytes) : SOME(bytes),
+          0, NULL);
     result->cause.keeps_growing = true; /* with every retry */
     USELESS_FIX(FIX_SMALLER_BATCH, "A still smaller batch in the retry",
                 "the first attempt would stay alive.");

@@ -134,7 +134,7 @@ enum answer starved_library(const struct situation *situation, struct rule_resul
     attribute_request(situation, result);
     result->cause.bytes = idle;
     describe_starved(situation, result, idle);
-    OFFER(FIX_EMPTY_CACHE, SOME(idle), 0, name_of(situation, result, failure->stack));
+    OFFER(FIX_EMPTY_CACHE, SOME(idle), 0, users_line(situation, result, failure->stack));
     ADVISE(FIX_START_EARLY);
     /* With no size to go by, it is sure only if the cache dwarfs what was free. */
     bool is_sure = situation->requested ||

@@ -166,6 +166,17 @@ const struct text *name_of(const struct situation *situation, struct rule_result
     return keep_name(result, &text);
 }
 
+const struct text *users_line(const struct situation *situation, struct rule_result *result,
+                              uint32_t stack)
+{
+    struct site_place place = name_site(situation->catalog, stack).place;
+    if (!place.under)
+        return name_of(situation, result, stack);
+    struct text text = {0};
+    text_site_frame(&text, place.under, false);
+    return keep_name(result, &text);
+}
+
 const struct text *plain_name(struct rule_result *result, const char *format, ...)
 {
     struct text text = {0};

@@ -132,6 +132,9 @@ void attribute_request(const struct situation *situation, struct rule_result *re
 const struct text *largest_line(const struct situation *situation, struct rule_result *result);
 const struct text *name_of(const struct situation *situation, struct rule_result *result,
                            uint32_t stack);
+/* The same, but of a site in a library only the user's line above it, which they can edit. */
+const struct text *users_line(const struct situation *situation, struct rule_result *result,
+                              uint32_t stack);
 /* The line that called the outermost model on the way to the cause's largest site. */
 const struct text *model_caller(const struct situation *situation, struct rule_result *result);
 /* A name for a sentence's %p that is any text. */

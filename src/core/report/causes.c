@@ -30,9 +30,8 @@ void add_causes(section_list *sections, const struct report *report)
         text_add(out, "    %p\n", &need);
     if (first->fixes.count)
         out = &section_add(sections, "Try")->lines;
-    for (size_t i = 0; i < first->fixes.count; i++)
-        text_add(out, " %zu. %p\n", i + 1, &first->fixes.items[i].text);
     vec_each (fix, &first->fixes) {
+        text_add(out, " %zu. %p\n", (size_t)(fix - first->fixes.items) + 1, &fix->text);
         if (strcmp(fix_id(fix->kind), fix_id(FIX_SMALLER_BATCH)) != 0 || failed_in_notebook(report))
             continue;
         text_add(out, "    Give fit your command with {{} for the batch size, as in: ");

@@ -124,6 +124,8 @@ static void print_summary(const struct job *job, const struct bundle_options *op
              SIZE(size), job->members.items->identity.job, (void *)contents);
     text_add(&text,
              "\nRead " BUNDLE_TEXT " first, then attach the zip and paste " BUNDLE_MARKDOWN ".\n");
+    if (job->other_jobs && !job_principal(job)->summary.failures)
+        text_add(&text, "This job has no OOM on record.\n");
     if (job->other_jobs)
         text_add(&text, "The folder holds %zu other job%s; --job NAME picks one.\n",
                  job->other_jobs, plural(job->other_jobs));

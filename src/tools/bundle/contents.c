@@ -27,13 +27,15 @@ static const char *const removed[] = {
         "Nothing is redacted: it has full paths, host names and GPU UUIDs, the paths of\n"
         "your model's modules, and the names of variables that hold tensors.\n",
     [PRIVACY_REDACTED] =
-        "Kept: plain names of your files, functions, ranges, classes, attributes and variables,\n"
-        "the paths of your model's modules, and your installed packages with their modules and\n"
-        "versions; --hash-names hides them. Any other text, such as a folder, a URL or a GPU's\n"
-        "UUID, is replaced, and so are the job's user and host names.\n",
+        "Kept: plain names of your files, functions, ranges, classes, attributes and\n"
+        "variables, the paths of your model's modules, and your installed packages with\n"
+        "their modules and versions; --hash-names hides them. Any other text, such as a\n"
+        "folder, a URL or a GPU's UUID, is replaced, and so are the job's user and host\n"
+        "names.\n",
     [PRIVACY_HASHED] =
-        ("Kept: only words that cutrace lists as public, well-known packages' release numbers,\n"
-         "memory settings and GPU models. Every other name is replaced by an alias or a hash.\n"),
+        ("Kept: only words that cutrace lists as public, well-known packages' release\n"
+         "numbers, memory settings and GPU models. Every other name is replaced by an\n"
+         "alias or a hash.\n"),
 };
 
 static size_t outcome_of(const struct bundle_row *row)
@@ -127,11 +129,10 @@ void bundle_describe(struct text *out, const struct bundle *bundle)
     append_traces(out, bundle);
     append_losses(&out->plain, bundle);
     text_add(out, "\n%s", removed[bundle->privacy]);
-    text_add(
-        out,
-        "Tensors' sizes, shapes and dtypes always stay, and can reveal a model's dimensions.\n"
-        "Never recorded: arguments, source text, tensors' values, other processes' names, and\n"
-        "environment variables other than memory settings.\n");
+    text_add(out,
+             "Tensors' sizes, shapes and dtypes always stay, and can reveal a model's dimensions.\n"
+             "Never recorded: arguments, source text, tensors' values, other processes'\n"
+             "names, and environment variables other than memory settings.\n");
 }
 
 /* A fence that is longer than any run of backticks inside it cannot be closed from there. */

@@ -69,7 +69,7 @@ function memoryBar(all, free, requested, hasHolders) {
     h("ul.legend",
       parts.map(([name, bytes, color]) => h("li", swatch(color, `.${color}`), h("b", size(bytes)), ` ${name}`)),
       requested > 0 && h("li", swatch("bad"), h("b", size(requested)), " asked for"),
-      parts.some(([name]) => name === "weights" || name === "activations") && h("li.soft", hasHolders ? "Uses are from holders, or else inferred." : "Uses are inferred.")));
+      parts.some(([name]) => name === "weights" || name === "activations") && h("li.soft", hasHolders ? "A use is inferred where no holder tells it." : "Uses are inferred.")));
 }
 
 function failureSummary(process) {

@@ -160,6 +160,9 @@ static void text_outcome(struct text *out, const struct trace *trace)
         text_add(out, "%s%" PRIu64 " allocations failed; the first at {%s s}.\n",
                  is_bound ? "At least " : "", model->failure_count,
                  SECONDS(model->first_failure ? model->first_failure->profile.time : 0));
+    if (model->failure_count && model->allocations_since_failure > FEW_ALLOCATIONS)
+        text_add(out, "It went on after the last failure, and made %" PRIu64 " more allocations.\n",
+                 model->allocations_since_failure);
     if (trace->damage)
         text_note(out, "%s.", trace->damage);
 }

@@ -158,7 +158,7 @@ def test_the_bar_takes_a_kv_cache_out_of_its_use(browser, tmp_path):
     show(browser, generation().save(tmp_path))
     legend = browser.texts("#balance li")
     assert legend[:3] == ["5.00 MiB weights", "2.00 MiB other tensors", "3.00 MiB KV cache"]
-    assert legend[-1] == "Uses are from holders, or else inferred."
+    assert legend[-1] == "A use is inferred where no holder tells it."
 
 
 def test_holders_are_indented_and_shapes_whole_at_any_width(browser, tmp_path):
