@@ -13,7 +13,7 @@ from pathlib import Path
 from support.harness import BUILD, CLI, Job
 from tools.html.browser import Browser
 
-LIVE, EVENTS, STACKS, OPENINGS = 100_000, 150_000_000, 2000, 5
+LIVE, EVENTS, STACKS, OPENINGS = 100_000, 300_000_000, 2000, 5
 
 # Until the frame after the one that first shows everything.
 PAINTED = (
