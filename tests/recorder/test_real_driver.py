@@ -165,12 +165,12 @@ def test_the_driver_has_every_function_that_the_recorder_asks(answers):
 def test_a_late_start_beside_a_loaded_driver_gives_the_same_hooks(answers):
     """Until cuInit the driver has given nothing out, and asking must not count as a use."""
     program = """
-import ctypes, cutrace, runpy, sys
+import cutrace, runpy, sys
 del sys.argv[0]
-ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
 assert cutrace.start()
 runpy.run_path(sys.argv[0])
 """
     settings = {"PYTHONPATH": ROOT / "python", "PATH": LIBRARY.parent, "traced": False}
+    settings["LD_PRELOAD"] = answers.command[2]
     result = answers.job.run(sys.executable, "-c", program, *answers.command[1:], **settings)
     assert json.loads(result.stdout) == answers.traced
