@@ -53,8 +53,7 @@ void keeper_free(struct keeper *keeper)
     holder_free(&keeper->holder);
 }
 
-/* A path's start, as far as a program could type it. */
-static const struct text *typed_part(struct rule_result *result, const char *path, const char *ends)
+const struct text *typed_part(struct rule_result *result, const char *path, const char *ends)
 {
     size_t length = path ? strcspn(path, ends) : 0;
     length -= length && path[length - 1] == '.';

@@ -14,6 +14,9 @@ struct keeper {
 struct keeper main_keeper(const struct situation *situation, struct rule_result *result);
 void keeper_free(struct keeper *keeper);
 
+/* A path's start, up to any of `ends`, as far as a program could type it. NULL if that is empty. */
+const struct text *typed_part(struct rule_result *result, const char *path, const char *ends);
+
 /* Names for a sentence's %p, as in rules.h. Each is NULL if the trace has no such name. */
 /* What a program calls the holder: "self.outputs" for "self.outputs[*].logits". */
 const struct text *variable_of(const struct situation *situation, struct rule_result *result,

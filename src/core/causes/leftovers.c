@@ -49,9 +49,8 @@ static enum answer failed_attempt_kept(const struct situation *situation,
     EVIDENCE(FROM_FAILED_ATTEMPT, SIZE(bytes), SHARE(bytes), TOP_LINE);
     describe_keeper(result, &keeper);
     const char *path = keeper.holder.path;
-    int variable = (int)strcspn(path, starts_with(path, "self.") ? "[<*" : ".[<*");
     OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), 0,
-          plain_name(result, "%.*s", variable - (variable && path[variable - 1] == '.'), path));
+          typed_part(result, path, starts_with(path, "self.") ? "[<*" : ".[<*"));
     result->cause.tier = TIER_FAULT;
     return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
 }

@@ -60,8 +60,7 @@ static void *find_globally(const struct search *search)
 {
     void *found = NULL;
     size_t best = NOT_GLOBAL;
-    each_after_us(later, search)
-    {
+    each_after_us (later, search) {
         void *address = find_in(search, later);
         size_t rank = address ? library_global_rank(later) : NOT_GLOBAL;
         if (rank < best) {
@@ -127,8 +126,7 @@ static void *find_locally(const struct search *search)
     struct tree dependents = {{search->caller}, 1};
     for (size_t i = 0; i < dependents.count; i++)
         add_dependents(&dependents, dependents.libraries[i]);
-    each_after_us(root, search)
-    {
+    each_after_us (root, search) {
         void *found = tree_has(&dependents, root) ? find_under(search, root) : NULL;
         if (found)
             return found;
@@ -140,8 +138,7 @@ static void *find_locally(const struct search *search)
 static size_t count_definitions(struct search *search)
 {
     size_t count = 0;
-    each_after_us(later, search)
-    {
+    each_after_us (later, search) {
         void *address = find_in(search, later);
         if (address && !count++)
             search->found = address;
