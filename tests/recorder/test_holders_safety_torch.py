@@ -50,7 +50,9 @@ def test_walks_at_awkward_moments_change_nothing(run, seed):
         return stderr.partition("in run_named")[2].partition(". GPU")[0]
 
     assert error(traced.stderr) == error(plain.stderr) != ""
-    assert_printed(traced.stderr.partition("Traceback")[0], times=3)
+    # Two other threads that fail at one line are printed once, as a pool's workers are.
+    is_pool = {name for name, _ in plain.results()[:2]} == {"in_backward", "in_another_thread"}
+    assert_printed(traced.stderr.partition("Traceback")[0], times=2 if is_pool else 3)
     walks = walks_of(traced.job)
     assert [walk.subject for walk in walks] == ["last"] * 2 + ["dump"] * (count - 3) + ["last"]
     complete = [walk for walk in walks if walk.state == "complete"]

@@ -51,6 +51,7 @@ static bool may_leak(const struct situation *situation, const struct site_study 
 struct growth {
     size_t series;
     uint64_t bytes, blocks;
+    bool is_partial;     /* some of its sites' blocks are only this step's work */
     uint64_t first, now; /* steps */
     bool is_steady;      /* most steps add to it */
     size_t layer_sites;  /* of its sites, those in a model's forward pass */
@@ -76,8 +77,12 @@ static struct growth measure_growth(const struct situation *situation, size_t wh
         growth.blocks += study->site.blocks;
         growth.layer_sites += study->phase == PHASE_FORWARD;
         growth.first = min_u64(growth.first, first);
+        /* Many layers share a site, and the job may keep the results of only one. */
+        bool is_partial = survival->this_step / 2 > survivors(survival) / max_u64(now - first, 1);
+        growth.is_partial |= is_partial;
         if (result)
-            attribute(result, study->site, site_bytes(&study->site));
+            attribute(result, study->site,
+                      site_bytes(&study->site) - (is_partial ? survival->this_step : 0));
     }
     /* A queue of fixed length has old blocks too, but under a flat floor. */
     uint64_t rise =
@@ -152,8 +157,9 @@ static void describe_leak(const struct situation *situation, struct rule_result 
     const char *const spans[] = {evidence_pass_name(evidence, true), "passes", "seconds"};
     const struct series *series = &evidence->series[growth.series];
     uint64_t bytes = result->cause.bytes, last = result->cause.last_step;
-    EVIDENCE("{%s} (%s) has piled up in %" PRIu64 " blocks, {%s} every %s, from %p.", SIZE(bytes),
-             SHARE(bytes), growth.blocks, SIZE(rate), units[growth.series], TOP_LINE);
+    struct short_text blocks = format_short(" in %" PRIu64 " blocks", growth.blocks);
+    EVIDENCE("{%s} (%s) has piled up%s, {%s} every %s, from %p.", SIZE(bytes), SHARE(bytes),
+             growth.is_partial ? "" : blocks.text, SIZE(rate), units[growth.series], TOP_LINE);
     if (last)
         EVIDENCE("At this rate memory runs out at about step %" PRIu64 "; this was step %" PRIu64
                  ".",
@@ -168,7 +174,8 @@ static void describe_leak(const struct situation *situation, struct rule_result 
     }
     CLEANUP(keeper_free) struct keeper keeper = main_keeper(situation, result);
     describe_keeper(result, &keeper);
-    offer_letting_go(situation, result, &keeper, situation->failure ? AT_MOST(bytes) : SOME(bytes));
+    uint64_t kept = bytes + (growth.is_partial ? rate : 0);
+    offer_letting_go(situation, result, &keeper, situation->failure ? AT_MOST(kept) : SOME(kept));
     if (situation->failure && is_sure)
         USELESS_FIX(FIX_SMALLER_BATCH, "A smaller batch",
                     "while this grows, that only puts the failure off.");

@@ -34,7 +34,24 @@ static bool is_plain_variable(const struct holder *holder)
            holder->kind != HOLDER_NATIVE && !is_in_forward(holder);
 }
 
-/* A cell's variables are globals, so a failed cell leaves its outputs and their graph behind. */
+/* The retry may still need what the first attempt made, as a decoder needs its encoder's output.
+ * It surely does not if it runs the same modules again, and likely does if it runs only others. */
+static enum confidence confidence_in_staleness(const struct situation *situation)
+{
+    CLEANUP(hash_clear) struct hash_table running = {0};
+    if (situation->failure->module)
+        hash_put(&running, hash_step(0, situation->failure->module), true);
+    items_each (item)
+        if (item->set.module && item->set.kind == KIND_ACTIVATIONS &&
+            item->study->from_failed_attempt < site_bytes(&item->study->site))
+            hash_put(&running, hash_step(0, item->set.module), true);
+    items_each (item)
+        if (item->study->from_failed_attempt && hash_get(&running, hash_step(0, item->set.module)))
+            return CONFIDENCE_HIGH;
+    return running.count ? CONFIDENCE_LOW : CONFIDENCE_MEDIUM;
+}
+
+/* An attempt that fails half way leaves its outputs, and their graph, in its variables. */
 static enum answer failed_attempt_kept(const struct situation *situation,
                                        struct rule_result *result)
 {
@@ -43,7 +60,6 @@ static enum answer failed_attempt_kept(const struct situation *situation,
     CLEANUP(keeper_free) struct keeper keeper = main_keeper(situation, result);
     if (!is_material(situation, bytes) || !is_plain_variable(&keeper.holder)) {
         forget_attribution(result);
-        vec_free(&result->sets);
         return NO_SIGN;
     }
     EVIDENCE(FROM_FAILED_ATTEMPT, SIZE(bytes), SHARE(bytes), TOP_LINE);
@@ -52,12 +68,13 @@ static enum answer failed_attempt_kept(const struct situation *situation,
     OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), 0,
           typed_part(result, path, starts_with(path, "self.") ? "[<*" : ".[<*"));
     result->cause.tier = TIER_FAULT;
-    return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+    return found(result, min_u64(confidence_in_staleness(situation),
+                                 max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM)));
 }
 
 enum answer previous_step_kept(const struct situation *situation, struct rule_result *result)
 {
-    if (situation->inventory.terms & IN_NOTEBOOK && failed_attempt_kept(situation, result) == FOUND)
+    if (failed_attempt_kept(situation, result) == FOUND)
         return FOUND;
     const struct evidence *evidence = situation->evidence;
     size_t which = evidence->series[SERIES_INNER].runs_model ? SERIES_INNER : SERIES_OUTER;
@@ -127,7 +144,7 @@ enum answer held_exception(const struct situation *situation, struct rule_result
     uint64_t bytes = result->cause.bytes;
     CLEANUP(keeper_free) struct keeper keeper = main_keeper(situation, result);
     bool in_notebook = situation->inventory.terms & IN_NOTEBOOK;
-    if (!is_material(situation, bytes) || (in_notebook && is_plain_variable(&keeper.holder)))
+    if (!is_material(situation, bytes) || is_plain_variable(&keeper.holder))
         return NO_SIGN;
     if (is_seen) {
         EVIDENCE("{%s} (%s) is kept by an exception's traceback, the most from %p.", SIZE(bytes),

@@ -168,9 +168,9 @@ void text_need(struct text *out, const struct need *need)
     };
     if (!need->lack) {
         text_add(out,
-                 "The job needs at least {%s}; the other {%s} of its room was in pieces that this "
-                 "request could not use.",
-                 SIZE(need->bytes), SIZE(need->room - need->bytes));
+                 "The job needs at least {%s}. There is room for {%s}, but what was free was in "
+                 "pieces that this request could not use.",
+                 SIZE(need->bytes), SIZE(need->room));
     } else {
         text_add(out, "The job needs at least {%s}, which is {%s} more than there is room for.",
                  SIZE(need->bytes), SIZE(need->lack));

@@ -50,8 +50,8 @@ def unsupported(sentence, oom):
     lacking = rf"{SIZE} more than there is room for|lacks (?:at least )?{SIZE}"
     for size in map("".join, re.findall(lacking, sentence)):
         yield not (need and need["lacks_bytes"] and is_printed_as(size, need["lacks_bytes"]))
-    for size in re.findall(rf"the other {SIZE} of its room", sentence):
-        yield not (need and is_printed_as(size, need["room_bytes"] - need["bytes"]))
+    for size in re.findall(rf"There is room for {SIZE}, but", sentence):
+        yield not (need and not need["lacks_bytes"] and is_printed_as(size, need["room_bytes"]))
     for first, second in re.findall(rf"{SIZE}[^.]*?, or {SIZE} once", sentence):
         yield span(first)[0] > span(second)[1]
     for before, after in re.findall(rf"(?:rose|grew|risen|grown) from {SIZE} to {SIZE}", sentence):

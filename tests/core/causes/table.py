@@ -145,6 +145,8 @@ THE_PROGRAM = [
     has("leak.running-loss", "language.train_with_probe", site="probe-loss",
         proof=lambda f: rises(f.levels)),
     has("leak.hook", "vision.explain", site="explained-forward"),
+    has("leak.one-layer", "probes.watch_one_layer", site="watched-forward",
+        proof=lambda f: rises(f.levels)),
     lacks("leak.not-accumulation", "language.train_in_micro_batches", {"last_length": 2048},
           proof=lambda f: not f.levels),
     lacks("leak.not-kv-cache", "serving.generate", {"batch": 2048, "new_tokens": 200}),
@@ -153,6 +155,12 @@ THE_PROGRAM = [
         absent=("leak",), proof=lambda f: len(f.levels) == 1),
     has("previous-step-kept.graph", "language.train_retaining_graph", site="retained-forward",
         absent=("leak", "data-spike"), proof=lambda f: len(f.levels) >= 6),
+    *(has(f"previous-step-kept.{name}", "retries.retry_with_fewer_rows", arguments,
+          site="first-attempt", absent=("held-exception",), proof=lambda f: f.ooms == 2)
+      for name, arguments in [("failed-attempt", {}), ("in-handler", {"in_handler": True})]),
+    Scene("previous-step-kept.not-shared-features", "retries.decode_in_parts", first=FULL,
+          site="shared-features", absent=("held-exception",), doubtful=("previous-step-kept",),
+          proof=lambda f: f.ooms == 2),
     lacks("previous-step-kept.not-prefetch", "vision.train_with_prefetch", also=("leak",),
           proof=lambda f: len(f.levels) >= 6),
 

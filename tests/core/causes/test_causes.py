@@ -11,6 +11,12 @@ def test_the_report_names_the_cause(outcome_of, name):
     assert list(wrong_answers(outcome_of(name))) == []
 
 
+def test_a_leak_leaves_out_this_steps_work_at_its_site(outcome_of):
+    outcome = outcome_of("leak.one-layer")
+    kept = len(outcome.facts.levels) * 50_000 * 1024 * 4
+    assert outcome.causes[0]["bytes"] == pytest.approx(kept, rel=0.01)
+
+
 def test_an_adapters_small_state_is_not_what_to_cut(outcome_of):
     (cause,) = [c for c in outcome_of("advice.adapter").causes if c["id"] == "does-not-fit"]
     assert "quantize" in [fix["id"] for fix in cause["fixes"]]

@@ -27,7 +27,7 @@ def test_a_report_agrees_with_itself(tmp_path, run):
         "The job needs at least 15.00 GiB.",
         "That is 80.00 MiB more than there is room for.",
         "Saves 2.00 GiB; the job lacks at least 80.00 MiB.",
-        "It could not use the other 1.00 GiB of its room.",
+        "There is room for 15.00 GiB, but what was free was in pieces.",
         "Weights take 4.00 GiB (28% of the GPU).",
         "It holds 2.00 GiB of the 900.00 MiB.",
         "The floor rose from 2.00 GiB to 1.00 GiB.",
