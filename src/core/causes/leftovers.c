@@ -68,8 +68,9 @@ static enum answer failed_attempt_kept(const struct situation *situation,
     OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), 0,
           typed_part(result, path, starts_with(path, "self.") ? "[<*" : ".[<*"));
     result->cause.tier = TIER_FAULT;
-    return found(result, min_u64(confidence_in_staleness(situation),
-                                 max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM)));
+    return found(result,
+                 min_u64(confidence_in_staleness(situation),
+                         max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM)));
 }
 
 enum answer previous_step_kept(const struct situation *situation, struct rule_result *result)
