@@ -172,7 +172,9 @@ static void describe_leak(const struct situation *situation, struct rule_result 
         ADVISE(FIX_FREE_BLOCKS);
         return;
     }
-    CLEANUP(keeper_free) struct keeper keeper = main_keeper(situation, result);
+    CLEANUP(keeper_free)
+    struct keeper keeper = growth.is_partial ? keeper_of_part(situation, result, 2 * rate)
+                                             : main_keeper(situation, result);
     describe_keeper(result, &keeper);
     uint64_t kept = bytes + (growth.is_partial ? rate : 0);
     offer_letting_go(situation, result, &keeper, situation->failure ? AT_MOST(kept) : SOME(kept));

@@ -12,23 +12,31 @@ static uint64_t variable_key(const struct catalog *catalog, uint32_t label)
            1;
 }
 
-struct keeper main_keeper(const struct situation *situation, struct rule_result *result)
+/* Leaves in `result->sets` those that the cause's sites made, and returns their bytes. */
+static uint64_t take_sets_of_sites(const struct situation *situation, struct rule_result *result)
 {
     CLEANUP(hash_clear) struct hash_table stacks = {0};
-    struct evidence own = {0};
+    tensor_set_list own = {0};
     uint64_t bytes = 0;
     vec_each (site, &result->cause.sites)
         hash_put(&stacks, hash_step(0, site->stack), true);
     const tensor_set_list *sets = result->sets.count ? &result->sets : &situation->evidence->sets;
     vec_each (set, sets) {
         if (hash_get(&stacks, hash_step(0, set->stack))) {
-            *vec_push(&own.sets) = *set;
+            *vec_push(&own) = *set;
             bytes += set->bytes;
         }
     }
-    AUTO_FREE holder_list holders = holders_of(situation->catalog, &own);
     vec_free(&result->sets);
-    result->sets = own.sets;
+    result->sets = own;
+    return bytes;
+}
+
+struct keeper main_keeper(const struct situation *situation, struct rule_result *result)
+{
+    uint64_t bytes = take_sets_of_sites(situation, result);
+    struct evidence own = {.sets = result->sets};
+    AUTO_FREE holder_list holders = holders_of(situation->catalog, &own);
     CLEANUP(hash_clear) struct hash_table sums = {0};
     const struct holder_sum *first = NULL;
     uint64_t most = 0, blocks = 0;
@@ -46,6 +54,31 @@ struct keeper main_keeper(const struct situation *situation, struct rule_result 
         return (struct keeper){.holder.kind = UNKNOWN};
     return (struct keeper){holder_of_sum(situation->catalog, first), first->holder,
                            hash_get(&sums, most), blocks};
+}
+
+static bool is_within(uint64_t a, uint64_t b, uint64_t slack)
+{
+    return max_u64(a, b) - min_u64(a, b) <= slack;
+}
+
+struct keeper keeper_of_part(const struct situation *situation, struct rule_result *result,
+                             uint64_t slack)
+{
+    uint64_t part = result->cause.bytes;
+    uint64_t rest = minus_or_zero(take_sets_of_sites(situation, result), part);
+    CLEANUP(hash_clear) struct hash_table sums = {0};
+    vec_each (set, &result->sets) {
+        uint64_t key = variable_key(situation->catalog, set->holder);
+        hash_put(&sums, key, hash_get(&sums, key) + set->bytes);
+    }
+    size_t kept = 0;
+    vec_each (set, &result->sets) {
+        uint64_t sum = hash_get(&sums, variable_key(situation->catalog, set->holder));
+        if (sum > rest + part / 2 || (is_within(sum, part, slack) && !is_within(sum, rest, slack)))
+            result->sets.items[kept++] = *set;
+    }
+    result->sets.count = kept;
+    return kept ? main_keeper(situation, result) : (struct keeper){.holder.kind = UNKNOWN};
 }
 
 void keeper_free(struct keeper *keeper)

@@ -12,6 +12,10 @@ struct keeper {
 
 /* Leaves in `result` the sets that it has looked at: those of the cause's sites. */
 struct keeper main_keeper(const struct situation *situation, struct rule_result *result);
+/* The same, where the cause is only a part of what its sites have made. A holder's tensors carry no
+ * age, so it is known by its size: within `slack` of that part, or too large for the rest. */
+struct keeper keeper_of_part(const struct situation *situation, struct rule_result *result,
+                             uint64_t slack);
 void keeper_free(struct keeper *keeper);
 
 /* A path's start, up to any of `ends`, as far as a program could type it. NULL if that is empty. */

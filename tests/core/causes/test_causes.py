@@ -15,6 +15,8 @@ def test_a_leak_leaves_out_this_steps_work_at_its_site(outcome_of):
     outcome = outcome_of("leak.one-layer")
     kept = len(outcome.facts.levels) * 50_000 * 1024 * 4
     assert outcome.causes[0]["bytes"] == pytest.approx(kept, rel=0.01)
+    assert "held by seen" in " ".join(outcome.causes[0]["evidence"])
+    assert "seen" in outcome.causes[0]["try"][0]
 
 
 def test_an_adapters_small_state_is_not_what_to_cut(outcome_of):

@@ -8,6 +8,13 @@ def watch_one_layer():
     """Every layer allocates at the same stack, and only one layer's results are kept."""
     model, seen = mlp(1024, 24), []
     optimizer = sgd(model)
-    model[1].register_forward_hook(lambda _, __, output: seen.append(kept(output.detach())))
+
+    def forward(hidden):
+        for index, layer in enumerate(model):
+            hidden = layer(hidden)  # mark: watched-forward
+            if index == 1:
+                seen.append(kept(hidden.detach()))
+        return hidden
+
     for _ in range(30):
-        update(optimizer, model(rows(50_000, 1024)).mean())  # mark: watched-forward
+        update(optimizer, forward(rows(50_000, 1024)).mean())
