@@ -181,6 +181,14 @@ def test_what_a_failed_cell_leaves_behind_is_blamed_on_its_true_holder(torch_job
     assert not error_of(cells["fixed"]) and "It went on after the last failure" in torch_job.text()
 
 
+def test_a_model_that_keeps_a_failed_cells_output_is_not_what_to_delete(torch_job):
+    forward = 'model.last = model(torch.zeros({}, 1024, device="cuda"))\n'
+    first = forward.format(6144) + 'torch.empty(1 << 29, device="cuda")'
+    retry = f"{DROP}\n{forward.format(4096)}"
+    ran = run_cells(torch_job, "%load_ext cutrace", MODEL, first, retry, CUSIM_CAPACITY="4G")
+    assert "try: If you no longer need what model.last keeps" in printed(ran[-1])
+
+
 def test_the_older_kernel_that_colab_has(torch_job):
     """Its tracebacks have no numbers, so these are the counts that the kernel gave its client."""
     packages = f"{os.environ['CUTRACE_TEST_COLAB']}:{TESTS}:{ROOT / 'python'}"

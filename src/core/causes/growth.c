@@ -81,8 +81,9 @@ static struct growth measure_growth(const struct situation *situation, size_t wh
         bool is_partial = survival->this_step / 2 > survivors(survival) / max_u64(now - first, 1);
         growth.is_partial |= is_partial;
         if (result)
-            attribute(result, study->site,
-                      site_bytes(&study->site) - (is_partial ? survival->this_step : 0));
+            attribute(
+                result, study->site,
+                minus_or_zero(site_bytes(&study->site), is_partial ? survival->this_step : 0));
     }
     /* A queue of fixed length has old blocks too, but under a flat floor. */
     uint64_t rise =
@@ -176,7 +177,7 @@ static void describe_leak(const struct situation *situation, struct rule_result 
     struct keeper keeper = growth.is_partial ? keeper_of_part(situation, result, 2 * rate)
                                              : main_keeper(situation, result);
     describe_keeper(result, &keeper);
-    uint64_t kept = bytes + (growth.is_partial ? rate : 0);
+    uint64_t kept = growth.is_partial ? max_u64(bytes + rate, keeper.bytes) : bytes;
     offer_letting_go(situation, result, &keeper, situation->failure ? AT_MOST(kept) : SOME(kept));
     if (situation->failure && is_sure)
         USELESS_FIX(FIX_SMALLER_BATCH, "A smaller batch",

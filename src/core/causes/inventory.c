@@ -28,6 +28,11 @@ static uint64_t text_key(struct cursor label, enum label_key key)
     return cursor_left(&field) ? hash_bytes(field.at, cursor_left(&field), 0) | 1 : 0;
 }
 
+uint64_t model_class_of(const struct catalog *catalog, uint32_t module)
+{
+    return text_key(catalog_label(catalog, module), LABEL_MODEL);
+}
+
 /* What many items share is worked out once. Each value is stored plus 1. */
 struct reader {
     const struct catalog *catalog;
@@ -67,7 +72,7 @@ static struct item read_item(struct reader *reader, struct tensor_set set)
         .holder_kind = holder_kind_of(catalog, set.holder),
         .role = holder_role_of(catalog, set.holder),
         .traits = (unsigned)hash_get(&reader->traits, stack) - 1,
-        .model_class = text_key(place, LABEL_MODEL),
+        .model_class = model_class_of(catalog, set.module),
         .weight_traits = label_number(catalog_label(catalog, set.holder), LABEL_TRAITS)};
     item.shape.dtype = set_dtype(catalog, &set);
     if (hash_get(&reader->lists, module) & 1) {

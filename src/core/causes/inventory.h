@@ -54,6 +54,9 @@ uint64_t layer_list_of(const struct catalog *catalog, uint32_t module);
 /* Whether PyTorch's own Adam or AdamW updates the weight, and so keeps two values for each. */
 bool is_under_adam(const struct catalog *catalog, const struct item *weight);
 
+/* As an item's `model_class`. */
+uint64_t model_class_of(const struct catalog *catalog, uint32_t module);
+
 static inline enum use item_use(const struct item *item)
 {
     return kind_rows[item->set.kind].use;

@@ -72,13 +72,20 @@ struct keeper keeper_of_part(const struct situation *situation, struct rule_resu
         hash_put(&sums, key, hash_get(&sums, key) + set->bytes);
     }
     size_t kept = 0;
+    uint64_t chosen = 0;
+    bool is_one = true;
     vec_each (set, &result->sets) {
-        uint64_t sum = hash_get(&sums, variable_key(situation->catalog, set->holder));
-        if (sum > rest + part / 2 || (is_within(sum, part, slack) && !is_within(sum, rest, slack)))
+        uint64_t key = variable_key(situation->catalog, set->holder), sum = hash_get(&sums, key);
+        if (sum > rest + part / 2 ||
+            (is_within(sum, part, slack) && !is_within(sum, rest, slack))) {
+            is_one &= !chosen || chosen == key;
+            chosen = key;
             result->sets.items[kept++] = *set;
+        }
     }
-    result->sets.count = kept;
-    return kept ? main_keeper(situation, result) : (struct keeper){.holder.kind = UNKNOWN};
+    result->sets.count = is_one ? kept : 0;
+    return result->sets.count ? main_keeper(situation, result)
+                              : (struct keeper){.holder.kind = UNKNOWN};
 }
 
 void keeper_free(struct keeper *keeper)

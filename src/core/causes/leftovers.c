@@ -34,21 +34,35 @@ static bool is_plain_variable(const struct holder *holder)
            holder->kind != HOLDER_NATIVE && !is_in_forward(holder);
 }
 
-/* The retry may still need what the first attempt made, as a decoder needs its encoder's output.
- * It surely does not if it runs the same modules again, and likely does if it runs only others. */
-static enum confidence confidence_in_staleness(const struct situation *situation)
+/* Whether the retry runs the model that made most of those bytes. If it runs only others, it likely
+ * needs them, as a decoder needs its encoder's output. */
+static bool is_made_again(const struct situation *situation, const struct rule_result *result)
 {
     CLEANUP(hash_clear) struct hash_table running = {0};
-    if (situation->failure->module)
-        hash_put(&running, hash_step(0, situation->failure->module), true);
+    uint64_t failing = model_class_of(situation->catalog, situation->failure->module), again = 0;
+    if (failing)
+        hash_put(&running, failing, true);
+    items_each (item) {
+        uint64_t born = item->study->survival[SERIES_OUTER].this_step;
+        if (item->model_class && item->set.kind == KIND_ACTIVATIONS && born &&
+            born != item->study->from_failed_attempt)
+            hash_put(&running, item->model_class, true);
+    }
     items_each (item)
-        if (item->set.module && item->set.kind == KIND_ACTIVATIONS &&
-            item->study->from_failed_attempt < site_bytes(&item->study->site))
-            hash_put(&running, hash_step(0, item->set.module), true);
-    items_each (item)
-        if (item->study->from_failed_attempt && hash_get(&running, hash_step(0, item->set.module)))
-            return CONFIDENCE_HIGH;
-    return running.count ? CONFIDENCE_LOW : CONFIDENCE_MEDIUM;
+        if (item->model_class && hash_get(&running, item->model_class))
+            again += min_u64(item->set.bytes, item->study->from_failed_attempt);
+    return again >= result->cause.bytes / 2;
+}
+
+/* Whether a path goes through a variable that the job cannot do without. */
+static bool is_below_model(const struct situation *situation, const char *path)
+{
+    size_t length = strcspn(path, ".[<*");
+    vec_each (network, &situation->inventory.networks)
+        if (network->path && strcspn(network->path, ".[<*") == length &&
+            !strncmp(network->path, path, length))
+            return true;
+    return starts_with(path, "self.");
 }
 
 /* An attempt that fails half way leaves its outputs, and their graph, in its variables. */
@@ -64,13 +78,20 @@ static enum answer failed_attempt_kept(const struct situation *situation,
     }
     EVIDENCE(FROM_FAILED_ATTEMPT, SIZE(bytes), SHARE(bytes), TOP_LINE);
     describe_keeper(result, &keeper);
-    const char *path = keeper.holder.path;
-    OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), 0,
-          typed_part(result, path, starts_with(path, "self.") ? "[<*" : ".[<*"));
+    bool in_notebook = situation->inventory.terms & IN_NOTEBOOK;
+    bool is_again = is_made_again(situation, result);
+    if (in_notebook && is_again && !is_below_model(situation, keeper.holder.path))
+        OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), 0,
+              typed_part(result, keeper.holder.path, ".[<*"));
+    else
+        OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), IN_DOUBT,
+              variable_of(situation, result, keeper.label));
     result->cause.tier = TIER_FAULT;
-    return found(result,
-                 min_u64(confidence_in_staleness(situation),
-                         max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM)));
+    /* A cell's variables stay by accident. A script may keep one for its retry, even from the same
+     * model, as with the queries and documents of one encoder. */
+    if (in_notebook && is_again)
+        return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
+    return found(result, in_notebook || is_again ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
 }
 
 enum answer previous_step_kept(const struct situation *situation, struct rule_result *result)

@@ -158,9 +158,10 @@ THE_PROGRAM = [
     *(has(f"previous-step-kept.{name}", "retries.retry_with_fewer_rows", arguments,
           site="first-attempt", absent=("held-exception",), proof=lambda f: f.ooms == 2)
       for name, arguments in [("failed-attempt", {}), ("in-handler", {"in_handler": True})]),
-    Scene("previous-step-kept.not-shared-features", "retries.decode_in_parts", first=FULL,
-          site="shared-features", absent=("held-exception",), doubtful=("previous-step-kept",),
-          proof=lambda f: f.ooms == 2),
+    *(Scene(f"previous-step-kept.not-{name}", "retries.decode_in_parts", arguments, first=FULL,
+            site="shared-features", absent=("held-exception",), doubtful=("previous-step-kept",),
+            proof=lambda f: f.ooms == 2)
+      for name, arguments in [("shared-features", {}), ("functional", {"functional": True})]),
     lacks("previous-step-kept.not-prefetch", "vision.train_with_prefetch", also=("leak",),
           proof=lambda f: len(f.levels) >= 6),
 

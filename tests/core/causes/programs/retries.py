@@ -1,5 +1,7 @@
 """Jobs that catch an OOM and try again, while a variable of theirs outlives the first attempt."""
 
+import functools
+
 import torch
 import torch.nn.functional as F
 from models import mlp, rows, sgd, update
@@ -28,9 +30,11 @@ def retry_with_fewer_rows(in_handler=False):
     classify(body(rows(40_000, 1024)))
 
 
-def decode_in_parts():
+def decode_in_parts(functional=False):
     """Every attempt needs the encoder's graph."""
     encoder, decoder = mlp(1024, 12), nn.Linear(1024, 8192, device="cuda")
+    if functional:
+        decoder = functools.partial(F.linear, weight=decoder.weight)
     features = encoder(rows(120_000, 1024))  # mark: shared-features
     for parts in (1, 2):
         try:
