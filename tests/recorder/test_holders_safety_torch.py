@@ -17,8 +17,12 @@ def states(traced):
     return [(walk.subject, walk.state) for walk in walks_of(traced.job)]
 
 
+def count_printed(stderr):
+    return sum("GPU out of memory" in line for line in recorder_lines(stderr))
+
+
 def assert_printed(stderr, times=1):
-    assert sum("GPU out of memory" in line for line in recorder_lines(stderr)) == times, stderr
+    assert count_printed(stderr) == times, stderr
 
 
 def assert_kept_is_named(traced, walk):
@@ -50,9 +54,11 @@ def test_walks_at_awkward_moments_change_nothing(run, seed):
         return stderr.partition("in run_named")[2].partition(". GPU")[0]
 
     assert error(traced.stderr) == error(plain.stderr) != ""
-    # Two other threads that fail at one line are printed once, as a pool's workers are.
-    is_pool = {name for name, _ in plain.results()[:2]} == {"in_backward", "in_another_thread"}
-    assert_printed(traced.stderr.partition("Traceback")[0], times=2 if is_pool else 3)
+    # Two workers that fail at one line are printed once. While another thread trains too, a hook
+    # on autograd's thread is not always known to be part of backward, and then counts as a worker.
+    may_join = {name for name, _ in plain.results()[:2]} == {"in_backward", "in_another_thread"}
+    printed = count_printed(traced.stderr.partition("Traceback")[0])
+    assert printed in ((2, 3) if may_join else (3,)), traced.stderr
     walks = walks_of(traced.job)
     assert [walk.subject for walk in walks] == ["last"] * 2 + ["dump"] * (count - 3) + ["last"]
     complete = [walk for walk in walks if walk.state == "complete"]

@@ -186,7 +186,7 @@ def test_a_model_that_keeps_a_failed_cells_output_is_not_what_to_delete(torch_jo
     first = forward.format(6144) + 'torch.empty(1 << 29, device="cuda")'
     retry = f"{DROP}\n{forward.format(4096)}"
     ran = run_cells(torch_job, "%load_ext cutrace", MODEL, first, retry, CUSIM_CAPACITY="4G")
-    assert "try: If you no longer need what model.last keeps" in printed(ran[-1])
+    assert "try: If you no longer need what self.last keeps" in printed(ran[-1])
 
 
 def test_the_older_kernel_that_colab_has(torch_job):
