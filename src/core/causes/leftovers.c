@@ -78,13 +78,17 @@ static enum answer failed_attempt_kept(const struct situation *situation,
     }
     EVIDENCE(FROM_FAILED_ATTEMPT, SIZE(bytes), SHARE(bytes), TOP_LINE);
     describe_keeper(result, &keeper);
+    /* The graph may be the last to hold that attempt's batch, too. */
+    uint64_t most = bytes;
+    vec_each (study, &situation->evidence->sites)
+        most += is_input(situation, study) ? study->from_failed_attempt : 0;
     bool in_notebook = situation->inventory.terms & IN_NOTEBOOK;
     bool is_again = is_made_again(situation, result);
     if (in_notebook && is_again && !is_below_model(situation, keeper.holder.path))
-        OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), 0,
+        OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(most), 0,
               typed_part(result, keeper.holder.path, ".[<*"));
     else
-        OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(bytes), IN_DOUBT,
+        OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(most), IN_DOUBT,
               variable_of(situation, result, keeper.label));
     result->cause.tier = TIER_FAULT;
     /* A cell's variables stay by accident. A script may keep one for its retry, even from the same

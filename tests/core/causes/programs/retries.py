@@ -5,7 +5,7 @@ import functools
 import torch
 import torch.nn.functional as F
 from models import mlp, rows, sgd, update
-from rerun import next_step, taken
+from rerun import lowered, next_step, taken
 from torch import nn
 
 
@@ -23,6 +23,7 @@ def retry_with_fewer_rows(in_handler=False):
         return classify(hidden)
     except torch.OutOfMemoryError:
         if in_handler and not taken("release"):
+            next_step()
             return classify(body(rows(40_000, 1024)))
     if taken("release"):
         hidden = None
@@ -35,7 +36,8 @@ def decode_in_parts(functional=False):
     encoder, decoder = mlp(1024, 12), nn.Linear(1024, 8192, device="cuda")
     if functional:
         decoder = functools.partial(F.linear, weight=decoder.weight)
-    features = encoder(rows(120_000, 1024))  # mark: shared-features
+    batch = rows(lowered(120_000, "shorter-inputs"), 1024)
+    features = encoder(batch)  # mark: shared-features
     for parts in (1, 2):
         try:
             return update(sgd(encoder), sum(decoder(x).exp().sum() for x in features.chunk(parts)))
