@@ -56,7 +56,7 @@ struct keeper main_keeper(const struct situation *situation, struct rule_result 
                            hash_get(&sums, most), blocks};
 }
 
-static bool is_within(uint64_t a, uint64_t b, uint64_t slack)
+static bool is_near(uint64_t a, uint64_t b, uint64_t slack)
 {
     return max_u64(a, b) - min_u64(a, b) <= slack;
 }
@@ -76,8 +76,7 @@ struct keeper keeper_of_part(const struct situation *situation, struct rule_resu
     bool is_one = true;
     vec_each (set, &result->sets) {
         uint64_t key = variable_key(situation->catalog, set->holder), sum = hash_get(&sums, key);
-        if (sum > rest + part / 2 ||
-            (is_within(sum, part, slack) && !is_within(sum, rest, slack))) {
+        if (sum > rest + part / 2 || (is_near(sum, part, slack) && !is_near(sum, rest, slack))) {
             is_one &= !chosen || chosen == key;
             chosen = key;
             result->sets.items[kept++] = *set;

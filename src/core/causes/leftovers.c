@@ -84,16 +84,17 @@ static enum answer failed_attempt_kept(const struct situation *situation,
         most += is_input(situation, study) ? study->from_failed_attempt : 0;
     bool in_notebook = situation->inventory.terms & IN_NOTEBOOK;
     bool is_again = is_made_again(situation, result);
-    if (in_notebook && is_again && !is_below_model(situation, keeper.holder.path))
+    /* A cell's variables stay by accident. A script may keep one for its retry, even from the same
+     * model, as with the queries and documents of one encoder. */
+    bool is_stale = in_notebook && is_again;
+    if (is_stale && !is_below_model(situation, keeper.holder.path))
         OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(most), 0,
               typed_part(result, keeper.holder.path, ".[<*"));
     else
         OFFER(FIX_RELEASE_ATTEMPT, AT_MOST(most), IN_DOUBT,
               variable_of(situation, result, keeper.label));
     result->cause.tier = TIER_FAULT;
-    /* A cell's variables stay by accident. A script may keep one for its retry, even from the same
-     * model, as with the queries and documents of one encoder. */
-    if (in_notebook && is_again)
+    if (is_stale)
         return found(result, max_u64(confidence_by_share(situation, bytes), CONFIDENCE_MEDIUM));
     return found(result, in_notebook || is_again ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
 }
